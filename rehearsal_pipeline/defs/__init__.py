@@ -1,0 +1,1 @@
+"""Dagster assets, jobs and sensors. They display; the stages enforce."""

@@ -1,0 +1,1 @@
+"""Frozen contracts and their digests."""

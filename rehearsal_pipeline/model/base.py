@@ -1,0 +1,48 @@
+"""Frozen values, canonical JSON and digests."""
+
+import hashlib
+from typing import Any, ClassVar
+
+import rfc8785
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+
+def digest_of(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def short(digest: str, length: int = 12) -> str:
+    return digest.removeprefix("sha256:")[:length]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def document(self) -> dict[str, Any]:
+        # Defaults are left out, so that adding an optional field changes no stored digest.
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def canonical(self) -> bytes:
+        return rfc8785.dumps(self.document())
+
+
+class Record(Frozen):
+    """The output of a stage. It names its parents, so one digest covers the chain above it."""
+
+    stage: ClassVar[str]
+
+    format: int = FORMAT_VERSION
+    parents: dict[str, str] = {}
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {"format": self.format}
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.canonical())
+
+
+def parents(*records: Record) -> dict[str, str]:
+    return {record.stage: record.digest for record in records}

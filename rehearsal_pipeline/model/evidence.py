@@ -1,0 +1,149 @@
+"""The facts that a packet rests on.
+
+Only what the change can reach is here, so an edit elsewhere in the database or the catalog
+leaves the digest alone.
+"""
+
+from typing import ClassVar, Literal
+
+from rehearsal_pipeline.model.base import Frozen, Record
+
+Origin = Literal["database", "query_file", "query_log", "catalog"]
+ConsumerKind = Literal[
+    "query",
+    "view",
+    "materialized_view",
+    "function",
+    "trigger",
+    "policy",
+    "rule",
+    "index",
+    "constraint",
+    "generated_column",
+    "default",
+    "partition",
+    "publication",
+    "dataset",
+    "job",
+    "chart",
+    "dashboard",
+    "model",
+]
+
+
+class Column(Frozen):
+    name: str
+    type: str
+    not_null: bool = False
+    default: str | None = None
+    identity: Literal["always", "by_default"] | None = None
+    generated: bool = False
+
+
+class Grant(Frozen):
+    role: str | None = None  # None is PUBLIC
+    privilege: str
+    column: str | None = None
+    grantable: bool = False
+
+
+class Table(Frozen):
+    schema_name: str
+    name: str
+    owner: str | None = None  # None when the source does not say
+    columns: tuple[Column, ...]
+    row_security: bool = False
+    grants: tuple[Grant, ...] = ()
+    default_grantees: tuple[str, ...] = ()  # roles that default privileges give new views to
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.schema_name}.{self.name}"
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+
+class Role(Frozen):
+    name: str
+    superuser: bool = False
+    bypass_rls: bool = False
+    inherit: bool = True
+    member_of: tuple[str, ...] = ()
+
+
+class Owner(Frozen):
+    id: str
+    origin: Origin
+    principals: tuple[str, ...]  # the names under which this owner may sign
+
+
+class Label(Frozen):
+    """A tag or glossary term, on the table or on one of its columns."""
+
+    urn: str
+    name: str
+    column: str | None = None
+
+    @property
+    def marks_personal_data(self) -> bool:
+        text = f"{self.urn} {self.name}".lower()
+        return any(word in text for word in ("pii", "personal", "gdpr", "sensitive"))
+
+
+class Assertion(Frozen):
+    urn: str
+    description: str = ""
+    column: str | None = None
+    last_result: str | None = None
+
+
+class Dataset(Frozen):
+    """The table as the catalog describes it."""
+
+    urn: str
+    columns: tuple[Column, ...] = ()
+    tags: tuple[Label, ...] = ()
+    terms: tuple[Label, ...] = ()
+    assertions: tuple[Assertion, ...] = ()
+
+
+class Consumer(Frozen):
+    id: str
+    kind: ConsumerKind
+    origin: Origin
+    name: str = ""
+    definition: str = ""
+    path: str | None = None  # of a query file, as `consumers.patch` names it
+    dialect: str | None = None  # set when the SQL is not PostgreSQL's
+    owners: tuple[str, ...] = ()
+    # The rest is lineage, for what the catalog knows.
+    fed_by: tuple[str, ...] = ()
+    built_by: tuple[str, ...] = ()
+    precision: Literal["column", "table"] | None = None
+    hops: int | None = None
+
+
+class Gap(Frozen):
+    """What the evidence does not show. A blind spot is disclosed; the others set the verdict."""
+
+    severity: Literal["blind_spot", "missing", "inconsistent"]
+    code: str
+    text: str
+
+
+class Evidence(Record):
+    stage: ClassVar[str] = "evidence"
+
+    schema_origin: Origin
+    postgres_major: int  # of the sandbox
+    source_major: int  # that the migration is written for
+    table: Table
+    column: str
+    new_name: str
+    view_name: str
+    roles: tuple[Role, ...] = ()
+    owners: tuple[Owner, ...] = ()
+    dataset: Dataset | None = None
+    consumers: tuple[Consumer, ...] = ()
+    gaps: tuple[Gap, ...] = ()

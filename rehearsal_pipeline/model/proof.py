@@ -1,0 +1,145 @@
+"""Everything known about one change, and the verdict that follows from it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from rehearsal_pipeline.model.base import Record
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import NOT_SAFE, Impact, ImpactNotes
+from rehearsal_pipeline.model.packet import Approval, Objection, Packet, Rejection, Verdict
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.results import (
+    Check,
+    ContextDiff,
+    Rehearsal,
+    Rollback,
+    Stop,
+    WriteBack,
+)
+from rehearsal_pipeline.model.snapshot import EvidenceNotes
+
+State = Verdict | Literal["submitted", "invalid", "awaiting_approval", "approved", "rejected"]
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@dataclass(frozen=True)
+class AsWritten:
+    """The user's own ALTER TABLE, when `check` was asked whether it may run."""
+
+    sql: str
+    refusal: str | None = None  # the condition that PostgreSQL raised
+
+
+@dataclass(frozen=True)
+class Proof:
+    request: Request
+    change: str | None = None  # None in a preview
+    evidence: Evidence | None = None
+    impact: Impact | None = None
+    packet: Packet | None = None
+    signed: bool = False
+    approval: Approval | None = None
+    rejection: Rejection | None = None
+    context_diff: ContextDiff | None = None
+    rehearsal: Rehearsal | None = None
+    rollback: Rollback | None = None
+    write_back: WriteBack | None = None
+    stop: Stop | None = None
+    as_written: AsWritten | None = None
+    artifacts: dict[str, str] = field(default_factory=dict)
+    evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
+    impact_notes: ImpactNotes = field(default_factory=ImpactNotes)
+
+    @property
+    def preview(self) -> bool:
+        return self.change is None
+
+    @property
+    def records(self) -> list[Record]:
+        stages = (
+            self.request,
+            self.evidence,
+            self.impact,
+            self.packet,
+            self.approval,
+            self.context_diff,
+            self.rehearsal,
+            self.rollback,
+            self.write_back,
+        )
+        return [record for record in stages if record]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [c for stage in (self.rehearsal, self.rollback) if stage for c in stage.checks]
+
+    @property
+    def objections(self) -> tuple[Objection, ...]:
+        return self.packet.decision.objections if self.packet else ()
+
+    @property
+    def state(self) -> State:
+        return self._standing()[0]
+
+    @property
+    def reason(self) -> str:
+        return self._standing()[1]
+
+    @property
+    def verdict(self) -> State | None:
+        return self.state if self.state in get_args(Verdict) else None
+
+    def _standing(self) -> tuple[State, str]:
+        state, reason = self.migration_standing()
+        if self.as_written is None or self.impact is None or self.evidence is None:
+            return state, reason
+        offer = "The safe migration beside it is " + (
+            "verified." if state == "verified" else f"not verified: {reason}"
+        )
+        if self.as_written.refusal:
+            return "blocked", f"PostgreSQL refuses it ({self.as_written.refusal}). {offer}"
+        if unsafe := self.impact.having(NOT_SAFE):
+            return "blocked", (
+                f"As written, it breaks, changes or may affect {count(len(unsafe), 'consumer')}. "
+                + offer
+            )
+        if state == "verified" and self.evidence.schema_origin == "catalog":
+            return "review_required", (
+                "A catalog does not show functions and triggers. "
+                "Give --source to judge the statement as written."
+            )
+        return state, reason
+
+    def migration_standing(self) -> tuple[State, str]:
+        """Where the packet's migration stands, and why."""
+        if self.rejection:
+            return "rejected", f"Rejected by {self.rejection.recorded_by}: {self.rejection.reason}"
+        if self.stop and self.stop.final:
+            return "invalid", self.stop.message
+        if self.packet is None or self.impact is None:
+            return "submitted", "The request is filed and has no packet yet."
+        if blocking := [o.text for o in self.objections if o.verdict == "blocked"]:
+            return "blocked", " ".join(blocking)
+        if self.context_diff and self.context_diff.differences:
+            changed = count(len(self.context_diff.differences), "field")
+            return "blocked", f"The evidence has drifted since approval: {changed} changed."
+        if failed := [check.text for check in self.checks if check.outcome == "failed"]:
+            return "failed", " ".join(failed)
+        doubts = [objection.text for objection in self.objections]
+        doubts += [check.text for check in self.checks if check.outcome == "unknown"]
+        if not (self.rehearsal and self.rollback and (self.preview or self.write_back)):
+            if self.signed:
+                return "approved", "The packet is signed, and its proof is not finished."
+            if doubts:
+                return "review_required", " ".join(doubts)
+            return "awaiting_approval", "The packet is ready for an owner's signature."
+        if doubts:
+            return "review_required", " ".join(doubts)
+        proven = (
+            "No known consumer behaves differently under the migration, "
+            "the new name works, and the rollback restores the schema and every row."
+        )
+        return "verified", proven

@@ -1,0 +1,58 @@
+"""The outputs of the stages that follow approval."""
+
+from typing import ClassVar, Literal
+
+from rehearsal_pipeline.model.base import Frozen, Record
+
+
+class Difference(Frozen):
+    field: str
+    approved: str | None = None
+    now: str | None = None
+
+
+class ContextDiff(Record):
+    stage: ClassVar[str] = "context_diff"
+
+    differences: tuple[Difference, ...] = ()
+
+
+class Check(Frozen):
+    name: str
+    outcome: Literal["passed", "failed", "unknown"]
+    text: str
+
+
+class Checked(Record):
+    checks: tuple[Check, ...]
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if check.outcome == "failed"]
+
+
+class Rehearsal(Checked):
+    stage: ClassVar[str] = "rehearsal"
+
+
+class Rollback(Checked):
+    stage: ClassVar[str] = "rollback"
+
+
+class WriteBack(Record):
+    stage: ClassVar[str] = "write_back"
+
+    outcome: Literal["confirmed", "not_configured", "not_verified"]
+    document: str | None = None
+    tag: str | None = None
+
+
+class Stop(Record):
+    """Why a run ended early. It is a log entry for the operator, and no part of a proof."""
+
+    stage: ClassVar[str] = "stop"
+
+    during: str
+    exit_status: int
+    message: str
+    final: bool = False  # running again cannot help

@@ -1,0 +1,75 @@
+"""What it takes to rebuild the database in a sandbox. Attachments, outside every digest."""
+
+from typing import Literal
+
+from rehearsal_pipeline.model.base import Frozen
+from rehearsal_pipeline.model.evidence import Consumer, Role
+
+
+class Step(Frozen):
+    """One statement of the source, numbered so that schema and rows interleave as written."""
+
+    position: int
+    where: str
+    sql: str
+    copy_data: str | None = None
+
+
+class Extension(Frozen):
+    name: str
+    schema_name: str | None = None
+
+
+class Locale(Frozen):
+    encoding: str = "UTF8"
+    collate: str = "C"
+    ctype: str = "C"
+    icu: str | None = None
+    time_zone: str = "UTC"
+    search_path: str = '"$user", public'
+
+
+class Omission(Frozen):
+    """A statement that the sandbox could not take as written."""
+
+    where: str
+    sql: str
+    reason: str
+    kind: Literal["skipped", "stand_in", "rows", "include"] = "skipped"
+
+
+class Snapshot(Frozen):
+    """The schema, with no rows and no credentials."""
+
+    postgres_major: int
+    locale: Locale = Locale()
+    roles: tuple[Role, ...] = ()
+    extensions: tuple[Extension, ...] = ()
+    steps: tuple[Step, ...] = ()
+    omissions: tuple[Omission, ...] = ()
+
+
+class Sample(Frozen):
+    """Rows read from the source. Columns that hold personal data are absent."""
+
+    schema_name: str
+    table: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+
+
+class Rows(Frozen):
+    """The user's own rows. They are kept apart from the proofs."""
+
+    steps: tuple[Step, ...] = ()
+    samples: tuple[Sample, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.steps or self.samples)
+
+
+class EvidenceNotes(Frozen):
+    sources: tuple[str, ...] = ()  # each says whether it was live or recorded
+    remarks: tuple[str, ...] = ()
+    calls: dict[str, int] = {}
+    out_of_reach: tuple[Consumer, ...] = ()

@@ -1,0 +1,1 @@
+"""The source database, which is only ever read."""

@@ -1,0 +1,79 @@
+"""Split a script into statements the way psql does, without running any of its commands."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rehearsal_pipeline.sql.tokens import Token, scan
+
+_END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
+_LINE_END = re.compile(r"\n|\Z")
+TRANSACTION_CONTROL = frozenset(
+    {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+    start: int
+    line: int
+    copy_data: str | None = None
+
+    @property
+    def is_psql_command(self) -> bool:
+        return self.text.startswith("\\")
+
+
+def split(script: str, *, inline_data: bool = True) -> Iterator[Statement]:
+    """With `inline_data`, the lines after COPY ... FROM STDIN are its rows, as in a dump."""
+    position, counted, line = 0, 0, 1
+    while found := _next_statement(script, position):
+        start, end, position, reads_stdin = found
+        if start == end:
+            continue
+        line, counted = line + script.count("\n", counted, start), start
+        data = None
+        if reads_stdin:
+            first = _end_of_line(script, position)
+            if marker := _END_OF_DATA.search(script, first):
+                data, position = script[first : marker.start()], marker.end()
+            elif inline_data:
+                data, position = script[first:], len(script)
+        yield Statement(script[start:end], start, line, data)
+
+
+def _end_of_line(script: str, position: int) -> int:
+    match = _LINE_END.search(script, position)
+    return match.end() if match else len(script)
+
+
+def _next_statement(script: str, position: int) -> tuple[int, int, int, bool] | None:
+    """Its start and end, where to go on, and whether it is COPY ... FROM STDIN."""
+    first: Token | None = None
+    last: Token | None = None
+    depth = blocks = 0
+    reads_stdin = False
+    for token in scan(script, position):
+        key = token.key
+        if key == "\\" and first is None:
+            end = _end_of_line(script, token.start)
+            return token.start, token.start + len(script[token.start : end].rstrip()), end, False
+        if key == "\\" and first and last:
+            return first.start, last.end, token.start, reads_stdin
+        if key == ";" and not depth and not blocks:
+            if first and last:
+                return first.start, last.end, token.end, reads_stdin
+            return token.start, token.start, token.end, False
+        first = first or token
+        previous = last.key if last else ""
+        if key in "()":
+            depth = max(0, depth + (1 if key == "(" else -1))
+        elif (previous, key) == ("begin", "atomic"):
+            blocks += 1
+        elif blocks and key in ("case", "end") and previous not in (".", "as"):
+            blocks += 1 if key == "case" else -1
+        elif (previous, key) == ("from", "stdin") and first.key == "copy":
+            reads_stdin = True
+        last = token
+    return (first.start, last.end, len(script), reads_stdin) if first and last else None

@@ -1,0 +1,58 @@
+"""PostgreSQL's own grammar, by way of postgast."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import postgast
+from google.protobuf.message import DecodeError, Message
+from postgast import pg_query_pb2 as pb
+
+M = TypeVar("M", bound=Message)
+
+
+class Unreadable(Exception):
+    """The text is not one PostgreSQL statement."""
+
+
+def parse(sql: str) -> Any:
+    """The syntax tree of a single statement."""
+    try:
+        statements = postgast.parse(sql).stmts
+    except postgast.PgQueryError as error:
+        raise Unreadable(error.message) from error
+    except DecodeError as error:
+        raise Unreadable("the statement is nested too deeply") from error
+    if len(statements) != 1:
+        raise Unreadable(f"expected one statement, found {len(statements)}")
+    return unwrap(statements[0].stmt)
+
+
+def try_parse(sql: str) -> Any:
+    try:
+        return parse(sql)
+    except Unreadable:
+        return None
+
+
+def unwrap(node: pb.Node) -> Any:
+    kind = node.WhichOneof("node")
+    return getattr(node, kind) if kind else None
+
+
+def deparse(**statement: Any) -> str:
+    """SQL for a tree, given as `deparse(create_stmt=tree)`."""
+    return postgast.deparse(pb.ParseResult(stmts=[pb.RawStmt(stmt=pb.Node(**statement))]))
+
+
+def find(tree: Message, kind: type[M]) -> Iterator[M]:
+    return (node for _, node in postgast.walk(tree) if isinstance(node, kind))
+
+
+def strings(nodes: Any) -> list[str]:
+    """The parts of a dotted name. A star is `*`."""
+    return [node.string.sval if node.HasField("string") else "*" for node in nodes]
+
+
+def is_type_name(text: str) -> bool:
+    tree = try_parse(f"DROP TYPE {text}\n CASCADE")
+    return isinstance(tree, pb.DropStmt) and len(tree.objects) == 1 and "--" not in text

@@ -1,0 +1,1 @@
+"""One plain function per stage, and the gates between them."""
