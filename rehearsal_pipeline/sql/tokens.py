@@ -163,3 +163,9 @@ def literals(text: str) -> list[str]:
 
 def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, max(offset, 0)) + 1
+
+
+def body_of(statement: str) -> Token | None:
+    """The code of a DO block or a function: its longest string."""
+    strings = (token for token in scan(statement) if token.kind == "string")
+    return max(strings, key=lambda token: len(token.text), default=None)

@@ -1,0 +1,240 @@
+"""Read the system catalogs of a sandbox database."""
+
+from rehearsal_pipeline.model.evidence import Column, Grant, Table
+from rehearsal_pipeline.sandbox.schema import (
+    Argument,
+    Attachment,
+    Attribute,
+    Constraint,
+    Relation,
+    Routine,
+    Schema,
+    Trigger,
+    Type,
+)
+from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
+
+_USER_SCHEMA = "n.nspname !~ '^(pg_|information_schema$)'"
+_NOT_IN_EXTENSION = """NOT EXISTS (SELECT FROM pg_depend e
+    WHERE e.classid = '{}'::regclass AND e.objid = {} AND e.deptype = 'e')"""
+_USED_BY_RULES = """ARRAY(SELECT DISTINCT d.refobjid::int8 FROM pg_rewrite w
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid
+    WHERE w.ev_class = c.oid AND d.refclassid = '{}'::regclass AND d.refobjid <> c.oid)"""
+
+_RELATIONS = f"""
+    SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
+      pg_get_userbyid(c.relowner) AS owner, c.reltype::int8 AS type_oid,
+      c.relrowsecurity AS row_security,
+      ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid) AS parents,
+      CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END AS definition,
+      CASE WHEN c.relispartition THEN pg_get_partition_constraintdef(c.oid) END AS bounds,
+      {_USED_BY_RULES.format("pg_class")} AS uses_relations,
+      {_USED_BY_RULES.format("pg_proc")} AS uses_functions
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE {_USER_SCHEMA} AND c.relkind IN ('r', 'p', 'v', 'm', 'c', 'S')
+      AND {_NOT_IN_EXTENSION.format("pg_class", "c.oid")}
+    ORDER BY n.nspname, c.relname"""
+
+_ATTRIBUTES = """
+    SELECT attrelid::int8 AS relation, attnum AS number, attname AS name,
+      format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid, attnotnull AS not_null,
+      pg_get_expr(adbin, adrelid) AS default, attidentity AS identity,
+      attgenerated <> '' AS generated,
+      (SELECT collname FROM pg_collation WHERE oid = attcollation) AS collation
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum"""
+
+_CONSTRAINTS = """
+    SELECT conrelid::int8 AS relation, conname AS name, contype AS kind,
+      coalesce(conkey, '{}') AS columns, pg_get_constraintdef(oid) AS definition,
+      confrelid::int8 AS parent, coalesce(confkey, '{}') AS parent_columns,
+      confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd') AS cascades
+    FROM pg_constraint k WHERE conrelid >= 16384 AND contype IN ('c', 'f', 'x')
+      AND NOT EXISTS (SELECT FROM pg_constraint p
+                      WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
+    UNION ALL
+    SELECT indrelid::int8, relname, 'u',
+      ARRAY(SELECT n FROM unnest(indkey) n WHERE n > 0 UNION SELECT refobjsubid::int2 FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjsubid > 0),
+      '', 0, '{}', false
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indisunique AND indrelid >= 16384
+    ORDER BY 1, 2"""
+
+_ROUTINES = f"""
+    SELECT p.oid::int8, n.nspname AS schema, p.proname AS name,
+      oidvectortypes(p.proargtypes) AS signature, p.prokind = 'p' AS is_procedure,
+      l.lanname AS language, p.prosrc AS source, pg_get_functiondef(p.oid) AS definition,
+      p.prorettype::int8 AS returns,
+      (SELECT substr(s, 13) FROM unnest(p.proconfig) s WHERE s LIKE 'search\\_path=%')
+        AS search_path,
+      (SELECT coalesce(json_agg(json_build_object(
+          'name', coalesce(p.proargnames[i], ''), 'type', format_type(t, NULL),
+          'type_oid', t::int8, 'mode', coalesce(p.proargmodes[i], 'i')) ORDER BY i), '[]')
+       FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[])) WITH ORDINALITY a(t, i))
+        AS arguments
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+    JOIN pg_language l ON l.oid = p.prolang
+    WHERE {_USER_SCHEMA} AND p.prokind IN ('f', 'p')
+      AND {_NOT_IN_EXTENSION.format("pg_proc", "p.oid")}
+    ORDER BY 2, 3, 4"""
+
+_TYPES = """
+    SELECT t.oid::int8, typname AS name, typcategory AS category, typtype AS kind,
+      coalesce(nullif(typbasetype, 0), rngsubtype,
+               CASE WHEN typcategory = 'A' THEN typelem END, 0)::int8 AS inner,
+      CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) END AS inner_text,
+      typrelid::int8 AS relation,
+      ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
+    FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""
+
+_TRIGGERS = """
+    SELECT tgname AS name, tgrelid::int8 AS table, tgfoid::int8 AS function,
+      (SELECT proname FROM pg_proc WHERE oid = tgfoid) AS function_name, tgtype AS flags,
+      tgattr::int2[] AS columns, encode(tgargs, 'hex') AS arguments,
+      pg_get_triggerdef(oid) AS definition, tgenabled <> 'D' AS enabled,
+      tgparentid <> 0 AS inherited,
+      array_remove(ARRAY[tgoldtable, tgnewtable], NULL) AS transition_tables
+    FROM pg_trigger WHERE NOT tgisinternal OR (tgparentid <> 0 AND tgconstraint = 0)
+    ORDER BY tgrelid::regclass::text, tgname"""
+
+_ATTACHMENTS = """
+    SELECT kind, name, relation::int8 AS table, definition, expression,
+      (SELECT coalesce(json_agg(ARRAY[refobjid::int8, refobjsubid]), '[]') FROM pg_depend
+       WHERE classid = class AND objid = id AND refclassid = 'pg_class'::regclass
+         AND (refobjsubid > 0 OR refobjid <> relation)) AS columns,
+      ARRAY(SELECT refobjid::int8 FROM pg_depend
+            WHERE classid = class AND objid = id AND refclassid = 'pg_proc'::regclass) AS functions
+    FROM (
+      SELECT 'policy', polname, polrelid, 'pg_policy'::regclass, oid,
+        concat_ws(' ', 'FOR', polcmd,
+          'TO', (SELECT string_agg(r::regrole::text, ', ' ORDER BY r::regrole::text)
+                 FROM unnest(polroles) r),
+          CASE WHEN NOT polpermissive THEN 'RESTRICTIVE' END,
+          'USING ' || pg_get_expr(polqual, polrelid),
+          'WITH CHECK ' || pg_get_expr(polwithcheck, polrelid)),
+        concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
+      FROM pg_policy
+      UNION ALL
+      SELECT 'rule', rulename, ev_class, 'pg_rewrite'::regclass, oid, pg_get_ruledef(oid), NULL
+      FROM pg_rewrite WHERE rulename <> '_RETURN' AND ev_class >= 16384
+      UNION ALL
+      SELECT 'constraint', conname, conrelid, 'pg_constraint'::regclass, oid,
+        pg_get_constraintdef(oid), pg_get_expr(conbin, conrelid)
+      FROM pg_constraint WHERE conrelid >= 16384 AND coninhcount = 0 AND conparentid = 0
+        AND contype NOT IN ('n', 't')
+      UNION ALL
+      SELECT 'index', relname, indrelid, 'pg_class'::regclass, indexrelid,
+        pg_get_indexdef(indexrelid),
+        concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
+      FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+      WHERE indrelid >= 16384 AND NOT c.relispartition
+      UNION ALL
+      SELECT CASE attgenerated WHEN '' THEN 'default' ELSE 'generated_column' END, attname, adrelid,
+        'pg_attrdef'::regclass, d.oid, pg_get_expr(adbin, adrelid), pg_get_expr(adbin, adrelid)
+      FROM pg_attrdef d JOIN pg_attribute ON (adrelid, adnum) = (attrelid, attnum)
+    ) o(kind, name, relation, class, id, definition, expression)
+    ORDER BY 1, relation::regclass::text, 2"""
+
+_GRANTS = """
+    SELECT CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END AS role,
+      privilege_type AS privilege, attname AS column, bool_or(is_grantable) AS grantable
+    FROM pg_class c, LATERAL (
+      SELECT NULL::name, c.relacl UNION ALL
+      SELECT attname, attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped
+    ) acls(attname, acl), aclexplode(acl)
+    WHERE c.oid = $1 AND grantee <> c.relowner GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"""
+
+_DEFAULT_GRANTEES = """
+    SELECT DISTINCT pg_get_userbyid(grantee) FROM pg_default_acl, aclexplode(defaclacl), pg_class c
+    WHERE c.oid = $1 AND defaclobjtype = 'r' AND defaclnamespace IN (0, c.relnamespace)
+      AND grantee NOT IN (0, c.relowner) ORDER BY 1"""
+
+
+def read_schema(session: Session) -> Schema:
+    with session.scratch():
+        session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
+        relations = {row["oid"]: Relation(**row) for row in session.records(_RELATIONS)}
+        for row in session.records(_ATTRIBUTES):
+            if relation := relations.get(row.pop("relation")):
+                relation.attributes.append(Attribute(**row))
+        for row in session.records(_CONSTRAINTS):
+            if relation := relations.get(row.pop("relation")):
+                relation.constraints.append(Constraint(**row))
+        routines = {
+            row["oid"]: Routine(**row | {"arguments": [Argument(**a) for a in row["arguments"]]})
+            for row in session.records(_ROUTINES)
+        }
+        triggers = [
+            Trigger(**row | {"arguments": _trigger_arguments(row["arguments"])})
+            for row in session.records(_TRIGGERS)
+            if row["table"] in relations
+        ]
+        attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
+        names = session.records("SELECT oid::int8, proname FROM pg_proc")
+        aggregates = session.records(
+            """SELECT aggfnoid::oid::int8 AS oid,
+                 ARRAY[aggtransfn::oid::int8, aggfinalfn::oid::int8] AS parts
+               FROM pg_aggregate WHERE aggfnoid::oid >= 16384"""
+        )
+        operators = session.records(
+            """SELECT oprname, array_agg(oprcode::oid::int8) AS functions
+               FROM pg_operator WHERE oid >= 16384 GROUP BY 1"""
+        )
+        return Schema(
+            relations=relations,
+            routines=routines,
+            types={row["oid"]: Type(**row) for row in session.records(_TYPES)},
+            triggers=triggers,
+            attachments=[found for found in attachments if found.table in relations],
+            function_names={row["oid"]: row["proname"] for row in names},
+            aggregate_parts={row["oid"]: row["parts"] for row in aggregates},
+            operators={row["oprname"]: row["functions"] for row in operators},
+        )
+
+
+def _trigger_arguments(hexadecimal: str) -> list[str]:
+    return bytes.fromhex(hexadecimal).decode(errors="replace").split("\0")[:-1]
+
+
+def read_table(session: Session, relation: Relation) -> Table:
+    ours = (ADMIN, OPERATOR)
+    grants = (Grant(**row) for row in session.records(_GRANTS, [str(relation.oid)]))
+    default_grantees = session.execute(_DEFAULT_GRANTEES, [str(relation.oid)])
+    return Table(
+        schema_name=relation.schema,
+        name=relation.name,
+        owner=None if relation.owner in ours else relation.owner,
+        columns=tuple(
+            Column(
+                name=attribute.name,
+                type=attribute.type,
+                not_null=attribute.not_null,
+                default=attribute.default,
+                identity="always"
+                if attribute.identity == "a"
+                else "by_default"
+                if attribute.identity
+                else None,
+                generated=attribute.generated,
+            )
+            for attribute in relation.attributes
+        ),
+        row_security=relation.row_security,
+        grants=tuple(grant for grant in grants if grant.role not in ours),
+        default_grantees=tuple(name for (name,) in default_grantees if name and name not in ours),
+    )
+
+
+def read_publications(session: Session, tables: list[Relation], column: str) -> list[str]:
+    """The publications that send this column to subscribers."""
+    sent = session.records("SELECT * FROM pg_catalog.pg_publication_tables")
+    names = {(table.schema, table.name) for table in tables}
+    return sorted(
+        {
+            row["pubname"]
+            for row in sent
+            if (row["schemaname"], row["tablename"]) in names
+            and column in row.get("attnames", [column])
+        }
+    )

@@ -1,0 +1,223 @@
+"""Load a snapshot into the sandbox, going on past whatever this server cannot match."""
+
+import re
+from itertools import groupby
+
+from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
+from rehearsal_pipeline.sandbox.roles import Roles
+from rehearsal_pipeline.sandbox.server import Server
+from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
+from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.repairs import unfiltered_publication, without_element
+from rehearsal_pipeline.sql.tokens import opening
+
+# Extensions that reach no file, program or other server.
+EXTENSIONS = frozenset(
+    """autoinc bloom btree_gin btree_gist citext cube dict_int dict_xsyn earthdistance
+    fuzzystrmatch hstore insert_username intagg intarray isn lo ltree moddatetime
+    pg_stat_statements pg_trgm pgcrypto plpgsql postgis postgis_topology refint seg tablefunc tcn
+    tsm_system_rows tsm_system_time unaccent uuid-ossp vector""".split()  # noqa: SIM905
+)
+# Loading rows as they were dumped means not firing triggers, which only a superuser may arrange.
+SKIP_TRIGGERS = "SELECT pg_catalog.rehearsal_skip_triggers({})"
+_SKIP_TRIGGERS_FUNCTION = """
+    CREATE FUNCTION pg_catalog.rehearsal_skip_triggers(boolean) RETURNS text
+    LANGUAGE sql SECURITY DEFINER AS $$
+      SELECT pg_catalog.set_config('session_replication_role',
+                                   CASE WHEN $1 THEN 'replica' ELSE 'origin' END, true) $$"""
+_MISSING_ROLE = re.compile(r'role "(.*)" does not exist', re.DOTALL)
+_MISSING_COLLATION = re.compile(r'collation "(?:pg_catalog\.)?(.*)" for encoding .* does not exist')
+_CLOSED_SCHEMA = re.compile(r"permission denied for schema (.*)", re.DOTALL)
+_MAX_REPAIRS = 200
+
+
+class Loader:
+    def __init__(self, server: Server, database: str) -> None:
+        self._server, self._database = server, database
+        self.omissions: list[Omission] = []
+        self.remarks: list[str] = []
+        self.roles: dict[str, Role] = {}
+        self.settings: dict[str, str] = {}
+
+    def load(self, snapshot: Snapshot, rows: Rows) -> None:
+        with self._server.connect("postgres", admin=True) as admin:
+            self._roles = Roles(admin)
+            self._roles.create(snapshot.roles)
+            self._create_database(admin, snapshot.locale)
+            with (
+                self._server.connect(self._database, admin=True) as self._admin,
+                self._server.connect(self._database) as self._session,
+            ):
+                self._admin.execute(_SKIP_TRIGGERS_FUNCTION)
+                if self._server.installation.major < 15:
+                    self._admin.execute(f"ALTER SCHEMA public OWNER TO {OPERATOR}")
+                # Before any of the source's code exists, so that an install script meets none.
+                for extension in snapshot.extensions:
+                    self._create_extension(extension)
+                self._apply(snapshot.steps, rows.steps)
+        self.omissions[:0] = snapshot.omissions
+        self.roles = self._roles.known
+
+    def _create_database(self, admin: Session, locale: Locale) -> None:
+        create = f"CREATE DATABASE {self._database} OWNER {OPERATOR} TEMPLATE template0"
+        encoding = f"ENCODING {literal(locale.encoding)}"
+        libc = f"LC_COLLATE {literal(locale.collate)} LC_CTYPE {literal(locale.ctype)}"
+        icu = f"LOCALE_PROVIDER icu ICU_LOCALE {literal(locale.icu)}"
+        choices = [f"{encoding} {libc} {icu}", f"{encoding} {icu}"] if locale.icu else []
+        choices += [f"{encoding} {libc}", f"{encoding} LC_CTYPE 'C.UTF-8'", encoding, ""]
+        used = next(choice for choice in choices if not admin.run(f"{create} {choice}").failure)
+        if (icu if locale.icu else libc) not in used or encoding not in used:
+            self.remarks.append(
+                f"The source's locale ({locale.icu or locale.collate}, {locale.encoding}) is not "
+                "available here, so text may sort differently in the sandbox."
+            )
+        for name, value in (("TimeZone", locale.time_zone), ("search_path", locale.search_path)):
+            with admin.scratch():
+                failure = admin.run("SELECT set_config($1, $2, true)", [name, value]).failure
+            if failure:
+                self.remarks.append(f"The source's {name} ({value}) is not available here.")
+            else:
+                self.settings[name] = value
+        # On the role, since a copy of a database does not take the database's settings along.
+        for name, value in self.settings.items():
+            with self._server.connect("postgres", admin=True) as setter:
+                setter.execute("SELECT set_config($1, $2, false)", [name, value])
+                setter.execute(f"ALTER ROLE {OPERATOR} SET {name} FROM CURRENT")
+
+    def _create_extension(self, extension: Extension) -> None:
+        schema = quote(extension.schema_name or "public")
+        sql = f"CREATE EXTENSION IF NOT EXISTS {quote(extension.name)}"
+        reason = "the sandbox does not allow this extension"
+        if extension.name in EXTENSIONS:
+            self._admin.run(f"CREATE SCHEMA IF NOT EXISTS {schema} AUTHORIZATION {OPERATOR}")
+            if not self._admin.run(f"{sql} SCHEMA {schema} CASCADE").failure:
+                return
+            reason = "this extension is not available here"
+        self.omissions.append(Omission(where="extension", sql=sql, reason=reason))
+
+    def _apply(self, schema: tuple[Step, ...], rows: tuple[Step, ...]) -> None:
+        data = {step.position for step in rows}
+        steps = sorted((*schema, *rows), key=lambda step: step.position)
+        for is_data, run in groupby(steps, key=lambda step: step.position in data):
+            if is_data:
+                self._load_rows(list(run))
+            else:
+                for step in run:
+                    self._load_definition(step)
+
+    def _load_rows(self, steps: list[Step]) -> None:
+        """In one transaction, so that deferred keys may point forwards."""
+        self._session.begin()
+        for step in steps:
+            copying = step.copy_data is not None
+            if copying:
+                self._session.execute(SKIP_TRIGGERS.format("true"))
+            failure = self._session.attempt(step.sql, copy_data=step.copy_data).failure
+            while failure and self._create_missing_role(failure):
+                failure = self._session.attempt(step.sql).failure
+            if copying:
+                self._session.execute(SKIP_TRIGGERS.format("false"))
+            if failure:
+                self._omit_rows(step, failure)
+        if failure := self._session.commit():
+            for step in steps:
+                self._omit_rows(step, failure)
+
+    def _omit_rows(self, step: Step, failure: Failure) -> None:
+        may_define = opening(step.sql)[0] in ("do", "create", "select", "call")
+        self.omissions.append(
+            Omission(
+                where=step.where,
+                sql=step.sql,
+                reason=failure.condition,
+                kind="skipped" if may_define and "setval" not in opening(step.sql) else "rows",
+            )
+        )
+
+    def _load_definition(self, step: Step) -> None:
+        sql = step.sql
+        for _ in range(_MAX_REPAIRS):
+            failure = self._session.run(sql).failure
+            if failure is None or self._settled(sql, failure):
+                return
+            if self._create_missing_role(failure):
+                continue
+            missing = failure.sqlstate in ("42704", "42883", "3F000")
+            if self._stand_in_collation(step, failure):
+                continue
+            if not missing or not (weaker := without_element(sql, failure.position)):
+                break
+            self._omit(step, f"{failure.message}, so a part was left out", stand_in=True)
+            sql = weaker
+        assert failure
+        if opening(sql)[:2] == ["create", "collation"]:
+            name = sql[: sql.index("(")] if "(" in sql else sql
+            self._session.run(f'{name} FROM "C"')
+        self._omit(step, failure.condition)
+
+    def _omit(self, step: Step, reason: str, *, stand_in: bool = False) -> None:
+        self.omissions.append(
+            Omission(
+                where=step.where,
+                sql=step.sql,
+                reason=reason,
+                kind="stand_in" if stand_in else "skipped",
+            )
+        )
+
+    def _settled(self, sql: str, failure: Failure) -> bool:
+        """Whether a failure is of no account, or could be worked around exactly."""
+        keys = opening(sql, 12)
+        if keys[0] == "drop" or (keys[0] == "set" and keys[1] != "role"):
+            return keys[0] == "set" or failure.sqlstate in ("42P01", "42704", "42883", "3F000")
+        if failure.sqlstate == "42P06":  # the schema was made for an extension
+            return True
+        if failure.sqlstate != "42501":
+            return False
+        if "trigger" in keys and keys[-1] == "" and "all" in keys:  # pg_dump --disable-triggers
+            return True
+        if keys[1] == "publication":
+            publication = unfiltered_publication(sql)
+            return publication is None or self._as_admin(publication)
+        closed = _CLOSED_SCHEMA.fullmatch(failure.message)
+        return bool(closed and keys[0] == "alter" and self._give_away(sql, closed[1]))
+
+    def _as_admin(self, sql: str) -> bool:
+        path = self._session.value("SHOW search_path")
+        self._admin.execute("SELECT pg_catalog.set_config('search_path', $1, false)", [path])
+        failure = self._admin.run(sql).failure
+        self._admin.execute("RESET search_path")
+        return failure is None
+
+    def _give_away(self, sql: str, schema: str) -> bool:
+        """Only a superuser may hand an object to a role that could not create it. Lend it that."""
+        *_, owner = filter(None, opening(sql, len(sql)))
+        lend = f"CREATE ON SCHEMA {quote(schema)}"
+        if self._session.run(f"GRANT {lend} TO {owner}").failure:
+            return False
+        failure = self._session.run(sql).failure
+        self._session.run(f"REVOKE {lend} FROM {owner}")
+        return failure is None
+
+    def _create_missing_role(self, failure: Failure) -> bool:
+        missing = _MISSING_ROLE.fullmatch(failure.message)
+        if not missing:
+            return False
+        return self._roles.create([Role(name=missing[1], superuser=missing[1] == "postgres")])
+
+    def _stand_in_collation(self, step: Step, failure: Failure) -> bool:
+        missing = _MISSING_COLLATION.fullmatch(failure.message)
+        if not missing:
+            return False
+        if self._admin.run(f'CREATE COLLATION pg_catalog.{quote(missing[1])} FROM "C"').failure:
+            return False
+        self.omissions.append(
+            Omission(
+                where=step.where,
+                sql=f"CREATE COLLATION {quote(missing[1])}",
+                reason="this collation is not available here, so C stands in",
+                kind="stand_in",
+            )
+        )
+        return True

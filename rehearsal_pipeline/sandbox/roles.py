@@ -1,0 +1,48 @@
+"""Recreate the source's roles without their power."""
+
+from collections.abc import Iterable
+
+from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
+from rehearsal_pipeline.sql.names import quote
+
+# The other predefined roles reach files, programs or other sessions.
+_HARMLESS_GROUPS = ("pg_read_all_data", "pg_write_all_data")
+
+
+class Roles:
+    """Superusers keep what they could read and write, through membership, and nothing else."""
+
+    def __init__(self, admin: Session) -> None:
+        self._admin = admin
+        self.known: dict[str, Role] = {}
+        admin.execute(f"CREATE ROLE {OPERATOR} LOGIN BYPASSRLS")
+
+    def create(self, roles: Iterable[Role]) -> bool:
+        """False if there was nothing that could be created."""
+        reserved = (ADMIN, OPERATOR, *self.known)
+        fresh = [role for role in roles if role.name not in reserved and self._create(role)]
+        for role in fresh:
+            for group in role.member_of:
+                if group in self.known or group in _HARMLESS_GROUPS:
+                    self._grant(group, role.name)
+        for superuser in (role for role in self.known.values() if role.superuser):
+            others = self.known.values() if superuser in fresh else fresh
+            # Nobody may inherit from a role what its superuser flag alone gave it.
+            if not any(superuser.name in role.member_of for role in self.known.values()):
+                for group in (*_HARMLESS_GROUPS, *(r.name for r in others if not r.superuser)):
+                    self._grant(group, superuser.name)
+        return bool(fresh)
+
+    def _create(self, role: Role) -> bool:
+        bypass = "BYPASSRLS" if role.superuser or role.bypass_rls else "NOBYPASSRLS"
+        inherit = "INHERIT" if role.superuser or role.inherit else "NOINHERIT"
+        if self._admin.run(f"CREATE ROLE {quote(role.name)} {bypass} {inherit}").failure:
+            return False
+        self.known[role.name] = role
+        self._grant(role.name, OPERATOR)
+        return True
+
+    def _grant(self, group: str, member: str) -> None:
+        # It fails for a cycle, or for a predefined role that this version lacks.
+        self._admin.run(f"GRANT {quote(group)} TO {quote(member)}")

@@ -1,0 +1,60 @@
+"""A throwaway PostgreSQL that holds a snapshot, and hands out copies of it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count
+
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sandbox.introspect import read_schema
+from rehearsal_pipeline.sandbox.loader import Loader
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sandbox.server import Server
+from rehearsal_pipeline.sandbox.session import OPERATOR, Session
+
+log = logging.getLogger(__name__)
+
+_ORIGINAL = "original"
+
+
+class Sandbox:
+    def __init__(self, server: Server, snapshot: Snapshot, rows: Rows) -> None:
+        self.server, self.snapshot, self.rows = server, snapshot, rows
+        self.major = server.installation.major
+        self._copies = count(1)
+        loader = Loader(server, _ORIGINAL)
+        loader.load(snapshot, rows)
+        self.omissions, self.remarks, self.roles = loader.omissions, loader.remarks, loader.roles
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Copies keep the original's object ids, so this describes them too."""
+        with self.original() as session:
+            return read_schema(session)
+
+    def original(self) -> Session:
+        """Close it before asking for a copy: PostgreSQL copies only a database nobody is in."""
+        return self.server.connect(_ORIGINAL)
+
+    @contextmanager
+    def copy(self) -> Iterator[Session]:
+        name = f"copy_{next(self._copies)}"
+        strategy = "STRATEGY file_copy" if self.major >= 15 else ""
+        with self.server.connect("postgres", admin=True) as admin:
+            admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {_ORIGINAL} {strategy}")
+        with self.server.connect(name) as session:
+            yield session
+
+
+@contextmanager
+def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[Sandbox]:
+    extensions = [extension.name for extension in snapshot.extensions]
+    installation = postgresql.nearest(snapshot.postgres_major, extensions)
+    log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
+    server = Server(installation, timeout)
+    try:
+        yield Sandbox(server, snapshot, rows)
+    finally:
+        server.stop()

@@ -1,0 +1,192 @@
+"""The objects in a sandbox database, by object id."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rehearsal_pipeline.model.evidence import ConsumerKind
+from rehearsal_pipeline.sql.names import quote
+
+
+@dataclass(frozen=True)
+class Attribute:
+    number: int
+    name: str
+    type: str
+    type_oid: int
+    not_null: bool
+    default: str | None
+    identity: str  # `a` always, `d` by default, or empty
+    generated: bool
+    collation: str | None
+
+
+@dataclass(frozen=True)
+class Type:
+    oid: int
+    name: str  # without its schema
+    category: str  # pg_type.typcategory
+    kind: str  # pg_type.typtype
+    inner: int  # the base of a domain, the element of an array or the subtype of a range
+    inner_text: str | None
+    relation: int
+    labels: list[str]
+    checks: list[str]
+
+
+@dataclass(frozen=True)
+class Constraint:
+    name: str
+    kind: str  # pg_constraint.contype
+    columns: list[int]
+    definition: str
+    parent: int  # of a foreign key
+    parent_columns: list[int]
+    cascades: bool
+
+
+@dataclass
+class Relation:
+    oid: int
+    schema: str
+    name: str
+    kind: str  # pg_class.relkind
+    owner: str
+    type_oid: int
+    row_security: bool
+    parents: list[int]
+    definition: str | None  # of a view
+    bounds: str | None  # of a partition
+    uses_relations: list[int]  # through its rules; a view's query is one
+    uses_functions: list[int]
+    attributes: list[Attribute] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+    @property
+    def quoted(self) -> str:
+        return quote(self.schema, self.name)
+
+    @property
+    def is_table(self) -> bool:
+        return self.kind in "rp"
+
+    @property
+    def is_view(self) -> bool:
+        return self.kind in "vm"
+
+    @property
+    def foreign_keys(self) -> list[Constraint]:
+        return [constraint for constraint in self.constraints if constraint.kind == "f"]
+
+    def attribute(self, name: str) -> Attribute | None:
+        return next((a for a in self.attributes if a.name == name), None)
+
+    def numbered(self, numbers: Iterable[int]) -> list[Attribute]:
+        return [a for number in numbers for a in self.attributes if a.number == number]
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    type: str
+    type_oid: int
+    mode: str  # pg_proc.proargmodes
+
+    @property
+    def is_input(self) -> bool:
+        return self.mode in "ibv"
+
+
+@dataclass
+class Routine:
+    oid: int
+    schema: str
+    name: str
+    signature: str
+    is_procedure: bool
+    language: str
+    source: str  # empty for BEGIN ATOMIC, whose names are bound when it is created
+    definition: str
+    returns: int
+    search_path: str | None
+    arguments: list[Argument]
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    name: str
+    table: int
+    function: int
+    function_name: str
+    flags: int  # pg_trigger.tgtype
+    columns: list[int]  # of UPDATE OF
+    arguments: list[str]
+    definition: str
+    enabled: bool
+    inherited: bool  # the copy that a partition gets
+    transition_tables: list[str]
+
+    @property
+    def events(self) -> list[str]:
+        bits = {"INSERT": 4, "UPDATE": 16, "DELETE": 8, "TRUNCATE": 32}
+        return [event for event, bit in bits.items() if self.flags & bit]
+
+    @property
+    def timing(self) -> str:
+        return "BEFORE" if self.flags & 2 else "INSTEAD OF" if self.flags & 64 else "AFTER"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Something on a table that PostgreSQL stores with its names already resolved."""
+
+    kind: ConsumerKind
+    name: str
+    table: int
+    definition: str
+    expression: str | None
+    columns: list[list[int]]  # pairs of relation and column number; 0 is the whole row
+    functions: list[int]
+
+
+@dataclass
+class Schema:
+    relations: dict[int, Relation]
+    routines: dict[int, Routine]
+    types: dict[int, Type]
+    triggers: list[Trigger]
+    attachments: list[Attachment]
+    function_names: dict[int, str]  # built-in ones too
+    aggregate_parts: dict[int, list[int]]
+    operators: dict[str, list[int]]  # the user's operators, and the functions behind them
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for relation in self.relations.values():
+            for parent in relation.parents:
+                found.setdefault(parent, []).append(relation.oid)
+        return found
+
+    def descendants(self, oid: int) -> list[int]:
+        """The relation itself, then its partitions or heirs."""
+        found = [oid]
+        for member in found:
+            found += [child for child in self.children.get(member, []) if child not in found]
+        return found
+
+    def ancestors(self, oid: int) -> list[int]:
+        parents = self.relations[oid].parents
+        return [found for parent in parents for found in (parent, *self.ancestors(parent))]
+
+    def named(self, schema: str, name: str) -> Relation | None:
+        matches = (r for r in self.relations.values() if (r.schema, r.name) == (schema, name))
+        return next(matches, None)

@@ -1,0 +1,153 @@
+"""Start and stop a private PostgreSQL server."""
+
+import fcntl
+import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.programs.conda import cache_directory
+from rehearsal_pipeline.programs.postgresql import Installation, server_user
+from rehearsal_pipeline.sandbox import supervisor
+from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session, is_ready
+
+PREFIX = "rehearsal-sandbox-"
+START_SECONDS = 60
+_LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
+_INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
+_SETTINGS = {
+    "listen_addresses": "",
+    "port": "5432",
+    "fsync": "off",
+    "full_page_writes": "off",
+    "synchronous_commit": "off",
+    "autovacuum": "off",
+    "jit": "off",
+    "max_parallel_workers": "0",
+    "max_logical_replication_workers": "0",
+    "max_connections": "20",
+    "max_locks_per_transaction": "2048",
+    "shared_buffers": "128MB",
+    "dynamic_shared_memory_type": "mmap",
+    "temp_file_limit": "2GB",
+    "log_min_messages": "fatal",
+    "log_min_error_statement": "panic",  # statements may hold rows
+    "lc_messages": "C",
+    "timezone": "UTC",
+}
+
+
+class Server:
+    """Listens on a socket in a folder that only its own user can enter."""
+
+    def __init__(self, installation: Installation, timeout: float) -> None:
+        self.installation, self.timeout = installation, timeout
+        parent = _scratch_parent()
+        _sweep(parent)
+        options = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
+        order = {
+            "prefix": PREFIX,
+            "parent": str(parent),
+            "cluster": str(_empty_cluster(installation, parent)),
+            "command": [str(installation.bin / "postgres"), *options],
+            "user": server_user(),
+        }
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__, json.dumps(order)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            text=True,
+        )
+        try:
+            self.directory = self._await_start()
+        except BaseException:
+            self.stop()
+            raise
+
+    @property
+    def socket(self) -> str:
+        return str(self.directory / "data")
+
+    def connect(self, database: str, *, admin: bool = False) -> Session:
+        return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
+
+    def dump_schema(self, database: str) -> list[str]:
+        command = [self.installation.bin / "pg_dump", "--schema-only", "--encoding=UTF8"]
+        command += ["--host", self.socket, "--port=5432", "--username", ADMIN, database]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", env={}, check=False)
+        if done.returncode:
+            raise EnvironmentFailure(f"pg_dump failed in the sandbox: {done.stderr.strip()}")
+        keyed = ("\\restrict ", "\\unrestrict ")  # their key is new in every dump
+        return [line for line in done.stdout.splitlines() if not line.startswith(keyed)]
+
+    def stop(self) -> None:
+        self._supervisor.communicate()
+
+    def _await_start(self) -> Path:
+        assert self._supervisor.stdout
+        line = self._supervisor.stdout.readline()
+        if not line.startswith("{"):
+            cause = (line + self._supervisor.stdout.read()).strip().rpartition("\n")[2]
+            raise EnvironmentFailure(f"The sandbox could not be set up: {cause}")
+        directory = Path(json.loads(line)["directory"])
+        deadline = time.monotonic() + START_SECONDS
+        while not is_ready(str(directory / "data")):
+            log = (directory / "log").read_text(errors="replace")
+            errors = [e for e in log.splitlines() if "FATAL" in e and "starting up" not in e]
+            if errors or time.monotonic() > deadline:
+                raise EnvironmentFailure(f"The sandbox did not start: {' '.join(errors) or log}")
+            time.sleep(0.01)
+        return directory
+
+
+def _scratch_parent() -> Path:
+    preferred = Path(tempfile.gettempdir()).resolve()
+    open_to_all = all(p.stat().st_mode & stat.S_IXOTH for p in (preferred, *preferred.parents))
+    fits = len(os.fsencode(preferred)) <= _LONGEST_PARENT and "," not in str(preferred)
+    return preferred if fits and (open_to_all or not server_user()) else Path("/tmp")
+
+
+def _sweep(parent: Path) -> None:
+    """Remove sandboxes whose supervisor was killed along with its owner."""
+    for directory in parent.glob(f"{PREFIX}*"):
+        with suppress(OSError):
+            if directory.lstat().st_uid == os.geteuid() and (directory / "data").exists():
+                with (directory / "lock").open() as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(directory)
+
+
+def _empty_cluster(installation: Installation, parent: Path) -> Path:
+    """The output of initdb, kept because copying it is several times quicker."""
+    program = installation.bin / "postgres"
+    build = f"{program} {program.stat().st_mtime_ns} {ADMIN} {_INITDB}"
+    cluster = cache_directory() / f"cluster-{short(digest_of(build.encode()))}"
+    with FileLock(f"{cluster}.lock"):
+        if cluster.exists():
+            return cluster
+        with tempfile.TemporaryDirectory(prefix="rehearsal-initdb-", dir=parent) as scratch:
+            if user := server_user():
+                os.chown(scratch, user["user"], user["group"])
+            command = [installation.bin / "initdb", *_INITDB, "-U", ADMIN, f"{scratch}/data"]
+            done = subprocess.run(
+                command, capture_output=True, text=True, cwd="/", env={}, check=False, **user
+            )
+            if done.returncode:
+                raise EnvironmentFailure(f"initdb failed: {done.stderr.strip()}")
+            partial = cluster.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            shutil.copytree(f"{scratch}/data", partial)
+            partial.rename(cluster)
+    return cluster

@@ -1,0 +1,272 @@
+"""One connection to the sandbox, fit for running other people's SQL.
+
+It talks to libpq directly: one statement per call, results as the text a client would get, and a
+deadline kept on our side, where no `SET` or exception handler can lift it.
+"""
+
+import json
+import select
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.files import MIB
+
+ADMIN = "rehearsal_admin"  # the only superuser; it never runs the source's code
+OPERATOR = "rehearsal_operator"
+MAX_ROWS = 200_000
+MAX_RESULT_BYTES = 128 * MIB
+
+Row = tuple[str | None, ...]
+Values = Sequence[str | None]
+_Status = pq.ExecStatus
+_Field = pq.DiagnosticField
+# Lost connections, exhausted resources, shutdowns and timeouts say nothing about the change.
+_ENVIRONMENT = ("08", "53", "57")
+
+
+@dataclass(frozen=True)
+class Failure:
+    sqlstate: str
+    message: str = field(default="", compare=False)
+    position: int | None = field(default=None, compare=False)
+    constraint: str | None = field(default=None, compare=False)
+    column: str | None = field(default=None, compare=False)
+    raised: bool = field(default=False, compare=False)  # by RAISE, so the text is the user's
+    nested: bool = field(default=False, compare=False)  # inside a function
+
+    @property
+    def condition(self) -> str:
+        """Such as `undefined column, 42703`. Unlike the message, it never holds row values."""
+        try:
+            name = psycopg.errors.lookup(self.sqlstate).__name__.rstrip("_")
+        except KeyError:
+            return self.sqlstate
+        spaced = "".join(f" {c.lower()}" if c.isupper() else c for c in name).strip()
+        return f"{spaced}, {self.sqlstate}"
+
+
+class Rejected(EnvironmentFailure):
+    """PostgreSQL refused one of Rehearsal's own statements."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(f"The sandbox refused a statement of ours ({failure.condition}).")
+        self.failure = failure
+
+
+@dataclass
+class Reply:
+    failure: Failure | None = None
+    tag: str = ""
+    labels: tuple[str, ...] = ()
+    types: tuple[int, ...] = ()
+    rows: list[Row] = field(default_factory=list)
+    parameter_types: tuple[int, ...] = ()
+    truncated: bool = False
+    size: int = 0
+
+
+def _conninfo(socket: str, database: str, user: str) -> bytes:
+    # Every value is stated, so that the PG* variables meant for the source do not apply.
+    options = "-c check_function_bodies=off -c debug_pretty_print=off"
+    if user == ADMIN:
+        options += " -c search_path=pg_catalog -c role=none"
+    return make_conninfo(
+        host=socket,
+        hostaddr="",
+        port="5432",
+        dbname=database,
+        user=user,
+        options=options,
+        client_encoding="UTF8",
+        target_session_attrs="any",
+        channel_binding="disable",
+        gssencmode="disable",
+        sslmode="disable",
+    ).encode()
+
+
+def is_ready(socket: str) -> bool:
+    return bool(pq.PGconn.ping(_conninfo(socket, "postgres", ADMIN)) == pq.Ping.OK)
+
+
+def _text(value: bytes | None) -> str | None:
+    return None if value is None else bytes(value).decode(errors="replace")
+
+
+def _failure(result: pq.abc.PGresult) -> Failure:
+    def read(name: int) -> str | None:
+        return _text(result.error_field(name))
+
+    position = read(_Field.STATEMENT_POSITION) or read(_Field.INTERNAL_POSITION)
+    failure = Failure(
+        sqlstate=read(_Field.SQLSTATE) or "08006",
+        message=read(_Field.MESSAGE_PRIMARY) or "",
+        position=int(position) - 1 if position else None,
+        constraint=read(_Field.CONSTRAINT_NAME),
+        column=read(_Field.COLUMN_NAME),
+        raised=read(_Field.SOURCE_FUNCTION) == "exec_stmt_raise",
+        nested=read(_Field.CONTEXT) is not None,
+    )
+    protocol_only = failure.sqlstate == "08P01" and read(_Field.SEVERITY) == "ERROR"
+    if failure.sqlstate.startswith(_ENVIRONMENT) and not (failure.raised or protocol_only):
+        raise EnvironmentFailure(f"The sandbox server failed ({failure.condition}).")
+    return failure
+
+
+class Session:
+    def __init__(self, socket: str, database: str, user: str, timeout: float) -> None:
+        self.database, self.timeout = database, timeout
+        self._messages: list[tuple[str, str]] | None = None
+        self._depth = 0
+        self._connection = pq.PGconn.connect(_conninfo(socket, database, user))
+        if self._connection.status != pq.ConnStatus.OK:
+            cause = self._connection.get_error_message()
+            raise EnvironmentFailure(f"Cannot connect to the sandbox: {cause}")
+        self._connection.notice_handler = self._note
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.finish()
+
+    def run(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
+        """Run one statement. Parameters are untyped, so the server infers their types."""
+        encoded = [None if value is None else value.encode() for value in values]
+        with self._guarded():
+            self._connection.send_query_params(sql.encode(), encoded or None)
+            self._connection.set_single_row_mode()
+            return self._collect(copy_data)
+
+    def attempt(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
+        """Like `run`, but a failure leaves the open transaction usable."""
+        if not self._depth:
+            return self.run(sql, values, copy_data)
+        self.execute("SAVEPOINT attempt")
+        reply = self.run(sql, values, copy_data)
+        if reply.failure:
+            self.execute("ROLLBACK TO attempt")
+        self.execute("RELEASE attempt")
+        return reply
+
+    def execute(self, sql: str, values: Values = ()) -> list[Row]:
+        """Run a statement that has to work."""
+        reply = self.run(sql, values)
+        if reply.failure:
+            raise Rejected(reply.failure)
+        return reply.rows
+
+    def value(self, sql: str, values: Values = ()) -> str | None:
+        return self.execute(sql, values)[0][0]
+
+    def records(self, sql: str, values: Values = ()) -> list[dict[str, Any]]:
+        found = self.value(f"SELECT pg_catalog.json_agg(r) FROM ({sql}) r", values)
+        return list(json.loads(found or "[]"))
+
+    def describe(self, sql: str) -> Reply:
+        """Resolve a statement without running it."""
+        with self._guarded():
+            self._connection.send_prepare(b"", sql.encode())
+            if (reply := self._collect()).failure:
+                return reply
+            self._connection.send_describe_prepared(b"")
+            return self._collect()
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """A transaction, or a savepoint inside one, that is always rolled back."""
+        name = f"scratch_{self._depth}"
+        self.execute(f"SAVEPOINT {name}" if self._depth else "BEGIN")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+        self.execute(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+        self._depth = 1
+
+    def commit(self) -> Failure | None:
+        self._depth = 0
+        return self.run("COMMIT").failure
+
+    @contextmanager
+    def listening(self) -> Iterator[list[tuple[str, str]]]:
+        """Gather the server's messages, each with its detail."""
+        self._messages = []
+        try:
+            yield self._messages
+        finally:
+            self._messages = None
+
+    def _note(self, result: pq.abc.PGresult) -> None:
+        if self._messages is not None and len(self._messages) < MAX_ROWS:
+            parts = (_Field.MESSAGE_PRIMARY, _Field.MESSAGE_DETAIL)
+            message, detail = (_text(result.error_field(part)) or "" for part in parts)
+            self._messages.append((message, detail))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        self._deadline = time.monotonic() + self.timeout
+        try:
+            yield
+        except psycopg.OperationalError as error:
+            raise EnvironmentFailure("The connection to the sandbox was lost.") from error
+
+    def _wait(self) -> None:
+        remaining = self._deadline - time.monotonic()
+        if remaining <= 0 or not select.select([self._connection.socket], [], [], remaining)[0]:
+            raise EnvironmentFailure(
+                f"A statement ran for more than {self.timeout:g} s in the sandbox. "
+                "If it needs longer, raise `statement_timeout`."
+            )
+        self._connection.consume_input()
+
+    def _collect(self, copy_data: str | None = None) -> Reply:
+        reply, connection = Reply(), self._connection
+        while True:
+            while connection.is_busy():
+                self._wait()
+            result = connection.get_result()
+            if result is None:
+                return reply
+            if result.status == _Status.FATAL_ERROR:
+                reply.failure = None if reply.truncated else _failure(result)
+            elif result.status == _Status.COPY_IN:
+                connection.put_copy_data((copy_data or "").encode())
+                connection.put_copy_end()
+            elif result.status == _Status.COPY_OUT:
+                while (chunk := connection.get_copy_data(1))[0] >= 0:
+                    self._add(reply, [bytes(chunk[1])]) if chunk[0] else self._wait()
+            else:
+                columns = range(result.nfields)
+                if not reply.labels:
+                    reply.labels = tuple(_text(result.fname(i)) or "" for i in columns)
+                    reply.types = tuple(result.ftype(i) for i in columns)
+                    reply.parameter_types = tuple(map(result.param_type, range(result.nparams)))
+                if result.status == _Status.SINGLE_TUPLE:
+                    self._add(reply, [result.get_value(0, i) for i in columns])
+                else:
+                    reply.tag = _text(result.command_status) or ""
+
+    def _add(self, reply: Reply, row: list[bytes | None]) -> None:
+        if reply.truncated:
+            return
+        reply.rows.append(tuple(map(_text, row)))
+        reply.size += sum(len(value) for value in row if value)
+        if len(reply.rows) > MAX_ROWS or reply.size > MAX_RESULT_BYTES:
+            reply.truncated = True
+            self._connection.get_cancel().cancel()

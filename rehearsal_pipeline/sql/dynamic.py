@@ -1,0 +1,139 @@
+"""Work out what an EXECUTE could run, as far as its literals and known values tell."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+
+from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.plpgsql import Fragment
+from rehearsal_pipeline.sql.tokens import Token, closing, opening, split_at, tokenize
+
+HOLE = "rehearsal_hole"  # stands for text that is only known at run time
+MAX_ALTERNATIVES = 32
+
+_FORMAT = re.compile(r"%(?:(\d+)\$)?-?\d*([sIL%])")
+_BEFORE_RELATION = frozenset({"from", "join", "update", "into", "table", "only"})
+_BEFORE_VALUE = frozenset({"=", "<", ">", "<=", ">=", "<>", "!=", "limit", "offset", "like"})
+_NAMES_NO_COLUMN = frozenset(
+    {"drop", "truncate", "analyze", "vacuum", "reindex", "lock", "set", "reset", "notify", "listen"}
+)
+
+Values = Mapping[str, Sequence[str]]
+
+
+def commands(fragment: Fragment, body: Sequence[Fragment], known: Mapping[str, str]) -> list[str]:
+    """The texts that `fragment` may execute. `known` gives the values of some variables."""
+    values: dict[str, Sequence[str]] = {name: [value] for name, value in known.items()}
+    for earlier in body[: body.index(fragment)]:
+        for name in earlier.assigns:
+            plain = earlier.kind == "expression" and not earlier.source
+            assigned = _evaluate(tokenize(earlier.text), values) if plain else [HOLE]
+            always = earlier.guards == fragment.guards[: len(earlier.guards)]
+            declared = any(name == v.name for b in fragment.scope[1:] for v in b.variables)
+            kept = [] if always else values.get(name, [] if declared else [HOLE])
+            values[name] = _limited([*kept, *assigned])
+    return [_values_as_null(text) for text in _evaluate(tokenize(fragment.text), values)]
+
+
+def has_holes(command: str) -> bool:
+    return any(HOLE in (token.name or "") for token in tokenize(command))
+
+
+def names_no_column(command: str) -> bool:
+    """Maintenance statements, which take a relation and nothing that could be a column."""
+    keys = [token.key for token in tokenize(command)]
+    attaches = "partition" in keys and not {"select", "by"} & set(keys)
+    return attaches or opening(command)[0] in _NAMES_NO_COLUMN
+
+
+def on_table(command: str, table: str) -> str:
+    """The command with `table` wherever its relation is only known at run time."""
+    tokens, edits = tokenize(command), []
+    for index, token in enumerate(tokens[:-1]):
+        if token.key in _BEFORE_RELATION:
+            dotted = index + 3 < len(tokens) and tokens[index + 2].key == "."
+            last = tokens[index + (3 if dotted else 1)]
+            if HOLE in (last.name or "") or HOLE in (tokens[index + 1].name or ""):
+                edits.append(Edit(tokens[index + 1].start, last.end, table))
+    return apply_edits(command, edits)
+
+
+def is_open(command: str) -> bool:
+    """Whether the command could be aimed at any table."""
+    if names_no_column(command):
+        return False
+    return HOLE in opening(command)[0] or on_table(command, "t") != command
+
+
+def with_arguments(command: str, using: Sequence[str]) -> str:
+    return apply_edits(
+        command,
+        (
+            Edit(token.start, token.end, f"({using[int(token.text[1:]) - 1]})")
+            for token in tokenize(command)
+            if token.kind == "parameter" and 0 < int(token.text[1:]) <= len(using)
+        ),
+    )
+
+
+def _values_as_null(command: str) -> str:
+    return apply_edits(
+        command,
+        (
+            Edit(token.start, token.end, "NULL")
+            for previous, token in itertools.pairwise(tokenize(command))
+            if (token.key == HOLE and previous.key in _BEFORE_VALUE) or token.text == f"'{HOLE}'"
+        ),
+    )
+
+
+def _limited(texts: Sequence[str]) -> list[str]:
+    distinct = list(dict.fromkeys(texts))
+    return distinct if len(distinct) <= MAX_ALTERNATIVES else [*distinct[:MAX_ALTERNATIVES], HOLE]
+
+
+def _combinations(parts: Sequence[Sequence[Token]], values: Values) -> list[tuple[str, ...]]:
+    choices = itertools.product(*(_evaluate(part, values) for part in parts))
+    return list(itertools.islice(choices, MAX_ALTERNATIVES + 1))
+
+
+def _evaluate(tokens: Sequence[Token], values: Values) -> list[str]:
+    parts = split_at(tokens, "||")
+    if len(parts) > 1:
+        return _limited(["".join(choice) for choice in _combinations(parts, values)])
+    tokens = split_at(tokens, "::")[0]
+    if not tokens:
+        return [HOLE]
+    if all(token.kind in ("string", "number") for token in tokens):
+        return ["".join(token.value for token in tokens)]
+    if (name := "".join(token.name or token.text for token in tokens)) in values:
+        return list(values[name])
+    if tokens[0].key == "(" and closing(tokens, 0) == len(tokens) - 1:
+        return _evaluate(tokens[1:-1], values)
+    if len(tokens) > 3 and tokens[1].key == "(" and closing(tokens, 1) == len(tokens) - 1:
+        choices = _combinations(split_at(tokens[2:-1], ","), values)
+        return _limited([_call(tokens[0].key, arguments) for arguments in choices])
+    return [HOLE]
+
+
+def _call(function: str, arguments: Sequence[str]) -> str:
+    if function == "quote_ident":
+        return quote(arguments[0])
+    if function in ("quote_literal", "quote_nullable"):
+        return literal(arguments[0])
+    if function == "concat":
+        return "".join(arguments)
+    if function != "format":
+        return HOLE
+    position = 0
+
+    def fill(match: re.Match[str]) -> str:
+        nonlocal position
+        if match[2] == "%":
+            return "%"
+        position = int(match[1]) if match[1] else position + 1
+        value = arguments[position] if position < len(arguments) else HOLE
+        return {"s": value, "I": quote(value), "L": literal(value)}[match[2]]
+
+    return _FORMAT.sub(fill, arguments[0])

@@ -1,0 +1,105 @@
+"""What kind of statement a text is, and which part of it PostgreSQL can resolve."""
+
+import re
+
+from rehearsal_pipeline.sql.edits import Edit, apply_edits, blank
+from rehearsal_pipeline.sql.tokens import Token, closing, opening, tokenize, top_level
+
+_READS = frozenset({"select", "with", "values", "table", "("})
+_WRITES = frozenset({"insert", "update", "delete", "merge"})
+_TYPED_LITERALS = frozenset({"interval", "date", "time", "timestamp", "timestamptz", "uuid"})
+_PLACEHOLDER = re.compile(r"%\(\w+\)s|%s\b|:[A-Za-z_]\w*|\?")
+_BEFORE_VALUE = frozenset(
+    {"=", "<", ">", "<=", ">=", "<>", "!=", "(", ",", "+", "-", "*", "/", "||", "limit", "offset"}
+    | {"like", "ilike", "between", "and", "or", "then", "else", "when", "select", "where", "in"}
+)
+
+
+def is_query(sql: str) -> bool:
+    """A read or a write, as opposed to a utility statement."""
+    return opening(sql)[0] in _READS | _WRITES
+
+
+def is_write(sql: str) -> bool:
+    return any(token.key in _WRITES for _, token in top_level(tokenize(sql)))
+
+
+def is_ordered(sql: str) -> bool:
+    tokens = tokenize(inner_query(sql) or "")
+    return any(token.key == "order" for _, token in top_level(tokens))
+
+
+def prepares_session(sql: str) -> bool:
+    """Whether later statements of the same file or body may need this one to have run."""
+    keys = opening(sql)
+    selects_into = keys[0] in _READS and inner_query(sql) != sql
+    return selects_into or keys[0] in ("create", "drop", "alter", "set", "reset", "declare")
+
+
+def inner_query(sql: str) -> str | None:
+    """The query in a statement, with everything around it blanked out to keep its offsets."""
+    tokens = tokenize(sql)
+    keys = [token.key for token in tokens] + [""]
+    outer = list(top_level(tokens))
+    if keys[0] in _READS | _WRITES:
+        for index, token in outer:
+            if token.key == "into" and keys[index - 1] not in ("insert", "merge", "."):
+                end = next((t.start for i, t in outer if i > index and t.key == "from"), len(sql))
+                return apply_edits(sql, [blank(token.start, end)])
+        return sql
+    if keys[:2] == ["copy", "("]:
+        return _only(sql, tokens[2 : closing(tokens, 1)])
+    if keys[0] == "explain":
+        start = next((i for i, t in outer if t.key in (_READS | _WRITES) - {"("}), len(tokens))
+        return _only(sql, tokens[start:])
+    if keys[0] in ("prepare", "declare") or (
+        keys[0] == "create" and {"table", "view"} & set(keys[:6])
+    ):
+        start = next((i + 1 for i, t in outer if t.key in ("as", "for")), len(tokens))
+        tail = {"data": 3 if "no" in keys[-3:] else 2} if "with" in keys[-4:] else {}
+        if keys[start] in _READS | _WRITES:
+            return _only(sql, tokens[start : len(tokens) - tail.get(keys[-2], 0)])
+    return None
+
+
+def _only(sql: str, tokens: list[Token]) -> str | None:
+    return " " * tokens[0].start + sql[tokens[0].start : tokens[-1].end] if tokens else None
+
+
+def copy_target(sql: str) -> str | None:
+    """The table that a COPY ... FROM fills."""
+    tokens = tokenize(sql)
+    keys = [token.key for _, token in top_level(tokens)]
+    if keys[:1] != ["copy"] or "from" not in keys:
+        return None
+    return sql[tokens[1].start : tokens[3 if keys[2] == "." else 1].end]
+
+
+def parameter_edits(sql: str) -> list[Edit]:
+    """Edits that turn a driver's or a statistics view's placeholders into ones PostgreSQL takes."""
+    tokens, edits = tokenize(sql), []
+    numbers: dict[str, int] = {}
+    numbered = any(token.kind == "parameter" for token in tokens)
+    for index, token in enumerate(tokens[1:], 1):
+        previous = tokens[index - 1]
+        if token.kind == "parameter" and previous.key in _TYPED_LITERALS:
+            edits.append(Edit(previous.start, token.end, f"CAST({token.text} AS {previous.text})"))
+        elif token.kind == "parameter" and tokens[index - 2].key == "extract":
+            # The field is lost. The parameter must stay, or the others would be renumbered.
+            stand_in = f"0 * {token.text}::integer + extract(epoch"
+            edits.append(Edit(tokens[index - 2].start, token.end, stand_in))
+        elif token.kind == "symbol" and previous.key in _BEFORE_VALUE and not numbered:
+            if match := _PLACEHOLDER.match(sql, token.start):
+                name = str(token.start) if match[0] in ("?", "%s") else match[0]
+                number = numbers.setdefault(name, len(numbers) + 1)
+                edits.append(Edit(token.start, match.end(), f"${number}"))
+    return edits
+
+
+def with_parameters(sql: str) -> str:
+    return apply_edits(sql, parameter_edits(sql))
+
+
+def is_template(sql: str) -> bool:
+    """Text that a tool fills in before PostgreSQL sees it."""
+    return any(token.key in ("{", "$", "%", ":", "?", "`", "@") for token in tokenize(sql))
