@@ -20,12 +20,12 @@ def short(digest: str, length: int = 12) -> str:
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    def document(self) -> dict[str, Any]:
+    def content(self) -> dict[str, Any]:
         # Defaults are left out, so that adding an optional field changes no stored digest.
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def canonical(self) -> bytes:
-        return rfc8785.dumps(self.document())
+        return rfc8785.dumps(self.content())
 
 
 class Record(Frozen):
@@ -36,8 +36,8 @@ class Record(Frozen):
     format: int = FORMAT_VERSION
     parents: dict[str, str] = {}
 
-    def document(self) -> dict[str, Any]:
-        return super().document() | {"format": self.format}
+    def content(self) -> dict[str, Any]:
+        return super().content() | {"format": self.format}
 
     @property
     def digest(self) -> str:

@@ -123,6 +123,10 @@ class Consumer(Frozen):
     precision: Literal["column", "table"] | None = None
     hops: int | None = None
 
+    @property
+    def is_catalog_asset(self) -> bool:
+        return self.origin == "catalog" and self.kind != "query"
+
 
 class Gap(Frozen):
     """What the evidence does not show. A blind spot is disclosed; the others set the verdict."""
@@ -147,3 +151,11 @@ class Evidence(Record):
     dataset: Dataset | None = None
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()
+
+    @property
+    def view(self) -> str:
+        return f"{self.table.schema_name}.{self.view_name}"
+
+    @property
+    def has_security_invoker(self) -> bool:
+        return min(self.source_major, self.postgres_major) >= 15

@@ -1,5 +1,7 @@
-"""Reading the files that users hand over."""
+"""Reading the files that users hand over, and writing ours."""
 
+import os
+import uuid
 from pathlib import Path
 
 from rehearsal_pipeline.model.errors import InvalidInput
@@ -24,3 +26,18 @@ def read_text(path: Path, limit: int, *, verbatim: bool = False) -> str:
     if "\0" in text:
         raise InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.")
     return text
+
+
+def write_atomically(path: Path, data: bytes, scratch: Path | None = None) -> None:
+    """A reader sees the old content or the new, never a part. `scratch` holds the draft."""
+    for folder in (path.parent, scratch or path.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    draft = (scratch or path.parent) / f".{uuid.uuid4().hex}.draft"
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -46,6 +46,7 @@ class Packet(Record):
     decision: Decision
     plain_statement: str
     limits: tuple[str, ...] = ()  # of the migration, where they apply to this table
+    steps: tuple[str, ...] = ()  # the order in which to deploy
     artifacts: dict[str, str]
 
 

@@ -10,6 +10,13 @@ from rehearsal_pipeline.sql.names import quote
 _HARMLESS_GROUPS = ("pg_read_all_data", "pg_write_all_data")
 
 
+def create_role(admin: Session, role: Role) -> bool:
+    bypass = "BYPASSRLS" if role.superuser or role.bypass_rls else "NOBYPASSRLS"
+    inherit = "INHERIT" if role.superuser or role.inherit else "NOINHERIT"
+    created = admin.run(f"CREATE ROLE {quote(role.name)} {bypass} {inherit} ROLE {OPERATOR}")
+    return created.failure is None
+
+
 class Roles:
     """Superusers keep what they could read and write, through membership, and nothing else."""
 
@@ -21,7 +28,8 @@ class Roles:
     def create(self, roles: Iterable[Role]) -> bool:
         """False if there was nothing that could be created."""
         reserved = (ADMIN, OPERATOR, *self.known)
-        fresh = [role for role in roles if role.name not in reserved and self._create(role)]
+        fresh = [r for r in roles if r.name not in reserved and create_role(self._admin, r)]
+        self.known |= {role.name: role for role in fresh}
         for role in fresh:
             for group in role.member_of:
                 if group in self.known or group in _HARMLESS_GROUPS:
@@ -33,15 +41,6 @@ class Roles:
                 for group in (*_HARMLESS_GROUPS, *(r.name for r in others if not r.superuser)):
                     self._grant(group, superuser.name)
         return bool(fresh)
-
-    def _create(self, role: Role) -> bool:
-        bypass = "BYPASSRLS" if role.superuser or role.bypass_rls else "NOBYPASSRLS"
-        inherit = "INHERIT" if role.superuser or role.inherit else "NOINHERIT"
-        if self._admin.run(f"CREATE ROLE {quote(role.name)} {bypass} {inherit}").failure:
-            return False
-        self.known[role.name] = role
-        self._grant(role.name, OPERATOR)
-        return True
 
     def _grant(self, group: str, member: str) -> None:
         # It fails for a cycle, or for a predefined role that this version lacks.

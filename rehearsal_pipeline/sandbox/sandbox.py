@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 
+from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.loader import Loader
+from rehearsal_pipeline.sandbox.roles import create_role
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Session
@@ -33,6 +35,11 @@ class Sandbox:
         """Copies keep the original's object ids, so this describes them too."""
         with self.original() as session:
             return read_schema(session)
+
+    def add_role(self, role: Role) -> None:
+        with self.server.connect("postgres", admin=True) as admin:
+            if create_role(admin, role):
+                self.roles[role.name] = role
 
     def original(self) -> Session:
         """Close it before asking for a copy: PostgreSQL copies only a database nobody is in."""

@@ -1,9 +1,10 @@
 """What kind of statement a text is, and which part of it PostgreSQL can resolve."""
 
 import re
+from itertools import pairwise
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, blank
-from rehearsal_pipeline.sql.tokens import Token, closing, opening, tokenize, top_level
+from rehearsal_pipeline.sql.tokens import Token, closing, opening, split_at, tokenize, top_level
 
 _READS = frozenset({"select", "with", "values", "table", "("})
 _WRITES = frozenset({"insert", "update", "delete", "merge"})
@@ -103,3 +104,42 @@ def with_parameters(sql: str) -> str:
 def is_template(sql: str) -> bool:
     """Text that a tool fills in before PostgreSQL sees it."""
     return any(token.key in ("{", "$", "%", ":", "?", "`", "@") for token in tokenize(sql))
+
+
+def returning_as_select(sql: str) -> str:
+    """A query with the columns that a write returns. Other statements stay as they are."""
+    tokens = tokenize(sql)
+    outer = list(top_level(tokens))
+    returning = next((token for _, token in outer if token.key == "returning"), None)
+    verb = next((index for index, token in outer if token.key in _WRITES), None)
+    if returning is None or verb is None:
+        return sql
+    start = verb + (1 if tokens[verb].key == "update" else 2)
+    stops = {"set", "using", "where", "returning", "(", "values", "select", "default", "overriding"}
+    end = next(token.start for index, token in outer if index > start and token.key in stops)
+    return f"SELECT {sql[returning.end :]}\nFROM {sql[tokens[start].start : end]}"
+
+
+def call_arguments(sql: str, name: str) -> list[list[list[Token]]]:
+    """The arguments of each call of a function or procedure in the text."""
+    tokens = tokenize(sql)
+    return [
+        [list(part) for part in split_at(tokens[index + 2 : closing(tokens, index + 1)], ",")]
+        for index, token in enumerate(tokens[:-1])
+        if token.name == name and tokens[index + 1].key == "("
+    ]
+
+
+def call_as_select(sql: str) -> str:
+    """The arguments of a CALL as a query, at the same offsets."""
+    tokens = tokenize(sql)
+    first = next((token for token in tokens if token.key == "("), tokens[-1])
+    edits = [Edit(0, first.end, "SELECT".ljust(first.end)), blank(tokens[-1].start, len(sql))]
+    edits += [blank(name.start, arrow.end) for name, arrow in pairwise(tokens) if arrow.key == "=>"]
+    return apply_edits(sql, edits)
+
+
+def shows_labels(sql: str) -> bool:
+    """Whether the labels of the statement's query reach a client or a lasting object."""
+    temporary = prepares_session(sql) and {"temp", "temporary"} & set(opening(sql))
+    return opening(sql)[0] not in ("copy", "explain") and not temporary

@@ -1,0 +1,76 @@
+"""The relationships that DataHub derives from an aspect."""
+
+from collections.abc import Iterator
+
+from datahub.metadata import schema_classes as dh
+
+from rehearsal_pipeline.catalog.interface import Aspect, Edge
+from rehearsal_pipeline.catalog.urns import dataset_of
+
+LINEAGE_ASPECTS: tuple[type[Aspect], ...] = (
+    dh.UpstreamLineageClass,
+    dh.DataJobInputOutputClass,
+    dh.ChartInfoClass,
+    dh.DashboardInfoClass,
+    dh.InputFieldsClass,
+    dh.MLFeaturePropertiesClass,
+    dh.MLModelPropertiesClass,
+)
+EDGE_ASPECTS: tuple[type[Aspect], ...] = (
+    *LINEAGE_ASPECTS,
+    dh.AssertionInfoClass,
+    dh.GroupMembershipClass,
+    dh.NativeGroupMembershipClass,
+)
+FEEDS = ("DownstreamOf", "Consumes", "Contains", "DerivedFrom")
+
+
+def edges_of(urn: str, aspect: Aspect) -> Iterator[Edge]:
+    for kind, destinations in _destinations(aspect).items():
+        yield from (Edge(kind, urn, destination) for destination in destinations if destination)
+
+
+def _ends(*lists: list[dh.EdgeClass] | None) -> list[str]:
+    return [edge.destinationUrn for edges in lists for edge in edges or []]
+
+
+def _column_sources(lineages: list[dh.FineGrainedLineageClass] | None) -> list[str]:
+    return [dataset_of(field) for link in lineages or [] for field in link.upstreams or []]
+
+
+def _destinations(aspect: Aspect) -> dict[str, list[str]]:
+    match aspect:
+        case dh.UpstreamLineageClass():
+            tables = [upstream.dataset for upstream in aspect.upstreams]
+            return {"DownstreamOf": tables + _column_sources(aspect.fineGrainedLineages)}
+        case dh.DataJobInputOutputClass():
+            inputs = aspect.inputDatasets + _ends(aspect.inputDatasetEdges)
+            return {
+                "Consumes": inputs + _column_sources(aspect.fineGrainedLineages),
+                "Produces": aspect.outputDatasets + _ends(aspect.outputDatasetEdges),
+            }
+        case dh.ChartInfoClass():
+            return {"Consumes": [*(aspect.inputs or []), *_ends(aspect.inputEdges)]}
+        case dh.DashboardInfoClass():
+            return {
+                "Contains": [*aspect.charts, *_ends(aspect.chartEdges, aspect.dashboards)],
+                "Consumes": [*aspect.datasets, *_ends(aspect.datasetEdges)],
+            }
+        case dh.InputFieldsClass():
+            return {"DownstreamOf": [dataset_of(field.schemaFieldUrn) for field in aspect.fields]}
+        case dh.MLFeaturePropertiesClass():
+            return {"DerivedFrom": aspect.sources or []}
+        case dh.MLModelPropertiesClass():
+            return {"Consumes": aspect.mlFeatures or []}
+        case dh.AssertionInfoClass():
+            return {"Asserts": asserted_on(aspect)}
+        case dh.GroupMembershipClass():
+            return {"IsMemberOfGroup": aspect.groups}
+        case dh.NativeGroupMembershipClass():
+            return {"IsMemberOfNativeGroup": aspect.nativeGroups}
+    return {}
+
+
+def asserted_on(info: dh.AssertionInfoClass) -> list[str]:
+    parts = (value for name, value in info.items() if name.endswith("Assertion") and value)
+    return [part.get("dataset") or part.get("entity") for part in parts]

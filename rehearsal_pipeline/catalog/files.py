@@ -1,0 +1,154 @@
+"""A catalog made of DataHub's own metadata files, as its file sink and data packs write them."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from datahub.emitter.mcp import MetadataChangeProposalWrapper
+from datahub.metadata import schema_classes as dh
+from filelock import FileLock
+
+from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal
+from rehearsal_pipeline.catalog.patching import patched
+from rehearsal_pipeline.catalog.urns import dataset_of
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
+from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
+
+MAX_FILE_BYTES = 512 * MIB
+WRITE_BACK_SUFFIX = ".rehearsal.json"
+
+# One write to an aspect: parsed already, or a proposal to parse when it is asked for.
+Write = Aspect | dict[str, Any]
+
+
+class FileCatalog:
+    """Later writes win. Ours go to a file of their own, which re-ingestion does not replace."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.description = f"catalog files at {path} (recorded)"
+        self.unreadable: set[str] = set()
+        self._writes: dict[str, dict[str, list[Write]]] = {}
+        if path.is_dir():
+            self._ours = path / f"decisions{WRITE_BACK_SUFFIX}"
+            listed = (file for file in sorted(path.rglob("*")) if file.suffix.lower() == ".json")
+            files = [file for file in listed if file != self._ours]
+            if not files:
+                raise InvalidInput(f"The catalog folder {path} holds no .json file.")
+        else:
+            self._ours, files = path.with_suffix(WRITE_BACK_SUFFIX), [path]
+        for file in [*files, *([self._ours] if self._ours.exists() else [])]:
+            self._index(file)
+
+    def _index(self, file: Path) -> None:
+        for number, item in enumerate(_items(file), 1):
+            try:
+                if "proposedSnapshot" in item:
+                    event = dh.MetadataChangeEventClass.from_obj(item)
+                    for proposal in MetadataChangeProposalWrapper.from_mce(event):
+                        assert proposal.entityUrn and proposal.aspectName and proposal.aspect
+                        self._note(proposal.entityUrn, proposal.aspectName, proposal.aspect)
+                elif item.get("changeType") == "DELETE" and not item.get("aspectName"):
+                    self._writes.pop(item["entityUrn"], None)
+                elif "bucket" not in item:  # usage statistics in their oldest form
+                    self._note(item["entityUrn"], item["aspectName"], item)
+            except Exception as error:  # the SDK raises many kinds for a malformed record
+                raise InvalidInput(
+                    f"{file}: item {number} is not a DataHub metadata change event or proposal."
+                ) from error
+
+    def _note(self, urn: str, aspect: str, write: Write) -> None:
+        if not urn.startswith("urn:li:"):
+            raise ValueError(urn)
+        self._writes.setdefault(urn, {}).setdefault(aspect, []).append(write)
+
+    def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
+        found = {}
+        for urn in urns:
+            values = ((kind, self._aspect(urn, kind)) for kind in (*kinds, dh.StatusClass))
+            found[urn] = Entity(urn, {k.ASPECT_NAME: v for k, v in values if v is not None})
+        return found
+
+    def _aspect(self, urn: str, kind: type[Aspect]) -> Aspect | None:
+        value: Aspect | None = None
+        try:
+            for write in self._writes.get(urn, {}).get(kind.ASPECT_NAME, []):
+                latest = _applied(value, write, kind)
+                # A time series keeps its newest value, whatever the order of the file.
+                times = (getattr(v, "timestampMillis", 0) for v in (latest, value))
+                if latest is None or next(times) >= next(times):
+                    value = latest
+        except Exception:  # as above
+            self.unreadable.add(f"{kind.ASPECT_NAME} of {urn}")
+        return value
+
+    def _having(self, kind: type[Aspect]) -> Iterator[tuple[str, Aspect]]:
+        for urn, aspects in self._writes.items():
+            if kind.ASPECT_NAME in aspects and (value := self._aspect(urn, kind)) is not None:
+                yield urn, value
+
+    @cached_property
+    def _inbound(self) -> dict[str, set[Edge]]:
+        found: dict[str, set[Edge]] = {}
+        for kind in EDGE_ASPECTS:
+            for urn, aspect in self._having(kind):
+                for edge in edges_of(urn, aspect):
+                    found.setdefault(edge.destination, set()).add(edge)
+        return found
+
+    def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
+        return sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
+
+    def queries(self, datasets: Collection[str]) -> list[str]:
+        return sorted(
+            urn
+            for urn, aspect in self._having(dh.QuerySubjectsClass)
+            if any(dataset_of(subject.entity) in datasets for subject in aspect.get("subjects"))
+        )
+
+    def datasets(self, platform: str) -> list[str]:
+        prefix = f"urn:li:dataset:(urn:li:dataPlatform:{platform},"
+        return sorted(urn for urn in self._writes if urn.startswith(prefix))
+
+    def emit(self, proposals: Sequence[Proposal]) -> None:
+        fresh = [proposal.to_obj() for proposal in proposals]
+        try:
+            with FileLock(self._ours.with_name(f".{self._ours.name}.lock")):
+                kept = _items(self._ours) if self._ours.exists() else []
+                items = [item for item in kept if item not in fresh] + fresh
+                write_atomically(self._ours, json.dumps(items, indent=2).encode())
+        except OSError as error:
+            raise EnvironmentFailure(f"Cannot write {self._ours}: {error.strerror}.") from error
+
+    def reopened(self) -> "FileCatalog":
+        return FileCatalog(self._path)
+
+
+def _items(file: Path) -> list[dict[str, Any]]:
+    try:
+        content = json.loads(read_text(file, MAX_FILE_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InvalidInput(f"{file} is not valid JSON: {error}.") from error
+    if isinstance(content, dict):
+        return [] if "files" in content else [content]  # a data pack's index lists its files
+    if not isinstance(content, list):
+        raise InvalidInput(f"{file} is not a list of DataHub metadata changes.")
+    return content
+
+
+def _applied(current: Aspect | None, write: Write, kind: type[Aspect]) -> Aspect | None:
+    if not isinstance(write, dict):
+        return write
+    if write.get("changeType") == "DELETE":
+        return None
+    if write.get("changeType") == "PATCH":
+        given = write["aspect"]
+        return patched(current, given.get("json") or json.loads(given["value"]), kind)
+    upsert = write | {"changeType": "UPSERT", "systemMetadata": None}
+    aspect = MetadataChangeProposalWrapper.from_obj_require_wrapper(upsert).aspect
+    if not (isinstance(aspect, kind) and aspect.validate()):
+        raise ValueError(kind.ASPECT_NAME)
+    return aspect

@@ -1,0 +1,167 @@
+"""What the catalog says about one table: its columns, owners, tags, terms and assertions."""
+
+from collections.abc import Iterable, Iterator
+
+from datahub.emitter.mce_builder import make_schema_field_urn
+from datahub.metadata import schema_classes as dh
+
+from rehearsal_pipeline.catalog import urns
+from rehearsal_pipeline.catalog.interface import Catalog, Entity
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.evidence import Assertion, Column, Dataset, Label, Owner
+
+VERIFIED_TAG = "urn:li:tag:rehearsal-verified"
+_LABELS = (dh.GlobalTagsClass, dh.GlossaryTermsClass)
+_MEMBERSHIP = ("IsMemberOfGroup", "IsMemberOfNativeGroup")
+
+
+def live_datasets(catalog: Catalog) -> dict[str, urns.DatasetName]:
+    entities = catalog.aspects(catalog.datasets(urns.POSTGRES), [])
+    named = ((urn, urns.dataset_name(urn)) for urn, e in entities.items() if not e.removed)
+    return {urn: name for urn, name in named if name}
+
+
+def find_dataset(
+    catalog: Catalog, schema: str | None, table: str, *, database: str | None, given: str | None
+) -> str | None:
+    """`given` is a dataset that the user named, which tells which database is meant."""
+    datasets = live_datasets(catalog)
+    if given:
+        if given not in datasets:
+            raise InvalidInput(f"The catalog has no PostgreSQL dataset {given}.")
+        home = datasets[given].database
+        datasets = {urn: name for urn, name in datasets.items() if name.database == home}
+    wanted = f".{schema}.{table}" if schema else f".{table}"
+    found = [urn for urn, d in datasets.items() if f".{d.name}".endswith(wanted)] or [
+        urn for urn, d in datasets.items() if f".{d.name}".endswith(wanted.lower())
+    ]
+    found = [urn for urn in found if datasets[urn].database[-1] == database] or found
+    if len(found) > 1:
+        raise InvalidInput(
+            f"Several datasets could be {wanted[1:]}. Choose one with --dataset, or `dataset` in "
+            f"rehearsal.toml: {', '.join(found)}"
+        )
+    return next(iter(found), None)
+
+
+def with_siblings(catalog: Catalog, urn: str) -> list[str]:
+    siblings = catalog.aspects([urn], [dh.SiblingsClass])[urn].get(dh.SiblingsClass)
+    others = catalog.aspects(sorted(siblings.siblings) if siblings else [], [])
+    return [urn, *(other for other, entity in others.items() if not entity.removed)]
+
+
+def read_dataset(catalog: Catalog, urn: str) -> Dataset:
+    family = with_siblings(catalog, urn)
+    kinds = (dh.SchemaMetadataClass, dh.EditableSchemaMetadataClass, *_LABELS)
+    entities = catalog.aspects(family, kinds)
+    schema = entities[urn].get(dh.SchemaMetadataClass)
+    found = {pair for entity in entities.values() for pair in _labels(catalog, entity)}
+    found = {(label, column) for label, column in found if label != VERIFIED_TAG}
+    names = _display_names(catalog, {label for label, _ in found})
+    labels = [
+        Label(urn=label, name=names[label], column=column or None) for label, column in sorted(found)
+    ]
+    return Dataset(
+        urn=urn,
+        columns=tuple(
+            sorted(
+                (
+                    Column(name=urns.column_name(f.fieldPath), type=f.nativeDataType)
+                    for f in (schema.fields if schema else [])
+                ),
+                key=lambda column: column.name,
+            )
+        ),
+        tags=tuple(label for label in labels if urns.entity_type(label.urn) == "tag"),
+        terms=tuple(label for label in labels if urns.entity_type(label.urn) != "tag"),
+        assertions=tuple(_assertions(catalog, family)),
+    )
+
+
+def _labels(catalog: Catalog, entity: Entity) -> Iterator[tuple[str, str]]:
+    """Pairs of label and column, from all three places where a column's labels live."""
+    schema, edited = entity.get(dh.SchemaMetadataClass), entity.get(dh.EditableSchemaMetadataClass)
+    fields = schema.fields if schema else []
+    holders = [("", entity.get(dh.GlobalTagsClass), entity.get(dh.GlossaryTermsClass))]
+    for field in fields:
+        holders.append((field.fieldPath, field.globalTags, field.glossaryTerms))
+    for edit in edited.editableSchemaFieldInfo if edited else []:
+        holders.append((edit.fieldPath, edit.globalTags, edit.glossaryTerms))
+    paths = {make_schema_field_urn(entity.urn, field.fieldPath): field.fieldPath for field in fields}
+    for urn, own in catalog.aspects(paths, _LABELS).items():
+        holders.append((paths[urn], own.get(dh.GlobalTagsClass), own.get(dh.GlossaryTermsClass)))
+    for path, tags, terms in holders:
+        column = urns.column_name(path)
+        yield from ((tag.tag, column) for tag in (tags.tags if tags else []))
+        yield from ((term.urn, column) for term in (terms.terms if terms else []))
+
+
+def _display_names(catalog: Catalog, labels: Iterable[str]) -> dict[str, str]:
+    found = {}
+    kinds = (dh.TagPropertiesClass, dh.GlossaryTermInfoClass)
+    for urn, entity in catalog.aspects(labels, kinds).items():
+        described = entity.get(dh.TagPropertiesClass) or entity.get(dh.GlossaryTermInfoClass)
+        found[urn] = (described and described.name) or urns.last_part(urn)
+    return found
+
+
+def _assertions(catalog: Catalog, datasets: list[str]) -> Iterator[Assertion]:
+    sources = sorted({edge.source for edge in catalog.edges_into(datasets, ["Asserts"])})
+    kinds = (dh.AssertionInfoClass, dh.AssertionRunEventClass)
+    for urn, entity in catalog.aspects(sources, kinds).items():
+        info, run = entity.get(dh.AssertionInfoClass), entity.get(dh.AssertionRunEventClass)
+        if info and not entity.removed:
+            yield Assertion(
+                urn=urn,
+                description=info.description or "",
+                column=_asserted_column(info),
+                last_result=str(run.result.type) if run and run.result else None,
+            )
+
+
+def _asserted_column(info: dh.AssertionInfoClass) -> str | None:
+    if info.datasetAssertion and info.datasetAssertion.fields:
+        return urns.field_of(info.datasetAssertion.fields[0])[1]
+    on_field = info.fieldAssertion
+    part = on_field and (on_field.fieldValuesAssertion or on_field.fieldMetricAssertion)
+    return urns.column_name(part.field.path).lower() if part else None
+
+
+def owner_urns(entity: Entity) -> tuple[str, ...]:
+    ownership = entity.get(dh.OwnershipClass)
+    return tuple(sorted({owner.owner for owner in ownership.owners})) if ownership else ()
+
+
+def read_owners(catalog: Catalog, urn: str) -> list[Owner]:
+    """Each owner with the names it may sign under. A group stands for its members."""
+    entities = catalog.aspects(with_siblings(catalog, urn), [dh.OwnershipClass])
+    named = sorted({owner for entity in entities.values() for owner in owner_urns(entity)})
+    owners = []
+    for owner, entity in catalog.aspects(named, []).items():
+        members = [edge.source for edge in catalog.edges_into([owner], _MEMBERSHIP)]
+        people = members if urns.entity_type(owner) == "corpGroup" else [owner]
+        principals = {
+            name
+            for person in catalog.aspects(people, [dh.CorpUserInfoClass]).values()
+            for name in _principals(person)
+        }
+        if not entity.removed:
+            owners.append(Owner(id=owner, origin="catalog", principals=tuple(sorted(principals))))
+    return owners
+
+
+def _principals(person: Entity) -> list[str]:
+    # Not the address in the editable profile: people set that themselves.
+    info = person.get(dh.CorpUserInfoClass)
+    if person.removed or (info and info.active is False):
+        return []
+    return [urns.last_part(person.urn), *([info.email] if info and info.email else [])]
+
+
+def type_families(catalog: Catalog, urn: str) -> dict[str, str]:
+    """Each column's kind of type. Native type names are too loosely spelled to compare."""
+    schema = catalog.aspects([urn], [dh.SchemaMetadataClass])[urn].get(dh.SchemaMetadataClass)
+    return {
+        urns.column_name(field.fieldPath): type(field.type.type).__name__.removesuffix("TypeClass")
+        for field in (schema.fields if schema else [])
+    }

@@ -1,0 +1,215 @@
+"""Function bodies and DO blocks, and the frame in which each piece of one is resolved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rehearsal_pipeline.impact.resolution import Context, Frame
+from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
+from rehearsal_pipeline.sql import dynamic, plpgsql
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.plpgsql import Block, Body, Fragment, Variable
+from rehearsal_pipeline.sql.statements import inner_query, prepares_session, returning_as_select
+from rehearsal_pipeline.sql.syntax import Unreadable
+from rehearsal_pipeline.sql.tokens import scan, tokenize
+
+TRIGGER_TYPE = 2279
+EXPRESSION_PREFIX = "SELECT "
+_TRIGGER_VARIABLES = {
+    **dict.fromkeys(("tg_name", "tg_table_name", "tg_table_schema", "tg_relname"), "name"),
+    **dict.fromkeys(("tg_when", "tg_level", "tg_op"), "text"),
+    "tg_relid": "oid",
+    "tg_nargs": "integer",
+    "tg_argv": "text[]",
+}
+_ALWAYS_THERE = {"found": "boolean", "sqlstate": "text", "sqlerrm": "text"}
+_POLYMORPHIC = {"anyarray": "text[]", "anycompatiblearray": "text[]", "anyrange": "int4range"}
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    name: str
+    text: str  # the body, which the fragments' offsets count from
+    body: Body | None  # None when it cannot be read
+    routine: Routine | None = None
+
+    @property
+    def fragments(self) -> list[Fragment]:
+        return self.body.fragments if self.body else []
+
+    @property
+    def is_bound(self) -> bool:
+        """BEGIN ATOMIC bodies are stored resolved, and follow a rename."""
+        return self.routine is not None and not self.routine.source
+
+    @property
+    def has_open_sql(self) -> bool:
+        return any(
+            dynamic.is_open(command)
+            for fragment in self.fragments
+            if fragment.kind == "dynamic"
+            for command in dynamic.commands(fragment, self.fragments, {})
+        )
+
+
+def read_block(name: str, text: str) -> Code:
+    try:
+        return Code(name, text, plpgsql.read_plpgsql(text, (Block(),)))
+    except Unreadable:
+        return Code(name, text, None)
+
+
+def read_routine(routine: Routine) -> Code:
+    variables = []
+    for number, argument in enumerate(routine.arguments, 1):
+        type_name = argument.type
+        if type_name.startswith("any"):
+            type_name = _POLYMORPHIC.get(type_name, "text")
+        variables.append(Variable(f"${number}", type_name))
+        if argument.name:
+            variables.append(Variable(argument.name, f"ALIAS FOR ${number}"))
+    scope = (Block(routine.name, variables),)
+    text, body = routine.source, None
+    try:
+        if routine.language == "plpgsql":
+            body = plpgsql.read_plpgsql(text, scope)
+        elif routine.language == "sql":
+            text = text or _atomic_body(routine.definition)
+            body = plpgsql.read_sql_body(text, scope)
+    except Unreadable:
+        pass
+    return Code(routine.qualified, text, body, routine)
+
+
+def _atomic_body(definition: str) -> str:
+    tokens = tokenize(definition)
+    start = next(token for token in tokens if token.key in ("atomic", "return"))
+    if start.key == "return":
+        return EXPRESSION_PREFIX + definition[start.end :]
+    return definition[start.end : tokens[-1].start]
+
+
+def statement_of(fragment: Fragment) -> tuple[str, int]:
+    """SQL that makes PostgreSQL resolve the fragment, and where that SQL starts in the body."""
+    if fragment.kind == "statement":
+        return fragment.text, fragment.start
+    if fragment.kind == "declaration":
+        return "SELECT NULL", fragment.start
+    return EXPRESSION_PREFIX + fragment.text, fragment.start - len(EXPRESSION_PREFIX)
+
+
+@dataclass(frozen=True)
+class Framer:
+    """Builds frames for one body: its variables, with the shapes that earlier statements gave."""
+
+    code: Code
+    table: Relation | None  # that a trigger function is attached to
+    trigger: Trigger | None
+    always: frozenset[str]  # variables to declare whether or not a fragment names them
+
+    def context(self, fragment: Fragment, patched: Mapping[Fragment, str] = {}) -> Context:
+        earlier = self.code.fragments[: self.code.fragments.index(fragment)]
+        # EXECUTE sees no variables but its arguments.
+        is_dynamic = fragment.kind == "dynamic"
+        needed = _names(" ".join(fragment.using)) if is_dynamic else _names(fragment.text)
+        needed |= frozenset() if is_dynamic else self.always
+        scope = self._scope(fragment)
+        setup: list[str] = []
+        shaped: set[str] = set()
+        records = {v.name for block in scope for v in block.variables if v.type.lower() == "record"}
+        for step in reversed(earlier):
+            if len(step.assigns) == 1 and step.assigns[0] in (needed & records) - shaped:
+                shaped.add(step.assigns[0])
+                setup.insert(0, self._shaping(step, patched))
+                needed |= _names((step.source or step).text)
+                scope += tuple(b for b in (step.source or step).scope if b not in scope)
+        for variable in reversed([v for block in scope for v in block.variables]):
+            if variable.name in needed:
+                needed |= _names(variable.type)
+        blocks = [
+            _open_block(block.label, [v for v in block.variables if v.name in needed], patched)
+            for block in scope
+        ]
+        if fragment.kind == "declaration":
+            declared = patched.get(fragment, fragment.text)
+            blocks.append(f"DECLARE rehearsal_declared {declared}; BEGIN")
+        assert self.code.body
+        conflict = "use_column" if is_dynamic else self.code.body.conflict
+        opening = "\n".join([f"#variable_conflict {conflict}", *blocks, *setup])
+        routine = self.code.routine
+        return Context(
+            prelude=(*self._transition_tables(), *self._session_changes(earlier, patched)),
+            search_path=routine.search_path if routine else None,
+            frame=Frame(opening, "END;" * len(blocks)),
+        )
+
+    def fills_record(self, fragment: Fragment) -> bool:
+        steps = (f for f in self.code.fragments if fragment in (f, f.source))
+        return fragment.kind == "statement" and any(
+            step.assigns == (variable.name,) and variable.type.lower() == "record"
+            for step in steps
+            for block in step.scope
+            for variable in block.variables
+        )
+
+    def _scope(self, fragment: Fragment) -> tuple[Block, ...]:
+        implicit = dict(_ALWAYS_THERE) if self._is_plpgsql else {}
+        if self.code.routine and self.code.routine.returns == TRIGGER_TYPE:
+            row = self.table.quoted if self.table else "record"
+            implicit |= _TRIGGER_VARIABLES | {"new": row, "old": row}
+        return (Block(None, [Variable(*item) for item in implicit.items()]), *fragment.scope)
+
+    @property
+    def _is_plpgsql(self) -> bool:
+        return self.code.routine is None or self.code.routine.language == "plpgsql"
+
+    def _shaping(self, step: Fragment, patched: Mapping[Fragment, str]) -> str:
+        """Give a record variable the columns that `step` assigns it."""
+        record, source = quote(step.assigns[0]), step.source or step
+        text = patched.get(source, source.text)
+        if source.kind == "dynamic":
+            command = dynamic.commands(source, self.code.fragments, {})[0]
+            text = dynamic.with_arguments(command, source.using)
+        if source.kind == "expression":
+            assignment = f"{record} := {text}"
+        else:
+            assignment = f"SELECT * INTO {record} FROM ({returning_as_select(text)}\n) s LIMIT 0"
+        return f"BEGIN {assignment}; EXCEPTION WHEN OTHERS THEN NULL; END;"
+
+    def _transition_tables(self) -> list[str]:
+        if not (self.trigger and self.table):
+            return []
+        like = f"(LIKE {self.table.quoted})"
+        return [f"CREATE TEMP TABLE {quote(n)} {like}" for n in self.trigger.transition_tables]
+
+    def _session_changes(self, earlier: list[Fragment], patched: Mapping[Fragment, str]) -> list[str]:
+        """Temporary tables and settings that later statements rely on."""
+        changes = []
+        for step in earlier:
+            text = patched.get(step, step.text)
+            if step.kind == "dynamic":
+                text = dynamic.commands(step, self.code.fragments, {})[0]
+            if step.kind in ("statement", "dynamic") and prepares_session(text):
+                changes.append(self._with_variables(step, text, patched))
+        return changes
+
+    def _with_variables(self, step: Fragment, text: str, patched: Mapping[Fragment, str]) -> str:
+        if step.kind == "dynamic" or not inner_query(text):
+            return text
+        frame = Framer(
+            Code(self.code.name, self.code.text, Body([step], "use_column"), self.code.routine),
+            self.table,
+            None,
+            frozenset(),
+        ).context(step, patched).frame
+        assert frame
+        return frame.block(f"{text};")
+
+
+def _names(text: str) -> set[str]:
+    return {token.name or token.text for token in scan(text)}
+
+
+def _open_block(label: str | None, variables: list[Variable], patched: Mapping[Fragment, str]) -> str:
+    types = {f.text: text for f, text in patched.items() if f.kind == "declaration"}
+    declarations = " ".join(f"{quote(v.name)} {types.get(v.type, v.type)};" for v in variables)
+    return f"{f'<<{quote(label)}>> ' if label else ''}DECLARE {declarations} BEGIN"

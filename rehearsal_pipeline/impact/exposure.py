@@ -1,0 +1,208 @@
+"""Find where a column's name turns into data: JSON keys, hstore, and lookups by name.
+
+Such a statement resolves to the same columns before and after a rename, and still differs.
+"""
+
+from enum import IntEnum
+from typing import Literal
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.impact.trees import Scope
+from rehearsal_pipeline.sql.tree import Node, nodes_in, walk
+
+Exposure = Literal["certain", "possible", "by_name"]
+
+
+class Taint(IntEnum):
+    CLEAN = 0
+    ROW = 1  # a row that has the column; its text form shows no names
+    HOLDS_ROW = 2
+    DOCUMENT = 3  # that row as JSON or hstore
+    MAY_DIFFER = 4
+    DIFFERS = 5
+
+
+_RECORDS = (2249, 2287)
+_NAME_CATALOGS = {1249, 2619}  # pg_attribute, pg_statistic
+_DOCUMENT_TYPES = ("json", "jsonb", "hstore")
+_SERIALIZERS = frozenset({"to_json", "to_jsonb", "row_to_json", "hstore"})
+_LOOKUPS = frozenset(
+    """json_object_field json_object_field_text jsonb_object_field jsonb_object_field_text
+    jsonb_exists fetchval exist""".split()  # noqa: SIM905
+)
+_KEEP_KEYS = frozenset(
+    """json_agg jsonb_agg json_object_agg jsonb_object_agg json_build_object jsonb_build_object
+    json_build_array jsonb_build_array to_json to_jsonb row_to_json array_to_json array_agg
+    string_agg jsonb_pretty jsonb_concat textcat concat md5 pg_notify hstore_to_json
+    hstore_to_jsonb""".split()  # noqa: SIM905
+)
+_PASS_THROUGH = frozenset({"TARGETENTRY", "RANGETBLFUNCTION", "COALESCEEXPR", "ARRAYEXPR", "SUBLINK"})
+_BY_NAME = (
+    *("has_column_privilege", "pg_get_serial_sequence", "ts_stat", "crosstab", "connectby"),
+    *("table_to_xml", "query_to_xml", "cursor_to_xml", "schema_to_xml", "database_to_xml"),
+    *("pg_get_viewdef", "pg_get_indexdef", "pg_get_constraintdef", "pg_get_expr"),
+)
+_TYPE_FIELDS = (
+    *("vartype", "paramtype", "consttype", "funcresulttype", "opresulttype", "aggtype", "wintype"),
+    *("resulttype", "row_typeid", "array_typeid", "casetype", "coalescetype", "refrestype"),
+)
+
+
+def relabelled(before: list[Node], after: list[Node]) -> set[int]:
+    """The subqueries and joins of `before` that have another column name in `after`."""
+    entries = ([node for node in walk(tree) if trees.is_entry(node)] for tree in (before, after))
+    pairs = zip(*entries, strict=False)
+    return {id(was) for was, now in pairs if trees.column_names(was) != trees.column_names(now)}
+
+
+def exposure(
+    queries: list[Node], target: Target, renamed: set[int], *, in_records: bool = False
+) -> Exposure | None:
+    """`in_records`: record variables may hold a row with the column."""
+    flow = _Flow(target, renamed, in_records)
+    shown, steering, by_name = [Taint.CLEAN], [Taint.CLEAN], False
+    for node, scope in trees.scoped(queries):
+        by_name |= flow.name_of(node).startswith(_BY_NAME)
+        by_name |= trees.is_entry(node) and node.number("relid") in _NAME_CATALOGS
+        if node.tag in ("FROMEXPR", "JOINEXPR"):
+            steering.append(flow.taint(node.get("quals"), scope))
+        elif node.tag == "RANGETBLFUNCTION" and flow.taint(node, scope) >= Taint.DOCUMENT:
+            steering.append(Taint.MAY_DIFFER)  # it may decide how many rows there are
+        elif node.tag == "QUERY":
+            steering.append(flow.taint(node.get("havingQual"), scope))
+            entries = node.items("targetList")
+            steering += [flow.taint(e, scope) for e in entries if e.number("ressortgroupref")]
+            if len(scope) == 1 or node.number("resultRelation"):
+                shown += flow.results(node, scope)
+    if Taint.DIFFERS in shown + steering or Taint.DOCUMENT in shown:
+        return "certain"
+    if max(shown + steering) >= Taint.DOCUMENT:
+        return "possible"
+    return "by_name" if by_name else None
+
+
+class _Flow:
+    def __init__(self, target: Target, renamed: set[int], in_records: bool) -> None:
+        self.target, self.schema = target, target.schema
+        self.renamed, self.in_records = renamed, in_records
+        self.names = [name.encode() for name in target.names]
+        self.known: dict[int, Taint] = {}
+
+    def name_of(self, node: Node) -> str:
+        return self.schema.function_names.get(trees.function_of(node), "")
+
+    def results(self, query: Node, scope: Scope) -> list[Taint]:
+        """Of everything that a query shows or writes."""
+        numbers = range(1, len(trees.outputs(query)) + 1)
+        found = [self.output(query, scope, number) for number in numbers]
+        if query.number("resultRelation"):
+            written = [query.get(f) for f in ("targetList", "onConflict", "mergeActionList")]
+            found += [self.taint(node, scope) for node in _outermost_entries(written)]
+        return found
+
+    def output(self, query: Node, scope: Scope, number: int) -> Taint:
+        sources = trees.producers(query, scope, number)
+        return max((self.taint(*source) for source in sources), default=Taint.CLEAN)
+
+    def taint(self, node: Node | None, scope: Scope) -> Taint:
+        if not isinstance(node, Node):
+            return Taint.CLEAN
+        if id(node) not in self.known:
+            self.known[id(node)] = Taint.CLEAN  # a recursive CTE meets itself
+            self.known[id(node)] = max(self.of_type(node), self.of_value(node, scope))
+        return self.known[id(node)]
+
+    def of_type(self, node: Node) -> Taint:
+        oid = _type_of(node)
+        if oid in self.target.row_types:
+            return Taint.ROW
+        if node.tag == "PARAM" and oid in _RECORDS and self.in_records:
+            return Taint.ROW
+        return Taint.HOLDS_ROW if oid in self.target.carriers else Taint.CLEAN
+
+    def of_value(self, node: Node, scope: Scope) -> Taint:
+        if node.tag == "VAR":
+            return self.of_variable(node, scope)
+        if node.tag == "QUERY":
+            return max(self.results(node, (*scope, node)), default=Taint.CLEAN)
+        if node.tag == "SUBLINK" and node.number("subLinkType") == 0:  # EXISTS
+            return Taint.CLEAN
+        parts = [self.taint(child, scope) for child in node.children()]
+        worst = max(parts, default=Taint.CLEAN)
+        if worst == Taint.CLEAN or node.tag in _PASS_THROUGH:
+            return worst
+        if trees.uncast(node) is not node and worst >= Taint.DOCUMENT:
+            return worst
+        name, arguments = self.name_of(node), node.items("args")
+        if "populate_record" in name and parts[0] in (Taint.ROW, Taint.HOLDS_ROW):
+            return self.populated(arguments[1], parts[1])
+        if name in _LOOKUPS and parts[0] == Taint.DOCUMENT:
+            key = trees.constant_bytes(trees.uncast(arguments[1]))
+            if key is None:
+                return Taint.MAY_DIFFER
+            return Taint.DIFFERS if key in self.names else Taint.CLEAN
+        if worst >= Taint.DOCUMENT:
+            kept = name in _KEEP_KEYS and worst != Taint.MAY_DIFFER
+            return Taint.DIFFERS if kept else Taint.MAY_DIFFER
+        return self.of_row_argument(node, name, worst)
+
+    def of_row_argument(self, node: Node, name: str, row: Taint) -> Taint:
+        if routine := self.schema.routines.get(trees.function_of(node)):
+            # It is judged by itself, unless it takes rows of any type.
+            generic = any(a.type.startswith("any") or a.type == "record" for a in routine.arguments)
+            return Taint.MAY_DIFFER if generic else Taint.CLEAN
+        if name in _SERIALIZERS and row == Taint.ROW:
+            return Taint.DOCUMENT
+        result = self.schema.types.get(_type_of(node))
+        if node.tag.startswith("JSON") or (result and result.name in _DOCUMENT_TYPES):
+            return Taint.CLEAN if node.tag == "FIELDSELECT" else Taint.DIFFERS
+        return Taint.HOLDS_ROW if _type_of(node) in _RECORDS or not result else Taint.CLEAN
+
+    def populated(self, document: Node, taint: Taint) -> Taint:
+        """A row filled from a document finds its columns by name."""
+        if taint == Taint.DOCUMENT:
+            return Taint.ROW
+        content = trees.constant_bytes(trees.uncast(document))
+        if content is not None and not any(name in content for name in self.names):
+            return Taint.ROW
+        return Taint.MAY_DIFFER
+
+    def of_variable(self, var: Node, scope: Scope) -> Taint:
+        entry, home = trees.entry_of(var, scope)
+        number = var.number("varattno")
+        if number != 0:
+            return self.of_column(entry, number, home)
+        count = len(trees.column_names(entry))
+        worst = max((self.of_column(entry, n + 1, home) for n in range(count)), default=Taint.CLEAN)
+        if worst >= Taint.DOCUMENT:
+            return Taint.MAY_DIFFER
+        if worst:
+            return Taint.HOLDS_ROW
+        return Taint.ROW if id(entry) in self.renamed else Taint.CLEAN
+
+    def of_column(self, entry: Node, number: int, scope: Scope) -> Taint:
+        kind = entry.number("rtekind")
+        if behind := trees.alias_target(entry, number):
+            return self.taint(behind, scope)
+        if inner := trees.inner_query(entry, scope):
+            return self.output(*inner, number)
+        if kind == trees.VALUES:
+            return max(self.taint(row[number - 1], scope) for row in entry.items("values_lists"))
+        if kind != trees.RELATION:
+            parts = (self.taint(child, scope) for child in entry.children())
+            return Taint.MAY_DIFFER if max(parts) >= Taint.DOCUMENT else Taint.CLEAN
+        return Taint.CLEAN
+
+
+def _type_of(node: Node) -> int:
+    if node.tag in ("BOOLEXPR", "NULLTEST", "BOOLEANTEST", "SCALARARRAYOPEXPR", "ROWCOMPAREEXPR"):
+        return 16
+    return next((node.number(field) for field in _TYPE_FIELDS if field in node.fields), 0)
+
+
+def _outermost_entries(value: object) -> list[Node]:
+    found: list[Node] = []
+    for node in nodes_in(value):
+        found += [node] if node.tag == "TARGETENTRY" else _outermost_entries(list(node.children()))
+    return found

@@ -1,0 +1,262 @@
+"""Judge each consumer: what resolving it says, put to the test by running it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from rehearsal_pipeline.impact.analysis import Analysis
+from rehearsal_pipeline.impact.code import statement_of
+from rehearsal_pipeline.impact.guards import Known
+from rehearsal_pipeline.impact.losses import Losses
+from rehearsal_pipeline.impact.observation import Comparison, Observer, compare
+from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
+from rehearsal_pipeline.impact.probes import Probes, Trial
+from rehearsal_pipeline.impact.queries import Piece, pieces_of
+from rehearsal_pipeline.impact.reach import Subject
+from rehearsal_pipeline.impact.resolution import Context
+from rehearsal_pipeline.impact.trees import Write
+from rehearsal_pipeline.impact.triggers import trigger_facts
+from rehearsal_pipeline.impact.uses import uses_in
+from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.model.impact import AFFECTED, Basis, Effect, Finding, Support, Usage, Use, severity
+from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.statements import is_query, is_template
+from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
+
+_DENIED = "42501"
+_DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
+_FOLLOWS = "is stored resolved, so PostgreSQL carries it through the rename"
+_ATTACHED_AS: dict[str, Usage] = {"policy": "filtered", "generated_column": "shown"}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    outlook: Outlook
+    basis: Basis
+    uses: frozenset[Use] = frozenset()
+
+
+class Judge:
+    def __init__(
+        self, analysis: Analysis, probes: Probes, observers: tuple[Observer, Observer], lost: Losses
+    ) -> None:
+        self.analysis, self.probes, self.observers, self.lost = analysis, probes, observers, lost
+        self.target, self.schema = analysis.target, analysis.schema
+
+    def finding(self, consumer: Consumer, subject: Subject | None) -> tuple[Finding, Support]:
+        try:
+            parts = list(self._parts(consumer, subject))
+        except RecursionError:
+            parts = [Judgement(Outlook("unknown", "is nested too deeply to judge"), "reading")]
+        chosen = max(
+            parts,
+            key=lambda part: (severity(part.outlook.effect), part.basis != "rows"),
+            default=Judgement(Outlook(reason="holds no statement"), "reading"),
+        )
+        outlook, failure = chosen.outlook, chosen.outlook.failure
+        finding = Finding(
+            id=consumer.id,
+            effect=outlook.effect,
+            reason=outlook.sentence,
+            sqlstate=failure.sqlstate if failure else None,
+            uses=tuple(sorted({u for p in parts for u in p.uses}, key=lambda u: (u.line, u.how))),
+        )
+        return finding, Support(basis=chosen.basis, server_message=self._quotable(failure, consumer))
+
+    def _parts(self, consumer: Consumer, subject: Subject | None) -> Iterator[Judgement]:
+        if subject is None:
+            yield from self._without_subject(consumer)
+        elif subject.view:
+            yield self._view(subject.view)
+        elif subject.routines:
+            for routine in subject.routines:
+                part = self._routine(routine)
+                if len(subject.routines) > 1 and part.outlook.reason:
+                    reason = f"{part.outlook.reason}, when called with ({routine.signature})"
+                    part = replace(part, outlook=replace(part.outlook, reason=reason))
+                yield part
+        elif subject.trigger:
+            outlook = self._trigger(subject.trigger)
+            yield self._tested(outlook, self.probes.of_trigger(subject.trigger))
+        elif subject.attachment:
+            yield self._attachment(subject.attachment)
+        else:
+            yield Judgement(Outlook(reason="renames the column in each partition and heir"), "plan")
+
+    def _without_subject(self, consumer: Consumer) -> Iterator[Judgement]:
+        if consumer.kind == "publication":
+            reason = "sends the new name to subscribers, which match columns by name"
+            yield Judgement(Outlook("changes", reason), "reading")
+        elif consumer.origin == "database":
+            yield Judgement(Outlook("unknown", "could not be loaded into the sandbox"), "reading")
+        elif consumer.dialect:
+            reason = f"is written for {consumer.dialect}, so it was not run"
+            yield Judgement(Outlook("unknown", reason), "reading")
+        else:
+            pieces = pieces_of(consumer, self.analysis)
+            for piece in pieces:
+                part = self._piece(piece, consumer)
+                located = part.outlook.at(piece.statement.line) if pieces[1:] else part.outlook
+                yield replace(part, outlook=located)
+
+    def _piece(self, piece: Piece, consumer: Consumer) -> Judgement:
+        before = self.analysis.pair(piece.sql, piece.context).before
+        outlook = self.analysis.statement(piece.sql, piece.context)
+        uses = frozenset(
+            Use(how=how, line=piece.statement.line + line_at(piece.sql, offset) - 1)
+            for how, offset in uses_in(before, self.target)
+        )
+        failure = before.failure
+        if failure and (is_query(piece.sql) or _is_about_names(failure)):
+            return Judgement(self._failing_before(failure, piece.sql, consumer), "plan")
+        if before.tree is None and {"header", "match"} <= identifiers(piece.sql):
+            outlook = worst([outlook, Outlook("unknown", "matches a file's header by name")])
+        part = self._tested(outlook, self.probes.of_piece(piece), piece.sql, consumer)
+        return replace(part, uses=uses)
+
+    def _failing_before(self, failure: Failure, sql: str, consumer: Consumer | None) -> Outlook:
+        """Broken already, or only broken here?"""
+        if failure.sqlstate == _DENIED:
+            return Outlook("unknown", "needs a privilege that the sandbox refuses", failure)
+        if self.lost.explain(failure):
+            return Outlook("unknown", "uses something that the sandbox could not load", failure)
+        has_run = consumer and (
+            consumer.origin == "query_log"
+            or (consumer.origin == "catalog" and failure.sqlstate != "42703")
+        )
+        untyped = failure.sqlstate in ("42P18", "42P08", "42P02") or (
+            any(token.kind == "parameter" for token in scan(sql))
+            and failure.sqlstate in ("42725", "42883", "42804")
+        )
+        if has_run or untyped or (failure.sqlstate == "42601" and is_template(sql)):
+            return Outlook("unknown", f"cannot be run as it is given ({failure.condition})", failure)
+        return Outlook("already_broken", f"fails before the change ({failure.condition})", failure)
+
+    def _view(self, view: Relation) -> Judgement:
+        definition = self.analysis.pair((view.definition or "").rstrip(";"), Context(), bound=True)
+        own = self.analysis.own(definition, labels=False)
+        outlook = worst([own, self.analysis.reached(definition)])
+        uses = frozenset(
+            Use(how=how, line=line_at(definition.before.sql, offset))
+            for how, offset in uses_in(definition.before, self.target)
+        )
+        part = self._tested(outlook, self.probes.of_view(view))
+        reason = part.outlook.reason or _FOLLOWS
+        return Judgement(replace(part.outlook, reason=reason), part.basis, uses)
+
+    def _trigger(self, trigger: Trigger) -> Outlook:
+        causes = (Write(trigger.table, event) for event in trigger.events)
+        facts = (trigger_facts(trigger, cause, self.schema) for cause in causes)
+        return worst(self.analysis.trigger(trigger, known, entered=False) for known in facts)
+
+    def _routine(self, routine: Routine) -> Judgement:
+        triggers = self.analysis.reach.triggers_of(routine)
+        outlooks = [self._trigger(trigger) for trigger in triggers] or [
+            self.analysis.call(routine, Known(), entered=False),
+            self.analysis.returns_renamed_row(routine),
+        ]
+        part = self._tested(worst(outlooks), self.probes.of_routine(routine), routine.source)
+        return replace(part, uses=frozenset(self._uses_in_body(routine, triggers)))
+
+    def _uses_in_body(self, routine: Routine, triggers: list[Trigger]) -> Iterator[Use]:
+        code = self.analysis.reach.code(routine.oid)
+        framer = self.analysis.framer(code, next(iter(triggers), None))
+        conditions = {guard.condition for f in code.fragments for guard in f.guards}
+        for fragment in code.fragments:
+            role: Usage = "filtered" if fragment.text in conditions else "shown"
+            if any(fragment.text.lower() in other.assigns for other in code.fragments):
+                role = "written"
+            for pair, _ in self.analysis.fragment_pairs(fragment, framer, Known()):
+                found = list(uses_in(pair.before, self.target, role))
+                if not found and pair.after.failure != pair.before.failure:  # a record's field
+                    named = (t for t in scan(pair.before.sql) if t.name == self.target.old)
+                    found = [(role, token.start) for token in named]
+                start = statement_of(fragment)[1]
+                for how, offset in found:
+                    at = fragment.start if fragment.kind == "dynamic" else start + max(offset, 0)
+                    yield Use(how=how, line=line_at(code.text, max(at, fragment.start)))
+
+    def _attachment(self, attached: Attachment) -> Judgement:
+        table = self.schema.relations[attached.table]
+        outlook = UNAFFECTED
+        if sql := _evaluating(attached, table):
+            pair = self.analysis.pair(sql, Context(), bound=True)
+            own = self.analysis.own(pair, labels=False)
+            outlook = worst([own, self.analysis.reached(pair, fires=False)])
+        how = "joined" if "FOREIGN KEY" in attached.definition else _ATTACHED_AS.get(attached.kind)
+        on_column = self.target.columns & {(oid, number) for oid, number in attached.columns}
+        uses = frozenset([Use(how=how, line=1)] if how and on_column else [])
+        return Judgement(replace(outlook, reason=outlook.reason or _FOLLOWS), "plan", uses)
+
+    def _tested(
+        self,
+        outlook: Outlook,
+        trials: Iterable[Trial],
+        sql: str = "",
+        consumer: Consumer | None = None,
+    ) -> Judgement:
+        runs: list[Comparison] = []
+        for trial in trials:
+            runs.append(compare(*self.observers, *trial))
+            proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
+            if proves or runs[-1].outcome == "breaks" or (runs[-1].differs and outlook.effect != "breaks"):
+                break
+        outcomes = {run.outcome for run in runs}
+        if "breaks" in outcomes:
+            if outlook.effect == "breaks":
+                return Judgement(replace(outlook, failure=outlook.failure or runs[-1].failure), "rows")
+            return Judgement(self._shown(outlook, "breaks", runs[-1]), "rows")
+        if "differs" in outcomes and outlook.effect != "breaks":
+            confirmed = outlook.effect == "changes"
+            return Judgement(outlook if confirmed else self._shown(outlook, "changes", runs[-1]), "rows")
+        if outlook.effect in AFFECTED:
+            if outlook.inherited and outcomes == {"same"}:
+                return Judgement(outlook.doubted("though its trial runs were equal"), "rows")
+            return Judgement(outlook, "plan")
+        failures = [run.failure for run in runs if run.failure and not run.failure.raised]
+        if runs and len(failures) == len(runs) and all(map(_is_about_names, failures)):
+            found = self._failing_before(failures[0], sql, consumer)
+            if found.effect == "already_broken" or outlook.effect != "unaffected" or consumer:
+                return Judgement(found, "rows")
+        if outlook.run_settles and outcomes & {"same", "vacuous"}:
+            outlook = UNAFFECTED
+        if outlook.effect == "unknown":
+            return Judgement(outlook, "reading")
+        return Judgement(outlook, "rows" if "same" in outcomes else "plan")
+
+    @staticmethod
+    def _shown(outlook: Outlook, effect: Effect, run: Comparison) -> Outlook:
+        """A run has settled what reading left open."""
+        reason = f"{run.what}: it {outlook.reason}" if outlook.reason else run.what
+        return replace(outlook, effect=effect, reason=reason, failure=run.failure, doubt="")
+
+    def _quotable(self, failure: Failure | None, consumer: Consumer) -> str | None:
+        """The server's message, unless it could hold a value from a row."""
+        if failure is None or failure.raised or not failure.sqlstate.startswith("42"):
+            return None
+        known = words(consumer.definition) | self.target.names | {"new", "old"}
+        known |= {relation.name for relation in self.schema.relations.values()}
+        named = re.findall(r'"([^"]*)"', failure.message)
+        safe = not failure.nested or (named and all(name in known for name in named))
+        return failure.message if safe else None
+
+
+def _is_about_names(failure: Failure) -> bool:
+    """As opposed to the rows, our made-up values, or DDL that has been run once already."""
+    return failure.sqlstate.startswith("42") and failure.sqlstate not in _DUPLICATES
+
+
+def _evaluating(attached: Attachment, table: Relation) -> str | None:
+    """A statement in which PostgreSQL evaluates the object."""
+    if attached.kind != "rule":
+        return attached.expression and f"SELECT {attached.expression} FROM {table.quoted}"
+    event = re.search(r"\bON (INSERT|UPDATE|DELETE) TO\b", attached.definition)
+    column = quote(table.attributes[-1].name)
+    statements = {
+        "INSERT": f"INSERT INTO {table.quoted} DEFAULT VALUES",
+        "UPDATE": f"UPDATE {table.quoted} SET {column} = DEFAULT",
+        "DELETE": f"DELETE FROM {table.quoted}",
+    }
+    return statements[event[1]] if event else None

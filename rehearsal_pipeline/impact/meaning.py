@@ -1,0 +1,117 @@
+"""A query tree without its names and spelling.
+
+Two statements with the same meaning read the same columns in the same way, whatever the rows.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.trees import Scope, StandIn
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sql.tree import Node
+
+_SPELLING = frozenset(
+    """alias eref resname resorigtbl resorigcol varnosyn varattnosyn colnames aliascolnames
+    ctecolnames stmt_len list_start list_end rteperminfos perminfoindex constraintDeps isNatural
+    usingClause joinmergedcols joinaliasvars joinleftcols joinrightcols join_using_alias
+    exclRelTlist requiredPerms selectedCols insertedCols updatedCols extraUpdatedCols
+    """.split()  # noqa: SIM905
+)
+_CLAUSES = ("groupClause", "distinctClause", "limitCount", "limitOffset", "havingQual", "sortClause")
+_EXISTS = 0
+_FIRST_USER_OID = 16384
+
+
+def meaning(tree: Node, schema: Schema, views: Mapping[int, StandIn] = {}) -> Hashable:
+    return _Reader(schema, views).value(tree, (), None)
+
+
+class _Reader:
+    def __init__(self, schema: Schema, views: Mapping[int, StandIn]) -> None:
+        self.schema, self.views = schema, views
+
+    def value(self, value: Any, scope: Scope, written: StandIn | None) -> Hashable:
+        if isinstance(value, list):
+            return tuple(self.value(item, scope, written) for item in value)
+        if not isinstance(value, Node):
+            return str(value)
+        if value.tag == "VAR":
+            return self.variable(value, scope)
+        if trees.is_entry(value) and (table := self.table_of(value, scope)):
+            sample = self.value(value.get("tablesample"), scope, None)
+            return "TABLE", table.table, self.includes_heirs(value), sample
+        fields = {
+            name: values
+            for name, values in value.fields.items()
+            if name not in _SPELLING and not name.endswith("location")
+        }
+        if value.tag == "QUERY":
+            return self.query(value, fields, scope)
+        if value.tag == "TARGETENTRY" and written:
+            fields["resno"] = [written.numbers.get(value.number("resno"))]
+            written = None
+        if value.tag == "SUBLINK" and value.number("subLinkType") == _EXISTS:
+            fields["subselect"] = [_without_outputs(value.get("subselect"))]
+        return value.tag, *((name, self.value(v, scope, written)) for name, v in fields.items())
+
+    def query(self, query: Node, fields: dict[str, Any], scope: Scope) -> Hashable:
+        scope, written = (*scope, query), None
+        if number := query.number("resultRelation"):
+            written = self.views.get(query.items("rtable")[number - 1].number("relid"))
+        assigning = ("targetList", "onConflict", "mergeActionList")
+        return tuple(
+            (name, self.value(values, scope, written if name in assigning else None))
+            for name, values in fields.items()
+        )
+
+    def variable(self, var: Node, scope: Scope) -> Hashable:
+        entry, home = trees.entry_of(var, scope)
+        number = var.number("varattno")
+        if behind := trees.alias_target(entry, number):
+            return self.value(behind, home, None)
+        place = len(home), var.number("varno"), var.get("varreturningtype")
+        if number == 0:
+            # A view's whole row has the extra column; a join's depends on what it merges.
+            merged = self.value(entry.get("joinaliasvars"), home, None)
+            return "ROW", place, entry.number("relid") in self.views, merged
+        table = self.table_of(entry, home)
+        return "VAR", place, table.numbers.get(number, number) if table else number
+
+    def table_of(self, entry: Node, scope: Scope) -> StandIn | None:
+        """The table that an entry stands for: itself, our view, or a list of all its columns."""
+        if entry.number("rtekind") == trees.RELATION:
+            # Tables that a prelude made have other ids on each side; their place identifies them.
+            oid = entry.number("relid")
+            return self.views.get(oid) or StandIn(oid if self.is_lasting(oid) else 0, {})
+        query = entry.get("subquery") if entry.number("rtekind") == trees.SUBQUERY else None
+        if not query or len(query.items("rtable")) != 1 or query.get("jointree").get("quals"):
+            return None
+        table = self.table_of(query.items("rtable")[0], (*scope, query))
+        relation = self.schema.relations.get(table.table) if table else None
+        listed = [target.get("expr") for target in query.items("targetList")]
+        if not (table and relation) or any(map(query.get, (*_CLAUSES, "rowMarks", "cteList"))):
+            return None
+        if any(node.tag != "VAR" or node.number("varlevelsup") for node in listed):
+            return None
+        numbers = [table.numbers.get(n := var.number("varattno"), n) for var in listed]
+        if numbers != [attribute.number for attribute in relation.attributes]:
+            return None
+        return StandIn(table.table, dict(enumerate(numbers, 1)))
+
+    def is_lasting(self, oid: int) -> bool:
+        return oid in self.schema.relations or oid < _FIRST_USER_OID
+
+    def includes_heirs(self, entry: Node) -> bool:
+        if entry.number("rtekind") == trees.SUBQUERY:
+            return self.includes_heirs(entry.get("subquery").items("rtable")[0])
+        return entry.flag("inh")
+
+
+def _without_outputs(query: Node) -> Node:
+    """EXISTS ignores what its query shows."""
+    if any(map(query.get, (*_CLAUSES, "setOperations"))) or query.flag("hasTargetSRFs"):
+        return query
+    bare = Node(query.tag)
+    bare.fields = query.fields | {"targetList": []}
+    return bare

@@ -1,0 +1,177 @@
+"""Run a statement in two databases and compare everything that a client could notice."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rehearsal_pipeline.impact.resolution import Context
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.statements import is_ordered
+
+_CONFIRMATIONS = 3
+_WRITTEN_TABLES = """
+    SELECT DISTINCT c.oid::regclass::text AS name,
+      ARRAY(SELECT attname::text FROM pg_attribute
+            WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns
+    FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+      AND c.relkind = 'r' AND c.oid >= 16384"""
+_REWIND = """SELECT count(pg_catalog.setval(s, v, c))
+    FROM ROWS FROM (pg_catalog.unnest($1::regclass[]), pg_catalog.unnest($2::bigint[]),
+                    pg_catalog.unnest($3::boolean[])) u(s, v, c)"""
+
+
+@dataclass(frozen=True)
+class Probe:
+    sql: str
+    values: tuple[str | None, ...] = ()
+    context: Context = field(default_factory=Context)
+    copy_data: str | None = None
+
+
+@dataclass
+class Observation:
+    reply: Reply
+    # Rows by where they went: the result under "", and the new rows of each written table.
+    rows: dict[str, list[Row]] = field(default_factory=dict)
+    survivors: dict[str, Row] = field(default_factory=dict)
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Two empty results that match prove nothing."""
+        shown = any(cell not in (None, "", "0") for row in self.rows[""] for cell in row)
+        wrote = bool(self.survivors) and not self.reply.tag.endswith(" 0")
+        return not (shown or wrote)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    outcome: Literal["same", "vacuous", "both_fail", "breaks", "differs"]
+    what: str = ""
+    failure: Failure | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.outcome in ("breaks", "differs")
+
+
+class Observer:
+    """Every run starts from the same rows, sequence values and random seed."""
+
+    def __init__(self, session: Session, schema: Schema) -> None:
+        self.session = session
+        marks = [
+            (str(relation.oid), *row)
+            for relation in schema.relations.values()
+            if relation.kind == "S"
+            for row in session.run(f"SELECT last_value, is_called FROM {relation.quoted}").rows
+        ]
+        self._marks = ["{" + ",".join(map(str, column)) + "}" for column in zip(*marks, strict=True)]
+
+    def rewind(self) -> None:
+        if self._marks:
+            self.session.execute(_REWIND, self._marks)
+
+    def observe(self, probe: Probe) -> Observation:
+        session = self.session
+        self.rewind()
+        with probe.context.entered(session):
+            [(now, _)] = session.execute("SELECT localtimestamp::text, pg_catalog.setseed(0)")
+            reply = session.run(probe.sql, probe.values, probe.copy_data)
+            if not (reply.failure or reply.truncated):
+                reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
+            found = Observation(reply, {"": reply.rows})
+            if not (reply.failure or reply.truncated):
+                self._read_writes(found)
+        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]"))
+        found.rows = {
+            place: [tuple(cell and clock.sub("<now>", cell) for cell in row) for row in rows]
+            for place, rows in found.rows.items()
+        }
+        return found
+
+    def _read_writes(self, found: Observation) -> None:
+        session = self.session
+        session.execute("RESET ROLE")
+        session.execute("SET LOCAL search_path = pg_catalog")
+        for table in session.records(_WRITTEN_TABLES):
+            name, columns = table["name"], ", ".join(map(quote, table["columns"]))
+            new = session.attempt(f"SELECT {columns} FROM ONLY {name} WHERE age(xmin) <= 0")
+            # Both databases are copies of one, so a row that was kept is in the same place.
+            old = session.attempt(
+                f"SELECT count(*), sum(hashtext(ctid::text)) FROM ONLY {name} WHERE age(xmin) > 0"
+            )
+            found.rows[name], found.survivors[name] = new.rows, next(iter(old.rows), ())
+
+
+def compare(
+    first: Observer, second: Observer, probe: Probe, other: Probe | None = None
+) -> Comparison:
+    """A difference counts only where repeated runs on each side agree among themselves."""
+    other = other or probe
+    ordered = is_ordered(probe.sql)
+    was, now = first.observe(probe), second.observe(other)
+    unstable: set[tuple[str, int]] = set()
+    for _ in range(_CONFIRMATIONS):
+        found = _difference(was, now, unstable, ordered=ordered)
+        if not found.differs:
+            return found if not unstable or found.outcome == "same" else Comparison("vacuous")
+        was_again, now_again = first.observe(probe), second.observe(other)
+        for earlier, later in ((was, was_again), (now, now_again)):
+            if _shape(earlier) != _shape(later):
+                return Comparison("vacuous")
+            unstable |= _varying_columns(earlier, later, ordered=ordered)
+        was, now = was_again, now_again
+    return _difference(was, now, unstable, ordered=ordered)
+
+
+def _shape(seen: Observation) -> object:
+    return seen.reply.failure, seen.survivors, {place: len(r) for place, r in seen.rows.items()}
+
+
+def _varying_columns(a: Observation, b: Observation, *, ordered: bool) -> set[tuple[str, int]]:
+    varying = set()
+    for place, rows in a.rows.items():
+        collect = list if ordered and not place else Counter
+        columns = zip(zip(*rows, strict=True), zip(*b.rows[place], strict=True), strict=True)
+        varying |= {(place, i) for i, (x, y) in enumerate(columns) if collect(x) != collect(y)}
+    return varying
+
+
+def _difference(
+    was: Observation, now: Observation, unstable: set[tuple[str, int]], *, ordered: bool
+) -> Comparison:
+    before, after = was.reply, now.reply
+    if after.failure and after.failure != before.failure:
+        # Two refusals of our made-up values are not a break, whichever comes first.
+        if not before.failure or after.failure.sqlstate.startswith("42"):
+            return Comparison("breaks", f"fails ({after.failure.condition})", after.failure)
+        return Comparison("differs", "fails in another way", after.failure)
+    if before.failure:
+        if after.failure:
+            return Comparison("both_fail", failure=before.failure)
+        return Comparison("differs", "no longer raises the error that it did")
+    if before.labels != after.labels:
+        return Comparison("differs", "gives its result other labels")
+    if before.types != after.types:
+        return Comparison("differs", "gives its result other types")
+    if before.truncated and after.truncated:
+        return Comparison("vacuous")
+
+    def stable(seen: Observation, place: str) -> object:
+        rows = (
+            tuple(cell and "?" if (place, i) in unstable else cell for i, cell in enumerate(row))
+            for row in seen.rows.get(place, [])
+        )
+        return list(rows) if ordered and not place else Counter(rows)
+
+    if stable(was, "") != stable(now, ""):
+        return Comparison("differs", "returns other rows")
+    tables = (was.rows.keys() | now.rows.keys()) - {""}
+    same_writes = all(stable(was, table) == stable(now, table) for table in tables)
+    if not same_writes or was.survivors != now.survivors or before.tag != after.tag:
+        return Comparison("differs", "writes other data")
+    return Comparison("vacuous" if was.is_vacuous else "same")

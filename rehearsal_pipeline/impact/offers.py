@@ -1,0 +1,142 @@
+"""Attach to each affected consumer the patches that could be proven, or the reason for none."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.observation import Observer
+from rehearsal_pipeline.impact.patches import Destination, NotProven, Patcher
+from rehearsal_pipeline.impact.trees import StandIn
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import AFFECTED, Finding
+from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.names import quote, spell
+
+log = logging.getLogger(__name__)
+
+_NOT_ITS_TEXT = "its own text needs no edit; what it calls, reads or returns has to change"
+
+
+def add_patches(
+    bench: Bench,
+    experiment: Experiment,
+    evidence: Evidence,
+    plan: Plan,
+    findings: Mapping[str, Finding],
+) -> dict[str, Finding]:
+    affected = [
+        consumer
+        for consumer in evidence.consumers
+        if consumer.kind in ("query", "function") and findings[consumer.id].effect in AFFECTED
+    ]
+    if not affected:
+        return {}
+    log.info("Patching and proving %d of them", len(affected))
+    offers = _Offers(bench, Patcher(experiment.analysis, experiment.probes, experiment.before))
+    on_table = offers.prove(affected, [(Destination(experiment.after), True)])
+    bodies = [on_table[c.id] for c in affected if c.kind == "function"]
+    contract = [plan.plain, *(body for body in bodies if isinstance(body, str))]
+    try:
+        with bench.changed(plan.migration) as early, bench.changed(plan.migration, *contract) as late:
+            places = [(through_view(bench, evidence, early), False)]
+            places.append((through_view(bench, evidence, late), True))
+            on_view = offers.prove(affected, places)
+    except ScriptFailed as error:
+        on_view = {c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected}
+    return {
+        c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], on_view[c.id]))
+        for c in affected
+    }
+
+
+def _fields(consumer: Consumer, table: str | NotProven, view: str | NotProven) -> dict[str, object]:
+    note = None
+    if isinstance(table, NotProven) and isinstance(view, NotProven):
+        note = f"No patch is offered: {table}."
+    elif isinstance(table, NotProven):
+        note = f"Only the patch through the view is offered. Against the table, {table}."
+    elif isinstance(view, NotProven) and consumer.kind == "function":
+        note = "Replace it with the patched body in the transaction that renames the column."
+    elif isinstance(view, NotProven):
+        note = f"It cannot move to the view: {view}. Deploy its patch together with the rename."
+    return {
+        "patched_sql": table if isinstance(table, str) else None,
+        "view_sql": view if isinstance(view, str) else None,
+        "patch_note": note,
+    }
+
+
+def through_view(bench: Bench, evidence: Evidence, observer: Observer) -> Destination:
+    table, view = bench.target.table, (evidence.table.schema_name, evidence.view_name)
+    oid = observer.session.value("SELECT pg_catalog.to_regclass($1)::oid", [quote(*view)])
+    numbers = [attribute.number for attribute in table.attributes]
+    numbers += [number for owner, number in bench.target.columns if owner == table.oid]
+    stand_in = StandIn(table.oid, dict(enumerate(numbers, 1)))
+    return Destination(observer, spell(*view), {int(oid or 0): stand_in})
+
+
+@contextmanager
+def replaced(observer: Observer, definitions: list[str]) -> Iterator[None]:
+    """Have these functions in place for a while."""
+    with observer.session.scratch():
+        for statement in (s for text in definitions for s in script.split(text)):
+            observer.session.attempt(statement.text)
+        yield
+
+
+class _Offers:
+    def __init__(self, bench: Bench, patcher: Patcher) -> None:
+        self.bench, self.patcher = bench, patcher
+
+    def prove(
+        self, consumers: list[Consumer], places: list[tuple[Destination, bool]]
+    ) -> dict[str, str | NotProven]:
+        """Each place comes with whether the column is already renamed there."""
+        destinations = [place for place, _ in places]
+        results: dict[str, str | NotProven] = {}
+        for consumer in consumers:
+            with naming(consumer):
+                try:
+                    results[consumer.id] = self._patch(consumer, destinations)
+                except NotProven as reason:
+                    results[consumer.id] = reason
+                except RecursionError:
+                    results[consumer.id] = NotProven("it is nested too deeply")
+        functions = [consumer for consumer in consumers if consumer.kind == "function"]
+        while self._withdraw_one(functions, results, places):
+            pass
+        return results
+
+    def _patch(self, consumer: Consumer, places: list[Destination]) -> str:
+        if consumer.kind == "query":
+            text = self.patcher.query(consumer, places)
+        else:
+            routines = self.bench.reach.subjects[consumer.id].routines
+            text = "".join(self.patcher.routine(routine, places) or "" for routine in routines)
+        if not text:
+            raise NotProven(_NOT_ITS_TEXT)
+        return text
+
+    def _withdraw_one(
+        self,
+        functions: list[Consumer],
+        results: dict[str, str | NotProven],
+        places: list[tuple[Destination, bool]],
+    ) -> bool:
+        """Functions call one another, so they are run with all patches in place."""
+        offered = {c.id: text for c in functions if isinstance(text := results[c.id], str)}
+        with ExitStack() as stack:
+            for place, _ in places:
+                stack.enter_context(replaced(place.observer, list(offered.values())))
+            for consumer in (c for c in functions if c.id in offered):
+                try:
+                    with naming(consumer):
+                        for routine in self.bench.reach.subjects[consumer.id].routines:
+                            for place, renamed in places:
+                                self.patcher.prove_routine(routine, place.observer, renamed=renamed)
+                except NotProven as reason:
+                    results[consumer.id] = reason
+                    return True
+        return False

@@ -1,0 +1,49 @@
+"""What reading a consumer, with PostgreSQL resolving its names, says about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from rehearsal_pipeline.model.impact import AFFECTED, Effect, severity
+from rehearsal_pipeline.sandbox.session import Failure
+
+
+@dataclass(frozen=True)
+class Outlook:
+    effect: Effect = "unaffected"
+    reason: str = ""  # a clause that follows "It"
+    failure: Failure | None = None
+    inherited: bool = False  # the fault is in something that it calls or fires
+    run_settles: bool = False  # no rows are involved, so an equal run clears it
+    doubt: str = ""  # why a fault that was seen may not apply
+    by_keys: bool = False  # the fault is a name that became data
+
+    @property
+    def sentence(self) -> str:
+        reason = self.reason or "reads and writes the same columns as before"
+        return f"It {reason}, {self.doubt}." if self.doubt else f"It {reason}."
+
+    def through(self, path: str) -> "Outlook":
+        """As seen by a consumer that reaches this one by `path`."""
+        if self.effect in ("unaffected", "already_broken"):
+            return UNAFFECTED
+        return replace(self, reason=f"{path}, which {self.reason}", inherited=True)
+
+    def doubted(self, why: str) -> "Outlook":
+        if self.effect not in AFFECTED:
+            return replace(self, run_settles=False)
+        return replace(self, effect="unknown", doubt=why, failure=None)
+
+    def at(self, line: int) -> "Outlook":
+        if self.effect == "unaffected" or self.inherited:
+            return self
+        return replace(self, reason=f"{self.reason} at line {line}")
+
+
+UNAFFECTED = Outlook()
+
+
+def worst(outlooks: Iterable[Outlook]) -> Outlook:
+    def rank(outlook: Outlook) -> tuple[int, bool, bool]:
+        return severity(outlook.effect), not outlook.run_settles, not outlook.inherited
+
+    return max(outlooks, key=rank, default=UNAFFECTED)

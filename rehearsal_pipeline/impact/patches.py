@@ -1,0 +1,245 @@
+"""Patch a consumer, and offer the patch only once PostgreSQL has shown it to be the same."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.analysis import Analysis, Pair
+from rehearsal_pipeline.impact.code import statement_of
+from rehearsal_pipeline.impact.exposure import exposure
+from rehearsal_pipeline.impact.guards import Known
+from rehearsal_pipeline.impact.meaning import meaning
+from rehearsal_pipeline.impact.observation import Observer, compare
+from rehearsal_pipeline.impact.probes import Probes, Trial
+from rehearsal_pipeline.impact.queries import Piece, pieces_of, statements_of
+from rehearsal_pipeline.impact.resolution import Context, Resolution, resolve
+from rehearsal_pipeline.impact.rewriting import STYLES, Rewriter, Style
+from rehearsal_pipeline.impact.trees import StandIn
+from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.model.impact import AFFECTED
+from rehearsal_pipeline.sandbox.schema import Routine
+from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
+from rehearsal_pipeline.sql.names import dollar_quote, spell
+from rehearsal_pipeline.sql.plpgsql import Fragment
+from rehearsal_pipeline.sql.statements import parameter_edits, shows_labels, with_parameters
+from rehearsal_pipeline.sql.syntax import Unreadable
+from rehearsal_pipeline.sql.tokens import Token, identifiers, line_at, opening, scan, tokenize
+from rehearsal_pipeline.sql.tree import walk
+
+_MAX_CORRECTIONS = 50
+_TRIALS = 6
+
+
+class NotProven(Exception):
+    """Why a patch is not offered."""
+
+
+@dataclass
+class Destination:
+    """A database that a patch has to work in."""
+
+    observer: Observer
+    view: str | None = None  # as a patch spells it
+    stand_ins: Mapping[int, StandIn] = field(default_factory=dict)
+
+
+class Patcher:
+    def __init__(self, analysis: Analysis, probes: Probes, original: Observer) -> None:
+        self.analysis, self.probes, self.original = analysis, probes, original
+        self.target = analysis.target
+
+    def query(self, consumer: Consumer, places: list[Destination]) -> str | None:
+        """The patched text, or None if the text itself needs no change."""
+        pieces = pieces_of(consumer, self.analysis)
+        edits: list[Edit] = []
+        patched: dict[str, str] = {}
+        for piece in pieces:
+            pair = self.analysis.pair(piece.sql, piece.context)
+            labels = shows_labels(piece.sql) or "header" in identifiers(piece.sql)
+            context = _with_patches(piece.context, patched)
+            if self._needs_patch(pair, context, places, labels=labels):
+                found = self._statement(pair, context, places, labels=labels)
+                patched[piece.sql] = apply_edits(piece.sql, found)
+                edits += _in_file(found, piece)
+        if not edits:
+            return None
+        text = apply_edits(consumer.definition, edits)
+        for place in places:
+            self.prove_query(consumer, text, place.observer)
+        return text
+
+    def prove_query(self, consumer: Consumer, text: str, observer: Observer) -> bool:
+        """Run the original beside the patched text. True if any rows were really compared."""
+        pieces = pieces_of(consumer, self.analysis)
+        rewritten = [with_parameters(statement.text) for statement in statements_of(text)]
+        patched = dict(zip((piece.sql for piece in pieces), rewritten, strict=True))
+        compared = False
+        for piece in pieces:
+            context = _with_patches(piece.context, patched)
+            trials = (
+                (probe, replace(probe, sql=patched[piece.sql], context=context))
+                for probe, _ in self.probes.of_piece(piece)
+            )
+            compared |= self._run(trials, observer)
+        return compared
+
+    def routine(self, routine: Routine, places: list[Destination]) -> str | None:
+        """The patched CREATE statement, not yet run. None if the body itself needs no change."""
+        code = self.analysis.reach.code(routine.oid)
+        if code.is_bound:
+            return None
+        if len({trigger.table for trigger in self.analysis.reach.schema.triggers
+                if trigger.function == routine.oid and not trigger.inherited}) > 1 and (
+            self.target.old in _record_fields(code.text)
+        ):
+            raise NotProven("triggers on other tables share it, and their rows keep the old name")
+        framer = self.analysis.framer(code, next(iter(self.analysis.reach.triggers_of(routine)), None))
+        patched: dict[Fragment, str] = {}
+        edits: list[Edit] = []
+        for fragment in code.fragments:
+            pairs = [pair for pair, _ in self.analysis.fragment_pairs(fragment, framer, Known())]
+            context = framer.context(fragment, patched)
+            # A record takes its field names from the labels.
+            shapes_record = framer.fills_record(fragment)
+            if not any(self._needs_patch(p, context, places, labels=shapes_record) for p in pairs):
+                continue
+            where = f"line {line_at(code.text, fragment.start)}"
+            if fragment.kind == "dynamic":
+                raise NotProven(f"{where} is dynamic SQL")
+            if fragment.kind == "declaration":
+                found = self._declaration(fragment)
+            else:
+                try:
+                    made = self._statement(pairs[0], context, places, labels=shapes_record)
+                except NotProven as reason:
+                    raise NotProven(f"at {where}, {reason}") from reason
+                found = [edit.shifted(statement_of(fragment)[1]) for edit in made]
+            edits += found
+            patched[fragment] = apply_edits(fragment.text, [e.shifted(-fragment.start) for e in found])
+            if fragment.kind == "declaration" and any(
+                resolve(p.observer.session, "SELECT NULL", framer.context(fragment, patched)).failure
+                for p in places
+            ):
+                raise NotProven(f"{where} takes its type from the table's column")
+        if not edits:
+            return None
+        body = tokenize(routine.definition)[-1]
+        new_body = apply_edits(code.text, edits)
+        tag = body.text[: body.text.index("$", 1) + 1]
+        quoted = dollar_quote(new_body) if tag in new_body else tag + new_body + tag
+        return routine.definition[: body.start] + quoted + ";\n"
+
+    def prove_routine(self, routine: Routine, observer: Observer, *, renamed: bool) -> bool:
+        """Run a function that has been replaced in `observer`'s database beside the original."""
+        trials = self.probes.of_routine(routine)
+        return self._run(((was, now if renamed else was) for was, now in trials), observer)
+
+    def _declaration(self, fragment: Fragment) -> list[Edit]:
+        named = [token for token in scan(fragment.text) if token.name == self.target.old][-1:]
+        new = spell(self.target.new)
+        return [Edit(token.start, token.end, new).shifted(fragment.start) for token in named]
+
+    def _needs_patch(
+        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+    ) -> bool:
+        if pair.before.failure:
+            return False
+        if context != pair.context:  # an earlier patch may have mended it
+            after = resolve(places[-1].observer.session, pair.before.sql, context)
+            pair = Pair(context, pair.before, after)
+        own = self.analysis.own(pair, labels=labels)
+        return own.effect in AFFECTED or own.by_keys
+
+    def _statement(
+        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+    ) -> list[Edit]:
+        before, prefix = pair.before, []
+        first = next(scan(before.sql))
+        if first.key == "table":
+            prefix = [Edit(first.start, first.end, "SELECT * FROM")]
+            before = resolve(self.analysis.before, apply_edits(before.sql, prefix), pair.context)
+        if places[0].view and (limit := _limit_of_views(before)):
+            raise NotProven(limit)
+        try:
+            rewriter = Rewriter(before, self.target, places[0].view, labels=labels)
+        except Unreadable as error:
+            raise NotProven(f"it could not be parsed for patching: {error}") from error
+        keyed = _has_whole_rows(before)  # then the labels inside subqueries can become data
+        for style in (style for style in STYLES if not keyed or style.inner_labels or style.wrap):
+            edits = self._corrected(rewriter, style, context, places[0])
+            sql = apply_edits(before.sql, edits)
+            if edits and all(self._same(before, sql, context, p, labels=labels) for p in places):
+                return [Edit(0, len(pair.before.sql), sql)] if prefix else edits
+        raise NotProven("no edit was found that PostgreSQL resolves to the same columns")
+
+    def _corrected(
+        self, rewriter: Rewriter, style: Style, context: Context, place: Destination
+    ) -> list[Edit]:
+        """Rename what PostgreSQL still cannot find, where the tree gave no location."""
+        also: set[Token] = set()
+        for _ in range(_MAX_CORRECTIONS):
+            edits = rewriter.edits(style, also)
+            sql = apply_edits(rewriter.before.sql, edits)
+            failure = resolve(place.observer.session, sql, context).failure
+            if failure is None or failure.sqlstate != "42703":
+                break
+            suspect = rewriter.suspect_at(original_offset(failure.position or 0, edits), also)
+            if suspect is None:
+                break
+            also.add(suspect)
+        return edits
+
+    def _same(
+        self, before: Resolution, sql: str, context: Context, place: Destination, *, labels: bool
+    ) -> bool:
+        after = resolve(place.observer.session, sql, context)
+        if after.failure or before.tree is None or after.tree is None:
+            return after.failure is None and before.tree is None  # the run has to prove it
+        schema = self.analysis.schema
+        return (
+            meaning(before.tree, schema) == meaning(after.tree, schema, place.stand_ins)
+            and (not labels or trees.labels(before.tree) == trees.labels(after.tree))
+            and exposure(after.rewritten, self.target, set()) is None
+        )
+
+    def _run(self, trials: Iterable[Trial], observer: Observer) -> bool:
+        compared = False
+        for trial in islice(trials, _TRIALS):
+            run = compare(self.original, observer, *trial)
+            if run.differs:
+                raise NotProven(f"when run, the patched version {run.what}")
+            compared |= run.outcome == "same"
+        return compared
+
+
+def _with_patches(context: Context, patched: Mapping[str, str]) -> Context:
+    return replace(context, prelude=tuple(patched.get(sql, sql) for sql in context.prelude))
+
+
+def _in_file(edits: list[Edit], piece: Piece) -> Iterator[Edit]:
+    placeholders = parameter_edits(piece.statement.text)
+    for edit in edits:
+        start, end = (original_offset(at, placeholders) for at in (edit.start, edit.end))
+        yield Edit(start, end, edit.text).shifted(piece.statement.start)
+
+
+def _has_whole_rows(resolution: Resolution) -> bool:
+    return any(n.tag == "VAR" and n.number("varattno") == 0 for n in walk(resolution.tree))
+
+
+def _limit_of_views(resolution: Resolution) -> str | None:
+    if opening(resolution.sql)[0] == "copy" and resolution.tree is None:
+        return "COPY does not take a view"
+    for node in walk(resolution.tree):
+        updates = node.tag in ("QUERY", "MERGEACTION") and node.number("commandType") == 2
+        entries = node.items("targetList") if updates else node.items("onConflictSet")
+        if any(inner.tag == "SETTODEFAULT" for inner in walk(entries)):
+            return "SET ... = DEFAULT through a view writes NULL"
+    return None
+
+
+def _record_fields(body: str) -> set[str | None]:
+    tokens = tokenize(body)
+    rows = (i for i, token in enumerate(tokens[:-2]) if token.key in ("new", "old"))
+    return {tokens[index + 2].name for index in rows if tokens[index + 1].key == "."}

@@ -1,0 +1,258 @@
+"""Trial runs for each kind of consumer, with arguments drawn from the rows and the literals."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.analysis import Analysis
+from rehearsal_pipeline.impact.code import TRIGGER_TYPE
+from rehearsal_pipeline.impact.guards import Known
+from rehearsal_pipeline.impact.observation import Probe
+from rehearsal_pipeline.impact.queries import Piece
+from rehearsal_pipeline.impact.resolution import Context, Resolution
+from rehearsal_pipeline.impact.rows import NewRow, RowMaker
+from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.session import Row
+from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.statements import call_arguments
+from rehearsal_pipeline.sql.tokens import identifiers, literals, scan, words
+from rehearsal_pipeline.sql.tree import Node, walk
+
+MAX_TRIALS = 24
+_ROWS = 8
+
+Trial = tuple[Probe, Probe]  # as run before the change, and after it
+
+
+@dataclass(frozen=True)
+class Source:
+    """The column that a parameter is compared with or stored in."""
+
+    table: Relation
+    number: int
+    inserted: bool = False
+    as_array: bool = False
+
+
+class Probes:
+    def __init__(self, analysis: Analysis, maker: RowMaker) -> None:
+        self.analysis, self.maker = analysis, maker
+        self.target, self.schema, self.session = analysis.target, analysis.schema, analysis.before
+        self._rows: dict[int, list[Row]] = {}
+        self._fresh: dict[int, NewRow | None] = {}
+
+    def of_piece(self, piece: Piece) -> Iterator[Trial]:
+        resolution = self.analysis.pair(piece.sql, piece.context).before
+        sources = self._sources(resolution)
+        texts = [piece.sql]
+        for routine in self._called(piece.sql):
+            texts.append(routine.source)
+            inner = self._argument_sources(routine)
+            for arguments in call_arguments(piece.sql, routine.name):
+                for source, tokens in zip(inner, arguments, strict=False):
+                    if source and len(tokens) == 1:
+                        sources.setdefault(tokens[0].text, source)
+        wanted = [
+            (oid, sources.get(f"${number}"))
+            for number, oid in enumerate(resolution.parameter_types, 1)
+        ]
+        for values in self._combinations(wanted, texts):
+            probe = Probe(piece.sql, values, piece.context, piece.statement.copy_data)
+            yield probe, probe
+
+    def of_view(self, view: Relation) -> Iterator[Trial]:
+        if view.kind == "m":
+            refresh = Probe(f"REFRESH MATERIALIZED VIEW {view.quoted}")
+            yield refresh, refresh
+        context = Context((refresh.sql,)) if view.kind == "m" else Context()
+        probe = Probe(f"SELECT * FROM {view.quoted}", context=context)
+        yield probe, probe
+
+    def of_routine(self, routine: Routine) -> Iterator[Trial]:
+        if routine.returns == TRIGGER_TYPE:
+            for trigger in self.analysis.reach.triggers_of(routine):
+                yield from self.of_trigger(trigger)
+            return
+        passes_outputs = routine.is_procedure
+        pairs = zip(routine.arguments, self._argument_sources(routine), strict=True)
+        given = [(a, source) for a, source in pairs if a.is_input or passes_outputs]
+        texts = [routine.source, *(called.source for called in self._called(routine.source))]
+        for values in self._combinations([(a.type_oid, source) for a, source in given], texts):
+            arguments = ", ".join(
+                f"{'VARIADIC ' * (a.mode == 'v')}{literal(value)}::"
+                + ("text" if a.type.startswith("any") else a.type)
+                for (a, _), value in zip(given, values, strict=True)
+            )
+            call = f"{quote(routine.schema, routine.name)}({arguments})"
+            probe = Probe(f"CALL {call}" if routine.is_procedure else f"SELECT {call}")
+            yield probe, probe
+
+    def of_trigger(self, trigger: Trigger) -> Iterator[Trial]:
+        """Writes that fire this trigger alone, so that it is not blamed for its neighbours."""
+        table = self.schema.relations[trigger.table]
+        family = self.schema.descendants(table.oid)
+        others = [t for t in self.schema.triggers if t.table in family and t.name != trigger.name]
+        alone = tuple(
+            f"ALTER TABLE {self.schema.relations[t.table].quoted} DISABLE TRIGGER {quote(t.name)}"
+            for t in others
+        )
+        renamed = {self.target.old: self.target.new} if table in self.target.family else {}
+        batches = [self._writes(table, trigger, event, renamed) for event in trigger.events]
+        for batch in islice(zip_longest(*batches), MAX_TRIALS):
+            for prelude, before, after in filter(None, batch):
+                context = Context(alone + prelude)
+                yield Probe(before, context=context), Probe(after, context=context)
+
+    def _writes(
+        self, table: Relation, trigger: Trigger, event: str, renamed: dict[str, str]
+    ) -> Iterator[tuple[tuple[str, ...], str, str]]:
+        name = table.quoted
+        if event == "INSERT" and table.is_table and (row := self.fresh_row(table)):
+            yield row.parents, row.insert(), row.insert(renamed=renamed)
+        elif event == "INSERT":
+            yield _either_side(f"INSERT INTO {name} SELECT * FROM {name} LIMIT 1")
+        elif event == "TRUNCATE":
+            yield _either_side(f"TRUNCATE {name} CASCADE")
+        elif event == "DELETE":
+            for index in reversed(range(_ROWS)):
+                yield _either_side(f"DELETE FROM {name} {_one_row(table, index)}")
+        else:
+            routine = self.schema.routines.get(trigger.function)
+            named = words(trigger.definition + (routine.source if routine else ""))
+            settable = [a for a in table.attributes if not a.generated and a.identity != "a"]
+            columns = table.numbered(trigger.columns) or [a for a in settable if a.name in named]
+            for index in range(_ROWS):
+                for column in columns or settable[-1:]:
+                    pool = self.maker.hints.get(column.name, [])[:4]
+                    pool = pool + self._column(Source(table, column.number))[::-1] + [None]
+                    assignment = f"= {literal(pool[index % len(pool)])} {_one_row(table, index)}"
+                    before, after = (
+                        f"UPDATE {name} SET {quote(spelled)} {assignment}"
+                        for spelled in (column.name, renamed.get(column.name, column.name))
+                    )
+                    yield (), before, after
+
+    def fresh_row(self, table: Relation) -> NewRow | None:
+        if table.oid not in self._fresh:
+            with self.session.scratch():
+                self._fresh[table.oid] = self.maker.another(table, self.target.old)
+        return self._fresh[table.oid]
+
+    def _called(self, text: str) -> list[Routine]:
+        named = identifiers(text)
+        reached = self.analysis.reach.routines
+        return [r for r in self.schema.routines.values() if r.oid in reached and r.name in named]
+
+    def _argument_sources(self, routine: Routine) -> list[Source | None]:
+        code = self.analysis.reach.code(routine.oid)
+        framer = self.analysis.framer(code, None)
+        sources: dict[str, Source] = {}
+        for fragment in code.fragments:
+            for pair, _ in self.analysis.fragment_pairs(fragment, framer, Known()):
+                sources = self._sources(pair.before) | sources
+        numbered = enumerate(routine.arguments, 1)
+        return [sources.get(a.name) or sources.get(f"${number}") for number, a in numbered]
+
+    def _sources(self, resolution: Resolution) -> dict[str, Source]:
+        found: dict[str, Source] = {}
+
+        def note(value: Node, oid: int, number: int, **how: bool) -> None:
+            table = self.schema.relations.get(oid)
+            if table and number > 0 and (parameter := trees.uncast(value)).tag == "PARAM":
+                token = next(scan(resolution.sql, max(resolution.offset(parameter), 0)))
+                found.setdefault(token.name or token.text, Source(table, number, **how))
+
+        for node, scope in trees.scoped(resolution.tree):
+            if node.tag in ("OPEXPR", "SCALARARRAYOPEXPR") and len(node.items("args")) == 2:
+                for value, column in (node.items("args"), node.items("args")[::-1]):
+                    listed = value.items("elements") if value.tag == "ARRAYEXPR" else [value]
+                    as_array = node.tag != "OPEXPR" and listed == [value]
+                    for oid, number in sorted(trees.origins(column, scope)):
+                        for item in listed:
+                            note(item, oid, number, as_array=as_array)
+        for query in walk(resolution.tree):
+            if query.tag == "QUERY" and (index := query.number("resultRelation")):
+                oid = query.items("rtable")[index - 1].number("relid")
+                for entry in query.items("targetList"):
+                    inserted = query.number("commandType") == 3
+                    note(entry.get("expr"), oid, entry.number("resno"), inserted=inserted)
+        return found
+
+    def _column(self, source: Source) -> list[str | None]:
+        table = source.table
+        if table.oid not in self._rows:
+            # Early and late rows: in real data, the unusual states are often the newest.
+            order = ("ORDER BY ctid", "ORDER BY ctid DESC") if table.kind != "v" else ("",)
+            reads = (f"SELECT * FROM {table.quoted} {by} LIMIT {_ROWS}" for by in order)
+            rows = [row for sql in reads for row in self.session.attempt(sql).rows]
+            self._rows[table.oid] = list(dict.fromkeys(rows))
+        position = [attribute.number for attribute in table.attributes].index(source.number)
+        return [row[position] for row in self._rows[table.oid]]
+
+    def _combinations(
+        self, wanted: list[tuple[int, Source | None]], texts: list[str]
+    ) -> Iterator[tuple[str | None, ...]]:
+        with self.session.scratch():
+            pools = [self._pool(oid, source, texts) or [None] for oid, source in wanted]
+        longest = max(map(len, pools), default=1)
+        # First in step, so that values from one row stay together; then shifted against each other.
+        found = (
+            tuple(pool[(index + shift * place) % len(pool)] for place, pool in enumerate(pools))
+            for shift in range(3)
+            for index in range(longest)
+        )
+        return islice(iter(dict.fromkeys(found)), MAX_TRIALS)
+
+    def _pool(self, oid: int, source: Source | None, texts: list[str]) -> list[str | None]:
+        values = self.maker.values
+        type_name = self.session.value("SELECT pg_catalog.format_type($1, -1)", [str(oid)]) or ""
+        if oid not in self.schema.types or self.schema.types[oid].kind == "p":
+            return ["1"]
+        drawn: list[str | None] = []
+        if source and source.inserted and (row := self.fresh_row(source.table)):
+            name = source.table.numbered([source.number])[0].name
+            drawn += [row.cells.get(name) or values.nth(oid, type_name, 9000)]
+        if source:
+            drawn += self._column(source)[:_ROWS]
+        if source and source.as_array:
+            drawn = ["{" + quote(v).replace('""', '\\"') + "}" for v in drawn if v]
+        spelled = [*self._about_the_table(oid, texts), *_nearby(texts)]
+        drawn += islice(values.valid(spelled, type_name), 12)
+        drawn += [values.nth(oid, type_name, n) for n in (1, 2, 400)]
+        return drawn if source else list(dict.fromkeys(drawn))
+
+    def _about_the_table(self, oid: int, texts: list[str]) -> list[str]:
+        """A whole row, as itself or as a document, or the column's name for dynamic SQL."""
+        table, kind = self.target.table, self.schema.types[oid]
+        forms = {"json": "to_json({})", "jsonb": "to_jsonb({})"}
+        if oid in self.target.row_types or kind.name in forms:
+            shown = forms.get(kind.name, "{}").format("t.*")
+            reply = self.session.attempt(f"SELECT ({shown})::text FROM {table.quoted} t LIMIT 2")
+            row = self.fresh_row(table) if kind.name in forms else None
+            fresh = [json.dumps(row.cells)] if row else []
+            return fresh + [text for (text,) in reply.rows if text]
+        spoken = {word for text in texts for word in words(text)}
+        if kind.category == "S" and "execute" in spoken and table.name in spoken:
+            return [self.target.old]
+        return []
+
+
+def _nearby(texts: Iterable[str]) -> Iterator[str]:
+    """The literals, then their neighbours, which reach the far side of a comparison."""
+    found = [value for text in texts for value in literals(text) if len(value) < 100]
+    yield from found
+    for step in (1, -1):
+        yield from (str(int(value) + step) for value in found if value.isdecimal())
+
+
+def _one_row(table: Relation, index: int) -> str:
+    if not table.is_table:
+        return ""
+    row = f"SELECT tableoid, ctid FROM {table.quoted} ORDER BY 1, 2 OFFSET {index} LIMIT 1"
+    return f"WHERE (tableoid, ctid) = ({row})"
+
+
+def _either_side(sql: str) -> tuple[tuple[str, ...], str, str]:
+    return (), sql, sql

@@ -1,0 +1,217 @@
+"""Everything that a change could reach, directly or through something else.
+
+This errs towards too much: PostgreSQL judges each candidate afterwards. What is left out is not
+evidence, so an edit to it is not drift.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Code, read_routine
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
+from rehearsal_pipeline.sql.tokens import quoted_words, words
+
+_WRITING = frozenset({"insert", "update", "delete", "merge", "truncate", "copy"})
+_NAME_CATALOGS = frozenset(
+    {"pg_attribute", "information_schema", "pg_stats", "pg_indexes", "pg_views"}
+    | {"schema_to_xml", "database_to_xml"}
+)
+
+
+@dataclass
+class Subject:
+    """A consumer inside the database, with the objects behind it."""
+
+    consumer: Consumer
+    view: Relation | None = None
+    routines: list[Routine] = field(default_factory=list)  # overloads share an id
+    trigger: Trigger | None = None
+    attachment: Attachment | None = None
+
+
+class Reach:
+    def __init__(self, target: Target) -> None:
+        self.target, self.schema = target, target.schema
+        self._code: dict[int, Code] = {}
+        self._words = {
+            oid: words(routine.source or routine.definition)
+            for oid, routine in self.schema.routines.items()
+        }
+        self.read = {r.oid for r in self.schema.relations.values() if r.type_oid in target.carriers}
+        self.written: set[int] = set()  # where only a write sets off something that matters
+        self.routines: set[int] = set()
+        self.read_names: set[str] = set()
+        self.written_names: set[str] = set()
+        size = -1
+        while size != (size := len(self.read) + len(self.written) + len(self.routines)):
+            self._grow()
+        family = {relation.oid for relation in target.family}
+        # A trigger function on the table sees its rows, whatever its body names.
+        self.routines |= {t.function for t in self.schema.triggers if t.table in family}
+        self.routines &= self.schema.routines.keys()
+
+    def code(self, oid: int) -> Code:
+        if oid not in self._code:
+            self._code[oid] = read_routine(self.schema.routines[oid])
+        return self._code[oid]
+
+    def is_named_in(self, found: set[str]) -> bool:
+        return bool(found & self.read_names or (found & self.written_names and found & _WRITING))
+
+    def reaches_query(self, sql: str, *, catalogs: bool = True) -> bool:
+        found = words(sql)
+        return (
+            self.is_named_in(found)
+            or any(operator in sql for operator in self._operators)
+            or bool(catalogs and found & _NAME_CATALOGS)
+            or bool("execute" in found and "do" in found)
+        )
+
+    @property
+    def _operators(self) -> list[str]:
+        return [name for name, used in self.schema.operators.items() if self.routines & set(used)]
+
+    def _grow(self) -> None:
+        schema = self.schema
+        self.routines |= {a for a, parts in schema.aggregate_parts.items() if self.routines & {*parts}}
+        self.read_names = {schema.relations[oid].name for oid in self.read}
+        self.read_names |= {schema.function_names[oid] for oid in self.routines}
+        self.written_names = {schema.relations[oid].name for oid in self.written}
+        operators = self._operators
+        for oid, routine in schema.routines.items():
+            if oid not in self.routines and (
+                self._is_reached(routine) or any(name in routine.source for name in operators)
+            ):
+                self.routines.add(oid)
+        guarded = {t.table for t in schema.triggers}
+        for relation in schema.relations.values():
+            if self.read & {*relation.uses_relations} or self.routines & {*relation.uses_functions}:
+                (self.read if relation.is_view else self.written).add(relation.oid)
+            if self.written & {*relation.uses_relations}:
+                self.written.add(relation.oid)
+            if relation.oid in self.read or relation.oid in self.written:
+                self.written.update(relation.parents)
+                if relation.oid in guarded or relation.oid in self.written:
+                    self.written.update(k.parent for k in relation.foreign_keys if k.cascades)
+        self.written |= {t.table for t in schema.triggers if t.function in self.routines}
+        for attachment in schema.attachments:
+            if self.routines & {*attachment.functions}:
+                (self.read if attachment.kind == "policy" else self.written).add(attachment.table)
+        self.written &= schema.relations.keys()
+
+    def _is_reached(self, routine: Routine) -> bool:
+        found, target = self._words[routine.oid], self.target
+        types = {routine.returns, *(argument.type_oid for argument in routine.arguments)}
+        if self.is_named_in(found) or types & target.carriers:
+            return True
+        if routine.returns == TRIGGER_TYPE and not found & {target.old}:
+            return False
+        if found & _NAME_CATALOGS and quoted_words(routine.source) & target.names:
+            return True
+        if "execute" not in found:
+            return False
+        return target.old in quoted_words(routine.source) or self.code(routine.oid).has_open_sql
+
+    @cached_property
+    def subjects(self) -> dict[str, Subject]:
+        found = [*self._views(), *self._functions(), *self._triggers(), *self._attachments()]
+        if len(self.target.family) > 1:
+            # One entry for all, so that tomorrow's partition is not drift.
+            found.append(Subject(_consumer("partition", self.target.table.qualified, "")))
+        return {subject.consumer.id: subject for subject in found}
+
+    def _views(self) -> list[Subject]:
+        views = (r for r in self.schema.relations.values() if r.oid in self.read and r.is_view)
+        return [
+            Subject(
+                Consumer(
+                    id=f"view:{view.qualified}",
+                    kind="view" if view.kind == "v" else "materialized_view",
+                    origin="database",
+                    name=view.qualified,
+                    definition=view.definition or "",
+                ),
+                view=view,
+            )
+            for view in views
+        ]
+
+    def _functions(self) -> list[Subject]:
+        overloads: dict[str, list[Routine]] = {}
+        for routine in self.schema.routines.values():
+            if routine.oid in self.routines:
+                overloads.setdefault(routine.qualified, []).append(routine)
+        return [
+            Subject(_consumer("function", name, ";\n".join(r.definition for r in same)), None, same)
+            for name, same in overloads.items()
+        ]
+
+    def includes(self, trigger: Trigger) -> bool:
+        on_table = any(trigger.table == relation.oid for relation in self.target.family)
+        reached = trigger.function in self.routines and trigger.table in self.written
+        return (on_table or reached) and not trigger.inherited
+
+    def triggers_of(self, routine: Routine) -> list[Trigger]:
+        """Those on the table come first."""
+        found = [t for t in self.schema.triggers if t.function == routine.oid and self.includes(t)]
+        return sorted(found, key=lambda trigger: trigger.table != self.target.table.oid)
+
+    def _triggers(self) -> list[Subject]:
+        return [
+            Subject(
+                _consumer("trigger", self._member(trigger.table, trigger.name), trigger.definition),
+                trigger=trigger,
+            )
+            for trigger in self.schema.triggers
+            if self.includes(trigger)
+        ]
+
+    def _attachments(self) -> list[Subject]:
+        table = self.target.table.oid
+        # Each partition has its own copy of a default or a generated column.
+        copies = {relation.oid for relation in self.target.family} - {table}
+        return [
+            Subject(
+                _consumer(found.kind, self._member(found.table, found.name), found.definition),
+                attachment=found,
+            )
+            for found in self.schema.attachments
+            if not (found.table in copies and found.kind in ("default", "generated_column"))
+            and (
+                self.routines & {*found.functions}
+                or (found.table == table and found.kind in ("policy", "rule"))
+                or (found.table == table and f"{self.target.table.name}.*" in found.definition)
+                or (found.kind == "rule" and any(oid == table for oid, _ in found.columns))
+                or (
+                    found.kind != "default"
+                    and self.target.columns & {(oid, number) for oid, number in found.columns}
+                )
+            )
+        ]
+
+    def _member(self, table: int, name: str) -> str:
+        return f"{self.schema.relations[table].qualified}.{name}"
+
+    def tables_named_in(self, texts: list[str]) -> list[Relation]:
+        """The tables that these texts, and what they use, could read or write."""
+        schema = self.schema
+        found = {word for text in texts for word in words(text)}
+        chosen = {relation.oid for relation in self.target.family} | self.written
+        size = -1
+        while size != (size := len(chosen) + len(found)):
+            for oid, routine in schema.routines.items():
+                if routine.name in found:
+                    found |= self._words[oid]
+            for relation in schema.relations.values():
+                if relation.name in found or relation.oid in chosen:
+                    parents = (key.parent for key in relation.foreign_keys)
+                    chosen |= {relation.oid, *relation.uses_relations, *parents}
+                    chosen.update(schema.children.get(relation.oid, []))
+        return [relation for relation in schema.relations.values() if relation.oid in chosen]
+
+
+def _consumer(kind: str, name: str, definition: str) -> Consumer:
+    fields = {"id": f"{kind}:{name}", "kind": kind, "name": name, "definition": definition}
+    return Consumer.model_validate(fields | {"origin": "database"})

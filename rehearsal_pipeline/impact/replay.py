@@ -1,0 +1,104 @@
+"""Show that consumers, patched or not, behave under the migration as they did before."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.analysis import Pair
+from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.guards import Known
+from rehearsal_pipeline.impact.meaning import meaning
+from rehearsal_pipeline.impact.observation import compare
+from rehearsal_pipeline.impact.offers import replaced
+from rehearsal_pipeline.impact.patches import NotProven, Patcher
+from rehearsal_pipeline.impact.probes import Trial
+from rehearsal_pipeline.impact.queries import pieces_of
+from rehearsal_pipeline.impact.reach import Subject
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import Impact
+
+_TRIALS = 4
+
+
+def disturbed(bench: Bench, experiment: Experiment, evidence: Evidence) -> Iterator[str]:
+    """A clause for each consumer that differs between the two databases."""
+    for consumer in evidence.consumers:
+        subject = bench.reach.subjects.get(consumer.id)
+        if subject or (consumer.kind == "query" and not consumer.dialect):
+            with naming(consumer):
+                if fault := next(_faults(experiment, consumer, subject), None):
+                    yield f"{consumer.id} {fault}"
+
+
+def _faults(experiment: Experiment, consumer: Consumer, subject: Subject | None) -> Iterator[str]:
+    for pair, trials in _exercises(experiment, consumer, subject):
+        for probe, _ in islice(trials, _TRIALS):
+            run = compare(experiment.before, experiment.after, probe)
+            if run.differs:
+                yield run.what
+            if run.outcome == "same":
+                break
+        if pair and not _resolves_alike(pair, experiment):
+            yield "resolves its names differently"
+
+
+def _exercises(
+    experiment: Experiment, consumer: Consumer, subject: Subject | None
+) -> Iterator[tuple[Pair | None, Iterator[Trial]]]:
+    analysis, probes = experiment.analysis, experiment.probes
+    if subject is None:
+        for piece in pieces_of(consumer, analysis):
+            yield analysis.pair(piece.sql, piece.context), probes.of_piece(piece)
+        return
+    if subject.view:
+        yield from ((None, iter([trial])) for trial in probes.of_view(subject.view))
+    if subject.trigger:
+        yield None, probes.of_trigger(subject.trigger)
+    for routine in subject.routines:
+        yield None, probes.of_routine(routine)
+        code = analysis.reach.code(routine.oid)
+        framer = analysis.framer(code, next(iter(analysis.reach.triggers_of(routine)), None))
+        for fragment in code.fragments:
+            pairs = analysis.fragment_pairs(fragment, framer, Known())
+            yield from ((pair, iter(())) for pair, _ in pairs)
+
+
+def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
+    before, after, schema = pair.before.tree, pair.after.tree, experiment.analysis.schema
+    if before is None or after is None:
+        return pair.before.failure == pair.after.failure
+    try:
+        same = meaning(before, schema) == meaning(after, schema)
+    except RecursionError:  # the impact calls it unknown, and the run above has compared it
+        return True
+    return same and trees.labels(before) == trees.labels(after)
+
+
+def failing_patches(
+    bench: Bench, experiment: Experiment, evidence: Evidence, impact: Impact, scripts: tuple[str, str]
+) -> Iterator[str]:
+    """Run what `consumers.patch` holds, after the migration and again after the plain rename."""
+    migration, plain = scripts
+    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+    moved = [(consumers[f.id], f.view_sql) for f in impact.findings if f.view_sql]
+    if not moved:
+        return
+    functions = [text for consumer, text in moved if consumer.kind == "function"]
+    bodies = [f.patched_sql for f in impact.findings if consumers[f.id].kind == "function"]
+    contract = [plain, *filter(None, bodies)]
+    patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
+    for when, extra in (("before", []), ("after", contract)):
+        try:
+            with bench.changed(migration, *extra) as place, replaced(place, functions):
+                for consumer, text in moved:
+                    try:
+                        with naming(consumer):
+                            if consumer.kind == "query":
+                                patcher.prove_query(consumer, text, place)
+                                continue
+                            for routine in bench.reach.subjects[consumer.id].routines:
+                                patcher.prove_routine(routine, place, renamed=bool(extra))
+                    except NotProven as reason:
+                        yield f"{consumer.id}, {when} the column is renamed: {reason}"
+        except ScriptFailed as error:
+            yield f"the column cannot be renamed afterwards ({error.failure.condition})"

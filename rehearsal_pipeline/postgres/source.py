@@ -1,0 +1,215 @@
+"""Read a live database, in read-only transactions with timeouts."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
+from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.snapshot import Locale
+from rehearsal_pipeline.sql.names import quote
+
+MARK = "/* rehearsal */"  # keeps our own statements out of the query log that we read
+CONNECT_SECONDS = 10
+LOCK_SECONDS = 5
+STATEMENT_SECONDS = 60
+DUMP_SECONDS = 600
+
+_ROLES = """
+    SELECT rolname, rolsuper, rolbypassrls, rolinherit,
+      ARRAY(SELECT DISTINCT pg_get_userbyid(roleid) FROM pg_auth_members
+            WHERE member = r.oid ORDER BY 1)
+    FROM pg_roles r WHERE rolname !~ '^pg_' ORDER BY 1"""
+_UNREADABLE = """
+    SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$)'
+      AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
+    ORDER BY 1, 2"""
+
+
+def is_dsn(source: str) -> bool:
+    return bool(re.match(r"\s*(\w[\w+]*://|\w+\s*=)", source)) and not os.path.exists(source)  # noqa: PTH110
+
+
+@dataclass
+class QueryLog:
+    calls: dict[str, int] = field(default_factory=dict)
+    lacks_grant: str | None = None
+    reset_hours_ago: float | None = None
+    evicted: bool = False
+
+
+@dataclass
+class Facts:
+    major: int
+    database: str
+    user: str
+    locale: Locale
+    roles: list[Role]
+    unreadable: list[tuple[str, str]]
+    query_log: QueryLog | None
+
+
+class Source:
+    def __init__(self, dsn: str) -> None:
+        # Neither message repeats the text: a mistyped password lands in the host or the port.
+        malformed = InvalidInput(
+            "The source is not a valid PostgreSQL connection string. "
+            "In a URL, percent-encode special characters of the password."
+        )
+        try:
+            self._options = {k: str(v) for k, v in conninfo_to_dict(dsn).items()}
+        except psycopg.ProgrammingError:
+            raise malformed from None
+        misplaced = "@" in self._options.get("host", "")[1:] + self._options.get("dbname", "")
+        if misplaced or not re.fullmatch(r"[\d,]*", self._options.get("port", "")):
+            raise malformed
+        self._options.setdefault("connect_timeout", str(CONNECT_SECONDS))
+        self._options.setdefault("application_name", "rehearsal")
+
+    @contextmanager
+    def _reading(self) -> Iterator[psycopg.Connection[Any]]:
+        try:
+            conninfo = make_conninfo(**self._options | {"client_encoding": "UTF8"})
+            with psycopg.connect(conninfo, prepare_threshold=None) as connection:
+                connection.read_only = True
+                connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+                connection.execute(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'")
+                connection.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+                yield connection
+                connection.rollback()
+        except psycopg.Error as error:
+            cause = str(error).strip().splitlines()[0].removeprefix("connection failed: ")
+            raise EnvironmentFailure(f"Cannot read the source database: {cause}") from None
+
+    def facts(self) -> Facts:
+        with self._reading() as connection:
+            [(database, encoding, time_zone, search_path)] = connection.execute(
+                """SELECT pg_catalog.to_jsonb(d), pg_catalog.pg_encoding_to_char(encoding),
+                     pg_catalog.current_setting('TimeZone'), pg_catalog.current_setting('search_path')
+                   FROM pg_catalog.pg_database d WHERE datname = pg_catalog.current_database()"""
+            )
+            connection.execute("SET LOCAL search_path = pg_catalog")
+            uses_icu = database.get("datlocprovider") == "i"
+            return Facts(
+                major=connection.info.server_version // 10_000,
+                database=database["datname"],
+                user=connection.info.user,
+                locale=Locale(
+                    encoding=encoding,
+                    collate=database["datcollate"],
+                    ctype=database["datctype"],
+                    icu=(database.get("datlocale") or database["daticulocale"]) if uses_icu else None,
+                    time_zone=time_zone,
+                    search_path=search_path,
+                ),
+                roles=[
+                    Role(name=name, superuser=top, bypass_rls=bypass, inherit=inherit, member_of=of)
+                    for name, top, bypass, inherit, of in connection.execute(_ROLES)
+                ],
+                unreadable=connection.execute(_UNREADABLE).fetchall(),
+                query_log=_query_log(connection),
+            )
+
+    def dump_schema(self, pg_dump: Path, without: Sequence[tuple[str, str]]) -> str:
+        """pg_dump reads in one read-only transaction of its own."""
+        options = dict(self._options)
+        environment = dict(os.environ)
+        if password := options.pop("password", None):  # a command line is public
+            environment["PGPASSWORD"] = password
+        if options.pop("sslpassword", None):
+            raise InvalidInput("Put sslpassword in a service file: pg_dump would expose it.")
+        command = [str(pg_dump), "--schema-only", "--encoding=UTF8", "--no-password"]
+        command += ["--no-subscriptions", "--no-tablespaces", "--no-security-labels"]
+        command += [f"--lock-wait-timeout={LOCK_SECONDS}s", f"--dbname={make_conninfo(**options)}"]
+        command += [f"--exclude-table={quote(*table)}" for table in without]
+        try:
+            done = subprocess.run(
+                command,
+                capture_output=True,
+                encoding="utf-8",
+                env=environment,
+                timeout=DUMP_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise EnvironmentFailure(f"pg_dump took more than {DUMP_SECONDS} s.") from None
+        if done.returncode:
+            cause = done.stderr.strip().splitlines()[0]
+            raise EnvironmentFailure(f"Cannot read the source database: {cause}")
+        return done.stdout
+
+    @contextmanager
+    def sampler(self) -> Iterator["Sampler"]:
+        with self._reading() as connection:
+            connection.execute("SET LOCAL DateStyle = ISO")
+            yield Sampler(connection)
+
+
+class Sampler:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+
+    def rows(
+        self,
+        table: tuple[str, str],
+        columns: Sequence[str],
+        limit: int,
+        matching: tuple[Sequence[str], Sequence[Sequence[str | None]]] | None = None,
+    ) -> list[tuple[str | None, ...]]:
+        """`matching` is some columns, and the values to look for in them."""
+        query = sql.SQL(MARK + " SELECT {} FROM ONLY {}").format(
+            sql.SQL(", ").join(sql.SQL("{}::text").format(sql.Identifier(c)) for c in columns),
+            sql.Identifier(*table),
+        )
+        if matching:
+            keys, wanted = matching
+            names = sql.SQL(", ").join(map(sql.Identifier, keys))
+            rows = (sql.SQL("({})").format(sql.SQL(", ").join(map(sql.Literal, r))) for r in wanted)
+            query += sql.SQL(" WHERE ({}) IN ({})").format(names, sql.SQL(", ").join(rows))
+        try:
+            with self._connection.transaction():
+                return self._connection.execute(query + sql.SQL(" LIMIT {}").format(limit)).fetchall()
+        except errors.InsufficientPrivilege:
+            return []
+
+
+def _query_log(connection: psycopg.Connection[Any]) -> QueryLog | None:
+    home = connection.execute(
+        """SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
+           WHERE extname = 'pg_stat_statements'"""
+    ).fetchone()
+    if home is None:
+        return None
+    role = quote(connection.info.user)
+    view = sql.Identifier(home[0], "pg_stat_statements")
+    statements = sql.SQL(
+        """SELECT query, sum(calls)::bigint FROM {} s
+           WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
+             AND coalesce(to_jsonb(s) ->> 'toplevel', 'true') = 'true' AND query IS NOT NULL
+           GROUP BY 1"""
+    ).format(view)
+    try:
+        with connection.transaction():
+            found = QueryLog(dict(connection.execute(statements).fetchall()))
+    except errors.InsufficientPrivilege:
+        return QueryLog(lacks_grant=f"GRANT SELECT ON {view.as_string()} TO {role}")
+    except errors.ObjectNotInPrerequisiteState:  # created, but not in shared_preload_libraries
+        return None
+    [(sees_all,)] = connection.execute("SELECT pg_has_role('pg_read_all_stats', 'USAGE')")
+    found.lacks_grant = None if sees_all else f"GRANT pg_read_all_stats TO {role}"
+    info = sql.SQL("SELECT extract(epoch FROM now() - stats_reset)::float8 / 3600, dealloc > 0 FROM {}")
+    with suppress(errors.UndefinedTable, errors.InsufficientPrivilege), connection.transaction():
+        [(found.reset_hours_ago, found.evicted)] = connection.execute(
+            info.format(sql.Identifier(home[0], "pg_stat_statements_info"))
+        )
+    return found

@@ -1,0 +1,54 @@
+"""The two patch artifacts, in the form that `git apply` takes."""
+
+import difflib
+import re
+from collections.abc import Mapping
+
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import Impact
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
+
+
+def consumers_patch(evidence: Evidence, impact: Impact) -> str:
+    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+    parts = []
+    for finding in impact.findings:
+        consumer = consumers[finding.id]
+        if finding.view_sql and consumer.path:
+            parts.append(diff(consumer.path, consumer.definition, finding.view_sql))
+        elif finding.view_sql:
+            parts.append(diff(_home_for(consumer), None, finding.view_sql.rstrip("\n") + "\n"))
+    return "".join(parts) or "# No consumer moves to the view, so there is nothing to apply.\n"
+
+
+def new_files(files: Mapping[str, str]) -> str:
+    return "".join(diff(path, None, text) for path, text in files.items())
+
+
+def diff(path: str, before: str | None, after: str) -> str:
+    lines = difflib.unified_diff(
+        _LINE.findall(before or ""),
+        _LINE.findall(after),
+        "/dev/null" if before is None else _header(f"a/{path}"),
+        _header(f"b/{path}"),
+    )
+    ending = "\n\\ No newline at end of file\n"
+    return "".join(line if line.endswith("\n") else line + ending for line in lines)
+
+
+def _header(path: str) -> str:
+    if re.fullmatch(r"[\w./@+-]+", path):
+        return path
+    escaped = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in path.encode())
+    return f'"{"".join(escaped)}"'
+
+
+def _home_for(consumer: Consumer) -> str:
+    """A new file, for SQL that came from the database or the catalog."""
+    folder = "functions" if consumer.kind == "function" else "queries"
+    name = consumer.id.rpartition(":")[2]
+    safe = re.sub(r"[^a-z0-9_.-]+", "_", name).strip(".")[:80]
+    unique = safe if safe == name else f"{safe}-{short(digest_of(consumer.id.encode()), 8)}"
+    return f"rehearsal/{folder}/{unique}.sql"

@@ -1,0 +1,112 @@
+"""The written artifacts, and the Decision document that the catalog receives."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import NOT_SAFE, Finding, Impact, needs_review
+from rehearsal_pipeline.model.packet import Decision
+from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.request import Request
+
+
+def plain(text: str) -> str:
+    """Users' text, so that Markdown shows it and does nothing else with it."""
+    escaped = re.sub(r"([\\`*\[\]<>|#!~&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+    return re.sub(r"(?i)(?<=www)\.|:(?=//)|@", lambda match: "\\" + match[0], escaped)
+
+
+def fenced(text: str, language: str = "sql") -> str:
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    titles = list(header)
+    lines = [titles, ["---"] * len(titles), *([plain(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _bullets(items: Iterable[str], mark: str = "-") -> str:
+    return "\n".join(f"{mark} {plain(item)}" for item in items)
+
+
+def summary_of(impact: Impact) -> str:
+    verbs = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
+    found = {verb: sum(f.effect == e for f in impact.findings) for e, verb in verbs.items()}
+    parts = [f"{verb} {number:,}" for verb, number in found.items() if number]
+    if not parts:
+        return "The plain statement is safe: it affects no known consumer."
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f"The plain statement {listed} of {count(len(impact.findings), 'consumer')}."
+
+
+def consumer_fields(finding: Finding, consumer: Consumer | None) -> dict[str, Any]:
+    return {
+        **finding.model_dump(mode="json"),
+        "kind": consumer.kind if consumer else "query",
+        "origin": consumer.origin if consumer else "query_file",
+        "name": (consumer and (consumer.name or consumer.path)) or None,
+        "owners": list(consumer.owners) if consumer else [],
+        "needs_review": finding.effect in NOT_SAFE
+        and (needs_review(finding.uses) or not (finding.patched_sql or finding.view_sql)),
+    }
+
+
+def impact_json(evidence: Evidence, impact: Impact) -> str:
+    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+    content = {
+        "table": evidence.table.qualified,
+        "column": evidence.column,
+        "to": evidence.new_name,
+        "postgres_major": evidence.postgres_major,
+        "direct_change": impact.direct_change,
+        "consumers": [consumer_fields(f, consumers[f.id]) for f in impact.findings],
+        "gaps": [gap.model_dump() for gap in evidence.gaps],
+    }
+    return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+
+
+def decision_markdown(
+    request: Request, evidence: Evidence, impact: Impact, decision: Decision, plan: Plan
+) -> str:
+    risk, unsafe = decision.risk, impact.having(NOT_SAFE)
+    owners = ", ".join(owner.id for owner in evidence.owners) or "none"
+    sections = [
+        f"# {plain(request.title)}",
+        plain(f"Owners: {owners}. PostgreSQL {evidence.postgres_major}."),
+    ]
+    if decision.objections:
+        sections += ["## Objections", _bullets(o.text for o in decision.objections)]
+    sections += ["## What the plain statement does", fenced(plan.plain), summary_of(impact)]
+    if unsafe:
+        rows = ((f.id, f.effect, f"{f.reason} {f.patch_note or ''}") for f in unsafe)
+        sections.append(_table(("Consumer", "Effect", "Why"), rows))
+    sections += ["## The migration", fenced(plan.migration), _bullets(plan.steps, "1.")]
+    sections += ["## Its limits", _bullets(plan.limits)]
+    sections.append(f"## Risk: {risk.level}, {risk.score} of 100")
+    if risk.factors:
+        factors = ((factor.name, str(factor.points), factor.because) for factor in risk.factors)
+        sections.append(_table(("Factor", "Points", "Because"), factors))
+    blind_spots = (gap.text for gap in evidence.gaps if gap.severity == "blind_spot")
+    sections += ["## Blind spots", _bullets(blind_spots)]
+    return "\n\n".join(sections) + "\n"
+
+
+def decision_document(proof: Proof) -> str:
+    """`decision.md` with the proof that followed it. It holds no time, so a retry is identical."""
+    assert proof.approval
+    records = (record for record in proof.records if record.stage != "write_back")
+    sections = [
+        proof.artifacts["decision.md"].rstrip(),
+        "## Proof",
+        _table(("Check", "Outcome", "What"), ((c.name, c.outcome, c.text) for c in proof.checks)),
+        fenced("\n".join(f"{record.stage:<13}{record.digest}" for record in records), "text"),
+    ]
+    for signature in proof.approval.signatures:
+        signer = f"Signed by {signature.principal} for {signature.owner}, with the key"
+        sections += [f"{plain(signer)} `{signature.key_fingerprint}`:", fenced(signature.armored, "text")]
+    return "\n\n".join(sections) + "\n"

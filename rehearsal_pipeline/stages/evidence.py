@@ -1,0 +1,159 @@
+"""Stage `evidence`: gather the facts, each with its origin, and name what is missing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import TYPE_CHECKING
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Table
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.snapshot import EvidenceNotes
+from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
+from rehearsal_pipeline.stages import gaps
+from rehearsal_pipeline.stages.query_sources import logged_queries, query_files
+from rehearsal_pipeline.stages.sampling import take_sample
+from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.catalog.interface import Catalog
+
+
+@dataclass
+class Collected:
+    evidence: Evidence
+    notes: EvidenceNotes
+    bench: Bench
+
+
+@contextmanager
+def collect_evidence(
+    request: Request, settings: Settings, earlier: Evidence | None = None
+) -> Iterator[Collected]:
+    """The sandbox stays open for the caller. `earlier` is the evidence of an approved packet."""
+    files = query_files(settings)
+    catalog = open_catalog(settings)
+    gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
+    if settings.sample_rows and not gathered.live:
+        raise InvalidInput("A sample needs a database as the source.")
+    with open_sandbox(gathered.snapshot, gathered.rows, settings.statement_timeout) as sandbox:
+        bench = Bench(sandbox, request)
+        queries = [query for query in files if bench.reach.reaches_query(query.definition)]
+        logged = _logged(bench, gathered, earlier)
+        evidence = _assemble(request, settings, gathered, bench, [*queries, *logged], catalog)
+        remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
+        remarks += gaps.remarks(request, gathered, bench)
+        if settings.sample_rows:
+            remarks.append(_sample(gathered, bench, evidence, catalog, settings.sample_rows))
+        in_reach = {query.id for query in queries}
+        notes = EvidenceNotes(
+            sources=(*gathered.descriptions, *([catalog.description] if catalog else [])),
+            remarks=tuple(remarks),
+            calls={query.id: calls for query, calls in logged.items() if calls},
+            out_of_reach=tuple(query for query in files if query.id not in in_reach),
+        )
+        yield Collected(evidence, notes, bench)
+
+
+def _logged(bench: Bench, gathered: Gathered, earlier: Evidence | None) -> dict[Consumer, int]:
+    # Statistics forget statements. That is no change to the consumer, so it is not drift.
+    found = {c: 0 for c in (earlier.consumers if earlier else ()) if c.origin == "query_log"}
+    if gathered.live and (query_log := gathered.live[1].query_log):
+        for query, calls in logged_queries(query_log):
+            if bench.reach.reaches_query(query.definition, catalogs=False):
+                found[query] = calls
+    return found
+
+
+def database_facts(bench: Bench) -> tuple[Table, list[Consumer]]:
+    """The part of the evidence that the snapshot alone decides."""
+    target = bench.target
+    with bench.sandbox.original() as session:
+        table = read_table(session, target.table)
+        publications = read_publications(session, target.family, target.old)
+    consumers = {lost.id: lost for lost in bench.losses.consumers}
+    consumers |= {name: subject.consumer for name, subject in bench.reach.subjects.items()}
+    return table, [
+        *consumers.values(),
+        *(
+            Consumer(id=f"publication:{name}", kind="publication", origin="database", name=name)
+            for name in publications
+        ),
+    ]
+
+
+def _assemble(
+    request: Request,
+    settings: Settings,
+    gathered: Gathered,
+    bench: Bench,
+    queries: list[Consumer],
+    catalog: "Catalog | None",
+) -> Evidence:
+    table, consumers = database_facts(bench)
+    found_gaps = [*bench.losses.gaps, *gaps.of_source(gathered, bench, has_catalog=bool(catalog))]
+    role = table.owner or "postgres"
+    owners, dataset = [Owner(id=f"role:{role}", origin="database", principals=(role,))], None
+    if catalog:
+        from rehearsal_pipeline.stages.catalog_evidence import read_catalog
+
+        database = gathered.live[1].database if gathered.live else None
+        listed = read_catalog(catalog, bench, database=database, given=settings.dataset)
+        owners, dataset = listed.owners, listed.dataset
+        found_gaps += listed.gaps
+        consumers = [
+            consumer.model_copy(update={"owners": listed.view_owners.get(consumer.id, ())})
+            for consumer in consumers
+        ] + listed.consumers
+    involved = {table.owner, *(grant.role for grant in table.grants)}
+    return Evidence(
+        parents=parents(request),
+        schema_origin=gathered.origin,
+        postgres_major=bench.sandbox.major,
+        source_major=gathered.source_major,
+        table=table,
+        column=bench.target.old,
+        new_name=bench.target.new,
+        view_name=_free_view_name(bench),
+        roles=tuple(role for name, role in sorted(bench.sandbox.roles.items()) if name in involved),
+        owners=tuple(owners),
+        dataset=dataset,
+        consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
+        gaps=tuple(sorted(set(found_gaps), key=lambda gap: (gap.code, gap.text))),
+    )
+
+
+def _free_view_name(bench: Bench) -> str:
+    """Free in every schema, so that the view captures no name that a search path resolves."""
+    with bench.sandbox.original() as session:
+        rows = session.execute(
+            "SELECT relname FROM pg_catalog.pg_class UNION SELECT typname FROM pg_catalog.pg_type"
+        )
+    taken = {name for (name,) in rows}
+    suffixes = ("_compat" if number == 1 else f"_compat_{number}" for number in count(1))
+    names = (truncate(bench.target.table.name, NAME_BYTES - len(end)) + end for end in suffixes)
+    return next(name for name in names if name not in taken)
+
+
+def _sample(
+    gathered: Gathered, bench: Bench, evidence: Evidence, catalog: "Catalog | None", limit: int
+) -> str:
+    assert gathered.live
+    personal: dict[int, set[str]] | None = None
+    if catalog:
+        from rehearsal_pipeline.stages.catalog_evidence import personal_columns
+
+        personal = personal_columns(catalog, evidence.dataset.urn, bench) if evidence.dataset else {}
+    relations = bench.relations_for(evidence.consumers)
+    samples = take_sample(gathered.live[0], bench.schema, relations, personal, limit)
+    bench.rows = bench.rows.model_copy(update={"samples": samples})
+    taken = f"{sum(len(sample.rows) for sample in samples):,} rows were sampled from the source."
+    if catalog:
+        return f"{taken} Columns marked as personal data were generated, not read."
+    return f"{taken} With no catalog, no column was known to be personal data."

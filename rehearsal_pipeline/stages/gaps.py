@@ -1,0 +1,74 @@
+"""What the source cannot show. Gaps are part of the evidence; remarks depend on this machine."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.model.evidence import Gap
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.stages.sources import Gathered
+
+RECENT_RESET_HOURS = 7 * 24
+
+
+def _blind_spot(code: str, text: str) -> Gap:
+    return Gap(severity="blind_spot", code=code, text=text)
+
+
+def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterator[Gap]:
+    yield _blind_spot(
+        "dynamic_sql",
+        "SQL that applications build at run time is seen only where a query file, the query log "
+        "or the catalog recorded it. In functions, it is followed as far as its literals tell.",
+    )
+    if not has_catalog:
+        yield _blind_spot(
+            "no_catalog",
+            "There is no catalog, so nothing outside the database was seen, and the table's owning "
+            "role stands as owner.",
+        )
+    if gathered.origin == "catalog":
+        yield _blind_spot(
+            "no_source",
+            "The tables were rebuilt from the catalog, which shows no functions, triggers, "
+            "defaults, policies or grants. The view is granted to nobody.",
+        )
+    facts = gathered.live[1] if gathered.live else None
+    if not (facts and facts.query_log):
+        text = "There is no query log: pg_stat_statements was not available to read."
+        yield _blind_spot("no_query_log", text)
+    elif grant := facts.query_log.lacks_grant:
+        text = f"Other roles' statements in pg_stat_statements are hidden. It needs: {grant}"
+        yield Gap(severity="missing", code="query_log_hidden", text=f"{text}.")
+    if facts and facts.unreadable:
+        text = (
+            f"{facts.user} may not read some other tables, so their triggers and policies were "
+            "not seen. Grant it SELECT on them, or pg_read_all_data."
+        )
+        yield _blind_spot("unreadable_tables", text)
+    if any(omission.sql.endswith("EVENT TRIGGER") for omission in bench.sandbox.omissions):
+        text = "The source has event triggers. They will fire on the migration, and were not run."
+        yield _blind_spot("event_triggers", text)
+    if gathered.source_major != bench.sandbox.major:
+        yield _blind_spot(
+            "other_version",
+            f"The source is PostgreSQL {gathered.source_major}, and the proof ran on "
+            f"{bench.sandbox.major}. The migration uses only what both have.",
+        )
+
+
+def remarks(request: Request, gathered: Gathered, bench: Bench) -> Iterator[str]:
+    target = bench.target
+    if target.new != request.to:
+        yield f"PostgreSQL keeps 63 bytes of a name, so the new name is {target.new}."
+    if heirs := [relation.qualified for relation in target.family[1:]]:
+        more = f" and {len(heirs) - 10:,} more" if len(heirs) > 10 else ""
+        yield f"The rename also reaches {', '.join(heirs[:10])}{more}."
+    if query_log := gathered.live and gathered.live[1].query_log:
+        hours = query_log.reset_hours_ago
+        if hours is not None and hours < RECENT_RESET_HOURS:
+            yield (
+                f"The query log's statistics were reset {hours:.0f} hours ago, "
+                "so it lacks queries that run less often."
+            )
+        if query_log.evicted:
+            yield "The query log has overflowed and dropped its rarest statements."

@@ -1,0 +1,34 @@
+"""Stage `packet`: freeze the plan and its seven artifacts under one digest."""
+
+from rehearsal_pipeline.model.base import digest_of, parents
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.model.packet import Packet
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.operations import plan_for
+from rehearsal_pipeline.policy.rules import decide
+from rehearsal_pipeline.report import diffs, documents
+
+
+def compile_packet(
+    request: Request, evidence: Evidence, impact: Impact
+) -> tuple[Packet, dict[str, str]]:
+    plan, decision = plan_for(request, evidence), decide(evidence, impact)
+    artifacts = {
+        "migration.sql": plan.migration,
+        "validate.sql": plan.validate,
+        "rollback.sql": plan.rollback,
+        "consumers.patch": diffs.consumers_patch(evidence, impact),
+        "dbt.patch": diffs.new_files(plan.dbt_files),
+        "impact.json": documents.impact_json(evidence, impact),
+        "decision.md": documents.decision_markdown(request, evidence, impact, decision, plan),
+    }
+    packet = Packet(
+        parents=parents(request, evidence, impact),
+        decision=decision,
+        plain_statement=plan.plain,
+        limits=plan.limits,
+        steps=plan.steps,
+        artifacts={name: digest_of(text.encode()) for name, text in artifacts.items()},
+    )
+    return packet, artifacts

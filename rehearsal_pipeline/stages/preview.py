@@ -1,0 +1,41 @@
+"""`rehearsal check`: the same stages in one process, with no store, approval or write-back."""
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.proof import AsWritten, Proof
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.results import Rehearsal, Rollback
+from rehearsal_pipeline.stages.evidence import collect_evidence
+from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet import compile_packet
+from rehearsal_pipeline.stages.rehearsal import rehearse
+from rehearsal_pipeline.stages.rollback import roll_back
+from rehearsal_pipeline.stages.settings import Settings
+
+
+def preview(request: Request, statement: str | None, settings: Settings) -> Proof:
+    with collect_evidence(request, settings) as collected:
+        evidence, bench = collected.evidence, collected.bench
+        impact, impact_notes = measure_impact(request, evidence, collected.notes, bench)
+        packet, artifacts = compile_packet(request, evidence, impact)
+        with rehearse(bench, evidence, impact, packet, artifacts) as rehearsed:
+            rehearsal = Rehearsal(parents=parents(packet), checks=tuple(rehearsed.checks))
+            checks = roll_back(rehearsed, artifacts["rollback.sql"])
+        return Proof(
+            request=request,
+            evidence=evidence,
+            impact=impact,
+            packet=packet,
+            rehearsal=rehearsal,
+            rollback=Rollback(parents=parents(rehearsal), checks=tuple(checks)),
+            as_written=_try_as_written(bench, statement) if statement else None,
+            artifacts=artifacts,
+            evidence_notes=collected.notes,
+            impact_notes=impact_notes,
+        )
+
+
+def _try_as_written(bench: Bench, statement: str) -> AsWritten:
+    with bench.sandbox.original() as session, session.scratch():
+        failure = session.run(statement).failure
+    return AsWritten(statement, failure.message if failure else None)

@@ -1,0 +1,68 @@
+"""Queries from files and from `pg_stat_statements`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.postgres.source import MARK, QueryLog
+from rehearsal_pipeline.sql.statements import is_query
+from rehearsal_pipeline.sql.tokens import opening, tokenize
+from rehearsal_pipeline.stages.settings import Settings
+
+MAX_QUERY_BYTES = 8 * MIB
+
+
+def query_files(settings: Settings) -> list[Consumer]:
+    files: dict[Path, str] = {}
+    for given in (settings.path(name).resolve() for name in settings.queries):
+        found = [given]
+        if given.is_dir():
+            found = [path for path in given.rglob("*") if _is_query_file(path, given)]
+            if not found:
+                raise InvalidInput(f"{given} holds no .sql file.")
+        # The patch applies from the project's folder, or else from the one above what was given.
+        root = settings.root.resolve()
+        base = root if given.is_relative_to(root) else given.parent
+        files |= {path: path.relative_to(base).as_posix() for path in found}
+    seen: Counter[str] = Counter()
+    consumers = []
+    for path, name in sorted(files.items(), key=lambda item: item[1]):
+        seen[path.stem] += 1
+        suffix = f"~{seen[path.stem]}" if seen[path.stem] > 1 else ""
+        consumers.append(
+            Consumer(
+                id=f"query:{path.stem}{suffix}",
+                kind="query",
+                origin="query_file",
+                path=name,
+                definition=read_text(path, MAX_QUERY_BYTES, verbatim=True),
+            )
+        )
+    return consumers
+
+
+def _is_query_file(path: Path, folder: Path) -> bool:
+    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+    return path.suffix.lower() == ".sql" and path.is_file() and not hidden
+
+
+def logged_queries(query_log: QueryLog) -> Iterator[tuple[Consumer, int]]:
+    """Each with its call count. Utility statements are left out: their text keeps its literals."""
+    for text, calls in sorted(query_log.calls.items()):
+        is_call = opening(text)[0] == "call" and "$1" in text
+        if (is_query(text) or is_call) and MARK not in text and not _reads_system_catalog(text):
+            name = f"query:logged-{short(digest_of(text.encode()), 10)}"
+            yield Consumer(id=name, kind="query", origin="query_log", definition=text), calls
+
+
+def _reads_system_catalog(text: str) -> bool:
+    """Such as pg_dump's statements, which each of our own runs would otherwise add."""
+    return any(
+        token.key in ("from", "join") and following.key.startswith("pg_")
+        for token, following in pairwise(tokenize(text))
+    )

@@ -1,0 +1,91 @@
+"""Settings, from `rehearsal.toml` and `REHEARSAL_*` variables. The environment wins."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import MIB, read_text
+
+CONFIG_VARIABLE = "REHEARSAL_CONFIG"
+CONFIG_NAME = "rehearsal.toml"
+
+
+def _one_or_many(value: Any) -> Any:
+    return value.splitlines() if isinstance(value, str) else value
+
+
+Texts = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_one_or_many)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="REHEARSAL_", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    home: str = ".rehearsal"
+    source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
+    catalog: str | None = None
+    dataset: str | None = None
+    queries: Texts = ()
+    pg_version: int | None = Field(default=None, ge=13, le=18)
+    sample_rows: int = Field(default=0, ge=0, le=10_000)
+    statement_timeout: float = Field(default=60, gt=0)
+    allowed_signers: str = "allowed_signers"
+    write_back: bool = False
+    root: Path = Field(default_factory=Path.cwd)  # what relative paths start from
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    def path(self, given: str) -> Path:
+        return self.root / Path(given).expanduser()
+
+
+def config_file() -> Path | None:
+    if named := os.environ.get(CONFIG_VARIABLE):
+        return Path(named)
+    return Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(read_text(file, MIB))
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{file} is not valid TOML: {error}.") from error
+    known = Settings.model_fields.keys() - {"root"}
+    for name in values.keys() - known:
+        near = get_close_matches(name.lower(), known, n=1)
+        hint = f" Did you mean {near[0]}?" if near else ""
+        raise InvalidInput(f"{file} has an unknown setting, {name}.{hint}")
+    return values | {"root": file.absolute().parent}
+
+
+def load_settings(file: Path | None) -> Settings:
+    try:
+        return Settings(**(_read(file) if file else {}))
+    except ValidationError as error:
+        # Not the error's own text, which repeats the value.
+        first = error.errors()[0]
+        raise InvalidInput(f"The setting {first['loc'][0]} is invalid: {first['msg']}.") from None
+
+
+def load_sealed(file: Path) -> Settings:
+    """Settings that the environment cannot redirect, so that a demo touches nothing real."""
+    values = _read(file)
+    return Settings.model_construct(
+        **{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    )

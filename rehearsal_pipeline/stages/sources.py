@@ -1,0 +1,127 @@
+"""Turn what the user pointed at into a snapshot: a DSN, SQL files, or the catalog alone."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.evidence import Gap, Origin
+from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
+from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sql.dump import Dump
+from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.stages.settings import Settings
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.catalog.interface import Catalog
+
+log = logging.getLogger(__name__)
+
+MAX_DUMP_BYTES = 512 * MIB
+
+
+@dataclass
+class Gathered:
+    snapshot: Snapshot
+    rows: Rows
+    origin: Origin
+    source_major: int
+    descriptions: list[str]
+    live: tuple[Source, Facts] | None = None
+    gaps: list[Gap] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def open_catalog(settings: Settings) -> "Catalog | None":
+    if not settings.catalog:
+        return None
+    if "://" in settings.catalog:
+        raise InvalidInput("The catalog must be a DataHub metadata file, or a folder of them.")
+    log.info("Reading the catalog")
+    from rehearsal_pipeline.catalog.files import FileCatalog
+
+    return FileCatalog(settings.path(settings.catalog))
+
+
+def gather(
+    request: Request, settings: Settings, catalog: "Catalog | None", usual_major: int | None
+) -> Gathered:
+    """`usual_major` is for a source that names no version: the one that an earlier run used."""
+    dump, descriptions = Dump(), []
+    dsns = [source for source in settings.source if is_dsn(source)]
+    if len(dsns) > 1:
+        raise InvalidInput("Give at most one database as a source.")
+    live = _read_live(dsns[0], request, dump) if dsns else None
+    if live:
+        descriptions.append(f"database {live[1].database} (live)")
+    for file in (settings.path(source) for source in settings.source if source not in dsns):
+        dump.read(file.name, read_text(file, MAX_DUMP_BYTES))
+        descriptions.append(f"{file.name} (recorded)")
+    if not settings.source:
+        if catalog is None:
+            raise InvalidInput(
+                "There is nothing to read. Give --source (a DSN or a dump) or --catalog, "
+                "or set them in rehearsal.toml, which `rehearsal init` writes."
+            )
+        _rebuild(catalog, request, settings, dump)
+    named = dump.named_major
+    major = named if named in postgresql.SUPPORTED else settings.pg_version or usual_major
+    if named and named > postgresql.SUPPORTED[-1] and not major:
+        major = postgresql.SUPPORTED[-1]
+    major = major or postgresql.default_major()
+    gathered = Gathered(
+        snapshot=Snapshot(
+            postgres_major=major,
+            locale=dump.locale,
+            roles=tuple(dump.roles.values()),
+            extensions=tuple(dump.extensions.values()),
+            steps=tuple(dump.schema),
+            omissions=tuple(dump.omissions),
+        ),
+        rows=Rows(steps=tuple(dump.rows)),
+        origin="database" if settings.source else "catalog",
+        # A file's header may be stale, and --pg-version then says what the database runs now.
+        source_major=named if named and (live or not settings.pg_version) else major,
+        descriptions=descriptions,
+        live=live,
+    )
+    if named is None:
+        gathered.remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
+    elif settings.pg_version not in (None, major):
+        gathered.remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
+    return gathered
+
+
+def _read_live(dsn: str, request: Request, dump: Dump) -> tuple[Source, Facts]:
+    log.info("Reading the source database")
+    source = Source(dsn)
+    facts = source.facts()
+    for schema, table in facts.unreadable:
+        if table == request.table and request.schema_name in (None, schema):
+            raise InvalidInput(
+                f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
+                f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "
+                f"{quote(schema, table)} TO {quote(facts.user)}"
+            )
+    supported = postgresql.SUPPORTED
+    programs = postgresql.nearest(min(max(facts.major, supported[0]), supported[-1]))
+    dump.read("pg_dump", source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable))
+    dump.named_major, dump.locale = facts.major, facts.locale
+    dump.roles = {role.name: role for role in facts.roles}
+    return source, facts
+
+
+def _rebuild(catalog: "Catalog", request: Request, settings: Settings, dump: Dump) -> None:
+    from rehearsal_pipeline.catalog import governance, rebuild, urns
+
+    urn = governance.find_dataset(
+        catalog, request.schema_name, request.table, database=None, given=settings.dataset
+    )
+    dump.read("catalog", "\n;".join(rebuild.schema_statements(catalog, urn)))
+    if name := urns.dataset_name(urn or ""):
+        path = f"public, {spell(name.table[0])}"
+        dump.locale = dump.locale.model_copy(update={"search_path": path})

@@ -1,0 +1,71 @@
+"""The proofs under `store/`, and beside them the user's rows, which are no part of a proof."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, Record
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
+from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.store.journal import Entry, Journal
+from rehearsal_pipeline.store.objects import Objects
+
+R = TypeVar("R", bound=Record)
+F = TypeVar("F", bound=Frozen)
+ROWS = "rows.json"
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        scratch = home / "tmp"
+        self.objects = Objects(home / "store" / "objects", scratch)
+        self.journal = Journal(home / "store" / "changes", scratch)
+        self.rows = Objects(home / "rows", home / "rows")
+
+    def add(
+        self, change: str, record: Record, attached: Mapping[str, Frozen] = {}, rows: Rows | None = None
+    ) -> None:
+        """The journal entry comes last, so a crash leaves nothing half recorded."""
+        attachments = {name: self.objects.put(name, a.canonical()) for name, a in attached.items()}
+        if rows:
+            self.rows.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            attachments[ROWS] = self.rows.put(ROWS, rows.canonical())
+        digest = self.objects.put(f"{record.stage}.json", record.canonical())
+        self.journal.append(change, record.stage, digest, attachments)
+
+    def record(self, entry: Entry, kind: type[R]) -> R:
+        data = self.objects.get(entry.record, f"{kind.stage}.json")
+        try:
+            content = json.loads(data)
+            if content["format"] > FORMAT_VERSION:
+                raise EnvironmentFailure("This store was written by a later Rehearsal. Upgrade.")
+            record = kind.model_validate(content)
+        except (ValueError, KeyError, TypeError):
+            raise Tampered(f"The {kind.stage} record {entry.record} cannot be read.") from None
+        if record.digest != entry.record:
+            raise Tampered(f"The {kind.stage} record {entry.record} is not in canonical form.")
+        return record
+
+    def attachment(self, entry: Entry, name: str, kind: type[F]) -> F:
+        return kind.model_validate_json(self.objects.get(entry.attachments[name], name))
+
+    def rows_of(self, entry: Entry) -> Rows | None:
+        """None if the entry had rows and they are not on this machine."""
+        digest = entry.attachments.get(ROWS)
+        if digest is None:
+            return Rows()
+        if not self.rows.path(digest, ROWS).exists():
+            return None
+        return Rows.model_validate_json(self.rows.get(digest, ROWS))
+
+    def find(self, name: str | None) -> str:
+        """The change that `name` is, or begins. With no name, the only one there is."""
+        changes = self.journal.changes()
+        matches = [name] if name in changes else [c for c in changes if c.startswith(name or "")]
+        if len(matches) == 1 and matches[0]:
+            return matches[0]
+        if not changes:
+            raise InvalidInput("No change has been submitted here. Start with `rehearsal submit`.")
+        problem = "Say which change" if matches else f"There is no change {name}. Known"
+        raise InvalidInput(f"{problem}: {', '.join((matches or changes)[:20])}.")
