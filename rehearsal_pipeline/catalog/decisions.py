@@ -39,7 +39,9 @@ def record_decision(
             )
         ]
         # A patch, so that other people's tags stay.
-        proposals += DatasetPatchBuilder(dataset).add_tag(dh.TagAssociationClass(VERIFIED_TAG)).build()
+        proposals += (
+            DatasetPatchBuilder(dataset).add_tag(dh.TagAssociationClass(VERIFIED_TAG)).build()
+        )
         catalog.emit(proposals)
         if not _holds(catalog.reopened(), urn, text, dataset):
             raise EnvironmentFailure(

@@ -59,7 +59,8 @@ def read_dataset(catalog: Catalog, urn: str) -> Dataset:
     found = {(label, column) for label, column in found if label != VERIFIED_TAG}
     names = _display_names(catalog, {label for label, _ in found})
     labels = [
-        Label(urn=label, name=names[label], column=column or None) for label, column in sorted(found)
+        Label(urn=label, name=names[label], column=column or None)
+        for label, column in sorted(found)
     ]
     return Dataset(
         urn=urn,
@@ -87,7 +88,9 @@ def _labels(catalog: Catalog, entity: Entity) -> Iterator[tuple[str, str]]:
         holders.append((field.fieldPath, field.globalTags, field.glossaryTerms))
     for edit in edited.editableSchemaFieldInfo if edited else []:
         holders.append((edit.fieldPath, edit.globalTags, edit.glossaryTerms))
-    paths = {make_schema_field_urn(entity.urn, field.fieldPath): field.fieldPath for field in fields}
+    paths = {
+        make_schema_field_urn(entity.urn, field.fieldPath): field.fieldPath for field in fields
+    }
     for urn, own in catalog.aspects(paths, _LABELS).items():
         holders.append((paths[urn], own.get(dh.GlobalTagsClass), own.get(dh.GlossaryTermsClass)))
     for path, tags, terms in holders:

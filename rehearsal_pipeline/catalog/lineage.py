@@ -72,7 +72,10 @@ def walk_downstream(catalog: Catalog, urn: str, column: str) -> Downstream:
             for name, asset in sorted(found.items())
         ],
         view_queries={
-            link.query for links in upstreams.values() for link in links if link.query and link.type == "VIEW"
+            link.query
+            for links in upstreams.values()
+            for link in links
+            if link.query and link.type == "VIEW"
         },
     )
 

@@ -26,7 +26,9 @@ def widened(session: Session, evidence: Evidence, roles: Iterable[str]) -> Itera
             yield f"{name} escapes row-level security"
 
 
-def _reads_more(session: Session, role: str, view: str, table: str, origins: dict[str, str]) -> bool:
+def _reads_more(
+    session: Session, role: str, view: str, table: str, origins: dict[str, str]
+) -> bool:
     def visible(relation: str, column: str) -> int:
         rows = session.attempt(f"SELECT count(ROW({quote(column)})) FROM {relation}").rows
         return int(rows[0][0] or 0) if rows else -1
@@ -38,7 +40,9 @@ def _reads_more(session: Session, role: str, view: str, table: str, origins: dic
         return any(visible(view, shown) > visible(table, kept) for shown, kept in origins.items())
 
 
-def _writes_more(session: Session, role: str, view: str, table: str, origins: dict[str, str]) -> bool:
+def _writes_more(
+    session: Session, role: str, view: str, table: str, origins: dict[str, str]
+) -> bool:
     if _checks_invoker(session, view):
         return False
     deletes = "SELECT has_table_privilege($1, $2, 'DELETE') > has_table_privilege($1, $3, 'DELETE')"
@@ -53,7 +57,9 @@ def _writes_more(session: Session, role: str, view: str, table: str, origins: di
 
 def _escapes_policies(session: Session, role: str, view: str, table: str) -> bool:
     """Counting rows misses this when the policy happens to pass all that the sandbox holds."""
-    if _checks_invoker(session, view) or not _has_any(session, role, view, "SELECT, INSERT, UPDATE"):
+    if _checks_invoker(session, view) or not _has_any(
+        session, role, view, "SELECT, INSERT, UPDATE"
+    ):
         return False
     owns = "SELECT pg_has_role($1, relowner, 'USAGE') FROM pg_class WHERE oid = $2::regclass"
     if session.value(owns, [role, view]) == "t":

@@ -79,7 +79,9 @@ class Analysis:
         if exposed == "certain":
             return Outlook("changes", "uses column names as JSON or hstore keys", by_keys=True)
         if exposed == "possible":
-            return Outlook("unknown", "works with column names as JSON or hstore keys", by_keys=True)
+            return Outlook(
+                "unknown", "works with column names as JSON or hstore keys", by_keys=True
+            )
         if exposed == "by_name":
             varies = bool(before.parameter_types or pair.context.frame)
             settles = not (varies and words(before.sql) & self.target.names)
@@ -174,7 +176,12 @@ class Analysis:
         return outlook
 
     def call(
-        self, routine: Routine, known: Known, trigger: Trigger | None = None, *, entered: bool = True
+        self,
+        routine: Routine,
+        known: Known,
+        trigger: Trigger | None = None,
+        *,
+        entered: bool = True,
     ) -> Outlook:
         key = (routine.oid, known, trigger and (trigger.table, trigger.name), entered)
         if key not in self._calls:

@@ -181,7 +181,9 @@ class Framer:
         like = f"(LIKE {self.table.quoted})"
         return [f"CREATE TEMP TABLE {quote(n)} {like}" for n in self.trigger.transition_tables]
 
-    def _session_changes(self, earlier: list[Fragment], patched: Mapping[Fragment, str]) -> list[str]:
+    def _session_changes(
+        self, earlier: list[Fragment], patched: Mapping[Fragment, str]
+    ) -> list[str]:
         """Temporary tables and settings that later statements rely on."""
         changes = []
         for step in earlier:
@@ -195,12 +197,16 @@ class Framer:
     def _with_variables(self, step: Fragment, text: str, patched: Mapping[Fragment, str]) -> str:
         if step.kind == "dynamic" or not inner_query(text):
             return text
-        frame = Framer(
-            Code(self.code.name, self.code.text, Body([step], "use_column"), self.code.routine),
-            self.table,
-            None,
-            frozenset(),
-        ).context(step, patched).frame
+        frame = (
+            Framer(
+                Code(self.code.name, self.code.text, Body([step], "use_column"), self.code.routine),
+                self.table,
+                None,
+                frozenset(),
+            )
+            .context(step, patched)
+            .frame
+        )
         assert frame
         return frame.block(f"{text};")
 
@@ -209,7 +215,9 @@ def _names(text: str) -> set[str]:
     return {token.name or token.text for token in scan(text)}
 
 
-def _open_block(label: str | None, variables: list[Variable], patched: Mapping[Fragment, str]) -> str:
+def _open_block(
+    label: str | None, variables: list[Variable], patched: Mapping[Fragment, str]
+) -> str:
     types = {f.text: text for f, text in patched.items() if f.kind == "declaration"}
     declarations = " ".join(f"{quote(v.name)} {types.get(v.type, v.type)};" for v in variables)
     return f"{f'<<{quote(label)}>> ' if label else ''}DECLARE {declarations} BEGIN"

@@ -6,7 +6,9 @@ from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Finding, severity
 
 
-def judge_assets(assets: Iterable[Consumer], judged: Iterable[Finding], table: str) -> list[Finding]:
+def judge_assets(
+    assets: Iterable[Consumer], judged: Iterable[Finding], table: str
+) -> list[Finding]:
     """`table` is the dataset under change, as it appears in `fed_by`."""
     found = {finding.id: finding for finding in judged}
     ordered = sorted(assets, key=lambda asset: (asset.hops or 0, asset.id))
@@ -21,7 +23,9 @@ def judge_assets(assets: Iterable[Consumer], judged: Iterable[Finding], table: s
     return [found[asset.id] for asset in ordered]
 
 
-def _judge(asset: Consumer, found: dict[str, Finding], names: dict[str, str], table: str) -> Finding:
+def _judge(
+    asset: Consumer, found: dict[str, Finding], names: dict[str, str], table: str
+) -> Finding:
     builders = [found[query] for query in asset.built_by if query in found]
     worst = max(builders, key=lambda finding: severity(finding.effect), default=None)
     if worst and worst.effect in AFFECTED:

@@ -37,7 +37,9 @@ _KEEP_KEYS = frozenset(
     string_agg jsonb_pretty jsonb_concat textcat concat md5 pg_notify hstore_to_json
     hstore_to_jsonb""".split()  # noqa: SIM905
 )
-_PASS_THROUGH = frozenset({"TARGETENTRY", "RANGETBLFUNCTION", "COALESCEEXPR", "ARRAYEXPR", "SUBLINK"})
+_PASS_THROUGH = frozenset(
+    {"TARGETENTRY", "RANGETBLFUNCTION", "COALESCEEXPR", "ARRAYEXPR", "SUBLINK"}
+)
 _BY_NAME = (
     *("has_column_privilege", "pg_get_serial_sequence", "ts_stat", "crosstab", "connectby"),
     *("table_to_xml", "query_to_xml", "cursor_to_xml", "schema_to_xml", "database_to_xml"),

@@ -18,7 +18,16 @@ from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import trigger_facts
 from rehearsal_pipeline.impact.uses import uses_in
 from rehearsal_pipeline.model.evidence import Consumer
-from rehearsal_pipeline.model.impact import AFFECTED, Basis, Effect, Finding, Support, Usage, Use, severity
+from rehearsal_pipeline.model.impact import (
+    AFFECTED,
+    Basis,
+    Effect,
+    Finding,
+    Support,
+    Usage,
+    Use,
+    severity,
+)
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
@@ -63,7 +72,9 @@ class Judge:
             sqlstate=failure.sqlstate if failure else None,
             uses=tuple(sorted({u for p in parts for u in p.uses}, key=lambda u: (u.line, u.how))),
         )
-        return finding, Support(basis=chosen.basis, server_message=self._quotable(failure, consumer))
+        return finding, Support(
+            basis=chosen.basis, server_message=self._quotable(failure, consumer)
+        )
 
     def _parts(self, consumer: Consumer, subject: Subject | None) -> Iterator[Judgement]:
         if subject is None:
@@ -131,7 +142,9 @@ class Judge:
             and failure.sqlstate in ("42725", "42883", "42804")
         )
         if has_run or untyped or (failure.sqlstate == "42601" and is_template(sql)):
-            return Outlook("unknown", f"cannot be run as it is given ({failure.condition})", failure)
+            return Outlook(
+                "unknown", f"cannot be run as it is given ({failure.condition})", failure
+            )
         return Outlook("already_broken", f"fails before the change ({failure.condition})", failure)
 
     def _view(self, view: Relation) -> Judgement:
@@ -201,16 +214,24 @@ class Judge:
         for trial in trials:
             runs.append(compare(*self.observers, *trial))
             proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
-            if proves or runs[-1].outcome == "breaks" or (runs[-1].differs and outlook.effect != "breaks"):
+            if (
+                proves
+                or runs[-1].outcome == "breaks"
+                or (runs[-1].differs and outlook.effect != "breaks")
+            ):
                 break
         outcomes = {run.outcome for run in runs}
         if "breaks" in outcomes:
             if outlook.effect == "breaks":
-                return Judgement(replace(outlook, failure=outlook.failure or runs[-1].failure), "rows")
+                return Judgement(
+                    replace(outlook, failure=outlook.failure or runs[-1].failure), "rows"
+                )
             return Judgement(self._shown(outlook, "breaks", runs[-1]), "rows")
         if "differs" in outcomes and outlook.effect != "breaks":
             confirmed = outlook.effect == "changes"
-            return Judgement(outlook if confirmed else self._shown(outlook, "changes", runs[-1]), "rows")
+            return Judgement(
+                outlook if confirmed else self._shown(outlook, "changes", runs[-1]), "rows"
+            )
         if outlook.effect in AFFECTED:
             if outlook.inherited and outcomes == {"same"}:
                 return Judgement(outlook.doubted("though its trial runs were equal"), "rows")

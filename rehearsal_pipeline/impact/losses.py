@@ -82,7 +82,11 @@ def _headline(sql: str) -> str:
 
 def _name_parts(sql: str) -> list[str]:
     tokens = tokenize(_headline(sql))
-    return [t.name for t in (tokens[-3:] if tokens[-2:-1] and tokens[-2].key == "." else tokens[-1:]) if t.name]
+    return [
+        t.name
+        for t in (tokens[-3:] if tokens[-2:-1] and tokens[-2].key == "." else tokens[-1:])
+        if t.name
+    ]
 
 
 def _as_consumer(omission: Omission) -> list[Consumer]:

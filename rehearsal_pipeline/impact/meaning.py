@@ -18,7 +18,14 @@ _SPELLING = frozenset(
     exclRelTlist requiredPerms selectedCols insertedCols updatedCols extraUpdatedCols
     """.split()  # noqa: SIM905
 )
-_CLAUSES = ("groupClause", "distinctClause", "limitCount", "limitOffset", "havingQual", "sortClause")
+_CLAUSES = (
+    "groupClause",
+    "distinctClause",
+    "limitCount",
+    "limitOffset",
+    "havingQual",
+    "sortClause",
+)
 _EXISTS = 0
 _FIRST_USER_OID = 16384
 

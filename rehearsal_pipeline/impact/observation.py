@@ -69,7 +69,9 @@ class Observer:
             if relation.kind == "S"
             for row in session.run(f"SELECT last_value, is_called FROM {relation.quoted}").rows
         ]
-        self._marks = ["{" + ",".join(map(str, column)) + "}" for column in zip(*marks, strict=True)]
+        self._marks = [
+            "{" + ",".join(map(str, column)) + "}" for column in zip(*marks, strict=True)
+        ]
 
     def rewind(self) -> None:
         if self._marks:

@@ -39,12 +39,17 @@ def add_patches(
     bodies = [on_table[c.id] for c in affected if c.kind == "function"]
     contract = [plan.plain, *(body for body in bodies if isinstance(body, str))]
     try:
-        with bench.changed(plan.migration) as early, bench.changed(plan.migration, *contract) as late:
+        with (
+            bench.changed(plan.migration) as early,
+            bench.changed(plan.migration, *contract) as late,
+        ):
             places = [(through_view(bench, evidence, early), False)]
             places.append((through_view(bench, evidence, late), True))
             on_view = offers.prove(affected, places)
     except ScriptFailed as error:
-        on_view = {c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected}
+        on_view = {
+            c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
+        }
     return {
         c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], on_view[c.id]))
         for c in affected

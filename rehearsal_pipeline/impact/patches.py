@@ -89,12 +89,17 @@ class Patcher:
         code = self.analysis.reach.code(routine.oid)
         if code.is_bound:
             return None
-        if len({trigger.table for trigger in self.analysis.reach.schema.triggers
-                if trigger.function == routine.oid and not trigger.inherited}) > 1 and (
-            self.target.old in _record_fields(code.text)
-        ):
+        if len(
+            {
+                trigger.table
+                for trigger in self.analysis.reach.schema.triggers
+                if trigger.function == routine.oid and not trigger.inherited
+            }
+        ) > 1 and (self.target.old in _record_fields(code.text)):
             raise NotProven("triggers on other tables share it, and their rows keep the old name")
-        framer = self.analysis.framer(code, next(iter(self.analysis.reach.triggers_of(routine)), None))
+        framer = self.analysis.framer(
+            code, next(iter(self.analysis.reach.triggers_of(routine)), None)
+        )
         patched: dict[Fragment, str] = {}
         edits: list[Edit] = []
         for fragment in code.fragments:
@@ -116,9 +121,13 @@ class Patcher:
                     raise NotProven(f"at {where}, {reason}") from reason
                 found = [edit.shifted(statement_of(fragment)[1]) for edit in made]
             edits += found
-            patched[fragment] = apply_edits(fragment.text, [e.shifted(-fragment.start) for e in found])
+            patched[fragment] = apply_edits(
+                fragment.text, [e.shifted(-fragment.start) for e in found]
+            )
             if fragment.kind == "declaration" and any(
-                resolve(p.observer.session, "SELECT NULL", framer.context(fragment, patched)).failure
+                resolve(
+                    p.observer.session, "SELECT NULL", framer.context(fragment, patched)
+                ).failure
                 for p in places
             ):
                 raise NotProven(f"{where} takes its type from the table's column")

@@ -75,7 +75,9 @@ class Reach:
 
     def _grow(self) -> None:
         schema = self.schema
-        self.routines |= {a for a, parts in schema.aggregate_parts.items() if self.routines & {*parts}}
+        self.routines |= {
+            a for a, parts in schema.aggregate_parts.items() if self.routines & {*parts}
+        }
         self.read_names = {schema.relations[oid].name for oid in self.read}
         self.read_names |= {schema.function_names[oid] for oid in self.routines}
         self.written_names = {schema.relations[oid].name for oid in self.written}

@@ -75,7 +75,11 @@ def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
 
 
 def failing_patches(
-    bench: Bench, experiment: Experiment, evidence: Evidence, impact: Impact, scripts: tuple[str, str]
+    bench: Bench,
+    experiment: Experiment,
+    evidence: Evidence,
+    impact: Impact,
+    scripts: tuple[str, str],
 ) -> Iterator[str]:
     """Run what `consumers.patch` holds, after the migration and again after the plain rename."""
     migration, plain = scripts

@@ -26,7 +26,9 @@ STYLES = (Style(), Style(qualify=True), Style(qualify=True, inner_labels=True), 
 
 
 class Rewriter:
-    def __init__(self, before: Resolution, target: Target, view: str | None, *, labels: bool) -> None:
+    def __init__(
+        self, before: Resolution, target: Target, view: str | None, *, labels: bool
+    ) -> None:
         """`view` is the relation to read in place of the table, if any."""
         self.before, self.target, self.view, self.labels = before, target, view, labels
         self.references = References(before.sql)
@@ -59,7 +61,9 @@ class Rewriter:
         edits += [Edit(token.start, token.end, self._new_name(token)) for token in renamed]
         for output in self.references.outputs:
             wanted = self.labels if output.outermost else output.needed and output.label not in also
-            if output.label in renamed and (wanted or (style.inner_labels and not output.outermost)):
+            if output.label in renamed and (
+                wanted or (style.inner_labels and not output.outermost)
+            ):
                 edits.append(Edit(output.end, output.end, f" AS {output.label.text}"))
         return edits
 
@@ -109,7 +113,9 @@ class Rewriter:
     def _is_target(self, entry: Node, number: int, home: Scope, style: Style) -> bool:
         if (entry.number("relid"), number) not in self.target.columns:
             return False
-        renamed_by_alias = entry.get("alias") and len(entry.get("alias").items("colnames")) >= number
+        renamed_by_alias = (
+            entry.get("alias") and len(entry.get("alias").items("colnames")) >= number
+        )
         return not renamed_by_alias and (not style.wrap or not entry.flag("inFromCl"))
 
     def _star(
@@ -130,7 +136,10 @@ class Rewriter:
         several = len(column.parts) > 1 or len(query.items("rtable")) > 1
         names = []
         for entry, number, home in listed:
-            prefix, name = _qualifier(entry) if several else "", trees.column_names(entry)[number - 1]
+            prefix, name = (
+                _qualifier(entry) if several else "",
+                trees.column_names(entry)[number - 1],
+            )
             is_target = self._is_target(entry, number, home, style)
             names.append(self._restored(name, prefix) if is_target else prefix + spell(name))
         return [Edit(column.start, column.last.end, ", ".join(names))]

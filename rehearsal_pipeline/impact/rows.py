@@ -133,7 +133,9 @@ class RowMaker:
                 return value
         return self.values.nth(column.type_oid, column.type, number)
 
-    def _other_choice(self, column: Attribute, table: Relation, chance: random.Random) -> str | None:
+    def _other_choice(
+        self, column: Attribute, table: Relation, chance: random.Random
+    ) -> str | None:
         conditions = [c.definition for c in table.constraints if c.kind == "c"] + [table.bounds]
         relevant = [text for text in conditions if text and column.name in identifiers(text)]
         n = chance.choice([1, 2, 3, chance.randint(1, 28), chance.randint(100, 30_000)])

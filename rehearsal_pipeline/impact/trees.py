@@ -33,7 +33,9 @@ def entry_of(var: Node, scope: Scope) -> tuple[Node, Scope]:
 
 
 def outputs(query: Node) -> list[Node]:
-    entries = query.items("targetList" if query.number("commandType") == SELECT else "returningList")
+    entries = query.items(
+        "targetList" if query.number("commandType") == SELECT else "returningList"
+    )
     return [entry for entry in entries if not entry.flag("resjunk")]
 
 

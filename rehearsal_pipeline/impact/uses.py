@@ -110,7 +110,9 @@ class _Finder:
             elif node.tag in ("AGGREF", "WINDOWFUNC"):
                 for argument in node.items("args"):
                     sorts = argument.flag("resjunk")
-                    yield from self.expression(argument, scope, "ordered" if sorts else "aggregated")
+                    yield from self.expression(
+                        argument, scope, "ordered" if sorts else "aggregated"
+                    )
                 yield from self.expression(node.get("aggfilter"), scope, "filtered")
             else:
                 joins = usage == "filtered" and node.tag == "OPEXPR" and _spans_tables(node)

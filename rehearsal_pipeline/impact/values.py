@@ -95,7 +95,9 @@ class Values:
             yield from ("{" + _element(item) + "}" for item in items)
             yield "{}"
         elif of.category == "R":
-            low, high = (next(self.spelled(inner, "", k), "") if inner else "" for k in (2 * n, 2 * n + 1))
+            low, high = (
+                next(self.spelled(inner, "", k), "") if inner else "" for k in (2 * n, 2 * n + 1)
+            )
             yield from (f"[{_element(low)},{_element(high)})", "{}", "empty")
         elif relation := self._schema.relations.get(of.relation):
             fields = (self.nth(a.type_oid, a.type, n) for a in relation.attributes)

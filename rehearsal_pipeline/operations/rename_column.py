@@ -165,7 +165,9 @@ def _limits(evidence: Evidence) -> list[str]:
     if any((c.default and not c.generated) or c.identity for c in table.columns):
         limits.append("UPDATE ... SET column = DEFAULT through the view writes NULL.")
     whole = {(grant.role, grant.privilege) for grant in table.grants if not grant.column}
-    partial = {g.role or "PUBLIC" for g in table.grants if (g.role, "SELECT") not in whole and g.column}
+    partial = {
+        g.role or "PUBLIC" for g in table.grants if (g.role, "SELECT") not in whole and g.column
+    }
     if partial and evidence.has_security_invoker:
         limits.append(
             f"Roles with only column grants ({', '.join(sorted(partial))}) cannot read through "

@@ -108,7 +108,9 @@ class Source:
                     encoding=encoding,
                     collate=database["datcollate"],
                     ctype=database["datctype"],
-                    icu=(database.get("datlocale") or database["daticulocale"]) if uses_icu else None,
+                    icu=(database.get("datlocale") or database["daticulocale"])
+                    if uses_icu
+                    else None,
                     time_zone=time_zone,
                     search_path=search_path,
                 ),
@@ -178,7 +180,9 @@ class Sampler:
             query += sql.SQL(" WHERE ({}) IN ({})").format(names, sql.SQL(", ").join(rows))
         try:
             with self._connection.transaction():
-                return self._connection.execute(query + sql.SQL(" LIMIT {}").format(limit)).fetchall()
+                return self._connection.execute(
+                    query + sql.SQL(" LIMIT {}").format(limit)
+                ).fetchall()
         except errors.InsufficientPrivilege:
             return []
 
@@ -207,7 +211,9 @@ def _query_log(connection: psycopg.Connection[Any]) -> QueryLog | None:
         return None
     [(sees_all,)] = connection.execute("SELECT pg_has_role('pg_read_all_stats', 'USAGE')")
     found.lacks_grant = None if sees_all else f"GRANT pg_read_all_stats TO {role}"
-    info = sql.SQL("SELECT extract(epoch FROM now() - stats_reset)::float8 / 3600, dealloc > 0 FROM {}")
+    info = sql.SQL(
+        "SELECT extract(epoch FROM now() - stats_reset)::float8 / 3600, dealloc > 0 FROM {}"
+    )
     with suppress(errors.UndefinedTable, errors.InsufficientPrivilege), connection.transaction():
         [(found.reset_hours_ago, found.evicted)] = connection.execute(
             info.format(sql.Identifier(home[0], "pg_stat_statements_info"))

@@ -15,7 +15,9 @@ from rehearsal_pipeline.model.request import Request
 
 def plain(text: str) -> str:
     """Users' text, so that Markdown shows it and does nothing else with it."""
-    escaped = re.sub(r"([\\`*\[\]<>|#!~&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+    escaped = re.sub(
+        r"([\\`*\[\]<>|#!~&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split())
+    )
     return re.sub(r"(?i)(?<=www)\.|:(?=//)|@", lambda match: "\\" + match[0], escaped)
 
 
@@ -108,5 +110,8 @@ def decision_document(proof: Proof) -> str:
     ]
     for signature in proof.approval.signatures:
         signer = f"Signed by {signature.principal} for {signature.owner}, with the key"
-        sections += [f"{plain(signer)} `{signature.key_fingerprint}`:", fenced(signature.armored, "text")]
+        sections += [
+            f"{plain(signer)} `{signature.key_fingerprint}`:",
+            fenced(signature.armored, "text"),
+        ]
     return "\n\n".join(sections) + "\n"

@@ -50,7 +50,9 @@ class Sandbox:
         name = f"copy_{next(self._copies)}"
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
-            admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {_ORIGINAL} {strategy}")
+            admin.execute(
+                f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {_ORIGINAL} {strategy}"
+            )
         with self.server.connect(name) as session:
             yield session
 

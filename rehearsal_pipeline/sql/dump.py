@@ -14,7 +14,14 @@ from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.syntax import deparse, find, try_parse, unwrap
-from rehearsal_pipeline.sql.tokens import body_of, identifiers, opening, quoted_words, scan, tokenize
+from rehearsal_pipeline.sql.tokens import (
+    body_of,
+    identifiers,
+    opening,
+    quoted_words,
+    scan,
+    tokenize,
+)
 
 _VERSION = re.compile(r"^-- Dumped from database version (\d+)", re.MULTILINE)
 _ROW_STATEMENTS = frozenset({"copy", "insert", "update", "delete", "merge", "with", "call"})

@@ -97,7 +97,11 @@ class References:
 
     def _outputs(self) -> list[Output]:
         tree = self._tree
-        ignored = [link.subselect for link in find(tree, pb.SubLink) if link.sub_link_type != pb.EXPR_SUBLINK]
+        ignored = [
+            link.subselect
+            for link in find(tree, pb.SubLink)
+            if link.sub_link_type != pb.EXPR_SUBLINK
+        ]
         ignored += [insert.select_stmt for insert in find(tree, pb.InsertStmt)]
         selects = [node.select_stmt for node in ignored]
         selects += [select.rarg for select in find(tree, pb.SelectStmt) if select.HasField("rarg")]
@@ -113,7 +117,9 @@ class References:
                 end = self._end_of_output(self._at(target.location))
                 if label := self._label(unwrap(target.val), end):
                     at = target.location
-                    found.append(Output(label, self.tokens[end].end, at in outermost, at not in unneeded))
+                    found.append(
+                        Output(label, self.tokens[end].end, at in outermost, at not in unneeded)
+                    )
         return found
 
     def _end_of_output(self, index: int) -> int:

@@ -66,9 +66,7 @@ class Token(NamedTuple):
     def _unquoted(self, mark: str) -> str:
         content = self.text[self.text.index(mark) + 1 : -1].replace(mark * 2, mark)
         if self.text[0] in "Uu":
-            return _UNICODE_ESCAPE.sub(
-                lambda m: chr(min(int(m[1] or m[2], 16), 0x10FFFF)), content
-            )
+            return _UNICODE_ESCAPE.sub(lambda m: chr(min(int(m[1] or m[2], 16), 0x10FFFF)), content)
         return content
 
 

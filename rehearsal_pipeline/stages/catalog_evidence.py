@@ -114,6 +114,8 @@ def personal_columns(catalog: Catalog, urn: str, bench: Bench) -> dict[int, set[
         found[relation.oid] = {
             attribute.name
             for attribute in relation.attributes
-            if "" in marked or attribute.name.lower() in marked or attribute.name.lower() not in described
+            if "" in marked
+            or attribute.name.lower() in marked
+            or attribute.name.lower() not in described
         }
     return {} if catalog.unreadable else found

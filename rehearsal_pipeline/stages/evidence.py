@@ -149,7 +149,9 @@ def _sample(
     if catalog:
         from rehearsal_pipeline.stages.catalog_evidence import personal_columns
 
-        personal = personal_columns(catalog, evidence.dataset.urn, bench) if evidence.dataset else {}
+        personal = (
+            personal_columns(catalog, evidence.dataset.urn, bench) if evidence.dataset else {}
+        )
     relations = bench.relations_for(evidence.consumers)
     samples = take_sample(gathered.live[0], bench.schema, relations, personal, limit)
     bench.rows = bench.rows.model_copy(update={"samples": samples})

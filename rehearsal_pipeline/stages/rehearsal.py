@@ -135,7 +135,11 @@ def _view(evidence: Evidence) -> str:
 
 def _new_row(rehearsed: Rehearsed, experiment: Experiment, evidence: Evidence) -> Check:
     """Insert through the view under the new name, and keep the row for the rollback to face."""
-    name, table, session = "write_seen_under_both_names", rehearsed.bench.target.table, rehearsed.session
+    name, table, session = (
+        "write_seen_under_both_names",
+        rehearsed.bench.target.table,
+        rehearsed.session,
+    )
     old, new, view = evidence.column, evidence.new_name, _view(evidence)
     row = experiment.probes.fresh_row(table)
     if row is None:
@@ -144,11 +148,16 @@ def _new_row(rehearsed: Rehearsed, experiment: Experiment, evidence: Evidence) -
     context = Context(row.parents)
     direct, through = row.insert(), row.insert(view, {old: new})
     run = compare(
-        experiment.before, experiment.after, Probe(direct, context=context), Probe(through, context=context)
+        experiment.before,
+        experiment.after,
+        Probe(direct, context=context),
+        Probe(through, context=context),
     )
     faults = [f"compared with the same INSERT into the table, it {run.what}"] if run.differs else []
     if not faults:
-        faults += _write_and_read(experiment.after, (*row.parents, through), table.quoted, view, old, new)
+        faults += _write_and_read(
+            experiment.after, (*row.parents, through), table.quoted, view, old, new
+        )
         rehearsed.wrote = not faults
     if faults == [_NO_ROW]:
         text = f"A trigger or rule diverts new rows of {table.qualified}, so writing is unproven."

@@ -50,7 +50,9 @@ def take_sample(
                     found = sampler.rows(place, columns[parent.oid], len(wanted), (theirs, wanted))
                     pending.append((parent.oid, found))
     return tuple(
-        Sample(schema_name=t.schema, table=t.name, columns=tuple(columns[oid]), rows=tuple(taken[oid]))
+        Sample(
+            schema_name=t.schema, table=t.name, columns=tuple(columns[oid]), rows=tuple(taken[oid])
+        )
         for oid, t in tables.items()
         if taken[oid]
     )

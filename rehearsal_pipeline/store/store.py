@@ -24,7 +24,11 @@ class Store:
         self.rows = Objects(home / "rows", home / "rows")
 
     def add(
-        self, change: str, record: Record, attached: Mapping[str, Frozen] = {}, rows: Rows | None = None
+        self,
+        change: str,
+        record: Record,
+        attached: Mapping[str, Frozen] = {},
+        rows: Rows | None = None,
     ) -> None:
         """The journal entry comes last, so a crash leaves nothing half recorded."""
         attachments = {name: self.objects.put(name, a.canonical()) for name, a in attached.items()}

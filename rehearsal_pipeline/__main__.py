@@ -1,0 +1,3 @@
+from rehearsal_pipeline.cli.main import main
+
+main()

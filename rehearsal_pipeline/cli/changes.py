@@ -1,0 +1,106 @@
+"""Commands that move a change along."""
+
+import getpass
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rehearsal_pipeline.cli.check import Change
+from rehearsal_pipeline.cli.output import AsJson, ChangeId, exit_by_verdict, present, tell
+from rehearsal_pipeline.model.errors import InvalidInput, Refused
+
+
+def submit(
+    change: Change,
+    again: Annotated[bool, typer.Option("--again", help="Start over if it is under way.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """File a request, after checking that it fits the database."""
+    from rehearsal_pipeline.stages import filing
+    from rehearsal_pipeline.stages.evidence import collect_evidence
+    from rehearsal_pipeline.stages.request import read_change
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    request, _ = read_change(change)
+    workspace = Workspace.open()
+    with collect_evidence(request, workspace.settings.model_copy(update={"sample_rows": 0})):
+        proof = filing.submit(workspace, request, again=again)
+    present(proof, workspace.out_folder(request.change_id), as_json=as_json, brief=True)
+
+
+def run(change: ChangeId = None, as_json: AsJson = False) -> None:
+    """Advance a change as far as it can go, without a daemon. Exits 0 only once it is verified."""
+    from rehearsal_pipeline.defs.in_process import advance
+    from rehearsal_pipeline.stages.filing import drain_inbox
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    workspace = Workspace.open()
+    for fault in drain_inbox(workspace, limit=1000) if workspace.inbox.exists() else []:
+        tell(f"Not filed: {fault}", error=True)
+    change = workspace.store.find(change)
+    proof = advance(workspace, change)
+    present(proof, workspace.out_folder(change), as_json=as_json)
+    exit_by_verdict(proof)
+
+
+def approve(
+    change: ChangeId = None,
+    key: Annotated[
+        Path | None, typer.Option(help="An SSH key, or its .pub if the agent holds it.")
+    ] = None,
+    signature: Annotated[
+        Path | None, typer.Option(help="A file with a signature that was made elsewhere.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Sign without asking.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a packet and sign its digest with your SSH key."""
+    from rich.console import Console
+
+    from rehearsal_pipeline.model.files import read_text
+    from rehearsal_pipeline.report.terminal import show_proof
+    from rehearsal_pipeline.signing import ssh
+    from rehearsal_pipeline.stages import filing
+    from rehearsal_pipeline.stages.gated import require_signable
+    from rehearsal_pipeline.stages.history import History
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    if key and signature:
+        raise InvalidInput("Give --key or --signature, not both.")
+    workspace = Workspace.open()
+    change = workspace.store.find(change)
+    history = History(workspace, change)
+    proof = history.proof()
+    digest = require_signable(history, proof).digest
+    if signature:
+        text = read_text(signature, ssh.MAX_SIGNATURE_BYTES)
+    else:
+        key = key or ssh.default_key()
+        show_proof(Console(stderr=as_json), proof)
+        if not yes and not _confirmed(f"\nSign this packet with {key}? [y/N] "):
+            raise Refused("Not signed. Answer y, or give --yes.")
+        text = ssh.sign(digest, key)
+    proof = filing.add_signature(workspace, change, text)
+    present(proof, workspace.out_folder(change), as_json=as_json, brief=True)
+
+
+def _confirmed(question: str) -> bool:
+    typer.echo(question, nl=False, err=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def reject(
+    reason: Annotated[str, typer.Option(help="Why not.")],
+    change: ChangeId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a change, and record why."""
+    from rehearsal_pipeline.stages import filing
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    workspace = Workspace.open()
+    change = workspace.store.find(change)
+    proof = filing.reject(workspace, change, reason, getpass.getuser())
+    present(proof, workspace.out_folder(change), as_json=as_json, brief=True)

@@ -1,0 +1,62 @@
+"""`rehearsal check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rehearsal_pipeline.cli.output import AsJson, exit_by_verdict, present
+from rehearsal_pipeline.model.errors import InvalidInput
+
+Change = Annotated[
+    str, typer.Argument(help="An ALTER TABLE statement, or a .sql, .yaml or .json file.")
+]
+
+
+def check(
+    change: Change,
+    source: Annotated[
+        list[str] | None, typer.Option(help="A DSN or a SQL file, such as a dump. Repeatable.")
+    ] = None,
+    catalog: Annotated[str | None, typer.Option(help="DataHub metadata: a file or folder.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="The table's URN, if several fit.")] = None,
+    queries: Annotated[
+        list[Path] | None, typer.Option(help="A .sql file or a folder of them. Repeatable.")
+    ] = None,
+    pg_version: Annotated[
+        int | None, typer.Option(min=13, max=18, help="For a source that names no version.")
+    ] = None,
+    sample_rows: Annotated[
+        int | None,
+        typer.Option(min=0, max=10_000, help="Read this many rows a table from the DSN."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the artifacts and report here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Preview the proof of a change, without approval or write-back."""
+    from rehearsal_pipeline.postgres.source import is_dsn
+    from rehearsal_pipeline.stages.preview import preview
+    from rehearsal_pipeline.stages.publishing import export
+    from rehearsal_pipeline.stages.request import read_change
+    from rehearsal_pipeline.stages.settings import config_file, load_settings
+
+    def located(given: str) -> str:
+        return given if is_dsn(given) else str(Path(given).absolute())
+
+    if out and out.exists() and not out.is_dir():
+        raise InvalidInput(f"--out needs a folder, and {out} is a file.")
+    request, statement = read_change(change)
+    flags: dict[str, Any] = {
+        "source": source and tuple(map(located, source)),
+        "catalog": catalog and located(catalog),
+        "dataset": dataset,
+        "queries": queries and tuple(str(path.absolute()) for path in queries),
+        "pg_version": pg_version,
+        "sample_rows": sample_rows,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    proof = preview(request, statement, load_settings(config_file()).model_copy(update=given))
+    if out:
+        export(proof, out)
+    present(proof, out, as_json=as_json)
+    exit_by_verdict(proof)

@@ -1,0 +1,56 @@
+"""Results go to standard output; progress and errors go to standard error."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.model.proof import Proof
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+ChangeId = Annotated[
+    str | None,
+    typer.Argument(help="A change's id or its beginning. Optional if there is only one."),
+]
+
+
+def tell(text: str, *, error: bool = False) -> None:
+    from rich.console import Console
+
+    from rehearsal_pipeline.report.terminal import say
+
+    say(Console(stderr=error), text)
+
+
+def complain(message: str) -> None:
+    tell(f"error: {message}", error=True)
+
+
+def print_json(content: Any) -> None:
+    typer.echo(json.dumps(content, indent=2))
+
+
+def present(proof: "Proof", folder: Path | None, *, as_json: bool, brief: bool = False) -> None:
+    from rich.console import Console
+
+    from rehearsal_pipeline.report import guidance, terminal
+    from rehearsal_pipeline.report.page import REPORT
+    from rehearsal_pipeline.report.summary import summary
+
+    report = str(folder / REPORT) if folder else None
+    if as_json:
+        print_json(summary(proof) | {"report": report})
+        return
+    if brief:
+        terminal.show_verdict(Console(), proof)
+        tell(f"Change: {proof.change}\nNext: {guidance.next_step(proof)}")
+    else:
+        terminal.show_proof(Console(), proof)
+    if report and proof.packet:
+        tell(f"Report: {report}")
+
+
+def exit_by_verdict(*proofs: "Proof") -> NoReturn:
+    raise typer.Exit(0 if all(proof.state == "verified" for proof in proofs) else 1)

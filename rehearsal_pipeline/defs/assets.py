@@ -1,0 +1,124 @@
+"""One asset for each stage, and one partition for each change."""
+
+from collections.abc import Iterator, Sequence
+
+import dagster as dg
+
+from rehearsal_pipeline.defs import metadata
+from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.stages.gated import run_stage
+from rehearsal_pipeline.stages.workspace import Workspace
+
+GROUP = "rehearsal"
+EXIT_STATUS = "exit status"
+changes = dg.DynamicPartitionsDefinition(name="change")
+
+# Each stage with the stages that it reads, its check if it has one, and what it is.
+_STAGES: dict[str, tuple[tuple[str, ...], str | None, str]] = {
+    "request": ((), None, "The column change that was asked for."),
+    "evidence": (
+        ("request",),
+        None,
+        "Schema, owners, tags, lineage and queries, and what is missing.",
+    ),
+    "impact": (
+        ("evidence",),
+        None,
+        "What the plain ALTER TABLE does to each consumer, as measured.",
+    ),
+    "packet": (
+        ("impact",),
+        "policy_allows",
+        "The safe migration, frozen under the digest to sign.",
+    ),
+    "approval": (("packet",), None, "An owner's SSH signature over the packet's digest."),
+    "context_diff": (("approval",), "no_drift", "The evidence read again. A difference blocks."),
+    "rehearsal": (
+        ("context_diff",),
+        "checks_hold",
+        "The migration, run in a throwaway PostgreSQL.",
+    ),
+    "rollback": (("rehearsal",), "checks_hold", "The rollback, run there after a write."),
+    "write_back": (("rollback",), None, "The Decision document and verified tag in the catalog."),
+}
+
+
+def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
+    """What stops the stage, and what only keeps it from verifying."""
+    if stage == "packet":
+        blocking = [o.text for o in proof.objections if o.verdict == "blocked"]
+        return blocking, [o.text for o in proof.objections]
+    if stage in ("context_diff", "write_back"):
+        return [proof.reason] if proof.state == "blocked" else [], []
+    checked = {"rehearsal": proof.rehearsal, "rollback": proof.rollback}.get(stage)
+    checks = checked.checks if checked else ()
+    failed = [check.text for check in checks if check.outcome == "failed"]
+    return failed, [check.text for check in checks if check.outcome == "unknown"]
+
+
+def _results(
+    stages: Sequence[str], proof: Proof, workspace: Workspace
+) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
+    records = {record.stage: record for record in proof.records}
+    report = {
+        "report": dg.MetadataValue.path(workspace.out_folder(proof.change or "") / "report.html")
+    }
+    for stage in stages:
+        blocking, doubts = _objections(stage, proof)
+        details = metadata.of_stage(records[stage], proof) if stage in records else {}
+        if check := _STAGES[stage][1]:
+            yield dg.AssetCheckResult(
+                asset_key=stage,
+                check_name=check,
+                passed=not (blocking or doubts),
+                severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
+                description=" ".join(blocking or doubts) or None,
+                metadata=details | metadata.standing(proof) if blocking else None,
+            )
+        if blocking:  # without an output and by raising, so that the partition shows red
+            why = details | metadata.standing(proof) | report
+            raise dg.Failure(f"{proof.state}: {proof.reason}", why, allow_retries=False)
+        yield dg.MaterializeResult(
+            asset_key=stage,
+            data_version=dg.DataVersion(records[stage].digest),
+            metadata=details | report,
+        )
+
+
+def _assets_for(*stages: str) -> dg.AssetsDefinition:
+    """Several stages in one step when they have to share a sandbox."""
+
+    @dg.multi_asset(
+        name="_and_".join(stages),
+        specs=[
+            dg.AssetSpec(stage, deps=_STAGES[stage][0], description=_STAGES[stage][2])
+            for stage in stages
+        ],
+        check_specs=[
+            dg.AssetCheckSpec(check, asset=stage, partitions_def=changes)
+            for stage in stages
+            if (check := _STAGES[stage][1])
+        ],
+        group_name=GROUP,
+        partitions_def=changes,
+    )
+    def run(
+        context: dg.AssetExecutionContext, workspace: dg.ResourceParam[Workspace]
+    ) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
+        try:
+            proof = run_stage(workspace, context.partition_key, stages[0])
+        except RehearsalError as error:
+            raise failure(error) from None
+        yield from _results(stages, proof, workspace)
+
+    return run
+
+
+def failure(error: RehearsalError) -> dg.Failure:
+    return dg.Failure(str(error), {EXIT_STATUS: error.exit_status}, allow_retries=False)
+
+
+def build_assets() -> list[dg.AssetsDefinition]:
+    alone = [stage for stage in _STAGES if stage not in ("rehearsal", "rollback")]
+    return [*map(_assets_for, alone), _assets_for("rehearsal", "rollback")]

@@ -1,0 +1,26 @@
+"""The code location that `workspace.yaml` loads."""
+
+import warnings
+from collections.abc import Callable
+
+import dagster as dg
+
+from rehearsal_pipeline.defs import jobs, sensors
+from rehearsal_pipeline.defs.assets import build_assets
+from rehearsal_pipeline.stages.workspace import Workspace
+
+
+def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) -> dg.Definitions:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dg.PreviewWarning)  # checks that know their partition
+        return dg.Definitions(
+            assets=build_assets(),
+            jobs=[jobs.plan, jobs.prove, jobs.submit_request, jobs.submit_signature],
+            sensors=[sensors.request_sensor, sensors.approval_sensor],
+            # A resource without config, so that no run can choose its own signers or store.
+            resources={"workspace": dg.ResourceDefinition(lambda _: open_workspace(), {})},
+            executor=dg.in_process_executor,
+        )
+
+
+defs = build_definitions()

@@ -1,0 +1,54 @@
+"""Run the jobs without a daemon. The UI shows these runs like any other."""
+
+import logging
+import warnings
+
+import dagster as dg
+
+from rehearsal_pipeline.defs.assets import EXIT_STATUS
+from rehearsal_pipeline.defs.definitions import build_definitions
+from rehearsal_pipeline.defs.instance import dagster_home
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.stages.gated import run_stage
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_ERRORS = {kind.exit_status: kind for kind in (Refused, InvalidInput, EnvironmentFailure)}
+
+
+def advance(workspace: Workspace, change: str) -> Proof:
+    """As far as the change can go."""
+    if History(workspace, change).proof().state in ("submitted", "invalid"):
+        _execute(workspace, "plan", change)
+    proof = History(workspace, change).proof()
+    unwritten = proof.write_back and proof.write_back.outcome == "not_configured"
+    if proof.state == "approved" or (unwritten and workspace.settings_for(change).write_back):
+        _execute(workspace, "prove", change)
+    elif proof.state == "verified":  # never repeat a verdict without checking what it rests on
+        run_stage(workspace, change, "write_back")
+    return History(workspace, change).proof()
+
+
+def _execute(workspace: Workspace, job: str, change: str) -> None:
+    log.info("Running the Dagster job `%s` for %s", job, change)
+    with workspace.lock("dagster"):  # two first runs would race to create its tables
+        instance = dg.DagsterInstance.from_config(str(dagster_home(workspace)))
+        instance.add_dynamic_partitions("change", [change])
+    with instance, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        result = (
+            build_definitions(lambda: workspace)
+            .resolve_job_def(job)
+            .execute_in_process(_QUIET, instance, partition_key=change, raise_on_error=False)
+        )
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data is None:
+            raise EnvironmentFailure(f"{event.step_key} failed: {failure.error_display_string}")
+        # Without an exit status it is a verdict, which the store holds.
+        if status := failure.user_failure_data.metadata.get(EXIT_STATUS):
+            raise _ERRORS[int(str(status.value))](failure.user_failure_data.description)

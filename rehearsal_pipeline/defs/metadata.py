@@ -1,0 +1,88 @@
+"""What the Dagster UI shows for each stage.
+
+Dagster renders Markdown links and images, so users' text goes only into text, tables and fences.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import dagster as dg
+
+from rehearsal_pipeline.model.base import Record
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.results import Checked
+from rehearsal_pipeline.report.documents import fenced
+from rehearsal_pipeline.report.guidance import signers, signing_command
+from rehearsal_pipeline.report.summary import summary
+
+MAX_ROWS = 200
+Metadata = dict[str, Any]
+
+
+def table(rows: Iterable[Mapping[str, Any]], *columns: str) -> Any:
+    records = [dg.TableRecord({c: str(row[c] or "") for c in columns}) for row in rows]
+    if not records:
+        return "none"
+    schema = dg.TableSchema([dg.TableColumn(column) for column in columns])
+    return dg.MetadataValue.table(records[:MAX_ROWS], schema=schema)
+
+
+def _code(text: str, language: str = "sql") -> dg.MarkdownMetadataValue:
+    return dg.MetadataValue.md(fenced(text, language))
+
+
+def standing(proof: Proof) -> Metadata:
+    shown = summary(proof)
+    found = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
+    if shown["drift"]:
+        found["drift"] = table(shown["drift"], "field", "approved", "now")
+    return found
+
+
+def of_stage(record: Record, proof: Proof) -> Metadata:
+    above = {f"parent {stage}": digest for stage, digest in record.parents.items()}
+    return (
+        {"change": proof.request.title, "digest": record.digest} | above | _details(record, proof)
+    )
+
+
+def _details(record: Record, proof: Proof) -> Metadata:
+    shown, evidence = summary(proof), proof.evidence
+    if isinstance(record, Checked):
+        return {"checks": table((c.model_dump() for c in record.checks), "outcome", "name", "text")}
+    if record is evidence:
+        return {
+            "sources": "; ".join(proof.evidence_notes.sources),
+            "owners": "; ".join(signers(proof)) or "none",
+            "columns": table(
+                (c.model_dump() for c in evidence.table.columns), "name", "type", "default"
+            ),
+            "consumers": table(
+                (c.model_dump() for c in evidence.consumers), "id", "kind", "origin"
+            ),
+            "gaps": table((gap.model_dump() for gap in evidence.gaps), "severity", "text"),
+        }
+    if record is proof.impact:
+        consumers = table(shown["consumers"], "effect", "id", "reason", "basis", "patched_sql")
+        return {"summary": shown["impact"], "consumers": consumers}
+    if record is proof.packet:
+        return {
+            **standing(proof),
+            "impact": shown["impact"],
+            "risk": f"{shown['risk']['level']}, {shown['risk']['score']} of 100",
+            "risk factors": table(shown["risk"]["factors"], "name", "points", "because"),
+            **{
+                n: _code(proof.artifacts[n])
+                for n in ("migration.sql", "validate.sql", "rollback.sql")
+            },
+            "consumers.patch": _code(proof.artifacts["consumers.patch"], "diff"),
+            "limits": table(({"limit": limit} for limit in shown["limits"]), "limit"),
+            "may sign": "; ".join(signers(proof)) or "nobody",
+            "sign with": _code(signing_command(record.digest), "sh"),
+        }
+    if record is proof.approval:
+        signatures = (signature.model_dump() for signature in record.signatures)
+        return {"signatures": table(signatures, "principal", "owner", "key_fingerprint")}
+    if record is proof.write_back:
+        return standing(proof) | {k: v for k, v in shown["write_back"].items() if v}
+    return {"drift": "none"} if record is proof.context_diff else {}

@@ -1,0 +1,65 @@
+"""Start the jobs. What is pending is read from the store, never from Dagster's own events."""
+
+import dagster as dg
+
+from rehearsal_pipeline.defs.assets import changes
+from rehearsal_pipeline.defs.jobs import plan, prove
+from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.stages.filing import drain_inbox
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.workspace import Workspace
+
+INTERVAL_SECONDS = 5
+MAX_ATTEMPTS = 3
+MAX_PER_TICK = 25
+
+
+def _start_runs(
+    context: dg.SensorEvaluationContext, workspace: Workspace, state: str, idle: str
+) -> dg.SensorResult:
+    runs = []
+    known = workspace.store.journal.changes()
+    for change in known:
+        try:
+            history = History(workspace, change)
+            pending = history.proof().state == state
+        except RehearsalError as error:  # one damaged change must not hold up the others
+            context.log.warning("%s", error)
+            continue
+        start, stops = history.attempt
+        if pending and stops < MAX_ATTEMPTS:
+            # A run key is spent even if its run fails, so each attempt has its own.
+            runs.append(dg.RunRequest(f"{change}:{start}:{stops}", partition_key=change))
+    unlisted = sorted(set(known) - set(context.instance.get_dynamic_partitions("change")))
+    return dg.SensorResult(
+        run_requests=runs[:MAX_PER_TICK],
+        dynamic_partitions_requests=[changes.build_add_request(unlisted)] if unlisted else [],
+        skip_reason=None if runs else idle,
+    )
+
+
+@dg.sensor(
+    job=plan,
+    minimum_interval_seconds=INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def request_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SensorResult:
+    """Plans each new request, whether from the command line, the inbox or the Launchpad."""
+    faults = drain_inbox(workspace, MAX_PER_TICK)
+    for fault in faults:
+        context.log.warning("%s", fault)
+    return _start_runs(context, workspace, "submitted", " ".join(faults) or "No new request.")
+
+
+@dg.sensor(
+    job=prove,
+    minimum_interval_seconds=INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def approval_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SensorResult:
+    """Proves each change whose packet an owner has signed."""
+    return _start_runs(context, workspace, "approved", "No signed packet is waiting.")

@@ -1,0 +1,103 @@
+"""A change in the terminal, in the report's order: verdict, what breaks, the SQL, the checks."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from rehearsal_pipeline.model.impact import NOT_SAFE
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.report.guidance import signers
+from rehearsal_pipeline.report.summary import summary
+
+MAX_LISTED = 40
+_COLOURS = {
+    **dict.fromkeys(("verified", "passed", "same"), "green"),
+    **dict.fromkeys(("blocked", "failed", "rejected", "invalid", "breaks", "differs"), "red"),
+    **dict.fromkeys(("review_required", "changes", "unknown"), "yellow"),
+}
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: object, style: str = "") -> Text:
+    """Users' text cannot move the cursor, or pass for markup."""
+    return Text(_CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n")), style=style)
+
+
+def say(console: Console, text: object, style: str = "") -> None:
+    console.print(inert(text, style), soft_wrap=True)
+
+
+def show_rows(console: Console, rows: Iterable[Sequence[object]]) -> None:
+    """The first cell is coloured by what it says."""
+    table = Table.grid(padding=(0, 2))
+    for first, *rest in rows:
+        if not table.columns:
+            table.add_column(no_wrap=True)
+            for _ in rest:
+                table.add_column(overflow="fold")
+        table.add_row(inert(first, _COLOURS.get(str(first), "")), *map(inert, rest))
+    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def _heading(console: Console, text: str) -> None:
+    console.print()
+    say(console, text, "bold")
+
+
+def show_verdict(console: Console, proof: Proof) -> None:
+    word = proof.state.replace("_", " ").upper() + (" (preview)" if proof.preview else "")
+    say(console, f"{word}: {proof.request.title}", f"bold {_COLOURS.get(proof.state, '')}")
+    say(console, proof.reason)
+
+
+def show_proof(console: Console, proof: Proof) -> None:
+    shown = summary(proof)
+    show_verdict(console, proof)
+    if shown["drift"]:
+        _heading(console, "What drifted")
+        for difference in shown["drift"][:MAX_LISTED]:
+            say(console, f"  {difference['field']}")
+            sides = (("  approved", difference["approved"]), ("  now", difference["now"]))
+            show_rows(console, ((side, value or "(absent)") for side, value in sides))
+    if proof.packet:
+        _heading(console, shown["impact"] or "The plain statement, without its fault:")
+        unsafe = [c for c in shown["consumers"] if c["effect"] in NOT_SAFE | {"already_broken"}]
+        if unsafe:
+            show_rows(console, ((c["effect"], _described(c)) for c in unsafe[:MAX_LISTED]))
+        if len(unsafe) > MAX_LISTED:
+            say(console, f"  and {len(unsafe) - MAX_LISTED:,} more, in the report and in --json")
+        _heading(console, "The safe migration")
+        for line in proof.artifacts["migration.sql"].splitlines():
+            if line and not line.startswith("--"):
+                say(console, f"  {line}")
+        if shown["checks"]:
+            _heading(console, f"Checks, on PostgreSQL {shown['postgres_major']}")
+            show_rows(console, ((check["outcome"], check["text"]) for check in shown["checks"]))
+        _heading(console, "Limits and blind spots")
+        show_rows(
+            console, (("-", t) for t in shown["limits"] + shown["blind_spots"] + shown["remarks"])
+        )
+        risk = shown["risk"]
+        _heading(console, f"Risk: {risk['level']}, {risk['score']} of 100")
+        if risk["factors"]:
+            show_rows(console, ((f"+{f['points']}", f["name"]) for f in risk["factors"]))
+        console.print()
+        if shown["signed_by"]:
+            say(console, f"Signed by: {', '.join(shown['signed_by'])}")
+        else:
+            say(console, f"Owners: {'; '.join(signers(proof)) or 'none'}")
+        say(console, f"Packet: {shown['packet_digest']}")
+    if proof.write_back and proof.write_back.document:
+        say(console, f"Written back: {proof.write_back.document}")
+    say(console, f"Next: {shown['next']}")
+
+
+def _described(consumer: dict[str, object]) -> str:
+    named = consumer["origin"] == "catalog" and consumer["name"]
+    title = f"{consumer['kind']} {consumer['name']}" if named else consumer["id"]
+    patched = " (patched)" if consumer["patched_sql"] or consumer["view_sql"] else ""
+    return f"{title}{patched}\n{consumer['reason']}"

@@ -1,0 +1,59 @@
+"""Stage `approval`: an owner's SSH signature over the packet's digest."""
+
+from datetime import datetime
+from pathlib import Path
+
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.errors import Refused
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.packet import Packet, Signature
+from rehearsal_pipeline.signing import ssh
+
+
+def accept_signature(
+    text: str, packet: Packet, evidence: Evidence, allowed_signers: Path, at: datetime | None = None
+) -> Signature:
+    armored = ssh.tidy(text)
+    fingerprint = ssh.signing_key(packet.digest, armored)
+    if fingerprint is None:
+        raise Refused(
+            f"The signature is not over this packet, {packet.digest}, "
+            f"in the namespace `{ssh.NAMESPACE}`."
+        )
+    if not allowed_signers.exists():
+        raise Refused(f"No signature can be trusted: {allowed_signers} does not exist.")
+    for owner in evidence.owners:
+        for principal in owner.principals:
+            if ssh.is_signed_by(packet.digest, armored, principal, allowed_signers, at):
+                return Signature(
+                    parents=parents(packet),
+                    owner=owner.id,
+                    principal=principal,
+                    key_fingerprint=fingerprint,
+                    armored=armored,
+                )
+    names = sorted({name for owner in evidence.owners for name in owner.principals})
+    raise Refused(
+        f"The key {fingerprint} is not an owner's. {allowed_signers} must list it for one of: "
+        f"{', '.join(names[:10]) or 'nobody, since the evidence names no owner'}."
+    )
+
+
+def recheck_signature(
+    signature: Signature,
+    packet: Packet,
+    evidence: Evidence,
+    allowed_signers: Path,
+    at: datetime | None = None,
+) -> None:
+    """A stored record is only a claim until its signature has been verified again."""
+    claimed = [
+        owner.model_copy(update={"principals": (signature.principal,)})
+        for owner in evidence.owners
+        if owner.id == signature.owner and signature.principal in owner.principals
+    ]
+    if not claimed:
+        raise Refused(f"{signature.principal} is not an owner named in the evidence.")
+    only_claimed = evidence.model_copy(update={"owners": tuple(claimed)})
+    if accept_signature(signature.armored, packet, only_claimed, allowed_signers, at) != signature:
+        raise Refused("The stored signature does not match the record that holds it.")

@@ -1,0 +1,135 @@
+"""`rehearsal verify` and `rehearsal replay`: trust nothing that is stored."""
+
+from dataclasses import dataclass, field
+
+from rehearsal_pipeline.model.base import Record, parents
+from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.packet import Approval, Packet, Signature
+from rehearsal_pipeline.model.results import Check, ContextDiff, Rehearsal, Rollback
+from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.report.page import REPORT
+from rehearsal_pipeline.signing import ssh
+from rehearsal_pipeline.stages.approval import recheck_signature
+from rehearsal_pipeline.stages.history import KINDS, History
+from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet import compile_packet
+from rehearsal_pipeline.stages.publishing import is_ours
+from rehearsal_pipeline.stages.rehearsal import rehearse
+from rehearsal_pipeline.stages.rollback import roll_back
+from rehearsal_pipeline.stages.stored_bench import stored_bench
+from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.store.journal import Entry
+from rehearsal_pipeline.store.store import ROWS
+
+
+@dataclass
+class Audit:
+    files: int = 0
+    signatures: int = 0
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def verify(workspace: Workspace, changes: list[str]) -> Audit:
+    store = workspace.store
+    audit = Audit(files=len(store.objects.files()) + len(store.rows.files()))
+    audit.faults += [*store.objects.faults(), *store.rows.faults()]
+    for change in changes:
+        try:
+            _verify_change(History(workspace, change), audit)
+        except Refused as error:
+            audit.faults.append(str(error))
+    audit.faults = list(dict.fromkeys(audit.faults))
+    return audit
+
+
+def _verify_change(history: History, audit: Audit) -> None:
+    """Earlier rounds too."""
+    store, seen = history.store, dict[str, Record]()
+    for entry in history.entries:
+        if entry.stage not in KINDS:
+            raise Tampered(f"{history.change} has an entry of an unknown stage, {entry.stage}.")
+        record = seen[entry.record] = store.record(entry, KINDS[entry.stage])
+        audit.files += 1
+        if not set(record.parents.values()) <= seen.keys():
+            raise Tampered(f"A parent of the {entry.stage} of {history.change} is not stored.")
+        named = record.artifacts if isinstance(record, Packet) else entry.attachments
+        for name in named.keys() - {ROWS}:
+            store.objects.get(named[name], name)
+        signatures = record.signatures if isinstance(record, Approval) else (record,)
+        for signature in (found for found in signatures if isinstance(found, Signature)):
+            packet = seen[record.parents[Packet.stage]]
+            evidence = seen[packet.parents[Evidence.stage]]
+            assert isinstance(packet, Packet) and isinstance(evidence, Evidence)
+            _verify_signature(history, entry, signature, packet, evidence, audit)
+    audit.faults += history.edited_copies()
+    folder = history.workspace.out_folder(history.change)
+    if (folder / REPORT).exists() and not is_ours(history.workspace, folder / REPORT):
+        audit.faults.append(f"{folder / REPORT} is not a report that Rehearsal wrote.")
+
+
+def _verify_signature(
+    history: History,
+    entry: Entry,
+    signed: Signature,
+    packet: Packet,
+    evidence: Evidence,
+    audit: Audit,
+) -> None:
+    settings = history.workspace.settings_for(history.change)
+    signers = settings.path(settings.allowed_signers)
+    audit.signatures += entry.stage == Signature.stage
+    if signers.exists():
+        # As of when it was recorded, so that a key retired with `valid-before` still verifies.
+        recheck_signature(signed, packet, evidence, signers, entry.at)
+    elif ssh.signing_key(packet.digest, signed.armored) != signed.key_fingerprint:
+        raise Tampered(f"The signature on {history.change} is not over its packet.")
+    elif entry.stage == Signature.stage:
+        audit.warnings.append(
+            f"{history.change} was signed by the key {signed.key_fingerprint}. Whose key that is "
+            f"was not checked, because {signers} does not exist."
+        )
+
+
+@dataclass
+class Replay:
+    digests: dict[str, tuple[str | None, str]]  # for each stage: stored, and replayed
+    checks: list[Check]
+    lacked_rows: bool
+
+    @property
+    def matches(self) -> bool:
+        return all(stored in (None, again) for stored, again in self.digests.values())
+
+
+_NEEDS_ROWS = "This proof needs rows that you supplied or sampled, and they are not in {}."
+
+
+def replay(workspace: Workspace, change: str) -> Replay:
+    """Reads neither the source nor the catalog."""
+    history = History(workspace, change)
+    proof, evidence, packet = history.proof(), history.need(Evidence), history.need(Packet)
+    entry = history.entry(ContextDiff if proof.rehearsal else Evidence)
+    rows = history.store.rows_of(entry)
+    try:
+        with stored_bench(history, entry, rows or Rows()) as bench:
+            impact, _ = measure_impact(proof.request, evidence, proof.evidence_notes, bench)
+            again, _ = compile_packet(proof.request, evidence, impact)
+            with rehearse(bench, evidence, impact, packet, proof.artifacts) as rehearsed:
+                above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
+                rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
+                checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
+    except (Tampered, InvalidRequest) as error:
+        if rows is None:
+            raise Refused(_NEEDS_ROWS.format(history.store.rows.root)) from error
+        raise
+    rollback = Rollback(parents=parents(rehearsal), checks=tuple(checks))
+    stored = {record.stage: record.digest for record in proof.records}
+    return Replay(
+        digests={
+            r.stage: (stored.get(r.stage), r.digest) for r in (impact, again, rehearsal, rollback)
+        },
+        checks=[*rehearsal.checks, *rollback.checks],
+        lacked_rows=rows is None,
+    )

@@ -1,0 +1,96 @@
+"""What people do to a change: submit it, sign it, reject it."""
+
+import logging
+import time
+from pathlib import Path
+
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.errors import InvalidInput, Refused, RehearsalError
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.files import read_text
+from rehearsal_pipeline.model.packet import Rejection, Signature
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.stages.approval import accept_signature
+from rehearsal_pipeline.stages.gated import require_signable
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.publishing import publish
+from rehearsal_pipeline.stages.request import MAX_REQUEST_BYTES, parse_change
+from rehearsal_pipeline.stages.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 1  # a dropped file this young may be half written
+MAX_REASON = 4000
+_STILL_STANDING = ("submitted", "awaiting_approval", "approved", "verified")
+
+
+def submit(
+    workspace: Workspace, request: Request, *, again: bool = False, change: str | None = None
+) -> Proof:
+    """A request that is under way or verified is left as it is, unless `again`."""
+    change = change or request.change_id
+    with workspace.lock(change):
+        known = workspace.store.journal.entries(change)
+        earlier = History(workspace, change).proof() if known else None
+        if again or not earlier or earlier.state not in _STILL_STANDING or earlier.stop:
+            workspace.store.add(change, request)
+        return publish(workspace, change)
+
+
+def add_signature(workspace: Workspace, change: str, text: str) -> Proof:
+    with workspace.lock(change):
+        history, settings = History(workspace, change), workspace.settings_for(change)
+        proof = history.proof()
+        packet = require_signable(history, proof)
+        if proof.context_diff and proof.context_diff.differences:
+            raise Refused(f"{proof.reason} Submit it again for a new packet.")
+        signers = settings.path(settings.allowed_signers)
+        signature = accept_signature(text, packet, history.need(Evidence), signers)
+        # A second signature restarts the proof only if the first led to a refusal.
+        if history.get(Signature) is None or proof.stop:
+            workspace.store.add(change, signature)
+        return publish(workspace, change)
+
+
+def reject(workspace: Workspace, change: str, reason: str, recorded_by: str) -> Proof:
+    if not 0 < len(reason.strip()) <= MAX_REASON:
+        raise InvalidInput(f"Give a reason, of at most {MAX_REASON:,} characters.")
+    with workspace.lock(change):
+        proof = History(workspace, change).proof()
+        if proof.state == "verified":
+            raise Refused(f"{change} is verified already. To stop it, do not deploy it.")
+        rejection = Rejection(
+            parents=parents(proof.request), reason=reason.strip(), recorded_by=recorded_by
+        )
+        workspace.store.add(change, rejection)
+        return publish(workspace, change)
+
+
+def drain_inbox(workspace: Workspace, limit: int) -> list[str]:
+    """File each dropped request. Returns what was wrong with those that could not be filed."""
+    faults = []
+    with workspace.lock("inbox"):
+        workspace.inbox.mkdir(exist_ok=True)
+        for path in [path for path in sorted(workspace.inbox.iterdir()) if _is_ready(path)][:limit]:
+            try:
+                request, _ = parse_change(read_text(path, MAX_REQUEST_BYTES), path.name)
+                log.info("Filed %s as %s", path.name, submit(workspace, request).change)
+                _move(path, "filed")
+            except RehearsalError as error:
+                faults.append(str(error))
+                moved = _move(path, "refused")
+                moved.with_name(f"{moved.name}.error.txt").write_text(f"{error}\n", "utf-8")
+    return faults
+
+
+def _is_ready(path: Path) -> bool:
+    is_request = path.suffix.lower() in (".yaml", ".yml", ".json", ".sql") and path.name[0] != "."
+    return (
+        is_request and path.is_file() and abs(time.time() - path.stat().st_mtime) > SETTLE_SECONDS
+    )
+
+
+def _move(path: Path, folder: str) -> Path:
+    (path.parent / folder).mkdir(exist_ok=True)
+    return path.rename(path.parent / folder / f"{time.time_ns()}-{path.name[-200:]}")

@@ -1,0 +1,189 @@
+"""The stages on a stored change. Each checks the whole chain itself before it does anything.
+
+Dagster only calls these, so neither its Materialize button nor run config can skip a gate.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from rehearsal_pipeline.model.base import Record, parents
+from rehearsal_pipeline.model.errors import (
+    EnvironmentFailure,
+    InvalidRequest,
+    Refused,
+    RehearsalError,
+    Tampered,
+)
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.model.packet import Approval, Packet, Signature
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.results import ContextDiff, Rehearsal, Rollback, Stop, WriteBack
+from rehearsal_pipeline.stages.approval import recheck_signature
+from rehearsal_pipeline.stages.context_diff import Drift, find_drift
+from rehearsal_pipeline.stages.evidence import collect_evidence
+from rehearsal_pipeline.stages.history import NOTES, SNAPSHOT, History
+from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet import compile_packet
+from rehearsal_pipeline.stages.publishing import publish
+from rehearsal_pipeline.stages.rehearsal import rehearse
+from rehearsal_pipeline.stages.rollback import roll_back
+from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.stored_bench import stored_bench
+from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.stages.write_back import write_back
+
+
+def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
+    """Safe to repeat. A verdict is stored and returned; only a refusal or a failure raises."""
+    with workspace.lock(change):
+        history = History(workspace, change)
+        proof = history.proof()
+        if proof.rejection:
+            raise Refused(f"{change} was rejected. Submit it again to start over.")
+        try:
+            _STAGES[stage](history, proof, workspace.settings_for(change))
+        except OSError as error:
+            raise EnvironmentFailure(f"{stage} failed: {error}") from error
+        except RehearsalError as error:
+            _note_stop(history, proof, stage, error)
+            raise
+        return publish(workspace, change)
+
+
+def _note_stop(history: History, proof: Proof, stage: str, error: RehearsalError) -> None:
+    if proof.state not in ("submitted", "approved"):  # nothing was waiting on this run
+        return
+    final = stage == "evidence" and isinstance(error, InvalidRequest)
+    stop = Stop(during=stage, exit_status=error.exit_status, message=str(error), final=final)
+    with suppress(Tampered, OSError):
+        history.store.add(history.change, stop)
+        publish(history.workspace, history.change)
+
+
+def _keep(history: History, record: Record) -> None:
+    if history.get(type(record)) != record:
+        history.store.add(history.change, record)
+
+
+def _evidence(history: History, proof: Proof, settings: Settings) -> None:
+    if proof.signed:  # from here on, new evidence is drift, which is context_diff's to report
+        return
+    with collect_evidence(proof.request, settings, proof.evidence) as collected:
+        if collected.evidence != proof.evidence:
+            attached = {SNAPSHOT: collected.bench.sandbox.snapshot, NOTES: collected.notes}
+            history.store.add(history.change, collected.evidence, attached, collected.bench.rows)
+
+
+def _impact(history: History, proof: Proof, settings: Settings) -> None:
+    evidence = history.need(Evidence)
+    if proof.impact is None:
+        with stored_bench(history, history.entry(Evidence)) as bench:
+            impact, notes = measure_impact(proof.request, evidence, proof.evidence_notes, bench)
+        history.store.add(history.change, impact, {NOTES: notes})
+
+
+def _packet(history: History, proof: Proof, settings: Settings) -> None:
+    if proof.packet is None:
+        packet, texts = compile_packet(proof.request, history.need(Evidence), history.need(Impact))
+        for name, text in texts.items():
+            history.store.objects.put(name, text.encode())
+        history.store.add(history.change, packet)
+
+
+def require_signable(history: History, proof: Proof) -> Packet:
+    if proof.rejection:
+        raise Refused(f"{history.change} was rejected. Submit it again to start over.")
+    if proof.packet is None:
+        raise Refused(f"{history.change} has no packet yet. Plan it with `rehearsal run`.")
+    for fault in history.edited_copies():
+        raise Tampered(fault)
+    for objection in proof.objections:
+        if objection.verdict == "blocked":
+            raise Refused(f"{history.change} is blocked: {objection.text}")
+    return proof.packet
+
+
+def _signed(history: History, proof: Proof, settings: Settings) -> Approval:
+    packet, signature = require_signable(history, proof), history.get(Signature)
+    if signature is None:
+        raise Refused(f"No owner has signed the packet of {history.change}.")
+    signers = settings.path(settings.allowed_signers)
+    recheck_signature(signature, packet, history.need(Evidence), signers)
+    return Approval(parents=parents(packet), signatures=(signature,))
+
+
+def _approved(history: History, proof: Proof, settings: Settings) -> Approval:
+    if _signed(history, proof, settings) != history.need(Approval):
+        raise Refused(f"The approval of {history.change} is not of its current signature.")
+    return history.need(Approval)
+
+
+def _undrifted(history: History, proof: Proof, settings: Settings) -> ContextDiff:
+    _approved(history, proof, settings)
+    if history.need(ContextDiff).differences:
+        raise Refused(f"{history.change} is blocked. {proof.reason}")
+    return history.need(ContextDiff)
+
+
+def _approval(history: History, proof: Proof, settings: Settings) -> None:
+    _keep(history, _signed(history, proof, settings))
+
+
+def _context_diff(history: History, proof: Proof, settings: Settings) -> None:
+    _approved(history, proof, settings)
+    # Drift voids the approval for good, and a finished proof is history.
+    if not (proof.write_back or (proof.context_diff and proof.context_diff.differences)):
+        _record_drift(history, find_drift(proof, settings))
+
+
+def _record_drift(history: History, drift: Drift) -> None:
+    above = parents(history.need(Packet), history.need(Approval))
+    record = ContextDiff(parents=above, differences=drift.differences)
+    attached = {SNAPSHOT: drift.snapshot} if drift.snapshot else {}
+    history.store.add(history.change, record, attached, drift.rows)
+
+
+def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
+    """With the rollback, which has to run on the database that the rehearsal wrote to."""
+    diff, packet = _undrifted(history, proof, settings), history.need(Packet)
+    if proof.rollback:
+        return
+    evidence, impact = history.need(Evidence), history.need(Impact)
+    with (
+        stored_bench(history, history.entry(ContextDiff)) as bench,
+        rehearse(bench, evidence, impact, packet, proof.artifacts) as rehearsed,
+    ):
+        rehearsal = Rehearsal(parents=parents(packet, diff), checks=tuple(rehearsed.checks))
+        checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
+    _keep(history, rehearsal)
+    _keep(history, Rollback(parents=parents(rehearsal), checks=tuple(checks)))
+
+
+def _write_back(history: History, proof: Proof, settings: Settings) -> None:
+    _undrifted(history, proof, settings)
+    if history.need(Rehearsal).failed or history.need(Rollback).failed:
+        raise Refused(f"{history.change} failed its rehearsal. {proof.reason}")
+    done = history.get(WriteBack)
+    if done and (done.outcome != "not_configured" or not settings.write_back):
+        return
+    # This stage may be run alone, long after the drift check.
+    drift = find_drift(proof, settings)
+    if drift.differences and done:
+        raise Refused(f"The evidence of {history.change} has changed since it was verified.")
+    if drift.differences:
+        _record_drift(history, drift)
+    else:
+        _keep(history, write_back(proof, settings, history.entry(Signature).at))
+
+
+_STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
+    "request": lambda *_: None,
+    "evidence": _evidence,
+    "impact": _impact,
+    "packet": _packet,
+    "approval": _approval,
+    "context_diff": _context_diff,
+    "rehearsal": _rehearsal,
+    "write_back": _write_back,
+}

@@ -1,0 +1,118 @@
+"""A change as the store has it, with every hash and parent checked on the way in."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from rehearsal_pipeline.model.base import Record, digest_of
+from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import Impact, ImpactNotes
+from rehearsal_pipeline.model.packet import ARTIFACTS, Approval, Packet, Rejection, Signature
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.results import ContextDiff, Rehearsal, Rollback, Stop, WriteBack
+from rehearsal_pipeline.model.snapshot import EvidenceNotes
+from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.store.journal import Entry
+
+R = TypeVar("R", bound=Record)
+
+SNAPSHOT, NOTES = "snapshot.json", "notes.json"
+PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
+    Request: (),
+    Evidence: (Request,),
+    Impact: (Evidence,),
+    Packet: (Request, Evidence, Impact),
+    Signature: (Packet,),
+    Approval: (Packet,),
+    ContextDiff: (Packet, Approval),
+    Rehearsal: (Packet, ContextDiff),
+    Rollback: (Rehearsal,),
+    WriteBack: (Packet, Rehearsal, Rollback),
+    Rejection: (Request,),
+    Stop: (),
+}
+KINDS = {kind.stage: kind for kind in PARENTS}
+
+
+class History:
+    """A stage's current record is its latest whose parents are all current.
+
+    Submitting a request again starts a new round, in which no earlier record counts.
+    """
+
+    def __init__(self, workspace: Workspace, change: str) -> None:
+        self.workspace, self.change, self.store = workspace, change, workspace.store
+        self.entries = self.store.journal.entries(change)
+        starts = [i for i, entry in enumerate(self.entries) if entry.stage == Request.stage]
+        if not starts:
+            raise InvalidInput(f"There is no change {change}.")
+        self.round = self.entries[starts[-1] :]
+        self._current: dict[str, tuple[Entry, Record]] = {}
+        for kind, above in PARENTS.items():
+            wanted = {p.stage: self._current[p.stage][0].record for p in above if self.get(p)}
+            for entry in (entry for entry in self.round if entry.stage == kind.stage):
+                record = self.store.record(entry, kind)
+                if len(wanted) == len(above) and record.parents == wanted:
+                    self._current[kind.stage] = entry, record
+
+    def get(self, kind: type[R]) -> R | None:
+        found = self._current.get(kind.stage)
+        return found[1] if found and isinstance(found[1], kind) else None
+
+    def need(self, kind: type[R]) -> R:
+        if (record := self.get(kind)) is None:
+            raise Refused(f"{self.change} has no current {kind.stage}; that stage comes first.")
+        return record
+
+    def entry(self, kind: type[Record]) -> Entry:
+        self.need(kind)
+        return self._current[kind.stage][0]
+
+    def artifacts(self) -> dict[str, str]:
+        packet = self.get(Packet)
+        if packet is None:
+            return {}
+        if sorted(packet.artifacts) != sorted(ARTIFACTS):
+            raise Tampered(f"The packet of {self.change} does not list the seven artifacts.")
+        return {n: self.store.objects.get(packet.artifacts[n], n).decode() for n in ARTIFACTS}
+
+    def edited_copies(self) -> Iterator[str]:
+        """People deploy the copies, so those must be what was proven too."""
+        packet = self.get(Packet)
+        for name, digest in packet.artifacts.items() if packet else ():
+            copy = self.workspace.out_folder(self.change) / name
+            if copy.exists() and digest_of(copy.read_bytes()) != digest:
+                yield f"{copy} is not what the packet holds. Delete it to have it written again."
+
+    @property
+    def attempt(self) -> tuple[int, int]:
+        """Where the latest request or signature stands, and how many runs have stopped since."""
+        stages = [entry.stage for entry in self.entries]
+        start = max(i for i, stage in enumerate(stages) if stage in ("request", "signature"))
+        return start, stages[start:].count(Stop.stage)
+
+    def proof(self) -> Proof:
+        evidence_notes, impact_notes = EvidenceNotes(), ImpactNotes()
+        if self.get(Evidence):
+            evidence_notes = self.store.attachment(self.entry(Evidence), NOTES, EvidenceNotes)
+        if self.get(Impact):
+            impact_notes = self.store.attachment(self.entry(Impact), NOTES, ImpactNotes)
+        return Proof(
+            request=self.need(Request),
+            change=self.change,
+            evidence=self.get(Evidence),
+            impact=self.get(Impact),
+            packet=self.get(Packet),
+            signed=self.get(Signature) is not None,
+            approval=self.get(Approval),
+            rejection=self.get(Rejection),
+            context_diff=self.get(ContextDiff),
+            rehearsal=self.get(Rehearsal),
+            rollback=self.get(Rollback),
+            write_back=self.get(WriteBack),
+            stop=self.get(Stop) if self.round[-1].stage == Stop.stage else None,
+            artifacts=self.artifacts(),
+            evidence_notes=evidence_notes,
+            impact_notes=impact_notes,
+        )
