@@ -1,0 +1,4 @@
+operation: rename_column
+table: apiary.hives
+column: queen
+to: queen_mark

@@ -1,0 +1,1 @@
+SELECT apiary.next_mark(apiary.open_round());

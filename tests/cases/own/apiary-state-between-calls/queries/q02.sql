@@ -1,0 +1,1 @@
+SELECT apiary.mark_of(n) FROM apiary.nucs n;

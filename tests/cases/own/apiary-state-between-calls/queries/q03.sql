@@ -1,0 +1,1 @@
+SELECT apiary.mark_of(h) FROM apiary.hives h;

@@ -1,0 +1,1 @@
+SELECT apiary.try_add($1, $2);

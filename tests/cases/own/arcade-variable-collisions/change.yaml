@@ -1,0 +1,4 @@
+operation: rename_column
+table: arcade.players
+column: pts
+to: score

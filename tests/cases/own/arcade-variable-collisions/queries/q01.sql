@@ -1,0 +1,1 @@
+SELECT who, pts FROM arcade.board() ORDER BY pts;

@@ -1,0 +1,1 @@
+SELECT nick FROM arcade.everyone() WHERE pts > 50;

@@ -1,0 +1,1 @@
+SELECT arcade.sql_arg(score => 3);

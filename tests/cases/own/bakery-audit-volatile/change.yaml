@@ -1,0 +1,4 @@
+operation: rename_column
+table: bakery.batches
+column: oven
+to: oven_code

@@ -1,0 +1,1 @@
+UPDATE bakery.batches SET qty = qty + 1, made_at = now() WHERE id = $1;

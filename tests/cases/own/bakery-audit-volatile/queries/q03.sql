@@ -1,0 +1,1 @@
+UPDATE bakery.ovens SET oven = $1 WHERE id = $2;

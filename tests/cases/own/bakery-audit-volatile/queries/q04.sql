@@ -1,0 +1,1 @@
+DELETE FROM bakery.batches WHERE loaf = $1;

@@ -1,0 +1,1 @@
+SELECT nextval('bakery.label_no'), now(), oven FROM bakery.batches ORDER BY id;

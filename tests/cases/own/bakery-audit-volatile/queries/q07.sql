@@ -1,0 +1,1 @@
+SELECT id, hstore(b) -> 'oven' FROM bakery.batches b;

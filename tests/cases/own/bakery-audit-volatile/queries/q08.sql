@@ -1,0 +1,1 @@
+SELECT (b #= 'oven=>O9'::hstore)::text FROM bakery.batches b;

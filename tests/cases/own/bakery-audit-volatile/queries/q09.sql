@@ -1,0 +1,1 @@
+SELECT doc ->> 'oven' FROM bakery.audit;

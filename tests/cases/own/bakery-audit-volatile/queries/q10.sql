@@ -1,0 +1,1 @@
+SELECT id FROM bakery.batches b WHERE to_jsonb(b) @> '{"oven": "O2"}' AND random() < 2;

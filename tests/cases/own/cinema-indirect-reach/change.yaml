@@ -1,0 +1,4 @@
+operation: rename_column
+table: cinema.films
+column: rating
+to: certificate

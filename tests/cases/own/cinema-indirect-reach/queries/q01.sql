@@ -1,0 +1,1 @@
+INSERT INTO cinema.screenings (id, film_id) VALUES ($1, $2);

@@ -1,0 +1,1 @@
+INSERT INTO cinema.posters (id, film_id) VALUES (1, 1);

@@ -1,0 +1,1 @@
+INSERT INTO cinema.clubs (id) VALUES (1);

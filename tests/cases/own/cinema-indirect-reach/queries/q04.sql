@@ -1,0 +1,1 @@
+INSERT INTO cinema.clubs VALUES (1, 'U');

@@ -1,0 +1,1 @@
+INSERT INTO cinema.inbox VALUES ('Now showing: ');

@@ -1,0 +1,1 @@
+SELECT query_to_xml(source, true, false, '') FROM cinema.feeds;

@@ -1,0 +1,21 @@
+CREATE SCHEMA cinema;
+CREATE TABLE cinema.films (id int PRIMARY KEY, title text, rating text CONSTRAINT known_class CHECK (rating <> ''));
+INSERT INTO cinema.films VALUES (1, 'Sample Movie', 'PG'), (2, 'Dummy Sequel', 'U');
+CREATE TABLE cinema.screenings (id int PRIMARY KEY, film_id int, copied text);
+CREATE TABLE cinema.posters (id int PRIMARY KEY, film_id int, copied text);
+CREATE FUNCTION cinema.copy_down() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN EXECUTE format('SELECT %I FROM %s WHERE id = $1', TG_ARGV[1], TG_ARGV[0]) INTO NEW.copied USING NEW.film_id; RETURN NEW; END $$;
+CREATE TRIGGER copy_down BEFORE INSERT ON cinema.screenings FOR EACH ROW EXECUTE FUNCTION cinema.copy_down('cinema.films', 'rating');
+CREATE TRIGGER copy_down BEFORE INSERT ON cinema.posters FOR EACH ROW EXECUTE FUNCTION cinema.copy_down('cinema.films', 'title');
+CREATE FUNCTION cinema.mildest() RETURNS text LANGUAGE sql STABLE AS 'SELECT max(rating) FROM cinema.films';
+CREATE DOMAIN cinema.age_class AS text DEFAULT cinema.mildest();
+CREATE TABLE cinema.clubs (id int PRIMARY KEY, allowed cinema.age_class);
+CREATE TABLE cinema.notices (body text);
+CREATE FUNCTION cinema.stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.body := NEW.body || cinema.mildest(); RETURN NEW; END $$;
+CREATE TRIGGER stamp BEFORE INSERT ON cinema.notices FOR EACH ROW EXECUTE FUNCTION cinema.stamp();
+CREATE TABLE cinema.inbox (body text);
+CREATE RULE forward AS ON INSERT TO cinema.inbox DO INSTEAD INSERT INTO cinema.notices VALUES (NEW.body);
+CREATE TABLE cinema.feeds (name text PRIMARY KEY, source text);
+INSERT INTO cinema.feeds VALUES ('classes', 'SELECT rating FROM cinema.films');
+CREATE VIEW cinema.feed_xml AS SELECT name, query_to_xml(source, true, false, '')::text AS doc FROM cinema.feeds;
+CREATE POLICY family ON cinema.films USING (rating = 'U');

@@ -1,0 +1,4 @@
+operation: rename_column
+table: ferry.sailings
+column: fare
+to: fare_cents

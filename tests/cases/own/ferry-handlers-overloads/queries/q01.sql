@@ -1,0 +1,1 @@
+SELECT ferry.lookup(route) FROM ferry.sailings;

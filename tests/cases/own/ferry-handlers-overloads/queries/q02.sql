@@ -1,0 +1,1 @@
+SELECT ferry.lookup(id) FROM ferry.sailings;

@@ -1,0 +1,1 @@
+SELECT ferry.discount($1);

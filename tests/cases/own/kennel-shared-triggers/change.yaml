@@ -1,0 +1,4 @@
+operation: rename_column
+table: kennel.dogs
+column: tag
+to: chip_code

@@ -1,0 +1,1 @@
+INSERT INTO kennel.dogs (id, name) VALUES ($1, $2);

@@ -1,0 +1,1 @@
+DELETE FROM kennel.dogs WHERE id = $1;

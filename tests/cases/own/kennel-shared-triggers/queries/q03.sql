@@ -1,0 +1,1 @@
+DELETE FROM kennel.cats WHERE tag = 'C-1';

@@ -1,0 +1,1 @@
+UPDATE kennel.dogs SET kg = kg + 1 WHERE id = $1;

@@ -1,0 +1,1 @@
+UPDATE kennel.dogs SET name = 'Dog Uno' WHERE id = 1;

@@ -1,0 +1,1 @@
+UPDATE kennel.dogs SET status = 'adopted' WHERE id = $1;

@@ -1,0 +1,1 @@
+UPDATE kennel.dogs SET status = 'walking' WHERE id = 2;

@@ -1,0 +1,4 @@
+operation: rename_column
+table: lab.samples
+column: ph
+to: acidity

@@ -1,0 +1,1 @@
+SELECT lab.has_column('lab.buffers', 'ph');

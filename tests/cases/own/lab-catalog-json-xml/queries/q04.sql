@@ -1,0 +1,1 @@
+SELECT indexdef FROM pg_indexes WHERE schemaname = 'lab' AND tablename = 'samples';

@@ -1,0 +1,1 @@
+SELECT col_description('lab.samples'::regclass, 3);

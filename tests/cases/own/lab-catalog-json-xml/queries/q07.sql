@@ -1,0 +1,1 @@
+SELECT query_to_xml('SELECT ph FROM lab.samples', true, false, '');

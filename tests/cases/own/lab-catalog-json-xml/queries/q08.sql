@@ -1,0 +1,1 @@
+SELECT xmlelement(name ph, xmlforest(id, label)) FROM lab.samples;

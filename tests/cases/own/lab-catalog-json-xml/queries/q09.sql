@@ -1,0 +1,1 @@
+SELECT to_jsonb(s) ->> $1 FROM lab.samples s;

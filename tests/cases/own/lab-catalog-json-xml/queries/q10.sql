@@ -1,0 +1,1 @@
+SELECT to_jsonb(s) ->> 'label' FROM lab.samples s;

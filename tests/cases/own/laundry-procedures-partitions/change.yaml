@@ -1,0 +1,4 @@
+operation: rename_column
+table: laundry.jobs
+column: state
+to: stage

@@ -1,0 +1,1 @@
+CALL laundry.finish(1);

@@ -1,0 +1,1 @@
+CALL laundry.recount(1);

@@ -1,0 +1,1 @@
+INSERT INTO laundry.jobs (id, shop) VALUES (3, 'east');

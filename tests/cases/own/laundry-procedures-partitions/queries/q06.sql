@@ -1,0 +1,1 @@
+UPDATE laundry.jobs SET shop = 'west' WHERE id = 1;

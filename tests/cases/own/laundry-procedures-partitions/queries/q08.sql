@@ -1,0 +1,1 @@
+CREATE INDEX ON laundry.jobs (items) WHERE state = 'new';

@@ -1,0 +1,1 @@
+SELECT doc ->> 'items' FROM laundry.snapshot;

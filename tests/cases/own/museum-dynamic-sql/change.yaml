@@ -1,0 +1,4 @@
+operation: rename_column
+table: museum.exhibits
+column: insured_value
+to: cover_amount

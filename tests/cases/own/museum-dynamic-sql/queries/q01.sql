@@ -1,0 +1,1 @@
+SELECT museum.total('sale');

@@ -1,0 +1,1 @@
+SELECT museum.cover_of('museum.exhibits');

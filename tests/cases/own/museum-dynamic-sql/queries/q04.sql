@@ -1,0 +1,1 @@
+SELECT museum.run_report('size');

@@ -1,0 +1,1 @@
+SELECT name, museum.run_report(name) FROM museum.reports;

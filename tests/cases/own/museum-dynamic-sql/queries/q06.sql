@@ -1,0 +1,1 @@
+SELECT * FROM museum.search(p_title => 'Fake Vase');

@@ -1,0 +1,4 @@
+operation: rename_column
+table: sky.stars
+column: mag
+to: magnitude

@@ -1,0 +1,1 @@
+SELECT (best).mag FROM sky.nights;

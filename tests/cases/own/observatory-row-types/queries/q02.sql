@@ -1,0 +1,1 @@
+SELECT (taken).mag, (best).name FROM sky.nights;

@@ -1,0 +1,1 @@
+SELECT seen[1].mag AS first FROM sky.nights;

@@ -1,0 +1,1 @@
+SELECT u.* FROM sky.nights, unnest(seen) u;

@@ -1,0 +1,1 @@
+UPDATE sky.nights SET best.mag = $1 WHERE id = 1;

@@ -1,0 +1,1 @@
+SELECT period FROM sky.variables WHERE mag > 1;

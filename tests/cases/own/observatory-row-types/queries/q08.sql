@@ -1,0 +1,1 @@
+SELECT * FROM sky.drafts UNION ALL SELECT * FROM sky.stars;

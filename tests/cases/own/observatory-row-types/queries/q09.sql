@@ -1,0 +1,1 @@
+SELECT (ROW(s.*)::sky.reading).mag FROM sky.stars s;

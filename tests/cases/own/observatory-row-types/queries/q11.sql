@@ -1,0 +1,1 @@
+SELECT doc #>> '{taken,mag}' FROM sky.night_docs;

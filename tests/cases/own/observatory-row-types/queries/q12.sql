@@ -1,0 +1,1 @@
+SELECT mag(s) FROM sky.stars s;

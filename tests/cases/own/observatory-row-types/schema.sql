@@ -1,0 +1,12 @@
+CREATE SCHEMA sky;
+CREATE TABLE sky.stars (id int, name text, mag numeric);
+CREATE TABLE sky.variables (period int) INHERITS (sky.stars);
+CREATE TABLE sky.drafts (LIKE sky.stars);
+CREATE TYPE sky.reading AS (id int, name text, mag numeric);
+CREATE TABLE sky.nights (id int PRIMARY KEY, best sky.stars, seen sky.stars[], taken sky.reading);
+INSERT INTO sky.stars VALUES (1, 'Alpha Testi', 1.5);
+INSERT INTO sky.variables VALUES (2, 'Beta Mocki', 4.0, 9);
+INSERT INTO sky.drafts VALUES (3, 'Gamma Fakei', 6.1);
+INSERT INTO sky.nights SELECT 1, s, ARRAY[s], ROW(1, 'first', 1.4)::sky.reading FROM ONLY sky.stars s;
+CREATE VIEW sky.night_docs AS SELECT id, to_jsonb(n) AS doc FROM sky.nights n;
+CREATE FUNCTION sky.from_doc(doc jsonb) RETURNS text LANGUAGE sql AS 'SELECT jsonb_populate_record(NULL::sky.stars, doc)::text';

@@ -1,0 +1,4 @@
+operation: rename_column
+table: orchard.trees
+column: yield_kg
+to: harvest_kg

@@ -1,0 +1,1 @@
+SELECT orchard.describe(1, 'name');

@@ -1,0 +1,1 @@
+SELECT orchard.describe(id, 'weight') FROM orchard.forecasts;

@@ -1,0 +1,1 @@
+SELECT orchard.twice(yield_kg) FROM orchard.forecasts;

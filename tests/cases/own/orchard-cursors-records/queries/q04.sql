@@ -1,0 +1,1 @@
+SELECT yield_kg FROM orchard.trees AS t (id, variety, yield_kg);

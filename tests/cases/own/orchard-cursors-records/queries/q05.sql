@@ -1,0 +1,1 @@
+SELECT orchard.cursor_total($1);

@@ -1,0 +1,4 @@
+operation: rename_column
+table: quarry.loads
+column: tonnes
+to: net_tonnes

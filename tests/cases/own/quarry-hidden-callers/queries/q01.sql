@@ -1,0 +1,1 @@
+UPDATE quarry.trips SET driver = $1 WHERE id = 1;

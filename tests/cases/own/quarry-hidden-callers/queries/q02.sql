@@ -1,0 +1,1 @@
+DELETE FROM quarry.trips WHERE id = 1;

@@ -1,0 +1,1 @@
+INSERT INTO quarry.quotes (id) VALUES (1);

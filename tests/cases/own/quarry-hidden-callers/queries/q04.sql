@@ -1,0 +1,1 @@
+INSERT INTO quarry.quotes VALUES (1, 5);

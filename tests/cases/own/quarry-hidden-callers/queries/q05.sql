@@ -1,0 +1,1 @@
+SELECT 1::quarry.light_load;

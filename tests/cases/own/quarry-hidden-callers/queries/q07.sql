@@ -1,0 +1,1 @@
+SELECT id FROM quarry.loads l WHERE l >>> 20;

@@ -1,0 +1,1 @@
+SELECT stone, quarry.haul(l) FROM quarry.loads l GROUP BY stone;

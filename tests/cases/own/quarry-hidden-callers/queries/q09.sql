@@ -1,0 +1,1 @@
+SELECT l::int AS n FROM quarry.loads l;

@@ -1,0 +1,4 @@
+operation: rename_column
+table: Radio Desk.Play List
+column: user
+to: Host "On Air" %

@@ -1,0 +1,1 @@
+SELECT U&"\0075ser" FROM "Radio Desk"."Play List";

@@ -1,0 +1,1 @@
+SELECT "user".id, "user"."a.b" FROM "Radio Desk"."Play List" "user";

@@ -1,0 +1,1 @@
+SELECT "user" FROM "Radio Desk"."Play List" "user";

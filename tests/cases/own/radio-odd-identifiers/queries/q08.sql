@@ -1,0 +1,1 @@
+TABLE "Radio Desk"."Play List";

@@ -1,0 +1,4 @@
+operation: rename_column
+table: regatta.boats
+column: club
+to: team

@@ -1,0 +1,4 @@
+functions: {}
+parameters:
+  q13:
+  - 10

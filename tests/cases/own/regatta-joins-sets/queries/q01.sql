@@ -1,0 +1,1 @@
+SELECT j.club, pier FROM regatta.boats FULL JOIN regatta.berths USING (club) AS j;

@@ -1,0 +1,1 @@
+SELECT boat_id, pier FROM regatta.boats NATURAL FULL JOIN regatta.berths;

@@ -1,0 +1,1 @@
+SELECT boat_id, sailors FROM regatta.boats NATURAL LEFT JOIN regatta.crews;

@@ -1,0 +1,1 @@
+SELECT boat_id, place FROM regatta.boats NATURAL JOIN regatta.results;

@@ -1,0 +1,1 @@
+SELECT pier FROM regatta.berths WHERE club IN (SELECT club FROM regatta.boats);

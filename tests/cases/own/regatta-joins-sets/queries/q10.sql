@@ -1,0 +1,1 @@
+SELECT length_m / 10 AS team, count(*) FROM regatta.boats GROUP BY team;

@@ -1,0 +1,1 @@
+SELECT j.c FROM (regatta.boats JOIN regatta.results USING (boat_id)) AS j (b, c);

@@ -1,0 +1,10 @@
+CREATE SCHEMA regatta;
+CREATE TABLE regatta.boats (boat_id int PRIMARY KEY, club text, length_m int);
+CREATE TABLE regatta.berths (club text, pier text);
+CREATE TABLE regatta.crews (boat_id int, team text, sailors int);
+CREATE TABLE regatta.results (boat_id int, place int);
+INSERT INTO regatta.boats VALUES (1, 'Red', 8), (2, 'Blue', 9), (3, 'Red', 12);
+INSERT INTO regatta.berths VALUES ('Red', 'P1'), ('Green', 'P2');
+INSERT INTO regatta.crews VALUES (1, 'Juniors', 3), (2, 'Blue', 4);
+INSERT INTO regatta.results VALUES (1, 2), (2, 1);
+CREATE VIEW regatta.moorings AS SELECT * FROM regatta.boats NATURAL FULL JOIN regatta.berths;

@@ -1,0 +1,4 @@
+operation: rename_column
+table: seeds.packets
+column: lot
+to: lot_code

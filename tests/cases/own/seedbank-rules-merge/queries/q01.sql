@@ -1,0 +1,1 @@
+INSERT INTO seeds.requests VALUES ($1, 'please');

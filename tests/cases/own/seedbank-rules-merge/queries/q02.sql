@@ -1,0 +1,1 @@
+DELETE FROM seeds.requests WHERE packet_id = $1;

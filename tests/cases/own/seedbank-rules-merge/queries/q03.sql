@@ -1,0 +1,1 @@
+UPDATE seeds.requests SET note = $1;

@@ -1,0 +1,1 @@
+INSERT INTO seeds.packets VALUES (9, 'LOT-1', 1) ON CONFLICT (lot) DO NOTHING;

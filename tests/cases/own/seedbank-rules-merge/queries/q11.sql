@@ -1,0 +1,1 @@
+COPY seeds.packets TO STDOUT (FORMAT csv, HEADER);

@@ -1,0 +1,12 @@
+CREATE SCHEMA seeds;
+CREATE TABLE seeds.packets (id int PRIMARY KEY, lot text NOT NULL CONSTRAINT packets_lot_key UNIQUE, grams int);
+CREATE TABLE seeds.arrivals (id int, lot text, grams int);
+CREATE TABLE seeds.requests (packet_id int, note text);
+CREATE TABLE seeds.history (what text);
+INSERT INTO seeds.packets VALUES (1, 'LOT-1', 10), (2, 'LOT-2', 20);
+INSERT INTO seeds.arrivals VALUES (1, 'LOT-1', 5), (3, 'LOT-3', 7);
+INSERT INTO seeds.requests VALUES (1, 'sample request');
+CREATE FUNCTION seeds.lot_of(p int) RETURNS text LANGUAGE sql AS 'SELECT lot FROM seeds.packets WHERE id = p';
+CREATE RULE asked AS ON INSERT TO seeds.requests DO ALSO INSERT INTO seeds.history SELECT lot FROM seeds.packets WHERE id = NEW.packet_id;
+CREATE RULE withdrawn AS ON DELETE TO seeds.requests DO ALSO INSERT INTO seeds.history VALUES (seeds.lot_of(OLD.packet_id));
+CREATE RULE amended AS ON UPDATE TO seeds.requests DO ALSO INSERT INTO seeds.history SELECT row_to_json(p)::text FROM seeds.packets p WHERE p.id = NEW.packet_id;

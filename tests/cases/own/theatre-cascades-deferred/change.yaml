@@ -1,0 +1,4 @@
+operation: rename_column
+table: theatre.tickets
+column: seat
+to: seat_label

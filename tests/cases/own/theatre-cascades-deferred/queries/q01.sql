@@ -1,0 +1,1 @@
+DELETE FROM theatre.shows WHERE id = $1;

@@ -1,0 +1,1 @@
+DELETE FROM theatre.patrons WHERE id = $1;

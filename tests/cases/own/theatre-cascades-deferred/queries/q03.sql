@@ -1,0 +1,1 @@
+UPDATE theatre.shows SET capacity = $1 WHERE id = 1;

@@ -1,0 +1,1 @@
+UPDATE theatre.shows SET id = 7 WHERE id = 1;

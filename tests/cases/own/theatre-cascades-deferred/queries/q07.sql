@@ -1,0 +1,1 @@
+TRUNCATE theatre.shows CASCADE;
