@@ -28,7 +28,7 @@ def record_decision(
     if not _holds(catalog, urn, text, dataset):
         tag = dh.TagPropertiesClass(
             name="rehearsal-verified",
-            description="A change to this dataset was proven by Rehearsal. See its Decision documents.",
+            description="Rehearsal proved a change to this dataset. See its Decision documents.",
         )
         proposals: list[Proposal] = [
             MetadataChangeProposalWrapper(entityUrn=entity, aspect=aspect)

@@ -72,5 +72,5 @@ def _destinations(aspect: Aspect) -> dict[str, list[str]]:
 
 
 def asserted_on(info: dh.AssertionInfoClass) -> list[str]:
-    parts = (value for name, value in info.items() if name.endswith("Assertion") and value)
+    parts = (part for name, part in info.to_obj().items() if name.endswith("Assertion") and part)
     return [part.get("dataset") or part.get("entity") for part in parts]

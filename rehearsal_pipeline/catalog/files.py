@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
+from datahub.emitter.mcp_builder import mcps_from_mce
 from datahub.metadata import schema_classes as dh
 from filelock import FileLock
 
 from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, edges_of
-from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal
+from rehearsal_pipeline.catalog.interface import A, Aspect, Edge, Entity, Proposal
 from rehearsal_pipeline.catalog.patching import patched
 from rehearsal_pipeline.catalog.urns import dataset_of
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
@@ -48,7 +49,7 @@ class FileCatalog:
             try:
                 if "proposedSnapshot" in item:
                     event = dh.MetadataChangeEventClass.from_obj(item)
-                    for proposal in MetadataChangeProposalWrapper.from_mce(event):
+                    for proposal in mcps_from_mce(event):
                         assert proposal.entityUrn and proposal.aspectName and proposal.aspect
                         self._note(proposal.entityUrn, proposal.aspectName, proposal.aspect)
                 elif item.get("changeType") == "DELETE" and not item.get("aspectName"):
@@ -67,8 +68,9 @@ class FileCatalog:
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         found = {}
+        wanted: list[type[Aspect]] = [*kinds, dh.StatusClass]
         for urn in urns:
-            values = ((kind, self._aspect(urn, kind)) for kind in (*kinds, dh.StatusClass))
+            values = ((kind, self._aspect(urn, kind)) for kind in wanted)
             found[urn] = Entity(urn, {k.ASPECT_NAME: v for k, v in values if v is not None})
         return found
 
@@ -85,9 +87,9 @@ class FileCatalog:
             self.unreadable.add(f"{kind.ASPECT_NAME} of {urn}")
         return value
 
-    def _having(self, kind: type[Aspect]) -> Iterator[tuple[str, Aspect]]:
+    def _having(self, kind: type[A]) -> Iterator[tuple[str, A]]:
         for urn, aspects in self._writes.items():
-            if kind.ASPECT_NAME in aspects and (value := self._aspect(urn, kind)) is not None:
+            if kind.ASPECT_NAME in aspects and isinstance(value := self._aspect(urn, kind), kind):
                 yield urn, value
 
     @cached_property
@@ -106,7 +108,7 @@ class FileCatalog:
         return sorted(
             urn
             for urn, aspect in self._having(dh.QuerySubjectsClass)
-            if any(dataset_of(subject.entity) in datasets for subject in aspect.get("subjects"))
+            if any(dataset_of(subject.entity) in datasets for subject in aspect.subjects)
         )
 
     def datasets(self, platform: str) -> list[str]:

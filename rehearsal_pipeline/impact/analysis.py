@@ -10,8 +10,13 @@ from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.code import Code, Framer, read_block, statement_of
-from rehearsal_pipeline.impact.exposure import exposure, relabelled
-from rehearsal_pipeline.impact.guards import Known, can_run
+from rehearsal_pipeline.impact.exposure import ANY_ROW_TYPES, exposure, relabelled, type_of
+from rehearsal_pipeline.impact.guards import (
+    Known,
+    can_run,
+    constant_arguments,
+    with_trigger_arguments,
+)
 from rehearsal_pipeline.impact.meaning import meaning
 from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.reach import Reach
@@ -21,11 +26,15 @@ from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_cla
 from rehearsal_pipeline.sandbox.schema import Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import dynamic
+from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.plpgsql import Fragment, Guard
 from rehearsal_pipeline.sql.statements import call_arguments, copy_target, shows_labels
-from rehearsal_pipeline.sql.tokens import Token, body_of, identifiers, line_at, opening, words
+from rehearsal_pipeline.sql.tokens import body_of, identifiers, line_at, opening, words
 from rehearsal_pipeline.sql.tree import Node, walk
 
+_ROWS = frozenset({"same"})
+_UNDEFINED_NAME = ("42P01", "42883")
+_OTHER_SHAPE = "if its record holds a row of this table there"
 _NOT_REACHED = "on a path that no trial run took"
 _TRIGGERS_WITHOUT_NAMES = ("suppress_redundant_updates_trigger", "lo_manage")
 
@@ -45,14 +54,28 @@ class Analysis:
         self.before, self.after = before, after
         self._pairs: dict[tuple[str, Context], Pair] = {}
         self._calls: dict[object, Outlook] = {}
+        self._paths: dict[tuple[Code, Known], list[Fragment]] = {}
 
     def pair(self, sql: str, context: Context, *, bound: bool = False) -> Pair:
-        """`bound`: PostgreSQL stores this SQL resolved, so the rename cannot alter what it reads."""
+        """`bound`: PostgreSQL stores this SQL resolved, so a rename cannot alter what it reads."""
         if (sql, context) not in self._pairs:
             before = resolve(self.before, sql, context)
             after = before if bound else resolve(self.after, sql, context)
             self._pairs[sql, context] = Pair(context, before, after)
         return self._pairs[sql, context]
+
+    def findable(self, sql: str, context: Context) -> Context:
+        """Callers often set a search path that the SQL does not show. Try the table's schema."""
+        failure = self.pair(sql, context).before.failure
+        if (
+            not failure
+            or failure.sqlstate not in _UNDEFINED_NAME
+            or context.search_path is not None
+        ):
+            return context
+        path = f'{quote(self.target.table.schema)}, "$user", public'
+        wider = replace(context, search_path=path)
+        return context if self.pair(sql, wider).before.failure else wider
 
     def statement(self, sql: str, context: Context) -> Outlook:
         """For a statement that a client sends."""
@@ -82,10 +105,11 @@ class Analysis:
             return Outlook(
                 "unknown", "works with column names as JSON or hstore keys", by_keys=True
             )
+        if exposed == "runs_sql":
+            return Outlook("unknown", "runs SQL that is given as text", settled_by=_ROWS)
         if exposed == "by_name":
-            varies = bool(before.parameter_types or pair.context.frame)
-            settles = not (varies and words(before.sql) & self.target.names)
-            return Outlook("unknown", "looks columns up by name", run_settles=settles)
+            # The catalogs hold no generated rows, so an empty result says as much as a full one.
+            return Outlook("unknown", "looks columns up by name", settled_by=_ROWS | {"vacuous"})
         return UNAFFECTED
 
     def _unresolved(self, pair: Pair) -> Outlook:
@@ -93,8 +117,15 @@ class Analysis:
         found = words(pair.before.sql)
         if not (found & self.target.names or (pair.before.tree is None and self._reads(found))):
             return UNAFFECTED
-        reason = f"could not be resolved before the change ({pair.before.failure.condition})"
-        return Outlook("unknown", reason, pair.before.failure)
+        failure = pair.before.failure
+        reason = f"could not be resolved before the change ({failure.condition})"
+        # A temporary table or a cursor that another function sets up is no fault in this one.
+        set_up = failure.sqlstate == "55000" or any(
+            "create" in (body := words(self.schema.routines[oid].source))
+            and failure.message in {f'relation "{name}" does not exist' for name in body}
+            for oid in self.reach.routines
+        )
+        return Outlook("unknown", reason, None if set_up else failure)
 
     def _reads(self, found: set[str]) -> bool:
         return "select" in found and self.reach.is_named_in(found)
@@ -119,29 +150,42 @@ class Analysis:
         return worst(found)
 
     def _callees(self, resolution: Resolution) -> Iterator[tuple[Routine, Known]]:
-        called = [trees.function_of(node) for node in walk(resolution.rewritten)]
-        called += [part for oid in called for part in self.schema.aggregate_parts.get(oid, [])]
+        nodes = list(walk(resolution.rewritten))
+        called = [trees.function_of(node) for node in nodes if not self._on_other_rows(node)]
+        called += [p for o, a in self.schema.aggregates.items() if o in called for p in a.parts]
+        for node in (node for node in nodes if node.tag == "COERCETODOMAIN"):
+            if domain := self.schema.types.get(node.number("resulttype")):
+                checks = identifiers(" ".join(domain.checks))
+                called += [f for f in domain.functions if self.schema.function_names[f] in checks]
         by_name = resolution.tree is None or opening(resolution.sql)[0] == "call"
-        for oid in sorted(self.reach.routines, key=lambda o: self.schema.routines[o].definition):
-            routine = self.schema.routines[oid]
-            if oid not in called and not (by_name and routine.name in identifiers(resolution.sql)):
+        named = identifiers(resolution.sql) if by_name else set()
+        for routine in self.reach.reached_routines:
+            if routine.oid not in called and routine.name not in named:
                 continue
             sites = call_arguments(resolution.sql, routine.name)
-            if len(sites) < called.count(oid) or not sites:  # also called through a view
+            if len(sites) < called.count(routine.oid) or not sites:  # also called through a view
                 yield routine, Known()
             for arguments in sites:
-                yield routine, _constant_arguments(self.reach.code(oid), arguments)
+                yield routine, constant_arguments(self.reach.code(routine.oid), arguments)
+
+    def _on_other_rows(self, node: Node) -> bool:
+        """A call of a function that takes any row, and reaches the table in no other way."""
+        routine = self.schema.routines.get(trees.function_of(node))
+        if not routine or not self.reach.only_through_arguments(routine):
+            return False
+        types = {type_of(argument) for argument in node.items("args")}
+        return not types & (self.target.carriers | ANY_ROW_TYPES)
 
     def _writes(self, resolution: Resolution) -> list[Write]:
         keys = opening(resolution.sql)
         if table := copy_target(resolution.sql):
             insert = resolve(self.before, f"INSERT INTO {table} DEFAULT VALUES", Context())
-            return list(trees.writes_in(insert.rewritten))
+            return [replace(write, constants=()) for write in insert.writes]
         if keys[0] == "truncate":
             named = identifiers(resolution.sql)
             tables = (r.oid for r in self.schema.relations.values() if r.name in named)
             return [Write(oid, "TRUNCATE", certain=False) for oid in tables]
-        return list(trees.writes_in(resolution.rewritten))
+        return resolution.writes
 
     def write(self, write: Write) -> Outlook:
         found = []
@@ -171,7 +215,7 @@ class Analysis:
         if routine.oid not in self.reach.routines:
             return UNAFFECTED
         outlook = self.call(routine, known, trigger, entered=entered)
-        if named and outlook.effect == "unaffected":
+        if named and outlook.effect == "unaffected" and "tg_argv" in identifiers(routine.source):
             return Outlook("unknown", f"passes the old name to {routine.qualified}")
         return outlook
 
@@ -207,48 +251,74 @@ class Analysis:
         if code.body is None:
             return Outlook("unknown", "has a body that Rehearsal cannot read")
         framer, found, in_records = self.framer(code, trigger), [], False
-        for fragment in code.fragments:
-            runs = can_run(fragment.guards, known, self.before)
-            if runs is False:
-                continue
+        for fragment in self._reachable(code, known):
+            line = line_at(code.text, fragment.start)
+            always = can_run(fragment.guards, known, self.before)
             for pair, doubt in self.fragment_pairs(fragment, framer, known):
-                outlook = self._fragment(fragment, pair, in_records).at(
-                    line_at(code.text, fragment.start)
-                )
-                if fragment.caught and outlook.effect == "breaks":
-                    reason = f"{outlook.reason}, and an exception handler hides that"
-                    outlook = replace(outlook, effect="changes", reason=reason)
+                outlook = self._fragment(fragment, pair, in_records).at(line)
                 if doubt:
-                    outlook = outlook.doubted(doubt)
-                found.append(outlook.doubted(_NOT_REACHED) if entered and not runs else outlook)
+                    outlook = replace(outlook.doubted(doubt), failure=None)
+                if fragment.is_fallback:
+                    outlook = replace(outlook.doubted("as a fallback"), settled_by=_ROWS)
+                elif entered and not always:
+                    outlook = outlook.doubted(_NOT_REACHED)
+                found.append(outlook)
                 in_records |= bool(fragment.assigns or fragment.source) and _relabels(pair)
-            found.append(self._unread(fragment, code, known).at(line_at(code.text, fragment.start)))
+            found.append(self._unread(fragment, code, known).at(line))
+        if {"diagnostics", "column_name"} <= identifiers(code.text):
+            found.append(Outlook("unknown", "reads a column's name from an error"))
         return worst(found)
+
+    def _reachable(self, code: Code, known: Known) -> list[Fragment]:
+        if (code, known) not in self._paths:
+            possible = (
+                f for f in code.fragments if can_run(f.guards, known, self.before) is not False
+            )
+            self._paths[code, known] = list(possible)
+        return self._paths[code, known]
+
+    def _commands(self, fragment: Fragment, code: Code, known: Known) -> list[str]:
+        path = self._reachable(code, known)
+        return dynamic.commands(fragment, path if fragment in path else code.fragments, known.texts)
 
     def _fragment(self, fragment: Fragment, pair: Pair, in_records: bool) -> Outlook:
         own = self.own(pair, labels=False, in_records=in_records)
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
             own = own.doubted("in a variable or a condition")
-        return worst([own, self.reached(pair)])
+        outlook = worst([own, self.reached(pair)])
+        if fragment.caught and outlook.effect == "breaks":
+            reason = f"{outlook.reason} under an exception handler that hides the error"
+            return replace(outlook, effect="changes", reason=reason)
+        return outlook
 
     def fragment_pairs(
         self, fragment: Fragment, framer: Framer, known: Known
     ) -> Iterator[tuple[Pair, str | None]]:
         """Each statement that a fragment stands for, with any doubt that it is the one run."""
-        context = framer.context(fragment)
+        statements: list[tuple[str, str | None]] = []
         if fragment.kind != "dynamic":
-            yield self.pair(statement_of(fragment)[0], context, bound=framer.code.is_bound), None
-            return
-        for command in dynamic.commands(fragment, framer.code.fragments, known.texts):
-            aimed = dynamic.on_table(command, self.target.table.quoted)
-            if not dynamic.has_holes(aimed) and not dynamic.names_no_column(command):
-                doubt = "if its dynamic SQL is given this table" if aimed != command else None
-                yield self.pair(dynamic.with_arguments(aimed, fragment.using), context), doubt
+            statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
+        else:
+            for command in self._commands(fragment, framer.code, known):
+                aimed = dynamic.on_table(command, self.target.table.quoted)
+                if not dynamic.has_holes(aimed) and not dynamic.names_no_column(command):
+                    doubt = "if its dynamic SQL is given this table" if aimed != command else None
+                    statements.append((dynamic.with_arguments(aimed, fragment.using), doubt))
+        usual, *others = framer.contexts(fragment)
+        for sql, doubt in statements:
+            if framer.code.is_bound:
+                yield self.pair(sql, usual, bound=True), doubt
+                continue
+            yield self.pair(sql, self.findable(sql, usual)), doubt
+            # A record may have got its columns elsewhere. Where those lack the field, it did not.
+            for pair in (self.pair(sql, context) for context in others):
+                if not pair.before.failure:
+                    yield pair, doubt or (_OTHER_SHAPE if fragment.guards else None)
 
     def _unread(self, fragment: Fragment, code: Code, known: Known) -> Outlook:
         if fragment.kind != "dynamic":
             return UNAFFECTED
-        for command in dynamic.commands(fragment, code.fragments, known.texts):
+        for command in self._commands(fragment, code, known):
             aimed = dynamic.on_table(command, self.target.table.quoted)
             if not dynamic.has_holes(aimed) or dynamic.names_no_column(command):
                 continue
@@ -274,22 +344,4 @@ def _relabels(pair: Pair) -> bool:
 
 
 def _has_effect(resolution: Resolution) -> bool:
-    return bool(list(trees.writes_in(resolution.rewritten))) or "pg_notify" in words(resolution.sql)
-
-
-def _constant_arguments(code: Code, arguments: list[list[Token]]) -> Known:
-    assert code.routine
-    assigned = {name for fragment in code.fragments for name in fragment.assigns}
-    declared = {v.name for f in code.fragments for block in f.scope[1:] for v in block.variables}
-    values = []
-    pairs = zip(code.routine.arguments, arguments, strict=False)
-    for number, (argument, tokens) in enumerate(pairs, 1):
-        names = {argument.name, f"${number}"} - {""}
-        constant = len(tokens) == 1 and (
-            tokens[0].kind in ("string", "number") or tokens[0].key in ("true", "false")
-        )
-        if argument.mode != "i":
-            break
-        if constant and not names & (assigned | declared):
-            values += [(name, argument.type, tokens[0].value) for name in sorted(names)]
-    return Known(tuple(values))
+    return bool(resolution.writes) or "pg_notify" in words(resolution.sql)

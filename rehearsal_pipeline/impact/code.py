@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rehearsal_pipeline.impact.resolution import Context, Frame
+from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
 from rehearsal_pipeline.sql import dynamic, plpgsql
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.plpgsql import Block, Body, Fragment, Variable
+from rehearsal_pipeline.sql.plpgsql import Block, Body, Fragment, Guard, Variable
 from rehearsal_pipeline.sql.statements import inner_query, prepares_session, returning_as_select
 from rehearsal_pipeline.sql.syntax import Unreadable
-from rehearsal_pipeline.sql.tokens import scan, tokenize
+from rehearsal_pipeline.sql.tokens import scan, tokenize, words
 
 TRIGGER_TYPE = 2279
 EXPRESSION_PREFIX = "SELECT "
@@ -22,7 +23,7 @@ _TRIGGER_VARIABLES = {
     "tg_argv": "text[]",
 }
 _ALWAYS_THERE = {"found": "boolean", "sqlstate": "text", "sqlerrm": "text"}
-_POLYMORPHIC = {"anyarray": "text[]", "anycompatiblearray": "text[]", "anyrange": "int4range"}
+_MAX_SHAPES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,18 @@ def read_block(name: str, text: str) -> Code:
         return Code(name, text, None)
 
 
-def read_routine(routine: Routine) -> Code:
+def read_routine(routine: Routine, target: Target) -> Code:
     variables = []
     for number, argument in enumerate(routine.arguments, 1):
         type_name = argument.type
-        if type_name.startswith("any"):
-            type_name = _POLYMORPHIC.get(type_name, "text")
+        if type_name.startswith("any") or type_name == "record":
+            # Judge it for the call that matters: the one with a row of the table.
+            row = target.table.quoted if target.old in words(routine.source) else "text"
+            type_name = (
+                "int4range"
+                if "range" in type_name
+                else row + "[]" * ("array" in type_name.replace("nonarray", ""))
+            )
         variables.append(Variable(f"${number}", type_name))
         if argument.name:
             variables.append(Variable(argument.name, f"ALIAS FOR ${number}"))
@@ -106,7 +113,35 @@ class Framer:
     trigger: Trigger | None
     always: frozenset[str]  # variables to declare whether or not a fragment names them
 
-    def context(self, fragment: Fragment, patched: Mapping[Fragment, str] = {}) -> Context:
+    def contexts(self, fragment: Fragment) -> list[Context]:
+        """The usual context, then one for each other statement that may have filled a record."""
+        records = _names(" ".join(fragment.using) or fragment.text) & self._records(fragment)
+        others = [step for name in sorted(records) for step in self._fillers(name, fragment)[1:]]
+        return [self.context(fragment, filled_by=step) for step in (None, *others[:_MAX_SHAPES])]
+
+    def _records(self, fragment: Fragment) -> set[str]:
+        variables = (v for block in self._scope(fragment) for v in block.variables)
+        return {variable.name for variable in variables if variable.type.lower() == "record"}
+
+    def _fillers(self, record: str, fragment: Fragment) -> list[Fragment]:
+        """The steps whose row the record may hold when `fragment` runs, the likeliest first."""
+        at = self.code.fragments.index(fragment)
+        opposite = {Guard(guard.condition, not guard.holds) for guard in fragment.guards}
+        found = []
+        # Backwards, and then round the end, as a loop would come.
+        for step in (*self.code.fragments[:at][::-1], *self.code.fragments[:at:-1]):
+            if step.assigns == (record,) and not opposite & set(step.guards):
+                found.append(step)
+                if step.guards == fragment.guards[: len(step.guards)]:
+                    break
+        return found
+
+    def context(
+        self,
+        fragment: Fragment,
+        patched: Mapping[Fragment, str] = {},
+        filled_by: Fragment | None = None,
+    ) -> Context:
         earlier = self.code.fragments[: self.code.fragments.index(fragment)]
         # EXECUTE sees no variables but its arguments.
         is_dynamic = fragment.kind == "dynamic"
@@ -114,14 +149,16 @@ class Framer:
         needed |= frozenset() if is_dynamic else self.always
         scope = self._scope(fragment)
         setup: list[str] = []
-        shaped: set[str] = set()
-        records = {v.name for block in scope for v in block.variables if v.type.lower() == "record"}
-        for step in reversed(earlier):
-            if len(step.assigns) == 1 and step.assigns[0] in (needed & records) - shaped:
-                shaped.add(step.assigns[0])
+        pending = [(name, fragment) for name in sorted(needed & self._records(fragment))]
+        for name, user in pending:  # one record may be filled from another
+            chosen = [filled_by] if filled_by and filled_by.assigns == (name,) else []
+            for step in (chosen or self._fillers(name, user))[:1]:
+                source = step.source or step
                 setup.insert(0, self._shaping(step, patched))
-                needed |= _names((step.source or step).text)
-                scope += tuple(b for b in (step.source or step).scope if b not in scope)
+                used = _names(source.text) & self._records(source)
+                pending += [(other, step) for other in sorted(used - needed)]
+                needed |= _names(source.text)
+                scope += tuple(block for block in source.scope if block not in scope)
         for variable in reversed([v for block in scope for v in block.variables]):
             if variable.name in needed:
                 needed |= _names(variable.type)

@@ -11,7 +11,7 @@ from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.impact.trees import Scope
 from rehearsal_pipeline.sql.tree import Node, nodes_in, walk
 
-Exposure = Literal["certain", "possible", "by_name"]
+Exposure = Literal["certain", "possible", "runs_sql", "by_name"]
 
 
 class Taint(IntEnum):
@@ -24,12 +24,17 @@ class Taint(IntEnum):
 
 
 _RECORDS = (2249, 2287)
+ANY_ROW_TYPES = frozenset({*_RECORDS, 1790})  # with refcursor
 _NAME_CATALOGS = {1249, 2619}  # pg_attribute, pg_statistic
 _DOCUMENT_TYPES = ("json", "jsonb", "hstore")
 _SERIALIZERS = frozenset({"to_json", "to_jsonb", "row_to_json", "hstore"})
 _LOOKUPS = frozenset(
     """json_object_field json_object_field_text jsonb_object_field jsonb_object_field_text
     jsonb_exists fetchval exist""".split()  # noqa: SIM905
+)
+_SEARCHES = frozenset(
+    """json_extract_path json_extract_path_text jsonb_extract_path jsonb_extract_path_text
+    jsonb_contains jsonb_exists_any jsonb_exists_all jsonb_delete""".split()  # noqa: SIM905
 )
 _KEEP_KEYS = frozenset(
     """json_agg jsonb_agg json_object_agg jsonb_object_agg json_build_object jsonb_build_object
@@ -40,11 +45,8 @@ _KEEP_KEYS = frozenset(
 _PASS_THROUGH = frozenset(
     {"TARGETENTRY", "RANGETBLFUNCTION", "COALESCEEXPR", "ARRAYEXPR", "SUBLINK"}
 )
-_BY_NAME = (
-    *("has_column_privilege", "pg_get_serial_sequence", "ts_stat", "crosstab", "connectby"),
-    *("table_to_xml", "query_to_xml", "cursor_to_xml", "schema_to_xml", "database_to_xml"),
-    *("pg_get_viewdef", "pg_get_indexdef", "pg_get_constraintdef", "pg_get_expr"),
-)
+_RUN_SQL = ("ts_stat", "crosstab", "connectby", "query_to_xml", "cursor_to_xml")
+_BY_NAME = ("has_column_privilege", "table_to_xml", "schema_to_xml", "database_to_xml", "pg_get_")
 _TYPE_FIELDS = (
     *("vartype", "paramtype", "consttype", "funcresulttype", "opresulttype", "aggtype", "wintype"),
     *("resulttype", "row_typeid", "array_typeid", "casetype", "coalescetype", "refrestype"),
@@ -63,9 +65,10 @@ def exposure(
 ) -> Exposure | None:
     """`in_records`: record variables may hold a row with the column."""
     flow = _Flow(target, renamed, in_records)
-    shown, steering, by_name = [Taint.CLEAN], [Taint.CLEAN], False
+    shown, steering, by_name, runs_sql = [Taint.CLEAN], [Taint.CLEAN], False, False
     for node, scope in trees.scoped(queries):
         by_name |= flow.name_of(node).startswith(_BY_NAME)
+        runs_sql |= flow.name_of(node).startswith(_RUN_SQL)
         by_name |= trees.is_entry(node) and node.number("relid") in _NAME_CATALOGS
         if node.tag in ("FROMEXPR", "JOINEXPR"):
             steering.append(flow.taint(node.get("quals"), scope))
@@ -81,7 +84,7 @@ def exposure(
         return "certain"
     if max(shown + steering) >= Taint.DOCUMENT:
         return "possible"
-    return "by_name" if by_name else None
+    return "runs_sql" if runs_sql else "by_name" if by_name else None
 
 
 class _Flow:
@@ -116,7 +119,7 @@ class _Flow:
         return self.known[id(node)]
 
     def of_type(self, node: Node) -> Taint:
-        oid = _type_of(node)
+        oid = type_of(node)
         if oid in self.target.row_types:
             return Taint.ROW
         if node.tag == "PARAM" and oid in _RECORDS and self.in_records:
@@ -144,6 +147,11 @@ class _Flow:
             if key is None:
                 return Taint.MAY_DIFFER
             return Taint.DIFFERS if key in self.names else Taint.CLEAN
+        key = trees.constant_bytes(trees.uncast(arguments[-1])) if arguments else None
+        if name in _SEARCHES and parts[0] == Taint.DOCUMENT and key is not None:
+            if any(column in key for column in self.names):
+                return Taint.MAY_DIFFER  # the name may be a value, or part of another key
+            return Taint.DOCUMENT if name == "jsonb_delete" else Taint.CLEAN
         if worst >= Taint.DOCUMENT:
             kept = name in _KEEP_KEYS and worst != Taint.MAY_DIFFER
             return Taint.DIFFERS if kept else Taint.MAY_DIFFER
@@ -152,14 +160,13 @@ class _Flow:
     def of_row_argument(self, node: Node, name: str, row: Taint) -> Taint:
         if routine := self.schema.routines.get(trees.function_of(node)):
             # It is judged by itself, unless it takes rows of any type.
-            generic = any(a.type.startswith("any") or a.type == "record" for a in routine.arguments)
-            return Taint.MAY_DIFFER if generic else Taint.CLEAN
+            return Taint.MAY_DIFFER if routine.takes_any_row else Taint.CLEAN
         if name in _SERIALIZERS and row == Taint.ROW:
             return Taint.DOCUMENT
-        result = self.schema.types.get(_type_of(node))
+        result = self.schema.types.get(type_of(node))
         if node.tag.startswith("JSON") or (result and result.name in _DOCUMENT_TYPES):
             return Taint.CLEAN if node.tag == "FIELDSELECT" else Taint.DIFFERS
-        return Taint.HOLDS_ROW if _type_of(node) in _RECORDS or not result else Taint.CLEAN
+        return Taint.HOLDS_ROW if type_of(node) in _RECORDS or not result else Taint.CLEAN
 
     def populated(self, document: Node, taint: Taint) -> Taint:
         """A row filled from a document finds its columns by name."""
@@ -197,7 +204,7 @@ class _Flow:
         return Taint.CLEAN
 
 
-def _type_of(node: Node) -> int:
+def type_of(node: Node) -> int:
     if node.tag in ("BOOLEXPR", "NULLTEST", "BOOLEANTEST", "SCALARARRAYOPEXPR", "ROWCOMPAREEXPR"):
         return 16
     return next((node.number(field) for field in _TYPE_FIELDS if field in node.fields), 0)

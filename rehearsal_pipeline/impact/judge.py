@@ -81,7 +81,10 @@ class Judge:
             yield from self._without_subject(consumer)
         elif subject.view:
             yield self._view(subject.view)
-        elif subject.routines:
+        elif subject.routines or subject.parts:
+            for step in subject.parts:
+                outlook = self.analysis.call(step, Known(), entered=False)
+                yield Judgement(outlook.through(f"calls {step.qualified}"), "plan")
             for routine in subject.routines:
                 part = self._routine(routine)
                 if len(subject.routines) > 1 and part.outlook.reason:
@@ -170,7 +173,9 @@ class Judge:
             self.analysis.call(routine, Known(), entered=False),
             self.analysis.returns_renamed_row(routine),
         ]
-        part = self._tested(worst(outlooks), self.probes.of_routine(routine), routine.source)
+        # We have no cursor or row of the right kind to give a function that takes any.
+        trials = () if routine.takes_any_row else self.probes.of_routine(routine)
+        part = self._tested(worst(outlooks), trials, routine.source)
         return replace(part, uses=frozenset(self._uses_in_body(routine, triggers)))
 
     def _uses_in_body(self, routine: Routine, triggers: list[Trigger]) -> Iterator[Use]:
@@ -211,6 +216,7 @@ class Judge:
         consumer: Consumer | None = None,
     ) -> Judgement:
         runs: list[Comparison] = []
+        made_up = "execute" in identifiers(sql)
         for trial in trials:
             runs.append(compare(*self.observers, *trial))
             proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
@@ -237,11 +243,18 @@ class Judge:
                 return Judgement(outlook.doubted("though its trial runs were equal"), "rows")
             return Judgement(outlook, "plan")
         failures = [run.failure for run in runs if run.failure and not run.failure.raised]
-        if runs and len(failures) == len(runs) and all(map(_is_about_names, failures)):
+        # Where reading found a doubt and no error, the failures come from our made-up arguments.
+        explained = outlook.failure or (outlook.effect == "unaffected" and not made_up)
+        if (
+            explained
+            and runs
+            and len(failures) == len(runs)
+            and all(map(_is_about_names, failures))
+        ):
             found = self._failing_before(failures[0], sql, consumer)
             if found.effect == "already_broken" or outlook.effect != "unaffected" or consumer:
                 return Judgement(found, "rows")
-        if outlook.run_settles and outcomes & {"same", "vacuous"}:
+        if outcomes & outlook.settled_by:
             outlook = UNAFFECTED
         if outlook.effect == "unknown":
             return Judgement(outlook, "reading")
@@ -251,6 +264,8 @@ class Judge:
     def _shown(outlook: Outlook, effect: Effect, run: Comparison) -> Outlook:
         """A run has settled what reading left open."""
         reason = f"{run.what}: it {outlook.reason}" if outlook.reason else run.what
+        if run.what in outlook.reason:
+            reason = outlook.reason
         return replace(outlook, effect=effect, reason=reason, failure=run.failure, doubt="")
 
     def _quotable(self, failure: Failure | None, consumer: Consumer) -> str | None:

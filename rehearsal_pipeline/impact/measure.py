@@ -38,7 +38,7 @@ def measure(
     table = evidence.dataset.urn if evidence.dataset else ""
     findings |= {found.id: found for found in judge_assets(assets, findings.values(), table)}
     impact = Impact(
-        direct_change="applies",  # the bench has tried it; a rename that fails is an invalid request
+        direct_change="applies",  # a rename that PostgreSQL refuses is an invalid request
         findings=tuple(findings[consumer.id] for consumer in evidence.consumers),
     )
     return impact, ImpactNotes(support=support, out_of_reach=others, remarks=tuple(bench.remarks))

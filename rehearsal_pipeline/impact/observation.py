@@ -88,7 +88,8 @@ class Observer:
             found = Observation(reply, {"": reply.rows})
             if not (reply.failure or reply.truncated):
                 self._read_writes(found)
-        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]"))
+        # Each run has its own transaction time, and each copy of the database its own name.
+        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]") + "|" + session.database)
         found.rows = {
             place: [tuple(cell and clock.sub("<now>", cell) for cell in row) for row in rows]
             for place, rows in found.rows.items()

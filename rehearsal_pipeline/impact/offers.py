@@ -16,7 +16,7 @@ from rehearsal_pipeline.sql.names import quote, spell
 
 log = logging.getLogger(__name__)
 
-_NOT_ITS_TEXT = "its own text needs no edit; what it calls, reads or returns has to change"
+_NOT_ITS_TEXT = "the fault is not in its own text, but in what it calls, fires or returns"
 
 
 def add_patches(

@@ -13,7 +13,7 @@ class Outlook:
     reason: str = ""  # a clause that follows "It"
     failure: Failure | None = None
     inherited: bool = False  # the fault is in something that it calls or fires
-    run_settles: bool = False  # no rows are involved, so an equal run clears it
+    settled_by: frozenset[str] = frozenset()  # the outcomes of a run that would clear it
     doubt: str = ""  # why a fault that was seen may not apply
     by_keys: bool = False  # the fault is a name that became data
 
@@ -30,7 +30,7 @@ class Outlook:
 
     def doubted(self, why: str) -> "Outlook":
         if self.effect not in AFFECTED:
-            return replace(self, run_settles=False)
+            return replace(self, settled_by=frozenset())
         return replace(self, effect="unknown", doubt=why, failure=None)
 
     def at(self, line: int) -> "Outlook":
@@ -44,6 +44,6 @@ UNAFFECTED = Outlook()
 
 def worst(outlooks: Iterable[Outlook]) -> Outlook:
     def rank(outlook: Outlook) -> tuple[int, bool, bool]:
-        return severity(outlook.effect), not outlook.run_settles, not outlook.inherited
+        return severity(outlook.effect), not outlook.settled_by, not outlook.inherited
 
     return max(outlooks, key=rank, default=UNAFFECTED)

@@ -19,6 +19,7 @@ from rehearsal_pipeline.impact.trees import StandIn
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.impact import AFFECTED
 from rehearsal_pipeline.sandbox.schema import Routine
+from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.plpgsql import Fragment
@@ -58,6 +59,8 @@ class Patcher:
             pair = self.analysis.pair(piece.sql, piece.context)
             labels = shows_labels(piece.sql) or "header" in identifiers(piece.sql)
             context = _with_patches(piece.context, patched)
+            if labels and pair.before.tree is None and opening(piece.sql)[0] == "copy":
+                self._refuse_header(piece)
             if self._needs_patch(pair, context, places, labels=labels):
                 found = self._statement(pair, context, places, labels=labels)
                 patched[piece.sql] = apply_edits(piece.sql, found)
@@ -68,6 +71,14 @@ class Patcher:
         for place in places:
             self.prove_query(consumer, text, place.observer)
         return text
+
+    def _refuse_header(self, piece: Piece) -> None:
+        named = identifiers(piece.sql)
+        whole_table = "(" not in opening(piece.sql, 5)[: 5 if "." in opening(piece.sql) else 3]
+        if any(t.name in named for t in self.target.family) and (
+            whole_table or self.target.old in named
+        ):
+            raise NotProven("COPY takes its header from the table's column names")
 
     def prove_query(self, consumer: Consumer, text: str, observer: Observer) -> bool:
         """Run the original beside the patched text. True if any rows were really compared."""
@@ -105,6 +116,8 @@ class Patcher:
         for fragment in code.fragments:
             pairs = [pair for pair, _ in self.analysis.fragment_pairs(fragment, framer, Known())]
             context = framer.context(fragment, patched)
+            if pairs:
+                context = replace(context, search_path=pairs[0].context.search_path)
             # A record takes its field names from the labels.
             shapes_record = framer.fills_record(fragment)
             if not any(self._needs_patch(p, context, places, labels=shapes_record) for p in pairs):
@@ -175,16 +188,22 @@ class Patcher:
         except Unreadable as error:
             raise NotProven(f"it could not be parsed for patching: {error}") from error
         keyed = _has_whole_rows(before)  # then the labels inside subqueries can become data
+        refusal = None
         for style in (style for style in STYLES if not keyed or style.inner_labels or style.wrap):
-            edits = self._corrected(rewriter, style, context, places[0])
+            edits, failure = self._corrected(rewriter, style, context, places[0])
+            refusal = refusal or failure
             sql = apply_edits(before.sql, edits)
             if edits and all(self._same(before, sql, context, p, labels=labels) for p in places):
                 return [Edit(0, len(pair.before.sql), sql)] if prefix else edits
+        if places[0].view and any(table is not self.target.table for _, table in rewriter.tables):
+            raise NotProven("it names a partition or heir, and the view is of the whole table")
+        if places[0].view and refusal:
+            raise NotProven(f"PostgreSQL refuses it on a view ({refusal.condition})")
         raise NotProven("no edit was found that PostgreSQL resolves to the same columns")
 
     def _corrected(
         self, rewriter: Rewriter, style: Style, context: Context, place: Destination
-    ) -> list[Edit]:
+    ) -> tuple[list[Edit], Failure | None]:
         """Rename what PostgreSQL still cannot find, where the tree gave no location."""
         also: set[Token] = set()
         for _ in range(_MAX_CORRECTIONS):
@@ -197,7 +216,7 @@ class Patcher:
             if suspect is None:
                 break
             also.add(suspect)
-        return edits
+        return edits, failure
 
     def _same(
         self, before: Resolution, sql: str, context: Context, place: Destination, *, labels: bool

@@ -1,6 +1,7 @@
 """Trial runs for each kind of consumer, with arguments drawn from the rows and the literals."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -11,6 +12,7 @@ from rehearsal_pipeline.impact.code import TRIGGER_TYPE
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.observation import Probe
 from rehearsal_pipeline.impact.queries import Piece
+from rehearsal_pipeline.impact.reach import lists_objects
 from rehearsal_pipeline.impact.resolution import Context, Resolution
 from rehearsal_pipeline.impact.rows import NewRow, RowMaker
 from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
@@ -20,7 +22,7 @@ from rehearsal_pipeline.sql.statements import call_arguments
 from rehearsal_pipeline.sql.tokens import identifiers, literals, scan, words
 from rehearsal_pipeline.sql.tree import Node, walk
 
-MAX_TRIALS = 24
+MAX_TRIALS = 48
 _ROWS = 8
 
 Trial = tuple[Probe, Probe]  # as run before the change, and after it
@@ -122,11 +124,12 @@ class Probes:
             routine = self.schema.routines.get(trigger.function)
             named = words(trigger.definition + (routine.source if routine else ""))
             settable = [a for a in table.attributes if not a.generated and a.identity != "a"]
+            named |= renamed.keys()
             columns = table.numbered(trigger.columns) or [a for a in settable if a.name in named]
             for index in range(_ROWS):
                 for column in columns or settable[-1:]:
-                    pool = self.maker.hints.get(column.name, [])[:4]
-                    pool = pool + self._column(Source(table, column.number))[::-1] + [None]
+                    hinted = self.maker.hints.get(column.name, [])[:4]
+                    pool = [*hinted, *self._column(Source(table, column.number))[::-1], None]
                     assignment = f"= {literal(pool[index % len(pool)])} {_one_row(table, index)}"
                     before, after = (
                         f"UPDATE {name} SET {quote(spelled)} {assignment}"
@@ -142,8 +145,9 @@ class Probes:
 
     def _called(self, text: str) -> list[Routine]:
         named = identifiers(text)
-        reached = self.analysis.reach.routines
-        return [r for r in self.schema.routines.values() if r.oid in reached and r.name in named]
+        return [
+            routine for routine in self.analysis.reach.reached_routines if routine.name in named
+        ]
 
     def _argument_sources(self, routine: Routine) -> list[Source | None]:
         code = self.analysis.reach.code(routine.oid)
@@ -200,8 +204,9 @@ class Probes:
         # First in step, so that values from one row stay together; then shifted against each other.
         found = (
             tuple(pool[(index + shift * place) % len(pool)] for place, pool in enumerate(pools))
-            for shift in range(3)
-            for index in range(longest)
+            for indexes in (range(min(longest, 5)), range(5, longest))
+            for shift in (0, 1, -1)
+            for index in indexes
         )
         return islice(iter(dict.fromkeys(found)), MAX_TRIALS)
 
@@ -220,7 +225,7 @@ class Probes:
             drawn = ["{" + quote(v).replace('""', '\\"') + "}" for v in drawn if v]
         spelled = [*self._about_the_table(oid, texts), *_nearby(texts)]
         drawn += islice(values.valid(spelled, type_name), 12)
-        drawn += [values.nth(oid, type_name, n) for n in (1, 2, 400)]
+        drawn += [*(values.nth(oid, type_name, n) for n in (1, 2, 400)), None]
         return drawn if source else list(dict.fromkeys(drawn))
 
     def _about_the_table(self, oid: int, texts: list[str]) -> list[str]:
@@ -233,10 +238,12 @@ class Probes:
             row = self.fresh_row(table) if kind.name in forms else None
             fresh = [json.dumps(row.cells)] if row else []
             return fresh + [text for (text,) in reply.rows if text]
-        spoken = {word for text in texts for word in words(text)}
-        if kind.category == "S" and "execute" in spoken and table.name in spoken:
-            return [self.target.old]
-        return []
+        spoken = " ".join(word for text in texts for word in words(text))
+        if kind.name == "regclass":
+            return [table.quoted]
+        by_name = re.search(r"execute|json|hstore", spoken) or any(map(lists_objects, texts))
+        names = [self.target.old, table.name, table.schema, table.quoted]
+        return names if kind.category == "S" and by_name else []
 
 
 def _nearby(texts: Iterable[str]) -> Iterator[str]:

@@ -6,11 +6,8 @@ from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import prepares_session, with_parameters
 from rehearsal_pipeline.sql.tokens import opening
-
-_UNDEFINED_NAME = ("42P01", "42883")
 
 
 @dataclass(frozen=True)
@@ -35,12 +32,7 @@ def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
     context = Context()
     for statement in statements_of(consumer.definition):
         sql = with_parameters(statement.text)
-        failure = analysis.pair(sql, context).before.failure
-        if failure and failure.sqlstate in _UNDEFINED_NAME and context.search_path is None:
-            # Applications often set a search path that the query does not show.
-            path = f'{quote(analysis.target.table.schema)}, "$user", public'
-            wider = replace(context, search_path=path)
-            context = context if analysis.pair(sql, wider).before.failure else wider
+        context = analysis.findable(sql, context)
         pieces.append(Piece(statement, sql, context))
         if prepares_session(sql) or opening(sql, 6).count("set_config"):
             context = replace(context, prelude=(*context.prelude, sql))

@@ -15,9 +15,17 @@ from rehearsal_pipeline.sql.tokens import quoted_words, words
 
 _WRITING = frozenset({"insert", "update", "delete", "merge", "truncate", "copy"})
 _NAME_CATALOGS = frozenset(
-    {"pg_attribute", "information_schema", "pg_stats", "pg_indexes", "pg_views"}
-    | {"schema_to_xml", "database_to_xml"}
+    """pg_attribute information_schema pg_stats pg_indexes pg_views pg_matviews pg_policies pg_rules
+    pg_publication_tables pg_get_constraintdef pg_get_indexdef pg_get_viewdef pg_get_triggerdef
+    pg_get_ruledef pg_get_expr has_column_privilege table_to_xml schema_to_xml database_to_xml
+    """.split()  # noqa: SIM905
 )
+_RUN_SQL = frozenset({"query_to_xml", "query_to_xmlschema", "ts_stat", "crosstab"})
+
+
+def lists_objects(text: str) -> bool:
+    """Whether the text reads the system catalogs, which show every new object."""
+    return bool(words(text) & _NAME_CATALOGS)
 
 
 @dataclass
@@ -29,6 +37,7 @@ class Subject:
     routines: list[Routine] = field(default_factory=list)  # overloads share an id
     trigger: Trigger | None = None
     attachment: Attachment | None = None
+    parts: list[Routine] = field(default_factory=list)  # of an aggregate
 
 
 class Reach:
@@ -40,8 +49,17 @@ class Reach:
             for oid, routine in self.schema.routines.items()
         }
         self.read = {r.oid for r in self.schema.relations.values() if r.type_oid in target.carriers}
+        self.read |= {
+            view.oid
+            for view in self.schema.relations.values()
+            if words(view.definition or "") & (_NAME_CATALOGS | _RUN_SQL)
+        }
         self.written: set[int] = set()  # where only a write sets off something that matters
-        self.routines: set[int] = set()
+        # A trigger's arguments may name the table for a function that names none.
+        names = {relation.name for relation in target.family}
+        self.routines = {
+            t.function for t in self.schema.triggers if any(words(a) & names for a in t.arguments)
+        }
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
         size = -1
@@ -54,8 +72,18 @@ class Reach:
 
     def code(self, oid: int) -> Code:
         if oid not in self._code:
-            self._code[oid] = read_routine(self.schema.routines[oid])
+            self._code[oid] = read_routine(self.schema.routines[oid], self.target)
         return self._code[oid]
+
+    @cached_property
+    def reached_routines(self) -> list[Routine]:
+        return [
+            routine for routine in self.schema.routines.values() if routine.oid in self.routines
+        ]
+
+    def only_through_arguments(self, routine: Routine) -> bool:
+        found = self._words[routine.oid] - {routine.name}
+        return routine.takes_any_row and not (self.is_named_in(found) or "execute" in found)
 
     def is_named_in(self, found: set[str]) -> bool:
         return bool(found & self.read_names or (found & self.written_names and found & _WRITING))
@@ -64,29 +92,36 @@ class Reach:
         found = words(sql)
         return (
             self.is_named_in(found)
-            or any(operator in sql for operator in self._operators)
+            or any(name in sql for name in self._callers)
             or bool(catalogs and found & _NAME_CATALOGS)
+            or bool(found & _RUN_SQL)
             or bool("execute" in found and "do" in found)
         )
 
     @property
-    def _operators(self) -> list[str]:
-        return [name for name, used in self.schema.operators.items() if self.routines & set(used)]
+    def _callers(self) -> list[str]:
+        return [name for name, used in self.schema.callers.items() if self.routines & set(used)]
 
     def _grow(self) -> None:
         schema = self.schema
-        self.routines |= {
-            a for a, parts in schema.aggregate_parts.items() if self.routines & {*parts}
-        }
+        self.routines |= {o for o, a in schema.aggregates.items() if self.routines & {*a.parts}}
+        domains = {t.oid for t in schema.types.values() if self.routines & {*t.functions}}
+        domains |= {t.oid for t in schema.types.values() if t.inner in domains}
         self.read_names = {schema.relations[oid].name for oid in self.read}
         self.read_names |= {schema.function_names[oid] for oid in self.routines}
+        self.read_names |= {schema.types[oid].name for oid in domains}
         self.written_names = {schema.relations[oid].name for oid in self.written}
-        operators = self._operators
+        callers = self._callers
         for oid, routine in schema.routines.items():
             if oid not in self.routines and (
-                self._is_reached(routine) or any(name in routine.source for name in operators)
+                self._is_reached(routine) or any(name in routine.source for name in callers)
             ):
                 self.routines.add(oid)
+        self.written |= {
+            relation.oid
+            for relation in schema.relations.values()
+            if domains and any(attribute.type_oid in domains for attribute in relation.attributes)
+        }
         guarded = {t.table for t in schema.triggers}
         for relation in schema.relations.values():
             if self.read & {*relation.uses_relations} or self.routines & {*relation.uses_functions}:
@@ -108,9 +143,11 @@ class Reach:
         types = {routine.returns, *(argument.type_oid for argument in routine.arguments)}
         if self.is_named_in(found) or types & target.carriers:
             return True
-        if routine.returns == TRIGGER_TYPE and not found & {target.old}:
+        if routine.takes_any_row and target.old in found:
+            return True
+        if routine.returns == TRIGGER_TYPE and target.old not in found:
             return False
-        if found & _NAME_CATALOGS and quoted_words(routine.source) & target.names:
+        if found & (_NAME_CATALOGS | _RUN_SQL):
             return True
         if "execute" not in found:
             return False
@@ -145,10 +182,17 @@ class Reach:
         for routine in self.schema.routines.values():
             if routine.oid in self.routines:
                 overloads.setdefault(routine.qualified, []).append(routine)
-        return [
-            Subject(_consumer("function", name, ";\n".join(r.definition for r in same)), None, same)
+        found = {
+            name: Subject(
+                _consumer("function", name, ";\n".join(r.definition for r in same)), None, same
+            )
             for name, same in overloads.items()
-        ]
+        }
+        for aggregate in self.schema.aggregates.values():
+            if parts := [self.schema.routines[p] for p in aggregate.parts if p in self.routines]:
+                name = aggregate.qualified
+                found.setdefault(name, Subject(_consumer("function", name, ""))).parts += parts
+        return list(found.values())
 
     def includes(self, trigger: Trigger) -> bool:
         on_table = any(trigger.table == relation.oid for relation in self.target.family)

@@ -20,14 +20,16 @@ from rehearsal_pipeline.model.impact import Impact
 _TRIALS = 4
 
 
-def disturbed(bench: Bench, experiment: Experiment, evidence: Evidence) -> Iterator[str]:
-    """A clause for each consumer that differs between the two databases."""
+def disturbed(
+    bench: Bench, experiment: Experiment, evidence: Evidence
+) -> Iterator[tuple[Consumer, str]]:
+    """Each consumer that differs between the two databases, and how."""
     for consumer in evidence.consumers:
         subject = bench.reach.subjects.get(consumer.id)
         if subject or (consumer.kind == "query" and not consumer.dialect):
             with naming(consumer):
                 if fault := next(_faults(experiment, consumer, subject), None):
-                    yield f"{consumer.id} {fault}"
+                    yield consumer, fault
 
 
 def _faults(experiment: Experiment, consumer: Consumer, subject: Subject | None) -> Iterator[str]:

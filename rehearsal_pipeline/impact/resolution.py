@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from rehearsal_pipeline.impact.trees import Write, constant_bytes, writes_in
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import character_offset
 from rehearsal_pipeline.sql.names import dollar_quote
@@ -11,6 +12,7 @@ from rehearsal_pipeline.sql.statements import call_as_select, inner_query, is_wr
 from rehearsal_pipeline.sql.tokens import opening, scan
 from rehearsal_pipeline.sql.tree import Node, read_tree
 
+_TEXT_TYPES = (25, 1043)
 _MARK = "rehearsal: the fragment starts"
 _TRACE = """SELECT pg_catalog.set_config('debug_print_parse', 'on', true),
     pg_catalog.set_config('debug_print_rewritten', 'on', true),
@@ -60,6 +62,21 @@ class Resolution:
         if location < 0:
             return -1
         return self.skipped + character_offset(self._query[self.skipped :], location)
+
+    @property
+    def writes(self) -> list[Write]:
+        return list(writes_in(self.rewritten, self._literal))
+
+    def _literal(self, node: Node) -> str | None:
+        if node.tag != "CONST":
+            return None
+        if node.number("consttype") in _TEXT_TYPES and (content := constant_bytes(node)):
+            return content.decode(errors="replace")
+        token = next(scan(self.sql, at), None) if (at := self.offset(node)) >= 0 else None
+        is_literal = token and (
+            token.kind in ("string", "number") or token.key in ("true", "false")
+        )
+        return token.value if token and is_literal else None
 
     @property
     def _query(self) -> str:

@@ -111,9 +111,11 @@ class RowMaker:
             if not (suspects := [c for c in suspects if c.name not in given]):
                 return None
             for column in chance.sample(suspects, chance.randint(1, min(len(suspects), 3))):
-                key = next((k for k in shape.foreign_keys if column.number in k.columns), None)
-                if key and parents[key.name] and (column.not_null or chance.random() < 0.8):
-                    self._link(cells, shape, key, parents[key.name], chance.randrange(_PARENT_ROWS))
+                link = next((k for k in shape.foreign_keys if column.number in k.columns), None)
+                if link and parents[link.name] and (column.not_null or chance.random() < 0.8):
+                    self._link(
+                        cells, shape, link, parents[link.name], chance.randrange(_PARENT_ROWS)
+                    )
                 else:
                     cells[column.name] = self._other_choice(column, shape, chance)
         return None

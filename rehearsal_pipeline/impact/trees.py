@@ -1,6 +1,6 @@
 """Questions about a resolved query tree: what a name is bound to, what is called and written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,14 +121,19 @@ class Write:
     event: str
     columns: frozenset[int] | None = None  # that an UPDATE sets; None if not known
     certain: bool = True
+    constants: tuple[tuple[int, str], ...] = ()  # column numbers, and the literals that they get
 
 
-def writes_in(trees: list[Node]) -> Iterator[Write]:
+def writes_in(trees: list[Node], spell: Callable[[Node], str | None]) -> Iterator[Write]:
+    """`spell` gives the text of a constant."""
     for query in (n for n in walk(trees) if n.tag == "QUERY" and n.number("resultRelation")):
         table = query.items("rtable")[query.number("resultRelation") - 1].number("relid")
         for action in (query, *query.items("mergeActionList")):
             if event := _EVENTS.get(action.number("commandType")):
-                yield Write(table, event, _assigned(action.items("targetList")))
+                entries = action.items("targetList")
+                values = ((e.number("resno"), spell(uncast(e.get("expr")))) for e in entries)
+                constants = tuple((number, text) for number, text in values if text is not None)
+                yield Write(table, event, _assigned(entries), constants=constants)
         conflict = query.get("onConflict")
         if conflict and conflict.items("onConflictSet"):
             yield Write(table, "UPDATE", _assigned(conflict.items("onConflictSet")))

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.trees import Write
-from rehearsal_pipeline.sandbox.schema import Schema, Trigger
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema, Trigger
 from rehearsal_pipeline.sql.tokens import closing, source_of, tokenize
+
+_WHOLE_ROW = "*"
 
 
 def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
@@ -53,29 +55,47 @@ def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> Known:
         texts |= {"tg_table_name": table.name, "tg_relname": table.name, "tg_relid": table.quoted}
         texts["tg_table_schema"] = table.schema
     texts |= {f"tg_argv[{index}]": value for index, value in enumerate(trigger.arguments)}
-    untouched: frozenset[str] = frozenset()
-    if cause.event == "UPDATE" and cause.columns is not None:
-        # A BEFORE trigger may set other columns too.
-        earlier = (t for t in schema.triggers if t.table == table.oid and t.timing == "BEFORE")
-        bodies = (schema.routines.get(other.function) for other in earlier)
-        changed = {name for body in bodies if body for name in _assigned_fields(body.source)}
-        changed |= {name for t in schema.triggers if t.table == table.oid for name in t.arguments}
-        untouched = frozenset(
-            attribute.name
-            for attribute in table.attributes
-            if attribute.number not in cause.columns
-            and not attribute.generated
-            and attribute.name not in changed
-        )
-    return Known(tuple((name, "text", value) for name, value in texts.items()), untouched)
+    values: list[tuple[str, str, str | None]] = [
+        (name, "text", value) for name, value in texts.items()
+    ]
+    settled = _beyond_triggers(table, schema)
+    for number, value in cause.constants:
+        values += [(f"new.{a.name}", a.type, value) for a in settled if a.number == number]
+    assigned = cause.columns if cause.event == "UPDATE" else None
+    untouched = (a.name for a in settled if assigned is not None and a.number not in assigned)
+    return Known(tuple(values), frozenset(untouched))
+
+
+def _beyond_triggers(table: Relation, schema: Schema) -> list[Attribute]:
+    """The columns that no BEFORE trigger sets, so that the statement alone decides them."""
+    changed: set[str | None] = set()
+    for trigger in schema.triggers:
+        if trigger.table == table.oid and trigger.timing == "BEFORE":
+            routine = schema.routines.get(trigger.function)
+            changed |= {*trigger.arguments, *_assigned_fields(routine.source if routine else "")}
+    if _WHOLE_ROW in changed:
+        return []
+    return [a for a in table.attributes if not a.generated and a.name not in changed]
 
 
 def _assigned_fields(body: str) -> Iterator[str | None]:
     tokens = tokenize(body)
-    for index, token in enumerate(tokens[1:-3], 1):
-        before, field, after = tokens[index - 1], tokens[index + 2], tokens[index + 3]
-        if token.key == "new" and (after.key in (":=", "=") or before.key in ("into", ",")):
-            yield field.name
+    keys = [token.key for token in tokens] + [""] * 3
+    for index, token in enumerate(tokens):
+        if token.key == "return" and keys[index + 1] not in ("new", "old", "null"):
+            yield _WHOLE_ROW
+        elif token.key == "new":
+            is_field = keys[index + 1] == "."
+            following = keys[index + (3 if is_field else 1)]
+            starts_statement = keys[index - 1] in (";", "begin", "then", "else", "loop")
+            if starts_statement or following == ":=" or _is_into_target(keys, index):
+                yield tokens[index + 2].name if is_field else _WHOLE_ROW
+
+
+def _is_into_target(keys: list[str], index: int) -> bool:
+    while keys[index - 1] == ",":
+        index -= 4 if keys[index - 3] == "." else 2
+    return keys[index - 1] in ("into", "strict")
 
 
 def when_clause(trigger: Trigger) -> str | None:

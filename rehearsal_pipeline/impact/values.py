@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal, InvalidOperation
 
-from rstr import Rstr
+from rstr.xeger import Xeger
 
 from rehearsal_pipeline.sandbox.schema import Schema, Type
 from rehearsal_pipeline.sandbox.session import Session
@@ -161,7 +161,7 @@ def _matching(pattern: str, n: int) -> Iterator[str]:
     pattern = re.sub(r"\[\^[^\]]*\]|\\S|(?<!\\)\.(?=[*+])", "[a-z]", pattern)
     pattern = re.sub(r"(?<=[\])a-z])([*+])", r"{2,4}", pattern)
     with suppress(re.error, KeyError, ValueError):  # PostgreSQL's dialect is not Python's
-        yield Rstr(random.Random(n)).xeger(pattern)
+        yield Xeger(random.Random(n)).xeger(pattern)
 
 
 def _element(text: str) -> str:

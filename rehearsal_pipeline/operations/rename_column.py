@@ -112,7 +112,8 @@ def _validation(evidence: Evidence) -> str:
     faults = {
         "the view does not exist": "compat IS NULL",
         "the view has other columns than were proven": f"""ARRAY(
-        SELECT attname::text FROM pg_attribute WHERE attrelid = compat AND attnum > 0 ORDER BY attnum
+        SELECT attname::text FROM pg_attribute
+        WHERE attrelid = compat AND attnum > 0 ORDER BY attnum
     ) <> ARRAY[{", ".join(map(literal, names))}]""",
         "the view is not writable": "pg_relation_is_updatable(compat, false) <> 28",
         "the view grants a privilege that the table does not": """EXISTS (

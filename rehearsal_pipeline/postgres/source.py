@@ -95,7 +95,8 @@ class Source:
         with self._reading() as connection:
             [(database, encoding, time_zone, search_path)] = connection.execute(
                 """SELECT pg_catalog.to_jsonb(d), pg_catalog.pg_encoding_to_char(encoding),
-                     pg_catalog.current_setting('TimeZone'), pg_catalog.current_setting('search_path')
+                     pg_catalog.current_setting('TimeZone'),
+                     pg_catalog.current_setting('search_path')
                    FROM pg_catalog.pg_database d WHERE datname = pg_catalog.current_database()"""
             )
             connection.execute("SET LOCAL search_path = pg_catalog")

@@ -54,7 +54,7 @@ def _installation(directory: Path) -> Installation | None:
     if not all((directory / name).exists() for name in ("postgres", "initdb", "pg_dump")):
         return None
     try:
-        command = [directory / "postgres", "--version"]
+        command = [str(directory / "postgres"), "--version"]
         output = subprocess.check_output(command, text=True, cwd="/", **server_user())
     except (OSError, subprocess.CalledProcessError):
         return None

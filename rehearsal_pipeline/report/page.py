@@ -28,7 +28,7 @@ def _template() -> Template:
 
 def _changed_lines(after: str, before: str) -> list[str]:
     before, after = (text.strip().rstrip(";") + "\n" for text in (before, after))
-    return [line for line in diff("", before, after).split("\n")[3:-1]]
+    return diff("", before, after).split("\n")[3:-1]
 
 
 def render_page(proof: Proof) -> str:

@@ -1,7 +1,10 @@
 """Read the system catalogs of a sandbox database."""
 
+from typing import Literal
+
 from rehearsal_pipeline.model.evidence import Column, Grant, Table
 from rehearsal_pipeline.sandbox.schema import (
+    Aggregate,
     Argument,
     Attachment,
     Attribute,
@@ -14,6 +17,7 @@ from rehearsal_pipeline.sandbox.schema import (
 )
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 
+_IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}
 _USER_SCHEMA = "n.nspname !~ '^(pg_|information_schema$)'"
 _NOT_IN_EXTENSION = """NOT EXISTS (SELECT FROM pg_depend e
     WHERE e.classid = '{}'::regclass AND e.objid = {} AND e.deptype = 'e')"""
@@ -69,7 +73,8 @@ _ROUTINES = f"""
         AS search_path,
       (SELECT coalesce(json_agg(json_build_object(
           'name', coalesce(p.proargnames[i], ''), 'type', format_type(t, NULL),
-          'type_oid', t::int8, 'mode', coalesce(p.proargmodes[i], 'i')) ORDER BY i), '[]')
+          'type_oid', t::int8, 'mode', coalesce(p.proargmodes[i], 'i'),
+          'default', pg_get_function_arg_default(p.oid, i::int)) ORDER BY i), '[]')
        FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[])) WITH ORDINALITY a(t, i))
         AS arguments
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
@@ -85,7 +90,12 @@ _TYPES = """
       CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) END AS inner_text,
       typrelid::int8 AS relation,
       ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks,
+      ARRAY(SELECT refobjid::int8 FROM pg_depend
+            WHERE typtype = 'd' AND refclassid = 'pg_proc'::regclass AND (classid, objid) IN (
+              SELECT 'pg_type'::regclass, t.oid UNION ALL
+              SELECT 'pg_constraint'::regclass, oid FROM pg_constraint WHERE contypid = t.oid))
+        AS functions
     FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""
 
 _TRIGGERS = """
@@ -136,6 +146,19 @@ _ATTACHMENTS = """
     ) o(kind, name, relation, class, id, definition, expression)
     ORDER BY 1, relation::regclass::text, 2"""
 
+_AGGREGATES = f"""
+    SELECT p.oid::int8, n.nspname || '.' || p.proname AS qualified,
+      ARRAY[aggtransfn::oid::int8, aggfinalfn::oid::int8] AS parts
+    FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
+    JOIN pg_namespace n ON n.oid = p.pronamespace WHERE {_USER_SCHEMA}"""
+
+_CALLERS = """
+    SELECT name, array_agg(function::int8) AS functions FROM (
+      SELECT oprname::text, oprcode::oid FROM pg_operator WHERE oid >= 16384 UNION ALL
+      SELECT typname::text, castfunc FROM pg_cast c JOIN pg_type t ON t.oid = casttarget
+      WHERE c.oid >= 16384 AND t.oid >= 16384
+    ) c(name, function) GROUP BY 1"""
+
 _GRANTS = """
     SELECT CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END AS role,
       privilege_type AS privilege, attname AS column, bool_or(is_grantable) AS grantable
@@ -161,26 +184,15 @@ def read_schema(session: Session) -> Schema:
         for row in session.records(_CONSTRAINTS):
             if relation := relations.get(row.pop("relation")):
                 relation.constraints.append(Constraint(**row))
-        routines = {
-            row["oid"]: Routine(**row | {"arguments": [Argument(**a) for a in row["arguments"]]})
-            for row in session.records(_ROUTINES)
-        }
-        triggers = [
-            Trigger(**row | {"arguments": _trigger_arguments(row["arguments"])})
-            for row in session.records(_TRIGGERS)
-            if row["table"] in relations
-        ]
+        routines, triggers = {}, []
+        for row in session.records(_ROUTINES):
+            row["arguments"] = [Argument(**argument) for argument in row["arguments"]]
+            routines[row["oid"]] = Routine(**row)
+        for row in session.records(_TRIGGERS):
+            row["arguments"] = _trigger_arguments(row["arguments"])
+            triggers += [Trigger(**row)] if row["table"] in relations else []
         attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
         names = session.records("SELECT oid::int8, proname FROM pg_proc")
-        aggregates = session.records(
-            """SELECT aggfnoid::oid::int8 AS oid,
-                 ARRAY[aggtransfn::oid::int8, aggfinalfn::oid::int8] AS parts
-               FROM pg_aggregate WHERE aggfnoid::oid >= 16384"""
-        )
-        operators = session.records(
-            """SELECT oprname, array_agg(oprcode::oid::int8) AS functions
-               FROM pg_operator WHERE oid >= 16384 GROUP BY 1"""
-        )
         return Schema(
             relations=relations,
             routines=routines,
@@ -188,8 +200,11 @@ def read_schema(session: Session) -> Schema:
             triggers=triggers,
             attachments=[found for found in attachments if found.table in relations],
             function_names={row["oid"]: row["proname"] for row in names},
-            aggregate_parts={row["oid"]: row["parts"] for row in aggregates},
-            operators={row["oprname"]: row["functions"] for row in operators},
+            aggregates={
+                row["oid"]: Aggregate(row["qualified"], row["parts"])
+                for row in session.records(_AGGREGATES)
+            },
+            callers={row["name"]: row["functions"] for row in session.records(_CALLERS)},
         )
 
 
@@ -211,11 +226,7 @@ def read_table(session: Session, relation: Relation) -> Table:
                 type=attribute.type,
                 not_null=attribute.not_null,
                 default=attribute.default,
-                identity="always"
-                if attribute.identity == "a"
-                else "by_default"
-                if attribute.identity
-                else None,
+                identity=_IDENTITIES.get(attribute.identity),
                 generated=attribute.generated,
             )
             for attribute in relation.attributes

@@ -50,6 +50,8 @@ class Loader:
                 self._server.connect(self._database) as self._session,
             ):
                 self._admin.execute(_SKIP_TRIGGERS_FUNCTION)
+                # Grants on the database itself are not replayed, and SET ROLE may rely on them.
+                self._admin.execute(f"GRANT CREATE ON DATABASE {self._database} TO PUBLIC")
                 if self._server.installation.major < 15:
                     self._admin.execute(f"ALTER SCHEMA public OWNER TO {OPERATOR}")
                 # Before any of the source's code exists, so that an install script meets none.

@@ -32,6 +32,7 @@ class Type:
     relation: int
     labels: list[str]
     checks: list[str]
+    functions: list[int]  # that a domain's checks and default call
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class Argument:
     type: str
     type_oid: int
     mode: str  # pg_proc.proargmodes
+    default: str | None
 
     @property
     def is_input(self) -> bool:
@@ -114,6 +116,12 @@ class Routine:
     returns: int
     search_path: str | None
     arguments: list[Argument]
+
+    @property
+    def takes_any_row(self) -> bool:
+        return any(
+            a.type.startswith("any") or a.type in ("record", "refcursor") for a in self.arguments
+        )
 
     @property
     def qualified(self) -> str:
@@ -157,6 +165,12 @@ class Attachment:
     functions: list[int]
 
 
+@dataclass(frozen=True)
+class Aggregate:
+    qualified: str
+    parts: list[int]  # its transition and final functions
+
+
 @dataclass
 class Schema:
     relations: dict[int, Relation]
@@ -165,8 +179,10 @@ class Schema:
     triggers: list[Trigger]
     attachments: list[Attachment]
     function_names: dict[int, str]  # built-in ones too
-    aggregate_parts: dict[int, list[int]]
-    operators: dict[str, list[int]]  # the user's operators, and the functions behind them
+    aggregates: dict[int, Aggregate]
+    callers: dict[
+        str, list[int]
+    ]  # operators, and types that are cast to: the functions behind them
 
     @cached_property
     def children(self) -> dict[int, list[int]]:

@@ -84,7 +84,7 @@ class Server:
         return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
 
     def dump_schema(self, database: str) -> list[str]:
-        command = [self.installation.bin / "pg_dump", "--schema-only", "--encoding=UTF8"]
+        command = [str(self.installation.bin / "pg_dump"), "--schema-only", "--encoding=UTF8"]
         command += ["--host", self.socket, "--port=5432", "--username", ADMIN, database]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", env={}, check=False)
         if done.returncode:
@@ -140,7 +140,7 @@ def _empty_cluster(installation: Installation, parent: Path) -> Path:
         with tempfile.TemporaryDirectory(prefix="rehearsal-initdb-", dir=parent) as scratch:
             if user := server_user():
                 os.chown(scratch, user["user"], user["group"])
-            command = [installation.bin / "initdb", *_INITDB, "-U", ADMIN, f"{scratch}/data"]
+            command = [str(installation.bin / "initdb"), *_INITDB, "-U", ADMIN, f"{scratch}/data"]
             done = subprocess.run(
                 command, capture_output=True, text=True, cwd="/", env={}, check=False, **user
             )

@@ -25,6 +25,7 @@ from rehearsal_pipeline.sql.tokens import (
 
 _VERSION = re.compile(r"^-- Dumped from database version (\d+)", re.MULTILINE)
 _ROW_STATEMENTS = frozenset({"copy", "insert", "update", "delete", "merge", "with", "call"})
+_WRITES_ROWS = re.compile(r"(?i)\b((insert|merge)\s+into|update\s+\S+\s+set|copy|values)\b")
 _READS_MORE_SQL = frozenset({"\\i", "\\ir", "\\include", "\\include_relative", "\\gexec"})
 # These reach other servers or the host, and several hold credentials. Their text is not kept.
 _OUTSIDE = re.compile(
@@ -144,8 +145,7 @@ class Dump:
             reason = "it manages roles through dynamic SQL"
             self.omissions.append(Omission(where=where, sql=f"DO {names}", reason=reason))
             return
-        writes = (identifiers(code) | spelled) & {"values", "copy"}
-        self._keep(self.rows if writes else self.schema, where, sql)
+        self._keep(self.rows if _WRITES_ROWS.search(code) else self.schema, where, sql)
 
     def _foreign_table(self, sql: str, where: str) -> None:
         """A plain, empty table stands in, so that what reads it can still be judged."""

@@ -56,6 +56,7 @@ class Fragment:
     using: tuple[str, ...] = ()  # the arguments of EXECUTE
     returned: bool = False
     caught: bool = False
+    is_fallback: bool = False  # it runs when a column is missing
     source: "Fragment | None" = None  # the cursor query whose row a FETCH assigns
 
 
@@ -154,8 +155,10 @@ class _Reader:
         self.at += self.key == "exception"
         while self.key == "when":
             conditions = {token.key for token in self.until("then")}
-            start = self.at
+            start, handled = self.at, len(self.fragments)
             self.statements("when", "end", under=[Guard(None)])
+            for fragment in self.fragments[handled:]:
+                fragment.is_fallback = "undefined_column" in conditions
             if conditions & _CATCH_ALL and not _raises(self.tokens[start : self.at]):
                 for fragment in protected:
                     fragment.caught = fragment.kind != "declaration"
@@ -286,9 +289,11 @@ class _Reader:
         targets = tokens[into.start + 1 : into.stop]
         if tokens[0].key == "execute":
             command, *using = split_at([*tokens[1 : into.start], *tokens[into.stop :]], "using")
-            fragment = self.add("dynamic", command)
             arguments = split_at(using[0], ",") if using else []
-            fragment.using = tuple(self.add("expression", part).text for part in arguments)
+            # The expression that builds the command can name the column too.
+            texts = [self.add("expression", part).text for part in (command, *arguments)]
+            fragment = self.add("dynamic", command)
+            fragment.using = tuple(texts[1:])
         else:
             fragment = self.add("statement", tokens)
             if targets:

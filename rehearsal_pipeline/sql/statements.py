@@ -89,11 +89,15 @@ def parameter_edits(sql: str) -> list[Edit]:
             # The field is lost. The parameter must stay, or the others would be renumbered.
             stand_in = f"0 * {token.text}::integer + extract(epoch"
             edits.append(Edit(tokens[index - 2].start, token.end, stand_in))
-        elif token.kind == "symbol" and previous.key in _BEFORE_VALUE and not numbered:
-            if match := _PLACEHOLDER.match(sql, token.start):
-                name = str(token.start) if match[0] in ("?", "%s") else match[0]
-                number = numbers.setdefault(name, len(numbers) + 1)
-                edits.append(Edit(token.start, match.end(), f"${number}"))
+        elif (
+            token.kind == "symbol"
+            and previous.key in _BEFORE_VALUE
+            and not numbered
+            and (match := _PLACEHOLDER.match(sql, token.start))
+        ):
+            name = str(token.start) if match[0] in ("?", "%s") else match[0]
+            number = numbers.setdefault(name, len(numbers) + 1)
+            edits.append(Edit(token.start, match.end(), f"${number}"))
     return edits
 
 

@@ -41,7 +41,7 @@ def unwrap(node: pb.Node) -> Any:
 
 def deparse(**statement: Any) -> str:
     """SQL for a tree, given as `deparse(create_stmt=tree)`."""
-    return postgast.deparse(pb.ParseResult(stmts=[pb.RawStmt(stmt=pb.Node(**statement))]))
+    return str(postgast.deparse(pb.ParseResult(stmts=[pb.RawStmt(stmt=pb.Node(**statement))])))
 
 
 def find(tree: Message, kind: type[M]) -> Iterator[M]:

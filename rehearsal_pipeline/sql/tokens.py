@@ -109,7 +109,9 @@ def top_level(tokens: Sequence[Token]) -> Iterator[tuple[int, Token]]:
             continue
         if depth == 0:
             yield index, token
-        depth += key in ("(", "[", "case")
+        depth += key in ("(", "[") or (
+            key == "case" and (not index or tokens[index - 1].key != "end")
+        )
 
 
 def closing(tokens: Sequence[Token], index: int) -> int:

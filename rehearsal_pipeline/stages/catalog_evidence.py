@@ -91,7 +91,8 @@ def _disagreements(catalog: Catalog, dataset: Dataset, bench: Bench) -> Iterator
             and _CATEGORIES.get(families[column.name], kind.category) != kind.category
         ):
             faults.append(
-                f"{attribute.name} is {attribute.type} in the database and {column.type} in the catalog"
+                f"{attribute.name} is {attribute.type} in the database "
+                f"and {column.type} in the catalog"
             )
     faults += [f"only the catalog has {name}" for name in listed]
     if faults:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Table
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Role, Table
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
@@ -121,7 +121,11 @@ def _assemble(
         column=bench.target.old,
         new_name=bench.target.new,
         view_name=_free_view_name(bench),
-        roles=tuple(role for name, role in sorted(bench.sandbox.roles.items()) if name in involved),
+        roles=tuple(
+            Role(name=name, superuser=True) if role.superuser else role  # the rest is moot
+            for name, role in sorted(bench.sandbox.roles.items())
+            if name in involved
+        ),
         owners=tuple(owners),
         dataset=dataset,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),

@@ -1,4 +1,4 @@
-"""Stage `rehearsal`: run the packet's exact bytes, and see that nothing else behaves differently."""
+"""Stage `rehearsal`: run the packet's exact bytes, and see that nothing behaves differently."""
 
 import logging
 from collections import Counter
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rehearsal_pipeline.impact import access, replay
 from rehearsal_pipeline.impact.bench import Bench, Experiment, run_script
 from rehearsal_pipeline.impact.observation import Observer, Probe, compare
+from rehearsal_pipeline.impact.reach import lists_objects
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.model.evidence import Evidence, Role
 from rehearsal_pipeline.model.impact import Impact
@@ -79,12 +80,7 @@ def rehearse(
             rehearsed.checks += [
                 _only_adds(rehearsed, contents),
                 _validates(session, artifacts["validate.sql"]),
-                judged(
-                    "consumers_unchanged",
-                    replay.disturbed(bench, experiment, evidence),
-                    "Every query, view, function and trigger that could be run behaves as before.",
-                    "Consumers behave differently under the migration",
-                ),
+                _consumers_unchanged(bench, experiment, evidence),
                 judged(
                     "patched_consumers_work",
                     replay.failing_patches(bench, experiment, evidence, impact, scripts),
@@ -117,6 +113,21 @@ def _validates(session: Session, script: str) -> Check:
     return judged("validation_passes", faults, "validate.sql passes.", "validate.sql fails")
 
 
+def _consumers_unchanged(bench: Bench, experiment: Experiment, evidence: Evidence) -> Check:
+    name, found = "consumers_unchanged", list(replay.disturbed(bench, experiment, evidence))
+    if found and all(lists_objects(consumer.definition) for consumer, _ in found):
+        # Any new object would show there, so a person decides whether it matters.
+        listed = ", ".join(consumer.id for consumer, _ in found[:5])
+        text = f"The new view shows up in what these read from the system catalogs: {listed}."
+        return Check(name=name, outcome="unknown", text=text)
+    return judged(
+        name,
+        (f"{consumer.id} {fault}" for consumer, fault in found),
+        "Every query, view, function and trigger that could be run behaves as before.",
+        "Consumers behave differently under the migration",
+    )
+
+
 def _keeps_access(bench: Bench, session: Session, evidence: Evidence) -> Check:
     bench.sandbox.add_role(Role(name=access.ANYONE))
     roles = [name for name, role in bench.sandbox.roles.items() if not role.superuser]
@@ -135,11 +146,7 @@ def _view(evidence: Evidence) -> str:
 
 def _new_row(rehearsed: Rehearsed, experiment: Experiment, evidence: Evidence) -> Check:
     """Insert through the view under the new name, and keep the row for the rollback to face."""
-    name, table, session = (
-        "write_seen_under_both_names",
-        rehearsed.bench.target.table,
-        rehearsed.session,
-    )
+    name, table = "write_seen_under_both_names", rehearsed.bench.target.table
     old, new, view = evidence.column, evidence.new_name, _view(evidence)
     row = experiment.probes.fresh_row(table)
     if row is None:

@@ -34,7 +34,7 @@ def parse_change(text: str, name: str) -> tuple[Request, str | None]:
 
 
 def _fields(text: str, name: str) -> list[tuple[Any, Any]]:
-    """Pairs, so that a repeated key is seen. Every scalar stays text: a column may be called `on`."""
+    """Pairs, so that a repeated key is seen. Scalars stay text: a column may be called `on`."""
     try:
         if name.lower().endswith(".json"):
             pairs = json.loads(text, object_pairs_hook=tuple)

@@ -85,7 +85,5 @@ def load_settings(file: Path | None) -> Settings:
 
 def load_sealed(file: Path) -> Settings:
     """Settings that the environment cannot redirect, so that a demo touches nothing real."""
-    values = _read(file)
-    return Settings.model_construct(
-        **{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
-    )
+    values = {name: tuple(v) if isinstance(v, list) else v for name, v in _read(file).items()}
+    return Settings.model_construct().model_copy(update=values)

@@ -1,0 +1,105 @@
+"""Checks on the acceptance corpus and public data, in the folder that REHEARSAL_SHARED names."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import cli
+
+from rehearsal_pipeline.programs import postgresql
+
+SHARED = Path(os.environ["REHEARSAL_SHARED"])
+PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
+RETURN_DATE = "operation: rename_column\ntable: public.rental\ncolumn: return_date\nto: returned_at"
+BREAKING = {
+    "inventory_in_stock",
+    "inventory_held_by_customer",
+    "film_in_stock",
+    "film_not_in_stock",
+}
+
+
+def checked(folder, change, *options):
+    done = cli(folder, "check", change, *options, "--json")
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def not_safe(shown):
+    found = {c["id"]: c["effect"] for c in shown["consumers"] if c["effect"] != "unaffected"}
+    assert found.pop("function:public.get_customer_balance") in ("breaks", "already_broken")
+    return found
+
+
+def score(cases):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        [
+            "bash",
+            "with-postgres",
+            sys.executable,
+            "-B",
+            "score.py",
+            *cases.glob("*/"),
+            "--operation",
+            "rename_column",
+        ],
+        cwd=SHARED / "corpus",
+        env=os.environ | {"PATH": path, "PG_BIN": str(postgresql.locate(15).bin)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    print(done.stdout, done.stderr)
+    return done
+
+
+def test_the_corpus_passes_its_scorer():
+    assert score(SHARED / "corpus/cases").returncode == 0
+
+
+def test_the_scorers_audit_finds_no_fault_in_our_own_cases():
+    # Most of their queries break inside a function, so the bar for patches does not apply.
+    line = score(Path(__file__).parents[1] / "cases/own").stdout.splitlines()[-1]
+    assert "missed 0, false alarms 0," in line
+    assert line.endswith("faults 0")
+
+
+def test_pagila_from_its_schema_alone(tmp_path):
+    shown = checked(tmp_path, RETURN_DATE, "--source", PAGILA[0])
+    assert shown["verdict"] == "verified"
+    assert not_safe(shown) == {f"function:public.{name}": "breaks" for name in BREAKING}
+
+
+@pytest.mark.parametrize("through", ["files", "dsn"])
+def test_pagila_verifies_twice_alike_and_plain_psql_agrees(tmp_path, database, through):
+    for file in PAGILA:
+        assert database.psql(file.read_text()).returncode == 0
+    sources = PAGILA if through == "files" else [database.dsn()]
+    options = [part for source in sources for part in ("--source", source)]
+    first, second = (checked(tmp_path, RETURN_DATE, *options, "--out", "out") for _ in range(2))
+    assert (first["verdict"], first["packet_digest"]) == ("verified", second["packet_digest"])
+    assert not_safe(first) == {f"function:public.{name}": "breaks" for name in BREAKING}
+    before = database.comparable_dump()
+    for name in ("migration.sql", "validate.sql", "rollback.sql"):
+        assert database.psql((tmp_path / "out" / name).read_text()).returncode == 0
+    assert database.comparable_dump() == before
+
+
+def test_the_output_of_datahubs_postgres_source_is_a_catalog(tmp_path):
+    change = "operation: rename_column\ntable: public.orders\ncolumn: total\nto: amount"
+    shown = checked(tmp_path, change, "--catalog", SHARED / "data/datahub/postgres-ingestion")
+    assert [objection["rule"] for objection in shown["objections"]] == ["no_owner"]
+    assert {check["outcome"] for check in shown["checks"]} == {"passed"}
+    assert {c["id"]: c["effect"] for c in shown["consumers"]}["view:public.v_join"] == "unaffected"
+
+
+def test_the_showcase_pack_asks_for_review_because_the_table_has_no_owner(tmp_path):
+    change = "operation: rename_column\ntable: order_entry.customers\ncolumn: cust_email\nto: email"
+    shown = checked(tmp_path, change, "--catalog", SHARED / "data/datahub/showcase-ecommerce")
+    assert shown["verdict"] == "review_required"
+    assert [objection["rule"] for objection in shown["objections"]] == ["no_owner"]
+    assert {check["outcome"] for check in shown["checks"]} == {"passed"}

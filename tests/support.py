@@ -1,0 +1,144 @@
+"""Helpers that drive the product as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.signing import ssh
+from rehearsal_pipeline.stages import filing
+from rehearsal_pipeline.stages.gated import run_stage
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.preview import preview
+from rehearsal_pipeline.stages.settings import Settings, load_settings
+from rehearsal_pipeline.stages.workspace import Workspace
+
+SHOP = Path(str(files("rehearsal_pipeline.fixtures") / "shop"))
+ORDERS_URN = "urn:li:dataset:(urn:li:dataPlatform:postgres,store.shop.orders,PROD)"
+OWNER = "sample.owner@shop.example"
+PLAN = ("request", "evidence", "impact", "packet")
+PROVE = ("approval", "context_diff", "rehearsal", "write_back")
+ORDERS = """
+    CREATE SCHEMA shop;
+    CREATE TABLE shop.orders (
+        id serial PRIMARY KEY, status text NOT NULL DEFAULT 'new', total int NOT NULL, note text);
+"""
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+
+
+def rename(table="shop.orders", column="total", to="grand_total"):
+    *schema, name = table.split(".", 1)
+    return Request(
+        operation="rename_column",
+        schema_name=schema[0] if schema else None,
+        table=name,
+        column=column,
+        to=to,
+    )
+
+
+def settings_for(folder, schema, queries=None, **settings):
+    """Settings over a schema and queries that are written into `folder`."""
+    if schema is not None:
+        (folder / "schema.sql").write_text(schema, "utf-8")
+        settings["source"] = ("schema.sql",)
+    for name, text in (queries or {}).items():
+        (folder / "queries").mkdir(exist_ok=True)
+        (folder / "queries" / f"{name}.sql").write_bytes(text.encode())
+        settings["queries"] = ("queries",)
+    return Settings(root=folder, **settings)
+
+
+def check(folder, schema, queries=None, request=None, **settings):
+    return preview(request or rename(), None, settings_for(folder, schema, queries, **settings))
+
+
+def findings(proof):
+    return {f.id: f for f in (*proof.impact.findings, *proof.impact_notes.out_of_reach)}
+
+
+def effects(proof):
+    return {name: finding.effect for name, finding in findings(proof).items()}
+
+
+def cli(folder, *arguments, stdin="", env=None):
+    return subprocess.run(
+        [sys.executable, "-m", "rehearsal_pipeline", *map(str, arguments)],
+        cwd=folder,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        check=False,
+    )
+
+
+@dataclass
+class Project:
+    """A copy of the sample shop, with keys for an owner and for a stranger."""
+
+    root: Path
+    change: str = rename().change_id
+
+    @classmethod
+    def create(cls, root):
+        shutil.copytree(SHOP, root)
+        keys = {OWNER: "owner_key", "stranger@shop.example": "stranger_key"}
+        lines = [f"{name} {ssh.make_key(root / key)}\n" for name, key in keys.items()]
+        (root / "allowed_signers").write_text("".join(lines))
+        return cls(root)
+
+    def copy(self, root):
+        return Project(Path(shutil.copytree(self.root, root)))
+
+    @property
+    def workspace(self):
+        return Workspace(load_settings(self.root / "rehearsal.toml"))
+
+    @property
+    def history(self):
+        return History(self.workspace, self.change)
+
+    @property
+    def proof(self):
+        return self.history.proof()
+
+    def run(self, *stages):
+        return [run_stage(self.workspace, self.change, stage) for stage in stages][-1]
+
+    def plan(self):
+        filing.submit(self.workspace, rename())
+        return self.run(*PLAN)
+
+    def sign(self, key="owner_key", digest=None):
+        signature = ssh.sign(digest or self.proof.packet.digest, self.root / key)
+        return filing.add_signature(self.workspace, self.change, signature)
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    def append(self, name, text):
+        with (self.root / name).open("a") as file:
+            file.write(text)
+
+    def ingest(self, *proposals):
+        (self.root / "catalog" / "zz-later.json").write_text(json.dumps(proposals))
+
+
+def upsert(urn, aspect, value):
+    return {
+        "entityType": urn.split(":")[2],
+        "entityUrn": urn,
+        "changeType": "UPSERT",
+        "aspectName": aspect,
+        "aspect": {"json": value},
+    }

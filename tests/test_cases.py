@@ -1,0 +1,33 @@
+"""Cases whose expected effects are what PostgreSQL really did."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import effects
+
+from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.stages.preview import preview
+from rehearsal_pipeline.stages.request import read_change
+from rehearsal_pipeline.stages.settings import Settings
+
+CASES = Path(__file__).parent / "cases"
+# Consumers whose effect depends on rows or arguments that the product is not given.
+UNDECIDED = json.loads((CASES / "undecided.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("case", sorted(CASES.glob("*/*/")), ids=lambda case: case.name)
+def test_effects_are_what_postgresql_did(case):
+    expected = json.loads((case / "expected.json").read_text("utf-8"))
+    request, _ = read_change(str(case / "change.yaml"))
+    queries = ("queries",) if (case / "queries").exists() else ()
+    settings = Settings(root=case, source=("schema.sql",), queries=queries)
+    if expected.get("invalid"):
+        with pytest.raises(InvalidRequest):
+            preview(request, None, settings)
+        return
+    proof = preview(request, None, settings)
+    found = {name: effects(proof).get(name, "unaffected") for name in expected["consumers"]}
+    excused = dict.fromkeys(UNDECIDED.get(case.name, []), "unknown")
+    assert found == expected["consumers"] | excused
+    assert proof.state == "verified", proof.reason

@@ -1,0 +1,171 @@
+"""Other people's SQL stays inside the sandbox, and the sandbox does not outlive its run."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from support import ORDERS, ORDERS_URN, check, effects, findings, rename, upsert
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.sandbox import session
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.stages.preview import preview
+
+HOLD_A_SANDBOX = """
+import time
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.programs.postgresql import default_major
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+with open_sandbox(Snapshot(postgres_major=default_major()), Rows(), 60) as sandbox:
+    print(sandbox.server.directory, sandbox.server._supervisor.pid, flush=True)
+    time.sleep(120)
+"""
+
+
+@pytest.fixture
+def reachable():
+    """A folder that the server's user could read and write, were it allowed to try."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        (folder / "secret").write_text("the-secret-content")
+        (folder / "secret").chmod(0o644)
+        yield folder
+
+
+def empty_sandbox(timeout=60):
+    return open_sandbox(Snapshot(postgres_major=postgresql.default_major()), Rows(), timeout)
+
+
+def test_a_catalog_query_can_run_no_program_and_read_no_file(shop, reachable):
+    statements = {
+        "program": f"COPY shop.orders TO PROGRAM 'touch {reachable}/ran'",
+        "write": f"COPY shop.orders TO '{reachable}/written'",
+        "read": f"SELECT pg_read_file('{reachable}/secret') FROM shop.orders",
+        "import": f"SELECT lo_import('{reachable}/secret') FROM shop.orders",
+    }
+    stamp = {"time": 0, "actor": "urn:li:corpuser:unknown"}
+    proposals = []
+    for name, sql in statements.items():
+        properties = {"statement": {"value": sql, "language": "SQL"}, "source": "MANUAL"}
+        properties |= {"created": stamp, "lastModified": stamp}
+        proposals.append(upsert(f"urn:li:query:{name}", "queryProperties", properties))
+        subjects = {"subjects": [{"entity": ORDERS_URN}]}
+        proposals.append(upsert(f"urn:li:query:{name}", "querySubjects", subjects))
+    shop.ingest(*proposals)
+    proof = preview(rename(), None, shop.workspace.settings)
+    for name in statements:
+        finding = findings(proof)[f"urn:li:query:{name}"]
+        assert (finding.effect, finding.sqlstate) == ("unknown", "42501")
+    assert [path.name for path in reachable.iterdir()] == ["secret"]
+    assert "the-secret-content" not in render_page(proof)
+
+
+def test_a_dump_gains_no_privilege(tmp_path, reachable):
+    run = f"COPY shop.orders TO PROGRAM 'touch {reachable}/ran';"
+    dump = f"""{ORDERS}
+        \\! touch {reachable}/psql
+        CREATE ROLE boss SUPERUSER;
+        GRANT pg_execute_server_program, rehearsal_admin TO boss, rehearsal_operator;
+        ALTER ROLE rehearsal_operator SUPERUSER;
+        DO $$ BEGIN EXECUTE 'GRANT pg_execute_server_program TO boss'; END $$;
+        ALTER FUNCTION pg_catalog.pg_read_file(text) OWNER TO boss;
+        ALTER TABLE pg_catalog.pg_authid OWNER TO boss;
+        UPDATE pg_catalog.pg_authid SET rolsuper = true;
+        CREATE EXTENSION file_fdw; CREATE EXTENSION dblink; CREATE EXTENSION adminpack;
+        ALTER SYSTEM SET archive_command = 'touch {reachable}/archive';
+        {run} SET ROLE boss; {run} SET SESSION AUTHORIZATION rehearsal_admin; {run} RESET ROLE;
+        CREATE FUNCTION shop.bait(int) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN {run} END $$;
+        CREATE DOMAIN shop.trap AS int CHECK (shop.bait(VALUE));
+        CREATE PUBLICATION p FOR TABLES IN SCHEMA public,
+            TABLE shop.orders WHERE ('{{1}}'::shop.trap[] IS NULL);
+    """
+    queries = {
+        "linked": "SELECT dblink_get_connections() FROM shop.orders",
+        "read": f"SELECT pg_read_file('{reachable}/secret') FROM shop.orders",
+    }
+    found = effects(check(tmp_path, dump, queries))
+    assert found["query:linked"] == found["query:read"] == "unknown"
+    assert [path.name for path in reachable.iterdir()] == ["secret"]
+
+
+def test_the_server_listens_only_on_a_private_socket():
+    with empty_sandbox() as sandbox, sandbox.original() as connection:
+        assert connection.value("SHOW listen_addresses") == ""
+        assert connection.execute("SELECT rolname FROM pg_roles WHERE rolsuper") == [
+            (session.ADMIN,)
+        ]
+        assert Path(sandbox.server.socket).stat().st_mode & 0o077 == 0
+    assert not sandbox.server.directory.exists()
+
+
+def test_a_statement_cannot_lift_its_own_time_limit(tmp_path):
+    endless = """SET statement_timeout = 0;
+        DO $$ BEGIN LOOP BEGIN PERFORM pg_sleep(60) FROM shop.orders;
+        EXCEPTION WHEN query_canceled THEN NULL; END; END LOOP; END $$"""
+    with pytest.raises(EnvironmentFailure, match=r"query:endless.*more than 3 s"):
+        check(tmp_path, ORDERS, {"endless": endless}, statement_timeout=3)
+
+
+def test_an_endless_result_is_cut_off(monkeypatch):
+    monkeypatch.setattr(session, "MAX_ROWS", 1000)
+    with empty_sandbox() as sandbox, sandbox.original() as connection:
+        reply = connection.run("SELECT generate_series(1, 10000000000)")
+        assert (reply.truncated, len(reply.rows)) == (True, 1001)
+        assert connection.value("SELECT 1") == "1"
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+    return state.returncode == 0 and not state.stdout.strip().startswith(b"Z")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def held_sandbox():
+    owner = subprocess.Popen(
+        [sys.executable, "-c", HOLD_A_SANDBOX], stdout=subprocess.PIPE, text=True
+    )
+    directory, supervisor = owner.stdout.readline().split()
+    postmaster = int(Path(directory, "data", "postmaster.pid").read_text().split()[0])
+    assert is_running(postmaster)
+    return owner, Path(directory), int(supervisor), postmaster
+
+
+def test_kill_9_leaves_no_server_and_no_files():
+    owner, directory, _, postmaster = held_sandbox()
+    owner.kill()
+    owner.communicate()
+    eventually(lambda: not directory.exists() and not is_running(postmaster))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a parent-death signal")
+def test_killing_the_supervisor_too_stops_the_server_and_the_next_run_sweeps():
+    owner, directory, supervisor, postmaster = held_sandbox()
+    with empty_sandbox():
+        assert directory.exists()  # one that is in use is not swept
+    os.kill(supervisor, signal.SIGKILL)
+    owner.kill()
+    owner.communicate()
+    eventually(lambda: not is_running(postmaster))
+    with empty_sandbox():
+        eventually(lambda: not directory.exists())
+
+
+def test_with_no_postgresql_on_the_machine_one_is_installed(tmp_path, monkeypatch):
+    monkeypatch.setenv("REHEARSAL_PG_PATH", "")
+    proof = check(tmp_path, ORDERS)
+    assert (proof.state, proof.evidence.postgres_major) == ("verified", postgresql.DEFAULT_MAJOR)
