@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.losses import Losses, assess
@@ -101,7 +101,8 @@ class Bench:
 
     @contextmanager
     def experiment(self, after: Observer) -> Iterator[Experiment]:
-        with self.changed() as before:
+        with self.changed() as before, ExitStack() as stack:
+            before.twin = cache(lambda: stack.enter_context(self.changed()))
             analysis = Analysis(self.reach, before.session, after.session)
             yield Experiment(analysis, Probes(analysis, self.maker(before.session)), before, after)
 

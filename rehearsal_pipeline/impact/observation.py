@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -63,6 +64,8 @@ class Observer:
 
     def __init__(self, session: Session, schema: Schema) -> None:
         self.session = session
+        # Another copy in the same state, which shows what varies from session to session.
+        self.twin: Callable[[], Observer] = lambda: self
         marks = [
             (str(relation.oid), *row)
             for relation in schema.relations.values()
@@ -88,8 +91,7 @@ class Observer:
             found = Observation(reply, {"": reply.rows})
             if not (reply.failure or reply.truncated):
                 self._read_writes(found)
-        # Each run has its own transaction time, and each copy of the database its own name.
-        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]") + "|" + session.database)
+        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]"))
         found.rows = {
             place: [tuple(cell and clock.sub("<now>", cell) for cell in row) for row in rows]
             for place, rows in found.rows.items()
@@ -118,11 +120,13 @@ def compare(
     ordered = is_ordered(probe.sql)
     was, now = first.observe(probe), second.observe(other)
     unstable: set[tuple[str, int]] = set()
-    for _ in range(_CONFIRMATIONS):
+    for attempt in range(_CONFIRMATIONS):
         found = _difference(was, now, unstable, ordered=ordered)
         if not found.differs:
-            return found if not unstable or found.outcome == "same" else Comparison("vacuous")
-        was_again, now_again = first.observe(probe), second.observe(other)
+            return Comparison("vacuous") if unstable else found
+        # Alternating sides brackets a clock: if it ticked in between, one side disagrees too.
+        control = first.twin() if attempt == 0 else first
+        was_again, now_again = control.observe(probe), second.observe(other)
         for earlier, later in ((was, was_again), (now, now_again)):
             if _shape(earlier) != _shape(later):
                 return Comparison("vacuous")

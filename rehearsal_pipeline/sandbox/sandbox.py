@@ -47,7 +47,7 @@ class Sandbox:
 
     @contextmanager
     def copy(self) -> Iterator[Session]:
-        name = f"rehearsal_copy_{next(self._copies):06}"
+        name = f"copy_{next(self._copies)}"
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
             admin.execute(

@@ -77,7 +77,7 @@ def read_plpgsql(body: str, scope: tuple[Block, ...]) -> Body:
     reader = _Reader(body, scope)
     try:
         return reader.read()
-    except (IndexError, StopIteration, RecursionError) as error:
+    except (IndexError, ValueError, StopIteration, RecursionError) as error:
         raise Unreadable("the body is not complete PL/pgSQL") from error
 
 

@@ -23,8 +23,9 @@ class CatalogEvidence:
 
 
 def read_catalog(
-    catalog: Catalog, bench: Bench, *, database: str | None, given: str | None
+    catalog: Catalog, bench: Bench, *, database: str | None, given: str | None, rebuilt: bool
 ) -> CatalogEvidence:
+    """`rebuilt`: the tables came from this catalog, so there is nothing to check it against."""
     table = bench.target.table
     urn = governance.find_dataset(catalog, table.schema, table.name, database=database, given=given)
     if urn is None:
@@ -32,7 +33,7 @@ def read_catalog(
         return CatalogEvidence(gaps=[Gap(severity="missing", code="not_in_catalog", text=text)])
     dataset = governance.read_dataset(catalog, urn)
     found = CatalogEvidence(dataset, governance.read_owners(catalog, urn))
-    found.gaps += _disagreements(catalog, dataset, bench)
+    found.gaps += [] if rebuilt else _disagreements(catalog, dataset, bench)
 
     relations = _relations_by_urn(catalog, urn, bench)
     views = {name: f"view:{r.qualified}" for name, r in relations.items() if r.is_view}

@@ -104,7 +104,10 @@ def _assemble(
         from rehearsal_pipeline.stages.catalog_evidence import read_catalog
 
         database = gathered.live[1].database if gathered.live else None
-        listed = read_catalog(catalog, bench, database=database, given=settings.dataset)
+        rebuilt = gathered.origin == "catalog"
+        listed = read_catalog(
+            catalog, bench, database=database, given=settings.dataset, rebuilt=rebuilt
+        )
         owners, dataset = listed.owners, listed.dataset
         found_gaps += listed.gaps
         consumers = [
