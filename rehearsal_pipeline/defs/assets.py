@@ -58,7 +58,7 @@ def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
 
 
 def _results(
-    stages: Sequence[str], proof: Proof, workspace: Workspace
+    context: dg.AssetExecutionContext, stages: Sequence[str], proof: Proof, workspace: Workspace
 ) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
     records = {record.stage: record for record in proof.records}
     report = {
@@ -77,7 +77,8 @@ def _results(
                 metadata=details | metadata.standing(proof) if blocking else None,
             )
         if blocking:  # without an output and by raising, so that the partition shows red
-            why = details | metadata.standing(proof) | report
+            why = metadata.standing(proof) | details | report
+            context.log_event(dg.AssetObservation(stage, partition=proof.change, metadata=why))
             raise dg.Failure(f"{proof.state}: {proof.reason}", why, allow_retries=False)
         yield dg.MaterializeResult(
             asset_key=stage,
@@ -96,7 +97,7 @@ def _assets_for(*stages: str) -> dg.AssetsDefinition:
             for stage in stages
         ],
         check_specs=[
-            dg.AssetCheckSpec(check, asset=stage, partitions_def=changes)
+            dg.AssetCheckSpec(check, asset=stage, blocking=True, partitions_def=changes)
             for stage in stages
             if (check := _STAGES[stage][1])
         ],
@@ -109,8 +110,12 @@ def _assets_for(*stages: str) -> dg.AssetsDefinition:
         try:
             proof = run_stage(workspace, context.partition_key, stages[0])
         except RehearsalError as error:
+            why = {"stopped": str(error)}
+            context.log_event(
+                dg.AssetObservation(stages[0], partition=context.partition_key, metadata=why)
+            )
             raise failure(error) from None
-        yield from _results(stages, proof, workspace)
+        yield from _results(context, stages, proof, workspace)
 
     return run
 

@@ -13,7 +13,8 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Checked
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.guidance import signers, signing_command
-from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.summary import summary, title_of
+from rehearsal_pipeline.sql.names import comment
 
 MAX_ROWS = 200
 Metadata = dict[str, Any]
@@ -29,6 +30,10 @@ def table(rows: Iterable[Mapping[str, Any]], *columns: str) -> Any:
 
 def _code(text: str, language: str = "sql") -> dg.MarkdownMetadataValue:
     return dg.MetadataValue.md(fenced(text, language))
+
+
+def _titled(consumer: dict[str, Any]) -> dict[str, Any]:
+    return consumer | {"consumer": title_of(consumer)}
 
 
 def standing(proof: Proof) -> Metadata:
@@ -63,8 +68,15 @@ def _details(record: Record, proof: Proof) -> Metadata:
             "gaps": table((gap.model_dump() for gap in evidence.gaps), "severity", "text"),
         }
     if record is proof.impact:
-        consumers = table(shown["consumers"], "effect", "id", "reason", "basis", "patched_sql")
-        return {"summary": shown["impact"], "consumers": consumers}
+        patched = [c for c in shown["consumers"] if c["patched_sql"]][:MAX_ROWS]
+        patches = "\n\n".join(f"{comment(c['id'])}\n{c['patched_sql'].strip()}" for c in patched)
+        return {
+            "summary": shown["impact"],
+            "consumers": table(
+                map(_titled, shown["consumers"]), "effect", "consumer", "reason", "basis"
+            ),
+            "patches, for after the rename": _code(patches) if patches else "none",
+        }
     if record is proof.packet:
         return {
             **standing(proof),

@@ -253,7 +253,8 @@ def _in_file(edits: list[Edit], piece: Piece) -> Iterator[Edit]:
 
 
 def _has_whole_rows(resolution: Resolution) -> bool:
-    return any(n.tag == "VAR" and n.number("varattno") == 0 for n in walk(resolution.tree))
+    written = (n for n in walk(resolution.tree) if n.tag == "VAR" and n.number("location") >= 0)
+    return any(variable.number("varattno") == 0 for variable in written)
 
 
 def _limit_of_views(resolution: Resolution) -> str | None:

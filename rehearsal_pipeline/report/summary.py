@@ -27,6 +27,12 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
     return found
 
 
+def title_of(consumer: dict[str, Any]) -> str:
+    """A catalog's name for an asset reads better than its URN."""
+    named = consumer["origin"] == "catalog" and consumer["name"]
+    return f"{consumer['kind']} {consumer['name']}" if named else str(consumer["id"])
+
+
 def summary(proof: Proof) -> dict[str, Any]:
     evidence, packet, impact = proof.evidence, proof.packet, proof.impact
     refused = proof.as_written and proof.as_written.refusal

@@ -11,7 +11,7 @@ from rich.text import Text
 from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.guidance import signers
-from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.summary import summary, title_of
 
 MAX_LISTED = 40
 _COLOURS = {
@@ -97,7 +97,5 @@ def show_proof(console: Console, proof: Proof) -> None:
 
 
 def _described(consumer: dict[str, object]) -> str:
-    named = consumer["origin"] == "catalog" and consumer["name"]
-    title = f"{consumer['kind']} {consumer['name']}" if named else consumer["id"]
     patched = " (patched)" if consumer["patched_sql"] or consumer["view_sql"] else ""
-    return f"{title}{patched}\n{consumer['reason']}"
+    return f"{title_of(consumer)}{patched}\n{consumer['reason']}"
