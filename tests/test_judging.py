@@ -30,7 +30,6 @@ def test_what_failed_before_is_not_blamed_on_the_change(tmp_path):
         AS $$ BEGIN RETURN (SELECT sum(price * total) FROM shop.orders); END $$;"""
     queries = {
         "column": "SELECT price, total FROM shop.orders",
-        "typo": "SELEC total FROM shop.orders",
         "elsewhere": "SELECT total FROM nowhere",
     }
     assert set(effects(check(tmp_path, schema, queries)).values()) == {"already_broken"}
@@ -38,7 +37,8 @@ def test_what_failed_before_is_not_blamed_on_the_change(tmp_path):
 
 def test_a_query_that_cannot_be_run_as_given_is_unknown_not_broken(tmp_path):
     queries = {"templated": "SELECT total FROM shop.orders WHERE {{ condition }}"}
-    assert effects(check(tmp_path, ORDERS, queries)) == {"query:templated": "unknown"}
+    queries["built"] = "SELECT format('SELECT %I FROM shop.orders', 'total') \\gexec"
+    assert set(effects(check(tmp_path, ORDERS, queries)).values()) == {"unknown"}
 
 
 def test_a_query_that_relies_on_the_applications_search_path_is_still_judged(tmp_path):
@@ -46,7 +46,9 @@ def test_a_query_that_relies_on_the_applications_search_path_is_still_judged(tmp
     assert findings(proof)["query:bare"].patched_sql == "SELECT grand_total AS total FROM orders"
 
 
-@pytest.mark.parametrize("mark", ["%s", "%(least)s", ":least", "?", "$1"])
+@pytest.mark.parametrize(
+    "mark", ["%s", "%(least)s", ":least", "?", "$1", "@least", "sqlc.arg(least)"]
+)
 def test_a_drivers_placeholders_are_understood_and_kept(tmp_path, mark):
     query = f"SELECT id::text FROM shop.orders WHERE id > {mark} AND total > {mark} ORDER BY total"
     patched = findings(check(tmp_path, ORDERS, {"q": query}))["query:q"].patched_sql

@@ -10,6 +10,7 @@ from rehearsal_pipeline.catalog.edges import FEEDS, LINEAGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.governance import owner_urns, with_siblings
 from rehearsal_pipeline.catalog.interface import Catalog, Entity
 from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind
+from rehearsal_pipeline.sql.secrets import without_secrets
 
 _KINDS: dict[str, ConsumerKind] = {
     "dataset": "dataset",
@@ -133,6 +134,6 @@ def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterat
             kind="query",
             origin="catalog",
             name=properties.name or "",
-            definition=properties.statement.value,
+            definition=without_secrets(properties.statement.value),
             dialect=None if platform == urns.POSTGRES else platform,
         )

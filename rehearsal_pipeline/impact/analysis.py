@@ -28,8 +28,23 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import dynamic
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.plpgsql import Fragment, Guard
-from rehearsal_pipeline.sql.statements import call_arguments, copy_target, shows_labels
-from rehearsal_pipeline.sql.tokens import body_of, identifiers, line_at, opening, words
+from rehearsal_pipeline.sql.statements import (
+    call_arguments,
+    copy_target,
+    created_name,
+    has_header,
+    inner_query,
+    shows_labels,
+)
+from rehearsal_pipeline.sql.tokens import (
+    body_of,
+    identifiers,
+    line_at,
+    opening,
+    split_at,
+    tokenize,
+    words,
+)
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _ROWS = frozenset({"same"})
@@ -89,6 +104,10 @@ class Analysis:
         before, after = pair.before, pair.after
         if after.failure and after.failure != before.failure:
             return Outlook("breaks", f"fails ({after.failure.condition})", after.failure)
+        if self.writes_header(before.sql):
+            return Outlook("changes", f"writes {self.target.new} into its header")
+        if doubt := self._reads_derived(pair):
+            return doubt
         if before.failure:
             return self._unresolved(pair)
         if before.tree is None or after.tree is None:
@@ -112,6 +131,22 @@ class Analysis:
             return Outlook("unknown", "looks columns up by name", settled_by=_ROWS | {"vacuous"})
         return UNAFFECTED
 
+    def writes_header(self, sql: str) -> bool:
+        """COPY of the table, with a header that names the column."""
+        if not has_header(sql) or copy_target(sql) or inner_query(sql):
+            return False
+        subject = [token.name or token.key for token in split_at(tokenize(sql), "to")[0]]
+        whole = "(" not in subject or self.target.old in subject
+        return whole and any(table.name in subject[:4] for table in self.target.family)
+
+    def _reads_derived(self, pair: Pair) -> Outlook | None:
+        sql, built_here = pair.before.sql, map(created_name, pair.context.prelude)
+        named = (identifiers(sql) & self.reach.derived.keys()) - {created_name(sql), *built_here}
+        if not named or not (words(sql) & self.target.names or "*" in opening(sql, len(sql))):
+            return None
+        table = min(named)
+        return Outlook("unknown", f"reads {table}, which {self.reach.derived[table]} builds anew")
+
     def _unresolved(self, pair: Pair) -> Outlook:
         assert pair.before.failure
         found = words(pair.before.sql)
@@ -119,13 +154,8 @@ class Analysis:
             return UNAFFECTED
         failure = pair.before.failure
         reason = f"could not be resolved before the change ({failure.condition})"
-        # A temporary table or a cursor that another function sets up is no fault in this one.
-        set_up = failure.sqlstate == "55000" or any(
-            "create" in (body := words(self.schema.routines[oid].source))
-            and failure.message in {f'relation "{name}" does not exist' for name in body}
-            for oid in self.reach.routines
-        )
-        return Outlook("unknown", reason, None if set_up else failure)
+        # A cursor that another function opens is no fault in this one.
+        return Outlook("unknown", reason, None if failure.sqlstate == "55000" else failure)
 
     def _reads(self, found: set[str]) -> bool:
         return "select" in found and self.reach.is_named_in(found)
@@ -255,7 +285,7 @@ class Analysis:
             line = line_at(code.text, fragment.start)
             always = can_run(fragment.guards, known, self.before)
             for pair, doubt in self.fragment_pairs(fragment, framer, known):
-                outlook = self._fragment(fragment, pair, in_records).at(line)
+                outlook = self._fragment(code, fragment, pair, in_records).at(line)
                 if doubt:
                     outlook = replace(outlook.doubted(doubt), failure=None)
                 if fragment.is_fallback:
@@ -281,8 +311,10 @@ class Analysis:
         path = self._reachable(code, known)
         return dynamic.commands(fragment, path if fragment in path else code.fragments, known.texts)
 
-    def _fragment(self, fragment: Fragment, pair: Pair, in_records: bool) -> Outlook:
-        own = self.own(pair, labels=False, in_records=in_records)
+    def _fragment(self, code: Code, fragment: Fragment, pair: Pair, in_records: bool) -> Outlook:
+        own = self.own(
+            pair, labels=code.shows_labels(fragment, pair.before.sql), in_records=in_records
+        )
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
             own = own.doubted("in a variable or a condition")
         outlook = worst([own, self.reached(pair)])

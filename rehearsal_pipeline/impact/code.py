@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from rehearsal_pipeline.impact.resolution import Context, Frame
 from rehearsal_pipeline.impact.target import Target
@@ -9,11 +10,19 @@ from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
 from rehearsal_pipeline.sql import dynamic, plpgsql
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.plpgsql import Block, Body, Fragment, Guard, Variable
-from rehearsal_pipeline.sql.statements import inner_query, prepares_session, returning_as_select
+from rehearsal_pipeline.sql.statements import (
+    created_name,
+    has_header,
+    inner_query,
+    prepares_session,
+    returning_as_select,
+    shows_labels,
+)
 from rehearsal_pipeline.sql.syntax import Unreadable
-from rehearsal_pipeline.sql.tokens import scan, tokenize, words
+from rehearsal_pipeline.sql.tokens import opening, scan, tokenize, words
 
 TRIGGER_TYPE = 2279
+_CURSOR_TYPE = 1790
 EXPRESSION_PREFIX = "SELECT "
 _TRIGGER_VARIABLES = {
     **dict.fromkeys(("tg_name", "tg_table_name", "tg_table_schema", "tg_relname"), "name"),
@@ -41,6 +50,21 @@ class Code:
     def is_bound(self) -> bool:
         """BEGIN ATOMIC bodies are stored resolved, and follow a rename."""
         return self.routine is not None and not self.routine.source
+
+    @cached_property
+    def creates(self) -> set[str]:
+        """The tables and views that it makes with another's column names."""
+        texts = [fragment.text for fragment in self.fragments if fragment.kind == "statement"]
+        for fragment in (f for f in self.fragments if f.kind == "dynamic"):
+            texts += dynamic.commands(fragment, self.fragments, {})
+        return {name for text in texts if (name := created_name(text))}
+
+    def shows_labels(self, fragment: Fragment, sql: str) -> bool:
+        """Whether a statement's labels leave the body: in a cursor, a file or a lasting table."""
+        if fragment.opens_cursor and self.routine:
+            types = (self.routine.returns, *(a.type_oid for a in self.routine.arguments))
+            return _CURSOR_TYPE in types
+        return has_header(sql) or (opening(sql)[0] == "create" and shows_labels(sql))
 
     @property
     def has_open_sql(self) -> bool:
@@ -171,12 +195,12 @@ class Framer:
             blocks.append(f"DECLARE rehearsal_declared {declared}; BEGIN")
         assert self.code.body
         conflict = "use_column" if is_dynamic else self.code.body.conflict
-        opening = "\n".join([f"#variable_conflict {conflict}", *blocks, *setup])
+        head = "\n".join([f"#variable_conflict {conflict}", *blocks, *setup])
         routine = self.code.routine
         return Context(
             prelude=(*self._transition_tables(), *self._session_changes(earlier, patched)),
             search_path=routine.search_path if routine else None,
-            frame=Frame(opening, "END;" * len(blocks)),
+            frame=Frame(head, "END;" * len(blocks)),
         )
 
     def fills_record(self, fragment: Fragment) -> bool:
@@ -227,12 +251,14 @@ class Framer:
             text = patched.get(step, step.text)
             if step.kind == "dynamic":
                 text = dynamic.commands(step, self.code.fragments, {})[0]
-            if step.kind in ("statement", "dynamic") and prepares_session(text):
+            if step.kind == "expression":
+                text = EXPRESSION_PREFIX + text
+            if step.kind != "declaration" and prepares_session(text):
                 changes.append(self._with_variables(step, text, patched))
         return changes
 
     def _with_variables(self, step: Fragment, text: str, patched: Mapping[Fragment, str]) -> str:
-        if step.kind == "dynamic" or not inner_query(text):
+        if step.kind != "statement" or not inner_query(text):
             return text
         frame = (
             Framer(

@@ -31,7 +31,7 @@ from rehearsal_pipeline.model.impact import (
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.statements import is_query, is_template
+from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
 _DENIED = "42501"
@@ -110,6 +110,8 @@ class Judge:
             yield Judgement(Outlook("unknown", reason), "reading")
         else:
             pieces = pieces_of(consumer, self.analysis)
+            if "\\gexec" in consumer.definition:
+                yield Judgement(Outlook("unknown", "has psql run SQL that it builds"), "reading")
             for piece in pieces:
                 part = self._piece(piece, consumer)
                 located = part.outlook.at(piece.statement.line) if pieces[1:] else part.outlook
@@ -123,6 +125,8 @@ class Judge:
             for how, offset in uses_in(before, self.target)
         )
         failure = before.failure
+        if failure and outlook.effect == "unknown" and not outlook.failure:
+            return Judgement(outlook, "reading")
         if failure and (is_query(piece.sql) or _is_about_names(failure)):
             return Judgement(self._failing_before(failure, piece.sql, consumer), "plan")
         if before.tree is None and {"header", "match"} <= identifiers(piece.sql):
@@ -144,7 +148,8 @@ class Judge:
             any(token.kind == "parameter" for token in scan(sql))
             and failure.sqlstate in ("42725", "42883", "42804")
         )
-        if has_run or untyped or (failure.sqlstate == "42601" and is_template(sql)):
+        # Text that does not parse may be a template that some tool fills in.
+        if has_run or untyped or (failure.sqlstate == "42601" and not failure.nested):
             return Outlook(
                 "unknown", f"cannot be run as it is given ({failure.condition})", failure
             )
@@ -220,6 +225,8 @@ class Judge:
         for trial in trials:
             runs.append(compare(*self.observers, *trial))
             proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
+            if runs[-1].outcome == "abandoned":
+                break
             if (
                 proves
                 or runs[-1].outcome == "breaks"

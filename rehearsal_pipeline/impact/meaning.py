@@ -27,7 +27,6 @@ _CLAUSES = (
     "sortClause",
 )
 _EXISTS = 0
-_FIRST_USER_OID = 16384
 
 
 def meaning(tree: Node, schema: Schema, views: Mapping[int, StandIn] = {}) -> Hashable:
@@ -60,6 +59,9 @@ class _Reader:
             written = None
         if value.tag == "SUBLINK" and value.number("subLinkType") == _EXISTS:
             fields["subselect"] = [_without_outputs(value.get("subselect"))]
+        for name in (name for name in fields if name.endswith(("id", "type"))):
+            if str(value.get(name)).isdecimal() and not self.is_lasting(value.number(name)):
+                fields[name] = []
         return value.tag, *((name, self.value(v, scope, written)) for name, v in fields.items())
 
     def query(self, query: Node, fields: dict[str, Any], scope: Scope) -> Hashable:
@@ -88,7 +90,6 @@ class _Reader:
     def table_of(self, entry: Node, scope: Scope) -> StandIn | None:
         """The table that an entry stands for: itself, our view, or a list of all its columns."""
         if entry.number("rtekind") == trees.RELATION:
-            # Tables that a prelude made have other ids on each side; their place identifies them.
             oid = entry.number("relid")
             return self.views.get(oid) or StandIn(oid if self.is_lasting(oid) else 0, {})
         query = entry.get("subquery") if entry.number("rtekind") == trees.SUBQUERY else None
@@ -107,7 +108,8 @@ class _Reader:
         return StandIn(table.table, dict(enumerate(numbers, 1)))
 
     def is_lasting(self, oid: int) -> bool:
-        return oid in self.schema.relations or oid < _FIRST_USER_OID
+        """What a prelude made has other ids on each side."""
+        return oid <= self.schema.last_oid
 
     def includes_heirs(self, entry: Node) -> bool:
         if entry.number("rtekind") == trees.SUBQUERY:

@@ -12,7 +12,8 @@ from rehearsal_pipeline.model.impact import Finding, Impact, ImpactNotes, Suppor
 from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.model.proof import count
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.statements import is_query, with_parameters
+from rehearsal_pipeline.sql.placeholders import for_server
+from rehearsal_pipeline.sql.statements import is_query
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ def measure(
 def _out_of_reach(query: Consumer, session: Session) -> Finding:
     statements = [statement.text for statement in statements_of(query.definition)]
     if statements and all(map(is_query, statements)):
-        failure = session.describe(with_parameters(statements[0])).failure
+        failure = session.describe(for_server(statements[0])).failure
         if failure and failure.sqlstate in ("42P01", "42703", "42601"):
             reason = f"It cannot reach the table, and fails here already ({failure.condition})."
             return Finding(

@@ -1,5 +1,6 @@
 """Run a statement in two databases and compare everything that a client could notice."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import is_ordered
 
 _CONFIRMATIONS = 3
+_PATIENCE_SECONDS = 5
 _WRITTEN_TABLES = """
     SELECT DISTINCT c.oid::regclass::text AS name,
       ARRAY(SELECT attname::text FROM pg_attribute
@@ -31,6 +33,7 @@ class Probe:
     values: tuple[str | None, ...] = ()
     context: Context = field(default_factory=Context)
     copy_data: str | None = None
+    made_up: bool = False  # with arguments that no real caller need ever give
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Literal["same", "vacuous", "both_fail", "breaks", "differs"]
+    outcome: Literal["same", "vacuous", "both_fail", "abandoned", "breaks", "differs"]
     what: str = ""
     failure: Failure | None = None
 
@@ -85,15 +88,25 @@ class Observer:
         self.rewind()
         with probe.context.entered(session):
             [(now, _)] = session.execute("SELECT localtimestamp::text, pg_catalog.setseed(0)")
-            reply = session.run(probe.sql, probe.values, probe.copy_data)
+            if probe.made_up:
+                reply = session.run_briefly(probe.sql, min(_PATIENCE_SECONDS, session.timeout / 2))
+            else:
+                reply = session.run(probe.sql, probe.values, probe.copy_data)
+            if reply.gave_up:
+                reply.truncated = True
             if not (reply.failure or reply.truncated):
                 reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
             found = Observation(reply, {"": reply.rows})
             if not (reply.failure or reply.truncated):
                 self._read_writes(found)
-        clock = re.compile(re.escape(now or "").replace(r"\ ", "[ T]"))
+        # Audit triggers record the time and the statement, and both are ours.
+        ours = [re.escape(now or "").replace(r"\ ", "[ T]")]
+        ours += [
+            re.escape(text) for text in (probe.sql, json.dumps(probe.sql, ensure_ascii=False)[1:-1])
+        ]
+        clock = re.compile("|".join(ours))
         found.rows = {
-            place: [tuple(cell and clock.sub("<now>", cell) for cell in row) for row in rows]
+            place: [tuple(cell and clock.sub("<ours>", cell) for cell in row) for row in rows]
             for place, rows in found.rows.items()
         }
         return found
@@ -118,7 +131,8 @@ def compare(
     """A difference counts only where repeated runs on each side agree among themselves."""
     other = other or probe
     ordered = is_ordered(probe.sql)
-    was, now = first.observe(probe), second.observe(other)
+    was = first.observe(probe)
+    now = was if was.reply.gave_up else second.observe(other)
     unstable: set[tuple[str, int]] = set()
     for attempt in range(_CONFIRMATIONS):
         found = _difference(was, now, unstable, ordered=ordered)
@@ -152,6 +166,8 @@ def _difference(
     was: Observation, now: Observation, unstable: set[tuple[str, int]], *, ordered: bool
 ) -> Comparison:
     before, after = was.reply, now.reply
+    if before.gave_up or after.gave_up:
+        return Comparison("abandoned")
     if after.failure and after.failure != before.failure:
         # Two refusals of our made-up values are not a break, whichever comes first.
         if not before.failure or after.failure.sqlstate.startswith("42"):

@@ -9,10 +9,12 @@ from rehearsal_pipeline.impact.observation import Observer
 from rehearsal_pipeline.impact.patches import Destination, NotProven, Patcher
 from rehearsal_pipeline.impact.trees import StandIn
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import AFFECTED, Finding
+from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Finding
 from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.sql.secrets import MASK
+from rehearsal_pipeline.sql.tokens import words
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ def add_patches(
     if not affected:
         return {}
     log.info("Patching and proving %d of them", len(affected))
-    offers = _Offers(bench, Patcher(experiment.analysis, experiment.probes, experiment.before))
+    patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
+    offers = _Offers(bench, patcher, evidence, findings)
     on_table = offers.prove(affected, [(Destination(experiment.after), True)])
     bodies = [on_table[c.id] for c in affected if c.kind == "function"]
     contract = [plan.plain, *(body for body in bodies if isinstance(body, str))]
@@ -54,6 +57,11 @@ def add_patches(
         c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], on_view[c.id]))
         for c in affected
     }
+
+
+def _is_mended(result: str | NotProven | None) -> bool:
+    """One whose own text is sound is mended once what it calls is."""
+    return isinstance(result, str) or str(result) == _NOT_ITS_TEXT
 
 
 def _fields(consumer: Consumer, table: str | NotProven, view: str | NotProven) -> dict[str, object]:
@@ -92,8 +100,11 @@ def replaced(observer: Observer, definitions: list[str]) -> Iterator[None]:
 
 
 class _Offers:
-    def __init__(self, bench: Bench, patcher: Patcher) -> None:
-        self.bench, self.patcher = bench, patcher
+    def __init__(
+        self, bench: Bench, patcher: Patcher, evidence: Evidence, findings: Mapping[str, Finding]
+    ) -> None:
+        self.bench, self.patcher, self.evidence, self.findings = bench, patcher, evidence, findings
+        self._unmended: set[str] | None = None  # functions that the rename would leave affected
 
     def prove(
         self, consumers: list[Consumer], places: list[tuple[Destination, bool]]
@@ -112,7 +123,34 @@ class _Offers:
         functions = [consumer for consumer in consumers if consumer.kind == "function"]
         while self._withdraw_one(functions, results, places):
             pass
+        if self._unmended is None:  # the patches against the table come first, and decide this
+            self._unmended = {
+                name
+                for name, finding in self.findings.items()
+                if name.startswith("function:")
+                and finding.effect in NOT_SAFE
+                and not _is_mended(results.get(name))
+            }
+        for consumer in consumers:
+            needed = {
+                f"function:{r.qualified}" for r in self.bench.reach.used_by(consumer.definition)
+            }
+            waiting = sorted(needed & self._unmended - {consumer.id})
+            if waiting and isinstance(results[consumer.id], str):
+                results[consumer.id] = NotProven(f"it depends on {waiting[0]}, which has no patch")
         return results
+
+    def _locked_out(self, consumer: Consumer) -> str | None:
+        """A role that could run this on the table with its column grants, but not on the view."""
+        table = self.evidence.table
+        if not self.evidence.has_security_invoker:
+            return None
+        used = {column.name for column in table.columns} & words(consumer.definition)
+        readable: dict[str, set[str | None]] = {}
+        for grant in (grant for grant in table.grants if grant.privilege == "SELECT"):
+            readable.setdefault(grant.role or "PUBLIC", set()).add(grant.column)
+        partial = (role for role, held in readable.items() if None not in held and used <= held)
+        return next(partial, None) if used else None
 
     def _patch(self, consumer: Consumer, places: list[Destination]) -> str:
         if consumer.kind == "query":
@@ -122,6 +160,10 @@ class _Offers:
             text = "".join(self.patcher.routine(routine, places) or "" for routine in routines)
         if not text:
             raise NotProven(_NOT_ITS_TEXT)
+        if MASK in consumer.definition:
+            raise NotProven("it holds a password, which was taken out")
+        if places[0].view and (role := self._locked_out(consumer)):
+            raise NotProven(f"{role} has only column grants, and could no longer run it")
         return text
 
     def _withdraw_one(

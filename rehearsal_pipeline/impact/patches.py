@@ -22,10 +22,11 @@ from rehearsal_pipeline.sandbox.schema import Routine
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
+from rehearsal_pipeline.sql.placeholders import for_server, server_edits
 from rehearsal_pipeline.sql.plpgsql import Fragment
-from rehearsal_pipeline.sql.statements import parameter_edits, shows_labels, with_parameters
+from rehearsal_pipeline.sql.statements import shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
-from rehearsal_pipeline.sql.tokens import Token, identifiers, line_at, opening, scan, tokenize
+from rehearsal_pipeline.sql.tokens import Token, line_at, opening, scan, tokenize
 from rehearsal_pipeline.sql.tree import walk
 
 _MAX_CORRECTIONS = 50
@@ -55,35 +56,30 @@ class Patcher:
         pieces = pieces_of(consumer, self.analysis)
         edits: list[Edit] = []
         patched: dict[str, str] = {}
+        waits_on_others = False
         for piece in pieces:
             pair = self.analysis.pair(piece.sql, piece.context)
-            labels = shows_labels(piece.sql) or "header" in identifiers(piece.sql)
+            labels = shows_labels(piece.sql)
             context = _with_patches(piece.context, patched)
-            if labels and pair.before.tree is None and opening(piece.sql)[0] == "copy":
-                self._refuse_header(piece)
             if self._needs_patch(pair, context, places, labels=labels):
                 found = self._statement(pair, context, places, labels=labels)
                 patched[piece.sql] = apply_edits(piece.sql, found)
                 edits += _in_file(found, piece)
+            if not places[0].view and self.analysis.reached(pair).effect != "unaffected":
+                waits_on_others = True
         if not edits:
             return None
+        if waits_on_others:
+            raise NotProven("it also calls or fires something that the change affects")
         text = apply_edits(consumer.definition, edits)
         for place in places:
             self.prove_query(consumer, text, place.observer)
         return text
 
-    def _refuse_header(self, piece: Piece) -> None:
-        named = identifiers(piece.sql)
-        whole_table = "(" not in opening(piece.sql, 5)[: 5 if "." in opening(piece.sql) else 3]
-        if any(t.name in named for t in self.target.family) and (
-            whole_table or self.target.old in named
-        ):
-            raise NotProven("COPY takes its header from the table's column names")
-
     def prove_query(self, consumer: Consumer, text: str, observer: Observer) -> bool:
         """Run the original beside the patched text. True if any rows were really compared."""
         pieces = pieces_of(consumer, self.analysis)
-        rewritten = [with_parameters(statement.text) for statement in statements_of(text)]
+        rewritten = [for_server(statement.text) for statement in statements_of(text)]
         patched = dict(zip((piece.sql for piece in pieces), rewritten, strict=True))
         compared = False
         for piece in pieces:
@@ -118,9 +114,11 @@ class Patcher:
             context = framer.context(fragment, patched)
             if pairs:
                 context = replace(context, search_path=pairs[0].context.search_path)
-            # A record takes its field names from the labels.
-            shapes_record = framer.fills_record(fragment)
-            if not any(self._needs_patch(p, context, places, labels=shapes_record) for p in pairs):
+            # A record takes its field names from the labels, and so may a caller.
+            keeps_labels = framer.fills_record(fragment) or code.shows_labels(
+                fragment, fragment.text
+            )
+            if not any(self._needs_patch(p, context, places, labels=keeps_labels) for p in pairs):
                 continue
             where = f"line {line_at(code.text, fragment.start)}"
             if fragment.kind == "dynamic":
@@ -129,7 +127,7 @@ class Patcher:
                 found = self._declaration(fragment)
             else:
                 try:
-                    made = self._statement(pairs[0], context, places, labels=shapes_record)
+                    made = self._statement(pairs[0], context, places, labels=keeps_labels)
                 except NotProven as reason:
                     raise NotProven(f"at {where}, {reason}") from reason
                 found = [edit.shifted(statement_of(fragment)[1]) for edit in made]
@@ -177,6 +175,8 @@ class Patcher:
         self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
     ) -> list[Edit]:
         before, prefix = pair.before, []
+        if self.analysis.writes_header(before.sql):
+            raise NotProven("COPY takes its header from the table's column names")
         first = next(scan(before.sql))
         if first.key == "table":
             prefix = [Edit(first.start, first.end, "SELECT * FROM")]
@@ -237,6 +237,8 @@ class Patcher:
             run = compare(self.original, observer, *trial)
             if run.differs:
                 raise NotProven(f"when run, the patched version {run.what}")
+            if run.outcome == "abandoned":
+                break
             compared |= run.outcome == "same"
         return compared
 
@@ -246,7 +248,7 @@ def _with_patches(context: Context, patched: Mapping[str, str]) -> Context:
 
 
 def _in_file(edits: list[Edit], piece: Piece) -> Iterator[Edit]:
-    placeholders = parameter_edits(piece.statement.text)
+    placeholders = server_edits(piece.statement.text)
     for edit in edits:
         start, end = (original_offset(at, placeholders) for at in (edit.start, edit.end))
         yield Edit(start, end, edit.text).shifted(piece.statement.start)

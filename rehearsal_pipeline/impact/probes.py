@@ -88,7 +88,9 @@ class Probes:
                 for (a, _), value in zip(given, values, strict=True)
             )
             call = f"{quote(routine.schema, routine.name)}({arguments})"
-            probe = Probe(f"CALL {call}" if routine.is_procedure else f"SELECT {call}")
+            probe = Probe(
+                f"CALL {call}" if routine.is_procedure else f"SELECT {call}", made_up=True
+            )
             yield probe, probe
 
     def of_trigger(self, trigger: Trigger) -> Iterator[Trial]:

@@ -1,12 +1,14 @@
 """A query consumer, cut into the statements that it sends."""
 
+import re
 from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.statements import prepares_session, with_parameters
+from rehearsal_pipeline.sql.placeholders import for_server
+from rehearsal_pipeline.sql.statements import prepares_session
 from rehearsal_pipeline.sql.tokens import opening
 
 
@@ -18,11 +20,13 @@ class Piece:
 
 
 def statements_of(text: str) -> list[script.Statement]:
+    # Files of named queries, as sqlc and yesql read them, need no semicolons.
+    separated = re.sub(r"(?m)^-- name:", ";--name:", text)
     return [
         statement
-        for statement in script.split(text, inline_data=False)
-        if not statement.is_psql_command
-        and opening(statement.text)[0] not in script.TRANSACTION_CONTROL
+        for statement in script.split(separated, inline_data=False)
+        if opening(statement.text)[0] not in script.TRANSACTION_CONTROL
+        and (not statement.is_psql_command or opening(statement.text)[1] == "copy")
     ]
 
 
@@ -31,9 +35,9 @@ def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
     pieces: list[Piece] = []
     context = Context()
     for statement in statements_of(consumer.definition):
-        sql = with_parameters(statement.text)
+        sql = for_server(statement.text)
         context = analysis.findable(sql, context)
         pieces.append(Piece(statement, sql, context))
-        if prepares_session(sql) or opening(sql, 6).count("set_config"):
+        if prepares_session(sql):
             context = replace(context, prelude=(*context.prelude, sql))
     return pieces

@@ -60,10 +60,13 @@ class Reach:
         self.routines = {
             t.function for t in self.schema.triggers if any(words(a) & names for a in t.arguments)
         }
+        self.derived: dict[str, str] = {}  # tables that a function builds, and that function
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
         size = -1
-        while size != (size := len(self.read) + len(self.written) + len(self.routines)):
+        while size != (
+            size := sum(map(len, (self.read, self.written, self.routines, self.derived)))
+        ):
             self._grow()
         family = {relation.oid for relation in target.family}
         # A trigger function on the table sees its rows, whatever its body names.
@@ -110,6 +113,12 @@ class Reach:
         self.read_names = {schema.relations[oid].name for oid in self.read}
         self.read_names |= {schema.function_names[oid] for oid in self.routines}
         self.read_names |= {schema.types[oid].name for oid in domains}
+        for oid in self.routines & schema.routines.keys():
+            if "create" in self._words[oid]:
+                self.derived |= dict.fromkeys(
+                    self.code(oid).creates, schema.routines[oid].qualified
+                )
+        self.read_names |= self.derived.keys()
         self.written_names = {schema.relations[oid].name for oid in self.written}
         callers = self._callers
         for oid, routine in schema.routines.items():
@@ -239,6 +248,24 @@ class Reach:
 
     def _member(self, table: int, name: str) -> str:
         return f"{self.schema.relations[table].qualified}.{name}"
+
+    def used_by(self, text: str) -> list[Routine]:
+        """The reached functions that this text may call or fire, at any depth."""
+        found, used = words(text), list[Routine]()
+
+        def fires(trigger: Trigger) -> bool:
+            verbs = {event.lower() for event in trigger.events} | {"merge", "stdin"}
+            return self.schema.relations[trigger.table].name in found and bool(verbs & found)
+
+        while more := [
+            routine
+            for routine in self.reached_routines
+            if routine not in used
+            and (routine.name in found or any(map(fires, self.triggers_of(routine))))
+        ]:
+            used += more
+            found.update(*(self._words[routine.oid] for routine in more))
+        return used
 
     def tables_named_in(self, texts: list[str]) -> list[Relation]:
         """The tables that these texts, and what they use, could read or write."""

@@ -38,7 +38,7 @@ def _faults(experiment: Experiment, consumer: Consumer, subject: Subject | None)
             run = compare(experiment.before, experiment.after, probe)
             if run.differs:
                 yield run.what
-            if run.outcome == "same":
+            if run.outcome in ("same", "abandoned"):
                 break
         if pair and not _resolves_alike(pair, experiment):
             yield "resolves its names differently"

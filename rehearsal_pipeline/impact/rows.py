@@ -1,6 +1,7 @@
 """Make rows that a table accepts. PostgreSQL's refusals steer the search."""
 
 import random
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers
 
 MAX_TRIES = 400
+_TEST = re.compile(r"\b(?:els)?if\b(.*?)\bthen\b", re.IGNORECASE | re.DOTALL)
 _PARENT_ROWS = 200
 _FRESH = 9000  # past the numbers that generated rows use, and small enough for a smallint
 
@@ -107,7 +109,11 @@ class RowMaker:
                 return row
             if failure.sqlstate.startswith(("42", "0A")):  # no value would help
                 return None
-            suspects = [c for c in _suspects(failure, shape) or columns if c in columns]
+            tested = (
+                identifiers(" ".join(self._trigger_conditions(shape))) if failure.raised else ()
+            )
+            likely = _suspects(failure, shape) or [c for c in columns if c.name in tested]
+            suspects = [column for column in likely or columns if column in columns]
             if not (suspects := [c for c in suspects if c.name not in given]):
                 return None
             for column in chance.sample(suspects, chance.randint(1, min(len(suspects), 3))):
@@ -139,6 +145,7 @@ class RowMaker:
         self, column: Attribute, table: Relation, chance: random.Random
     ) -> str | None:
         conditions = [c.definition for c in table.constraints if c.kind == "c"] + [table.bounds]
+        conditions += self._trigger_conditions(table)
         relevant = [text for text in conditions if text and column.name in identifiers(text)]
         n = chance.choice([1, 2, 3, chance.randint(1, 28), chance.randint(100, 30_000)])
         near = [*self.values.near(relevant, n), *self.hints.get(column.name, [])[:12]]
@@ -150,6 +157,16 @@ class RowMaker:
             for value in self.values.valid(chance.sample(options, len(options)), column.type):
                 return value
         return self.values.nth(column.type_oid, column.type, n)
+
+    def _trigger_conditions(self, table: Relation) -> list[str]:
+        """The tests in the table's triggers, any of which may turn a row away."""
+        functions = (
+            self.schema.routines.get(t.function)
+            for t in self.schema.triggers
+            if t.table == table.oid
+        )
+        bodies = (function.source for function in functions if function)
+        return [test for body in bodies for test in _TEST.findall(body)]
 
     def _parent_keys(self, key: Constraint) -> list[Row]:
         parent = self.schema.relations.get(key.parent)

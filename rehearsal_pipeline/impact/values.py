@@ -1,5 +1,6 @@
 """Deterministic values of a column's type, drawn towards the literals that mention it."""
 
+import json
 import random
 import re
 import uuid
@@ -109,12 +110,14 @@ class Values:
         """Values on and beside the boundaries that these conditions draw."""
         for condition in conditions:
             tokens = tokenize(condition)
+            if any(token.key in ("?", "->", "->>") for token in tokens):
+                yield json.dumps({t.value: str(n) for t in tokens if t.kind == "string"})
             measured = any("length" in token.key for token in tokens)
             for index, token in enumerate(tokens):
                 if token.kind not in ("string", "number"):
                     continue
                 operator = "".join(t.key for t in tokens[max(index - 2, 0) : index])
-                if "~~" in operator:
+                if "~~" in operator or operator.endswith("like"):
                     yield token.value.replace("%", f"x{n}").replace("_", "x").replace("\\", "")
                 elif "~" in operator:
                     yield from _matching(token.value, n)

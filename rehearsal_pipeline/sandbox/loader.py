@@ -5,6 +5,7 @@ from itertools import groupby
 
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
+from rehearsal_pipeline.sandbox.app_settings import allow_setting, supply_settings
 from rehearsal_pipeline.sandbox.roles import Roles
 from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
@@ -45,6 +46,7 @@ class Loader:
             self._roles = Roles(admin)
             self._roles.create(snapshot.roles)
             self._create_database(admin, snapshot.locale)
+            supply_settings(admin, snapshot.steps)
             with (
                 self._server.connect(self._database, admin=True) as self._admin,
                 self._server.connect(self._database) as self._session,
@@ -143,7 +145,7 @@ class Loader:
             failure = self._session.run(sql).failure
             if failure is None or self._settled(sql, failure):
                 return
-            if self._create_missing_role(failure):
+            if self._create_missing_role(failure) or allow_setting(self._admin, failure):
                 continue
             missing = failure.sqlstate in ("42704", "42883", "3F000")
             if self._stand_in_collation(step, failure):

@@ -192,6 +192,10 @@ class Schema:
                 found.setdefault(parent, []).append(relation.oid)
         return found
 
+    @cached_property
+    def last_oid(self) -> int:
+        return max(16384, *self.relations, *self.types, *self.function_names)
+
     def descendants(self, oid: int) -> list[int]:
         """The relation itself, then its partitions or heirs."""
         found = [oid]

@@ -53,6 +53,10 @@ class Failure:
         return f"{spaced}, {self.sqlstate}"
 
 
+class _Cancelled(EnvironmentFailure):
+    pass
+
+
 class Rejected(EnvironmentFailure):
     """PostgreSQL refused one of Rehearsal's own statements."""
 
@@ -70,6 +74,7 @@ class Reply:
     rows: list[Row] = field(default_factory=list)
     parameter_types: tuple[int, ...] = ()
     truncated: bool = False
+    gave_up: bool = False
     size: int = 0
 
 
@@ -117,7 +122,8 @@ def _failure(result: pq.abc.PGresult) -> Failure:
     )
     protocol_only = failure.sqlstate == "08P01" and read(_Field.SEVERITY) == "ERROR"
     if failure.sqlstate.startswith(_ENVIRONMENT) and not (failure.raised or protocol_only):
-        raise EnvironmentFailure(f"The sandbox server failed ({failure.condition}).")
+        kind = _Cancelled if failure.sqlstate == "57014" else EnvironmentFailure
+        raise kind(f"The sandbox server failed ({failure.condition}).")
     return failure
 
 
@@ -148,6 +154,15 @@ class Session:
             self._connection.send_query_params(sql.encode(), encoded or None)
             self._connection.set_single_row_mode()
             return self._collect(copy_data)
+
+    def run_briefly(self, sql: str, seconds: float) -> Reply:
+        """For a call of our own making, which need not ever end. It must be in a transaction."""
+        self.execute(f"SET LOCAL statement_timeout = {int(seconds * 1000)}")
+        try:
+            return self.run(sql)
+        except _Cancelled:
+            self._collect()
+            return Reply(gave_up=True)
 
     def attempt(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
         """Like `run`, but a failure leaves the open transaction usable."""

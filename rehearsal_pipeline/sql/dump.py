@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Step
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import dollar_quote, spell
+from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.sql.syntax import deparse, find, try_parse, unwrap
 from rehearsal_pipeline.sql.tokens import (
     body_of,
@@ -25,7 +26,9 @@ from rehearsal_pipeline.sql.tokens import (
 
 _VERSION = re.compile(r"^-- Dumped from database version (\d+)", re.MULTILINE)
 _ROW_STATEMENTS = frozenset({"copy", "insert", "update", "delete", "merge", "with", "call"})
-_WRITES_ROWS = re.compile(r"(?i)\b((insert|merge)\s+into|update\s+\S+\s+set|copy|values)\b")
+_WRITES_ROWS = re.compile(
+    r"(?i)\b((insert|merge)\s+into|update\s+\S+\s+set|copy|values|call|perform)\b"
+)
 _READS_MORE_SQL = frozenset({"\\i", "\\ir", "\\include", "\\include_relative", "\\gexec"})
 # These reach other servers or the host, and several hold credentials. Their text is not kept.
 _OUTSIDE = re.compile(
@@ -76,6 +79,7 @@ class Dump:
 
     def _keep(self, steps: list[Step], where: str, sql: str, data: str | None = None) -> None:
         self._position += 1
+        sql = without_secrets(sql) if steps is self.schema else sql
         steps.append(Step(position=self._position, where=where, sql=sql, copy_data=data))
 
     def _sort(self, statement: script.Statement, where: str) -> None:

@@ -55,6 +55,7 @@ class Fragment:
     assigns: tuple[str, ...] = ()
     using: tuple[str, ...] = ()  # the arguments of EXECUTE
     returned: bool = False
+    opens_cursor: bool = False
     caught: bool = False
     is_fallback: bool = False  # it runs when a column is missing
     source: "Fragment | None" = None  # the cursor query whose row a FETCH assigns
@@ -179,7 +180,7 @@ class _Reader:
             query = self.add("statement", rest[at + 1 :])
             inner = [Variable(a[0].name or "", source_of(self.body, a[1:])) for a in arguments]
             query.scope += (Block(None, inner),)
-            self.cursors[name] = query
+            self.cursors[name], query.opens_cursor = query, True
             variables.append(Variable(name, "refcursor"))
             return
         marks = [(i, token.key) for i, token in top_level(rest)]
@@ -275,7 +276,8 @@ class _Reader:
                 self.add("expression", part[2:])
         elif keys[0] == "open":
             if "for" in keys[:5]:
-                self.cursors[tokens[1].name] = self.query(tokens[keys.index("for") + 1 :])
+                query = self.cursors[tokens[1].name] = self.query(tokens[keys.index("for") + 1 :])
+                query.opens_cursor = True
             else:
                 self.cursor_arguments(tokens[2:])
         elif keys[0] == "fetch":

@@ -1,19 +1,20 @@
 """What kind of statement a text is, and which part of it PostgreSQL can resolve."""
 
-import re
 from itertools import pairwise
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, blank
-from rehearsal_pipeline.sql.tokens import Token, closing, opening, split_at, tokenize, top_level
+from rehearsal_pipeline.sql.tokens import (
+    Token,
+    closing,
+    identifiers,
+    opening,
+    split_at,
+    tokenize,
+    top_level,
+)
 
 _READS = frozenset({"select", "with", "values", "table", "("})
 _WRITES = frozenset({"insert", "update", "delete", "merge"})
-_TYPED_LITERALS = frozenset({"interval", "date", "time", "timestamp", "timestamptz", "uuid"})
-_PLACEHOLDER = re.compile(r"%\(\w+\)s|%s\b|:[A-Za-z_]\w*|\?")
-_BEFORE_VALUE = frozenset(
-    {"=", "<", ">", "<=", ">=", "<>", "!=", "(", ",", "+", "-", "*", "/", "||", "limit", "offset"}
-    | {"like", "ilike", "between", "and", "or", "then", "else", "when", "select", "where", "in"}
-)
 
 
 def is_query(sql: str) -> bool:
@@ -34,7 +35,9 @@ def prepares_session(sql: str) -> bool:
     """Whether later statements of the same file or body may need this one to have run."""
     keys = opening(sql)
     selects_into = keys[0] in _READS and inner_query(sql) != sql
-    return selects_into or keys[0] in ("create", "drop", "alter", "set", "reset", "declare")
+    if selects_into or (keys[0] == "select" and "set_config" in opening(sql, 5)):
+        return True
+    return keys[0] in ("create", "drop", "alter", "set", "reset", "declare")
 
 
 def inner_query(sql: str) -> str | None:
@@ -76,38 +79,18 @@ def copy_target(sql: str) -> str | None:
     return sql[tokens[1].start : tokens[3 if keys[2] == "." else 1].end]
 
 
-def parameter_edits(sql: str) -> list[Edit]:
-    """Edits that turn a driver's or a statistics view's placeholders into ones PostgreSQL takes."""
-    tokens, edits = tokenize(sql), []
-    numbers: dict[str, int] = {}
-    numbered = any(token.kind == "parameter" for token in tokens)
-    for index, token in enumerate(tokens[1:], 1):
-        previous = tokens[index - 1]
-        if token.kind == "parameter" and previous.key in _TYPED_LITERALS:
-            edits.append(Edit(previous.start, token.end, f"CAST({token.text} AS {previous.text})"))
-        elif token.kind == "parameter" and tokens[index - 2].key == "extract":
-            # The field is lost. The parameter must stay, or the others would be renumbered.
-            stand_in = f"0 * {token.text}::integer + extract(epoch"
-            edits.append(Edit(tokens[index - 2].start, token.end, stand_in))
-        elif (
-            token.kind == "symbol"
-            and previous.key in _BEFORE_VALUE
-            and not numbered
-            and (match := _PLACEHOLDER.match(sql, token.start))
-        ):
-            name = str(token.start) if match[0] in ("?", "%s") else match[0]
-            number = numbers.setdefault(name, len(numbers) + 1)
-            edits.append(Edit(token.start, match.end(), f"${number}"))
-    return edits
+def created_name(sql: str) -> str | None:
+    """The table or view that a statement makes from another's columns."""
+    tokens = tokenize(sql)
+    keys = [token.key for token in tokens]
+    if keys[:1] != ["create"] or not {"table", "view"} & set(keys[:6]):
+        return None
+    at = next((i for i, key in enumerate(keys) if key in ("as", "(", "on", "with")), 0)
+    return tokens[at - 1].name if {"*", "like", "table"} & set(keys[at:]) else None
 
 
-def with_parameters(sql: str) -> str:
-    return apply_edits(sql, parameter_edits(sql))
-
-
-def is_template(sql: str) -> bool:
-    """Text that a tool fills in before PostgreSQL sees it."""
-    return any(token.key in ("{", "$", "%", ":", "?", "`", "@") for token in tokenize(sql))
+def has_header(sql: str) -> bool:
+    return opening(sql)[0] == "copy" and "header" in identifiers(sql)
 
 
 def returning_as_select(sql: str) -> str:
@@ -146,4 +129,4 @@ def call_as_select(sql: str) -> str:
 def shows_labels(sql: str) -> bool:
     """Whether the labels of the statement's query reach a client or a lasting object."""
     temporary = prepares_session(sql) and {"temp", "temporary"} & set(opening(sql))
-    return opening(sql)[0] not in ("copy", "explain") and not temporary
+    return has_header(sql) or not (opening(sql)[0] in ("copy", "explain") or temporary)

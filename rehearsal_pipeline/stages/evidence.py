@@ -65,7 +65,7 @@ def _logged(bench: Bench, gathered: Gathered, earlier: Evidence | None) -> dict[
     # Statistics forget statements. That is no change to the consumer, so it is not drift.
     found = {c: 0 for c in (earlier.consumers if earlier else ()) if c.origin == "query_log"}
     if gathered.live and (query_log := gathered.live[1].query_log):
-        for query, calls in logged_queries(query_log):
+        for query, calls in logged_queries(query_log, bench.target.table):
             if bench.reach.reaches_query(query.definition, catalogs=False):
                 found[query] = calls
     return found

@@ -36,7 +36,10 @@ def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterato
     if not (facts and facts.query_log):
         text = "There is no query log: pg_stat_statements was not available to read."
         yield _blind_spot("no_query_log", text)
-    elif grant := facts.query_log.lacks_grant:
+    else:
+        text = "DO blocks in the query log are not read, because their text keeps its values."
+        yield _blind_spot("logged_blocks", text)
+    if facts and facts.query_log and (grant := facts.query_log.lacks_grant):
         text = f"Other roles' statements in pg_stat_statements are hidden. It needs: {grant}"
         yield Gap(severity="missing", code="query_log_hidden", text=f"{text}.")
     if facts and facts.unreadable:

@@ -10,8 +10,11 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.postgres.source import MARK, QueryLog
-from rehearsal_pipeline.sql.statements import is_query
-from rehearsal_pipeline.sql.tokens import opening, tokenize
+from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sql.logged import shape_of
+from rehearsal_pipeline.sql.names import spell
+from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.stages.settings import Settings
 
 MAX_QUERY_BYTES = 8 * MIB
@@ -40,7 +43,7 @@ def query_files(settings: Settings) -> list[Consumer]:
                 kind="query",
                 origin="query_file",
                 path=name,
-                definition=read_text(path, MAX_QUERY_BYTES, verbatim=True),
+                definition=without_secrets(read_text(path, MAX_QUERY_BYTES, verbatim=True)),
             )
         )
     return consumers
@@ -51,13 +54,19 @@ def _is_query_file(path: Path, folder: Path) -> bool:
     return path.suffix.lower() == ".sql" and path.is_file() and not hidden
 
 
-def logged_queries(query_log: QueryLog) -> Iterator[tuple[Consumer, int]]:
-    """Each with its call count. Utility statements are left out: their text keeps its literals."""
-    for text, calls in sorted(query_log.calls.items()):
-        is_call = opening(text)[0] == "call" and "$1" in text
-        if (is_query(text) or is_call) and MARK not in text and not _reads_system_catalog(text):
-            name = f"query:logged-{short(digest_of(text.encode()), 10)}"
-            yield Consumer(id=name, kind="query", origin="query_log", definition=text), calls
+def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consumer, int]]:
+    """Each with its call count."""
+    # A backup names every column, and reads the names afresh each time.
+    columns = ", ".join(spell(a.name) for a in table.attributes if not a.generated)
+    backup = f"COPY {spell(table.schema, table.name)} ({columns}) TO stdout"
+    calls: Counter[str] = Counter()
+    for text, number in query_log.calls.items():
+        ours = MARK in text or text.rstrip(";") == backup or _reads_system_catalog(text)
+        if not ours and (shape := shape_of(text)):
+            calls[shape] += number
+    for shape, number in sorted(calls.items()):
+        name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
+        yield Consumer(id=name, kind="query", origin="query_log", definition=shape), number
 
 
 def _reads_system_catalog(text: str) -> bool:
