@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo ui test lint install
+.PHONY: demo ui test test-live lint install
 
 demo: $(VENV)/.installed
 	@$(BIN)/rehearsal demo
@@ -13,6 +13,11 @@ ui: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Writes sample metadata to the DataHub at DATAHUB_GMS_URL, and soft-deletes it afterwards.
+test-live: $(VENV)/.installed-dev
+	@test -n "$$DATAHUB_GMS_URL" || { echo "Set DATAHUB_GMS_URL, and DATAHUB_GMS_TOKEN if it needs one."; exit 2; }
+	$(BIN)/pytest tests/test_any_datahub.py --datahub "$$DATAHUB_GMS_URL"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

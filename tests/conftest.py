@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from loopback_datahub import LoopbackDataHub
 from support import PROVE, Project
 
 from rehearsal_pipeline.programs import postgresql
@@ -19,6 +21,26 @@ for _name in list(os.environ):
     kept = _name in ("REHEARSAL_CACHE", "REHEARSAL_PG_PATH", "REHEARSAL_SHARED")
     if _name.startswith(("REHEARSAL_", "PG", "DAGSTER_")) and not kept:
         del os.environ[_name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--datahub", help="a real DataHub for tests/test_any_datahub.py to write to")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with LoopbackDataHub() as server:
+        monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
+        yield server
+
+
+@pytest.fixture
+def served(shop, hub):
+    """The shop, with its catalog on the loopback server."""
+    for path in sorted(shop.root.glob("catalog/*.json")):
+        hub.load(json.loads(path.read_text()))
+    shop.edit("rehearsal.toml", 'catalog = "catalog"', f'catalog = "{hub.url}"')
+    return shop
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from rehearsal_pipeline.catalog.decisions import record_decision
 from rehearsal_pipeline.catalog.files import FileCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, InvalidRequest
+from rehearsal_pipeline.sql.dialects import read_foreign
 from rehearsal_pipeline.stages.preview import preview
 
 DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
@@ -48,6 +49,7 @@ def test_evidence_holds_owners_labels_assertions_lineage_and_queries(planned):
     }
     assert assets == {
         "store.reporting.daily_revenue": (1, "column", "breaks"),
+        "reporting.customer_spend": (1, "column", "unaffected"),
         "finance.revenue_ledger": (2, "column", "unknown"),
         "marketing.customer_segments": (2, "column", "unaffected"),  # it reads through a view
         "Revenue": (2, "table", "unknown"),
@@ -114,10 +116,41 @@ def test_a_type_that_the_catalog_has_wrong_blocks(shop):
     assert "ship_to is boolean in the database and TEXT in the catalog" in proof.reason
 
 
-def test_a_query_in_another_dialect_is_not_run(shop):
+def test_a_query_in_another_dialect_is_read_and_not_run(shop):
     snowflake = {"platform": "urn:li:dataPlatform:snowflake"}
     shop.ingest(upsert("urn:li:query:orders-by-region", "dataPlatformInstance", snowflake))
-    assert effects(checked(shop))["urn:li:query:orders-by-region"] == "unknown"
+    view = {"materialized": False, "viewLanguage": "SQL"}
+    view["viewLogic"] = "SELECT id FROM store.shop.ORDERS QUALIFY rank() OVER (ORDER BY TOTAL) = 1"
+    reads = {"upstreams": [{"dataset": ORDERS_URN, "type": "VIEW"}]}
+    (shop.root / "catalog" / "view.json").write_text(
+        json.dumps(
+            [
+                upsert(dataset("top"), "viewProperties", view),
+                upsert(dataset("top"), "upstreamLineage", reads),
+            ]
+        )
+    )
+    found = findings(checked(shop))
+    assert found["urn:li:query:orders-by-region"].effect == "unaffected"
+    assert "read as snowflake SQL, and not run" in found["urn:li:query:orders-by-region"].reason
+    assert found[dataset("top")].effect == "breaks"  # no column lineage says so
+
+
+@pytest.mark.parametrize(
+    ("sql", "reading"),
+    [
+        ("SELECT o.id FROM `p.shop.orders` o JOIN carts c ON c.total = o.total", "names_column"),
+        ("SELECT * EXCEPT (note) FROM orders", "shows_all"),
+        ("SELECT count(*) FROM orders WHERE status = 'x'", "clear"),
+        ("SELECT total FROM orders, carts", "unclear"),
+        ("SELECT TO_JSON_STRING(o) FROM orders o", "unclear"),
+        ("SELECT id FROM (SELECT * FROM orders) NATURAL JOIN carts", "unclear"),
+        ("SELECT id FROM elsewhere", "unclear"),
+        ("SELECT FROM WHERE {{", "unclear"),
+    ],
+)
+def test_reading_another_dialect_clears_only_what_it_can_see(sql, reading):
+    assert read_foreign(sql, "bigquery", "orders", "total", "grand_total") == reading
 
 
 def test_lineage_survives_cycles_and_diamonds_and_skips_deleted_assets(shop):
@@ -140,7 +173,7 @@ def test_lineage_survives_cycles_and_diamonds_and_skips_deleted_assets(shop):
     )
     assets = {
         a.name: a
-        for a in walk_downstream(FileCatalog(shop.root / "catalog"), ORDERS_URN, "total").assets
+        for a in walk_downstream(FileCatalog(shop.root / "catalog"), [ORDERS_URN], {"total"}).assets
     }
     assert assets["end"].fed_by == (dataset("left"), dataset("right"))
     assert (assets["made"].hops, assets["made"].fed_by, assets["made"].precision) == (

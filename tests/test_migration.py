@@ -115,7 +115,7 @@ def test_the_oldest_and_newest_versions_prove_the_same_thing(tmp_path, major):
     }
     function = """CREATE PROCEDURE shop.p(n int) LANGUAGE plpgsql AS $$ DECLARE r record;
         BEGIN FOR r IN SELECT * FROM shop.orders LOOP PERFORM r.total; END LOOP; END $$;"""
-    proof = check(tmp_path, SCHEMA + function, queries, pg_version=major)
+    proof = check(tmp_path, SCHEMA.replace("(id, total)", "") + function, queries, pg_version=major)
     assert (proof.state, proof.evidence.postgres_major) == ("verified", major)
     moved = {f.id: f.effect for f in proof.impact.findings if f.patched_sql and f.view_sql}
     assert moved == {

@@ -53,3 +53,9 @@ def test_hostile_names_stay_text_in_html_markdown_and_the_terminal(tmp_path):
     show_proof(Console(file=terminal), proof)
     assert "[red]" in terminal.getvalue()
     assert "\x1b" not in terminal.getvalue()
+
+
+def test_the_graph_shows_owners_and_dashes_the_links_known_only_by_table(planned):
+    page = render_page(planned.proof)
+    assert (page.count('class="by-column"'), page.count('class="by-table"')) == (4, 1)
+    assert "breaks · finance" in page

@@ -4,7 +4,7 @@ from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
 from datahub.specific.dataset import DatasetPatchBuilder
 
-from rehearsal_pipeline.catalog.governance import VERIFIED_TAG
+from rehearsal_pipeline.catalog.governance import DECISION_PREFIX, VERIFIED_TAG
 from rehearsal_pipeline.catalog.interface import Catalog, Proposal
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
@@ -15,7 +15,7 @@ def record_decision(
     catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
 ) -> tuple[str, str]:
     """Returns the URNs of the document and the tag. Repeating it writes nothing new."""
-    urn = f"urn:li:document:rehearsal-{key}"
+    urn = DECISION_PREFIX + key
     stamp = dh.AuditStampClass(time=at_millis, actor=_ACTOR)
     document = dh.DocumentInfoClass(
         title=title,
@@ -25,41 +25,45 @@ def record_decision(
         lastModified=stamp,
         relatedAssets=[dh.RelatedAssetClass(asset=dataset)],
     )
-    if not _holds(catalog, urn, text, dataset):
-        tag = dh.TagPropertiesClass(
-            name="rehearsal-verified",
-            description="Rehearsal proved a change to this dataset. See its Decision documents.",
-        )
-        proposals: list[Proposal] = [
-            MetadataChangeProposalWrapper(entityUrn=entity, aspect=aspect)
-            for entity, aspect in (
-                (urn, document),
-                (urn, dh.SubTypesClass(typeNames=["Decision"])),
-                (VERIFIED_TAG, tag),
-            )
-        ]
-        # A patch, so that other people's tags stay.
-        proposals += (
-            DatasetPatchBuilder(dataset).add_tag(dh.TagAssociationClass(VERIFIED_TAG)).build()
-        )
+    tag = dh.TagPropertiesClass(
+        name="rehearsal-verified",
+        description="Rehearsal proved a change to this dataset. See its Decision documents.",
+    )
+    upserts = {
+        "document": (urn, document),
+        "type": (urn, dh.SubTypesClass(typeNames=["Decision"])),
+        "tag definition": (VERIFIED_TAG, tag),
+    }
+    # Only what is lacking, so that a run after a crash finishes the job and rewrites nothing.
+    lacking = _lacking(catalog, urn, text, dataset)
+    proposals: list[Proposal] = [
+        MetadataChangeProposalWrapper(entityUrn=entity, aspect=aspect)
+        for name, (entity, aspect) in upserts.items()
+        if name in lacking
+    ]
+    if "tag" in lacking:  # a patch, so that other people's tags stay
+        association = dh.TagAssociationClass(VERIFIED_TAG)
+        proposals += DatasetPatchBuilder(dataset).add_tag(association).build()
+    if proposals:
         catalog.emit(proposals)
-        if not _holds(catalog.reopened(), urn, text, dataset):
+        if lacking := _lacking(catalog.reopened(), urn, text, dataset):
             raise EnvironmentFailure(
-                "The catalog took the write-back, but a fresh read does not show it."
+                f"The catalog took the write-back, but a fresh read lacks the {lacking[0]}."
             )
     return urn, VERIFIED_TAG
 
 
-def _holds(catalog: Catalog, urn: str, text: str, dataset: str) -> bool:
-    kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.GlobalTagsClass)
-    found = catalog.aspects([urn, dataset], kinds)
+def _lacking(catalog: Catalog, urn: str, text: str, dataset: str) -> list[str]:
+    kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.GlobalTagsClass, dh.TagPropertiesClass)
+    found = catalog.aspects([urn, dataset, VERIFIED_TAG], kinds)
     document, types = found[urn].get(dh.DocumentInfoClass), found[urn].get(dh.SubTypesClass)
     tags = found[dataset].get(dh.GlobalTagsClass)
-    return bool(
-        document
-        and document.contents.text == text
-        and types
-        and "Decision" in types.typeNames
-        and tags
-        and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
-    )
+    if document and document.contents.text != text:
+        raise EnvironmentFailure(f"{urn} exists with other contents, and was left as it is.")
+    held = {
+        "document": document,
+        "type": types and "Decision" in types.typeNames,
+        "tag definition": found[VERIFIED_TAG].get(dh.TagPropertiesClass),
+        "tag": tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags),
+    }
+    return [name for name, value in held.items() if not value]

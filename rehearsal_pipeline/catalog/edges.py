@@ -19,6 +19,7 @@ LINEAGE_ASPECTS: tuple[type[Aspect], ...] = (
 EDGE_ASPECTS: tuple[type[Aspect], ...] = (
     *LINEAGE_ASPECTS,
     dh.AssertionInfoClass,
+    dh.DocumentInfoClass,
     dh.GroupMembershipClass,
     dh.NativeGroupMembershipClass,
 )
@@ -64,6 +65,8 @@ def _destinations(aspect: Aspect) -> dict[str, list[str]]:
             return {"Consumes": aspect.mlFeatures or []}
         case dh.AssertionInfoClass():
             return {"Asserts": asserted_on(aspect)}
+        case dh.DocumentInfoClass():
+            return {"RelatedAsset": [related.asset for related in aspect.relatedAssets or []]}
         case dh.GroupMembershipClass():
             return {"IsMemberOfGroup": aspect.groups}
         case dh.NativeGroupMembershipClass():

@@ -15,10 +15,12 @@ from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.interface import A, Aspect, Edge, Entity, Proposal
 from rehearsal_pipeline.catalog.patching import patched
 from rehearsal_pipeline.catalog.urns import dataset_of
+from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
 
 MAX_FILE_BYTES = 512 * MIB
+CHECKSUMS, UNREADABLE = "SHA256SUMS", "unreadable.txt"  # of a recording
 WRITE_BACK_SUFFIX = ".rehearsal.json"
 
 # One write to an aspect: parsed already, or a proposal to parse when it is asked for.
@@ -32,11 +34,15 @@ class FileCatalog:
         self._path = path
         self.description = f"catalog files at {path} (recorded)"
         self.unreadable: set[str] = set()
+        self.remarks: list[str] = []
         self._writes: dict[str, dict[str, list[Write]]] = {}
         if path.is_dir():
             self._ours = path / f"decisions{WRITE_BACK_SUFFIX}"
             listed = (file for file in sorted(path.rglob("*")) if file.suffix.lower() == ".json")
             files = [file for file in listed if file != self._ours]
+            if (path / CHECKSUMS).exists():
+                _check_recording(path, files)
+                self.unreadable.update(read_text(path / UNREADABLE, MAX_FILE_BYTES).splitlines())
             if not files:
                 raise InvalidInput(f"The catalog folder {path} holds no .json file.")
         else:
@@ -71,7 +77,9 @@ class FileCatalog:
         wanted: list[type[Aspect]] = [*kinds, dh.StatusClass]
         for urn in urns:
             values = ((kind, self._aspect(urn, kind)) for kind in wanted)
-            found[urn] = Entity(urn, {k.ASPECT_NAME: v for k, v in values if v is not None})
+            found[urn] = Entity(
+                urn, {k.ASPECT_NAME: v for k, v in values if v is not None}, urn in self._writes
+            )
         return found
 
     def _aspect(self, urn: str, kind: type[Aspect]) -> Aspect | None:
@@ -115,6 +123,9 @@ class FileCatalog:
         prefix = f"urn:li:dataset:(urn:li:dataPlatform:{platform},"
         return sorted(urn for urn in self._writes if urn.startswith(prefix))
 
+    def check_index(self) -> None:
+        """Files have no index to fall behind."""
+
     def emit(self, proposals: Sequence[Proposal]) -> None:
         fresh = [proposal.to_obj() for proposal in proposals]
         try:
@@ -127,6 +138,14 @@ class FileCatalog:
 
     def reopened(self) -> "FileCatalog":
         return FileCatalog(self._path)
+
+
+def _check_recording(folder: Path, files: list[Path]) -> None:
+    lines = read_text(folder / CHECKSUMS, MIB).splitlines()
+    recorded = {folder / line[66:]: f"sha256:{line[:64]}" for line in lines}
+    for file in {*files, *recorded, folder / UNREADABLE}:
+        if not file.is_file() or digest_of(file.read_bytes()) != recorded.get(file):
+            raise InvalidInput(f"{file} does not match the recording's {CHECKSUMS}.")
 
 
 def _items(file: Path) -> list[dict[str, Any]]:

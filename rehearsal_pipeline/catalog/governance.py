@@ -6,11 +6,13 @@ from datahub.emitter.mce_builder import make_schema_field_urn
 from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog import urns
-from rehearsal_pipeline.catalog.interface import Catalog, Entity
+from rehearsal_pipeline.catalog.interface import Catalog, Entity, dangling
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Assertion, Column, Dataset, Label, Owner
+from rehearsal_pipeline.model.evidence import Assertion, Column, Dataset, Document, Label, Owner
+from rehearsal_pipeline.sql.secrets import without_secrets
 
 VERIFIED_TAG = "urn:li:tag:rehearsal-verified"
+DECISION_PREFIX = "urn:li:document:rehearsal-"
 _LABELS = (dh.GlobalTagsClass, dh.GlossaryTermsClass)
 _MEMBERSHIP = ("IsMemberOfGroup", "IsMemberOfNativeGroup")
 
@@ -27,6 +29,11 @@ def find_dataset(
     """`given` is a dataset that the user named, which tells which database is meant."""
     datasets = live_datasets(catalog)
     if given:
+        if given not in datasets and (name := urns.dataset_name(given)):
+            stored = catalog.aspects([given], [])[given]
+            if stored.exists and not stored.removed and name.platform == urns.POSTGRES:
+                catalog.unreadable.add(f"the search index, which does not show {given} yet")
+                datasets[given] = name
         if given not in datasets:
             raise InvalidInput(f"The catalog has no PostgreSQL dataset {given}.")
         home = datasets[given].database
@@ -47,17 +54,20 @@ def find_dataset(
 def with_siblings(catalog: Catalog, urn: str) -> list[str]:
     siblings = catalog.aspects([urn], [dh.SiblingsClass])[urn].get(dh.SiblingsClass)
     others = catalog.aspects(sorted(siblings.siblings) if siblings else [], [])
+    catalog.unreadable |= {dangling(other) for other, e in others.items() if not e.exists}
     return [urn, *(other for other, entity in others.items() if not entity.removed)]
 
 
 def read_dataset(catalog: Catalog, urn: str) -> Dataset:
     family = with_siblings(catalog, urn)
-    kinds = (dh.SchemaMetadataClass, dh.EditableSchemaMetadataClass, *_LABELS)
+    kinds = (dh.SchemaMetadataClass, dh.EditableSchemaMetadataClass, dh.DomainsClass, *_LABELS)
     entities = catalog.aspects(family, kinds)
     schema = entities[urn].get(dh.SchemaMetadataClass)
     found = {pair for entity in entities.values() for pair in _labels(catalog, entity)}
     found = {(label, column) for label, column in found if label != VERIFIED_TAG}
     names = _display_names(catalog, {label for label, _ in found})
+    homes = (entity.get(dh.DomainsClass) for entity in entities.values())
+    domains = _display_names(catalog, {name for home in homes if home for name in home.domains})
     labels = [
         Label(urn=label, name=names[label], column=column or None)
         for label, column in sorted(found)
@@ -76,6 +86,9 @@ def read_dataset(catalog: Catalog, urn: str) -> Dataset:
         tags=tuple(label for label in labels if urns.entity_type(label.urn) == "tag"),
         terms=tuple(label for label in labels if urns.entity_type(label.urn) != "tag"),
         assertions=tuple(_assertions(catalog, family)),
+        siblings=tuple(family[1:]),
+        domains=tuple(Label(urn=domain, name=name) for domain, name in sorted(domains.items())),
+        documents=tuple(d for d in read_documents(catalog, family) if not is_our_decision(d)),
     )
 
 
@@ -101,9 +114,13 @@ def _labels(catalog: Catalog, entity: Entity) -> Iterator[tuple[str, str]]:
 
 def _display_names(catalog: Catalog, labels: Iterable[str]) -> dict[str, str]:
     found = {}
-    kinds = (dh.TagPropertiesClass, dh.GlossaryTermInfoClass)
+    kinds = (dh.TagPropertiesClass, dh.GlossaryTermInfoClass, dh.DomainPropertiesClass)
     for urn, entity in catalog.aspects(labels, kinds).items():
-        described = entity.get(dh.TagPropertiesClass) or entity.get(dh.GlossaryTermInfoClass)
+        described = (
+            entity.get(dh.TagPropertiesClass)
+            or entity.get(dh.GlossaryTermInfoClass)
+            or entity.get(dh.DomainPropertiesClass)
+        )
         found[urn] = (described and described.name) or urns.last_part(urn)
     return found
 
@@ -128,6 +145,28 @@ def _asserted_column(info: dh.AssertionInfoClass) -> str | None:
     on_field = info.fieldAssertion
     part = on_field and (on_field.fieldValuesAssertion or on_field.fieldMetricAssertion)
     return urns.column_name(part.field.path).lower() if part else None
+
+
+def read_documents(catalog: Catalog, datasets: list[str]) -> list[Document]:
+    """Runbooks, decisions and linked pages."""
+    sources = {edge.source for edge in catalog.edges_into(datasets, ["RelatedAsset"])}
+    found = []
+    for urn, entity in catalog.aspects(sources, [dh.DocumentInfoClass, dh.SubTypesClass]).items():
+        info, types = entity.get(dh.DocumentInfoClass), entity.get(dh.SubTypesClass)
+        if info and not entity.removed:
+            kind = next(iter(types.typeNames), "Document") if types else "Document"
+            found.append(Document(id=urn, kind=kind, title=info.title or ""))
+    for entity in catalog.aspects(datasets, [dh.InstitutionalMemoryClass]).values():
+        memory = entity.get(dh.InstitutionalMemoryClass)
+        for link in memory.elements if memory else []:
+            found.append(
+                Document(id=without_secrets(link.url), kind="Link", title=link.description)
+            )
+    return sorted(set(found), key=lambda document: document.id)
+
+
+def is_our_decision(document: Document) -> bool:
+    return document.id.startswith(DECISION_PREFIX)
 
 
 def owner_urns(entity: Entity) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ Proposal = MetadataChangeProposalWrapper | MetadataChangeProposalClass
 class Entity:
     urn: str
     aspects: dict[str, Aspect] = field(default_factory=dict)
+    exists: bool = True
 
     def get(self, kind: type[A]) -> A | None:
         return cast(A | None, self.aspects.get(kind.ASPECT_NAME))
@@ -27,6 +28,10 @@ class Entity:
         return bool(status and status.removed)
 
 
+def dangling(urn: str) -> str:
+    return f"{urn} (a dangling reference)"
+
+
 class Edge(NamedTuple):
     kind: str  # DataHub's relationship type
     source: str  # the entity that declares it
@@ -36,6 +41,7 @@ class Edge(NamedTuple):
 class Catalog(Protocol):
     description: str  # says whether it is live or recorded
     unreadable: set[str]  # what was asked for and could not be read
+    remarks: list[str]
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         """An entity for each URN, with its status and whichever of these aspects it has."""
@@ -46,6 +52,9 @@ class Catalog(Protocol):
         """The queries that have any of these datasets as a subject."""
 
     def datasets(self, platform: str) -> list[str]: ...
+
+    def check_index(self) -> None:
+        """Once all is read: note in `unreadable` any sign that an index was behind."""
 
     def emit(self, proposals: Sequence[Proposal]) -> None: ...
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog import urns
 from rehearsal_pipeline.catalog.edges import FEEDS, LINEAGE_ASPECTS, edges_of
-from rehearsal_pipeline.catalog.governance import owner_urns, with_siblings
-from rehearsal_pipeline.catalog.interface import Catalog, Entity
+from rehearsal_pipeline.catalog.governance import owner_urns
+from rehearsal_pipeline.catalog.interface import Catalog, Entity, dangling
 from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind
 from rehearsal_pipeline.sql.secrets import without_secrets
 
@@ -18,7 +19,7 @@ _KINDS: dict[str, ConsumerKind] = {
     "chart": "chart",
     "dashboard": "dashboard",
 }
-_ASSET_ASPECTS = (*LINEAGE_ASPECTS, dh.OwnershipClass, dh.DataJobInfoClass)
+_ASSET_ASPECTS = (*LINEAGE_ASPECTS, dh.OwnershipClass, dh.DataJobInfoClass, dh.ViewPropertiesClass)
 Field = tuple[str, str]
 
 
@@ -26,6 +27,7 @@ Field = tuple[str, str]
 class Downstream:
     assets: list[Consumer]
     view_queries: set[str]  # queries that only restate a view's definition
+    view_texts: list[Consumer]
 
 
 @dataclass
@@ -35,9 +37,8 @@ class _Asset:
     fed_by: set[str] = field(default_factory=set)
 
 
-def walk_downstream(catalog: Catalog, urn: str, column: str) -> Downstream:
-    """Breadth first, to any depth, keeping every edge."""
-    roots = with_siblings(catalog, urn)
+def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Downstream:
+    """Breadth first, to any depth, keeping every edge. `roots` are a dataset and its siblings."""
     found: dict[str, _Asset] = {}
     frontier, hops = list(roots), 0
     while frontier:
@@ -48,36 +49,57 @@ def walk_downstream(catalog: Catalog, urn: str, column: str) -> Downstream:
             links += [(job.urn, edge.destination) for edge in made if edge.kind == "Produces"]
         unseen = sorted({consumer for _, consumer in links} - found.keys() - set(roots))
         entities = catalog.aspects(unseen, _ASSET_ASPECTS)
+        catalog.unreadable |= {dangling(name) for name in unseen if not entities[name].exists}
         frontier = [name for name in unseen if not entities[name].removed]
         found |= {name: _Asset(entities[name], hops) for name in frontier}
         for feeder, consumer in links:
             if consumer in found and consumer != feeder:
-                found[consumer].fed_by.add(urn if feeder in roots else feeder)
-    precise = _reached_by_column(found, {(root, column.lower()) for root in roots})
-    upstreams = {name: _upstreams(asset.entity) for name, asset in found.items()}
-    return Downstream(
-        assets=[
-            Consumer(
-                id=name,
-                kind=_KINDS.get(urns.entity_type(name), "model"),
-                origin="catalog",
-                name=_title(asset.entity),
-                owners=owner_urns(asset.entity),
-                fed_by=tuple(sorted(asset.fed_by)),
-                built_by=tuple(
-                    sorted({u.query for u in upstreams[name] if u.query and u.dataset in roots})
-                ),
-                precision="column" if name in precise else "table",
-                hops=asset.hops,
-            )
-            for name, asset in sorted(found.items())
-        ],
-        view_queries={
-            link.query
-            for links in upstreams.values()
-            for link in links
-            if link.query and link.type == "VIEW"
-        },
+                found[consumer].fed_by.add(feeder)
+    start = {(root, column.lower()) for root in roots for column in columns}
+    precise = column_paths([asset.entity for asset in found.values()], start)
+    assets, view_queries, view_texts = [], set(), []
+    for name, asset in sorted(found.items()):
+        upstreams = _upstreams(asset.entity)
+        view_queries |= {link.query for link in upstreams if link.query and link.type == "VIEW"}
+        built_by = {link.query for link in upstreams if link.query and link.dataset in roots}
+        if not built_by and asset.hops == 1 and (text := _foreign_view(asset.entity)):
+            view_texts.append(text)
+            built_by.add(text.id)
+        fed_by, by_column = (
+            {roots[0] if feeder in roots else feeder for feeder in feeders}
+            for feeders in (asset.fed_by, precise.get(name, set()))
+        )
+        described = as_consumer(asset.entity, asset.hops, fed_by, by_column)
+        assets.append(described.model_copy(update={"built_by": tuple(sorted(built_by))}))
+    return Downstream(assets, view_queries, view_texts)
+
+
+def as_consumer(entity: Entity, hops: int, linked: set[str], by_column: set[str]) -> Consumer:
+    return Consumer(
+        id=entity.urn,
+        kind=_KINDS.get(urns.entity_type(entity.urn), "model"),
+        origin="catalog",
+        name=_title(entity),
+        owners=owner_urns(entity),
+        fed_by=tuple(sorted(linked)),
+        by_column=tuple(sorted(linked & by_column)),
+        precision="column" if by_column else "table",
+        hops=hops,
+    )
+
+
+def _foreign_view(entity: Entity) -> Consumer | None:
+    """Lineage omits columns that a view only filters or joins on, so its text is read too."""
+    name, view = urns.dataset_name(entity.urn), entity.get(dh.ViewPropertiesClass)
+    if not (name and view) or name.platform == urns.POSTGRES:
+        return None
+    return Consumer(
+        id=f"{entity.urn}#definition",
+        kind="query",
+        origin="catalog",
+        name=f"The definition of {name.name}",
+        definition=without_secrets(view.formattedViewLogic or view.viewLogic),
+        dialect=name.platform,
     )
 
 
@@ -96,17 +118,25 @@ def _column_links(entity: Entity) -> Iterator[tuple[Field, Field]]:
         yield from ((urns.field_of(f.schemaFieldUrn), (entity.urn, "")) for f in inputs.fields)
 
 
-def _reached_by_column(assets: dict[str, _Asset], start: set[Field]) -> set[str]:
+def column_paths(
+    entities: list[Entity], start: set[Field], *, backwards: bool = False
+) -> dict[str, set[str]]:
+    """For each entity that a declared column link reaches, the neighbours that it comes from."""
     onward: dict[Field, list[tuple[str, Field]]] = {}
-    for name, asset in assets.items():
-        for source, made in _column_links(asset.entity):
-            onward.setdefault(source, []).append((name, made))
-    reached: set[str] = set()
+    for entity in entities:
+        for link in _column_links(entity):
+            near, far = link[::-1] if backwards else link
+            onward.setdefault(near, []).append((entity.urn, far))
+    reached: dict[str, set[str]] = {}
     pending = list(start)
-    while pending:
-        for declarer, made in onward.pop(pending.pop(), []):
-            reached |= {declarer, made[0]}
-            pending.append(made)
+    for near in pending:
+        for declarer, far in onward.pop(near, []):
+            # A job declares links between other entities, and stands between them.
+            path = list(dict.fromkeys([near[0], declarer, far[0]]))
+            for previous, current in pairwise(path):
+                reached.setdefault(current, set()).add(previous)
+            reached.setdefault(far[0], set()).add(near[0])
+            pending.append(far)
     return reached
 
 
@@ -117,7 +147,7 @@ def _title(entity: Entity) -> str:
 
 
 def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterator[Consumer]:
-    """The queries on these datasets, and those in `also` that the catalog holds."""
+    """The queries on these datasets, and those in `also`."""
     listed = set(catalog.queries(datasets))
     kinds = (dh.QueryPropertiesClass, dh.DataPlatformInstanceClass)
     for urn, entity in catalog.aspects(sorted(listed | also), kinds).items():
@@ -126,7 +156,7 @@ def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterat
         if entity.removed:
             continue
         if properties is None:
-            catalog.unreadable.update([f"the text of {urn}"] if urn in listed else [])
+            catalog.unreadable.add(f"the text of {urn}" if entity.exists else dangling(urn))
             continue
         platform = urns.last_part(instance.platform) if instance else urns.POSTGRES
         yield Consumer(

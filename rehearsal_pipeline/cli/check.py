@@ -13,12 +13,19 @@ Change = Annotated[
 ]
 
 
+def located(given: str) -> str:
+    """A flag's path starts from the current folder, and a setting's from its file's."""
+    from rehearsal_pipeline.postgres.source import is_dsn
+
+    return given if is_dsn(given) else str(Path(given).absolute())
+
+
 def check(
     change: Change,
     source: Annotated[
         list[str] | None, typer.Option(help="A DSN or a SQL file, such as a dump. Repeatable.")
     ] = None,
-    catalog: Annotated[str | None, typer.Option(help="DataHub metadata: a file or folder.")] = None,
+    catalog: Annotated[str | None, typer.Option(help="DataHub: a URL, a file or a folder.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The table's URN, if several fit.")] = None,
     queries: Annotated[
         list[Path] | None, typer.Option(help="A .sql file or a folder of them. Repeatable.")
@@ -34,14 +41,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Preview the proof of a change, without approval or write-back."""
-    from rehearsal_pipeline.postgres.source import is_dsn
     from rehearsal_pipeline.stages.preview import preview
     from rehearsal_pipeline.stages.publishing import export
     from rehearsal_pipeline.stages.request import read_change
     from rehearsal_pipeline.stages.settings import config_file, load_settings
-
-    def located(given: str) -> str:
-        return given if is_dsn(given) else str(Path(given).absolute())
 
     if out and out.exists() and not out.is_dir():
         raise InvalidInput(f"--out needs a folder, and {out} is a file.")

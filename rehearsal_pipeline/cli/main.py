@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli import changes, check, demo, inspecting, serve, setup
+from rehearsal_pipeline.cli import catalogs, changes, check, demo, inspecting, serve, setup
 from rehearsal_pipeline.cli.output import complain
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     check.check,
+    catalogs.lineage,
+    catalogs.record,
     setup.init,
     changes.submit,
     changes.run,

@@ -4,8 +4,10 @@ import dagster as dg
 from pydantic import Field
 
 from rehearsal_pipeline.defs.assets import failure
+from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.stages import filing
+from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.request import FIELDS, from_fields
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -66,3 +68,26 @@ def submit_request() -> None:
 @dg.job(description="Hand in an owner's signature. The approval sensor then proves the change.")
 def submit_signature() -> None:
     signature_form()
+
+
+class RecheckForm(dg.Config):
+    change: str = Field(description="The partition's name.")
+
+
+@dg.op
+def recheck_evidence(
+    context: dg.OpExecutionContext, config: RecheckForm, workspace: dg.ResourceParam[Workspace]
+) -> None:
+    try:
+        proof = run_stage(workspace, workspace.store.find(config.change), "recheck")
+    except RehearsalError as error:
+        raise failure(error) from None
+    shown = standing(proof)
+    context.log_event(dg.AssetObservation("packet", partition=proof.change, metadata=shown))
+    if proof.drift:
+        raise dg.Failure(f"{proof.state}: {proof.reason}", shown, allow_retries=False)
+
+
+@dg.job(description="Check a packet for drift now. The catalog sensor starts this.")
+def recheck() -> None:
+    recheck_evidence()

@@ -3,7 +3,8 @@
 import dagster as dg
 
 from rehearsal_pipeline.defs.assets import changes
-from rehearsal_pipeline.defs.jobs import plan, prove
+from rehearsal_pipeline.defs.jobs import plan, prove, recheck
+from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.stages.filing import drain_inbox
 from rehearsal_pipeline.stages.history import History
@@ -63,3 +64,31 @@ def approval_sensor(
 ) -> dg.SensorResult:
     """Proves each change whose packet an owner has signed."""
     return _start_runs(context, workspace, "approved", "No signed packet is waiting.")
+
+
+@dg.sensor(
+    job=recheck,
+    minimum_interval_seconds=INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def catalog_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SensorResult:
+    """Follows DataHub's change log: rechecks the packets that a schema change touches, and opens
+    a change for a rename that nobody rehearsed."""
+    if not workspace.settings.has_live_catalog:
+        return dg.SensorResult(skip_reason="The catalog is not a DataHub server.")
+    from rehearsal_pipeline.stages.watching import watch
+
+    noticed = watch(workspace, context.cursor)
+    for message in noticed.messages:
+        context.log.warning("%s", message)
+    runs = [
+        dg.RunRequest(
+            f"{change}:{short(digest_of(noticed.cursor.encode()))}",
+            run_config={"ops": {"recheck_evidence": {"config": {"change": change}}}},
+        )
+        for change in sorted(noticed.recheck)
+    ]
+    idle = " ".join(noticed.messages) or "No schema change touches a packet."
+    return dg.SensorResult(runs, None if runs else idle, noticed.cursor)

@@ -108,6 +108,8 @@ class Analysis:
             return Outlook("changes", f"writes {self.target.new} into its header")
         if doubt := self._reads_derived(pair):
             return doubt
+        if before.failure and not after.failure and self.target.happened:
+            return Outlook(reason="already uses the new name")
         if before.failure:
             return self._unresolved(pair)
         if before.tree is None or after.tree is None:

@@ -8,7 +8,7 @@ from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.code import statement_of
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.losses import Losses
-from rehearsal_pipeline.impact.observation import Comparison, Observer, compare
+from rehearsal_pipeline.impact.observation import NOW_WORKS, Comparison, Observer, compare
 from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of
@@ -36,6 +36,12 @@ from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
 _DENIED = "42501"
 _DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
+_READINGS: dict[str, tuple[Effect, str]] = {
+    "names_column": ("breaks", "names the column"),
+    "shows_all": ("changes", "shows every column, and so the new name"),
+    "clear": ("unaffected", "uses only other columns"),
+    "unclear": ("unknown", "may use the column"),
+}
 _FOLLOWS = "is stored resolved, so PostgreSQL carries it through the rename"
 _ATTACHED_AS: dict[str, Usage] = {"policy": "filtered", "generated_column": "shown"}
 
@@ -106,8 +112,12 @@ class Judge:
         elif consumer.origin == "database":
             yield Judgement(Outlook("unknown", "could not be loaded into the sandbox"), "reading")
         elif consumer.dialect:
-            reason = f"is written for {consumer.dialect}, so it was not run"
-            yield Judgement(Outlook("unknown", reason), "reading")
+            from rehearsal_pipeline.sql.dialects import read_foreign
+
+            names = (self.target.table.name, self.target.old, self.target.new)
+            effect, what = _READINGS[read_foreign(consumer.definition, consumer.dialect, *names)]
+            reason = f"{what}. It was read as {consumer.dialect} SQL, and not run"
+            yield Judgement(Outlook(effect, reason), "reading")
         else:
             pieces = pieces_of(consumer, self.analysis)
             if "\\gexec" in consumer.definition:
@@ -125,6 +135,8 @@ class Judge:
             for how, offset in uses_in(before, self.target)
         )
         failure = before.failure
+        if failure and outlook.reason and outlook.effect == "unaffected":
+            return Judgement(outlook, "plan")
         if failure and outlook.effect == "unknown" and not outlook.failure:
             return Judgement(outlook, "reading")
         if failure and (is_query(piece.sql) or _is_about_names(failure)):
@@ -224,6 +236,8 @@ class Judge:
         made_up = "execute" in identifiers(sql)
         for trial in trials:
             runs.append(compare(*self.observers, *trial))
+            if runs[-1].what == NOW_WORKS and self.target.happened:
+                runs[-1] = Comparison("vacuous")
             proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
             if runs[-1].outcome == "abandoned":
                 break

@@ -13,6 +13,7 @@ from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import is_ordered
 
+NOW_WORKS = "no longer raises the error that it did"
 _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
 _WRITTEN_TABLES = """
@@ -176,7 +177,7 @@ def _difference(
     if before.failure:
         if after.failure:
             return Comparison("both_fail", failure=before.failure)
-        return Comparison("differs", "no longer raises the error that it did")
+        return Comparison("differs", NOW_WORKS)
     if before.labels != after.labels:
         return Comparison("differs", "gives its result other labels")
     if before.types != after.types:

@@ -39,6 +39,11 @@ def add_patches(
     patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
     offers = _Offers(bench, patcher, evidence, findings)
     on_table = offers.prove(affected, [(Destination(experiment.after), True)])
+    if evidence.happened:  # there is no view
+        return {
+            c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], None))
+            for c in affected
+        }
     bodies = [on_table[c.id] for c in affected if c.kind == "function"]
     contract = [plan.plain, *(body for body in bodies if isinstance(body, str))]
     try:
@@ -64,9 +69,11 @@ def _is_mended(result: str | NotProven | None) -> bool:
     return isinstance(result, str) or str(result) == _NOT_ITS_TEXT
 
 
-def _fields(consumer: Consumer, table: str | NotProven, view: str | NotProven) -> dict[str, object]:
+def _fields(
+    consumer: Consumer, table: str | NotProven, view: str | NotProven | None
+) -> dict[str, object]:
     note = None
-    if isinstance(table, NotProven) and isinstance(view, NotProven):
+    if isinstance(table, NotProven) and not isinstance(view, str):
         note = f"No patch is offered: {table}."
     elif isinstance(table, NotProven):
         note = f"Only the patch through the view is offered. Against the table, {table}."

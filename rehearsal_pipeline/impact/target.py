@@ -20,6 +20,7 @@ class Target:
     table: Relation
     old: str
     new: str
+    happened: bool = False
 
     @property
     def names(self) -> set[str]:
@@ -72,7 +73,7 @@ def find_target(request: Request, schema: Schema, session: Session) -> Target:
         if table.attribute(new):
             hint = f" It has {new}, so the rename may have been run already."
         raise InvalidRequest(f"{table.qualified} has no column {old}.{hint}")
-    target = Target(schema, table, old, new)
+    target = Target(schema, table, old, new, request.detected is not None)
     for relation in target.family:
         if relation.attribute(new):
             raise InvalidRequest(f"The name {new} is already taken in {relation.qualified}.")

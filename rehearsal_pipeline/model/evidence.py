@@ -98,6 +98,12 @@ class Assertion(Frozen):
     last_result: str | None = None
 
 
+class Document(Frozen):
+    id: str
+    kind: str  # such as Runbook or Decision
+    title: str
+
+
 class Dataset(Frozen):
     """The table as the catalog describes it."""
 
@@ -106,6 +112,9 @@ class Dataset(Frozen):
     tags: tuple[Label, ...] = ()
     terms: tuple[Label, ...] = ()
     assertions: tuple[Assertion, ...] = ()
+    siblings: tuple[str, ...] = ()
+    domains: tuple[Label, ...] = ()
+    documents: tuple[Document, ...] = ()
 
 
 class Consumer(Frozen):
@@ -119,6 +128,7 @@ class Consumer(Frozen):
     owners: tuple[str, ...] = ()
     # The rest is lineage, for what the catalog knows.
     fed_by: tuple[str, ...] = ()
+    by_column: tuple[str, ...] = ()  # those of `fed_by` from which a link carries the column
     built_by: tuple[str, ...] = ()
     precision: Literal["column", "table"] | None = None
     hops: int | None = None
@@ -146,6 +156,7 @@ class Evidence(Record):
     column: str
     new_name: str
     view_name: str
+    happened: bool = False  # the rename was detected, and the sandbox has it undone
     roles: tuple[Role, ...] = ()
     owners: tuple[Owner, ...] = ()
     dataset: Dataset | None = None

@@ -11,6 +11,8 @@ from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import (
     Check,
     ContextDiff,
+    Difference,
+    Recheck,
     Rehearsal,
     Rollback,
     Stop,
@@ -44,6 +46,7 @@ class Proof:
     approval: Approval | None = None
     rejection: Rejection | None = None
     context_diff: ContextDiff | None = None
+    recheck: Recheck | None = None
     rehearsal: Rehearsal | None = None
     rollback: Rollback | None = None
     write_back: WriteBack | None = None
@@ -75,6 +78,11 @@ class Proof:
     @property
     def checks(self) -> list[Check]:
         return [c for stage in (self.rehearsal, self.rollback) if stage for c in stage.checks]
+
+    @property
+    def drift(self) -> tuple[Difference, ...]:
+        found = (check.differences for check in (self.context_diff, self.recheck) if check)
+        return next(filter(None, found), ())
 
     @property
     def objections(self) -> tuple[Objection, ...]:
@@ -123,9 +131,9 @@ class Proof:
             return "submitted", "The request is filed and has no packet yet."
         if blocking := [o.text for o in self.objections if o.verdict == "blocked"]:
             return "blocked", " ".join(blocking)
-        if self.context_diff and self.context_diff.differences:
-            changed = count(len(self.context_diff.differences), "field")
-            return "blocked", f"The evidence has drifted since approval: {changed} changed."
+        if self.drift:
+            changed = count(len(self.drift), "field")
+            return "blocked", f"The evidence has drifted from the packet: {changed} changed."
         if failed := [check.text for check in self.checks if check.outcome == "failed"]:
             return "failed", " ".join(failed)
         doubts = [objection.text for objection in self.objections]

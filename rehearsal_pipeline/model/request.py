@@ -16,6 +16,7 @@ class Request(Record):
     table: str
     column: str
     to: str
+    detected: str | None = None  # the dataset whose schema showed it, if it has already happened
 
     @property
     def relation(self) -> str:
@@ -23,6 +24,8 @@ class Request(Record):
 
     @property
     def title(self) -> str:
+        if self.detected:
+            return f"Detected: {self.relation}.{self.column} seems to have become {self.to}"
         return f"Rename {self.relation}.{self.column} to {self.to}"
 
     @property

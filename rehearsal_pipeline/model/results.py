@@ -17,6 +17,14 @@ class ContextDiff(Record):
     differences: tuple[Difference, ...] = ()
 
 
+class Recheck(Record):
+    """A drift check that the catalog's change log set off, at any point after the packet."""
+
+    stage: ClassVar[str] = "recheck"
+
+    differences: tuple[Difference, ...] = ()
+
+
 class Check(Frozen):
     name: str
     outcome: Literal["passed", "failed", "unknown"]

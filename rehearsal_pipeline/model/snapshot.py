@@ -3,7 +3,7 @@
 from typing import Literal
 
 from rehearsal_pipeline.model.base import Frozen
-from rehearsal_pipeline.model.evidence import Consumer, Role
+from rehearsal_pipeline.model.evidence import Consumer, Document, Role
 
 
 class Step(Frozen):
@@ -73,3 +73,5 @@ class EvidenceNotes(Frozen):
     remarks: tuple[str, ...] = ()
     calls: dict[str, int] = {}
     out_of_reach: tuple[Consumer, ...] = ()
+    upstream: tuple[Consumer, ...] = ()  # a rename cannot affect it
+    decisions: tuple[Document, ...] = ()  # Rehearsal's own, earlier ones

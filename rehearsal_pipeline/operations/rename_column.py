@@ -12,11 +12,16 @@ _TIMEOUTS = "SET LOCAL lock_timeout = '5s';\nSET LOCAL statement_timeout = '60s'
 _VALIDATED_ROWS = 10_000
 
 
-def plan(evidence: Evidence) -> Plan:
+def plain_rename(evidence: Evidence) -> str:
     table = quote(evidence.table.schema_name, evidence.table.name)
-    rename = f"RENAME COLUMN {quote(evidence.column)} TO {quote(evidence.new_name)}"
+    return (
+        f"ALTER TABLE {table} RENAME COLUMN {quote(evidence.column)} TO {quote(evidence.new_name)}"
+    )
+
+
+def plan(evidence: Evidence) -> Plan:
     return Plan(
-        plain=f"ALTER TABLE {table} {rename}",
+        plain=plain_rename(evidence),
         migration=_migration(evidence),
         validate=_validation(evidence),
         rollback=_rollback(evidence),

@@ -27,7 +27,7 @@ def no_owner(evidence: Evidence) -> Iterator[Objection]:
 
 
 def row_security_without_invoker(evidence: Evidence) -> Iterator[Objection]:
-    if evidence.table.row_security and not evidence.has_security_invoker:
+    if evidence.table.row_security and not (evidence.has_security_invoker or evidence.happened):
         text = (
             f"{evidence.table.qualified} has row-level security, which a view cannot honour "
             "before PostgreSQL 15. The view is therefore granted to nobody."
@@ -35,7 +35,22 @@ def row_security_without_invoker(evidence: Evidence) -> Iterator[Objection]:
         yield Objection(rule="row_security_without_invoker", verdict="review_required", text=text)
 
 
-RULES = (inconsistent_evidence, missing_evidence, no_owner, row_security_without_invoker)
+def detected_change(evidence: Evidence) -> Iterator[Objection]:
+    if evidence.happened:
+        text = (
+            f"Nobody rehearsed this change. That it was a rename is an inference: in the catalog, "
+            f"{evidence.column} went and {evidence.new_name} came, with the same type."
+        )
+        yield Objection(rule="detected_change", verdict="review_required", text=text)
+
+
+RULES = (
+    detected_change,
+    inconsistent_evidence,
+    missing_evidence,
+    no_owner,
+    row_security_without_invoker,
+)
 
 
 def decide(evidence: Evidence, impact: Impact) -> Decision:

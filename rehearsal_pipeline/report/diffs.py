@@ -8,6 +8,7 @@ from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import Impact
 
+_EMPTY = "# There is nothing to apply.\n"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
 
 
@@ -16,15 +17,16 @@ def consumers_patch(evidence: Evidence, impact: Impact) -> str:
     parts = []
     for finding in impact.findings:
         consumer = consumers[finding.id]
-        if finding.view_sql and consumer.path:
-            parts.append(diff(consumer.path, consumer.definition, finding.view_sql))
-        elif finding.view_sql:
-            parts.append(diff(_home_for(consumer), None, finding.view_sql.rstrip("\n") + "\n"))
-    return "".join(parts) or "# No consumer moves to the view, so there is nothing to apply.\n"
+        patched = finding.patched_sql if evidence.happened else finding.view_sql
+        if patched and consumer.path:
+            parts.append(diff(consumer.path, consumer.definition, patched))
+        elif patched:
+            parts.append(diff(_home_for(consumer), None, patched.rstrip("\n") + "\n"))
+    return "".join(parts) or _EMPTY
 
 
 def new_files(files: Mapping[str, str]) -> str:
-    return "".join(diff(path, None, text) for path, text in files.items())
+    return "".join(diff(path, None, text) for path, text in files.items()) or _EMPTY
 
 
 def diff(path: str, before: str | None, after: str) -> str:

@@ -88,7 +88,7 @@ def decision_markdown(
         rows = ((f.id, f.effect, f"{f.reason} {f.patch_note or ''}") for f in unsafe)
         sections.append(_table(("Consumer", "Effect", "Why"), rows))
     sections += ["## The migration", fenced(plan.migration), _bullets(plan.steps, "1.")]
-    sections += ["## Its limits", _bullets(plan.limits)]
+    sections += ["## Its limits", _bullets(plan.limits)] if plan.limits else []
     sections.append(f"## Risk: {risk.level}, {risk.score} of 100")
     if risk.factors:
         factors = ((factor.name, str(factor.points), factor.because) for factor in risk.factors)

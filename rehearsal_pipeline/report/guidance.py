@@ -11,6 +11,8 @@ def next_step(proof: Proof) -> str:
         if state == "verified":
             return "This is a preview. For a signed proof, file the change with `rehearsal submit`."
         return "This is a preview. Resolve what is listed and check again."
+    if proof.request.detected and proof.packet:
+        return f"If it was a rename, merge consumers.patch. If not, `rehearsal reject {change}`."
     if proof.stop and not proof.stop.final:
         return (
             f"The last run stopped at {proof.stop.during}: {proof.stop.message} "

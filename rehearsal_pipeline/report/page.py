@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.diffs import diff
+from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
 from rehearsal_pipeline.report.summary import summary
 
@@ -40,6 +41,8 @@ def render_page(proof: Proof) -> str:
         unsafe=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
         others=[c for c in shown["consumers"] if c["effect"] not in NOT_SAFE],
         definitions={consumer.id: consumer.definition for consumer in consumers},
+        graph=lineage_graph(proof),
+        box=(WIDTH, HEIGHT),
         bases=BASES,
         signers=signers(proof),
         signing_command=signing_command,

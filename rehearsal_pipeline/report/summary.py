@@ -36,7 +36,6 @@ def title_of(consumer: dict[str, Any]) -> str:
 def summary(proof: Proof) -> dict[str, Any]:
     evidence, packet, impact = proof.evidence, proof.packet, proof.impact
     refused = proof.as_written and proof.as_written.refusal
-    drift = proof.context_diff.differences if proof.context_diff else ()
     signatures = proof.approval.signatures if proof.approval else ()
     return {
         "verdict": proof.verdict,
@@ -44,6 +43,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "reason": proof.reason,
         "next": next_step(proof),
         "preview": proof.preview,
+        "detected": proof.request.detected is not None,
         "change": proof.change,
         "title": proof.request.title,
         "packet_digest": packet.digest if packet else None,
@@ -55,7 +55,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "objections": [objection.model_dump() for objection in proof.objections],
         "owners": [owner.model_dump(mode="json") for owner in evidence.owners] if evidence else [],
         "signed_by": [signature.principal for signature in signatures],
-        "drift": [difference.model_dump() for difference in drift],
+        "drift": [difference.model_dump() for difference in proof.drift],
         "checks": [check.model_dump() for check in proof.checks],
         "write_back": proof.write_back
         and proof.write_back.model_dump(include={"outcome", "document", "tag"}),

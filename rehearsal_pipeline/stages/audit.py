@@ -111,11 +111,15 @@ def replay(workspace: Workspace, change: str) -> Replay:
     history = History(workspace, change)
     proof, evidence, packet = history.proof(), history.need(Evidence), history.need(Packet)
     entry = history.entry(ContextDiff if proof.rehearsal else Evidence)
+    stored = {record.stage: record.digest for record in proof.records}
     rows = history.store.rows_of(entry)
     try:
         with stored_bench(history, entry, rows or Rows()) as bench:
             impact, _ = measure_impact(proof.request, evidence, proof.evidence_notes, bench)
             again, _ = compile_packet(proof.request, evidence, impact)
+            if proof.request.detected:  # it has no migration to run
+                digests = {r.stage: (stored[r.stage], r.digest) for r in (impact, again)}
+                return Replay(dict(digests), [], rows is None)
             with rehearse(bench, evidence, impact, packet, proof.artifacts) as rehearsed:
                 above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
                 rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
@@ -125,7 +129,6 @@ def replay(workspace: Workspace, change: str) -> Replay:
             raise Refused(_NEEDS_ROWS.format(history.store.rows.root)) from error
         raise
     rollback = Rollback(parents=parents(rehearsal), checks=tuple(checks))
-    stored = {record.stage: record.digest for record in proof.records}
     return Replay(
         digests={
             r.stage: (stored.get(r.stage), r.digest) for r in (impact, again, rehearsal, rollback)

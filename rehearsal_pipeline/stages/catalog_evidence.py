@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from rehearsal_pipeline.catalog import governance, lineage
+from rehearsal_pipeline.catalog import governance, lineage, urns
 from rehearsal_pipeline.catalog.interface import Catalog
+from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.model.evidence import Consumer, Dataset, Gap, Owner
+from rehearsal_pipeline.model.evidence import Consumer, Dataset, Document, Gap, Owner
 from rehearsal_pipeline.sandbox.schema import Relation
 
 # DataHub's kinds of type, and the categories of pg_type that each stands for.
 _CATEGORIES = {"Number": "N", "String": "S", "Boolean": "B", "Date": "D", "Time": "D"}
+
+_MAX_NAMED = 20
 
 
 @dataclass
@@ -18,7 +22,9 @@ class CatalogEvidence:
     dataset: Dataset | None = None
     owners: list[Owner] = field(default_factory=list)
     consumers: list[Consumer] = field(default_factory=list)
-    view_owners: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    views: dict[str, dict[str, Any]] = field(default_factory=dict)  # their owners and lineage
+    upstream: list[Consumer] = field(default_factory=list)
+    decisions: list[Document] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
 
@@ -30,21 +36,34 @@ def read_catalog(
     urn = governance.find_dataset(catalog, table.schema, table.name, database=database, given=given)
     if urn is None:
         text = f"The catalog has no PostgreSQL dataset for {table.qualified}."
-        return CatalogEvidence(gaps=[Gap(severity="missing", code="not_in_catalog", text=text)])
+        absent = Gap(severity="missing", code="not_in_catalog", text=text)
+        return CatalogEvidence(gaps=[absent, *_unreadable(catalog)])
     dataset = governance.read_dataset(catalog, urn)
     found = CatalogEvidence(dataset, governance.read_owners(catalog, urn))
     found.gaps += [] if rebuilt else _disagreements(catalog, dataset, bench)
 
     relations = _relations_by_urn(catalog, urn, bench)
     views = {name: f"view:{r.qualified}" for name, r in relations.items() if r.is_view}
-    downstream = lineage.walk_downstream(catalog, urn, bench.target.old)
+    roots = governance.with_siblings(catalog, urn)
+    columns = bench.target.names if bench.target.happened else {bench.target.old}
+    downstream = lineage.walk_downstream(catalog, roots, columns)
     for asset in downstream.assets:
+        links = {
+            name: tuple(sorted(views.get(feeder, feeder) for feeder in feeders))
+            for name, feeders in (("fed_by", asset.fed_by), ("by_column", asset.by_column))
+        }
         if asset.id in views:  # the database's own view is judged in its place
-            found.view_owners[views[asset.id]] = asset.owners
+            found.views[views[asset.id]] = (
+                asset.model_dump(include={"owners", "precision", "hops"}) | links
+            )
         else:
-            fed_by = tuple(sorted(views.get(feeder, feeder) for feeder in asset.fed_by))
-            found.consumers.append(asset.model_copy(update={"fed_by": fed_by}))
+            found.consumers.append(asset.model_copy(update=links))
+    found.upstream = walk_upstream(catalog, urn, columns)
+    found.decisions = list(
+        filter(governance.is_our_decision, governance.read_documents(catalog, roots))
+    )
     builders = {query for asset in found.consumers for query in asset.built_by}
+    builders -= {text.id for text in downstream.view_texts}
     reached = bench.reach.read | bench.reach.written
     subjects = {name for name, relation in relations.items() if relation.oid in reached}
     # A view is stored resolved. Its text would break if sent again, but nobody sends it.
@@ -53,21 +72,29 @@ def read_catalog(
         for query in lineage.read_queries(catalog, subjects | {urn}, builders)
         if query.id in builders or query.id not in downstream.view_queries
     ]
-    found.gaps += [
-        Gap(severity="missing", code="catalog_unreadable", text=f"Cannot read {what}.")
-        for what in sorted(catalog.unreadable)
-    ]
+    found.consumers += downstream.view_texts
+    catalog.check_index()
+    found.gaps += _unreadable(catalog)
     return found
 
 
+def _unreadable(catalog: Catalog) -> list[Gap]:
+    what = sorted(catalog.unreadable)
+    if len(what) > _MAX_NAMED:
+        what[_MAX_NAMED:] = [f"{len(what) - _MAX_NAMED:,} more entities or pages"]
+    return [
+        Gap(severity="missing", code="catalog_unreadable", text=f"Cannot read {w}.") for w in what
+    ]
+
+
 def _relations_by_urn(catalog: Catalog, urn: str, bench: Bench) -> dict[str, Relation]:
-    datasets = governance.live_datasets(catalog)
+    datasets, home = governance.live_datasets(catalog), urns.dataset_name(urn)
     known = {(r.schema.lower(), r.name.lower()): r for r in bench.schema.relations.values()}
     known |= {(r.schema, r.name): r for r in bench.schema.relations.values()}
     return {
         other: known[name.table]
         for other, name in datasets.items()
-        if name.database == datasets[urn].database and name.table in known
+        if home and name.database == home.database and name.table in known
     }
 
 
@@ -79,6 +106,9 @@ def _disagreements(catalog: Catalog, dataset: Dataset, bench: Bench) -> Iterator
         return
     families = governance.type_families(catalog, dataset.urn)
     listed = {column.name: column for column in dataset.columns}
+    target = bench.target
+    if target.happened and target.new in listed:
+        listed[target.old] = listed.pop(target.new)
     faults = []
     for attribute in table.attributes:
         column = listed.pop(attribute.name, None) or listed.pop(attribute.name.lower(), None)

@@ -23,6 +23,7 @@ from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.interface import Catalog
+    from rehearsal_pipeline.stages.catalog_evidence import CatalogEvidence
 
 
 @dataclass
@@ -34,11 +35,15 @@ class Collected:
 
 @contextmanager
 def collect_evidence(
-    request: Request, settings: Settings, earlier: Evidence | None = None
+    request: Request,
+    settings: Settings,
+    earlier: Evidence | None = None,
+    *,
+    catalog: "Catalog | None" = None,
 ) -> Iterator[Collected]:
     """The sandbox stays open for the caller. `earlier` is the evidence of an approved packet."""
     files = query_files(settings)
-    catalog = open_catalog(settings)
+    catalog = catalog or open_catalog(settings)
     gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
     if settings.sample_rows and not gathered.live:
         raise InvalidInput("A sample needs a database as the source.")
@@ -46,15 +51,18 @@ def collect_evidence(
         bench = Bench(sandbox, request)
         queries = [query for query in files if bench.reach.reaches_query(query.definition)]
         logged = _logged(bench, gathered, earlier)
-        evidence = _assemble(request, settings, gathered, bench, [*queries, *logged], catalog)
+        listed = _read_catalog(catalog, request, settings, gathered, bench) if catalog else None
+        evidence = _assemble(request, gathered, bench, [*queries, *logged], listed)
         remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
-        remarks += gaps.remarks(request, gathered, bench)
+        remarks += [*gaps.remarks(request, gathered, bench), *(catalog.remarks if catalog else ())]
         if settings.sample_rows:
             remarks.append(_sample(gathered, bench, evidence, catalog, settings.sample_rows))
         in_reach = {query.id for query in queries}
         notes = EvidenceNotes(
             sources=(*gathered.descriptions, *([catalog.description] if catalog else [])),
             remarks=tuple(remarks),
+            upstream=tuple(listed.upstream if listed else ()),
+            decisions=tuple(listed.decisions if listed else ()),
             calls={query.id: calls for query, calls in logged.items() if calls},
             out_of_reach=tuple(query for query in files if query.id not in in_reach),
         )
@@ -88,32 +96,36 @@ def database_facts(bench: Bench) -> tuple[Table, list[Consumer]]:
     ]
 
 
+def _read_catalog(
+    catalog: "Catalog", request: Request, settings: Settings, gathered: Gathered, bench: Bench
+) -> "CatalogEvidence":
+    from rehearsal_pipeline.stages.catalog_evidence import read_catalog
+
+    return read_catalog(
+        catalog,
+        bench,
+        database=gathered.live[1].database if gathered.live else None,
+        given=request.detected or settings.dataset,
+        rebuilt=gathered.origin == "catalog",
+    )
+
+
 def _assemble(
     request: Request,
-    settings: Settings,
     gathered: Gathered,
     bench: Bench,
     queries: list[Consumer],
-    catalog: "Catalog | None",
+    listed: "CatalogEvidence | None",
 ) -> Evidence:
     table, consumers = database_facts(bench)
-    found_gaps = [*bench.losses.gaps, *gaps.of_source(gathered, bench, has_catalog=bool(catalog))]
+    found_gaps = [*bench.losses.gaps, *gaps.of_source(gathered, bench, has_catalog=bool(listed))]
     role = table.owner or "postgres"
     owners, dataset = [Owner(id=f"role:{role}", origin="database", principals=(role,))], None
-    if catalog:
-        from rehearsal_pipeline.stages.catalog_evidence import read_catalog
-
-        database = gathered.live[1].database if gathered.live else None
-        rebuilt = gathered.origin == "catalog"
-        listed = read_catalog(
-            catalog, bench, database=database, given=settings.dataset, rebuilt=rebuilt
-        )
+    if listed:
         owners, dataset = listed.owners, listed.dataset
         found_gaps += listed.gaps
-        consumers = [
-            consumer.model_copy(update={"owners": listed.view_owners.get(consumer.id, ())})
-            for consumer in consumers
-        ] + listed.consumers
+        consumers = [c.model_copy(update=listed.views.get(c.id)) for c in consumers]
+        consumers += listed.consumers
     involved = {table.owner, *(grant.role for grant in table.grants)}
     return Evidence(
         parents=parents(request),
@@ -124,6 +136,7 @@ def _assemble(
         column=bench.target.old,
         new_name=bench.target.new,
         view_name=_free_view_name(bench),
+        happened=bench.target.happened,
         roles=tuple(
             Role(name=name, superuser=True) if role.superuser else role  # the rest is moot
             for name, role in sorted(bench.sandbox.roles.items())

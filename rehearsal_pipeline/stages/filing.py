@@ -43,7 +43,7 @@ def add_signature(workspace: Workspace, change: str, text: str) -> Proof:
         history, settings = History(workspace, change), workspace.settings_for(change)
         proof = history.proof()
         packet = require_signable(history, proof)
-        if proof.context_diff and proof.context_diff.differences:
+        if proof.drift:
             raise Refused(f"{proof.reason} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
         signature = accept_signature(text, packet, history.need(Evidence), signers)

@@ -18,7 +18,14 @@ from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.results import ContextDiff, Rehearsal, Rollback, Stop, WriteBack
+from rehearsal_pipeline.model.results import (
+    ContextDiff,
+    Recheck,
+    Rehearsal,
+    Rollback,
+    Stop,
+    WriteBack,
+)
 from rehearsal_pipeline.stages.approval import recheck_signature
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.evidence import collect_evidence
@@ -96,6 +103,10 @@ def require_signable(history: History, proof: Proof) -> Packet:
         raise Refused(f"{history.change} was rejected. Submit it again to start over.")
     if proof.packet is None:
         raise Refused(f"{history.change} has no packet yet. Plan it with `rehearsal run`.")
+    if proof.request.detected:
+        raise Refused(f"{history.change} has happened already, so there is nothing to approve.")
+    if proof.recheck and proof.recheck.differences:
+        raise Refused(f"{history.change} is blocked. {proof.reason}")
     for fault in history.edited_copies():
         raise Tampered(fault)
     for objection in proof.objections:
@@ -177,6 +188,13 @@ def _write_back(history: History, proof: Proof, settings: Settings) -> None:
         _keep(history, write_back(proof, settings, history.entry(Signature).at))
 
 
+def _recheck(history: History, proof: Proof, settings: Settings) -> None:
+    packet = history.need(Packet)
+    if not proof.drift:
+        found = find_drift(proof, settings).differences
+        history.store.add(history.change, Recheck(parents=parents(packet), differences=found))
+
+
 _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
     "request": lambda *_: None,
     "evidence": _evidence,
@@ -186,4 +204,5 @@ _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
     "context_diff": _context_diff,
     "rehearsal": _rehearsal,
     "write_back": _write_back,
+    "recheck": _recheck,
 }

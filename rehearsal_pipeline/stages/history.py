@@ -10,7 +10,14 @@ from rehearsal_pipeline.model.impact import Impact, ImpactNotes
 from rehearsal_pipeline.model.packet import ARTIFACTS, Approval, Packet, Rejection, Signature
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.results import ContextDiff, Rehearsal, Rollback, Stop, WriteBack
+from rehearsal_pipeline.model.results import (
+    ContextDiff,
+    Recheck,
+    Rehearsal,
+    Rollback,
+    Stop,
+    WriteBack,
+)
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.stages.workspace import Workspace
 from rehearsal_pipeline.store.journal import Entry
@@ -29,6 +36,7 @@ PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
     Rehearsal: (Packet, ContextDiff),
     Rollback: (Rehearsal,),
     WriteBack: (Packet, Rehearsal, Rollback),
+    Recheck: (Packet,),
     Rejection: (Request,),
     Stop: (),
 }
@@ -108,6 +116,7 @@ class History:
             approval=self.get(Approval),
             rejection=self.get(Rejection),
             context_diff=self.get(ContextDiff),
+            recheck=self.get(Recheck),
             rehearsal=self.get(Rehearsal),
             rollback=self.get(Rollback),
             write_back=self.get(WriteBack),

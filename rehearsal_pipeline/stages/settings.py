@@ -31,7 +31,11 @@ class Settings(BaseSettings):
     home: str = ".rehearsal"
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
     catalog: str | None = None
+    catalog_timeout: float = Field(default=30, gt=0)
     dataset: str | None = None
+    kafka: dict[str, str] = Field(default={}, repr=False)  # it may hold a password
+    kafka_topic: str = "MetadataChangeLog_Versioned_v1"
+    schema_registry: str | None = None
     queries: Texts = ()
     pg_version: int | None = Field(default=None, ge=13, le=18)
     sample_rows: int = Field(default=0, ge=0, le=10_000)
@@ -50,6 +54,10 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
+
+    @property
+    def has_live_catalog(self) -> bool:
+        return "://" in (self.catalog or "")
 
     def path(self, given: str) -> Path:
         return self.root / Path(given).expanduser()

@@ -1,6 +1,7 @@
 """Turn what the user pointed at into a snapshot: a DSN, SQL files, or the catalog alone."""
 
 import logging
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +14,11 @@ from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sql.dump import Dump
-from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
 from rehearsal_pipeline.stages.settings import Settings
 
 if TYPE_CHECKING:
+    from rehearsal_pipeline.catalog.connection import Address
     from rehearsal_pipeline.catalog.interface import Catalog
 
 log = logging.getLogger(__name__)
@@ -36,12 +38,21 @@ class Gathered:
     remarks: list[str] = field(default_factory=list)
 
 
+def server_address(settings: Settings) -> "Address":
+    from rehearsal_pipeline.catalog.connection import Address
+
+    token = os.environ.get("DATAHUB_GMS_TOKEN", "").strip() or None
+    return Address(settings.catalog or "", token, settings.catalog_timeout)
+
+
 def open_catalog(settings: Settings) -> "Catalog | None":
     if not settings.catalog:
         return None
-    if "://" in settings.catalog:
-        raise InvalidInput("The catalog must be a DataHub metadata file, or a folder of them.")
     log.info("Reading the catalog")
+    if settings.has_live_catalog:
+        from rehearsal_pipeline.catalog.server import ServerCatalog
+
+        return ServerCatalog(server_address(settings))
     from rehearsal_pipeline.catalog.files import FileCatalog
 
     return FileCatalog(settings.path(settings.catalog))
@@ -68,6 +79,8 @@ def gather(
                 "or set them in rehearsal.toml, which `rehearsal init` writes."
             )
         _rebuild(catalog, request, settings, dump)
+    if request.detected:
+        dump.read("the detected change", _undoing(request))
     named = dump.named_major
     major = named if named in postgresql.SUPPORTED else settings.pg_version or usual_major
     if named and named > postgresql.SUPPORTED[-1] and not major:
@@ -96,6 +109,13 @@ def gather(
     return gathered
 
 
+def _undoing(request: Request) -> str:
+    """Gives the previous schema, whether the source is from before the rename or after it."""
+    table = quote(request.schema_name or "public", request.table)
+    rename = f"ALTER TABLE {table} RENAME {quote(request.to)} TO {quote(request.column)};"
+    return "DO " + dollar_quote(f"BEGIN {rename} EXCEPTION WHEN undefined_column THEN NULL; END")
+
+
 def _read_live(dsn: str, request: Request, dump: Dump) -> tuple[Source, Facts]:
     log.info("Reading the source database")
     source = Source(dsn)
@@ -119,7 +139,11 @@ def _rebuild(catalog: "Catalog", request: Request, settings: Settings, dump: Dum
     from rehearsal_pipeline.catalog import governance, rebuild, urns
 
     urn = governance.find_dataset(
-        catalog, request.schema_name, request.table, database=None, given=settings.dataset
+        catalog,
+        request.schema_name,
+        request.table,
+        database=None,
+        given=request.detected or settings.dataset,
     )
     dump.read("catalog", "\n;".join(rebuild.schema_statements(catalog, urn)))
     if name := urns.dataset_name(urn or ""):

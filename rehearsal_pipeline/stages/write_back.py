@@ -24,7 +24,7 @@ def write_back(proof: Proof, settings: Settings, signed_at: datetime) -> WriteBa
 
     document, tag = record_decision(
         catalog,
-        key=short(proof.packet.digest, 32),
+        key=short(proof.rollback.digest, 32),  # it covers the packet and the signature
         dataset=proof.evidence.dataset.urn,
         title=proof.request.title,
         text=decision_document(proof),

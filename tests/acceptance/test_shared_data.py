@@ -4,15 +4,28 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import cli
+from loopback_datahub import BATCH_PARAMETERS, CHANGE_LOG_SCHEMA
+from support import cli, upsert
 
+from rehearsal_pipeline.catalog.connection import Address
+from rehearsal_pipeline.catalog.files import FileCatalog
+from rehearsal_pipeline.catalog.governance import type_families
+from rehearsal_pipeline.catalog.lineage import walk_downstream
+from rehearsal_pipeline.catalog.server import ServerCatalog
+from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.programs import postgresql
 
 SHARED = Path(os.environ["REHEARSAL_SHARED"])
 PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
+SHOWCASE = SHARED / "data/datahub/showcase-ecommerce"
+ORDER_DETAILS = (
+    "urn:li:dataset:(urn:li:dataPlatform:dbt,b2fd91.ORDER_ENTRY_DB.analytics.order_details,PROD)"
+)
+NAMED_OPENAPI = [{"criteria": [{"field": "name", "values": ["openapi"], "condition": "EQUAL"}]}]
 RETURN_DATE = "operation: rename_column\ntable: public.rental\ncolumn: return_date\nto: returned_at"
 BREAKING = {
     "inventory_in_stock",
@@ -97,9 +110,72 @@ def test_the_output_of_datahubs_postgres_source_is_a_catalog(tmp_path):
     assert {c["id"]: c["effect"] for c in shown["consumers"]}["view:public.v_join"] == "unaffected"
 
 
+@pytest.mark.parametrize(
+    ("column", "datasets"), [("cust_email", 10), ("order_status", 12), ("order_total", 16)]
+)
+def test_the_showcases_published_lineage_counts(tmp_path, column, datasets):
+    done = cli(
+        tmp_path,
+        "lineage",
+        "--catalog",
+        SHOWCASE,
+        "--dataset",
+        ORDER_DETAILS,
+        "--column",
+        column,
+        "--json",
+    )
+    shown = json.loads(done.stdout)
+    up, down = (
+        Counter((asset["urn"].split(":")[2], asset["precision"]) for asset in shown[side])
+        for side in ("upstream", "downstream")
+    )
+    assert done.returncode == 0
+    assert (down["dataset", "column"], up["dataset", "column"]) == (datasets, 4)
+    assert down["chart", "table"] + down["dashboard", "table"] == 15
+
+
+def test_all_55_fields_have_the_same_lineage_from_files_and_from_a_server(hub):
+    for name in ("01-definitions", "02-data", "03-context"):
+        hub.load(json.loads((SHOWCASE / f"{name}.json").read_text()))
+    catalogs = FileCatalog(SHOWCASE), ServerCatalog(Address(hub.url, hub.token))
+    columns = type_families(catalogs[0], ORDER_DETAILS)
+    assert len(columns) == 55
+    for column in columns:
+        files, server = (
+            (
+                walk_downstream(c, [ORDER_DETAILS], {column}).assets,
+                walk_upstream(c, ORDER_DETAILS, {column}),
+            )
+            for c in catalogs
+        )
+        assert files == server
+        assert all(files)
+
+
+def test_the_loopback_server_gives_the_replies_that_datahubs_own_smoke_tests_expect(hub):
+    contract = SHARED / "data/datahub/contract-v1.6.0"
+    steps = json.loads((contract / "smoke/entities.json").read_text())
+    [scroll] = [step for step in steps if json.dumps(NAMED_OPENAPI) in json.dumps(step)]
+    [entity] = scroll["response"]["json"]["entities"]
+    hub.load([upsert(entity["urn"], "dataPlatformInfo", entity["dataPlatformInfo"]["value"])])
+    status, reply = hub.answer(
+        "/openapi/v3/entity/scroll", {"count": ["10"]}, scroll["request"]["json"]
+    )
+    assert (status, reply["totalCount"]) == (200, scroll["response"]["json"]["totalCount"])
+    assert reply["entities"][0].keys() == entity.keys()
+    assert reply["entities"][0]["dataPlatformInfo"] == entity["dataPlatformInfo"]
+    actions = json.loads(
+        (contract / "restli/com.linkedin.entity.aspects.restspec.json").read_text()
+    )
+    [batch] = [a for a in actions["collection"]["actions"] if a["name"] == "ingestProposalBatch"]
+    assert {parameter["name"] for parameter in batch["parameters"]} == BATCH_PARAMETERS
+    assert json.loads((contract / "avro/MetadataChangeLog.avsc").read_text()) == CHANGE_LOG_SCHEMA
+
+
 def test_the_showcase_pack_asks_for_review_because_the_table_has_no_owner(tmp_path):
     change = "operation: rename_column\ntable: order_entry.customers\ncolumn: cust_email\nto: email"
-    shown = checked(tmp_path, change, "--catalog", SHARED / "data/datahub/showcase-ecommerce")
+    shown = checked(tmp_path, change, "--catalog", SHOWCASE)
     assert shown["verdict"] == "review_required"
     assert [objection["rule"] for objection in shown["objections"]] == ["no_owner"]
     assert {check["outcome"] for check in shown["checks"]} == {"passed"}

@@ -1,0 +1,243 @@
+"""A live DataHub. Its indexes only suggest candidates; stored aspects confirm each one."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+from datahub.emitter.mce_builder import make_data_platform_urn, make_schema_field_urn
+from datahub.emitter.rest_emitter import EmitMode
+from datahub.metadata import schema_classes as dh
+
+from rehearsal_pipeline.catalog.connection import Absent, Address, Denied, get_json
+from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, FEEDS, LINEAGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal, dangling
+from rehearsal_pipeline.catalog.urns import dataset_of, entity_type
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+
+BATCH = 200  # entities in one read
+FILTER_VALUES = 1000
+PAGE = 1000
+MAX_PAGES = 5000
+CATCH_UP_SECONDS = 15.0
+REFRESH_SECONDS = 4.0  # from the indexer having read a write until a search shows it
+RECENT_SECONDS = 15 * 60
+_LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
+
+
+def _batches(items: Iterable[str], size: int) -> Iterator[list[str]]:
+    listed = sorted(set(items))
+    return (listed[start : start + size] for start in range(0, len(listed), size))
+
+
+class ServerCatalog:
+    """One reading of the catalog: what it has read, it does not read again."""
+
+    def __init__(self, address: Address) -> None:
+        self._address, self._graph = address, address.connect()
+        self.description = f"DataHub at {address.url} (live)"
+        self.unreadable: set[str] = set()
+        self.remarks: list[str] = []
+        self._entities: dict[str, Entity] = {}
+        self._asked: set[tuple[str, str]] = set()
+        self._written_at: dict[str, float] = {}
+        self._platforms: dict[str, list[str]] = {}
+        self._waited = False
+
+    def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
+        wanted = list(urns)
+        by_type: dict[str, list[str]] = {}
+        names = {kind.ASPECT_NAME for kind in kinds} | {"status"}
+        for urn in wanted:
+            self._entities.setdefault(urn, Entity(urn, exists=False))
+            possible = names.intersection(
+                dh.ENTITY_TYPE_TO_ASPECT_NAMES.get(entity_type(urn), names)
+            )
+            if any((urn, name) not in self._asked for name in possible or names):
+                by_type.setdefault(entity_type(urn), []).append(urn)
+                self._asked.update((urn, name) for name in names)
+        for kind, missing in by_type.items():
+            # An entity with none of the aspects is left out, unless its key is asked for too.
+            key = [dh.KEY_ASPECTS[kind].ASPECT_NAME] if kind in dh.KEY_ASPECTS else []
+            for batch in _batches(missing, BATCH):
+                self._fetch(kind, batch, [*sorted(names), *key])
+        known = (self._entities[urn] for urn in wanted)
+        return {
+            e.urn: Entity(e.urn, {n: a for n, a in e.aspects.items() if n in names}, e.exists)
+            for e in known
+        }
+
+    def _fetch(self, kind: str, urns: list[str], names: list[str]) -> None:
+        try:
+            with self._address.failures("read aspects"):
+                found = self._graph.get_entities(kind, urns, names, with_system_metadata=True)
+        except Exception as error:  # the SDK raises many kinds for a malformed aspect
+            if isinstance(error, EnvironmentFailure) and not isinstance(error, Denied):
+                raise
+            # One forbidden or malformed entity fails its whole batch.
+            for half in (urns[: len(urns) // 2], urns[len(urns) // 2 :]) if urns[1:] else ():
+                self._fetch(kind, half, names)
+            if not urns[1:]:
+                why = "403 Forbidden" if isinstance(error, Denied) else "malformed"
+                self.unreadable.add(f"{urns[0]} ({why})")
+                self._entities[urns[0]].exists = True
+            return
+        for urn, aspects in found.items():
+            entity = self._entities.setdefault(urn, Entity(urn))
+            entity.exists = True
+            for name, (aspect, system) in aspects.items():
+                entity.aspects[name] = aspect
+                if system and isinstance(aspect, LINEAGE_ASPECTS):
+                    seconds = (system.lastObserved or 0) / 1000
+                    self._written_at[urn] = max(seconds, self._written_at.get(urn, 0))
+
+    def _with_fields(self, urns: Collection[str]) -> list[str]:
+        datasets = [urn for urn in urns if entity_type(urn) == "dataset"]
+        fields = [
+            make_schema_field_urn(urn, field.fieldPath)
+            for urn, entity in self.aspects(datasets, [dh.SchemaMetadataClass]).items()
+            if (schema := entity.get(dh.SchemaMetadataClass))
+            for field in schema.fields
+        ]
+        return [*urns, *fields]
+
+    def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
+        wanted = set(urns)
+        destinations = self._with_fields(urns) if "DownstreamOf" in kinds else urns
+        sources = {
+            dataset_of(source)
+            for batch in _batches(destinations, FILTER_VALUES)
+            for source, _ in self._scroll_edges(list(kinds), destination_urns=batch)
+        }
+        declarers = self.aspects(sorted(sources), EDGE_ASPECTS)
+        self.unreadable |= {dangling(urn) for urn, e in declarers.items() if not e.exists}
+        return sorted(
+            {
+                edge
+                for entity in declarers.values()
+                for aspect in entity.aspects.values()
+                for edge in edges_of(entity.urn, aspect)
+                if edge.kind in kinds and edge.destination in wanted
+            }
+        )
+
+    def _scroll_edges(self, kinds: list[str], **ends: Any) -> Iterator[tuple[str, str]]:
+        self._await_indexer()
+        what, scroll_id = f"the {', '.join(sorted(kinds))} relationships", None
+        try:
+            for _ in range(MAX_PAGES):
+                with self._address.failures("read relationships"):
+                    page = self._graph.scroll_relationships(
+                        relationship_types=kinds, count=PAGE, scroll_id=scroll_id, **ends
+                    )
+                yield from ((r.source_urn, r.destination_urn) for r in page.relationships)
+                # There is no total, but a full page is always followed by another.
+                if not page.scroll_id and len(page.relationships) < PAGE:
+                    return
+                if page.scroll_id in (None, scroll_id):
+                    break
+                scroll_id = page.scroll_id
+            self.unreadable.add(f"all of {what} (a page was cut short)")
+        except Denied:
+            self.unreadable.add(f"{what} (403 Forbidden)")
+
+    def _search(self, kind: str, field: str, values: list[str]) -> set[str]:
+        self._await_indexer()
+        found: set[str] = set()
+        scroll_id, total = None, 0
+        try:
+            for _ in range(MAX_PAGES):
+                with self._address.failures("search"):
+                    page = self._graph.scroll_entities(
+                        entity_names=[kind],
+                        aspects=[dh.KEY_ASPECTS[kind].ASPECT_NAME],
+                        filter=[
+                            {"and": [{"field": field, "values": values, "condition": "EQUAL"}]}
+                        ],
+                        count=PAGE,
+                        scroll_id=scroll_id,
+                        skip_cache=True,
+                    )
+                found, total = found | page.entities.keys(), total or page.total_count
+                if page.scroll_id in (None, scroll_id):
+                    break
+                scroll_id = page.scroll_id
+        except Denied:
+            self.unreadable.add(f"the {kind} search (403 Forbidden)")
+        if len(found) < total:
+            self.unreadable.add(f"all of the {kind} search (it gave fewer than it counted)")
+        return found
+
+    def queries(self, datasets: Collection[str]) -> list[str]:
+        subjects = _batches(self._with_fields(datasets), FILTER_VALUES)
+        candidates = {urn for batch in subjects for urn in self._search("query", "entities", batch)}
+        return sorted(
+            urn
+            for urn, entity in self.aspects(candidates, [dh.QuerySubjectsClass]).items()
+            if (listed := entity.get(dh.QuerySubjectsClass))
+            and any(dataset_of(subject.entity) in datasets for subject in listed.subjects)
+        )
+
+    def datasets(self, platform: str) -> list[str]:
+        if platform not in self._platforms:
+            found = self._search("dataset", "platform", [make_data_platform_urn(platform)])
+            self._platforms[platform] = sorted(found)
+        return self._platforms[platform]
+
+    def check_index(self) -> None:
+        """Lineage that was written lately and is not indexed means that other writes may not be."""
+        recent = [urn for urn, at in self._written_at.items() if time.time() - at < RECENT_SECONDS]
+        indexed = {
+            pair
+            for batch in _batches(recent, FILTER_VALUES)
+            for pair in self._scroll_edges(list(FEEDS), source_urns=batch)
+        }
+        for entity in (self._entities[urn] for urn in recent if not self._entities[urn].removed):
+            lineage = entity.get(dh.UpstreamLineageClass)
+            if any(
+                (entity.urn, u.dataset) not in indexed
+                for u in (lineage.upstreams if lineage else [])
+            ):
+                self.unreadable.add(
+                    f"recent lineage (the index does not show that of {entity.urn} yet)"
+                )
+
+    def _await_indexer(self) -> None:
+        """Before the first index read, let the indexer get to where the change log ends now."""
+        if self._waited:
+            return
+        self._waited, deadline = True, time.monotonic() + CATCH_UP_SECONDS
+        try:
+            ends = {place: offset + lag for place, (offset, lag) in self._offsets().items() if lag}
+            while ends and time.monotonic() < deadline:
+                time.sleep(REFRESH_SECONDS / 8)
+                if all(at >= ends.get(place, 0) for place, (at, _) in self._offsets().items()):
+                    time.sleep(REFRESH_SECONDS)
+                    return
+            if ends:
+                self.unreadable.add(
+                    "recently written metadata (the index is behind the change log)"
+                )
+        except (Denied, Absent):
+            self.remarks.append(
+                "DataHub would not say how far its index is behind, so a consumer that was added "
+                "in the last few minutes may be missing."
+            )
+
+    def _offsets(self) -> dict[tuple[str, str], tuple[int, int]]:
+        with self._address.failures("report its index lag"):
+            groups = get_json(self._graph, _LAG, skipCache="true", detailed="true")
+        return {
+            (topic, number): (partition.get("offset") or 0, partition.get("lag") or 0)
+            for topics in groups.values()
+            if isinstance(topics, dict)
+            for topic, info in topics.items()
+            for number, partition in (info.get("partitions") or {}).items()
+        }
+
+    def emit(self, proposals: Sequence[Proposal]) -> None:
+        with self._address.failures("take the write-back"):
+            # Stated, because the environment could make it asynchronous.
+            self._graph.emit_mcps(proposals, emit_mode=EmitMode.SYNC_PRIMARY)
+
+    def reopened(self) -> "ServerCatalog":
+        return ServerCatalog(self._address)

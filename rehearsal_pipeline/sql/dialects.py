@@ -1,0 +1,50 @@
+"""Read SQL of another dialect, which the sandbox cannot run."""
+
+import logging
+from typing import Literal
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.scope import traverse_scope
+
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+Reading = Literal["names_column", "shows_all", "clear", "unclear"]
+_DIALECTS = {"mssql": "tsql", "dbt": "postgres", "glue": "hive", "mariadb": "mysql"}
+
+
+def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Reading:
+    """How the statement stands to the column. Names are compared without regard to case."""
+    table, old, new = table.lower(), old.lower(), new.lower()
+    try:
+        tree = sqlglot.parse_one(sql, dialect=_DIALECTS.get(platform, platform))
+        scopes = traverse_scope(tree)
+    except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
+        return "unclear"
+    aliases: set[str] = set()
+    for scope in scopes:
+        sources = scope.selected_sources.items()
+        ours = {
+            alias.lower()
+            for alias, (_, source) in sources
+            if isinstance(source, exp.Table) and source.name.lower() == table
+        }
+        aliases |= ours
+        alone = bool(ours) and len(sources) == 1
+        for column in scope.columns:
+            if column.name.lower() == old and (
+                column.table.lower() in ours or (alone and not column.table)
+            ):
+                return "names_column"
+        if alone and scope.is_root and isinstance(tree, exp.Select) and tree.is_star:
+            return "shows_all"
+    spelled = " ".join(node.name.lower() for node in tree.find_all(exp.Identifier, exp.Literal))
+    stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
+    doubts = (
+        not aliases,
+        old in spelled or new in spelled,
+        any(True for _ in stars),
+        any(join.method for join in tree.find_all(exp.Join)),  # NATURAL
+        any(column.name.lower() in aliases for column in tree.find_all(exp.Column)),  # a whole row
+    )
+    return "unclear" if any(doubts) else "clear"

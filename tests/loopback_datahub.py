@@ -1,0 +1,291 @@
+"""A stand-in for DataHub 1.6's metadata service, on loopback, for the real SDK to talk to.
+
+It follows DataHub's source and its published API tests, traps included: batch reads leave out
+entities with no asked aspect, one forbidden URN fails a batch, soft-deleted entities keep their
+edges, a full last page is followed by an empty one, and indexes can trail the stored aspects. It
+shares no code with the product's own reading of aspects.
+"""
+
+import io
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from urllib.parse import parse_qs, urlsplit
+
+import fastavro
+
+CHANGE_LOG_SCHEMA = json.loads(
+    (files("datahub") / "metadata/schemas/MetadataChangeLog.avsc").read_text()
+)
+BATCH_PARAMETERS = {"proposals", "async"}
+# For each aspect: the relationship, and the path to its destinations.
+RELATIONSHIPS = {
+    "upstreamLineage": [("DownstreamOf", "upstreams.dataset")],
+    "dataJobInputOutput": [
+        ("Consumes", "inputDatasets"),
+        ("Consumes", "inputDatasetEdges.destinationUrn"),
+        ("Produces", "outputDatasets"),
+        ("Produces", "outputDatasetEdges.destinationUrn"),
+    ],
+    "chartInfo": [("Consumes", "inputs.string"), ("Consumes", "inputEdges.destinationUrn")],
+    "dashboardInfo": [
+        ("Contains", "charts"),
+        ("Contains", "chartEdges.destinationUrn"),
+        ("Consumes", "datasets"),
+        ("Consumes", "datasetEdges.destinationUrn"),
+    ],
+    "mlFeatureProperties": [("DerivedFrom", "sources")],
+    "mlModelProperties": [("Consumes", "mlFeatures")],
+    "assertionInfo": [("Asserts", "datasetAssertion.dataset")],
+    "documentInfo": [("RelatedAsset", "relatedAssets.asset")],
+    "groupMembership": [("IsMemberOfGroup", "groups")],
+    "nativeGroupMembership": [("IsMemberOfNativeGroup", "nativeGroups")],
+}
+KEYS = {
+    "dataset": lambda key: {
+        "platform": key.split(",")[0][1:],
+        "name": key.split(",")[1],
+        "origin": "PROD",
+    },
+    "query": lambda key: {"id": key},
+    "dataPlatform": lambda key: {"platformName": key},
+}
+
+
+def follow(value, path):
+    found = [value]
+    for name in path.split("."):
+        parts = [item.get(name) if isinstance(item, dict) else item for item in found]
+        found = [x for part in parts if part for x in (part if isinstance(part, list) else [part])]
+    return found
+
+
+def kind_of(urn):
+    return urn.split(":")[2]
+
+
+def matches(criteria_filter, values_of):
+    # The outer list is called `and`, and is an OR.
+    return not criteria_filter or any(
+        all(set(c["values"]) & set(values_of(c["field"])) for c in group["criteria"])
+        for group in criteria_filter["and"]
+    )
+
+
+class LoopbackDataHub:
+    token = "a-token-that-must-not-leak"
+
+    def __init__(self):
+        self.stored, self.indexed, self.events, self.requests = {}, {}, [], []
+        self.version, self.page_limit = "v1.6.0", 5000
+        self.forbidden = set()  # URNs, or paths
+        self.unindexed = None  # set to a list to hold writes back from the indexes
+        self.faults = []  # functions of the path that may return a status, or "drop" the reply
+        self.loses_writes = self.cuts_pages = False
+        self._edges = None
+
+    def __enter__(self):
+        hub = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                url, length = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
+                body = json.loads(self.rfile.read(length) or "null")
+                hub.requests.append(url.path)
+                fault = next(filter(None, (fault(url.path) for fault in hub.faults)), None)
+                is_open = url.path.startswith(("/config", "/schema-registry"))
+                if not is_open and self.headers.get("Authorization") != f"Bearer {hub.token}":
+                    fault = 401
+                status, reply = (
+                    (fault, {"error": dict(self.headers)})
+                    if isinstance(fault, int)
+                    else hub.answer(url.path, parse_qs(url.query), body)
+                )
+                if fault != "drop":
+                    data = json.dumps(reply).encode()
+                    self.send_response(status)
+                    self.send_header("Content-Type", "application/json")
+                    self.send_header("Content-Length", str(len(data)))
+                    self.end_headers()
+                    self.wfile.write(data)
+
+            do_POST = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def load(self, proposals):
+        for proposal in proposals:
+            aspect = proposal["aspect"]
+            value = aspect["json"] if "json" in aspect else json.loads(aspect["value"])
+            urn, name = proposal["entityUrn"], proposal["aspectName"]
+            previous = self.stored.get(urn, {}).get(name, {}).get("value")
+            if proposal["changeType"] == "PATCH":
+                added = [operation["value"] for operation in value["patch"]]
+                value = {
+                    "tags": [t for t in (previous or {}).get("tags", []) if t not in added] + added
+                }
+            stamp = {"lastObserved": int(time.time() * 1000), "runId": "loopback"}
+            self.stored.setdefault(urn, {})[name] = {"value": value, "systemMetadata": stamp}
+            if value != previous:
+                self.events.append((urn, name, previous, value))
+            if self.unindexed is None:
+                self.indexed.setdefault(urn, {})[name], self._edges = value, None
+            else:
+                self.unindexed.append(urn)
+
+    def event(self, index):
+        urn, name, previous, value = self.events[index]
+
+        def generic(content):
+            data = json.dumps(content, ensure_ascii=False).encode()
+            return content and {"value": data, "contentType": "application/json"}
+
+        return {
+            "entityType": kind_of(urn),
+            "entityUrn": urn,
+            "changeType": "UPSERT",
+            "aspectName": name,
+            "aspect": generic(value),
+            "previousAspectValue": generic(previous),
+        }
+
+    def answer(self, path, query, body):
+        if path in self.forbidden:
+            return 403, {"error": "unauthorized"}
+        if path == "/config":
+            return 200, {
+                "noCode": "true",
+                "versions": {"acryldata/datahub": {"version": self.version}},
+            }
+        if path.endswith("/batchGet"):
+            return self._batch_get(body)
+        if path == "/openapi/v3/relationship/scroll":
+            return self._relationships(query, body)
+        if path == "/openapi/v3/entity/scroll":
+            return self._search(query, body)
+        if path == "/aspects" and query["action"] == ["ingestProposalBatch"]:
+            assert body.keys() <= BATCH_PARAMETERS
+            self.load([] if self.loses_writes else body["proposals"])
+            return 200, {"value": "success"}
+        if path == "/openapi/v1/events/poll":
+            return self._poll(query)
+        if path == "/openapi/operations/kafka/mcl/consumer/offsets":
+            lag = len(self.unindexed or [])
+            partitions = {"0": {"offset": len(self.events) - lag, "lag": lag}}
+            return 200, {
+                "generic-mae-consumer-job-client": {
+                    "MetadataChangeLog_Versioned_v1": {"partitions": partitions}
+                }
+            }
+        if path == "/schema-registry/api/schemas/ids/1":
+            return 200, {"schema": json.dumps(CHANGE_LOG_SCHEMA)}
+        return 404, {}
+
+    def _entity(self, urn, names, *, stamps):
+        kind, aspects = kind_of(urn), dict(self.stored.get(urn, {}))
+        if aspects and kind in KEYS:
+            aspects[f"{kind}Key"] = {"value": KEYS[kind](urn.split(":", 3)[3])}
+        elif aspects:
+            aspects.setdefault("status", {"value": {"removed": False}})  # in place of its key
+        return {
+            name: aspect if stamps else {"value": aspect["value"]}
+            for name, aspect in aspects.items()
+            if name in names or not names
+        }
+
+    def _batch_get(self, body):
+        if any(item["urn"] in self.forbidden for item in body):
+            return 403, {"error": "unauthorized"}
+        found = (
+            (item["urn"], self._entity(item["urn"], item.keys(), stamps=True)) for item in body
+        )
+        return 200, [{"urn": urn, **aspects} for urn, aspects in found if aspects]
+
+    def _page(self, items, query):
+        count = min(int(query.get("count", [10])[0]), self.page_limit)
+        start = int(query.get("scrollId", [0])[0])
+        page = items[start : start + count]
+        return page, str(start + count) if len(page) == count and not self.cuts_pages else None
+
+    def _all_edges(self):
+        for urn, aspects in self.indexed.items():
+            for name, value in aspects.items():
+                for kind, path in RELATIONSHIPS.get(name, []):
+                    yield from ((kind, urn, destination) for destination in follow(value, path))
+                for link in value.get("fineGrainedLineages") or []:
+                    for source in link.get("downstreams") or []:
+                        yield from (
+                            ("DownstreamOf", source, up) for up in link.get("upstreams") or []
+                        )
+                for field in (
+                    follow(value, "fields.schemaFieldUrn") if name == "inputFields" else []
+                ):
+                    yield "DownstreamOf", f"urn:li:schemaField:({urn},field)", field
+
+    def _relationships(self, query, body):
+        self._edges = self._edges or sorted(self._all_edges())
+        ends = [
+            set(follow(body[side], "and.criteria.values")) if side in body else None
+            for side in ("sourceFilter", "destinationFilter")
+        ]
+        found = [
+            (kind, *pair)
+            for kind, *pair in self._edges
+            if kind in query["relationshipTypes"]
+            and all(wanted is None or urn in wanted for urn, wanted in zip(pair, ends, strict=True))
+        ]
+        page, scroll_id = self._page(found, query)
+        results = [
+            {
+                "relationshipType": kind,
+                "source": {"urn": source, "entityType": kind_of(source)},
+                "destination": {"urn": destination, "entityType": kind_of(destination)},
+            }
+            for kind, source, destination in page
+        ]
+        return 200, {"scrollId": scroll_id, "results": results}
+
+    def _search(self, query, body):
+        def searchable(urn):
+            aspects = self.indexed[urn]
+            return {
+                "platform": [urn.split(",")[0].partition("(")[2]],
+                "entities": follow(aspects.get("querySubjects"), "subjects.entity"),
+                "name": follow(aspects.get("dataPlatformInfo"), "name"),
+            }.get
+
+        found = [
+            urn
+            for urn in sorted(self.indexed)
+            if kind_of(urn) in body["entities"]
+            and not self.indexed[urn].get("status", {}).get("removed")
+            and matches(body.get("filter"), searchable(urn))
+        ]
+        page, scroll_id = self._page(found, query)
+        entities = [
+            {"urn": urn, **self._entity(urn, body["aspects"], stamps=False)} for urn in page
+        ]
+        return 200, {"scrollId": scroll_id, "entities": entities, "totalCount": len(found)}
+
+    def _poll(self, query):
+        start = int(query.get("offsetId", [len(self.events)])[0])
+        events = []
+        for index in range(start, min(len(self.events), start + int(query["limit"][0]))):
+            text = io.StringIO()
+            fastavro.json_writer(
+                text, fastavro.parse_schema(CHANGE_LOG_SCHEMA), [self.event(index)]
+            )
+            events.append({"contentType": "application/json", "value": text.getvalue()})
+        return 200, {"offsetId": str(start + len(events)), "count": len(events), "events": events}
