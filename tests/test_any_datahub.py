@@ -100,4 +100,4 @@ def test_the_events_api_reports_a_schema_change(address, orders):
     found = eventually(
         lambda: [c for c in change_log.poll_events(address, cursor)[0] if c.dataset == orders]
     )
-    assert [change.rename for change in found] == [("total", "größe")]
+    assert [change.renames for change in found] == [[("total", "größe")]]

@@ -146,6 +146,10 @@ def test_a_query_in_another_dialect_is_read_and_not_run(shop):
         ("SELECT TO_JSON_STRING(o) FROM orders o", "unclear"),
         ("SELECT id FROM (SELECT * FROM orders) NATURAL JOIN carts", "unclear"),
         ("SELECT id FROM elsewhere", "unclear"),
+        ("SELECT subtotal FROM orders", "clear"),
+        ("SELECT id, {{ money() }} FROM orders", "unclear"),
+        ("SELECT COLUMNS('^t') FROM orders", "unclear"),
+        ("SELECT 1 FROM (SELECT id FROM orders) x JOIN (SELECT 2) x ON true", "unclear"),
         ("SELECT FROM WHERE {{", "unclear"),
     ],
 )
@@ -247,3 +251,56 @@ def test_a_write_that_a_fresh_read_does_not_show_is_a_failure(shop):
 
     with pytest.raises(EnvironmentFailure, match="fresh read"):
         record_decision(Forgetful(shop.root / "catalog"), **DECISION)
+
+
+def recorded_query(name, sql, subject):
+    stamp = {"time": 0, "actor": "urn:li:corpuser:unknown"}
+    properties = {"statement": {"value": sql, "language": "SQL"}, "source": "SYSTEM"}
+    return [
+        upsert(
+            f"urn:li:query:{name}",
+            "queryProperties",
+            properties | {"created": stamp, "lastModified": stamp},
+        ),
+        upsert(f"urn:li:query:{name}", "querySubjects", {"subjects": [{"entity": subject}]}),
+    ]
+
+
+def test_a_siblings_queries_count_and_a_clean_query_clears_only_what_it_explains(shop):
+    twin = dataset("store.shop.orders", "dbt")
+    clean = {"dataset": ORDERS_URN, "type": "TRANSFORMED", "query": "urn:li:query:ids"}
+    link = {"upstreamType": "FIELD_SET", "downstreamType": "FIELD"}
+    link["upstreams"] = [f"urn:li:schemaField:({ORDERS_URN},total)"]
+    link["downstreams"] = [f"urn:li:schemaField:({dataset('by_column')},t)"]
+    shop.ingest(
+        upsert(ORDERS_URN, "siblings", {"siblings": [twin], "primary": True}),
+        upsert(twin, "status", {"removed": False}),
+        *recorded_query("ids", "SELECT id FROM shop.orders", ORDERS_URN),
+        *recorded_query("on_twin", "SELECT total FROM shop.orders", twin),
+        upsert(dataset("clean"), "upstreamLineage", {"upstreams": [clean]}),
+        upsert(
+            dataset("by_column"),
+            "upstreamLineage",
+            {"upstreams": [clean], "fineGrainedLineages": [link]},
+        ),
+        upsert(
+            dataset("by_twin"),
+            "upstreamLineage",
+            {"upstreams": [clean, {"dataset": twin, "type": "COPY"}]},
+        ),
+    )
+    found = effects(checked(shop))
+    assert found["urn:li:query:on_twin"] == "breaks"
+    assert [found[dataset(name)] for name in ("clean", "by_column", "by_twin")] == [
+        "unaffected",
+        "unknown",
+        "unknown",
+    ]
+
+
+@pytest.mark.parametrize(("reads", "gaps"), [(ORDERS_URN, 1), (dataset("elsewhere"), 0)])
+def test_an_unreadable_aspect_is_a_gap_only_if_it_mentions_what_is_walked(shop, reads, gaps):
+    shop.ingest(upsert(dataset("odd"), "upstreamLineage", {"upstreams": reads}))
+    catalog = FileCatalog(shop.root / "catalog")
+    walk_downstream(catalog, [ORDERS_URN], {"total"})
+    assert len(catalog.unreadable) == gaps

@@ -234,3 +234,38 @@ def test_lineage_lists_both_sides_through_jobs_and_models(served, hub):
     assert job not in [asset["urn"] for asset in shown["downstream"]]
     unknown = cli(served.root, "lineage", "--dataset", ORDERS_URN, "--column", "totl")
     assert (unknown.returncode, "Nearest: total" in unknown.stderr) == (2, True)
+
+
+def test_an_index_of_unknown_lag_can_be_made_to_need_review(served, hub):
+    hub.forbidden.add(LAG)
+    served.append("rehearsal.toml", "require_current_index = true")
+    assert "how far the index is behind" in missing(served)
+
+
+def test_rarer_kinds_of_lineage_are_the_same_from_files_and_from_a_server(served, hub):
+    def job(name, **ends):
+        urn = f"urn:li:dataJob:(urn:li:dataFlow:(airflow,nightly,PROD),{name})"
+        return upsert(urn, "dataJobInputOutput", {"inputDatasets": [], "outputDatasets": []} | ends)
+
+    total, made = f"urn:li:schemaField:({ORDERS_URN},TOTAL)", reads("made")
+    link = {"upstreamType": "FIELD_SET", "downstreamType": "FIELD", "upstreams": [total]}
+    link["downstreams"] = [f"urn:li:schemaField:({made['entityUrn']},t)"]
+    first = job("by_field", inputDatasetFields=[total])
+    stamps = {at: {"time": 0, "actor": "urn:li:corpuser:x"} for at in ("created", "lastModified")}
+    app = {"title": "App", "description": "", "lastModified": stamps}
+    app["dashboards"] = [{"destinationUrn": "urn:li:dashboard:(looker,revenue)"}]
+    added = [
+        made,
+        first,
+        job("after", inputDatajobs=[first["entityUrn"]]),
+        job("by_link", outputDatasets=[made["entityUrn"]], fineGrainedLineages=[link]),
+        upsert("urn:li:dashboard:(powerbi,app)", "dashboardInfo", app),
+        upsert(
+            "urn:li:mlPrimaryKey:(shop,id)", "mlPrimaryKeyProperties", {"sources": [ORDERS_URN]}
+        ),
+    ]
+    hub.load(added)
+    served.ingest(*added)
+    live = evidence(served)
+    assert {item["entityUrn"] for item in added} <= {consumer.id for consumer in live.consumers}
+    assert live.digest == evidence(served, catalog="catalog").digest

@@ -10,6 +10,7 @@ from confluent_kafka import Producer
 from loopback_datahub import CHANGE_LOG_SCHEMA
 from support import ORDERS_URN, PLAN, PROVE, Project, findings, upsert
 
+from rehearsal_pipeline.catalog.change_log import SchemaChange
 from rehearsal_pipeline.defs.definitions import build_definitions
 from rehearsal_pipeline.defs.sensors import catalog_sensor
 from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
@@ -134,3 +135,24 @@ def test_kafka_is_followed_from_a_durable_cursor(served, hub):
     assert "total seems to have become größe" in noticed.messages[0]
     assert watch(served.workspace, noticed.cursor).cursor == noticed.cursor != start.cursor
     assert "/openapi/v1/events/poll" not in hub.requests
+
+
+@pytest.mark.parametrize(
+    ("after", "renames"),
+    [
+        ({"id": "int", "amount": "int", "note": "text", "extra": "int"}, [("total", "amount")]),
+        ({"id": "int", "amount": "int", "memo": "text"}, [("total", "amount"), ("note", "memo")]),
+        ({"id": "int", "note": "text", "amount": "int"}, [("total", "amount")]),
+        ({"id": "int", "note": "text", "one": "int", "other": "int"}, []),
+    ],
+)
+def test_renames_are_paired_by_place_and_type_and_never_at_random(after, renames):
+    before = {"id": "int", "total": "int", "note": "text"}
+    assert SchemaChange(ORDERS_URN, before, after).renames == renames
+
+
+def test_a_rename_in_another_database_opens_nothing(served, hub, database):
+    served.edit("rehearsal.toml", '["schema.sql", "rows.sql"]', f'["{database.dsn()}"]')
+    cursor = watch(served.workspace, None).cursor
+    alter(hub, "total", fieldPath="amount")
+    assert watch(served.workspace, cursor).messages == []

@@ -23,15 +23,24 @@ class SchemaChange:
     after: dict[str, str]
 
     @property
-    def rename(self) -> tuple[str, str] | None:
-        """Nothing in the log says "rename". One column gone and one of its type new is a guess."""
-        gone, new = (
-            sorted(a.keys() - b.keys())
-            for a, b in ((self.before, self.after), (self.after, self.before))
-        )
-        if len(gone) == len(new) == 1 and self.before[gone[0]] == self.after[new[0]]:
-            return gone[0], new[0]
-        return None
+    def renames(self) -> list[tuple[str, str]]:
+        """Nothing in the log says "rename", so these are guesses.
+
+        A column that went is paired with the new one of its type that took its place, or else with
+        the only new one of its type.
+        """
+        gone = [name for name in self.before if name not in self.after]
+        places = dict(zip(self.before, self.after, strict=False))
+        found = []
+        for old in gone:
+            kind = self.before[old]
+            alike = [n for n, its in self.after.items() if n not in self.before and its == kind]
+            rivals = [name for name in gone if self.before[name] == kind]
+            if places.get(old) in alike:
+                found.append((old, places[old]))
+            elif len(alike) == len(rivals) == 1:
+                found.append((old, alike[0]))
+        return found
 
 
 def poll_events(address: Address, cursor: str | None) -> tuple[list[SchemaChange], str]:

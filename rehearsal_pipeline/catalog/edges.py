@@ -14,6 +14,8 @@ LINEAGE_ASPECTS: tuple[type[Aspect], ...] = (
     dh.DashboardInfoClass,
     dh.InputFieldsClass,
     dh.MLFeaturePropertiesClass,
+    dh.MLPrimaryKeyPropertiesClass,
+    dh.MLFeatureTablePropertiesClass,
     dh.MLModelPropertiesClass,
 )
 EDGE_ASPECTS: tuple[type[Aspect], ...] = (
@@ -23,7 +25,7 @@ EDGE_ASPECTS: tuple[type[Aspect], ...] = (
     dh.GroupMembershipClass,
     dh.NativeGroupMembershipClass,
 )
-FEEDS = ("DownstreamOf", "Consumes", "Contains", "DerivedFrom")
+FEEDS = ("DownstreamOf", "Consumes", "Contains", "DashboardContainsDashboard", "DerivedFrom")
 
 
 def edges_of(urn: str, aspect: Aspect) -> Iterator[Edge]:
@@ -46,21 +48,28 @@ def _destinations(aspect: Aspect) -> dict[str, list[str]]:
             return {"DownstreamOf": tables + _column_sources(aspect.fineGrainedLineages)}
         case dh.DataJobInputOutputClass():
             inputs = aspect.inputDatasets + _ends(aspect.inputDatasetEdges)
+            inputs += map(dataset_of, aspect.inputDatasetFields or [])
+            made = [f for link in aspect.fineGrainedLineages or [] for f in link.downstreams or []]
+            outputs = list(map(dataset_of, made + (aspect.outputDatasetFields or [])))
             return {
                 "Consumes": inputs + _column_sources(aspect.fineGrainedLineages),
-                "Produces": aspect.outputDatasets + _ends(aspect.outputDatasetEdges),
+                "Produces": aspect.outputDatasets + _ends(aspect.outputDatasetEdges) + outputs,
+                "DownstreamOf": (aspect.inputDatajobs or []) + _ends(aspect.inputDatajobEdges),
             }
         case dh.ChartInfoClass():
             return {"Consumes": [*(aspect.inputs or []), *_ends(aspect.inputEdges)]}
         case dh.DashboardInfoClass():
             return {
-                "Contains": [*aspect.charts, *_ends(aspect.chartEdges, aspect.dashboards)],
+                "Contains": [*aspect.charts, *_ends(aspect.chartEdges)],
+                "DashboardContainsDashboard": _ends(aspect.dashboards),
                 "Consumes": [*aspect.datasets, *_ends(aspect.datasetEdges)],
             }
         case dh.InputFieldsClass():
             return {"DownstreamOf": [dataset_of(field.schemaFieldUrn) for field in aspect.fields]}
-        case dh.MLFeaturePropertiesClass():
+        case dh.MLFeaturePropertiesClass() | dh.MLPrimaryKeyPropertiesClass():
             return {"DerivedFrom": aspect.sources or []}
+        case dh.MLFeatureTablePropertiesClass():
+            return {"Contains": aspect.mlFeatures or []}
         case dh.MLModelPropertiesClass():
             return {"Consumes": aspect.mlFeatures or []}
         case dh.AssertionInfoClass():

@@ -35,6 +35,7 @@ class FileCatalog:
         self.description = f"catalog files at {path} (recorded)"
         self.unreadable: set[str] = set()
         self.remarks: list[str] = []
+        self._doubtful: dict[str, str] = {}  # what an index could not take in, and its raw text
         self._writes: dict[str, dict[str, list[Write]]] = {}
         if path.is_dir():
             self._ours = path / f"decisions{WRITE_BACK_SUFFIX}"
@@ -76,13 +77,13 @@ class FileCatalog:
         found = {}
         wanted: list[type[Aspect]] = [*kinds, dh.StatusClass]
         for urn in urns:
-            values = ((kind, self._aspect(urn, kind)) for kind in wanted)
+            values = ((kind, self._aspect(urn, kind, self.unreadable)) for kind in wanted)
             found[urn] = Entity(
                 urn, {k.ASPECT_NAME: v for k, v in values if v is not None}, urn in self._writes
             )
         return found
 
-    def _aspect(self, urn: str, kind: type[Aspect]) -> Aspect | None:
+    def _aspect(self, urn: str, kind: type[Aspect], faults: set[str]) -> Aspect | None:
         value: Aspect | None = None
         try:
             for write in self._writes.get(urn, {}).get(kind.ASPECT_NAME, []):
@@ -92,13 +93,23 @@ class FileCatalog:
                 if latest is None or next(times) >= next(times):
                     value = latest
         except Exception:  # as above
-            self.unreadable.add(f"{kind.ASPECT_NAME} of {urn}")
+            faults.add(f"{kind.ASPECT_NAME} of {urn}")
         return value
 
     def _having(self, kind: type[A]) -> Iterator[tuple[str, A]]:
         for urn, aspects in self._writes.items():
-            if kind.ASPECT_NAME in aspects and isinstance(value := self._aspect(urn, kind), kind):
-                yield urn, value
+            if kind.ASPECT_NAME in aspects:
+                faults: set[str] = set()
+                value = self._aspect(urn, kind, faults)
+                self._doubtful |= dict.fromkeys(
+                    faults, str(aspects[kind.ASPECT_NAME]) if faults else ""
+                )
+                if isinstance(value, kind):
+                    yield urn, value
+
+    def _doubt(self, urns: Collection[str]) -> None:
+        """An unreadable aspect is missing evidence only if it mentions what was asked about."""
+        self.unreadable |= {w for w, raw in self._doubtful.items() if any(u in raw for u in urns)}
 
     @cached_property
     def _inbound(self) -> dict[str, set[Edge]]:
@@ -110,14 +121,18 @@ class FileCatalog:
         return found
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
-        return sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
+        found = sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
+        self._doubt(urns)
+        return found
 
     def queries(self, datasets: Collection[str]) -> list[str]:
-        return sorted(
+        found = sorted(
             urn
             for urn, aspect in self._having(dh.QuerySubjectsClass)
             if any(dataset_of(subject.entity) in datasets for subject in aspect.subjects)
         )
+        self._doubt(datasets)
+        return found
 
     def datasets(self, platform: str) -> list[str]:
         prefix = f"urn:li:dataset:(urn:li:dataPlatform:{platform},"
@@ -169,6 +184,7 @@ def _applied(current: Aspect | None, write: Write, kind: type[Aspect]) -> Aspect
         given = write["aspect"]
         return patched(current, given.get("json") or json.loads(given["value"]), kind)
     upsert = write | {"changeType": "UPSERT", "systemMetadata": None}
+    upsert["aspect"] = {"contentType": "application/json"} | write["aspect"]
     aspect = MetadataChangeProposalWrapper.from_obj_require_wrapper(upsert).aspect
     if not (isinstance(aspect, kind) and aspect.validate()):
         raise ValueError(kind.ASPECT_NAME)

@@ -62,6 +62,9 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
         upstreams = _upstreams(asset.entity)
         view_queries |= {link.query for link in upstreams if link.query and link.type == "VIEW"}
         built_by = {link.query for link in upstreams if link.query and link.dataset in roots}
+        explained = {link.dataset for link in upstreams if link.query}
+        partly_built = bool(built_by and asset.fed_by.intersection(roots) - explained)
+        built_by |= _column_queries(asset.entity, roots)
         if not built_by and asset.hops == 1 and (text := _foreign_view(asset.entity)):
             view_texts.append(text)
             built_by.add(text.id)
@@ -70,7 +73,11 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
             for feeders in (asset.fed_by, precise.get(name, set()))
         )
         described = as_consumer(asset.entity, asset.hops, fed_by, by_column)
-        assets.append(described.model_copy(update={"built_by": tuple(sorted(built_by))}))
+        assets.append(
+            described.model_copy(
+                update={"built_by": tuple(sorted(built_by)), "partly_built": partly_built}
+            )
+        )
     return Downstream(assets, view_queries, view_texts)
 
 
@@ -108,12 +115,24 @@ def _upstreams(entity: Entity) -> list[dh.UpstreamClass]:
     return lineage.upstreams if lineage else []
 
 
+def _column_queries(entity: Entity, roots: list[str]) -> set[str]:
+    """A table's link names one query, though several may write to the asset."""
+    lineage = entity.get(dh.UpstreamLineageClass)
+    return {
+        link.query
+        for link in (lineage and lineage.fineGrainedLineages) or []
+        if link.query and any(urns.dataset_of(source) in roots for source in link.upstreams or [])
+    }
+
+
 def _column_links(entity: Entity) -> Iterator[tuple[Field, Field]]:
     for holder in (entity.get(dh.UpstreamLineageClass), entity.get(dh.DataJobInputOutputClass)):
         for link in (holder and holder.fineGrainedLineages) or []:
             for source in link.upstreams or []:
                 for made in link.downstreams or [entity.urn]:
                     yield urns.field_of(source), urns.field_of(made)
+    if job := entity.get(dh.DataJobInputOutputClass):
+        yield from ((urns.field_of(f), (entity.urn, "")) for f in job.inputDatasetFields or [])
     if inputs := entity.get(dh.InputFieldsClass):
         yield from ((urns.field_of(f.schemaFieldUrn), (entity.urn, "")) for f in inputs.fields)
 

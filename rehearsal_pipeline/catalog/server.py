@@ -11,7 +11,7 @@ from datahub.metadata import schema_classes as dh
 from rehearsal_pipeline.catalog.connection import Absent, Address, Denied, get_json
 from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, FEEDS, LINEAGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal, dangling
-from rehearsal_pipeline.catalog.urns import dataset_of, entity_type
+from rehearsal_pipeline.catalog.urns import column_name, dataset_of, entity_type
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 BATCH = 200  # entities in one read
@@ -93,32 +93,42 @@ class ServerCatalog:
     def _with_fields(self, urns: Collection[str]) -> list[str]:
         datasets = [urn for urn in urns if entity_type(urn) == "dataset"]
         fields = [
-            make_schema_field_urn(urn, field.fieldPath)
+            make_schema_field_urn(urn, spelling)
             for urn, entity in self.aspects(datasets, [dh.SchemaMetadataClass]).items()
             if (schema := entity.get(dh.SchemaMetadataClass))
             for field in schema.fields
+            # The index matches exactly, and sources disagree on how a column is spelled.
+            for name in [column_name(field.fieldPath)]
+            for spelling in {field.fieldPath, name, name.lower(), name.upper()}
         ]
         return [*urns, *fields]
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
         wanted = set(urns)
-        destinations = self._with_fields(urns) if "DownstreamOf" in kinds else urns
-        sources = {
-            dataset_of(source)
+        sources = self._sources(self._with_fields(urns) if "DownstreamOf" in kinds else urns, kinds)
+        declared = self._declared({dataset_of(source) for source in sources})
+        # A job's column links are indexed from its output's fields, without the job.
+        by_field = {dataset_of(source) for source in sources if dataset_of(source) != source}
+        unexplained = by_field - {edge.source for edge in declared if edge.destination in wanted}
+        declared |= self._declared(self._sources(unexplained, ["Produces"]))
+        readers = {edge.source for edge in declared if edge.destination in wanted}
+        unexplained -= {
+            e.destination for e in declared if e.kind == "Produces" and e.source in readers
+        }
+        self.unreadable |= {f"what declares the column lineage into {urn}" for urn in unexplained}
+        return sorted(e for e in declared if e.kind in kinds and e.destination in wanted)
+
+    def _sources(self, destinations: Iterable[str], kinds: Collection[str]) -> set[str]:
+        return {
+            source
             for batch in _batches(destinations, FILTER_VALUES)
             for source, _ in self._scroll_edges(list(kinds), destination_urns=batch)
         }
-        declarers = self.aspects(sorted(sources), EDGE_ASPECTS)
-        self.unreadable |= {dangling(urn) for urn, e in declarers.items() if not e.exists}
-        return sorted(
-            {
-                edge
-                for entity in declarers.values()
-                for aspect in entity.aspects.values()
-                for edge in edges_of(entity.urn, aspect)
-                if edge.kind in kinds and edge.destination in wanted
-            }
-        )
+
+    def _declared(self, candidates: set[str]) -> set[Edge]:
+        entities = self.aspects(sorted(candidates), EDGE_ASPECTS).values()
+        self.unreadable |= {dangling(entity.urn) for entity in entities if not entity.exists}
+        return {edge for e in entities for a in e.aspects.values() for edge in edges_of(e.urn, a)}
 
     def _scroll_edges(self, kinds: list[str], **ends: Any) -> Iterator[tuple[str, str]]:
         self._await_indexer()
@@ -218,6 +228,8 @@ class ServerCatalog:
                     "recently written metadata (the index is behind the change log)"
                 )
         except (Denied, Absent):
+            if self._address.require_current_index:
+                self.unreadable.add("how far the index is behind")
             self.remarks.append(
                 "DataHub would not say how far its index is behind, so a consumer that was added "
                 "in the last few minutes may be missing."
@@ -226,13 +238,17 @@ class ServerCatalog:
     def _offsets(self) -> dict[tuple[str, str], tuple[int, int]]:
         with self._address.failures("report its index lag"):
             groups = get_json(self._graph, _LAG, skipCache="true", detailed="true")
-        return {
-            (topic, number): (partition.get("offset") or 0, partition.get("lag") or 0)
+        found = {
+            (topic, number): (partition.get("offset"), partition.get("lag"))
             for topics in groups.values()
             if isinstance(topics, dict)
             for topic, info in topics.items()
             for number, partition in (info.get("partitions") or {}).items()
         }
+        # When the server cannot reach Kafka, it answers 200 with nothing in it.
+        if not found or any(None in numbers for numbers in found.values()):
+            raise Absent("no offsets")
+        return found
 
     def emit(self, proposals: Sequence[Proposal]) -> None:
         with self._address.failures("take the write-back"):

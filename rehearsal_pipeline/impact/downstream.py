@@ -38,6 +38,11 @@ def _judge(
         what = "the column" if asset.precision == "column" else "the table, without naming columns"
         reason = f"The catalog says that it reads {what}, and has no SQL to run."
         return Finding(id=asset.id, effect="unknown", reason=reason)
+    # Clean queries clear it only if they account for every link that the catalog declares.
+    unseen_use = table in asset.by_column and not any(builder.uses for builder in builders)
+    if asset.partly_built or unseen_use:
+        reason = "The catalog says that it reads the table in a way that no recorded query shows."
+        return Finding(id=asset.id, effect="unknown", reason=reason)
     for feeder in (found[name] for name in asset.fed_by if name in found):
         if feeder.effect in NOT_SAFE:
             fate = "may be affected" if feeder.effect == "unknown" else feeder.effect

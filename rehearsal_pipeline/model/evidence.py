@@ -130,6 +130,7 @@ class Consumer(Frozen):
     fed_by: tuple[str, ...] = ()
     by_column: tuple[str, ...] = ()  # those of `fed_by` from which a link carries the column
     built_by: tuple[str, ...] = ()
+    partly_built: bool = False  # it also reads the table in a way that no query explains
     precision: Literal["column", "table"] | None = None
     hops: int | None = None
 

@@ -8,7 +8,7 @@ from rehearsal_pipeline.model.proof import Proof
 
 WIDTH, HEIGHT, GAP_X, GAP_Y = 200, 46, 44, 12
 MAX_IN_COLUMN = 12
-MAX_HOPS = 6
+MAX_HOPS = 12
 _LETTERS = 27
 
 
@@ -33,6 +33,10 @@ class Graph:
 
 def _tail(text: str) -> str:
     return text if len(text) <= _LETTERS else "…" + text[1 - _LETTERS :]
+
+
+def _head(text: str) -> str:
+    return text if len(text) <= _LETTERS else text[: _LETTERS - 1] + "…"
 
 
 def lineage_graph(proof: Proof) -> Graph | None:
@@ -69,9 +73,9 @@ def lineage_graph(proof: Proof) -> Graph | None:
             effect = effects.get(asset.id, "") if hop > 0 else "changed" if hop == 0 else ""
             boxes[hop < 0, asset.id] = Box(
                 x=(hop - first) * (WIDTH + GAP_X),
-                y=(2 * row + rows - len(assets)) * (HEIGHT + GAP_Y) // 2,
+                y=row * (HEIGHT + GAP_Y),
                 title=_tail(asset.name),
-                detail=" · ".join(filter(None, [effect, owned]))[: _LETTERS + 5],
+                detail=_head(" · ".join(filter(None, [effect, owned]))),
                 tooltip=f"{asset.id} ({owned})",
                 effect=effect,
             )

@@ -1,6 +1,7 @@
 """Read SQL of another dialect, which the sandbox cannot run."""
 
 import logging
+import re
 from typing import Literal
 
 import sqlglot
@@ -15,14 +16,18 @@ _DIALECTS = {"mssql": "tsql", "dbt": "postgres", "glue": "hive", "mariadb": "mys
 
 def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Reading:
     """How the statement stands to the column. Names are compared without regard to case."""
-    table, old, new = table.lower(), old.lower(), new.lower()
+    if re.search(r"\{[{%#]", sql):  # a template can hide anything
+        return "unclear"
     try:
         tree = sqlglot.parse_one(sql, dialect=_DIALECTS.get(platform, platform))
-        scopes = traverse_scope(tree)
+        return _read(tree, table.lower(), old.lower(), new.lower())
     except (sqlglot.errors.SqlglotError, ValueError, RecursionError):
         return "unclear"
+
+
+def _read(tree: exp.Expr, table: str, old: str, new: str) -> Reading:
     aliases: set[str] = set()
-    for scope in scopes:
+    for scope in traverse_scope(tree):
         sources = scope.selected_sources.items()
         ours = {
             alias.lower()
@@ -38,11 +43,17 @@ def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Rea
                 return "names_column"
         if alone and scope.is_root and isinstance(tree, exp.Select) and tree.is_star:
             return "shows_all"
-    spelled = " ".join(node.name.lower() for node in tree.find_all(exp.Identifier, exp.Literal))
+    names = {node.name.lower() for node in tree.find_all(exp.Identifier)}
+    quoted = {
+        w for node in tree.find_all(exp.Literal) for w in re.findall(r"\w+", node.name.lower())
+    }
     stars = (star for star in tree.find_all(exp.Star) if not isinstance(star.parent, exp.Count))
     doubts = (
         not aliases,
-        old in spelled or new in spelled,
+        {old, new} & (names | quoted),
+        any("*" in name for name in names),  # columns chosen by a pattern
+        any(call.name.lower() == "columns" for call in tree.find_all(exp.Anonymous))
+        or tree.find(exp.Columns),
         any(True for _ in stars),
         any(join.method for join in tree.find_all(exp.Join)),  # NATURAL
         any(column.name.lower() in aliases for column in tree.find_all(exp.Column)),  # a whole row

@@ -69,7 +69,7 @@ def read_catalog(
     # A view is stored resolved. Its text would break if sent again, but nobody sends it.
     found.consumers += [
         query
-        for query in lineage.read_queries(catalog, subjects | {urn}, builders)
+        for query in lineage.read_queries(catalog, subjects | set(roots), builders)
         if query.id in builders or query.id not in downstream.view_queries
     ]
     found.consumers += downstream.view_texts

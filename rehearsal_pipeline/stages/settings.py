@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
     catalog: str | None = None
     catalog_timeout: float = Field(default=30, gt=0)
+    require_current_index: bool = False
     dataset: str | None = None
     kafka: dict[str, str] = Field(default={}, repr=False)  # it may hold a password
     kafka_topic: str = "MetadataChangeLog_Versioned_v1"

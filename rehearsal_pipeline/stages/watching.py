@@ -8,9 +8,11 @@ from rehearsal_pipeline.catalog.change_log import SchemaChange
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.postgres.source import Source, is_dsn
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import server_address
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -55,28 +57,24 @@ def _proofs(workspace: Workspace) -> list[Proof]:
 def _handle(
     workspace: Workspace, change: SchemaChange, proofs: list[Proof], noticed: Noticed
 ) -> None:
-    rehearsed = False
+    rehearsed = set()
     for proof in proofs:
         evidence = proof.evidence
         if not (evidence and evidence.dataset and proof.change) or proof.request.detected:
             continue
-        on_table = evidence.dataset.urn == change.dataset
-        if (
-            on_table
-            and proof.state == "verified"
-            and change.rename == (evidence.column, evidence.new_name)
-        ):
-            rehearsed = True
+        on_table, planned = (
+            evidence.dataset.urn == change.dataset,
+            (evidence.column, evidence.new_name),
+        )
+        if on_table and proof.state == "verified" and planned in change.renames:
+            rehearsed.add(planned)
         elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
             noticed.recheck.add(proof.change)
-    name, home = (
-        urns.dataset_name(change.dataset),
-        urns.dataset_name(workspace.settings.dataset or ""),
-    )
-    if rehearsed or name is None or (home and home.database != name.database):
+    name = urns.dataset_name(change.dataset)
+    if name is None or not _is_the_source(name, workspace.settings):
         return
-    if change.rename:
-        (schema, table), (old, new) = name.table, change.rename
+    schema, table = name.table
+    for old, new in (rename for rename in change.renames if rename not in rehearsed):
         request = Request(
             operation="rename_column",
             schema_name=schema,
@@ -85,13 +83,21 @@ def _handle(
             to=new,
             detected=change.dataset,
         )
-        if not workspace.store.journal.entries(request.change_id):
-            filing.submit(workspace, request)
-            noticed.messages.append(f"Opened {request.change_id}: {request.title}.")
-    elif not change.before.items() <= change.after.items():
+        filing.submit(workspace, request)
+        noticed.messages.append(f"Opened {request.change_id}: {request.title}.")
+    altered = {column for column, _ in change.before.items() - change.after.items()}
+    if others := sorted(altered - {old for old, _ in change.renames}):
         noticed.messages.append(
-            f"Columns of {name.name} were dropped or retyped. Rehearsal judges only renames."
+            f"In {name.name}, {', '.join(others)} was dropped or retyped. Only renames are judged."
         )
+
+
+def _is_the_source(name: urns.DatasetName, settings: Settings) -> bool:
+    """The log covers every database in the catalog."""
+    if home := urns.dataset_name(settings.dataset or ""):
+        return home.database == name.database
+    dsn = next(filter(is_dsn, settings.source), None)
+    return dsn is None or Source(dsn).facts().database.lower() == name.database[-1].lower()
 
 
 def _is_used(change: SchemaChange, proof: Proof) -> bool:

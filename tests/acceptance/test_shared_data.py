@@ -174,8 +174,10 @@ def test_the_loopback_server_gives_the_replies_that_datahubs_own_smoke_tests_exp
 
 
 def test_the_showcase_pack_asks_for_review_because_the_table_has_no_owner(tmp_path):
+    for file in (*SHOWCASE.glob("*.json"), SHOWCASE.parent / "showcase-queries/04-queries.json"):
+        (tmp_path / file.name).symlink_to(file)
     change = "operation: rename_column\ntable: order_entry.customers\ncolumn: cust_email\nto: email"
-    shown = checked(tmp_path, change, "--catalog", SHOWCASE)
+    shown = checked(tmp_path, change, "--catalog", tmp_path)
     assert shown["verdict"] == "review_required"
     assert [objection["rule"] for objection in shown["objections"]] == ["no_owner"]
     assert {check["outcome"] for check in shown["checks"]} == {"passed"}
