@@ -74,6 +74,7 @@ def test_what_fails_to_load_on_the_table_needs_review(tmp_path, more):
     proof = check(tmp_path, f"{ORDERS}\n{more}\n")
     assert proof.state == "review_required"
     assert "was not loaded as written" in proof.reason
+    assert "is safe" not in render_page(proof) + proof.artifacts["decision.md"]
 
 
 def test_a_function_in_an_untrusted_language_is_unknown(tmp_path):

@@ -42,8 +42,9 @@ def test_a_query_that_cannot_be_run_as_given_is_unknown_not_broken(tmp_path):
 
 
 def test_a_query_that_relies_on_the_applications_search_path_is_still_judged(tmp_path):
-    proof = check(tmp_path, ORDERS, {"bare": "SELECT total FROM orders"})
-    assert findings(proof)["query:bare"].patched_sql == "SELECT grand_total AS total FROM orders"
+    schema = f"{ORDERS} CREATE SCHEMA auth; CREATE TABLE auth.users (name text);"
+    proof = check(tmp_path, schema, {"bare": "SELECT max(total) FROM orders, users"})
+    assert findings(proof)["query:bare"].patched_sql == "SELECT max(grand_total) FROM orders, users"
 
 
 @pytest.mark.parametrize(

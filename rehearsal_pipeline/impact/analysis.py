@@ -23,7 +23,7 @@ from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.impact.resolution import Context, Resolution, resolve
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_clause
-from rehearsal_pipeline.sandbox.schema import Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import dynamic
 from rehearsal_pipeline.sql.names import quote
@@ -80,7 +80,7 @@ class Analysis:
         return self._pairs[sql, context]
 
     def findable(self, sql: str, context: Context) -> Context:
-        """Callers often set a search path that the SQL does not show. Try the table's schema."""
+        """Callers often set a search path that the SQL does not show. Try the widest."""
         failure = self.pair(sql, context).before.failure
         if (
             not failure
@@ -88,8 +88,13 @@ class Analysis:
             or context.search_path is not None
         ):
             return context
-        path = f'{quote(self.target.table.schema)}, "$user", public'
-        wider = replace(context, search_path=path)
+        objects: list[Relation | Routine] = [
+            *self.schema.relations.values(),
+            *self.schema.routines.values(),
+        ]
+        others = (found.schema for found in objects)
+        path = dict.fromkeys([self.target.table.schema, "public", *others])
+        wider = replace(context, search_path=", ".join(map(quote, path)))
         return context if self.pair(sql, wider).before.failure else wider
 
     def statement(self, sql: str, context: Context) -> Outlook:

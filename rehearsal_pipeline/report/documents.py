@@ -36,10 +36,15 @@ def _bullets(items: Iterable[str], mark: str = "-") -> str:
     return "\n".join(f"{mark} {plain(item)}" for item in items)
 
 
-def summary_of(impact: Impact) -> str:
+def summary_of(evidence: Evidence, impact: Impact) -> str:
     verbs = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
     found = {verb: sum(f.effect == e for f in impact.findings) for e, verb in verbs.items()}
     parts = [f"{verb} {number:,}" for verb, number in found.items() if number]
+    partial = evidence.schema_origin == "catalog" or any(
+        gap.severity != "blind_spot" for gap in evidence.gaps
+    )
+    if not parts and partial:
+        return "The plain statement affects no known consumer, but the evidence is incomplete."
     if not parts:
         return "The plain statement is safe: it affects no known consumer."
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
@@ -83,7 +88,11 @@ def decision_markdown(
     ]
     if decision.objections:
         sections += ["## Objections", _bullets(o.text for o in decision.objections)]
-    sections += ["## What the plain statement does", fenced(plan.plain), summary_of(impact)]
+    sections += [
+        "## What the plain statement does",
+        fenced(plan.plain),
+        summary_of(evidence, impact),
+    ]
     if unsafe:
         rows = ((f.id, f.effect, f"{f.reason} {f.patch_note or ''}") for f in unsafe)
         sections.append(_table(("Consumer", "Effect", "Why"), rows))

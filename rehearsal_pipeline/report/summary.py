@@ -49,7 +49,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "packet_digest": packet.digest if packet else None,
         "postgres_major": evidence.postgres_major if evidence else None,
         "direct_change": "refused" if refused else impact.direct_change if impact else None,
-        "impact": summary_of(impact) if impact and not refused else None,
+        "impact": summary_of(evidence, impact) if evidence and impact and not refused else None,
         "consumers": consumers_of(proof),
         "risk": packet.decision.risk.model_dump(mode="json") if packet else None,
         "objections": [objection.model_dump() for objection in proof.objections],
