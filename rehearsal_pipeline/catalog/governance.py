@@ -177,18 +177,28 @@ def owner_urns(entity: Entity) -> tuple[str, ...]:
 def read_owners(catalog: Catalog, urn: str) -> list[Owner]:
     """Each owner with the names it may sign under. A group stands for its members."""
     entities = catalog.aspects(with_siblings(catalog, urn), [dh.OwnershipClass])
-    named = sorted({owner for entity in entities.values() for owner in owner_urns(entity)})
+    return resolve_owners(
+        catalog, {owner for entity in entities.values() for owner in owner_urns(entity)}
+    )
+
+
+def resolve_owners(catalog: Catalog, named: set[str]) -> list[Owner]:
+    standing = {
+        owner for owner, entity in catalog.aspects(sorted(named), []).items() if not entity.removed
+    }
+    groups = sorted(owner for owner in standing if urns.entity_type(owner) == "corpGroup")
+    people = {owner: [] if owner in groups else [owner] for owner in standing}
+    for edge in catalog.edges_into(groups, _MEMBERSHIP) if groups else ():
+        people[edge.destination].append(edge.source)
+    everyone = catalog.aspects(
+        sorted({p for found in people.values() for p in found}), [dh.CorpUserInfoClass]
+    )
     owners = []
-    for owner, entity in catalog.aspects(named, []).items():
-        members = [edge.source for edge in catalog.edges_into([owner], _MEMBERSHIP)]
-        people = members if urns.entity_type(owner) == "corpGroup" else [owner]
-        principals = {
-            name
-            for person in catalog.aspects(people, [dh.CorpUserInfoClass]).values()
-            for name in _principals(person)
-        }
-        if not entity.removed:
-            owners.append(Owner(id=owner, origin="catalog", principals=tuple(sorted(principals))))
+    for owner, members in sorted(people.items()):
+        names = [_principals(everyone[member]) for member in members]
+        principals = tuple(sorted({name for found in names for name in found}))
+        aliases = {alias: found[0] for found in names for alias in found[1:]}
+        owners.append(Owner(id=owner, origin="catalog", principals=principals, aliases=aliases))
     return owners
 
 

@@ -19,13 +19,16 @@ def submit(
 ) -> None:
     """File a request, after checking that it fits the database."""
     from rehearsal_pipeline.stages import filing
+    from rehearsal_pipeline.stages.contracts import with_earlier
     from rehearsal_pipeline.stages.evidence import collect_evidence
     from rehearsal_pipeline.stages.request import read_change
     from rehearsal_pipeline.stages.workspace import Workspace
 
-    request, _ = read_change(change)
     workspace = Workspace.open()
-    with collect_evidence(request, workspace.settings.model_copy(update={"sample_rows": 0})):
+    request = with_earlier(workspace, read_change(change)[0])
+    with collect_evidence(
+        request, workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
+    ):
         proof = filing.submit(workspace, request, again=again)
     present(proof, workspace.out_folder(request.change_id), as_json=as_json, brief=True)
 
@@ -53,6 +56,9 @@ def approve(
     signature: Annotated[
         Path | None, typer.Option(help="A file with a signature that was made elsewhere.")
     ] = None,
+    resolve: Annotated[
+        str | None, typer.Option(help="Why the packet may go on although it asks for review.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Sign without asking.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -60,6 +66,7 @@ def approve(
     from rich.console import Console
 
     from rehearsal_pipeline.model.files import read_text
+    from rehearsal_pipeline.model.packet import signed_text
     from rehearsal_pipeline.report.terminal import show_proof
     from rehearsal_pipeline.signing import ssh
     from rehearsal_pipeline.stages import filing
@@ -74,6 +81,7 @@ def approve(
     history = History(workspace, change)
     proof = history.proof()
     digest = require_signable(history, proof).digest
+    resolve = filing.tidy_resolution(proof, resolve)
     if signature:
         text = read_text(signature, ssh.MAX_SIGNATURE_BYTES)
     else:
@@ -81,8 +89,8 @@ def approve(
         show_proof(Console(stderr=as_json), proof)
         if not yes and not _confirmed(f"\nSign this packet with {key}? [y/N] "):
             raise Refused("Not signed. Answer y, or give --yes.")
-        text = ssh.sign(digest, key)
-    proof = filing.add_signature(workspace, change, text)
+        text = ssh.sign(signed_text(digest, proof.renewal, resolve), key)
+    proof = filing.add_signature(workspace, change, text, resolve)
     present(proof, workspace.out_folder(change), as_json=as_json, brief=True)
 
 

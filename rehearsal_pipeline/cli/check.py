@@ -37,14 +37,21 @@ def check(
         int | None,
         typer.Option(min=0, max=10_000, help="Read this many rows a table from the DSN."),
     ] = None,
+    count_values_in: Annotated[
+        list[str] | None,
+        typer.Option(help="A table of the DSN in which to count values that a new type refuses."),
+    ] = None,
+    policy: Annotated[Path | None, typer.Option(help="A policy pack.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the artifacts and report here.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Preview the proof of a change, without approval or write-back."""
+    from rehearsal_pipeline.stages.contracts import with_earlier
     from rehearsal_pipeline.stages.preview import preview
     from rehearsal_pipeline.stages.publishing import export
     from rehearsal_pipeline.stages.request import read_change
     from rehearsal_pipeline.stages.settings import config_file, load_settings
+    from rehearsal_pipeline.stages.workspace import Workspace
 
     if out and out.exists() and not out.is_dir():
         raise InvalidInput(f"--out needs a folder, and {out} is a file.")
@@ -56,9 +63,12 @@ def check(
         "queries": queries and tuple(str(path.absolute()) for path in queries),
         "pg_version": pg_version,
         "sample_rows": sample_rows,
+        "count_values_in": count_values_in and tuple(count_values_in),
+        "policy": policy and str(policy.absolute()),
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    proof = preview(request, statement, load_settings(config_file()).model_copy(update=given))
+    settings = load_settings(config_file()).model_copy(update=given)
+    proof = preview(with_earlier(Workspace(settings), request), statement, settings)
     if out:
         export(proof, out)
     present(proof, out, as_json=as_json)

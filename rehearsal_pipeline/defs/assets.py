@@ -32,7 +32,11 @@ _STAGES: dict[str, tuple[tuple[str, ...], str | None, str]] = {
         "policy_allows",
         "The safe migration, frozen under the digest to sign.",
     ),
-    "approval": (("packet",), None, "An owner's SSH signature over the packet's digest."),
+    "approval": (
+        ("packet",),
+        None,
+        "The SSH signatures that the policy asks for, over the packet's digest.",
+    ),
     "context_diff": (("approval",), "no_drift", "The evidence read again. A difference blocks."),
     "rehearsal": (
         ("context_diff",),
@@ -48,7 +52,7 @@ def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
     """What stops the stage, and what only keeps it from verifying."""
     if stage == "packet":
         blocking = [o.text for o in proof.objections if o.verdict == "blocked"]
-        return blocking, [o.text for o in proof.objections]
+        return blocking, [] if proof.resolution else [o.text for o in proof.objections]
     if stage in ("context_diff", "write_back"):
         return [proof.reason] if proof.state == "blocked" else [], []
     checked = {"rehearsal": proof.rehearsal, "rollback": proof.rollback}.get(stage)

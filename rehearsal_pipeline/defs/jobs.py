@@ -1,14 +1,18 @@
 """Plan and prove are two jobs, so that waiting for a signature is never a failure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import dagster as dg
 from pydantic import Field
 
 from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.metadata import standing
-from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
+from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.gated import run_stage
-from rehearsal_pipeline.stages.request import FIELDS, from_fields
+from rehearsal_pipeline.stages.request import from_fields, read_pairs
 from rehearsal_pipeline.stages.workspace import Workspace
 
 plan = dg.define_asset_job(
@@ -24,26 +28,44 @@ prove = dg.define_asset_job(
 
 
 class RequestForm(dg.Config):
-    operation: str = "rename_column"
+    operation: str = Field(default="rename_column", description=", ".join(sorted(KINDS)))
     table: str = Field(description="Such as shop.orders.")
     column: str
-    to: str = Field(description="The new name.")
+    to: str = Field(default="", description="The new name, type or key.")
+    more: str = Field(
+        default="", description="Other fields as YAML, such as `strategy: dual_write`."
+    )
 
 
 class SignatureForm(dg.Config):
     change: str = Field(description="The partition's name.")
     signature: str = Field(description="The output of the packet asset's `sign with` command.")
+    resolution: str = Field(default="", description="The reason, if it was signed with the digest.")
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except RehearsalError as error:
+        raise failure(error) from None
 
 
 @dg.op
 def request_form(
     context: dg.OpExecutionContext, config: RequestForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:
-    try:
-        request = from_fields([(name, getattr(config, name)) for name in FIELDS], "The form")
+    with _as_failure():
+        given = [
+            (name, value)
+            for name in ("operation", "table", "column", "to")
+            if (value := getattr(config, name))
+        ]
+        more = read_pairs(config.more, "`more`")
+        if config.more.strip() and not more:
+            raise InvalidInput("`more` takes fields, each as `name: value`.")
+        request = from_fields([*given, *more], "The form")
         proof = filing.submit(workspace, request)
-    except RehearsalError as error:
-        raise failure(error) from None
     context.add_output_metadata({"change": proof.change, "state": proof.state})
 
 
@@ -51,12 +73,13 @@ def request_form(
 def signature_form(
     context: dg.OpExecutionContext, config: SignatureForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:
-    try:
+    with _as_failure():
         proof = filing.add_signature(
-            workspace, workspace.store.find(config.change), config.signature
+            workspace,
+            workspace.store.find(config.change),
+            config.signature,
+            config.resolution or None,
         )
-    except RehearsalError as error:
-        raise failure(error) from None
     context.add_output_metadata({"change": proof.change, "state": proof.state})
 
 
@@ -78,10 +101,8 @@ class RecheckForm(dg.Config):
 def recheck_evidence(
     context: dg.OpExecutionContext, config: RecheckForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:
-    try:
+    with _as_failure():
         proof = run_stage(workspace, workspace.store.find(config.change), "recheck")
-    except RehearsalError as error:
-        raise failure(error) from None
     shown = standing(proof)
     context.log_event(dg.AssetObservation("packet", partition=proof.change, metadata=shown))
     if proof.drift:

@@ -13,7 +13,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Checked
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.guidance import signers, signing_command
-from rehearsal_pipeline.report.summary import summary, title_of
+from rehearsal_pipeline.report.summary import lock_in_words, summary, title_of
 from rehearsal_pipeline.sql.names import comment
 
 MAX_ROWS = 200
@@ -75,26 +75,47 @@ def _details(record: Record, proof: Proof) -> Metadata:
             "consumers": table(
                 map(_titled, shown["consumers"]), "effect", "consumer", "reason", "basis"
             ),
-            "patches, for after the rename": _code(patches) if patches else "none",
+            "vanishes": table(shown["vanishes"], "id", "silently"),
+            "invariants": table(shown["figures"], "name", "baseline", "direct", "bridged"),
+            "locks": table(
+                (
+                    dict(
+                        zip(
+                            ("script", "statement", "effect"),
+                            (found["script"], *lock_in_words(found)),
+                            strict=True,
+                        )
+                    )
+                    for found in shown["locks"]
+                ),
+                "script",
+                "statement",
+                "effect",
+            ),
+            "patches, for after the change": _code(patches) if patches else "none",
         }
     if record is proof.packet:
         return {
             **standing(proof),
             "impact": shown["impact"],
             "risk": f"{shown['risk']['level']}, {shown['risk']['score']} of 100",
-            "risk factors": table(shown["risk"]["factors"], "name", "points", "because"),
+            "risk factors": table(shown["risk"]["factors"], "area", "name", "points", "because"),
             **{
                 n: _code(proof.artifacts[n])
                 for n in ("migration.sql", "validate.sql", "rollback.sql")
             },
             "consumers.patch": _code(proof.artifacts["consumers.patch"], "diff"),
             "limits": table(({"limit": limit} for limit in shown["limits"]), "limit"),
+            "policy": "{name} {version}, {digest}".format_map(shown["policy"]),
+            "needs": "; ".join(shown["waiting_for"]) or "nothing more",
             "may sign": "; ".join(signers(proof)) or "nobody",
-            "sign with": _code(signing_command(record.digest), "sh"),
+            "sign with": _code(signing_command(proof), "sh"),
         }
     if record is proof.approval:
         signatures = (signature.model_dump() for signature in record.signatures)
-        return {"signatures": table(signatures, "principal", "owner", "key_fingerprint")}
+        return {
+            "signatures": table(signatures, "principal", "owner", "key_fingerprint", "resolution")
+        }
     if record is proof.write_back:
         return standing(proof) | {k: v for k, v in shown["write_back"].items() if v}
     return {"drift": "none"} if record is proof.context_diff else {}

@@ -11,11 +11,12 @@ ANYONE = "rehearsal_anyone"  # a role with nothing but what PUBLIC has
 _MAY = "SELECT pg_catalog.has_column_privilege($1, $2, $3, $4)"
 
 
-def widened(session: Session, evidence: Evidence, roles: Iterable[str]) -> Iterator[str]:
+def widened(
+    session: Session, evidence: Evidence, origins: dict[str, str], roles: Iterable[str]
+) -> Iterator[str]:
+    """`origins` has the table's column behind each of the view's."""
     table = quote(evidence.table.schema_name, evidence.table.name)
     view = quote(evidence.table.schema_name, evidence.view_name)
-    origins = {column.name: column.name for column in evidence.table.columns}
-    origins[evidence.new_name] = evidence.column
     for role in sorted(roles):
         name = "PUBLIC" if role == ANYONE else role
         if _reads_more(session, role, view, table, origins):
@@ -24,6 +25,19 @@ def widened(session: Session, evidence: Evidence, roles: Iterable[str]) -> Itera
             yield f"{name} may write what the table forbids"
         elif _escapes_policies(session, role, view, table):
             yield f"{name} escapes row-level security"
+
+
+def unequal(
+    session: Session, table: str, old: str, new: str, roles: Iterable[str]
+) -> Iterator[str]:
+    """The roles that may do other things with a second column than with the first."""
+    for role in sorted(roles):
+        for privilege in ("SELECT", "INSERT", "UPDATE", "REFERENCES"):
+            if (
+                len({session.value(_MAY, [role, table, name, privilege]) for name in (old, new)})
+                > 1
+            ):
+                yield f"{'PUBLIC' if role == ANYONE else role} has {privilege} on only one of them"
 
 
 def _reads_more(

@@ -1,39 +1,35 @@
-"""Compare how PostgreSQL resolves each statement before and after the change.
-
-A rename alters only names. So a statement can differ in three ways: its names resolve otherwise,
-a name becomes data, or it calls or fires something that differs. This needs no rows, which is how
-a branch that no call takes is still judged.
-"""
+"""Follow a statement into the functions that it calls and the triggers that it fires."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.aftermath import Aftermath
 from rehearsal_pipeline.impact.code import Code, Framer, read_block, statement_of
-from rehearsal_pipeline.impact.exposure import ANY_ROW_TYPES, exposure, relabelled, type_of
+from rehearsal_pipeline.impact.exposure import ANY_ROW_TYPES, type_of
+from rehearsal_pipeline.impact.flow import Flow, flow_of_fragment, flow_of_statement
 from rehearsal_pipeline.impact.guards import (
     Known,
     can_run,
     constant_arguments,
     with_trigger_arguments,
 )
-from rehearsal_pipeline.impact.meaning import meaning
-from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
+from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.reach import Reach
-from rehearsal_pipeline.impact.resolution import Context, Resolution, resolve
+from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
+from rehearsal_pipeline.impact.retyping import Retyping
+from rehearsal_pipeline.impact.safeguards import lost_safeguards
+from rehearsal_pipeline.impact.statements import Statements
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_clause
+from rehearsal_pipeline.model.impact import AFFECTED
 from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import dynamic
-from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.plpgsql import Fragment, Guard
 from rehearsal_pipeline.sql.statements import (
     call_arguments,
     copy_target,
-    created_name,
-    has_header,
-    inner_query,
     shows_labels,
 )
 from rehearsal_pipeline.sql.tokens import (
@@ -41,141 +37,46 @@ from rehearsal_pipeline.sql.tokens import (
     identifiers,
     line_at,
     opening,
-    split_at,
-    tokenize,
     words,
 )
 from rehearsal_pipeline.sql.tree import Node, walk
 
-_ROWS = frozenset({"same"})
-_UNDEFINED_NAME = ("42P01", "42883")
 _OTHER_SHAPE = "if its record holds a row of this table there"
 _NOT_REACHED = "on a path that no trial run took"
-_TRIGGERS_WITHOUT_NAMES = ("suppress_redundant_updates_trigger", "lo_manage")
 
 
-@dataclass
-class Pair:
-    """One statement, resolved on both sides."""
-
-    context: Context
-    before: Resolution
-    after: Resolution
-
-
-class Analysis:
-    def __init__(self, reach: Reach, before: Session, after: Session) -> None:
-        self.reach, self.target, self.schema = reach, reach.target, reach.schema
-        self.before, self.after = before, after
-        self._pairs: dict[tuple[str, Context], Pair] = {}
+class Analysis(Statements):
+    def __init__(
+        self,
+        reach: Reach,
+        before: Session,
+        after: Session,
+        gone: Aftermath,
+        retyping: Retyping | None,
+    ) -> None:
+        super().__init__(reach, before, after, gone, retyping)
+        self.replaced: set[str] = set()  # functions whose new bodies have been proven
         self._calls: dict[object, Outlook] = {}
-        self._paths: dict[tuple[Code, Known], list[Fragment]] = {}
-
-    def pair(self, sql: str, context: Context, *, bound: bool = False) -> Pair:
-        """`bound`: PostgreSQL stores this SQL resolved, so a rename cannot alter what it reads."""
-        if (sql, context) not in self._pairs:
-            before = resolve(self.before, sql, context)
-            after = before if bound else resolve(self.after, sql, context)
-            self._pairs[sql, context] = Pair(context, before, after)
-        return self._pairs[sql, context]
-
-    def findable(self, sql: str, context: Context) -> Context:
-        """Callers often set a search path that the SQL does not show. Try the widest."""
-        failure = self.pair(sql, context).before.failure
-        if (
-            not failure
-            or failure.sqlstate not in _UNDEFINED_NAME
-            or context.search_path is not None
-        ):
-            return context
-        objects: list[Relation | Routine] = [
-            *self.schema.relations.values(),
-            *self.schema.routines.values(),
-        ]
-        others = (found.schema for found in objects)
-        path = dict.fromkeys([self.target.table.schema, "public", *others])
-        wider = replace(context, search_path=", ".join(map(quote, path)))
-        return context if self.pair(sql, wider).before.failure else wider
+        self._paths: dict[tuple[Code, Known], dict[Fragment, bool]] = {}
 
     def statement(self, sql: str, context: Context) -> Outlook:
         """For a statement that a client sends."""
         if opening(sql)[0] == "do" and (body := body_of(sql)):
             return self.code(read_block("the DO block", body.value), Known(), entered=False)
         pair = self.pair(sql, context)
-        return worst([self.own(pair, labels=shows_labels(sql)), self.reached(pair)])
+        own = self.own(pair, labels=shows_labels(sql), flow=flow_of_statement(sql))
+        return worst([own, self.reached(pair)])
 
-    def own(self, pair: Pair, *, labels: bool, in_records: bool = False) -> Outlook:
-        """Faults in the statement's own text."""
-        before, after = pair.before, pair.after
-        if after.failure and after.failure != before.failure:
-            return Outlook("breaks", f"fails ({after.failure.condition})", after.failure)
-        if self.writes_header(before.sql):
-            return Outlook("changes", f"writes {self.target.new} into its header")
-        if doubt := self._reads_derived(pair):
-            return doubt
-        if before.failure and not after.failure and self.target.happened:
-            return Outlook(reason="already uses the new name")
-        if before.failure:
-            return self._unresolved(pair)
-        if before.tree is None or after.tree is None:
-            return UNAFFECTED
-        if meaning(before.tree, self.schema) != meaning(after.tree, self.schema):
-            return Outlook("changes", self._rebinding(before.tree, after.tree))
-        if labels and trees.labels(before.tree) != trees.labels(after.tree):
-            return Outlook("changes", f"labels a result column {self.target.new}")
-        renamed = relabelled(before.rewritten, after.rewritten)
-        exposed = exposure(before.rewritten, self.target, renamed, in_records=in_records)
-        if exposed == "certain":
-            return Outlook("changes", "uses column names as JSON or hstore keys", by_keys=True)
-        if exposed == "possible":
-            return Outlook(
-                "unknown", "works with column names as JSON or hstore keys", by_keys=True
-            )
-        if exposed == "runs_sql":
-            return Outlook("unknown", "runs SQL that is given as text", settled_by=_ROWS)
-        if exposed == "by_name":
-            # The catalogs hold no generated rows, so an empty result says as much as a full one.
-            return Outlook("unknown", "looks columns up by name", settled_by=_ROWS | {"vacuous"})
-        return UNAFFECTED
+    def view(self, view: Relation, flow: Flow) -> tuple[Pair, Outlook]:
+        """Its own query, which only a view that was made again can resolve otherwise."""
+        pair = self.pair((view.definition or "").rstrip(";"), Context(), bound=True)
+        if view.name in self.target.ours or any(oid == view.oid for oid, _ in self.gone.columns):
+            return pair, UNAFFECTED  # it was rewritten for the change
+        return pair, self.own(pair, labels=False, flow=flow)
 
-    def writes_header(self, sql: str) -> bool:
-        """COPY of the table, with a header that names the column."""
-        if not has_header(sql) or copy_target(sql) or inner_query(sql):
-            return False
-        subject = [token.name or token.key for token in split_at(tokenize(sql), "to")[0]]
-        whole = "(" not in subject or self.target.old in subject
-        return whole and any(table.name in subject[:4] for table in self.target.family)
-
-    def _reads_derived(self, pair: Pair) -> Outlook | None:
-        sql, built_here = pair.before.sql, map(created_name, pair.context.prelude)
-        named = (identifiers(sql) & self.reach.derived.keys()) - {created_name(sql), *built_here}
-        if not named or not (words(sql) & self.target.names or "*" in opening(sql, len(sql))):
-            return None
-        table = min(named)
-        return Outlook("unknown", f"reads {table}, which {self.reach.derived[table]} builds anew")
-
-    def _unresolved(self, pair: Pair) -> Outlook:
-        assert pair.before.failure
-        found = words(pair.before.sql)
-        if not (found & self.target.names or (pair.before.tree is None and self._reads(found))):
-            return UNAFFECTED
-        failure = pair.before.failure
-        reason = f"could not be resolved before the change ({failure.condition})"
-        # A cursor that another function opens is no fault in this one.
-        return Outlook("unknown", reason, None if failure.sqlstate == "55000" else failure)
-
-    def _reads(self, found: set[str]) -> bool:
-        return "select" in found and self.reach.is_named_in(found)
-
-    def _rebinding(self, before: Node, after: Node) -> str:
-        def natural_joins(tree: Node) -> list[int]:
-            return [len(n.items("usingClause")) for n in walk(tree) if n.flag("isNatural")]
-
-        if natural_joins(before) != natural_joins(after):
-            return "silently joins on other columns in a NATURAL JOIN"
-        return "silently binds a name to another column or variable"
-
-    def reached(self, pair: Pair, *, fires: bool = True) -> Outlook:
+    def reached(
+        self, pair: Pair, *, fires: bool = True, handlers: frozenset[str] = frozenset()
+    ) -> Outlook:
         """Faults in the functions that a statement calls and the triggers that it fires."""
         resolution = pair.before
         found = [
@@ -184,6 +85,13 @@ class Analysis:
         ]
         for write in self._writes(resolution) if fires else []:
             found.append(self.write(write))
+            found += lost_safeguards(resolution, write, handlers, self.gone, self.schema)
+        rebuilt = {stand_in.table for stand_in in self.gone.rebuilt.values()}
+        for oid in sorted(
+            rebuilt & trees.relations_in(resolution.rewritten) if self.retyping else ()
+        ):
+            view = self.schema.relations[oid]
+            found.append(self.view(view, Flow("row"))[1].through(f"reads {view.qualified}"))
         return worst(found)
 
     def _callees(self, resolution: Resolution) -> Iterator[tuple[Routine, Known]]:
@@ -221,7 +129,9 @@ class Analysis:
         if keys[0] == "truncate":
             named = identifiers(resolution.sql)
             tables = (r.oid for r in self.schema.relations.values() if r.name in named)
-            return [Write(oid, "TRUNCATE", certain=False) for oid in tables]
+            return [
+                Write(oid, "TRUNCATE", certain=False, cascades="cascade" in named) for oid in tables
+            ]
         return resolution.writes
 
     def write(self, write: Write) -> Outlook:
@@ -242,18 +152,24 @@ class Analysis:
         return worst(found)
 
     def trigger(self, trigger: Trigger, known: Known, *, entered: bool = True) -> Outlook:
+        if trigger in self.gone.triggers:
+            return Outlook("changes", "no longer runs, because the trigger goes with the change")
         routine = self.schema.routines.get(trigger.function)
         on_table = any(trigger.table == relation.oid for relation in self.target.family)
         named = on_table and self.target.old in trigger.arguments
         if routine is None or routine.language not in ("sql", "plpgsql"):
-            if named and trigger.function_name not in _TRIGGERS_WITHOUT_NAMES:
+            if named and self.retyping:
+                reason = f"passes the column to {trigger.function_name}"
+                return Outlook("unknown", reason, settled_by=BY_ROWS)
+            if named:
                 return Outlook("breaks", f"passes the old name to {trigger.function_name}")
             return UNAFFECTED
         if routine.oid not in self.reach.routines:
             return UNAFFECTED
         outlook = self.call(routine, known, trigger, entered=entered)
         if named and outlook.effect == "unaffected" and "tg_argv" in identifiers(routine.source):
-            return Outlook("unknown", f"passes the old name to {routine.qualified}")
+            reason = f"passes the column's name to {routine.qualified}"
+            return Outlook("unknown", reason, settled_by=BY_ROWS if self.retyping else frozenset())
         return outlook
 
     def call(
@@ -264,6 +180,10 @@ class Analysis:
         *,
         entered: bool = True,
     ) -> Outlook:
+        if routine.oid in self.gone.routines:
+            return Outlook("breaks", "is dropped along with the change")
+        if routine.name in self.target.ours:
+            return UNAFFECTED
         key = (routine.oid, known, trigger and (trigger.table, trigger.name), entered)
         if key not in self._calls:
             self._calls[key] = UNAFFECTED  # for a recursive call
@@ -279,7 +199,8 @@ class Analysis:
 
     def framer(self, code: Code, trigger: Trigger | None) -> Framer:
         table = self.schema.relations[trigger.table] if trigger else None
-        return Framer(code, table, trigger, frozenset(self.target.names))
+        role = code.routine.definer if code.routine and self.gone.policed else None
+        return Framer(code, table, trigger, frozenset(self.target.names), role)
 
     def code(
         self, code: Code, known: Known, trigger: Trigger | None = None, *, entered: bool
@@ -288,44 +209,46 @@ class Analysis:
         if code.body is None:
             return Outlook("unknown", "has a body that Rehearsal cannot read")
         framer, found, in_records = self.framer(code, trigger), [], False
-        for fragment in self._reachable(code, known):
+        for fragment, always in self._reachable(code, known).items():
             line = line_at(code.text, fragment.start)
-            always = can_run(fragment.guards, known, self.before)
             for pair, doubt in self.fragment_pairs(fragment, framer, known):
-                outlook = self._fragment(code, fragment, pair, in_records).at(line)
+                outlook = self._fragment(framer, fragment, pair, in_records).at(line)
                 if doubt:
                     outlook = replace(outlook.doubted(doubt), failure=None)
                 if fragment.is_fallback:
-                    outlook = replace(outlook.doubted("as a fallback"), settled_by=_ROWS)
+                    outlook = replace(outlook.doubted("as a fallback"), settled_by=BY_ROWS)
                 elif entered and not always:
                     outlook = outlook.doubted(_NOT_REACHED)
                 found.append(outlook)
-                in_records |= bool(fragment.assigns or fragment.source) and _relabels(pair)
+                in_records |= bool(fragment.assigns or fragment.source) and self._alters_row(pair)
             found.append(self._unread(fragment, code, known).at(line))
         if {"diagnostics", "column_name"} <= identifiers(code.text):
             found.append(Outlook("unknown", "reads a column's name from an error"))
         return worst(found)
 
-    def _reachable(self, code: Code, known: Known) -> list[Fragment]:
+    def _reachable(self, code: Code, known: Known) -> dict[Fragment, bool]:
+        """The fragments that may run, each with whether it always does."""
         if (code, known) not in self._paths:
-            possible = (
-                f for f in code.fragments if can_run(f.guards, known, self.before) is not False
-            )
-            self._paths[code, known] = list(possible)
+            answers = ((f, can_run(f.guards, known, self.before)) for f in code.fragments)
+            self._paths[code, known] = {f: bool(runs) for f, runs in answers if runs is not False}
         return self._paths[code, known]
 
     def _commands(self, fragment: Fragment, code: Code, known: Known) -> list[str]:
-        path = self._reachable(code, known)
+        path = list(self._reachable(code, known))
         return dynamic.commands(fragment, path if fragment in path else code.fragments, known.texts)
 
-    def _fragment(self, code: Code, fragment: Fragment, pair: Pair, in_records: bool) -> Outlook:
-        own = self.own(
-            pair, labels=code.shows_labels(fragment, pair.before.sql), in_records=in_records
-        )
+    def _fragment(
+        self, framer: Framer, fragment: Fragment, pair: Pair, in_records: bool
+    ) -> Outlook:
+        labels = framer.code.shows_labels(fragment, pair.before.sql)
+        flow = flow_of_fragment(fragment, framer, self.target, pair.before.sql)
+        own = self.own(pair, labels=labels, flow=flow, in_records=in_records)
+        if framer.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
+            own = UNAFFECTED
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
             own = own.doubted("in a variable or a condition")
-        outlook = worst([own, self.reached(pair)])
-        if fragment.caught and outlook.effect == "breaks":
+        outlook = worst([own, self.reached(pair, handlers=fragment.handlers)])
+        if outlook.effect == "breaks" and _is_swallowed(outlook, fragment):
             reason = f"{outlook.reason} under an exception handler that hides the error"
             return replace(outlook, effect="changes", reason=reason)
         return outlook
@@ -366,20 +289,35 @@ class Analysis:
                 return Outlook("unknown", "builds SQL from values known only at run time")
         return UNAFFECTED
 
-    def returns_renamed_row(self, routine: Routine) -> Outlook:
+    def returned_row(self, routine: Routine) -> Outlook:
+        """Of a function that returns the table's own rows."""
         if routine.returns not in self.target.row_types:
             return UNAFFECTED
-        return Outlook("changes", f"returns rows with a column labelled {self.target.new}")
+        table = next(t for t in self.target.family if t.type_oid == routine.returns)
+        pair = self.pair(f"SELECT * FROM {table.quoted}", Context())
+        outlook = self.own(pair, labels=True)
+        reason = f"returns the table's rows, and so {outlook.reason}"
+        return replace(outlook, reason=reason) if outlook.reason else outlook
+
+    def _alters_row(self, pair: Pair) -> bool:
+        """Whether a record that this fills is of another shape afterwards."""
+        before, after = pair.before.tree, pair.after.tree
+        if before is None or after is None:
+            return False
+        return (
+            trees.labels(before) != trees.labels(after)
+            or pair.before.sql.split()[-1].lower() in ("new", "old")
+            or bool(self.retyping and self.target.old in trees.labels(before))
+        )
 
 
-def _relabels(pair: Pair) -> bool:
-    before, after = pair.before.tree, pair.after.tree
-    if before is None or after is None:
-        return False
-    return trees.labels(before) != trees.labels(after) or pair.before.sql.split()[-1].lower() in (
-        "new",
-        "old",
-    )
+def _is_swallowed(outlook: Outlook, fragment: Fragment) -> bool:
+    if outlook.failure is None or outlook.failure.sqlstate in ("42703", "42702"):
+        return fragment.caught
+    name, _, sqlstate = outlook.failure.condition.rpartition(", ")
+    by_class = {"22": "data_exception", "42": "syntax_error_or_access_rule_violation"}
+    names = {"others", name.replace(" ", "_"), f"'{sqlstate}'", by_class.get(sqlstate[:2])}
+    return not names.isdisjoint(fragment.handlers)
 
 
 def _has_effect(resolution: Resolution) -> bool:

@@ -6,18 +6,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from rehearsal_pipeline.impact.aftermath import Aftermath, aftermath
 from rehearsal_pipeline.impact.analysis import Analysis
+from rehearsal_pipeline.impact.conversion import Conversion
+from rehearsal_pipeline.impact.forcing import force, remove_unconvertible
 from rehearsal_pipeline.impact.losses import Losses, assess
 from rehearsal_pipeline.impact.observation import Observer
 from rehearsal_pipeline.impact.populate import populate
 from rehearsal_pipeline.impact.probes import Probes
 from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.impact.retyping import Retyping
 from rehearsal_pipeline.impact.rows import RowMaker
-from rehearsal_pipeline.impact.target import find_target
+from rehearsal_pipeline.impact.specimens import Specimens
+from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.impact.values import literals_by_name
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidRequest
+from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.evidence import Consumer
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.sandbox.introspect import read_schema
+from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Failure, Session
@@ -38,28 +44,27 @@ class Experiment:
 
 
 class Bench:
-    def __init__(self, sandbox: Sandbox, request: Request) -> None:
-        self.sandbox, self.schema = sandbox, sandbox.schema
+    def __init__(self, sandbox: Sandbox, target: Target) -> None:
+        self.sandbox, self.schema, self.target = sandbox, sandbox.schema, target
         self.rows = sandbox.rows
         self.remarks: list[str] = []
+        self.filled: set[int] = set()  # the tables whose rows are generated
         self._hints: dict[str, list[str]] | None = None
         with sandbox.original() as session:
-            try:
-                self.target = find_target(request, self.schema, session)
-            except InvalidRequest as error:
-                raise InvalidRequest(f"{error}{self._first_omission(request)}") from error
-            table, old, new = self.target.table, self.target.old, self.target.new
             with session.scratch():
-                rename = f"ALTER TABLE {table.quoted} RENAME {quote(old)} TO {quote(new)}"
-                if failure := session.run(rename).failure:
-                    raise InvalidRequest(f"PostgreSQL refuses this rename: {failure.message}.")
-        self.reach = Reach(self.target)
+                self.refusal = session.run(target.plain).failure
+            self.has_unconvertible_rows = bool(self.refusal) and remove_unconvertible(
+                session, target
+            )
+            with session.scratch():
+                self.forced = force(session, target)
+                self.gone = self.aftermath(session)
+        self.reach = Reach(target, self.gone)
 
-    def _first_omission(self, request: Request) -> str:
-        for omission in self.sandbox.omissions:
-            if omission.kind == "skipped" and request.table.lower() in omission.sql.lower():
-                return f" The statement at {omission.where} did not load ({omission.reason})."
-        return ""
+    def aftermath(self, session: Session) -> Aftermath:
+        if self.target.only_renames:
+            return Aftermath()
+        return aftermath(self.schema, read_schema(session), self.target.ours)
 
     @cached_property
     def losses(self) -> Losses:
@@ -67,7 +72,7 @@ class Bench:
 
     def relations_for(self, consumers: Iterable[Consumer]) -> list[Relation]:
         texts = [text for c in consumers for text in (c.definition, quote(c.name.split(".")[-1]))]
-        return self.reach.tables_named_in(texts)
+        return self.reach.tables_named_in([*texts, *self.target.also_reads])
 
     def stock(self, consumers: tuple[Consumer, ...]) -> None:
         """Fill the empty tables that these consumers use. Every later copy has the rows."""
@@ -77,33 +82,73 @@ class Bench:
         bodies = [self.schema.routines[oid].source for oid in sorted(self.reach.routines)]
         self._hints = literals_by_name(texts + bodies)
         with self.sandbox.original() as session:
-            maker = RowMaker(session, self.schema, self._hints)
-            if empty := populate(maker, self.relations_for(consumers), self.rows.samples):
+            relations = self.relations_for(consumers)
+            sampled = {(sample.schema_name, sample.table) for sample in self.rows.samples}
+            self.filled = {
+                table.oid
+                for table in relations
+                if table.is_table
+                and (table.schema, table.name) not in sampled
+                and not session.attempt(f"SELECT FROM {table.quoted} LIMIT 1").rows
+            }
+            if empty := populate(self.maker(session), relations, self.rows.samples):
                 self.remarks.append(f"No row could be generated for {', '.join(empty)}.")
-            self._lend_schema(session)
+            if self.target.align_rows and self.target.table.oid in self.filled:
+                session.begin()
+                session.execute(SKIP_TRIGGERS.format("true"))
+                self.target.align_rows(session)
+                session.commit()
+            self._lend_schemas(session)
+            if self.target.conversion:  # the new rows may stand in its way too
+                remove_unconvertible(session, self.target)
+                with session.scratch():
+                    self.forced = force(session, self.target)
 
-    def _lend_schema(self, session: Session) -> None:
+    def _lend_schemas(self, session: Session) -> None:
         # A superuser may give a view to a role that could not create it. Our operator may not.
-        table = self.target.table
-        session.run(f"GRANT CREATE ON SCHEMA {quote(table.schema)} TO {quote(table.owner)}")
+        views = (self.schema.relations[oid] for oid in self.reach.read)
+        routines = (self.schema.routines[oid] for oid in self.gone.routines)
+        for name in sorted({*(view.schema for view in views), *(r.schema for r in routines)}):
+            session.run(f"GRANT CREATE ON SCHEMA {quote(name)} TO PUBLIC")
+
+    def specimens(self, session: Session, conversion: Conversion) -> Specimens:
+        own_rows = bool(self.rows) and self.target.table.oid not in self.filled
+        return Specimens(session, self.schema, conversion, own_rows=own_rows)
 
     def maker(self, session: Session) -> RowMaker:
-        return RowMaker(session, self.schema, self._hints or {})
+        maker, target = RowMaker(session, self.schema, self._hints or {}), self.target
+        if target.conversion and not target.conversion.other_columns:
+            choose = self.specimens(session, target.conversion).nth
+            maker.chosen = {(table.oid, target.old): choose for table in target.family}
+        if target.new != target.old and not target.only_renames:
+            maker.filled = {(target.table.oid, target.new)}
+        return maker
 
     @contextmanager
-    def changed(self, *scripts: str) -> Iterator[Observer]:
+    def changed(self, *scripts: str, converted: bool = False) -> Iterator[Observer]:
         """A copy of the database on which scripts that have to work have run."""
         with self.sandbox.copy() as session:
             for text in scripts:
                 if failure := run_script(session, text):
                     raise ScriptFailed(failure)
-            yield Observer(session, self.schema)
+            observer = Observer(session, self.schema)
+            if converted or self.forced in scripts:
+                observer.conversion = self.target.conversion
+            yield observer
 
     @contextmanager
-    def experiment(self, after: Observer) -> Iterator[Experiment]:
+    def experiment(self, after: Observer, gone: Aftermath | None = None) -> Iterator[Experiment]:
+        """`gone`: what the second database lacks, if it has been through the change."""
         with self.changed() as before, ExitStack() as stack:
             before.twin = cache(lambda: stack.enter_context(self.changed()))
-            analysis = Analysis(self.reach, before.session, after.session)
+            conversion, retyping = after.conversion, None
+            if conversion:
+                retyping = Retyping(
+                    self.target, self.specimens(before.session, conversion), after.session
+                )
+            analysis = Analysis(
+                self.reach, before.session, after.session, gone or Aftermath(), retyping
+            )
             yield Experiment(analysis, Probes(analysis, self.maker(before.session)), before, after)
 
 

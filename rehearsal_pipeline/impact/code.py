@@ -136,6 +136,7 @@ class Framer:
     table: Relation | None  # that a trigger function is attached to
     trigger: Trigger | None
     always: frozenset[str]  # variables to declare whether or not a fragment names them
+    role: str | None = None  # to resolve it as, where policies matter
 
     def contexts(self, fragment: Fragment) -> list[Context]:
         """The usual context, then one for each other statement that may have filled a record."""
@@ -200,6 +201,7 @@ class Framer:
         return Context(
             prelude=(*self._transition_tables(), *self._session_changes(earlier, patched)),
             search_path=routine.search_path if routine else None,
+            role=self.role,
             frame=Frame(head, "END;" * len(blocks)),
         )
 

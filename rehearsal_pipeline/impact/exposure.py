@@ -3,6 +3,7 @@
 Such a statement resolves to the same columns before and after a rename, and still differs.
 """
 
+from collections.abc import Collection
 from enum import IntEnum
 from typing import Literal
 
@@ -23,6 +24,7 @@ class Taint(IntEnum):
     DIFFERS = 5
 
 
+_ROWS = frozenset({Taint.ROW, Taint.HOLDS_ROW})
 _RECORDS = (2249, 2287)
 ANY_ROW_TYPES = frozenset({*_RECORDS, 1790})  # with refcursor
 _NAME_CATALOGS = {1249, 2619}  # pg_attribute, pg_statistic
@@ -45,11 +47,13 @@ _KEEP_KEYS = frozenset(
 _PASS_THROUGH = frozenset(
     {"TARGETENTRY", "RANGETBLFUNCTION", "COALESCEEXPR", "ARRAYEXPR", "SUBLINK"}
 )
+_COUNTING = ("count", "cardinality", "array_length", "array_upper", "array_lower")
 _RUN_SQL = ("ts_stat", "crosstab", "connectby", "query_to_xml", "cursor_to_xml")
 _BY_NAME = ("has_column_privilege", "table_to_xml", "schema_to_xml", "database_to_xml", "pg_get_")
 _TYPE_FIELDS = (
     *("vartype", "paramtype", "consttype", "funcresulttype", "opresulttype", "aggtype", "wintype"),
     *("resulttype", "row_typeid", "array_typeid", "casetype", "coalescetype", "refrestype"),
+    *("minmaxtype", "typeId"),
 )
 
 
@@ -61,10 +65,19 @@ def relabelled(before: list[Node], after: list[Node]) -> set[int]:
 
 
 def exposure(
-    queries: list[Node], target: Target, renamed: set[int], *, in_records: bool = False
+    queries: list[Node],
+    target: Target,
+    renamed: set[int],
+    *,
+    in_records: bool = False,
+    lost: Collection[tuple[int, int]] = (),
+    shows_rows: bool = False,
 ) -> Exposure | None:
-    """`in_records`: record variables may hold a row with the column."""
-    flow = _Flow(target, renamed, in_records)
+    """`in_records`: record variables may hold a row with the column.
+
+    With `lost` columns a row differs in any form, also as an output if it `shows_rows`.
+    """
+    flow = _Flow(target, renamed, in_records, lost)
     shown, steering, by_name, runs_sql = [Taint.CLEAN], [Taint.CLEAN], False, False
     for node, scope in trees.scoped(queries):
         by_name |= flow.name_of(node).startswith(_BY_NAME)
@@ -80,6 +93,11 @@ def exposure(
             steering += [flow.taint(e, scope) for e in entries if e.number("ressortgroupref")]
             if len(scope) == 1 or node.number("resultRelation"):
                 shown += flow.results(node, scope)
+            if lost and shows_rows and len(scope) == 1:
+                outputs = flow.results(node, scope)[: len(trees.outputs(node))]
+                shown += [Taint.DIFFERS for taint in outputs if taint in _ROWS]
+    if lost and not _ROWS.isdisjoint(steering):
+        steering.append(Taint.MAY_DIFFER)
     if Taint.DIFFERS in shown + steering or Taint.DOCUMENT in shown:
         return "certain"
     if max(shown + steering) >= Taint.DOCUMENT:
@@ -88,10 +106,19 @@ def exposure(
 
 
 class _Flow:
-    def __init__(self, target: Target, renamed: set[int], in_records: bool) -> None:
+    def __init__(
+        self, target: Target, renamed: set[int], in_records: bool, lost: Collection[tuple[int, int]]
+    ) -> None:
         self.target, self.schema = target, target.schema
         self.renamed, self.in_records = renamed, in_records
-        self.names = [name.encode() for name in target.names]
+        self.shrinks = bool(lost)
+        gone = {a.name for t in target.family for a in t.attributes if (t.oid, a.number) in lost}
+        self.names = [name.encode() for name in gone or target.names]
+        self.row_types = {
+            table.type_oid
+            for table in target.family
+            if not lost or any(oid == table.oid for oid, _ in lost)
+        }
         self.known: dict[int, Taint] = {}
 
     def name_of(self, node: Node) -> str:
@@ -121,7 +148,7 @@ class _Flow:
     def of_type(self, node: Node) -> Taint:
         oid = type_of(node)
         if oid in self.target.row_types:
-            return Taint.ROW
+            return Taint.ROW if oid in self.row_types else Taint.CLEAN
         if node.tag == "PARAM" and oid in _RECORDS and self.in_records:
             return Taint.ROW
         return Taint.HOLDS_ROW if oid in self.target.carriers else Taint.CLEAN
@@ -149,6 +176,8 @@ class _Flow:
             return Taint.DIFFERS if key in self.names else Taint.CLEAN
         key = trees.constant_bytes(trees.uncast(arguments[-1])) if arguments else None
         if name in _SEARCHES and parts[0] == Taint.DOCUMENT and key is not None:
+            if self.shrinks and name == "jsonb_delete" and [key] == self.names:
+                return Taint.CLEAN
             if any(column in key for column in self.names):
                 return Taint.MAY_DIFFER  # the name may be a value, or part of another key
             return Taint.DOCUMENT if name == "jsonb_delete" else Taint.CLEAN
@@ -166,11 +195,30 @@ class _Flow:
         result = self.schema.types.get(type_of(node))
         if node.tag.startswith("JSON") or (result and result.name in _DOCUMENT_TYPES):
             return Taint.CLEAN if node.tag == "FIELDSELECT" else Taint.DIFFERS
+        if self.shrinks and result and type_of(node) not in _RECORDS:
+            return self.of_shorter_row(node, name)
         return Taint.HOLDS_ROW if type_of(node) in _RECORDS or not result else Taint.CLEAN
+
+    def of_shorter_row(self, node: Node, name: str) -> Taint:
+        if node.tag == "COERCEVIAIO" or name in ("concat", "format", "anytextcat", "textanycat"):
+            return Taint.DIFFERS
+        # A trigger's two rows differ in a column only where the statement names it.
+        in_trigger = node.items("args") and all(a.tag == "PARAM" for a in node.items("args"))
+        is_anti_join = (
+            node.tag == "NULLTEST"
+            and not node.number("nulltesttype")
+            and any(
+                a.not_null and a.name.encode() not in self.names
+                for a in self.target.table.attributes
+            )
+        )
+        keeps_rows = type_of(node) in self.target.carriers or name in _COUNTING
+        clean = node.tag == "FIELDSELECT" or keeps_rows or is_anti_join
+        return Taint.CLEAN if clean or (in_trigger and type_of(node) == 16) else Taint.MAY_DIFFER
 
     def populated(self, document: Node, taint: Taint) -> Taint:
         """A row filled from a document finds its columns by name."""
-        if taint == Taint.DOCUMENT:
+        if taint == Taint.DOCUMENT or self.shrinks:  # a key without a column is passed over
             return Taint.ROW
         content = trees.constant_bytes(trees.uncast(document))
         if content is not None and not any(name in content for name in self.names):
@@ -207,6 +255,8 @@ class _Flow:
 def type_of(node: Node) -> int:
     if node.tag in ("BOOLEXPR", "NULLTEST", "BOOLEANTEST", "SCALARARRAYOPEXPR", "ROWCOMPAREEXPR"):
         return 16
+    if node.tag == "SQLVALUEFUNCTION":
+        return node.number("type")
     return next((node.number(field) for field in _TYPE_FIELDS if field in node.fields), 0)
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.code import statement_of
+from rehearsal_pipeline.impact.flow import Flow
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.losses import Losses
-from rehearsal_pipeline.impact.observation import NOW_WORKS, Comparison, Observer, compare
+from rehearsal_pipeline.impact.observation import ALREADY_FAILING, Comparison, Observer, compare
 from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of
@@ -38,11 +39,17 @@ _DENIED = "42501"
 _DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
 _READINGS: dict[str, tuple[Effect, str]] = {
     "names_column": ("breaks", "names the column"),
-    "shows_all": ("changes", "shows every column, and so the new name"),
+    "shows_all": ("changes", "shows every column, and so this one"),
     "clear": ("unaffected", "uses only other columns"),
     "unclear": ("unknown", "may use the column"),
 }
-_FOLLOWS = "is stored resolved, so PostgreSQL carries it through the rename"
+_FOLLOWS = "is stored resolved, so PostgreSQL carries it through the change"
+_GOES = "goes with the change"
+_WITHOUT_IT = {
+    "policy": ", so roles may see or write other rows",
+    "constraint": ", and no longer guards the other columns",
+    "index": ", also for the other columns that it covers",
+}
 _ATTACHED_AS: dict[str, Usage] = {"policy": "filtered", "generated_column": "shown"}
 
 
@@ -58,7 +65,7 @@ class Judge:
         self, analysis: Analysis, probes: Probes, observers: tuple[Observer, Observer], lost: Losses
     ) -> None:
         self.analysis, self.probes, self.observers, self.lost = analysis, probes, observers, lost
-        self.target, self.schema = analysis.target, analysis.schema
+        self.target, self.schema, self.gone = analysis.target, analysis.schema, analysis.gone
 
     def finding(self, consumer: Consumer, subject: Subject | None) -> tuple[Finding, Support]:
         try:
@@ -76,6 +83,8 @@ class Judge:
             effect=outlook.effect,
             reason=outlook.sentence,
             sqlstate=failure.sqlstate if failure else None,
+            passes_on=outlook.effect == "changes"
+            and all(p.outlook.passes_on or p.outlook.effect == "unaffected" for p in parts),
             uses=tuple(sorted({u for p in parts for u in p.uses}, key=lambda u: (u.line, u.how))),
         )
         return finding, Support(
@@ -103,12 +112,11 @@ class Judge:
         elif subject.attachment:
             yield self._attachment(subject.attachment)
         else:
-            yield Judgement(Outlook(reason="renames the column in each partition and heir"), "plan")
+            yield Judgement(Outlook(reason="changes the column in each partition and heir"), "plan")
 
     def _without_subject(self, consumer: Consumer) -> Iterator[Judgement]:
         if consumer.kind == "publication":
-            reason = "sends the new name to subscribers, which match columns by name"
-            yield Judgement(Outlook("changes", reason), "reading")
+            yield Judgement(self._published(), "reading")
         elif consumer.origin == "database":
             yield Judgement(Outlook("unknown", "could not be loaded into the sandbox"), "reading")
         elif consumer.dialect:
@@ -116,6 +124,8 @@ class Judge:
 
             names = (self.target.table.name, self.target.old, self.target.new)
             effect, what = _READINGS[read_foreign(consumer.definition, consumer.dialect, *names)]
+            if self.target.conversion and effect in AFFECTED:
+                effect = "unknown"
             reason = f"{what}. It was read as {consumer.dialect} SQL, and not run"
             yield Judgement(Outlook(effect, reason), "reading")
         else:
@@ -126,6 +136,14 @@ class Judge:
                 part = self._piece(piece, consumer)
                 located = part.outlook.at(piece.statement.line) if pieces[1:] else part.outlook
                 yield replace(part, outlook=located)
+
+    def _published(self) -> Outlook:
+        if self.target.conversion:
+            return Outlook(
+                "unknown", "sends values of the new type to subscribers with the old one"
+            )
+        sent = "the new name" if self.target.only_renames else "one column fewer"
+        return Outlook("changes", f"sends {sent} to subscribers, which match columns by name")
 
     def _piece(self, piece: Piece, consumer: Consumer) -> Judgement:
         before = self.analysis.pair(piece.sql, piece.context).before
@@ -168,9 +186,19 @@ class Judge:
         return Outlook("already_broken", f"fails before the change ({failure.condition})", failure)
 
     def _view(self, view: Relation) -> Judgement:
-        definition = self.analysis.pair((view.definition or "").rstrip(";"), Context(), bound=True)
-        own = self.analysis.own(definition, labels=False)
+        definition, own = self.analysis.view(view, Flow("client"))
         outlook = worst([own, self.analysis.reached(definition)])
+        if view.oid in self.gone.relations:
+            outlook = Outlook("breaks", "stands in the way, and has to be dropped for the change")
+        elif self.gone.policed:  # it reads as its owner
+            reading = self.analysis.statement(f"SELECT FROM {view.quoted}", Context())
+            outlook = worst([outlook, reading])
+        elif any(view.oid == rebuilt.table for rebuilt in self.gone.rebuilt.values()):
+            inner = worst(
+                [self.analysis.view(view, Flow("row"))[1], self.analysis.reached(definition)]
+            )
+            passes_on = inner.effect == "unaffected" and self.target.new == self.target.old
+            outlook = replace(outlook, passes_on=passes_on)
         uses = frozenset(
             Use(how=how, line=line_at(definition.before.sql, offset))
             for how, offset in uses_in(definition.before, self.target)
@@ -186,10 +214,13 @@ class Judge:
 
     def _routine(self, routine: Routine) -> Judgement:
         triggers = self.analysis.reach.triggers_of(routine)
-        outlooks = [self._trigger(trigger) for trigger in triggers] or [
-            self.analysis.call(routine, Known(), entered=False),
-            self.analysis.returns_renamed_row(routine),
-        ]
+        outlooks = [self._trigger(trigger) for trigger in triggers]
+        if not triggers:
+            body, row = (
+                self.analysis.call(routine, Known(), entered=False),
+                self.analysis.returned_row(routine),
+            )
+            outlooks = [body, replace(row, passes_on=body.effect == "unaffected")]
         # We have no cursor or row of the right kind to give a function that takes any.
         trials = () if routine.takes_any_row else self.probes.of_routine(routine)
         part = self._tested(worst(outlooks), trials, routine.source)
@@ -216,9 +247,14 @@ class Judge:
     def _attachment(self, attached: Attachment) -> Judgement:
         table = self.schema.relations[attached.table]
         outlook = UNAFFECTED
-        if sql := _evaluating(attached, table):
+        if attached in self.gone.attachments:
+            effect: Effect = "breaks" if attached.kind == "generated_column" else "changes"
+            outlook = Outlook(effect, _GOES + _WITHOUT_IT.get(attached.kind, ""))
+        elif sql := _evaluating(attached, table):
             pair = self.analysis.pair(sql, Context(), bound=True)
-            own = self.analysis.own(pair, labels=False)
+            # An index that is not unique gives the same answers, whatever it stores.
+            flow = Flow("nowhere" if attached.kind == "index" else "text")
+            own = self.analysis.own(pair, labels=False, flow=flow)
             outlook = worst([own, self.analysis.reached(pair, fires=False)])
         how = "joined" if "FOREIGN KEY" in attached.definition else _ATTACHED_AS.get(attached.kind)
         on_column = self.target.columns & {(oid, number) for oid, number in attached.columns}
@@ -236,7 +272,10 @@ class Judge:
         made_up = "execute" in identifiers(sql)
         for trial in trials:
             runs.append(compare(*self.observers, *trial))
-            if runs[-1].what == NOW_WORKS and self.target.happened:
+            # What a lost constraint now lets through is reported on that constraint.
+            if runs[-1].what in ALREADY_FAILING and (
+                self.target.happened or not self.target.only_renames
+            ):
                 runs[-1] = Comparison("vacuous")
             proves = runs[-1].outcome == "same" and outlook.effect == "unaffected"
             if runs[-1].outcome == "abandoned":
@@ -307,6 +346,10 @@ def _is_about_names(failure: Failure) -> bool:
 
 def _evaluating(attached: Attachment, table: Relation) -> str | None:
     """A statement in which PostgreSQL evaluates the object."""
+    if attached.definition.startswith(("UNIQUE", "PRIMARY KEY", "CREATE UNIQUE")):
+        numbers = (number for oid, number in attached.columns if oid == table.oid)
+        keys = attached.expression or ", ".join(quote(a.name) for a in table.numbered(numbers))
+        return keys and f"SELECT FROM {table.quoted} GROUP BY {keys}"
     if attached.kind != "rule":
         return attached.expression and f"SELECT {attached.expression} FROM {table.quoted}"
     event = re.search(r"\bON (INSERT|UPDATE|DELETE) TO\b", attached.definition)

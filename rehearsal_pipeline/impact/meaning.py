@@ -18,6 +18,10 @@ _SPELLING = frozenset(
     exclRelTlist requiredPerms selectedCols insertedCols updatedCols extraUpdatedCols
     """.split()  # noqa: SIM905
 )
+_WIDTH = frozenset(
+    """colTypes colTypmods colCollations ctecoltypes ctecoltypmods ctecolcollations coltypes
+    coltypmods colcollations funccolcount""".split()  # noqa: SIM905
+)
 _CLAUSES = (
     "groupClause",
     "distinctClause",
@@ -29,17 +33,34 @@ _CLAUSES = (
 _EXISTS = 0
 
 
-def meaning(tree: Node, schema: Schema, views: Mapping[int, StandIn] = {}) -> Hashable:
-    return _Reader(schema, views).value(tree, (), None)
+def meaning(
+    tree: Node,
+    schema: Schema,
+    views: Mapping[int, StandIn] = {},
+    unused: set[int] | None = None,
+    renumbered: Mapping[int, int] = {},
+) -> Hashable:
+    """With `unused`, those outputs are left out, and so is where the others stand."""
+    return _Reader(schema, views, unused, renumbered).value(tree, (), None)
 
 
 class _Reader:
-    def __init__(self, schema: Schema, views: Mapping[int, StandIn]) -> None:
-        self.schema, self.views = schema, views
+    def __init__(
+        self,
+        schema: Schema,
+        views: Mapping[int, StandIn],
+        unused: set[int] | None,
+        renumbered: Mapping[int, int],
+    ) -> None:
+        self.schema, self.views, self.renumbered = schema, views, renumbered
+        self.prunes, self.unused = unused is not None, unused or set()
+        self.ignored = _SPELLING | _WIDTH if self.prunes else _SPELLING
 
     def value(self, value: Any, scope: Scope, written: StandIn | None) -> Hashable:
         if isinstance(value, list):
-            return tuple(self.value(item, scope, written) for item in value)
+            return tuple(
+                self.value(item, scope, written) for item in value if id(item) not in self.unused
+            )
         if not isinstance(value, Node):
             return str(value)
         if value.tag == "VAR":
@@ -50,18 +71,21 @@ class _Reader:
         fields = {
             name: values
             for name, values in value.fields.items()
-            if name not in _SPELLING and not name.endswith("location")
+            if name not in self.ignored and not name.endswith("location")
         }
         if value.tag == "QUERY":
             return self.query(value, fields, scope)
         if value.tag == "TARGETENTRY" and written:
             fields["resno"] = [written.numbers.get(value.number("resno"))]
             written = None
+        elif value.tag == "TARGETENTRY" and self.prunes and _is_output(value, scope):
+            fields["resno"] = []
         if value.tag == "SUBLINK" and value.number("subLinkType") == _EXISTS:
             fields["subselect"] = [_without_outputs(value.get("subselect"))]
         for name in (name for name in fields if name.endswith(("id", "type"))):
             if str(value.get(name)).isdecimal() and not self.is_lasting(value.number(name)):
-                fields[name] = []
+                was = self.renumbered.get(value.number(name))
+                fields[name] = [str(was)] if was else []
         return value.tag, *((name, self.value(v, scope, written)) for name, v in fields.items())
 
     def query(self, query: Node, fields: dict[str, Any], scope: Scope) -> Hashable:
@@ -83,8 +107,13 @@ class _Reader:
         if number == 0:
             # A view's whole row has the extra column; a join's depends on what it merges.
             merged = self.value(entry.get("joinaliasvars"), home, None)
-            return "ROW", place, entry.number("relid") in self.views, merged
+            return "ROW", place, entry.number("relid") in self.views and not self.prunes, merged
+        if self.prunes and number > 0 and (inner := trees.inner_query(entry, home)):
+            earlier = trees.outputs(inner[0])[:number]
+            return "VAR", place, sum(id(output) not in self.unused for output in earlier)
         table = self.table_of(entry, home)
+        if self.prunes and number > 0 and table and not table.table:  # made from the table's shape
+            return "VAR", place, trees.column_names(entry)[number - 1]
         return "VAR", place, table.numbers.get(number, number) if table else number
 
     def table_of(self, entry: Node, scope: Scope) -> StandIn | None:
@@ -93,7 +122,12 @@ class _Reader:
             oid = entry.number("relid")
             return self.views.get(oid) or StandIn(oid if self.is_lasting(oid) else 0, {})
         query = entry.get("subquery") if entry.number("rtekind") == trees.SUBQUERY else None
-        if not query or len(query.items("rtable")) != 1 or query.get("jointree").get("quals"):
+        if (
+            not query
+            or self.prunes
+            or len(query.items("rtable")) != 1
+            or query.get("jointree").get("quals")
+        ):
             return None
         table = self.table_of(query.items("rtable")[0], (*scope, query))
         relation = self.schema.relations.get(table.table) if table else None
@@ -115,6 +149,11 @@ class _Reader:
         if entry.number("rtekind") == trees.SUBQUERY:
             return self.includes_heirs(entry.get("subquery").items("rtable")[0])
         return entry.flag("inh")
+
+
+def _is_output(entry: Node, scope: Scope) -> bool:
+    query = scope[-1]
+    return query.number("commandType") == trees.SELECT or entry in query.items("returningList")
 
 
 def _without_outputs(query: Node) -> Node:

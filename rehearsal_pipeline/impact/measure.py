@@ -1,15 +1,15 @@
-"""Measure the plain change on every consumer, then patch those that it affects."""
+"""Measure a change on every consumer."""
 
 import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from rehearsal_pipeline.impact.bench import Bench, naming
+from rehearsal_pipeline.impact.bench import Bench, Experiment, naming
 from rehearsal_pipeline.impact.downstream import judge_assets
 from rehearsal_pipeline.impact.judge import Judge
-from rehearsal_pipeline.impact.offers import add_patches
 from rehearsal_pipeline.impact.queries import statements_of
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import Finding, Impact, ImpactNotes, Support
-from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Values
+from rehearsal_pipeline.model.impact import AFFECTED, Effect, Finding, Support
 from rehearsal_pipeline.model.proof import count
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.placeholders import for_server
@@ -18,31 +18,76 @@ from rehearsal_pipeline.sql.statements import is_query
 log = logging.getLogger(__name__)
 
 
+_VALUES: dict[Values | None, tuple[Effect, str]] = {
+    "harmless": ("unaffected", "The new type holds every value of the old one."),
+    "clean": ("unaffected", "Every value in the source converts exactly."),
+    "lossy": ("changes", "Some of its values lose precision."),
+    "failing": ("breaks", "Some of its values cannot be converted."),
+    "unchecked": (
+        "unknown",
+        "The new type cannot hold every value, and the source's were not counted.",
+    ),
+}
+
+
+@dataclass
+class Measured:
+    findings: dict[str, Finding] = field(default_factory=dict)
+    support: dict[str, Support] = field(default_factory=dict)
+    out_of_reach: tuple[Finding, ...] = ()
+
+
 def measure(
-    bench: Bench, evidence: Evidence, plan: Plan, out_of_reach: tuple[Consumer, ...] = ()
-) -> tuple[Impact, ImpactNotes]:
-    bench.stock(evidence.consumers)
-    runnable = [consumer for consumer in evidence.consumers if not consumer.is_catalog_asset]
-    log.info("Running %s before and after the plain change", count(len(runnable), "consumer"))
-    findings: dict[str, Finding] = {}
-    support: dict[str, Support] = {}
-    with bench.changed(plan.plain) as after, bench.experiment(after) as experiment:
-        observers = (experiment.before, after)
-        judge = Judge(experiment.analysis, experiment.probes, observers, bench.losses)
-        for consumer in runnable:
-            with naming(consumer):
-                subject = bench.reach.subjects.get(consumer.id)
-                findings[consumer.id], support[consumer.id] = judge.finding(consumer, subject)
-        findings |= add_patches(bench, experiment, evidence, plan, findings)
-        others = tuple(_out_of_reach(query, experiment.before.session) for query in out_of_reach)
+    bench: Bench,
+    evidence: Evidence,
+    experiment: Experiment,
+    consumers: Iterable[Consumer],
+    out_of_reach: tuple[Consumer, ...] = (),
+) -> Measured:
+    runnable = [
+        c for c in consumers if not (c.is_catalog_asset or _is_part_of_column(bench, c, experiment))
+    ]
+    log.info("Running %s before and after the change", count(len(runnable), "consumer"))
+    found = Measured()
+    observers = (experiment.before, experiment.after)
+    judge = Judge(experiment.analysis, experiment.probes, observers, bench.losses)
+    for consumer in runnable:
+        if consumer.kind == "column":
+            effect, reason = _VALUES[evidence.values]
+            found.findings[consumer.id] = Finding(id=consumer.id, effect=effect, reason=reason)
+            found.support[consumer.id] = Support(
+                basis="rows" if effect in AFFECTED or evidence.values == "clean" else "plan"
+            )
+            continue
+        with naming(consumer):
+            subject = bench.reach.subjects.get(consumer.id)
+            found.findings[consumer.id], found.support[consumer.id] = judge.finding(
+                consumer, subject
+            )
+    found.out_of_reach = tuple(_out_of_reach(q, experiment.before.session) for q in out_of_reach)
+    return found
+
+
+def with_assets(evidence: Evidence, findings: dict[str, Finding]) -> tuple[Finding, ...]:
+    """In the evidence's order, with the catalog's assets judged by what feeds them."""
     assets = [consumer for consumer in evidence.consumers if consumer.is_catalog_asset]
     table = evidence.dataset.urn if evidence.dataset else ""
-    findings |= {found.id: found for found in judge_assets(assets, findings.values(), table)}
-    impact = Impact(
-        direct_change="applies",  # a rename that PostgreSQL refuses is an invalid request
-        findings=tuple(findings[consumer.id] for consumer in evidence.consumers),
-    )
-    return impact, ImpactNotes(support=support, out_of_reach=others, remarks=tuple(bench.remarks))
+    findings = findings | {f.id: f for f in judge_assets(assets, findings.values(), table)}
+    return tuple(findings[c.id] for c in evidence.consumers if c.id in findings)
+
+
+def _is_part_of_column(bench: Bench, consumer: Consumer, experiment: Experiment) -> bool:
+    """An index or a constraint on a dropped column alone. Dropping it is what was asked for."""
+    subject, gone = bench.reach.subjects.get(consumer.id), experiment.analysis.gone
+    attached = subject.attachment if subject else None
+    if (
+        attached not in gone.attachments
+        or not attached
+        or attached.kind not in ("index", "constraint")
+    ):
+        return False
+    own = {(oid, number) for oid, number in attached.columns if oid == attached.table}
+    return bool(own) and own <= gone.columns and not attached.definition.startswith("PRIMARY KEY")
 
 
 def _out_of_reach(query: Consumer, session: Session) -> Finding:

@@ -5,24 +5,29 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
+from rehearsal_pipeline.impact.conversion import Conversion
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import is_ordered
 
-NOW_WORKS = "no longer raises the error that it did"
+_NOW_WORKS, _FAILS_OTHERWISE = "no longer raises the error that it did", "fails in another way"
+ALREADY_FAILING = (_NOW_WORKS, _FAILS_OTHERWISE)
 _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
 _WRITTEN_TABLES = """
-    SELECT DISTINCT c.oid::regclass::text AS name,
-      ARRAY(SELECT attname::text FROM pg_attribute
-            WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns
+    SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name,
+      (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text FROM pg_attribute
+       WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
       AND c.relkind = 'r' AND c.oid >= 16384"""
+_LAYOUT = """SELECT attrelid::int8 AS oid, array_agg(attnum) AS numbers FROM pg_catalog.pg_attribute
+    WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped GROUP BY 1"""
 _REWIND = """SELECT count(pg_catalog.setval(s, v, c))
     FROM ROWS FROM (pg_catalog.unnest($1::regclass[]), pg_catalog.unnest($2::bigint[]),
                     pg_catalog.unnest($3::boolean[])) u(s, v, c)"""
@@ -67,14 +72,17 @@ class Observer:
     """Every run starts from the same rows, sequence values and random seed."""
 
     def __init__(self, session: Session, schema: Schema) -> None:
-        self.session = session
+        self.session, self.schema = session, schema
+        self.conversion: Conversion | None = None  # that this database has been through
         # Another copy in the same state, which shows what varies from session to session.
         self.twin: Callable[[], Observer] = lambda: self
         marks = [
-            (str(relation.oid), *row)
+            row
             for relation in schema.relations.values()
             if relation.kind == "S"
-            for row in session.run(f"SELECT last_value, is_called FROM {relation.quoted}").rows
+            for row in session.run(
+                f"SELECT tableoid, last_value, is_called FROM {relation.quoted}"
+            ).rows
         ]
         self._marks = [
             "{" + ",".join(map(str, column)) + "}" for column in zip(*marks, strict=True)
@@ -84,7 +92,8 @@ class Observer:
         if self._marks:
             self.session.execute(_REWIND, self._marks)
 
-    def observe(self, probe: Probe) -> Observation:
+    def observe(self, probe: Probe, changed: "Observer") -> Observation:
+        """Writes are read as the `changed` database, which may be this one, would hold them."""
         session = self.session
         self.rewind()
         with probe.context.entered(session):
@@ -99,7 +108,7 @@ class Observer:
                 reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
             found = Observation(reply, {"": reply.rows})
             if not (reply.failure or reply.truncated):
-                self._read_writes(found)
+                self._read_writes(found, changed)
         # Audit triggers record the time and the statement, and both are ours.
         ours = [re.escape(now or "").replace(r"\ ", "[ T]")]
         ours += [
@@ -112,18 +121,42 @@ class Observer:
         }
         return found
 
-    def _read_writes(self, found: Observation) -> None:
+    def _read_writes(self, found: Observation, changed: "Observer") -> None:
         session = self.session
         session.execute("RESET ROLE")
         session.execute("SET LOCAL search_path = pg_catalog")
         for table in session.records(_WRITTEN_TABLES):
-            name, columns = table["name"], ", ".join(map(quote, table["columns"]))
+            name, (columns, has_moved) = table["name"], self._columns(table, changed)
             new = session.attempt(f"SELECT {columns} FROM ONLY {name} WHERE age(xmin) <= 0")
             # Both databases are copies of one, so a row that was kept is in the same place.
+            row = f"ROW({columns})" if has_moved else "ctid"
             old = session.attempt(
-                f"SELECT count(*), sum(hashtext(ctid::text)) FROM ONLY {name} WHERE age(xmin) > 0"
+                f"SELECT count(*), sum(hashtext({row}::text)) FROM ONLY {name} WHERE age(xmin) > 0"
             )
             found.rows[name], found.survivors[name] = new.rows, next(iter(old.rows), ())
+
+    def _columns(self, table: dict[str, Any], changed: "Observer") -> tuple[str, bool]:
+        """Those that the table has on both sides, and whether the change may have moved rows."""
+        here = {int(number): name for number, name in json.loads(table["columns"]).items()}
+        was, now = self.schema.relations.get(table["oid"]), changed.layout.get(table["oid"])
+        if was is None or now is None:
+            return ", ".join(map(quote, here.values())), False
+        original = {attribute.number for attribute in was.attributes}
+        columns = {
+            n: quote(name)
+            for n, name in here.items()
+            if n in original & now or n > max(now | original, default=0)
+        }
+        conversion = changed.conversion
+        converted = conversion and was.oid in self.schema.descendants(conversion.table.oid)
+        if conversion and converted and not self.conversion:
+            columns |= {n: conversion.of() for n in columns if here[n] == conversion.column.name}
+        return ", ".join(columns.values()), bool(converted or now - original)
+
+    @cached_property
+    def layout(self) -> dict[int, set[int]]:
+        """The numbers of each table's columns."""
+        return {row["oid"]: set(row["numbers"]) for row in self.session.records(_LAYOUT)}
 
 
 def compare(
@@ -132,8 +165,9 @@ def compare(
     """A difference counts only where repeated runs on each side agree among themselves."""
     other = other or probe
     ordered = is_ordered(probe.sql)
-    was = first.observe(probe)
-    now = was if was.reply.gave_up else second.observe(other)
+    _ = second.layout  # before any probe can alter it
+    was = first.observe(probe, second)
+    now = was if was.reply.gave_up else second.observe(other, second)
     unstable: set[tuple[str, int]] = set()
     for attempt in range(_CONFIRMATIONS):
         found = _difference(was, now, unstable, ordered=ordered)
@@ -141,7 +175,7 @@ def compare(
             return Comparison("vacuous") if unstable else found
         # Alternating sides brackets a clock: if it ticked in between, one side disagrees too.
         control = first.twin() if attempt == 0 else first
-        was_again, now_again = control.observe(probe), second.observe(other)
+        was_again, now_again = control.observe(probe, second), second.observe(other, second)
         for earlier, later in ((was, was_again), (now, now_again)):
             if _shape(earlier) != _shape(later):
                 return Comparison("vacuous")
@@ -173,11 +207,11 @@ def _difference(
         # Two refusals of our made-up values are not a break, whichever comes first.
         if not before.failure or after.failure.sqlstate.startswith("42"):
             return Comparison("breaks", f"fails ({after.failure.condition})", after.failure)
-        return Comparison("differs", "fails in another way", after.failure)
+        return Comparison("differs", _FAILS_OTHERWISE, after.failure)
     if before.failure:
         if after.failure:
             return Comparison("both_fail", failure=before.failure)
-        return Comparison("differs", NOW_WORKS)
+        return Comparison("differs", _NOW_WORKS)
     if before.labels != after.labels:
         return Comparison("differs", "gives its result other labels")
     if before.types != after.types:

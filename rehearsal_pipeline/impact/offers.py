@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Literal
 
 from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
 from rehearsal_pipeline.impact.observation import Observer
-from rehearsal_pipeline.impact.patches import Destination, NotProven, Patcher
+from rehearsal_pipeline.impact.patches import CastPatcher, Destination, NotProven, Patcher
 from rehearsal_pipeline.impact.trees import StandIn
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Finding
-from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.names import quote, spell
 from rehearsal_pipeline.sql.secrets import MASK
@@ -21,47 +22,95 @@ log = logging.getLogger(__name__)
 _NOT_ITS_TEXT = "the fault is not in its own text, but in what it calls, fires or returns"
 
 
+@dataclass(frozen=True)
+class Patching:
+    """How an operation's consumers are patched."""
+
+    by: Literal["name", "cast", "view"]  # the last only moves them to the view
+    # For patches that are merged before the contract: where they read, and the scripts that give
+    # the database as it is then and afterwards.
+    reads: Literal["view", "table"] | None = None
+    early: tuple[str, ...] = ()
+    late: tuple[str, ...] = ()
+
+
 def add_patches(
     bench: Bench,
     experiment: Experiment,
     evidence: Evidence,
-    plan: Plan,
+    patching: Patching,
     findings: Mapping[str, Finding],
 ) -> dict[str, Finding]:
     affected = [
         consumer
         for consumer in evidence.consumers
-        if consumer.kind in ("query", "function") and findings[consumer.id].effect in AFFECTED
+        if consumer.kind in ("query", "function")
+        and consumer.id in findings
+        and findings[consumer.id].effect in AFFECTED
     ]
     if not affected:
         return {}
     log.info("Patching and proving %d of them", len(affected))
-    patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
-    offers = _Offers(bench, patcher, evidence, findings)
-    on_table = offers.prove(affected, [(Destination(experiment.after), True)])
-    if evidence.happened:  # there is no view
-        return {
-            c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], None))
-            for c in affected
-        }
-    bodies = [on_table[c.id] for c in affected if c.kind == "function"]
-    contract = [plan.plain, *(body for body in bodies if isinstance(body, str))]
-    try:
-        with (
-            bench.changed(plan.migration) as early,
-            bench.changed(plan.migration, *contract) as late,
-        ):
-            places = [(through_view(bench, evidence, early), False)]
-            places.append((through_view(bench, evidence, late), True))
-            on_view = offers.prove(affected, places)
-    except ScriptFailed as error:
-        on_view = {
-            c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
-        }
+    kind = CastPatcher if patching.by == "cast" else Patcher
+    offers = _Offers(
+        bench, kind(experiment.analysis, experiment.probes, experiment.before), evidence, findings
+    )
+    on_table: dict[str, str | NotProven] = {}
+    if patching.by != "view":
+        both = _both_columns(bench, experiment.before)
+        on_table = offers.prove(affected, [(Destination(experiment.after, None, both, both), True)])
+    bodies = [
+        text
+        for c in affected
+        if c.kind == "function" and isinstance(text := on_table.get(c.id), str)
+    ]
+    interim = _interim(offers, affected, patching, bodies) if patching.reads else {}
     return {
-        c.id: findings[c.id].model_copy(update=_fields(c, on_table[c.id], on_view[c.id]))
+        c.id: findings[c.id].model_copy(
+            update=_fields(c, on_table.get(c.id), interim.get(c.id), patching, bench)
+        )
         for c in affected
     }
+
+
+def _interim(
+    offers: "_Offers", affected: list[Consumer], patching: Patching, bodies: list[str]
+) -> dict[str, str | NotProven]:
+    bench, evidence = offers.bench, offers.evidence
+    try:
+        with (
+            bench.changed(*patching.early) as early,
+            bench.changed(*patching.late, *bodies) as late,
+        ):
+            if patching.reads == "view":
+                places = [
+                    (through_view(bench, evidence, early), False),
+                    (through_view(bench, evidence, late), True),
+                ]
+                return offers.prove(affected, places)
+            places = [(Destination(late, interim=True), True)]
+            places.append((Destination(early, None, _both_columns(bench, early)), False))
+            # While both columns exist, the last sync trigger overwrites what another sets.
+            waits = [
+                c for c in affected if patching.by == "name" and "RETURNS trigger" in c.definition
+            ]
+            found = offers.prove([c for c in affected if c not in waits], places)
+            return found | {c.id: NotProven("it is a trigger function") for c in waits}
+    except ScriptFailed as error:
+        return {
+            c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
+        }
+
+
+def _both_columns(bench: Bench, observer: Observer) -> dict[int, StandIn]:
+    """Where the new name is a second column, it stands for the first."""
+    target = bench.target
+    query = "SELECT attnum FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attname = $2"
+    rows = observer.session.execute(query, [str(target.table.oid), target.new])
+    number = int(rows[0][0] or 0) if rows else target.column.number
+    if number == target.column.number:
+        return {}
+    return {target.table.oid: StandIn(target.table.oid, {number: target.column.number})}
 
 
 def _is_mended(result: str | NotProven | None) -> bool:
@@ -70,20 +119,26 @@ def _is_mended(result: str | NotProven | None) -> bool:
 
 
 def _fields(
-    consumer: Consumer, table: str | NotProven, view: str | NotProven | None
+    consumer: Consumer,
+    table: str | NotProven | None,
+    early: str | NotProven | None,
+    patching: Patching,
+    bench: Bench,
 ) -> dict[str, object]:
     note = None
-    if isinstance(table, NotProven) and not isinstance(view, str):
-        note = f"No patch is offered: {table}."
+    if not (isinstance(table, str) or isinstance(early, str)):
+        note = f"No patch is offered: {table or early}."
     elif isinstance(table, NotProven):
-        note = f"Only the patch through the view is offered. Against the table, {table}."
-    elif isinstance(view, NotProven) and consumer.kind == "function":
-        note = "Replace it with the patched body in the transaction that renames the column."
-    elif isinstance(view, NotProven):
-        note = f"It cannot move to the view: {view}. Deploy its patch together with the rename."
+        note = f"Only the patch for before the contract is offered. For afterwards, {table}."
+    elif isinstance(early, NotProven) and consumer.kind == "function":
+        note = "The contract replaces it with the patched body."
+    elif isinstance(early, NotProven):
+        note = f"It cannot move before the contract: {early}. Its patch fits the changed table."
+    elif patching.by == "cast":
+        note = f"The patch casts back to {bench.target.column.type}, so it holds while values fit that."
     return {
         "patched_sql": table if isinstance(table, str) else None,
-        "view_sql": view if isinstance(view, str) else None,
+        "view_sql": early if isinstance(early, str) else None,
         "patch_note": note,
     }
 
@@ -94,7 +149,7 @@ def through_view(bench: Bench, evidence: Evidence, observer: Observer) -> Destin
     numbers = [attribute.number for attribute in table.attributes]
     numbers += [number for owner, number in bench.target.columns if owner == table.oid]
     stand_in = StandIn(table.oid, dict(enumerate(numbers, 1)))
-    return Destination(observer, spell(*view), {int(oid or 0): stand_in})
+    return Destination(observer, spell(*view), {int(oid or 0): stand_in}, interim=True)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ class Outlook:
     settled_by: frozenset[str] = frozenset()  # the outcomes of a run that would clear it
     doubt: str = ""  # why a fault that was seen may not apply
     by_keys: bool = False  # the fault is a name that became data
+    passes_on: bool = False  # it only shows the changed column to whoever reads it
 
     @property
     def sentence(self) -> str:
@@ -40,10 +41,16 @@ class Outlook:
 
 
 UNAFFECTED = Outlook()
+BY_ROWS = frozenset({"same"})  # for a doubt that equal runs clear
 
 
 def worst(outlooks: Iterable[Outlook]) -> Outlook:
-    def rank(outlook: Outlook) -> tuple[int, bool, bool]:
-        return severity(outlook.effect), not outlook.settled_by, not outlook.inherited
+    def rank(outlook: Outlook) -> tuple[int, bool, bool, bool]:
+        return (
+            severity(outlook.effect),
+            not outlook.passes_on,
+            not outlook.settled_by,
+            not outlook.inherited,
+        )
 
     return max(outlooks, key=rank, default=UNAFFECTED)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from rehearsal_pipeline.impact import trees
-from rehearsal_pipeline.impact.analysis import Analysis, Pair
+from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.code import statement_of
 from rehearsal_pipeline.impact.exposure import exposure
 from rehearsal_pipeline.impact.guards import Known
@@ -13,8 +13,8 @@ from rehearsal_pipeline.impact.meaning import meaning
 from rehearsal_pipeline.impact.observation import Observer, compare
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of, statements_of
-from rehearsal_pipeline.impact.resolution import Context, Resolution, resolve
-from rehearsal_pipeline.impact.rewriting import STYLES, Rewriter, Style
+from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
+from rehearsal_pipeline.impact.rewriting import STYLES, Recaster, Rewriter, Style
 from rehearsal_pipeline.impact.trees import StandIn
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.impact import AFFECTED
@@ -24,7 +24,7 @@ from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.placeholders import for_server, server_edits
 from rehearsal_pipeline.sql.plpgsql import Fragment
-from rehearsal_pipeline.sql.statements import shows_labels
+from rehearsal_pipeline.sql.statements import has_header, shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
 from rehearsal_pipeline.sql.tokens import Token, line_at, opening, scan, tokenize
 from rehearsal_pipeline.sql.tree import walk
@@ -44,6 +44,8 @@ class Destination:
     observer: Observer
     view: str | None = None  # as a patch spells it
     stand_ins: Mapping[int, StandIn] = field(default_factory=dict)
+    aliases: Mapping[int, StandIn] = field(default_factory=dict)  # the same, before the change
+    interim: bool = False  # for before the contract, which will mend the functions
 
 
 class Patcher:
@@ -65,7 +67,7 @@ class Patcher:
                 found = self._statement(pair, context, places, labels=labels)
                 patched[piece.sql] = apply_edits(piece.sql, found)
                 edits += _in_file(found, piece)
-            if not places[0].view and self.analysis.reached(pair).effect != "unaffected":
+            if not places[0].interim and self.analysis.reached(pair).effect != "unaffected":
                 waits_on_others = True
         if not edits:
             return None
@@ -175,7 +177,7 @@ class Patcher:
         self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
     ) -> list[Edit]:
         before, prefix = pair.before, []
-        if self.analysis.writes_header(before.sql):
+        if has_header(before.sql) and self.analysis.copies_column(before.sql):
             raise NotProven("COPY takes its header from the table's column names")
         first = next(scan(before.sql))
         if first.key == "table":
@@ -226,7 +228,8 @@ class Patcher:
             return after.failure is None and before.tree is None  # the run has to prove it
         schema = self.analysis.schema
         return (
-            meaning(before.tree, schema) == meaning(after.tree, schema, place.stand_ins)
+            meaning(before.tree, schema, place.aliases)
+            == meaning(after.tree, schema, place.stand_ins)
             and (not labels or trees.labels(before.tree) == trees.labels(after.tree))
             and exposure(after.rewritten, self.target, set()) is None
         )
@@ -241,6 +244,36 @@ class Patcher:
                 break
             compared |= run.outcome == "same"
         return compared
+
+
+class CastPatcher(Patcher):
+    """For a change of type. It keeps the fewest casts with which the statement is unaffected."""
+
+    def _needs_patch(
+        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+    ) -> bool:
+        return not pair.before.failure and not self._holds(pair.before, pair.before.sql, context)
+
+    def _statement(
+        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+    ) -> list[Edit]:
+        before = pair.before
+        try:
+            edits = Recaster(before, self.target, None, labels=True).edits(
+                Style(inner_labels=True), set()
+            )
+        except Unreadable as error:
+            raise NotProven(f"it could not be parsed for patching: {error}") from error
+        if not edits or not self._holds(before, apply_edits(before.sql, edits), context):
+            raise NotProven(f"casting the column back to {self.target.column.type} is not enough")
+        for edit in edits[:_MAX_CORRECTIONS]:
+            fewer = [other for other in edits if other != edit]
+            edits = fewer if self._holds(before, apply_edits(before.sql, fewer), context) else edits
+        return edits
+
+    def _holds(self, before: Resolution, sql: str, context: Context) -> bool:
+        pair = Pair(context, before, resolve(self.analysis.after, sql, context))
+        return self.analysis.own(pair, labels=True).effect == "unaffected"
 
 
 def _with_patches(context: Context, patched: Mapping[str, str]) -> Context:

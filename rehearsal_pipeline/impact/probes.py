@@ -16,7 +16,7 @@ from rehearsal_pipeline.impact.reach import lists_objects
 from rehearsal_pipeline.impact.resolution import Context, Resolution
 from rehearsal_pipeline.impact.rows import NewRow, RowMaker
 from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
-from rehearsal_pipeline.sandbox.session import Row
+from rehearsal_pipeline.sandbox.session import Failure, Row
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.statements import call_arguments
 from rehearsal_pipeline.sql.tokens import identifiers, literals, scan, words
@@ -56,6 +56,14 @@ class Probes:
                 for source, tokens in zip(inner, arguments, strict=False):
                     if source and len(tokens) == 1:
                         sources.setdefault(tokens[0].text, source)
+        # A parameter whose type follows the column's stands for one of its values.
+        after = self.analysis.pair(piece.sql, piece.context).after.parameter_types
+        column = Source(self.target.table, self.target.column.number)
+        for number, (was, now) in enumerate(
+            zip(resolution.parameter_types, after, strict=False), 1
+        ):
+            if was != now and was == self.target.column.type_oid:
+                sources.setdefault(f"${number}", column)
         wanted = [
             (oid, sources.get(f"${number}"))
             for number, oid in enumerate(resolution.parameter_types, 1)
@@ -97,24 +105,24 @@ class Probes:
         """Writes that fire this trigger alone, so that it is not blamed for its neighbours."""
         table = self.schema.relations[trigger.table]
         family = self.schema.descendants(table.oid)
-        others = [t for t in self.schema.triggers if t.table in family and t.name != trigger.name]
+        kept = {trigger.name, *self.target.ours}
+        others = [t for t in self.schema.triggers if t.table in family and t.name not in kept]
         alone = tuple(
             f"ALTER TABLE {self.schema.relations[t.table].quoted} DISABLE TRIGGER {quote(t.name)}"
             for t in others
         )
-        renamed = {self.target.old: self.target.new} if table in self.target.family else {}
-        batches = [self._writes(table, trigger, event, renamed) for event in trigger.events]
+        batches = [self._writes(table, trigger, event) for event in trigger.events]
         for batch in islice(zip_longest(*batches), MAX_TRIALS):
             for prelude, before, after in filter(None, batch):
                 context = Context(alone + prelude)
                 yield Probe(before, context=context), Probe(after, context=context)
 
     def _writes(
-        self, table: Relation, trigger: Trigger, event: str, renamed: dict[str, str]
+        self, table: Relation, trigger: Trigger, event: str
     ) -> Iterator[tuple[tuple[str, ...], str, str]]:
         name = table.quoted
         if event == "INSERT" and table.is_table and (row := self.fresh_row(table)):
-            yield row.parents, row.insert(), row.insert(renamed=renamed)
+            yield row.parents, row.insert(), self.changed(row).insert()
         elif event == "INSERT":
             yield _either_side(f"INSERT INTO {name} SELECT * FROM {name} LIMIT 1")
         elif event == "TRUNCATE":
@@ -126,24 +134,64 @@ class Probes:
             routine = self.schema.routines.get(trigger.function)
             named = words(trigger.definition + (routine.source if routine else ""))
             settable = [a for a in table.attributes if not a.generated and a.identity != "a"]
-            named |= renamed.keys()
-            columns = table.numbered(trigger.columns) or [a for a in settable if a.name in named]
+            named |= self.target.names if table in self.target.family else set()
+            lost = self.analysis.gone.columns
+            settable = [a for a in settable if (table.oid, a.number) not in lost]
+            listed = table.numbered(trigger.columns)
+            successor = table.attribute(self.target.new)
+            listed = [a for a in listed if a in settable] or (
+                [successor] if listed and successor else listed
+            )
+            columns = listed or [a for a in settable if a.name in named]
             for index in range(_ROWS):
                 for column in columns or settable[-1:]:
                     hinted = self.maker.hints.get(column.name, [])[:4]
-                    pool = [*hinted, *self._column(Source(table, column.number))[::-1], None]
-                    assignment = f"= {literal(pool[index % len(pool)])} {_one_row(table, index)}"
+                    source = Source(table, column.number)
+                    pool = self._fair([*hinted, *self._column(source)[::-1], None], source)
+                    was = NewRow(table, {column.name: pool[index % len(pool)]})
                     before, after = (
-                        f"UPDATE {name} SET {quote(spelled)} {assignment}"
-                        for spelled in (column.name, renamed.get(column.name, column.name))
+                        f"UPDATE {name} SET {quote(spelled)} = {literal(value)} {_one_row(table, index)}"
+                        for cells in (was.cells, self.changed(was).cells or was.cells)
+                        for spelled, value in cells.items()
                     )
                     yield (), before, after
 
     def fresh_row(self, table: Relation) -> NewRow | None:
         if table.oid not in self._fresh:
             with self.session.scratch():
-                self._fresh[table.oid] = self.maker.another(table, self.target.old)
+                row = self.maker.another(table, self.target.old)
+                self._fresh[table.oid] = row and self._by_successor(row)
         return self._fresh[table.oid]
+
+    def _by_successor(self, row: NewRow) -> NewRow:
+        """Where a trigger fills the new column from the old, the row that names only the new."""
+        old, new = self.target.old, self.target.new
+        if (row.table.oid, new) not in self.maker.filled:
+            return row
+        for sql in row.parents:
+            self.session.attempt(sql)
+        stored = self.session.attempt(f"{row.insert()} RETURNING {quote(new)}").rows
+        return row.without([old]).with_value(new, stored[0][0]) if stored else row
+
+    def changed(self, row: NewRow) -> NewRow:
+        """The same row, as it would be written after the plain change."""
+        table, target, lost = row.table, self.target, self.analysis.gone.columns
+        if table not in target.family or target.old not in row.cells:
+            return row
+        value = row.cells[target.old]
+        if target.only_renames:
+            return row.without([target.old]).with_value(target.new, value)
+        if target.conversion:
+            [image] = target.conversion.images(self.session, [value])
+            return row if isinstance(image, Failure) else row.with_value(target.old, image)
+        return row.without([a.name for a in table.attributes if (table.oid, a.number) in lost])
+
+    def _fair(self, values: list[str | None], source: Source | None) -> list[str | None]:
+        """Without values of our own making that the new type was never meant to hold."""
+        retyping = self.analysis.retyping
+        if not (retyping and source and (source.table.oid, source.number) in self.target.columns):
+            return values
+        return [v for v in values if v is None or source.as_array or retyping.specimens.accepts(v)]
 
     def _called(self, text: str) -> list[Routine]:
         named = identifiers(text)
@@ -228,7 +276,7 @@ class Probes:
         spelled = [*self._about_the_table(oid, texts), *_nearby(texts)]
         drawn += islice(values.valid(spelled, type_name), 12)
         drawn += [*(values.nth(oid, type_name, n) for n in (1, 2, 400)), None]
-        return drawn if source else list(dict.fromkeys(drawn))
+        return self._fair(drawn, source) if source else list(dict.fromkeys(drawn))
 
     def _about_the_table(self, oid: int, texts: list[str]) -> list[str]:
         """A whole row, as itself or as a document, or the column's name for dynamic SQL."""

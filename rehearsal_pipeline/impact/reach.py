@@ -7,6 +7,7 @@ evidence, so an edit to it is not drift.
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rehearsal_pipeline.impact.aftermath import Aftermath
 from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Code, read_routine
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.model.evidence import Consumer
@@ -18,6 +19,7 @@ _NAME_CATALOGS = frozenset(
     """pg_attribute information_schema pg_stats pg_indexes pg_views pg_matviews pg_policies pg_rules
     pg_publication_tables pg_get_constraintdef pg_get_indexdef pg_get_viewdef pg_get_triggerdef
     pg_get_ruledef pg_get_expr has_column_privilege table_to_xml schema_to_xml database_to_xml
+    col_description pg_description
     """.split()  # noqa: SIM905
 )
 _RUN_SQL = frozenset({"query_to_xml", "query_to_xmlschema", "ts_stat", "crosstab"})
@@ -41,8 +43,8 @@ class Subject:
 
 
 class Reach:
-    def __init__(self, target: Target) -> None:
-        self.target, self.schema = target, target.schema
+    def __init__(self, target: Target, gone: Aftermath) -> None:
+        self.target, self.schema, self.gone = target, target.schema, gone
         self._code: dict[int, Code] = {}
         self._words = {
             oid: words(routine.source or routine.definition)
@@ -54,12 +56,16 @@ class Reach:
             for view in self.schema.relations.values()
             if words(view.definition or "") & (_NAME_CATALOGS | _RUN_SQL)
         }
-        self.written: set[int] = set()  # where only a write sets off something that matters
+        self.read |= gone.relations | gone.policed | {oid for oid, _ in gone.columns}
+        # Where only a write sets off something that matters.
+        self.written = {t.table for t in gone.triggers} | {a.table for a in gone.attachments}
+        self.written |= {key.parent for _, key in gone.constraints if key.parent}
         # A trigger's arguments may name the table for a function that names none.
         names = {relation.name for relation in target.family}
         self.routines = {
             t.function for t in self.schema.triggers if any(words(a) & names for a in t.arguments)
         }
+        self.routines |= gone.routines | {trigger.function for trigger in gone.triggers}
         self.derived: dict[str, str] = {}  # tables that a function builds, and that function
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
@@ -118,7 +124,9 @@ class Reach:
                 self.derived |= dict.fromkeys(
                     self.code(oid).creates, schema.routines[oid].qualified
                 )
-        self.read_names |= self.derived.keys()
+        self.read_names |= self.derived.keys() | {
+            found.name for found in self.gone.attachments if found.kind == "index"
+        }
         self.written_names = {schema.relations[oid].name for oid in self.written}
         callers = self._callers
         for oid, routine in schema.routines.items():
@@ -168,7 +176,10 @@ class Reach:
         if len(self.target.family) > 1:
             # One entry for all, so that tomorrow's partition is not drift.
             found.append(Subject(_consumer("partition", self.target.table.qualified, "")))
-        return {subject.consumer.id: subject for subject in found}
+        theirs = (
+            s for s in found if s.consumer.name.rpartition(".")[2] not in self.target.ours or s.view
+        )
+        return {subject.consumer.id: subject for subject in theirs}
 
     def _views(self) -> list[Subject]:
         views = (r for r in self.schema.relations.values() if r.oid in self.read and r.is_view)
@@ -235,7 +246,8 @@ class Reach:
             for found in self.schema.attachments
             if not (found.table in copies and found.kind in ("default", "generated_column"))
             and (
-                self.routines & {*found.functions}
+                (found in self.gone.attachments and found.kind != "default")
+                or self.routines & {*found.functions}
                 or (found.table == table and found.kind in ("policy", "rule"))
                 or (found.table == table and f"{self.target.table.name}.*" in found.definition)
                 or (found.kind == "rule" and any(oid == table for oid, _ in found.columns))

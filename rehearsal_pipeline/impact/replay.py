@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rehearsal_pipeline.impact import trees
-from rehearsal_pipeline.impact.analysis import Pair
 from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
 from rehearsal_pipeline.impact.guards import Known
+from rehearsal_pipeline.impact.liveness import unused_outputs
 from rehearsal_pipeline.impact.meaning import meaning
 from rehearsal_pipeline.impact.observation import compare
-from rehearsal_pipeline.impact.offers import replaced
+from rehearsal_pipeline.impact.offers import Patching, replaced
 from rehearsal_pipeline.impact.patches import NotProven, Patcher
 from rehearsal_pipeline.impact.probes import Trial
 from rehearsal_pipeline.impact.queries import pieces_of
 from rehearsal_pipeline.impact.reach import Subject
+from rehearsal_pipeline.impact.resolution import Pair
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.sql.tree import Node
 
 _TRIALS = 4
 
@@ -67,13 +69,29 @@ def _exercises(
 
 def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
     before, after, schema = pair.before.tree, pair.after.tree, experiment.analysis.schema
+    in_body = (
+        pair.context.frame is not None
+        and before is not None
+        and after is not None
+        and _only_gains(before, after)
+    )
     if before is None or after is None:
         return pair.before.failure == pair.after.failure
     try:
-        same = meaning(before, schema) == meaning(after, schema)
+        # A column that a subquery's star gains, and nothing uses, makes no difference.
+        was, now = (
+            meaning(tree, schema, unused=unused_outputs(tree, lambda _: not in_body))
+            for tree in (before, after)
+        )
     except RecursionError:  # the impact calls it unknown, and the run above has compared it
         return True
-    return same and trees.labels(before) == trees.labels(after)
+    return was == now and (in_body or trees.labels(before) == trees.labels(after))
+
+
+def _only_gains(before: Node, after: Node) -> bool:
+    """In a body, a wider row is harmless by itself. Runs show where it goes."""
+    was, now = trees.labels(before), trees.labels(after)
+    return len(now) > len(was) and [name for name in now if name in was] == was
 
 
 def failing_patches(
@@ -81,21 +99,20 @@ def failing_patches(
     experiment: Experiment,
     evidence: Evidence,
     impact: Impact,
-    scripts: tuple[str, str],
+    patching: Patching,
 ) -> Iterator[str]:
-    """Run what `consumers.patch` holds, after the migration and again after the plain rename."""
-    migration, plain = scripts
+    """Run what `consumers.patch` holds, after the migration and again after the change itself."""
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
     moved = [(consumers[f.id], f.view_sql) for f in impact.findings if f.view_sql]
     if not moved:
         return
     functions = [text for consumer, text in moved if consumer.kind == "function"]
     bodies = [f.patched_sql for f in impact.findings if consumers[f.id].kind == "function"]
-    contract = [plain, *filter(None, bodies)]
+    contract = (*patching.late, *filter(None, bodies))
     patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
-    for when, extra in (("before", []), ("after", contract)):
+    for when, scripts in (("before", patching.early), ("after", contract)):
         try:
-            with bench.changed(migration, *extra) as place, replaced(place, functions):
+            with bench.changed(*scripts) as place, replaced(place, functions):
                 for consumer, text in moved:
                     try:
                         with naming(consumer):
@@ -103,8 +120,8 @@ def failing_patches(
                                 patcher.prove_query(consumer, text, place)
                                 continue
                             for routine in bench.reach.subjects[consumer.id].routines:
-                                patcher.prove_routine(routine, place, renamed=bool(extra))
+                                patcher.prove_routine(routine, place, renamed=when == "after")
                     except NotProven as reason:
-                        yield f"{consumer.id}, {when} the column is renamed: {reason}"
+                        yield f"{consumer.id}, {when} the column is changed: {reason}"
         except ScriptFailed as error:
-            yield f"the column cannot be renamed afterwards ({error.failure.condition})"
+            yield f"the column cannot be changed afterwards ({error.failure.condition})"

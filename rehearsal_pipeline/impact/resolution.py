@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from rehearsal_pipeline.impact.trees import Write, constant_bytes, writes_in
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import character_offset
-from rehearsal_pipeline.sql.names import dollar_quote
+from rehearsal_pipeline.sql.names import dollar_quote, quote
 from rehearsal_pipeline.sql.statements import call_as_select, inner_query, is_write
 from rehearsal_pipeline.sql.tokens import opening, scan
 from rehearsal_pipeline.sql.tree import Node, read_tree
 
 _TEXT_TYPES = (25, 1043)
+_NO_ARBITER = "42P10"  # ON CONFLICT finds its index only when it is planned
 _MARK = "rehearsal: the fragment starts"
 _TRACE = """SELECT pg_catalog.set_config('debug_print_parse', 'on', true),
     pg_catalog.set_config('debug_print_rewritten', 'on', true),
@@ -35,6 +36,7 @@ class Context:
     prelude: tuple[str, ...] = ()
     search_path: str | None = None
     frame: Frame | None = None
+    role: str | None = None
 
     @contextmanager
     def entered(self, session: Session) -> Iterator[None]:
@@ -44,6 +46,8 @@ class Context:
                 session.execute("SELECT pg_catalog.set_config('search_path', $1, true)", path)
             for statement in self.prelude:
                 session.attempt(statement)
+            if self.role:
+                session.attempt(f"SET LOCAL ROLE {quote(self.role)}")
             yield
 
 
@@ -83,6 +87,15 @@ class Resolution:
         return inner_query(self.sql) or self.sql if not self.sql.isascii() else self.sql
 
 
+@dataclass
+class Pair:
+    """One statement, resolved on both sides."""
+
+    context: Context
+    before: Resolution
+    after: Resolution
+
+
 def resolve(session: Session, sql: str, context: Context) -> Resolution:
     query = inner_query(sql)
     is_call = opening(sql)[0] == "call"
@@ -113,7 +126,7 @@ def _in_frame(session: Session, sql: str, query: str, frame: Frame) -> Resolutio
     marks = [index for index, (message, _) in enumerate(messages) if message == _MARK]
     skipped = next(scan(query)).start
     found = _traced(Resolution(sql, skipped=skipped), messages[marks[-1] :] if marks else [])
-    if found.tree is None and failure:
+    if failure and (found.tree is None or failure.sqlstate == _NO_ARBITER):
         position = failure.position + skipped if marks and failure.position is not None else None
         found.failure = replace(failure, position=position)
     return found

@@ -51,9 +51,10 @@ class Rewriter:
     def edits(self, style: Style, also: set[Token]) -> list[Edit]:
         """`also`: further tokens to rename, which PostgreSQL has pointed at."""
         renamed = set(also)
-        edits: list[Edit] = []
-        for reference, relation in self.tables:
-            edits += self._table(reference, relation, style)
+        edits = [edit for found in self.tables for edit in self._table(*found, style)]
+        if self.target.new == self.target.old:  # the view has the table's columns
+            return edits
+        for reference, _ in self.tables:
             if reference.written:
                 renamed.update(self.references.assigned(reference, self.target.old))
         for column in self.references.columns:
@@ -143,6 +144,23 @@ class Rewriter:
             is_target = self._is_target(entry, number, home, style)
             names.append(self._restored(name, prefix) if is_target else prefix + spell(name))
         return [Edit(column.start, column.last.end, ", ".join(names))]
+
+
+class Recaster(Rewriter):
+    """Casts the column back to its old type wherever it is read."""
+
+    def edits(self, style: Style, also: set[Token]) -> list[Edit]:
+        edits = []
+        for column in self.references.columns:
+            bound = self.bindings.get(column.start, [])
+            if column.last.key == "*":
+                edits += self._star(column, bound, style)
+            elif bound and self._is_target(*trees.base_entry(*bound[0]), style):
+                edits.append(Edit(column.last.end, column.last.end, f"::{self.target.column.type}"))
+        return edits
+
+    def _restored(self, name: str, prefix: str = "") -> str:
+        return f"{prefix}{spell(name)}::{self.target.column.type}"
 
 
 def _qualifier(entry: Node) -> str:

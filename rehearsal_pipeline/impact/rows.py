@@ -2,8 +2,8 @@
 
 import random
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.impact.values import Values
 from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation, Schema
@@ -25,6 +25,12 @@ class NewRow:
     cells: Cells
     parents: tuple[str, ...] = ()  # inserts that have to run first
 
+    def without(self, names: Collection[str]) -> "NewRow":
+        return replace(self, cells={n: v for n, v in self.cells.items() if n not in names})
+
+    def with_value(self, name: str, value: str | None) -> "NewRow":
+        return replace(self, cells=self.cells | {name: value})
+
     def insert(self, into: str | None = None, renamed: Mapping[str, str] = {}) -> str:
         target = into or self.table.quoted
         if not self.cells:
@@ -40,6 +46,9 @@ class RowMaker:
     def __init__(self, session: Session, schema: Schema, hints: Mapping[str, list[str]]) -> None:
         self.session, self.schema, self.hints = session, schema, hints
         self.values = Values(session, schema)
+        # By table and column name: values to use in place of ours, and columns that triggers fill.
+        self.chosen: dict[tuple[int, str], Callable[[int], str | None]] = {}
+        self.filled: set[tuple[int, str]] = set()
 
     def another(self, table: Relation, write: str | None = None, depth: int = 0) -> NewRow | None:
         """A row that the table would accept now. It leaves out what has a default, but `write`."""
@@ -88,6 +97,7 @@ class RowMaker:
         start: Cells | None = None,
     ) -> NewRow | None:
         columns = [attribute for attribute in shape.attributes if not attribute.generated]
+        columns = [column for column in columns if (shape.oid, column.name) not in self.filled]
         chance = random.Random(f"{shape.qualified} {number}")
         cells: Cells = {}
         for column in columns:
@@ -132,6 +142,8 @@ class RowMaker:
         return self.session.attempt(row.insert()).failure
 
     def _first_choice(self, column: Attribute, table: Relation, number: int) -> str | None:
+        if choose := self.chosen.get((table.oid, column.name)):
+            return choose(number)
         if 1 < number < _FRESH:
             hinted = list(self.values.valid(self.hints.get(column.name, [])[:12], column.type))
             if number - 2 < len(hinted):
@@ -148,6 +160,8 @@ class RowMaker:
         conditions += self._trigger_conditions(table)
         relevant = [text for text in conditions if text and column.name in identifiers(text)]
         n = chance.choice([1, 2, 3, chance.randint(1, 28), chance.randint(100, 30_000)])
+        if choose := self.chosen.get((table.oid, column.name)):
+            return choose(n)
         near = [*self.values.near(relevant, n), *self.hints.get(column.name, [])[:12]]
         roll = chance.random()
         if roll < 0.1 and not column.not_null:

@@ -1,13 +1,13 @@
-"""The column under change, found in the sandbox."""
+"""The column under change, found in the sandbox, and the plain statement that changes it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 
+from rehearsal_pipeline.impact.conversion import Conversion
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.sandbox.schema import Relation, Schema
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import quote, truncate
 
@@ -19,16 +19,34 @@ class Target:
     schema: Schema
     table: Relation
     old: str
-    new: str
+    new: str  # the name that consumers move to, which may be the same
+    plain: str = ""
+    conversion: Conversion | None = None
     happened: bool = False
+    ours: frozenset[str] = frozenset()  # the names of what an earlier migration added
+    also_reads: tuple[str, ...] = ()  # SQL of the request, whose tables need rows too
+    align_rows: Callable[[Session], None] | None = None  # makes generated rows fit the request
 
     @property
     def names(self) -> set[str]:
         return {self.old, self.new}
 
+    @property
+    def column(self) -> Attribute:
+        found = self.table.attribute(self.old)
+        assert found
+        return found
+
+    @property
+    def only_renames(self) -> bool:
+        return self.new != self.old and not self.table.attribute(self.new)
+
+    def altering(self, action: str) -> str:
+        return f"ALTER TABLE {self.table.quoted} {action}"
+
     @cached_property
     def family(self) -> list[Relation]:
-        """The table with its partitions or heirs, which are renamed along with it."""
+        """The table with its partitions or heirs, which are altered along with it."""
         return [self.schema.relations[oid] for oid in self.schema.descendants(self.table.oid)]
 
     @cached_property
@@ -55,34 +73,41 @@ class Target:
             grown -= found
         return found
 
+    def require_free(self, name: str) -> None:
+        for relation in self.family:
+            if relation.attribute(name):
+                raise InvalidRequest(f"The name {name} is already taken in {relation.qualified}.")
 
-def find_target(request: Request, schema: Schema, session: Session) -> Target:
-    parts = [request.schema_name, request.table] if request.schema_name else [request.table]
-    found = session.run("SELECT to_regclass($1)::oid", [quote(*parts)]).rows
+
+def find_table(session: Session, schema: Schema, *parts: str | None) -> Relation:
+    named = [part for part in parts if part]
+    found = session.attempt("SELECT to_regclass($1)::oid", [quote(*named)]).rows
     table = schema.relations.get(int(found[0][0] or 0) if found else 0)
     if table is None:
         tables = [relation for relation in schema.relations.values() if relation.is_table]
-        same_name = [t.qualified for t in tables if t.name.lower() == request.table.lower()]
-        hint = _nearest(request.relation, [table.qualified for table in tables], same_name)
-        raise InvalidRequest(f"There is no table {request.relation}.{hint}")
+        same_name = [t.qualified for t in tables if t.name.lower() == named[-1].lower()]
+        hint = _nearest(".".join(named), [table.qualified for table in tables], same_name)
+        raise InvalidRequest(f"There is no table {'.'.join(named)}.{hint}")
     if not table.is_table:
         raise InvalidRequest(f"{table.qualified} is {_NOT_A_TABLE[table.kind]}, not a table.")
-    old, new = truncate(request.column), truncate(request.to)
-    if not table.attribute(old):
-        hint = _nearest(old, [attribute.name for attribute in table.attributes])
-        if table.attribute(new):
-            hint = f" It has {new}, so the rename may have been run already."
-        raise InvalidRequest(f"{table.qualified} has no column {old}.{hint}")
-    target = Target(schema, table, old, new, request.detected is not None)
-    for relation in target.family:
-        if relation.attribute(new):
-            raise InvalidRequest(f"The name {new} is already taken in {relation.qualified}.")
+    return table
+
+
+def find_column(table: Relation, name: str) -> Attribute:
+    if column := table.attribute(truncate(name)):
+        return column
+    hint = _nearest(name, [attribute.name for attribute in table.attributes])
+    raise InvalidRequest(f"{table.qualified} has no column {name}.{hint}")
+
+
+def find_target(schema: Schema, table: Relation, column: str) -> Target:
+    old = find_column(table, column).name
     for parent in (schema.relations[oid] for oid in reversed(schema.ancestors(table.oid))):
         if parent.attribute(old):
             raise InvalidRequest(
-                f"{table.qualified} inherits {old}. Rename it in {parent.qualified} instead."
+                f"{table.qualified} inherits {old}. Change it in {parent.qualified} instead."
             )
-    return target
+    return Target(schema, table, old, old)
 
 
 def _nearest(name: str, known: list[str], first: Iterable[str] = ()) -> str:

@@ -122,6 +122,7 @@ class Write:
     columns: frozenset[int] | None = None  # that an UPDATE sets; None if not known
     certain: bool = True
     constants: tuple[tuple[int, str], ...] = ()  # column numbers, and the literals that they get
+    cascades: bool = False  # of a TRUNCATE
 
 
 def writes_in(trees: list[Node], spell: Callable[[Node], str | None]) -> Iterator[Write]:

@@ -7,6 +7,7 @@ leaves the digest alone.
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.policy import Policy
 
 Origin = Literal["database", "query_file", "query_log", "catalog"]
 ConsumerKind = Literal[
@@ -22,6 +23,7 @@ ConsumerKind = Literal[
     "generated_column",
     "default",
     "partition",
+    "column",
     "publication",
     "dataset",
     "job",
@@ -76,6 +78,10 @@ class Owner(Frozen):
     id: str
     origin: Origin
     principals: tuple[str, ...]  # the names under which this owner may sign
+    aliases: dict[str, str] = {}  # those that are an address, each with its user's name
+
+    def person(self, principal: str) -> str:
+        return self.aliases.get(principal, principal)
 
 
 class Label(Frozen):
@@ -147,6 +153,10 @@ class Gap(Frozen):
     text: str
 
 
+# What a conversion does to the values that the column holds.
+Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
+
+
 class Evidence(Record):
     stage: ClassVar[str] = "evidence"
 
@@ -155,11 +165,14 @@ class Evidence(Record):
     source_major: int  # that the migration is written for
     table: Table
     column: str
-    new_name: str
+    new_name: str  # the same, if the column keeps its name or has no successor
     view_name: str
-    happened: bool = False  # the rename was detected, and the sandbox has it undone
+    happened: bool = False  # the change was detected, and the sandbox has it undone
     roles: tuple[Role, ...] = ()
     owners: tuple[Owner, ...] = ()
+    downstream_owners: tuple[Owner, ...] = ()
+    values: Values | None = None
+    policy: Policy = Policy()
     dataset: Dataset | None = None
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.plan import Plan
 
 Effect = Literal["unaffected", "already_broken", "unknown", "changes", "breaks"]
 Basis = Literal["rows", "plan", "reading"]
@@ -34,14 +35,28 @@ class Finding(Frozen):
     sqlstate: str | None = None
     uses: tuple[Use, ...] = ()
     patched_sql: str | None = None  # against the table, after the plain change
-    view_sql: str | None = None  # through the compatibility view
+    view_sql: str | None = None  # for the time between the migration and its contract
+    passes_on: bool = False  # it only shows the changed column to its own consumers
     patch_note: str | None = None  # why a form of the patch is not offered
+
+
+class Vanishing(Frozen):
+    """An object that goes along with the change."""
+
+    id: str
+    silently: bool  # PostgreSQL neither refuses nor asks for CASCADE
 
 
 class Impact(Record):
     stage: ClassVar[str] = "impact"
 
     direct_change: Literal["applies", "refused"]
+    plain: str  # the ALTER TABLE that the migration avoids
+    plan: Plan
+    refusal: str | None = None  # the condition that PostgreSQL raised
+    rewrites: bool = False  # the plain statement writes the table anew
+    rebuilds_indexes: bool = False
+    vanishes: tuple[Vanishing, ...] = ()
     findings: tuple[Finding, ...] = ()
 
     def having(self, effects: Iterable[Effect]) -> list[Finding]:
@@ -57,7 +72,29 @@ class Support(Frozen):
     server_message: str | None = None
 
 
+class Locking(Frozen):
+    """What one statement did to the tables that existed before it."""
+
+    script: Literal["plain", "migration"]
+    statement: str
+    locks: dict[str, str]  # the strongest mode held on each, when the statement ends
+    reads_wait: bool
+    writes_wait: bool
+    work: tuple[str, ...] = ()  # rewrites, scans and index builds
+
+
+class Figure(Frozen):
+    """One invariant of a replacement, computed from rows."""
+
+    name: str
+    baseline: str
+    direct: str
+    bridged: str
+
+
 class ImpactNotes(Frozen):
+    locks: tuple[Locking, ...] = ()
+    figures: tuple[Figure, ...] = ()
     support: dict[str, Support] = {}
     out_of_reach: tuple[Finding, ...] = ()  # queries that cannot reach the table
     remarks: tuple[str, ...] = ()

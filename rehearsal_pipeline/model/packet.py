@@ -3,6 +3,8 @@
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.policy import Level
 
 Verdict = Literal["verified", "review_required", "blocked", "failed"]
 
@@ -17,26 +19,42 @@ ARTIFACTS = (
 )
 
 
+Area = Literal[
+    "data integrity", "privacy", "operations", "trust in decisions", "money", "organization"
+]
+
+
 class Factor(Frozen):
+    area: Area
     name: str
     points: int
     because: str
+    cites: tuple[str, ...]  # the ids of consumers and labels, or fields of the evidence
 
 
 class Risk(Frozen):
     score: int
-    level: Literal["low", "medium", "high"]
+    level: Level
     factors: tuple[Factor, ...] = ()
 
 
-class Objection(Frozen):
-    rule: str
-    verdict: Literal["review_required", "blocked"]
-    text: str
+class Signers(Frozen):
+    """Who must sign."""
+
+    owners: int = 1  # how many different people, among the table's owners
+    downstream: tuple[tuple[str, ...], ...] = ()  # one owner from each of these
+
+
+class PolicyStamp(Frozen):
+    name: str
+    version: str
+    digest: str
 
 
 class Decision(Frozen):
+    policy: PolicyStamp
     risk: Risk
+    signers: Signers = Signers()
     objections: tuple[Objection, ...] = ()
 
 
@@ -57,6 +75,14 @@ class Signature(Record):
     principal: str
     key_fingerprint: str
     armored: str
+    renewal: int = 0  # how many approvals of this packet had expired
+    resolution: str | None = None  # why the packet may go on although it asks for review
+
+
+def signed_text(digest: str, renewal: int = 0, resolution: str | None = None) -> str:
+    """A signature holds no time, so one that renews an approval has to say that it does."""
+    renews = f" renewal {renewal}" if renewal else ""
+    return digest + renews + (f" resolved: {resolution}" if resolution else "")
 
 
 class Approval(Record):

@@ -1,12 +1,14 @@
 """Everything known about one change, and the verdict that follows from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import NOT_SAFE, Impact, ImpactNotes
-from rehearsal_pipeline.model.packet import Approval, Objection, Packet, Rejection, Verdict
+from rehearsal_pipeline.model.packet import Approval, Packet, Rejection, Signature, Verdict
+from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import (
     Check,
@@ -42,7 +44,8 @@ class Proof:
     evidence: Evidence | None = None
     impact: Impact | None = None
     packet: Packet | None = None
-    signed: bool = False
+    signatures: tuple[Signature, ...] = ()  # that have not expired
+    renewal: int = 0
     approval: Approval | None = None
     rejection: Rejection | None = None
     context_diff: ContextDiff | None = None
@@ -59,6 +62,29 @@ class Proof:
     @property
     def preview(self) -> bool:
         return self.change is None
+
+    @property
+    def waiting_for(self) -> list[str]:
+        if not (self.packet and self.evidence):
+            return []
+        return outstanding(self.packet.decision.signers, self.evidence, self.signatures)
+
+    @property
+    def signed(self) -> bool:
+        return bool(self.signatures) and not self.waiting_for
+
+    @property
+    def resolution(self) -> Signature | None:
+        """An owner's signed answer to the packet's objections."""
+        if not (self.evidence and self.evidence.policy.evidence.resolvable):
+            return None
+        signatures = self.approval.signatures if self.approval else self.signatures
+        return next((signature for signature in signatures if signature.resolution), None)
+
+    @property
+    def was_verified(self) -> bool:
+        """Deploying a migration changes the evidence, and a later drift check may say so."""
+        return replace(self, recheck=None).state == "verified"
 
     @property
     def records(self) -> list[Record]:
@@ -136,18 +162,29 @@ class Proof:
             return "blocked", f"The evidence has drifted from the packet: {changed} changed."
         if failed := [check.text for check in self.checks if check.outcome == "failed"]:
             return "failed", " ".join(failed)
-        doubts = [objection.text for objection in self.objections]
+        doubts = [] if self.resolution else [objection.text for objection in self.objections]
         doubts += [check.text for check in self.checks if check.outcome == "unknown"]
         if not (self.rehearsal and self.rollback and (self.preview or self.write_back)):
             if self.signed:
                 return "approved", "The packet is signed, and its proof is not finished."
             if doubts:
                 return "review_required", " ".join(doubts)
-            return "awaiting_approval", "The packet is ready for an owner's signature."
+            ready = (
+                "The approval has expired"
+                if self.renewal and not self.signatures
+                else "The packet is ready"
+            )
+            return "awaiting_approval", f"{ready}, and needs {'; '.join(self.waiting_for)}."
         if doubts:
             return "review_required", " ".join(doubts)
         proven = (
             "No known consumer behaves differently under the migration, "
-            "the new name works, and the rollback restores the schema and every row."
+            "the new shape works, and the rollback restores the schema and every row."
         )
+        if self.impact.plan.no_return:
+            proven = f"The contract and its rollback work as planned. {self.impact.plan.no_return}"
+        if self.resolution:
+            proven += (
+                f" {self.resolution.principal} resolved its review: {self.resolution.resolution}"
+            )
         return "verified", proven

@@ -1,22 +1,43 @@
 """What the engineer asks for."""
 
 import re
-from typing import ClassVar, Literal
+from typing import ClassVar
 
-from rehearsal_pipeline.model.base import Record, short
+from rehearsal_pipeline.model.base import Frozen, Record, short
 
 CHANGE_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
+
+
+class Earlier(Frozen):
+    """The verified change that a contract completes."""
+
+    change: str
+    packet: str
+    request: "Request"
+    view_name: str
+    new_name: str
+    validation: str
 
 
 class Request(Record):
     stage: ClassVar[str] = "request"
 
-    operation: Literal["rename_column"]
+    operation: str
     schema_name: str | None = None
     table: str
     column: str
-    to: str
+    to: str = ""
+    options: dict[str, str | dict[str, str]] = {}  # the fields that only some operations have
+    completes: Earlier | None = None
     detected: str | None = None  # the dataset whose schema showed it, if it has already happened
+
+    def option(self, name: str) -> str | None:
+        value = self.options.get(name)
+        return value if isinstance(value, str) else None
+
+    def table_option(self, name: str) -> dict[str, str]:
+        value = self.options.get(name)
+        return value if isinstance(value, dict) else {}
 
     @property
     def relation(self) -> str:
@@ -24,12 +45,23 @@ class Request(Record):
 
     @property
     def title(self) -> str:
+        subject = f"{self.relation}.{self.column}"
+        if self.completes:
+            return f"Contract: {self.completes.request.title}"
         if self.detected:
-            return f"Detected: {self.relation}.{self.column} seems to have become {self.to}"
-        return f"Rename {self.relation}.{self.column} to {self.to}"
+            return f"Detected: {subject} seems to have " + (
+                f"become {self.to}" if self.to else "been dropped"
+            )
+        verb = self.operation.removesuffix("_column")
+        verb = verb if verb != self.operation else f"{verb} of"
+        link = "with" if verb == "replace" else "to"
+        return " ".join(
+            [verb.replace("_", " ").capitalize(), subject, *[link, self.to] * bool(self.to)]
+        )
 
     @property
     def change_id(self) -> str:
         """A name that is safe as a folder and as a partition key."""
-        words = re.findall(r"[a-z0-9][a-z0-9_]*", f"{self.table} {self.column}".lower())
+        prefix = "contract " * bool(self.completes)
+        words = re.findall(r"[a-z0-9][a-z0-9_]*", f"{prefix}{self.table} {self.column}".lower())
         return f"{'-'.join(words)[:60] or 'change'}-{short(self.digest, 8)}"

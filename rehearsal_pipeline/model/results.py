@@ -1,5 +1,6 @@
 """The outputs of the stages that follow approval."""
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
@@ -29,6 +30,14 @@ class Check(Frozen):
     name: str
     outcome: Literal["passed", "failed", "unknown"]
     text: str
+
+
+def judged(name: str, faults: Iterable[str], passed: str, failed: str) -> Check:
+    found = list(faults)
+    if not found:
+        return Check(name=name, outcome="passed", text=passed)
+    more = f"; and {len(found) - 5} more" if len(found) > 5 else ""
+    return Check(name=name, outcome="failed", text=f"{failed}: {'; '.join(found[:5])}{more}.")
 
 
 class Checked(Record):

@@ -1,6 +1,6 @@
 """What it takes to rebuild the database in a sandbox. Attachments, outside every digest."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.evidence import Consumer, Document, Role
@@ -68,10 +68,29 @@ class Rows(Frozen):
         return bool(self.steps or self.samples)
 
 
+class Counted(Frozen):
+    """How the source's values fare under a conversion."""
+
+    values: int  # that are not null
+    failing: int
+    lossy: int
+
+    # A DO block returns nothing, so it leaves its counts in a setting.
+    SETTING: ClassVar[str] = "rehearsal.counted"
+    READ: ClassVar[str] = f"SELECT pg_catalog.current_setting('{SETTING}')"
+
+    @classmethod
+    def of(cls, counts: str) -> "Counted":
+        values, failing, lossy = map(int, counts.split())
+        return cls(values=values, failing=failing, lossy=lossy)
+
+
 class EvidenceNotes(Frozen):
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
     remarks: tuple[str, ...] = ()
     calls: dict[str, int] = {}
+    row_estimates: dict[str, int] = {}  # from the source's statistics
+    counted: Counted | None = None
     out_of_reach: tuple[Consumer, ...] = ()
-    upstream: tuple[Consumer, ...] = ()  # a rename cannot affect it
+    upstream: tuple[Consumer, ...] = ()  # a change cannot affect it
     decisions: tuple[Document, ...] = ()  # Rehearsal's own, earlier ones

@@ -1,16 +1,26 @@
-"""One file per operation, its do beside its undo."""
+"""One file per operation, its do beside its undo. Each is found by being here."""
 
-from collections.abc import Callable
+import importlib
+import pkgutil
 
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.operations import detected_rename, rename_column
+from rehearsal_pipeline.operations.base import KINDS, Operation
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 
-_PLANNERS: dict[str, Callable[[Evidence], Plan]] = {"rename_column": rename_column.plan}
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
 
 
-def plan_for(request: Request, evidence: Evidence) -> Plan:
-    if request.detected:
-        return detected_rename.plan(evidence)
-    return _PLANNERS[request.operation](evidence)
+def open_operation(request: Request, sandbox: Sandbox) -> Operation:
+    """Raises unless the request fits the database."""
+    try:
+        operation = KINDS[request.operation](request, sandbox)
+        _ = operation.bench
+    except InvalidRequest as error:
+        for omission in sandbox.omissions:
+            if omission.kind == "skipped" and request.table.lower() in omission.sql.lower():
+                hint = f"The statement at {omission.where} did not load ({omission.reason})."
+                raise InvalidRequest(f"{error} {hint}") from error
+        raise
+    return operation

@@ -1,54 +1,163 @@
-"""Risk from 0 to 100: a plain sum of listed factors. It informs the signer, not the verdict."""
+"""Risk from 0 to 100: a ledger of factors in six areas, each citing its evidence."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import Effect, Impact, needs_review
-from rehearsal_pipeline.model.packet import Factor, Risk
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Label
+from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
+from rehearsal_pipeline.model.packet import Area, Factor, Risk
 
-MEDIUM, HIGH = 25, 60
-# Points for each consumer, and the most that they add up to.
-_PER_CONSUMER: dict[Effect, tuple[str, int, int]] = {
-    "breaks": ("Consumers that break", 4, 20),
-    "changes": ("Consumers that change silently", 8, 24),
-    "unknown": ("Consumers that could not be judged", 3, 12),
+_MONEY = re.compile(
+    r"(?<![a-z])(amount|balance|billing|cents|cost|fee|financ[a-z]*|invoice|money|payment|price|"
+    r"refund|revenue|salary|tax|total)s?(?![a-z])"
+)
+_GAP_POINTS = 10
+
+Entry = tuple[str, int, Sequence[str]]  # a factor's name, its points, and what it cites
+
+
+@dataclass
+class _Facts:
+    evidence: Evidence
+    impact: Impact
+
+    def having(self, *effects: Effect) -> list[Consumer]:
+        consumers = {consumer.id: consumer for consumer in self.evidence.consumers}
+        return [consumers[finding.id] for finding in self.impact.having(effects)]
+
+    def ids(self, *effects: Effect) -> list[str]:
+        return [consumer.id for consumer in self.having(*effects)]
+
+    def vanishing(self, *kinds: str) -> list[str]:
+        gone = {found.id for found in self.impact.vanishes}
+        return [c.id for c in self.having(*AFFECTED) if c.id in gone and c.kind in kinds]
+
+    @property
+    def labels(self) -> list[Label]:
+        """On the column or on its whole table."""
+        dataset, column = self.evidence.dataset, self.evidence.column.lower()
+        found = (*dataset.tags, *dataset.terms, *dataset.domains) if dataset else ()
+        return [label for label in found if (label.column or column).lower() == column]
+
+    @property
+    def column(self) -> str:
+        return f"column:{self.evidence.table.qualified}.{self.evidence.column}"
+
+
+def _each(name: str, points: int, most: int, cites: Sequence[str]) -> Entry:
+    return name, min(most, points * len(cites)), cites
+
+
+def _integrity(facts: _Facts) -> Iterator[Entry]:
+    plan, evidence = facts.impact.plan, facts.evidence
+    keeps_values = evidence.values in ("harmless", "clean") or evidence.new_name != evidence.column
+    if plan.kind == "contract" and not keeps_values:
+        yield "Data that a rollback cannot restore", 15, ["impact.plan.no_return"]
+    if evidence.values in ("lossy", "failing"):
+        yield "Values that do not convert exactly", 12, [facts.column]
+    yield _each("Constraints that vanish", 8, 8, facts.vanishing("constraint", "index"))
+    yield _each("Consumers that change silently", 6, 18, facts.ids("changes"))
+    keys = [f.id for f in facts.impact.having(AFFECTED) if needs_review(f.uses)]
+    yield _each("A join key or an aggregate", 6, 6, keys)
+
+
+def _privacy(facts: _Facts) -> Iterator[Entry]:
+    yield _each("Row-level security policies that vanish", 15, 15, facts.vanishing("policy"))
+    yield _each(
+        "Personal data", 12, 12, [label.urn for label in facts.labels if label.marks_personal_data]
+    )
+    table = facts.evidence.table
+    if table.row_security or any(grant.column for grant in table.grants):
+        yield (
+            "Restricted access",
+            3,
+            ["evidence.table.row_security" if table.row_security else "evidence.table.grants"],
+        )
+
+
+def _operations(facts: _Facts) -> Iterator[Entry]:
+    kind = facts.impact.plan.kind
+    if kind == "contract" and facts.impact.rewrites:
+        yield "The table is rewritten under an exclusive lock", 10, ["impact.rewrites"]
+    if kind in ("column", "contract"):
+        yield "The migration alters the table", 6, ["impact.plan.kind"]
+    yield _each("Consumers that break", 3, 12, facts.ids("breaks"))
+    yield _each(
+        "Replication", 6, 6, [c.id for c in facts.having(*NOT_SAFE) if c.kind == "publication"]
+    )
+    yield _each("Consumers that could not be judged", 2, 6, facts.ids("unknown"))
+
+
+def _trust(facts: _Facts) -> Iterator[Entry]:
+    shown = [c.id for c in facts.having(*NOT_SAFE) if c.kind in ("chart", "dashboard", "model")]
+    yield _each("Charts, dashboards and models at risk", 4, 12, shown)
+    assertions = facts.evidence.dataset.assertions if facts.evidence.dataset else ()
+    yield _each(
+        "Failing assertions", 6, 6, [a.urn for a in assertions if a.last_result == "FAILURE"]
+    )
+
+
+def _money(facts: _Facts) -> Iterator[Entry]:
+    column = facts.evidence.table.column(facts.evidence.column)
+    cites = [label.urn for label in facts.labels if _MONEY.search(label.name.lower())]
+    cites += [facts.column] * bool(_MONEY.search(f"{column.name} {column.type}".lower()))
+    if cites:
+        yield "Its name, type or labels suggest money", 6, cites
+        sums = [
+            f.id
+            for f in facts.impact.having(AFFECTED)
+            if any(u.how == "aggregated" for u in f.uses)
+        ]
+        yield _each("Affected sums of it", 4, 4, sums)
+
+
+def _organization(facts: _Facts) -> Iterator[Entry]:
+    at_risk, own = facts.having(*NOT_SAFE), {owner.id for owner in facts.evidence.owners}
+    others = sorted({owner for consumer in at_risk for owner in consumer.owners} - own)
+    yield _each("Other owners who have to act", 3, 6, others)
+    yield _each(
+        "Assets at risk that nobody owns",
+        4,
+        4,
+        [c.id for c in at_risk if c.is_catalog_asset and not c.owners],
+    )
+
+
+# The most that each area adds. Together they are 100.
+_AREAS: dict[Area, tuple[int, Callable[[_Facts], Iterator[Entry]]]] = {
+    "data integrity": (25, _integrity),
+    "privacy": (15, _privacy),
+    "operations": (25, _operations),
+    "trust in decisions": (15, _trust),
+    "money": (10, _money),
+    "organization": (10, _organization),
 }
 
 
-def assess_risk(evidence: Evidence, impact: Impact) -> Risk:
-    factors = tuple(_factors(evidence, impact))
-    score = min(100, sum(factor.points for factor in factors))
-    level = "high" if score >= HIGH else "medium" if score >= MEDIUM else "low"
+def assess_risk(evidence: Evidence, impact: Impact, lacking: Sequence[str]) -> Risk:
+    """`lacking` cites the evidence that is missing, which is never read as low risk."""
+    names = {c.id: c.name for c in evidence.consumers if c.origin == "catalog" and c.name}
+    facts, factors = _Facts(evidence, impact), []
+    names |= {label.urn: label.name for label in facts.labels}
+
+    def enter(area: Area, name: str, points: int, cites: Sequence[str]) -> None:
+        cited = tuple(dict.fromkeys(cites))
+        more = f" and {len(cited) - 3} more" if len(cited) > 3 else ""
+        because = ", ".join(names.get(item, item) for item in cited[:3]) + more
+        factors.append(Factor(area=area, name=name, points=points, because=because, cites=cited))
+
+    for area, (room, entries) in _AREAS.items():
+        left = room
+        for name, points, cites in (entry for entry in entries(facts) if entry[2]):
+            enter(area, name, min(points, left), cites)
+            left -= min(points, left)
+    thresholds, score = evidence.policy.risk, sum(factor.points for factor in factors)
+    if lacking:
+        points = min(max(_GAP_POINTS, thresholds.medium - score), 100 - score)
+        enter("trust in decisions", "Incomplete evidence", points, lacking)
+        score += points
+    level = (
+        "high" if score >= thresholds.high else "medium" if score >= thresholds.medium else "low"
+    )
     return Risk.model_validate({"score": score, "level": level, "factors": factors})
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def _factors(evidence: Evidence, impact: Impact) -> Iterator[Factor]:
-    names = {c.id: c.name if c.origin == "catalog" and c.name else c.id for c in evidence.consumers}
-    for effect, (name, each, most) in _PER_CONSUMER.items():
-        if found := [names[finding.id] for finding in impact.having([effect])]:
-            yield Factor(name=name, points=min(most, each * len(found)), because=_listed(found))
-    affected = impact.having(["breaks", "changes"])
-    if keys := [names[finding.id] for finding in affected if needs_review(finding.uses)]:
-        yield Factor(name="A join key or an aggregate", points=10, because=_listed(keys))
-    if dataset := evidence.dataset:
-        on_column = (None, evidence.column.lower())
-        labels = [
-            label.name
-            for label in (*dataset.tags, *dataset.terms)
-            if label.marks_personal_data and (label.column and label.column.lower()) in on_column
-        ]
-        if labels:
-            yield Factor(name="Personal data", points=15, because=_listed(sorted(set(labels))))
-        failing = [a.description or a.urn for a in dataset.assertions if a.last_result == "FAILURE"]
-        if failing:
-            yield Factor(name="Failing assertions", points=10, because=_listed(failing))
-    if evidence.table.row_security or any(grant.column for grant in evidence.table.grants):
-        because = "the table has row-level security or column grants"
-        yield Factor(name="Restricted access", points=5, because=because)
-    if gaps := [gap for gap in evidence.gaps if gap.severity != "blind_spot"]:
-        yield Factor(name="Incomplete evidence", points=MEDIUM, because=count(len(gaps), "gap"))

@@ -2,32 +2,39 @@
 
 from collections.abc import Iterator
 
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import Impact
-from rehearsal_pipeline.model.packet import Decision, Objection
-from rehearsal_pipeline.policy.risk import assess_risk
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Impact
+from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.policy import Required
+
+# What cannot fail a statement or show a row to the wrong role when it goes.
+_GUARDS_ONLY = ("index", "constraint", "publication")
 
 
-def inconsistent_evidence(evidence: Evidence) -> Iterator[Objection]:
+def inconsistent_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     for gap in evidence.gaps:
         if gap.severity == "inconsistent":
             yield Objection(rule="inconsistent_evidence", verdict="blocked", text=gap.text)
 
 
-def missing_evidence(evidence: Evidence) -> Iterator[Objection]:
+def missing_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     for gap in evidence.gaps:
         if gap.severity == "missing":
             yield Objection(rule="missing_evidence", verdict="review_required", text=gap.text)
 
 
-def no_owner(evidence: Evidence) -> Iterator[Objection]:
+def no_owner(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     if not any(owner.principals for owner in evidence.owners):
         text = f"The catalog names no owner of {evidence.table.qualified} who could sign."
         yield Objection(rule="no_owner", verdict="review_required", text=text)
 
 
-def row_security_without_invoker(evidence: Evidence) -> Iterator[Objection]:
-    if evidence.table.row_security and not (evidence.has_security_invoker or evidence.happened):
+def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    if (
+        evidence.table.row_security
+        and impact.plan.kind == "view"
+        and not evidence.has_security_invoker
+    ):
         text = (
             f"{evidence.table.qualified} has row-level security, which a view cannot honour "
             "before PostgreSQL 15. The view is therefore granted to nobody."
@@ -35,24 +42,79 @@ def row_security_without_invoker(evidence: Evidence) -> Iterator[Objection]:
         yield Objection(rule="row_security_without_invoker", verdict="review_required", text=text)
 
 
-def detected_change(evidence: Evidence) -> Iterator[Objection]:
+def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     if evidence.happened:
         text = (
-            f"Nobody rehearsed this change. That it was a rename is an inference: in the catalog, "
-            f"{evidence.column} went and {evidence.new_name} came, with the same type."
+            f"Nobody rehearsed this change. What happened to {evidence.column} is inferred from "
+            "the table's columns in the catalog, before and after."
         )
         yield Objection(rule="detected_change", verdict="review_required", text=text)
 
 
+def table_not_allowed(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    if not evidence.policy.tables.allows(evidence.table.qualified):
+        text = f"The policy {evidence.policy.name} allows no change to {evidence.table.qualified}."
+        yield Objection(rule="table_not_allowed", verdict="blocked", text=text)
+
+
+def required_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    gaps, dataset = {gap.code for gap in evidence.gaps}, evidence.dataset
+    present: dict[Required, bool] = {
+        "source": evidence.schema_origin == "database",
+        "catalog": dataset is not None,
+        "queries": any(consumer.kind == "query" for consumer in evidence.consumers),
+        "query_log": gaps.isdisjoint({"no_query_log", "query_log_hidden"}),
+        "lineage": any(consumer.hops for consumer in evidence.consumers),
+        "assertions": bool(dataset and dataset.assertions),
+    }
+    for kind in evidence.policy.evidence.require:
+        if not present[kind]:
+            text = f"The policy requires evidence of the kind `{kind}`, and there is none."
+            yield Objection(rule="required_evidence", verdict="review_required", text=text)
+
+
+def inexact_conversion(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    if evidence.values == "lossy":
+        text = f"Some values of {evidence.column} lose precision in the conversion."
+        yield Objection(rule="inexact_conversion", verdict="review_required", text=text)
+    elif evidence.values == "failing":
+        text = f"Some values of {evidence.column} cannot be converted. Correct them, or handle them in `using`."
+        yield Objection(rule="inexact_conversion", verdict="blocked", text=text)
+
+
+def still_needed(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    if impact.plan.kind != "contract":
+        return
+    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+    table = evidence.dataset.urn if evidence.dataset else None
+    needing, doubtful = list[Consumer](), list[Consumer]()
+    for finding in (f for f in impact.having(NOT_SAFE) if not f.passes_on):
+        consumer = consumers[finding.id]
+        is_certain = finding.effect in AFFECTED or table in consumer.by_column
+        if consumer.kind != "column":
+            (needing if is_certain and consumer.kind not in _GUARDS_ONLY else doubtful).append(
+                consumer
+            )
+    if needing:
+        text = f"These still need {evidence.column} as it is: {_with_owners(needing)}."
+        yield Objection(rule="still_needed", verdict="blocked", text=text)
+    if doubtful:
+        text = f"These go with the contract, or may be affected by it: {_with_owners(doubtful)}."
+        yield Objection(rule="still_needed", verdict="review_required", text=text)
+
+
+def _with_owners(consumers: list[Consumer]) -> str:
+    return "; ".join(f"{c.id} ({', '.join(c.owners) or 'no known owner'})" for c in consumers)
+
+
 RULES = (
     detected_change,
+    table_not_allowed,
     inconsistent_evidence,
     missing_evidence,
+    required_evidence,
     no_owner,
     row_security_without_invoker,
+    inexact_conversion,
+    still_needed,
 )
-
-
-def decide(evidence: Evidence, impact: Impact) -> Decision:
-    objections = tuple(objection for rule in RULES for objection in rule(evidence))
-    return Decision(risk=assess_risk(evidence, impact), objections=objections)

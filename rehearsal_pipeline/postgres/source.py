@@ -15,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.evidence import Role
-from rehearsal_pipeline.model.snapshot import Locale
+from rehearsal_pipeline.model.snapshot import Counted, Locale
 from rehearsal_pipeline.sql.names import quote
 
 MARK = "/* rehearsal */"  # keeps our own statements out of the query log that we read
@@ -34,6 +34,12 @@ _UNREADABLE = """
     WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$)'
       AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
     ORDER BY 1, 2"""
+
+
+_ROW_ESTIMATES = """
+    SELECT n.nspname || '.' || c.relname, c.reltuples::int8
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= 16384 AND c.reltuples > 0"""
 
 
 def is_dsn(source: str) -> bool:
@@ -57,6 +63,7 @@ class Facts:
     roles: list[Role]
     unreadable: list[tuple[str, str]]
     query_log: QueryLog | None
+    row_estimates: dict[str, int]
 
 
 class Source:
@@ -119,6 +126,7 @@ class Source:
                     Role(name=name, superuser=top, bypass_rls=bypass, inherit=inherit, member_of=of)
                     for name, top, bypass, inherit, of in connection.execute(_ROLES)
                 ],
+                row_estimates=dict(connection.execute(_ROW_ESTIMATES).fetchall()),
                 unreadable=connection.execute(_UNREADABLE).fetchall(),
                 query_log=_query_log(connection),
             )
@@ -150,6 +158,20 @@ class Source:
             cause = done.stderr.strip().splitlines()[0]
             raise EnvironmentFailure(f"Cannot read the source database: {cause}")
         return done.stdout
+
+    def count_values(self, script: str, seconds: float) -> Counted | None:
+        """Only three numbers leave the server. None if a grant or a policy hides any row."""
+        with self._reading() as connection:
+            connection.execute(f"SET LOCAL statement_timeout = {int(seconds * 1000)}")
+            connection.execute("SET LOCAL row_security = off")
+            connection.execute("SET LOCAL search_path = pg_catalog")
+            try:
+                with connection.transaction():
+                    connection.execute(script.encode())
+            except errors.InsufficientPrivilege:
+                return None
+            [(counts,)] = connection.execute(Counted.READ)
+            return Counted.of(counts)
 
     @contextmanager
     def sampler(self) -> Iterator["Sampler"]:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import NOT_SAFE, Finding, Impact, needs_review
+from rehearsal_pipeline.model.impact import NOT_SAFE, Finding, Impact, Vanishing, needs_review
 from rehearsal_pipeline.model.packet import Decision
-from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.request import Request
 
 
@@ -36,19 +36,44 @@ def _bullets(items: Iterable[str], mark: str = "-") -> str:
     return "\n".join(f"{mark} {plain(item)}" for item in items)
 
 
+def subject_of(impact: Impact) -> str:
+    """What the findings are about."""
+    return "the contract" if impact.plan.kind == "contract" else "the plain statement"
+
+
+def vanishing(found: Vanishing) -> str:
+    return found.id + (", without a warning" if found.silently else "")
+
+
 def summary_of(evidence: Evidence, impact: Impact) -> str:
     verbs = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
     found = {verb: sum(f.effect == e for f in impact.findings) for e, verb in verbs.items()}
     parts = [f"{verb} {number:,}" for verb, number in found.items() if number]
-    partial = evidence.schema_origin == "catalog" or any(
+    subject, is_contract = subject_of(impact).capitalize(), impact.plan.kind == "contract"
+    refusal = None if is_contract else impact.refusal
+    incomplete = evidence.schema_origin == "catalog" or any(
         gap.severity != "blind_spot" for gap in evidence.gaps
     )
-    if not parts and partial:
-        return "The plain statement affects no known consumer, but the evidence is incomplete."
-    if not parts:
-        return "The plain statement is safe: it affects no known consumer."
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    return f"The plain statement {listed} of {count(len(impact.findings), 'consumer')}."
+    if parts:
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        text = f"{subject} {listed} of {count(len(impact.findings), 'consumer')}."
+    elif incomplete:
+        text = f"{subject} affects no known consumer, but the evidence is incomplete."
+    elif (
+        refusal
+        or is_contract
+        or impact.plan.objections
+        or impact.rewrites
+        or impact.rebuilds_indexes
+    ):
+        text = f"{subject} affects no known consumer."
+    else:
+        text = f"{subject} is safe: it affects no known consumer."
+    if refusal:
+        text = f"PostgreSQL refuses it ({refusal}), so it was forced through. {text}"
+    if impact.rewrites or impact.rebuilds_indexes:
+        text += f" It {'rewrites the table' if impact.rewrites else 'rebuilds an index'} while reads and writes wait."
+    return text
 
 
 def consumer_fields(finding: Finding, consumer: Consumer | None) -> dict[str, Any]:
@@ -71,6 +96,10 @@ def impact_json(evidence: Evidence, impact: Impact) -> str:
         "to": evidence.new_name,
         "postgres_major": evidence.postgres_major,
         "direct_change": impact.direct_change,
+        "rewrites_table": impact.rewrites,
+        "rebuilds_indexes": impact.rebuilds_indexes,
+        "values": evidence.values,
+        "vanishes": [found.model_dump() for found in impact.vanishes],
         "consumers": [consumer_fields(f, consumers[f.id]) for f in impact.findings],
         "gaps": [gap.model_dump() for gap in evidence.gaps],
     }
@@ -78,30 +107,44 @@ def impact_json(evidence: Evidence, impact: Impact) -> str:
 
 
 def decision_markdown(
-    request: Request, evidence: Evidence, impact: Impact, decision: Decision, plan: Plan
+    request: Request, evidence: Evidence, impact: Impact, decision: Decision
 ) -> str:
-    risk, unsafe = decision.risk, impact.having(NOT_SAFE)
+    risk, plan, unsafe = decision.risk, impact.plan, impact.having(NOT_SAFE)
     owners = ", ".join(owner.id for owner in evidence.owners) or "none"
     sections = [
         f"# {plain(request.title)}",
         plain(f"Owners: {owners}. PostgreSQL {evidence.postgres_major}."),
+        plain(
+            f"Policy: {decision.policy.name} {decision.policy.version}, {decision.policy.digest}."
+        ),
+        plain(f"It needs {'; '.join(outstanding(decision.signers, evidence, ()))}."),
     ]
+    if request.completes:
+        sections.append(
+            plain(f"It completes {request.completes.change}, {request.completes.packet}.")
+        )
+    sections += ["## The point of no return", plain(plan.no_return)] if plan.no_return else []
     if decision.objections:
         sections += ["## Objections", _bullets(o.text for o in decision.objections)]
     sections += [
-        "## What the plain statement does",
-        fenced(plan.plain),
+        f"## What {subject_of(impact)} does",
+        fenced(impact.plain),
         summary_of(evidence, impact),
     ]
     if unsafe:
         rows = ((f.id, f.effect, f"{f.reason} {f.patch_note or ''}") for f in unsafe)
         sections.append(_table(("Consumer", "Effect", "Why"), rows))
+    if impact.vanishes:
+        sections += [
+            "## What goes with the plain statement",
+            _bullets(map(vanishing, impact.vanishes)),
+        ]
     sections += ["## The migration", fenced(plan.migration), _bullets(plan.steps, "1.")]
     sections += ["## Its limits", _bullets(plan.limits)] if plan.limits else []
     sections.append(f"## Risk: {risk.level}, {risk.score} of 100")
     if risk.factors:
-        factors = ((factor.name, str(factor.points), factor.because) for factor in risk.factors)
-        sections.append(_table(("Factor", "Points", "Because"), factors))
+        factors = ((f.area, f.name, str(f.points), f.because) for f in risk.factors)
+        sections.append(_table(("Area", "Factor", "Points", "Because"), factors))
     blind_spots = (gap.text for gap in evidence.gaps if gap.severity == "blind_spot")
     sections += ["## Blind spots", _bullets(blind_spots)]
     return "\n\n".join(sections) + "\n"
@@ -123,4 +166,7 @@ def decision_document(proof: Proof) -> str:
             f"{plain(signer)} `{signature.key_fingerprint}`:",
             fenced(signature.armored, "text"),
         ]
+        sections += [plain(f"It resolves the review: {signature.resolution}")] * bool(
+            signature.resolution
+        )
     return "\n\n".join(sections) + "\n"

@@ -9,7 +9,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
-from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.summary import lock_in_words, summary
 
 REPORT = "report.html"
 
@@ -45,5 +45,6 @@ def render_page(proof: Proof) -> str:
         box=(WIDTH, HEIGHT),
         bases=BASES,
         signers=signers(proof),
-        signing_command=signing_command,
+        signing_command=signing_command(proof),
+        lock_in_words=lock_in_words,
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.padding import Padding
@@ -11,7 +12,7 @@ from rich.text import Text
 from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.guidance import signers
-from rehearsal_pipeline.report.summary import summary, title_of
+from rehearsal_pipeline.report.summary import lock_in_words, summary, title_of
 
 MAX_LISTED = 40
 _COLOURS = {
@@ -64,16 +65,25 @@ def show_proof(console: Console, proof: Proof) -> None:
             sides = (("  approved", difference["approved"]), ("  now", difference["now"]))
             show_rows(console, ((side, value or "(absent)") for side, value in sides))
     if proof.packet:
-        _heading(console, shown["impact"] or "The plain statement, without its fault:")
+        _heading(console, shown["impact"])
         unsafe = [c for c in shown["consumers"] if c["effect"] in NOT_SAFE | {"already_broken"}]
         if unsafe:
             show_rows(console, ((c["effect"], _described(c)) for c in unsafe[:MAX_LISTED]))
         if len(unsafe) > MAX_LISTED:
             say(console, f"  and {len(unsafe) - MAX_LISTED:,} more, in the report and in --json")
-        _heading(console, "The safe migration")
-        for line in proof.artifacts["migration.sql"].splitlines():
-            if line and not line.startswith("--"):
-                say(console, f"  {line}")
+        _show_observed(console, shown)
+        _heading(console, "The contract" if shown["completes"] else "The safe migration")
+        lines = [
+            line
+            for line in proof.artifacts["migration.sql"].splitlines()
+            if line and not line.startswith("--")
+        ]
+        for line in lines[:MAX_LISTED]:
+            say(console, f"  {line}")
+        if len(lines) > MAX_LISTED:
+            say(console, f"  and {len(lines) - MAX_LISTED:,} more lines, in migration.sql")
+        if shown["no_return"]:
+            say(console, shown["no_return"], "bold")
         if shown["checks"]:
             _heading(console, f"Checks, on PostgreSQL {shown['postgres_major']}")
             show_rows(console, ((check["outcome"], check["text"]) for check in shown["checks"]))
@@ -84,8 +94,9 @@ def show_proof(console: Console, proof: Proof) -> None:
         risk = shown["risk"]
         _heading(console, f"Risk: {risk['level']}, {risk['score']} of 100")
         if risk["factors"]:
-            show_rows(console, ((f"+{f['points']}", f["name"]) for f in risk["factors"]))
+            show_rows(console, ((f"+{f['points']}", f["area"], f["name"]) for f in risk["factors"]))
         console.print()
+        say(console, "Policy: {name} {version}".format_map(shown["policy"]))
         if shown["signed_by"]:
             say(console, f"Signed by: {', '.join(shown['signed_by'])}")
         else:
@@ -94,6 +105,38 @@ def show_proof(console: Console, proof: Proof) -> None:
     if proof.write_back and proof.write_back.document:
         say(console, f"Written back: {proof.write_back.document}")
     say(console, f"Next: {shown['next']}")
+
+
+def _show_observed(console: Console, shown: dict[str, Any]) -> None:
+    if shown["vanishes"]:
+        _heading(console, "What goes with the plain statement")
+        show_rows(
+            console,
+            (("silently" if v["silently"] else "if forced", v["id"]) for v in shown["vanishes"]),
+        )
+    if shown["counted"]:
+        _heading(
+            console,
+            "Of {values:,} values in the source, {failing:,} fail and {lossy:,} lose precision.".format_map(
+                shown["counted"]
+            ),
+        )
+    if shown["figures"]:
+        _heading(console, "Invariants")
+        columns = ("name", "baseline", "direct", "bridged")
+        show_rows(
+            console, [("", *columns[1:]), *([f[c] for c in columns] for f in shown["figures"])]
+        )
+    if slow := [
+        found
+        for found in shown["locks"]
+        if found["work"] or (found["script"] == "plain" and found["writes_wait"])
+    ]:
+        _heading(console, "Locks, as observed")
+        show_rows(
+            console,
+            ((found["script"], "\n".join(lock_in_words(found))) for found in slow[:MAX_LISTED]),
+        )
 
 
 def _described(consumer: dict[str, object]) -> str:

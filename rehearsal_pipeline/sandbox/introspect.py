@@ -42,9 +42,12 @@ _RELATIONS = f"""
 _ATTRIBUTES = """
     SELECT attrelid::int8 AS relation, attnum AS number, attname AS name,
       format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid, attnotnull AS not_null,
-      pg_get_expr(adbin, adrelid) AS default, attidentity AS identity,
+      pg_get_expr(adbin, adrelid) AS default, attidentity AS identity, atttypmod AS typmod,
       attgenerated <> '' AS generated,
-      (SELECT collname FROM pg_collation WHERE oid = attcollation) AS collation
+      (SELECT collname FROM pg_collation WHERE oid = attcollation) AS collation,
+      CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid)
+           THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS collate,
+      col_description(attrelid, attnum) AS comment
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
     WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum"""
 
@@ -69,6 +72,7 @@ _ROUTINES = f"""
       oidvectortypes(p.proargtypes) AS signature, p.prokind = 'p' AS is_procedure,
       l.lanname AS language, p.prosrc AS source, pg_get_functiondef(p.oid) AS definition,
       p.prorettype::int8 AS returns,
+      CASE WHEN p.prosecdef THEN pg_get_userbyid(p.proowner) END AS definer,
       (SELECT substr(s, 13) FROM unnest(p.proconfig) s WHERE s LIKE 'search\\_path=%')
         AS search_path,
       (SELECT coalesce(json_agg(json_build_object(
@@ -192,7 +196,7 @@ def read_schema(session: Session) -> Schema:
             row["arguments"] = _trigger_arguments(row["arguments"])
             triggers += [Trigger(**row)] if row["table"] in relations else []
         attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
-        names = session.records("SELECT oid::int8, proname FROM pg_proc")
+        names = session.records("SELECT oid::int8, proname, provolatile FROM pg_proc")
         return Schema(
             relations=relations,
             routines=routines,
@@ -200,6 +204,7 @@ def read_schema(session: Session) -> Schema:
             triggers=triggers,
             attachments=[found for found in attachments if found.table in relations],
             function_names={row["oid"]: row["proname"] for row in names},
+            volatile={row["oid"] for row in names if row["provolatile"] == "v"},
             aggregates={
                 row["oid"]: Aggregate(row["qualified"], row["parts"])
                 for row in session.records(_AGGREGATES)

@@ -45,6 +45,10 @@ class Sandbox:
         """Close it before asking for a copy: PostgreSQL copies only a database nobody is in."""
         return self.server.connect(_ORIGINAL)
 
+    def beside(self, session: Session) -> Session:
+        """Another connection to the same database."""
+        return self.server.connect(session.database)
+
     @contextmanager
     def copy(self) -> Iterator[Session]:
         name = f"copy_{next(self._copies)}"

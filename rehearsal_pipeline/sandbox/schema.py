@@ -14,11 +14,18 @@ class Attribute:
     name: str
     type: str
     type_oid: int
+    typmod: int
     not_null: bool
     default: str | None
     identity: str  # `a` always, `d` by default, or empty
     generated: bool
     collation: str | None
+    collate: str  # a clause, if it does not have its type's collation
+    comment: str | None
+
+    @property
+    def typed(self) -> str:
+        return self.type + self.collate
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,7 @@ class Routine:
     definition: str
     returns: int
     search_path: str | None
+    definer: str | None  # the role that it runs as, if not its caller
     arguments: list[Argument]
 
     @property
@@ -179,6 +187,7 @@ class Schema:
     triggers: list[Trigger]
     attachments: list[Attachment]
     function_names: dict[int, str]  # built-in ones too
+    volatile: set[int]  # of those
     aggregates: dict[int, Aggregate]
     callers: dict[
         str, list[int]
@@ -191,6 +200,10 @@ class Schema:
             for parent in relation.parents:
                 found.setdefault(parent, []).append(relation.oid)
         return found
+
+    @property
+    def members(self) -> list[Trigger | Attachment]:
+        return [*self.triggers, *self.attachments]
 
     @cached_property
     def last_oid(self) -> int:

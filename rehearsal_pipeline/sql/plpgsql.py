@@ -56,9 +56,14 @@ class Fragment:
     using: tuple[str, ...] = ()  # the arguments of EXECUTE
     returned: bool = False
     opens_cursor: bool = False
-    caught: bool = False
+    discarded: bool = False  # its value goes nowhere, or only into a message
+    handlers: frozenset[str] = frozenset()  # the conditions that a block around it swallows
     is_fallback: bool = False  # it runs when a column is missing
     source: "Fragment | None" = None  # the cursor query whose row a FETCH assigns
+
+    @property
+    def caught(self) -> bool:
+        return bool(self.handlers & _CATCH_ALL)
 
 
 @dataclass
@@ -69,8 +74,9 @@ class Body:
 
 def read_sql_body(body: str, scope: tuple[Block, ...]) -> Body:
     fragments = [Fragment("statement", s.text, s.start, scope) for s in script.split(body)]
-    if fragments:
-        fragments[-1].returned = True
+    for fragment in fragments:
+        fragment.returned = fragment is fragments[-1]
+        fragment.discarded = not fragment.returned
     return Body(fragments, conflict="use_column")
 
 
@@ -160,9 +166,9 @@ class _Reader:
             self.statements("when", "end", under=[Guard(None)])
             for fragment in self.fragments[handled:]:
                 fragment.is_fallback = "undefined_column" in conditions
-            if conditions & _CATCH_ALL and not _raises(self.tokens[start : self.at]):
-                for fragment in protected:
-                    fragment.caught = fragment.kind != "declaration"
+            if not _raises(self.tokens[start : self.at]):
+                for fragment in (f for f in protected if f.kind != "declaration"):
+                    fragment.handlers |= conditions
         rest = self.tokens[self.at : self.at + 3]
         self.at += next((i + 1 for i, token in enumerate(rest) if token.key == ";"), len(rest))
         self.scope = outer
@@ -262,7 +268,7 @@ class _Reader:
         elif keys[0] == "return":
             self.add("expression", tokens[1 + (keys[1] == "next") :]).returned = True
         elif keys[0] == "perform":
-            self.add("expression", tokens[1:])
+            self.add("expression", tokens[1:]).discarded = True
         elif keys[0] in ("exit", "continue"):
             self.add("expression", tokens[keys.index("when") + 1 :] if "when" in keys else [])
         elif keys[0] == "assert":
@@ -271,9 +277,9 @@ class _Reader:
         elif keys[0] == "raise":
             message, *options = split_at(tokens, "using")
             for part in split_at(message, ",")[1:]:
-                self.add("expression", part)
+                self.add("expression", part).discarded = True
             for part in split_at(options[0], ",") if options else []:
-                self.add("expression", part[2:])
+                self.add("expression", part[2:]).discarded = True
         elif keys[0] == "open":
             if "for" in keys[:5]:
                 query = self.cursors[tokens[1].name] = self.query(tokens[keys.index("for") + 1 :])

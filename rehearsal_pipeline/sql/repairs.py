@@ -4,6 +4,7 @@ from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import character_offset
 from rehearsal_pipeline.sql.syntax import deparse, find, try_parse, unwrap
+from rehearsal_pipeline.sql.tokens import tokenize
 
 
 def without_element(sql: str, position: int | None) -> str | None:
@@ -44,3 +45,26 @@ def unfiltered_publication(sql: str) -> str | None:
     if isinstance(tree, pb.CreatePublicationStmt):
         return deparse(create_publication_stmt=tree)
     return deparse(alter_publication_stmt=tree)
+
+
+def without_output(sql: str, position: int | None) -> str | None:
+    """A CREATE VIEW without the column, merely passed on, at which PostgreSQL stopped."""
+    tree = try_parse(sql)
+    if not isinstance(tree, pb.ViewStmt | pb.CreateTableAsStmt) or position is None:
+        return None
+    for query in find(tree, pb.SelectStmt):
+        for output in (node.res_target for node in query.target_list):
+            here = character_offset(sql, output.location) == position
+            # Without the column, DISTINCT would merge rows that differ in it.
+            if here and output.val.HasField("column_ref") and not query.distinct_clause:
+                return _without_item(sql, position) if len(query.target_list) > 1 else None
+    return None
+
+
+def _without_item(sql: str, start: int) -> str:
+    tokens = tokenize(sql)
+    first = next(index for index, token in enumerate(tokens) if token.start == start)
+    after = next(i for i in range(first, len(tokens)) if tokens[i].key in (",", "from"))
+    if tokens[after].key == ",":
+        return sql[:start] + sql[tokens[after + 1].start :]
+    return sql[: tokens[first - 1].start] + sql[tokens[after - 1].end :]

@@ -1,38 +1,49 @@
 """Stage `approval`: an owner's SSH signature over the packet's digest."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import Refused
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.packet import Packet, Signature
+from rehearsal_pipeline.model.evidence import Evidence, Owner
+from rehearsal_pipeline.model.packet import Packet, Signature, signed_text
+from rehearsal_pipeline.model.quorum import may_sign
 from rehearsal_pipeline.signing import ssh
 
 
 def accept_signature(
-    text: str, packet: Packet, evidence: Evidence, allowed_signers: Path, at: datetime | None = None
+    text: str,
+    packet: Packet,
+    owners: Sequence[Owner],
+    allowed_signers: Path,
+    *,
+    renewal: int = 0,
+    resolution: str | None = None,
+    at: datetime | None = None,
 ) -> Signature:
-    armored = ssh.tidy(text)
-    fingerprint = ssh.signing_key(packet.digest, armored)
+    armored, message = ssh.tidy(text), signed_text(packet.digest, renewal, resolution)
+    fingerprint = ssh.signing_key(message, armored)
     if fingerprint is None:
         raise Refused(
-            f"The signature is not over this packet, {packet.digest}, "
+            f"The signature is not over this packet, `{message}`, "
             f"in the namespace `{ssh.NAMESPACE}`."
         )
     if not allowed_signers.exists():
         raise Refused(f"No signature can be trusted: {allowed_signers} does not exist.")
-    for owner in evidence.owners:
+    for owner in owners:
         for principal in owner.principals:
-            if ssh.is_signed_by(packet.digest, armored, principal, allowed_signers, at):
+            if ssh.is_signed_by(message, armored, principal, allowed_signers, at):
                 return Signature(
                     parents=parents(packet),
                     owner=owner.id,
                     principal=principal,
                     key_fingerprint=fingerprint,
                     armored=armored,
+                    renewal=renewal,
+                    resolution=resolution,
                 )
-    names = sorted({name for owner in evidence.owners for name in owner.principals})
+    names = sorted({name for owner in owners for name in owner.principals})
     raise Refused(
         f"The key {fingerprint} is not an owner's. {allowed_signers} must list it for one of: "
         f"{', '.join(names[:10]) or 'nobody, since the evidence names no owner'}."
@@ -49,11 +60,21 @@ def recheck_signature(
     """A stored record is only a claim until its signature has been verified again."""
     claimed = [
         owner.model_copy(update={"principals": (signature.principal,)})
-        for owner in evidence.owners
+        for owner in may_sign(
+            packet.decision.signers, evidence, resolving=bool(signature.resolution)
+        )
         if owner.id == signature.owner and signature.principal in owner.principals
     ]
     if not claimed:
         raise Refused(f"{signature.principal} is not an owner named in the evidence.")
-    only_claimed = evidence.model_copy(update={"owners": tuple(claimed)})
-    if accept_signature(signature.armored, packet, only_claimed, allowed_signers, at) != signature:
+    again = accept_signature(
+        signature.armored,
+        packet,
+        claimed,
+        allowed_signers,
+        renewal=signature.renewal,
+        resolution=signature.resolution,
+        at=at,
+    )
+    if again != signature:
         raise Refused("The stored signature does not match the record that holds it.")

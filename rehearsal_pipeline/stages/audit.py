@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rehearsal_pipeline.model.base import Record, parents
 from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.packet import Approval, Packet, Signature
+from rehearsal_pipeline.model.packet import Approval, Packet, Signature, signed_text
 from rehearsal_pipeline.model.results import Check, ContextDiff, Rehearsal, Rollback
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.report.page import REPORT
@@ -83,7 +83,12 @@ def _verify_signature(
     if signers.exists():
         # As of when it was recorded, so that a key retired with `valid-before` still verifies.
         recheck_signature(signed, packet, evidence, signers, entry.at)
-    elif ssh.signing_key(packet.digest, signed.armored) != signed.key_fingerprint:
+    elif (
+        ssh.signing_key(
+            signed_text(packet.digest, signed.renewal, signed.resolution), signed.armored
+        )
+        != signed.key_fingerprint
+    ):
         raise Tampered(f"The signature on {history.change} is not over its packet.")
     elif entry.stage == Signature.stage:
         audit.warnings.append(
@@ -114,13 +119,13 @@ def replay(workspace: Workspace, change: str) -> Replay:
     stored = {record.stage: record.digest for record in proof.records}
     rows = history.store.rows_of(entry)
     try:
-        with stored_bench(history, entry, rows or Rows()) as bench:
-            impact, _ = measure_impact(proof.request, evidence, proof.evidence_notes, bench)
+        with stored_bench(history, entry, rows or Rows()) as operation:
+            impact, _ = measure_impact(operation, evidence, proof.evidence_notes)
             again, _ = compile_packet(proof.request, evidence, impact)
             if proof.request.detected:  # it has no migration to run
                 digests = {r.stage: (stored[r.stage], r.digest) for r in (impact, again)}
                 return Replay(dict(digests), [], rows is None)
-            with rehearse(bench, evidence, impact, packet, proof.artifacts) as rehearsed:
+            with rehearse(operation, evidence, impact, proof.artifacts) as rehearsed:
                 above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
                 rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
                 checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])

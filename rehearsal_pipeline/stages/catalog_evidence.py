@@ -21,6 +21,7 @@ _MAX_NAMED = 20
 class CatalogEvidence:
     dataset: Dataset | None = None
     owners: list[Owner] = field(default_factory=list)
+    downstream_owners: list[Owner] = field(default_factory=list)
     consumers: list[Consumer] = field(default_factory=list)
     views: dict[str, dict[str, Any]] = field(default_factory=dict)  # their owners and lineage
     upstream: list[Consumer] = field(default_factory=list)
@@ -73,6 +74,9 @@ def read_catalog(
         if query.id in builders or query.id not in downstream.view_queries
     ]
     found.consumers += downstream.view_texts
+    found.downstream_owners = governance.resolve_owners(
+        catalog, {o for a in downstream.assets for o in a.owners}
+    )
     catalog.check_index()
     found.gaps += _unreadable(catalog)
     return found
@@ -107,12 +111,14 @@ def _disagreements(catalog: Catalog, dataset: Dataset, bench: Bench) -> Iterator
     families = governance.type_families(catalog, dataset.urn)
     listed = {column.name: column for column in dataset.columns}
     target = bench.target
-    if target.happened and target.new in listed:
-        listed[target.old] = listed.pop(target.new)
+    if target.happened:  # the catalog is ahead of the sandbox in this column
+        listed = {name: column for name, column in listed.items() if name not in target.names}
     faults = []
     for attribute in table.attributes:
         column = listed.pop(attribute.name, None) or listed.pop(attribute.name.lower(), None)
         kind = bench.schema.types[attribute.type_oid]
+        if target.happened and attribute.name == target.old:
+            continue
         if column is None:
             faults.append(f"only the database has {attribute.name}")
         elif (

@@ -33,12 +33,12 @@ def find_drift(approved: Proof, settings: Settings) -> Drift:
         with collect_evidence(request, settings, approved.evidence) as now:
             found = differences(approved.evidence, now.evidence)
             if not found:
-                impact, _ = measure_impact(request, now.evidence, now.notes, now.bench)
+                impact, _ = measure_impact(now.operation, now.evidence, now.notes)
                 packet, _ = compile_packet(request, now.evidence, impact)
                 found = differences(approved.impact, impact) or differences(approved.packet, packet)
             return Drift(found, now.bench.sandbox.snapshot, now.bench.rows)
     except InvalidRequest as error:
-        was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be renamed"
+        was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
         return Drift((Difference(field="request", approved=was, now=str(error)),))
 
 

@@ -10,15 +10,18 @@ from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Role, Table
+from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
+from rehearsal_pipeline.operations import open_operation
+from rehearsal_pipeline.operations.base import Counter, Examined, Operation
 from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
 from rehearsal_pipeline.stages import gaps
 from rehearsal_pipeline.stages.query_sources import logged_queries, query_files
 from rehearsal_pipeline.stages.sampling import take_sample
-from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.settings import Settings, load_policy
 from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog
 
 if TYPE_CHECKING:
@@ -30,7 +33,11 @@ if TYPE_CHECKING:
 class Collected:
     evidence: Evidence
     notes: EvidenceNotes
-    bench: Bench
+    operation: Operation
+
+    @property
+    def bench(self) -> Bench:
+        return self.operation.bench
 
 
 @contextmanager
@@ -42,17 +49,19 @@ def collect_evidence(
     catalog: "Catalog | None" = None,
 ) -> Iterator[Collected]:
     """The sandbox stays open for the caller. `earlier` is the evidence of an approved packet."""
-    files = query_files(settings)
+    files, policy = query_files(settings), load_policy(settings)
     catalog = catalog or open_catalog(settings)
     gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
     if settings.sample_rows and not gathered.live:
         raise InvalidInput("A sample needs a database as the source.")
     with open_sandbox(gathered.snapshot, gathered.rows, settings.statement_timeout) as sandbox:
-        bench = Bench(sandbox, request)
+        operation = open_operation(request, sandbox)
+        bench = operation.bench
+        examined = operation.examine(bench, _counter(gathered, bench, settings, policy))
         queries = [query for query in files if bench.reach.reaches_query(query.definition)]
         logged = _logged(bench, gathered, earlier)
         listed = _read_catalog(catalog, request, settings, gathered, bench) if catalog else None
-        evidence = _assemble(request, gathered, bench, [*queries, *logged], listed)
+        evidence = _assemble(operation, gathered, [*queries, *logged], listed, examined, policy)
         remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
         remarks += [*gaps.remarks(request, gathered, bench), *(catalog.remarks if catalog else ())]
         if settings.sample_rows:
@@ -63,10 +72,32 @@ def collect_evidence(
             remarks=tuple(remarks),
             upstream=tuple(listed.upstream if listed else ()),
             decisions=tuple(listed.decisions if listed else ()),
+            row_estimates=_row_estimates(gathered, bench),
+            counted=examined.counted,
             calls={query.id: calls for query, calls in logged.items() if calls},
             out_of_reach=tuple(query for query in files if query.id not in in_reach),
         )
-        yield Collected(evidence, notes, bench)
+        yield Collected(evidence, notes, operation)
+
+
+def _counter(
+    gathered: Gathered, bench: Bench, settings: Settings, policy: Policy
+) -> Counter | None:
+    """Only for a table that the settings name and the policy allows."""
+    table = bench.target.table.qualified
+    named = Tables(allow=settings.count_values_in).allows(table)
+    if not (named and policy.tables.allows(table)):
+        return None
+    if not gathered.live:
+        raise InvalidInput("Counting values needs a database as the source.")
+    source = gathered.live[0]
+    return lambda script: source.count_values(script, settings.statement_timeout)
+
+
+def _row_estimates(gathered: Gathered, bench: Bench) -> dict[str, int]:
+    known = gathered.live[1].row_estimates if gathered.live else {}
+    tables = bench.reach.tables_named_in([]) + [bench.schema.relations[o] for o in bench.reach.read]
+    return {table.qualified: known[table.qualified] for table in tables if table.qualified in known}
 
 
 def _logged(bench: Bench, gathered: Gathered, earlier: Evidence | None) -> dict[Consumer, int]:
@@ -79,8 +110,9 @@ def _logged(bench: Bench, gathered: Gathered, earlier: Evidence | None) -> dict[
     return found
 
 
-def database_facts(bench: Bench) -> tuple[Table, list[Consumer]]:
+def database_facts(operation: Operation) -> tuple[Table, list[Consumer]]:
     """The part of the evidence that the snapshot alone decides."""
+    bench = operation.bench
     target = bench.target
     with bench.sandbox.original() as session:
         table = read_table(session, target.table)
@@ -89,6 +121,7 @@ def database_facts(bench: Bench) -> tuple[Table, list[Consumer]]:
     consumers |= {name: subject.consumer for name, subject in bench.reach.subjects.items()}
     return table, [
         *consumers.values(),
+        *operation.own_consumers,
         *(
             Consumer(id=f"publication:{name}", kind="publication", origin="database", name=name)
             for name in publications
@@ -111,14 +144,17 @@ def _read_catalog(
 
 
 def _assemble(
-    request: Request,
+    operation: Operation,
     gathered: Gathered,
-    bench: Bench,
     queries: list[Consumer],
     listed: "CatalogEvidence | None",
+    examined: Examined,
+    policy: Policy,
 ) -> Evidence:
-    table, consumers = database_facts(bench)
+    request, bench = operation.request, operation.bench
+    table, consumers = database_facts(operation)
     found_gaps = [*bench.losses.gaps, *gaps.of_source(gathered, bench, has_catalog=bool(listed))]
+    found_gaps += examined.gaps
     role = table.owner or "postgres"
     owners, dataset = [Owner(id=f"role:{role}", origin="database", principals=(role,))], None
     if listed:
@@ -134,8 +170,8 @@ def _assemble(
         source_major=gathered.source_major,
         table=table,
         column=bench.target.old,
-        new_name=bench.target.new,
-        view_name=_free_view_name(bench),
+        new_name=operation.new_name,
+        view_name=request.completes.view_name if request.completes else _free_view_name(bench),
         happened=bench.target.happened,
         roles=tuple(
             Role(name=name, superuser=True) if role.superuser else role  # the rest is moot
@@ -143,6 +179,9 @@ def _assemble(
             if name in involved
         ),
         owners=tuple(owners),
+        downstream_owners=tuple(listed.downstream_owners if listed else ()),
+        values=examined.values,
+        policy=policy,
         dataset=dataset,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
         gaps=tuple(sorted(set(found_gaps), key=lambda gap: (gap.code, gap.text))),

@@ -8,10 +8,12 @@ from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, RehearsalError
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.files import read_text
-from rehearsal_pipeline.model.packet import Rejection, Signature
+from rehearsal_pipeline.model.packet import Rejection
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.quorum import may_sign
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.stages.approval import accept_signature
+from rehearsal_pipeline.stages.contracts import with_earlier
 from rehearsal_pipeline.stages.gated import require_signable
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.publishing import publish
@@ -29,6 +31,7 @@ def submit(
     workspace: Workspace, request: Request, *, again: bool = False, change: str | None = None
 ) -> Proof:
     """A request that is under way or verified is left as it is, unless `again`."""
+    request = with_earlier(workspace, request)
     change = change or request.change_id
     with workspace.lock(change):
         known = workspace.store.journal.entries(change)
@@ -38,7 +41,24 @@ def submit(
         return publish(workspace, change)
 
 
-def add_signature(workspace: Workspace, change: str, text: str) -> Proof:
+def tidy_resolution(proof: Proof, reason: str | None) -> str | None:
+    """The reason as it is signed: on one line."""
+    if reason is None:
+        return None
+    if not 0 < len(reason := " ".join(reason.split())) <= MAX_REASON:
+        raise InvalidInput(f"Give a reason, of at most {MAX_REASON:,} characters.")
+    if not proof.objections:
+        raise Refused(
+            f"The packet of {proof.change} asks for no review, so there is nothing to resolve."
+        )
+    if proof.evidence and not proof.evidence.policy.evidence.resolvable:
+        raise Refused("The policy lets nobody resolve a review. Supply what is missing.")
+    return reason
+
+
+def add_signature(
+    workspace: Workspace, change: str, text: str, resolution: str | None = None
+) -> Proof:
     with workspace.lock(change):
         history, settings = History(workspace, change), workspace.settings_for(change)
         proof = history.proof()
@@ -46,9 +66,15 @@ def add_signature(workspace: Workspace, change: str, text: str) -> Proof:
         if proof.drift:
             raise Refused(f"{proof.reason} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
-        signature = accept_signature(text, packet, history.need(Evidence), signers)
-        # A second signature restarts the proof only if the first led to a refusal.
-        if history.get(Signature) is None or proof.stop:
+        resolution = tidy_resolution(proof, resolution)
+        owners = may_sign(
+            packet.decision.signers, history.need(Evidence), resolving=bool(resolution)
+        )
+        signature = accept_signature(
+            text, packet, owners, signers, renewal=proof.renewal, resolution=resolution
+        )
+        # A signature beyond those needed restarts the proof only if it could change the outcome.
+        if not proof.signed or proof.stop or (resolution and not proof.resolution):
             workspace.store.add(change, signature)
         return publish(workspace, change)
 

@@ -61,11 +61,11 @@ def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterato
 
 def remarks(request: Request, gathered: Gathered, bench: Bench) -> Iterator[str]:
     target = bench.target
-    if target.new != request.to:
+    if target.only_renames and request.to and target.new != request.to:
         yield f"PostgreSQL keeps 63 bytes of a name, so the new name is {target.new}."
     if heirs := [relation.qualified for relation in target.family[1:]]:
         more = f" and {len(heirs) - 10:,} more" if len(heirs) > 10 else ""
-        yield f"The rename also reaches {', '.join(heirs[:10])}{more}."
+        yield f"The change also reaches {', '.join(heirs[:10])}{more}."
     if query_log := gathered.live and gathered.live[1].query_log:
         hours = query_log.reset_hours_ago
         if hours is not None and hours < RECENT_RESET_HOURS:

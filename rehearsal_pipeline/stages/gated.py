@@ -18,6 +18,7 @@ from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.results import (
     ContextDiff,
     Recheck,
@@ -28,6 +29,7 @@ from rehearsal_pipeline.model.results import (
 )
 from rehearsal_pipeline.stages.approval import recheck_signature
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
+from rehearsal_pipeline.stages.contracts import require_completed
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.history import NOTES, SNAPSHOT, History
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -49,6 +51,7 @@ def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
         if proof.rejection:
             raise Refused(f"{change} was rejected. Submit it again to start over.")
         try:
+            require_completed(workspace, proof.request)
             _STAGES[stage](history, proof, workspace.settings_for(change))
         except OSError as error:
             raise EnvironmentFailure(f"{stage} failed: {error}") from error
@@ -74,7 +77,7 @@ def _keep(history: History, record: Record) -> None:
 
 
 def _evidence(history: History, proof: Proof, settings: Settings) -> None:
-    if proof.signed:  # from here on, new evidence is drift, which is context_diff's to report
+    if proof.signatures:  # from here on, new evidence is drift, which is context_diff's to report
         return
     with collect_evidence(proof.request, settings, proof.evidence) as collected:
         if collected.evidence != proof.evidence:
@@ -85,8 +88,8 @@ def _evidence(history: History, proof: Proof, settings: Settings) -> None:
 def _impact(history: History, proof: Proof, settings: Settings) -> None:
     evidence = history.need(Evidence)
     if proof.impact is None:
-        with stored_bench(history, history.entry(Evidence)) as bench:
-            impact, notes = measure_impact(proof.request, evidence, proof.evidence_notes, bench)
+        with stored_bench(history, history.entry(Evidence)) as operation:
+            impact, notes = measure_impact(operation, evidence, proof.evidence_notes)
         history.store.add(history.change, impact, {NOTES: notes})
 
 
@@ -116,12 +119,22 @@ def require_signable(history: History, proof: Proof) -> Packet:
 
 
 def _signed(history: History, proof: Proof, settings: Settings) -> Approval:
-    packet, signature = require_signable(history, proof), history.get(Signature)
-    if signature is None:
-        raise Refused(f"No owner has signed the packet of {history.change}.")
+    packet, evidence = require_signable(history, proof), history.need(Evidence)
     signers = settings.path(settings.allowed_signers)
-    recheck_signature(signature, packet, history.need(Evidence), signers)
-    return Approval(parents=parents(packet), signatures=(signature,))
+    valid, refusals = [], []
+    for signature in proof.signatures:
+        try:
+            recheck_signature(signature, packet, evidence, signers)
+            valid.append(signature)
+        except Refused as refusal:
+            refusals.append(refusal)
+    if waiting := outstanding(packet.decision.signers, evidence, valid):
+        lapsed = "Its approval has expired. " * bool(proof.renewal)
+        raise next(
+            iter(refusals),
+            Refused(f"{history.change} is not signed. {lapsed}It needs {'; '.join(waiting)}."),
+        )
+    return Approval(parents=parents(packet), signatures=tuple(valid))
 
 
 def _approved(history: History, proof: Proof, settings: Settings) -> Approval:
@@ -162,8 +175,8 @@ def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
         return
     evidence, impact = history.need(Evidence), history.need(Impact)
     with (
-        stored_bench(history, history.entry(ContextDiff)) as bench,
-        rehearse(bench, evidence, impact, packet, proof.artifacts) as rehearsed,
+        stored_bench(history, history.entry(ContextDiff)) as operation,
+        rehearse(operation, evidence, impact, proof.artifacts) as rehearsed,
     ):
         rehearsal = Rehearsal(parents=parents(packet, diff), checks=tuple(rehearsed.checks))
         checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])

@@ -1,9 +1,10 @@
 """A change as the store has it, with every hash and parent checked on the way in."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from rehearsal_pipeline.model.base import Record, digest_of
+from rehearsal_pipeline.model.base import Record, digest_of, parents
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact, ImpactNotes
@@ -59,7 +60,10 @@ class History:
         self._current: dict[str, tuple[Entry, Record]] = {}
         for kind, above in PARENTS.items():
             wanted = {p.stage: self._current[p.stage][0].record for p in above if self.get(p)}
-            for entry in (entry for entry in self.round if entry.stage == kind.stage):
+            # A later signature calls for a new approval.
+            signed = (i for i, entry in enumerate(self.round) if entry.stage == Signature.stage)
+            since = max(signed, default=0) if kind is Approval else 0
+            for entry in (entry for entry in self.round[since:] if entry.stage == kind.stage):
                 record = self.store.record(entry, kind)
                 if len(wanted) == len(above) and record.parents == wanted:
                     self._current[kind.stage] = entry, record
@@ -100,19 +104,45 @@ class History:
         start = max(i for i, stage in enumerate(stages) if stage in ("request", "signature"))
         return start, stages[start:].count(Stop.stage)
 
+    def signatures(self) -> tuple[int, tuple[Signature, ...]]:
+        """Which renewal is due, and each signer's latest signature for it.
+
+        An approval's time runs from when its first signature was recorded, in whichever round.
+        """
+        packet, evidence = self.get(Packet), self.get(Evidence)
+        if not (packet and evidence):
+            return 0, ()
+        entries = (entry for entry in self.entries if entry.stage == Signature.stage)
+        records = ((entry, self.store.record(entry, Signature)) for entry in entries)
+        made = [(entry, found) for entry, found in records if found.parents == parents(packet)]
+        renewal = max((found.renewal for _, found in made), default=0)
+        current = [(entry, found) for entry, found in made if found.renewal == renewal]
+        done = self.get(WriteBack)
+        lasts = timedelta(hours=evidence.policy.signers.lasts_hours)
+        if (
+            current
+            and datetime.now(UTC) > current[0][0].at + lasts
+            and not (done and done.outcome != "not_verified")
+        ):
+            return renewal + 1, ()
+        latest = {found.principal: found for entry, found in current if entry in self.round}
+        return renewal, tuple(latest.values())
+
     def proof(self) -> Proof:
         evidence_notes, impact_notes = EvidenceNotes(), ImpactNotes()
         if self.get(Evidence):
             evidence_notes = self.store.attachment(self.entry(Evidence), NOTES, EvidenceNotes)
         if self.get(Impact):
             impact_notes = self.store.attachment(self.entry(Impact), NOTES, ImpactNotes)
+        renewal, signatures = self.signatures()
         return Proof(
             request=self.need(Request),
             change=self.change,
             evidence=self.get(Evidence),
             impact=self.get(Impact),
             packet=self.get(Packet),
-            signed=self.get(Signature) is not None,
+            signatures=signatures,
+            renewal=renewal,
             approval=self.get(Approval),
             rejection=self.get(Rejection),
             context_diff=self.get(ContextDiff),

@@ -5,28 +5,27 @@ from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Packet
 from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.operations import plan_for
-from rehearsal_pipeline.policy.rules import decide
+from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.report import diffs, documents
 
 
 def compile_packet(
     request: Request, evidence: Evidence, impact: Impact
 ) -> tuple[Packet, dict[str, str]]:
-    plan, decision = plan_for(request, evidence), decide(evidence, impact)
+    plan, decision = impact.plan, decide(evidence, impact)
     artifacts = {
         "migration.sql": plan.migration,
-        "validate.sql": plan.validate,
+        "validate.sql": plan.validation,
         "rollback.sql": plan.rollback,
         "consumers.patch": diffs.consumers_patch(evidence, impact),
         "dbt.patch": diffs.new_files(plan.dbt_files),
         "impact.json": documents.impact_json(evidence, impact),
-        "decision.md": documents.decision_markdown(request, evidence, impact, decision, plan),
+        "decision.md": documents.decision_markdown(request, evidence, impact, decision),
     }
     packet = Packet(
         parents=parents(request, evidence, impact),
         decision=decision,
-        plain_statement=plan.plain,
+        plain_statement=impact.plain,
         limits=plan.limits,
         steps=plan.steps,
         artifacts={name: digest_of(text.encode()) for name, text in artifacts.items()},

@@ -2,6 +2,7 @@
 
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.proof import AsWritten, Proof
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import Rehearsal, Rollback
@@ -15,10 +16,10 @@ from rehearsal_pipeline.stages.settings import Settings
 
 def preview(request: Request, statement: str | None, settings: Settings) -> Proof:
     with collect_evidence(request, settings) as collected:
-        evidence, bench = collected.evidence, collected.bench
-        impact, impact_notes = measure_impact(request, evidence, collected.notes, bench)
+        evidence, operation = collected.evidence, collected.operation
+        impact, impact_notes = measure_impact(operation, evidence, collected.notes)
         packet, artifacts = compile_packet(request, evidence, impact)
-        with rehearse(bench, evidence, impact, packet, artifacts) as rehearsed:
+        with rehearse(operation, evidence, impact, artifacts) as rehearsed:
             rehearsal = Rehearsal(parents=parents(packet), checks=tuple(rehearsed.checks))
             checks = roll_back(rehearsed, artifacts["rollback.sql"])
         return Proof(
@@ -28,14 +29,19 @@ def preview(request: Request, statement: str | None, settings: Settings) -> Proo
             packet=packet,
             rehearsal=rehearsal,
             rollback=Rollback(parents=parents(rehearsal), checks=tuple(checks)),
-            as_written=_try_as_written(bench, statement) if statement else None,
+            as_written=_try_as_written(operation.bench, evidence, statement) if statement else None,
             artifacts=artifacts,
             evidence_notes=collected.notes,
             impact_notes=impact_notes,
         )
 
 
-def _try_as_written(bench: Bench, statement: str) -> AsWritten:
+def _try_as_written(bench: Bench, evidence: Evidence, statement: str) -> AsWritten:
     with bench.sandbox.original() as session, session.scratch():
         failure = session.run(statement).failure
-    return AsWritten(statement, failure.message if failure else None)
+    if failure is None:
+        return AsWritten(
+            statement, "a value cannot be converted" if evidence.values == "failing" else None
+        )
+    from_rows = failure.sqlstate[:2] in ("22", "23", "P0")  # such a message may quote a value
+    return AsWritten(statement, failure.condition if from_rows else failure.message)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,13 @@ import yaml
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, read_text
 from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.alter import read_alter
-from rehearsal_pipeline.sql.tokens import opening, tokenize
+from rehearsal_pipeline.sql.expressions import name_parts
+from rehearsal_pipeline.sql.tokens import opening
 
 MAX_REQUEST_BYTES = 64 * KIB
-FIELDS = ("operation", "table", "column", "to")
+Pairs = Sequence[tuple[Any, Any]]
 _SQL_OPENINGS = ("alter", "begin", "start", "set")
 
 
@@ -28,64 +31,90 @@ def read_change(given: str) -> tuple[Request, str | None]:
 
 
 def parse_change(text: str, name: str) -> tuple[Request, str | None]:
-    if name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS:
-        return read_alter(text)
-    return from_fields(_fields(text, name), name), None
+    if not (name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS):
+        return from_fields(read_pairs(text, name), name), None
+    found = read_alter(text)
+    kind = next((kind for kind in KINDS.values() if kind.sql_action == found.action), None)
+    if kind is None:
+        raise InvalidInput(
+            "Rehearsal proves an ALTER TABLE that renames, drops or retypes a column."
+        )
+    request = Request(
+        operation=kind.name,
+        schema_name=found.schema,
+        table=found.table,
+        column=found.column,
+        to=found.to,
+        options={"using": found.using} if found.using else {},
+    )
+    return request, found.sql
 
 
-def _fields(text: str, name: str) -> list[tuple[Any, Any]]:
+def read_pairs(text: str, name: str) -> Pairs:
     """Pairs, so that a repeated key is seen. Scalars stay text: a column may be called `on`."""
+
+    def plain(node: yaml.Node | None, depth: int = 0) -> Any:
+        if isinstance(node, yaml.MappingNode) and depth < 2:
+            return tuple((key.value, plain(value, depth + 1)) for key, value in node.value)
+        return node and node.value
+
     try:
         if name.lower().endswith(".json"):
             pairs = json.loads(text, object_pairs_hook=tuple)
-            return list(pairs) if isinstance(pairs, tuple) else []
-        node = yaml.compose(text, yaml.BaseLoader)
+        else:
+            pairs = plain(yaml.compose(text, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InvalidInput(f"{name} is not valid YAML{line}: {error.problem}.") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{name} cannot be read: {str(error).splitlines()[0]}.") from error
-    return [(k.value, v.value) for k, v in node.value] if isinstance(node, yaml.MappingNode) else []
+    return pairs if isinstance(pairs, tuple) else ()
 
 
-def from_fields(pairs: list[tuple[Any, Any]], name: str) -> Request:
+def from_fields(pairs: Pairs, name: str) -> Request:
     if not pairs:
-        raise InvalidInput(f"{name} is not a request. It needs the fields {', '.join(FIELDS)}.")
-    fields: dict[str, str] = {}
-    for key, value in pairs:
-        field = key.strip().lower() if isinstance(key, str) else "?"
-        if field in fields:
-            raise InvalidInput(f"{name} gives {field} twice.")
-        if not isinstance(value, str) or not value.strip() or not _is_storable(value):
-            raise InvalidInput(f"{name}: {field} must be a name.")
-        fields[field] = value.strip()
-    operation = fields.get("operation", "rename_column").lower()
-    if operation != "rename_column":
-        raise InvalidInput(f"{name}: Rehearsal proves only rename_column, not {operation}.")
-    for field in sorted(fields.keys() - set(FIELDS)):
-        near = get_close_matches(field, FIELDS, n=1) or [", ".join(FIELDS)]
-        raise InvalidInput(f"{name} has an unknown field, {field}. Expected: {near[0]}.")
-    if missing := [field for field in FIELDS if field not in fields]:
+        raise InvalidInput(f"{name} is not a request. It needs operation, table and column.")
+    given = _by_key(pairs, name, str.lower)
+    kind = KINDS.get(_text(given.pop("operation", ""), "operation", name).lower())
+    if kind is None:
+        raise InvalidInput(f"{name}: operation must be one of {', '.join(sorted(KINDS))}.")
+    known = (*kind.required, *kind.optional)
+    for field in sorted(given.keys() - set(known)):
+        near = get_close_matches(field, known, n=1) or [", ".join(known)]
+        raise InvalidInput(f"{name}: {kind.name} has no field {field}. Expected: {near[0]}.")
+    if missing := [field for field in kind.required if field not in given]:
         raise InvalidInput(f"{name} lacks {', '.join(missing)}.")
-    *schema, table = _name_parts(fields["table"], 2)
+    options: dict[str, Any] = {
+        field: {key: _text(item, key, name) for key, item in _by_key(value, name, str).items()}
+        if field in kind.nested and isinstance(value, tuple)
+        else _text(value, field, name)
+        for field, value in given.items()
+    }
+    *schema, table = name_parts(options.pop("table", ""), 2)
+    column, to = name_parts(options.pop("column", ""), 1)[0], options.pop("to", "")
+    if options.get("strategy", "").lower() == "view":  # the default, so the same request
+        del options["strategy"]
     return Request(
-        operation="rename_column",
+        operation=kind.name,
         schema_name=schema[0] if schema else None,
         table=table,
-        column=_name_parts(fields["column"], 1)[0],
-        to=_name_parts(fields["to"], 1)[0],
+        column=column,
+        to=name_parts(to, 1)[0] if kind.to_is_name else to,
+        options=options,
     )
 
 
-def _is_storable(text: str) -> bool:
-    return not re.search("[\0\ud800-\udfff]", text)
+def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        field = fold(_text(key, "each key", name))
+        if field in found:
+            raise InvalidInput(f"{name} gives {field} twice.")
+        found[field] = value
+    return found
 
 
-def _name_parts(text: str, most: int) -> list[str]:
-    """Names are taken as they are, unless SQL's quotes show that they are spelled as SQL."""
-    tokens = tokenize(text)
-    names = [token.name for token in tokens[::2] if token.name]
-    dotted = len(tokens) == 2 * len(names) - 1 and all(t.key == "." for t in tokens[1::2])
-    if dotted and len(names) <= most and any(token.kind == "quoted" for token in tokens):
-        return names
-    return text.split(".", most - 1)
+def _text(value: object, field: str, name: str) -> str:
+    if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
+        raise InvalidInput(f"{name}: {field} must be text.")
+    return value.strip()

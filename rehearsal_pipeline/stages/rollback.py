@@ -4,8 +4,8 @@ import logging
 from collections import Counter
 
 from rehearsal_pipeline.impact.bench import run_script
-from rehearsal_pipeline.model.results import Check
-from rehearsal_pipeline.stages.rehearsal import Rehearsed, judged, table_contents
+from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.stages.rehearsed import Rehearsed
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +15,21 @@ def roll_back(rehearsed: Rehearsed, script: str) -> list[Check]:
         text = "The rollback was not run, because the migration did not apply."
         return [Check(name="rollback_applies", outcome="unknown", text=text)]
     log.info("Rolling it back")
-    bench, session = rehearsed.bench, rehearsed.session
-    contents = table_contents(bench, session)
-    failure = run_script(session, script)
-    schema = bench.sandbox.server.dump_schema(session.database)
-    after = table_contents(bench, session)
+    end, table = rehearsed.end, rehearsed.bench.target.table
+    survives = end.survives if end and end.survives else None
+    contents = rehearsed.contents()
+    values = survives and rehearsed.checksum(table.quoted, survives[1])
+    failure = run_script(rehearsed.session, script)
+    after = rehearsed.contents()
+    changed = [name for name in contents if contents[name] != after[name]]
+    if survives and values != rehearsed.checksum(table.quoted, survives[0]):
+        changed.append(table.qualified)
+    unrestored = set(rehearsed.impact.plan.unrestored)
+    wanted = [line for line in rehearsed.original_schema if line not in unrestored]
+    restored = "pg_dump gives the same schema as before the migration"
+    restored += ", apart from the order of columns" * bool(
+        end
+    ) + " and what needs the lost values" * bool(unrestored)
     return [
         judged(
             "rollback_applies",
@@ -29,13 +39,13 @@ def roll_back(rehearsed: Rehearsed, script: str) -> list[Check]:
         ),
         judged(
             "schema_restored",
-            _schema_faults(rehearsed.original_schema, schema),
-            "pg_dump gives the same schema as before the migration.",
+            _schema_faults(wanted, rehearsed.schema()),
+            f"{restored}.",
             "The schema differs after the rollback",
         ),
         judged(
             "rows_kept",
-            (name for name in contents if contents[name] != after[name]),
+            dict.fromkeys(changed),
             "Every row is kept" + (", the new one too." if rehearsed.wrote else "."),
             "The rollback loses or changes rows of",
         ),
@@ -44,7 +54,11 @@ def roll_back(rehearsed: Rehearsed, script: str) -> list[Check]:
 
 def _schema_faults(original: list[str], now: list[str]) -> list[str]:
     def statements(lines: Counter[str]) -> list[str]:
-        return [line.strip() for line in lines if line.strip() and not line.startswith("--")]
+        return [
+            line.strip().partition("\n")[0]
+            for line in lines
+            if line.strip() and not line.startswith("--")
+        ]
 
     if original == now:
         return []

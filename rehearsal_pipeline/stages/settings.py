@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.policy import Policy
 
 CONFIG_VARIABLE = "REHEARSAL_CONFIG"
 CONFIG_NAME = "rehearsal.toml"
@@ -40,6 +41,8 @@ class Settings(BaseSettings):
     queries: Texts = ()
     pg_version: int | None = Field(default=None, ge=13, le=18)
     sample_rows: int = Field(default=0, ge=0, le=10_000)
+    count_values_in: Texts = ()
+    policy: str | None = None
     statement_timeout: float = Field(default=60, gt=0)
     allowed_signers: str = "allowed_signers"
     write_back: bool = False
@@ -70,11 +73,36 @@ def config_file() -> Path | None:
     return Path(CONFIG_NAME) if Path(CONFIG_NAME).exists() else None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _toml(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(read_text(file, MIB))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(read_text(file, MIB))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InvalidInput(f"{file} is not valid TOML: {error}.") from error
+
+
+def load_policy(settings: Settings) -> Policy:
+    if settings.policy is None:
+        return Policy()
+    file = settings.path(settings.policy)
+    values = _toml(file)
+    if missing := [name for name in ("name", "version") if name not in values]:
+        raise InvalidInput(f"The policy {file} lacks {' and '.join(missing)}.")
+    try:
+        return Policy.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        why = (
+            "there is no such key"
+            if first["type"] == "extra_forbidden"
+            else first["msg"].removeprefix("Value error, ")
+        )
+        raise InvalidInput(
+            f"The policy {file} is invalid at {'.'.join(map(str, first['loc']))}: {why}."
+        ) from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    values = _toml(file)
     known = Settings.model_fields.keys() - {"root"}
     for name in values.keys() - known:
         near = get_close_matches(name.lower(), known, n=1)

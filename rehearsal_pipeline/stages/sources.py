@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.evidence import Gap, Origin
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sql.dump import Dump
@@ -112,10 +113,11 @@ def gather(
 
 
 def _undoing(request: Request) -> str:
-    """Gives the previous schema, whether the source is from before the rename or after it."""
+    """Gives the previous schema, whether the source is from before the change or after it."""
     table = quote(request.schema_name or "public", request.table)
-    rename = f"ALTER TABLE {table} RENAME {quote(request.to)} TO {quote(request.column)};"
-    return "DO " + dollar_quote(f"BEGIN {rename} EXCEPTION WHEN undefined_column THEN NULL; END")
+    undo = f"ALTER TABLE {table} {KINDS[request.operation].undoing(request)};"
+    handler = "EXCEPTION WHEN undefined_column OR duplicate_column THEN NULL;"
+    return "DO " + dollar_quote(f"BEGIN {undo} {handler} END")
 
 
 def _read_live(dsn: str, request: Request, dump: Dump) -> tuple[Source, Facts]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.errors import EnvironmentFailure, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.operations import open_operation
+from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.stages.evidence import database_facts
 from rehearsal_pipeline.stages.history import SNAPSHOT, History
@@ -15,7 +16,7 @@ from rehearsal_pipeline.store.journal import Entry
 
 
 @contextmanager
-def stored_bench(history: History, entry: Entry, rows: Rows | None = None) -> Iterator[Bench]:
+def stored_bench(history: History, entry: Entry, rows: Rows | None = None) -> Iterator[Operation]:
     """From the snapshot attached to `entry`, with its own rows unless others are given."""
     store, evidence = history.store, history.need(Evidence)
     snapshot = store.attachment(entry, SNAPSHOT, Snapshot)
@@ -29,10 +30,10 @@ def stored_bench(history: History, entry: Entry, rows: Rows | None = None) -> It
     with open_sandbox(snapshot, rows, timeout) as sandbox:
         if sandbox.major != evidence.postgres_major:
             raise EnvironmentFailure(f"PostgreSQL {evidence.postgres_major} cannot be installed.")
-        bench = Bench(sandbox, history.need(Request))
+        operation = open_operation(history.need(Request), sandbox)
         # The snapshot is outside the signed digest, so it has to yield the facts that are inside.
-        table, consumers = database_facts(bench)
+        table, consumers = database_facts(operation)
         signed = {c.id: c.definition for c in evidence.consumers if c.origin == "database"}
         if table != evidence.table or {c.id: c.definition for c in consumers} != signed:
             raise Tampered(f"The stored schema of {history.change} does not match its evidence.")
-        yield bench
+        yield operation

@@ -1,4 +1,4 @@
-"""A dbt model over the compatibility view, with its contract and a regression test."""
+"""A dbt model over the new shape, with its contract and regression tests."""
 
 import re
 
@@ -10,12 +10,17 @@ from rehearsal_pipeline.sql.names import quote
 _JINJA = re.compile(r"\{(?=[{%#])")
 
 
-def compatibility_model(evidence: Evidence) -> dict[str, str]:
+def compatibility_model(
+    evidence: Evidence,
+    relation: str,
+    types: dict[str, str],
+    note: str,
+    twins: list[tuple[str, str]],
+) -> dict[str, str]:
+    """Over `relation`, which has the new shape. `twins` are columns that have to agree."""
     table = evidence.table
     plain = re.sub(r"\W+", "_", f"{table.schema_name}_{evidence.view_name}", flags=re.ASCII).lower()
     model, source = f"stg_{plain}"[:50], f"rehearsal_{plain}"
-    types = {column.name: column.type for column in table.columns}
-    types[evidence.new_name] = types[evidence.column]
     properties = {
         "version": 2,
         "sources": [
@@ -24,7 +29,7 @@ def compatibility_model(evidence: Evidence) -> dict[str, str]:
                 "schema": _inert(table.schema_name),
                 "quoting": {"schema": True, "identifier": True},
                 "tables": [
-                    {"name": "compat", "identifier": _inert(evidence.view_name)},
+                    {"name": "compat", "identifier": _inert(relation)},
                     {"name": "original", "identifier": _inert(table.name)},
                 ],
             }
@@ -32,9 +37,7 @@ def compatibility_model(evidence: Evidence) -> dict[str, str]:
         "models": [
             {
                 "name": model,
-                "description": _inert(
-                    f"{table.qualified}, with {evidence.column} also as {evidence.new_name}."
-                ),
+                "description": _inert(note),
                 "config": {"materialized": "view", "contract": {"enforced": True}},
                 "columns": [
                     {"name": _inert(name), "data_type": _inert(type_name), "quote": True}
@@ -43,7 +46,7 @@ def compatibility_model(evidence: Evidence) -> dict[str, str]:
             }
         ],
     }
-    old, new = _inert(quote(evidence.column)), _inert(quote(evidence.new_name))
+    pairs = [(_inert(quote(old)), _inert(quote(new))) for old, new in twins]
     columns = ",\n    ".join(_inert(quote(name)) for name in types)
     reference = f"{{{{ ref('{model}') }}}}"
     return {
@@ -53,10 +56,13 @@ def compatibility_model(evidence: Evidence) -> dict[str, str]:
         f"models/rehearsal/{model}.yml": yaml.safe_dump(
             properties, sort_keys=False, allow_unicode=True
         ),
-        f"tests/rehearsal/{model}_names_agree.sql": (
-            f"select {old}, {new}\nfrom {reference}\n"
-            f"where {old}::text is distinct from {new}::text\n"
-        ),
+        **{
+            f"tests/rehearsal/{model}_names_agree.sql": (
+                f"select {old}, {new}\nfrom {reference}\n"
+                f"where {old}::text is distinct from {new}::text\n"
+            )
+            for old, new in pairs
+        },
         f"tests/rehearsal/{model}_keeps_rows.sql": (
             f"select 1 as fault\nwhere (select count(*) from {reference})\n"
             f"   <> (select count(*) from {{{{ source('{source}', 'original') }}}})\n"

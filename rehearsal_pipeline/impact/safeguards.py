@@ -1,0 +1,66 @@
+"""What a write relied on that goes with the change: a unique key, a check or a cascade."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.impact.aftermath import Aftermath
+from rehearsal_pipeline.impact.outlook import Outlook
+from rehearsal_pipeline.impact.resolution import Resolution
+from rehearsal_pipeline.impact.trees import Write
+from rehearsal_pipeline.sandbox.schema import Constraint, Schema
+from rehearsal_pipeline.sql.tree import walk
+
+_ANY_VIOLATION = {"integrity_constraint_violation", "'23000'"}
+_VIOLATIONS = {
+    "u": {"unique_violation", "'23505'"},
+    "c": {"check_violation", "'23514'"},
+    "f": {"foreign_key_violation", "'23503'"},
+    "x": {"exclusion_violation", "'23P01'"},
+}
+
+
+def lost_safeguards(
+    resolution: Resolution, write: Write, handlers: frozenset[str], gone: Aftermath, schema: Schema
+) -> Iterator[Outlook]:
+    """A write that used to fail and now succeeds is no finding, unless it expected the failure."""
+    tables = schema.descendants(write.table) if write.table in schema.relations else []
+    skips = any(
+        n.tag == "ONCONFLICTEXPR" and not (n.get("arbiterElems") or n.number("constraint"))
+        for n in walk(resolution.tree)
+    )
+    for table, lost in gone.constraints:
+        kept = {number for number in lost.columns if (table, number) not in gone.columns}
+        referenced = lost.parent in tables and _moves_key(write, lost)
+        if referenced and _cascades(write, lost, bool(kept)):
+            yield Outlook("changes", f"no longer cascades through {lost.name}")
+        checked = table in tables and (
+            write.event == "INSERT"
+            or (write.event == "UPDATE" and (write.columns is None or write.columns & kept))
+        )
+        if not (referenced or (checked and kept)):
+            continue
+        if skips and checked and lost.kind in "ux":
+            yield Outlook(
+                "changes", f"inserts rows that it skipped as duplicates under {lost.name}"
+            )
+        if handlers & (_VIOLATIONS[lost.kind] | _ANY_VIOLATION):
+            yield Outlook(
+                "changes", f"handles a violation of {lost.name}, which can no longer happen"
+            )
+        elif "others" in handlers:
+            yield Outlook("unknown", f"handles any error, and {lost.name} no longer raises one")
+
+
+def _moves_key(write: Write, key: Constraint) -> bool:
+    sets_key = write.columns is None or bool(write.columns & set(key.parent_columns))
+    return write.event in ("DELETE", "TRUNCATE") or (write.event == "UPDATE" and sets_key)
+
+
+def _cascades(write: Write, key: Constraint, keeps_column: bool) -> bool:
+    """Setting a column that goes anyway leaves nothing to see."""
+    if write.event == "TRUNCATE":
+        return write.cascades
+    if write.event == "DELETE" and "ON DELETE CASCADE" in key.definition:
+        return True
+    return keeps_column and any(
+        f"ON {write.event} {action}" in key.definition for action in ("SET", "CASCADE")
+    )

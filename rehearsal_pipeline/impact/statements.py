@@ -1,0 +1,241 @@
+"""Judge one statement's own text, by how PostgreSQL resolves it before and after the change.
+
+This needs no rows, which is how a branch that no call takes is still judged.
+"""
+
+from dataclasses import replace
+
+from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.aftermath import Aftermath
+from rehearsal_pipeline.impact.exposure import Exposure, exposure, relabelled
+from rehearsal_pipeline.impact.flow import Flow
+from rehearsal_pipeline.impact.liveness import unused_outputs
+from rehearsal_pipeline.impact.meaning import meaning
+from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
+from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
+from rehearsal_pipeline.impact.retyping import Retyping
+from rehearsal_pipeline.sandbox.schema import Relation, Routine
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.statements import copy_target, created_name, has_header, inner_query
+from rehearsal_pipeline.sql.tokens import identifiers, opening, tokenize, words
+from rehearsal_pipeline.sql.tree import Node, walk
+
+_UNDEFINED_NAME = ("42P01", "42883")
+_BY_EXPOSURE: dict[Exposure | None, Outlook] = {
+    None: UNAFFECTED,
+    "certain": Outlook("changes", "uses column names as JSON or hstore keys", by_keys=True),
+    "possible": Outlook("unknown", "works with column names as JSON or hstore keys", by_keys=True),
+    "runs_sql": Outlook("unknown", "runs SQL that is given as text", settled_by=BY_ROWS),
+    # The catalogs hold no generated rows, so an empty result says as much as a full one.
+    "by_name": Outlook("unknown", "looks columns up by name", settled_by=BY_ROWS | {"vacuous"}),
+}
+
+
+class Statements:
+    def __init__(
+        self,
+        reach: Reach,
+        before: Session,
+        after: Session,
+        gone: Aftermath,
+        retyping: Retyping | None,
+    ) -> None:
+        self.reach, self.target, self.schema = reach, reach.target, reach.schema
+        self.before, self.after, self.gone, self.retyping = before, after, gone, retyping
+        self._pairs: dict[tuple[str, Context], Pair] = {}
+        self._lost_names = {
+            self.schema.relations[oid].numbered([number])[0].name for oid, number in gone.columns
+        }
+
+    def pair(self, sql: str, context: Context, *, bound: bool = False) -> Pair:
+        """`bound`: PostgreSQL stores this SQL resolved, so a rename cannot alter what it reads."""
+        if (sql, context) not in self._pairs:
+            before = resolve(self.before, sql, context)
+            follows = bound and self.target.new != self.target.old
+            after = before if follows else resolve(self.after, sql, context)
+            self._pairs[sql, context] = Pair(context, before, after)
+        return self._pairs[sql, context]
+
+    def findable(self, sql: str, context: Context) -> Context:
+        """Callers often set a search path that the SQL does not show. Try the widest."""
+        failure = self.pair(sql, context).before.failure
+        if (
+            not failure
+            or failure.sqlstate not in _UNDEFINED_NAME
+            or context.search_path is not None
+        ):
+            return context
+        objects: list[Relation | Routine] = [
+            *self.schema.relations.values(),
+            *self.schema.routines.values(),
+        ]
+        others = (found.schema for found in objects)
+        path = dict.fromkeys([self.target.table.schema, "public", *others])
+        wider = replace(context, search_path=", ".join(map(quote, path)))
+        return context if self.pair(sql, wider).before.failure else wider
+
+    def own(
+        self, pair: Pair, *, labels: bool, flow: Flow | None = None, in_records: bool = False
+    ) -> Outlook:
+        """Faults in the statement's own text. `labels`: its labels reach somebody."""
+        before, after, flow = pair.before, pair.after, flow or Flow("client" if labels else "text")
+        if after.failure and after.failure != before.failure:
+            return Outlook("breaks", f"fails ({after.failure.condition})", after.failure)
+        if found := self._copying(before.sql) or self._reads_derived(pair):
+            return found
+        if before.failure and not after.failure and self.target.happened:
+            return Outlook(reason="already fits the change")
+        if before.failure:
+            return self._unresolved(pair)
+        if before.tree is None or after.tree is None:
+            return UNAFFECTED
+        if self.target.only_renames:
+            return self._renamed(pair, labels=labels, in_records=in_records)
+        found_all = [self._guarded(before, after)]
+        if self.gone.columns:
+            found_all.append(self._reshaped(pair, flow, in_records=in_records))
+        if self.retyping and not (self.gone.columns and found_all[-1].effect == "changes"):
+            found_all.append(self.retyping.judge(pair, flow, in_records=in_records))
+            exposed = exposure(before.rewritten, self.target, set())
+            found_all.append(_BY_EXPOSURE[exposed if exposed in ("runs_sql", "by_name") else None])
+        return worst(found_all)
+
+    def _renamed(self, pair: Pair, *, labels: bool, in_records: bool) -> Outlook:
+        before, after = pair.before, pair.after
+        assert before.tree and after.tree
+        if meaning(before.tree, self.schema) != meaning(after.tree, self.schema):
+            return Outlook("changes", _rebinding(before.tree, after.tree))
+        if labels and trees.labels(before.tree) != trees.labels(after.tree):
+            return Outlook("changes", f"labels a result column {self.target.new}")
+        renamed = relabelled(before.rewritten, after.rewritten)
+        return _BY_EXPOSURE[exposure(before.rewritten, self.target, renamed, in_records=in_records)]
+
+    def _reshaped(self, pair: Pair, flow: Flow, *, in_records: bool) -> Outlook:
+        before, after = pair.before.tree, pair.after.tree
+        assert before and after
+
+        def is_wanted(output: Node) -> bool:
+            if flow.to == "variables" and flow.types:
+                return output.number("resno") <= len(flow.types)
+            is_lost = flow.to == "row" and output.text("resname") in self._lost_names
+            return flow.to != "nowhere" and not is_lost
+
+        was, now = (
+            meaning(
+                tree,
+                self.schema,
+                self.gone.rebuilt,
+                unused_outputs(tree, is_wanted),
+                self.gone.renumbered,
+            )
+            for tree in (before, after)
+        )
+        fewer = len(trees.outputs(after)) < len(trees.outputs(before))
+        if fewer and flow.to == "result":
+            return Outlook("breaks", "returns fewer columns than its function declares")
+        if was != now and (fewer or not self.retyping):
+            if fewer and flow.to == "client":
+                return Outlook("changes", "returns fewer columns")
+            moves = fewer or (
+                before.number("resultRelation") and "natural" not in identifiers(pair.before.sql)
+            )
+            positional = moves and self.target.old not in identifiers(pair.before.sql)
+            return Outlook(
+                "changes",
+                "takes columns by position, and they move up"
+                if positional
+                else _rebinding(before, after),
+            )
+        exposed = exposure(
+            pair.before.rewritten,
+            self.target,
+            set(),
+            in_records=in_records,
+            lost=self.gone.columns,
+            shows_rows=flow.to in ("client", "text"),
+        )
+        outlook = _BY_EXPOSURE[exposed]
+        return (
+            replace(outlook, reason="uses a whole row, which loses a column")
+            if outlook.by_keys
+            else outlook
+        )
+
+    def _guarded(self, before: Resolution, after: Resolution) -> Outlook:
+        """Policies and rules show only once PostgreSQL has rewritten the statement."""
+
+        def policies(side: Resolution) -> list[str]:
+            held = (
+                n.items(name)
+                for n in walk(side.rewritten)
+                for name in ("securityQuals", "withCheckOptions")
+            )
+            return [node.tag for node in walk(list(held))]
+
+        if self.gone.policed and policies(before) != policies(after):
+            return Outlook("changes", "loses a row-level security policy that applied to it")
+        ruled = {found.table for found in self.gone.attachments if found.kind == "rule"}
+        if ruled & trees.relations_in(before.tree):
+            was, now = ([(w.table, w.event) for w in side.writes] for side in (before, after))
+            if was != now or len(before.rewritten) != len(after.rewritten):
+                return Outlook("changes", "is no longer rewritten by a rule")
+        return UNAFFECTED
+
+    def copies_column(self, sql: str) -> bool:
+        """COPY of the table itself, with the column among those that it moves."""
+        if opening(sql)[0] != "copy" or inner_query(sql):
+            return False
+        keys = [token.name or token.key for token in tokenize(sql)]
+        subject = keys[: next((i for i, key in enumerate(keys) if key in ("to", "from")), 0)]
+        whole = "(" not in subject or self.target.old in subject
+        tables = (t for t in self.target.family if t.name in subject[:4])
+        named = (t for t in tables if subject[2:3] != ["."] or subject[1] == t.schema)
+        changed = self.target.only_renames or self.retyping
+        return whole and any(
+            changed or self.gone.columns & {(t.oid, a.number) for a in t.attributes} for t in named
+        )
+
+    def _copying(self, sql: str) -> Outlook | None:
+        if not self.copies_column(sql):
+            return None
+        into_table = copy_target(sql) is not None
+        if self.target.only_renames:
+            header = has_header(sql) and not into_table
+            return (
+                Outlook("changes", f"writes {self.target.new} into its header") if header else None
+            )
+        if self.retyping and not self.gone.columns:
+            return self.retyping.copied(into_table=into_table)
+        if into_table:
+            return Outlook("breaks", "loads one more field than the table has columns")
+        return Outlook("changes", "writes fewer fields")
+
+    def _reads_derived(self, pair: Pair) -> Outlook | None:
+        sql, built_here = pair.before.sql, map(created_name, pair.context.prelude)
+        named = (identifiers(sql) & self.reach.derived.keys()) - {created_name(sql), *built_here}
+        if not named or not (words(sql) & self.target.names or "*" in opening(sql, len(sql))):
+            return None
+        table = min(named)
+        return Outlook("unknown", f"reads {table}, which {self.reach.derived[table]} builds anew")
+
+    def _unresolved(self, pair: Pair) -> Outlook:
+        assert pair.before.failure
+        found = words(pair.before.sql)
+        reads = pair.before.tree is None and "select" in found and self.reach.is_named_in(found)
+        if not (found & self.target.names or reads):
+            return UNAFFECTED
+        failure = pair.before.failure
+        reason = f"could not be resolved before the change ({failure.condition})"
+        # A cursor that another function opens is no fault in this one.
+        return Outlook("unknown", reason, None if failure.sqlstate == "55000" else failure)
+
+
+def _rebinding(before: Node, after: Node) -> str:
+    def natural_joins(tree: Node) -> list[int]:
+        return [len(n.items("usingClause")) for n in walk(tree) if n.flag("isNatural")]
+
+    if natural_joins(before) != natural_joins(after):
+        return "silently joins on other columns in a NATURAL JOIN"
+    return "silently binds a name to another column or variable"

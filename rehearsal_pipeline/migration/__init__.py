@@ -1,0 +1,1 @@
+"""The SQL that operations share: the view, dual-write, and rebuilding what a contract drops."""

@@ -1,0 +1,58 @@
+"""The contract that drops a column."""
+
+from dataclasses import replace
+
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.interface import Ending
+from rehearsal_pipeline.migration.rebuild import Rebuild
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.tokens import identifiers, opening
+
+
+def dropping(target: Target) -> Target:
+    return replace(
+        target, plain=target.altering(f"DROP COLUMN {quote(target.old)}"), conversion=None
+    )
+
+
+class Dropping(Ending):
+    def __init__(self, target: Target) -> None:
+        self.target = dropping(target)
+        self.no_return = (
+            f"Once migration.sql commits, the values of {target.old} are gone. rollback.sql brings "
+            "the column back empty, and only a backup can fill it."
+        )
+
+    def forward(self, rebuild: Rebuild) -> None:
+        rebuild.drop_dependents(self.target.old)
+        rebuild.run(self.target.plain)
+        rebuild.restore(rebuild.original)
+
+    def backward(self, rebuild: Rebuild) -> None:
+        column = self.target.column
+        for sql in rebuild.dropped:  # the views that were made again without the column
+            rebuild.attempt(sql)
+        computed = f" GENERATED ALWAYS AS ({column.default}) STORED" * column.generated
+        rebuild.alter(f"ADD COLUMN {quote(column.name)} {column.typed}{computed}")
+        is_filled = column.generated or self.refill(rebuild)
+        missing = rebuild.missing(rebuild.original)
+        rebuild.restore(sql for sql in missing if is_filled or not _needs_values(sql))
+        rebuild.withheld = [] if is_filled else [sql for sql in missing if _needs_values(sql)]
+
+    def refill(self, rebuild: Rebuild) -> bool:
+        """Whether its values could be had from elsewhere."""
+        return False
+
+    def faults(self) -> dict[str, str]:
+        return {
+            "the column is still there": scripts.has_column(
+                self.target.table.quoted, self.target.old
+            )
+        }
+
+
+def _needs_values(sql: str) -> bool:
+    """An empty column may pass these in the sandbox, and fail them on the real rows."""
+    adds = opening(sql)[0] == "alter" and {"constraint", "identity"} & identifiers(sql)
+    return bool(adds) or opening(sql)[1] == "unique" or sql.endswith("SET NOT NULL")

@@ -1,0 +1,294 @@
+"""Dual-write: a second column in the table itself, for those who must keep the table's name."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from rehearsal_pipeline.impact import access
+from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed
+from rehearsal_pipeline.impact.offers import Patching
+from rehearsal_pipeline.impact.reach import lists_objects
+from rehearsal_pipeline.impact.replay import disturbed
+from rehearsal_pipeline.impact.rows import NewRow
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.backfill import backfill
+from rehearsal_pipeline.migration.dbt_model import compatibility_model
+from rehearsal_pipeline.migration.interface import Migration, Reading
+from rehearsal_pipeline.migration.sync import Sync
+from rehearsal_pipeline.migration.twins import Twins, find_twins, twin_name
+from rehearsal_pipeline.migration.writer import under_a_writer
+from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.plan import Objection, Plan
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.results import Check
+from rehearsal_pipeline.sandbox.session import Failure, Session
+from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.tokens import identifiers
+
+
+def wants_dual_write(request: Request) -> bool:
+    strategy = (request.option("strategy") or "view").lower()
+    if strategy not in ("view", "dual_write"):
+        raise InvalidRequest(f"There is no strategy {strategy}. Choose view or dual_write.")
+    return strategy == "dual_write"
+
+
+def require_simple(target: Target) -> None:
+    """Refuse the tables on which the two columns could not be kept equal, or not be ended."""
+    table, why = target.table, None
+    computed = [
+        a.name
+        for a in table.attributes
+        if a.generated and (a is target.column or target.old in identifiers(a.default or ""))
+    ]
+    if len(target.family) > 1 or table.parents or table.kind == "p":
+        why = f"{table.qualified} takes part in partitioning or inheritance"
+    elif computed:
+        why = f"{computed[0]} is a generated column, which a trigger cannot keep"
+    if why:
+        raise InvalidRequest(f"Dual-write is not possible here: {why}. Use the view.")
+
+
+class DualWrite(Migration):
+    def __init__(
+        self, bench: Bench, evidence: Evidence, sync: Sync, objections: tuple[Objection, ...] = ()
+    ) -> None:
+        self.bench, self.evidence, self.sync, self.objections = bench, evidence, sync, objections
+        self.target, self.table = bench.target, bench.target.table.quoted
+        self.old, self.new = self.target.old, sync.new
+
+    @cached_property
+    def twins(self) -> Twins:
+        return find_twins(self.bench, self.new, self.sync.back)
+
+    def plan(self) -> Plan:
+        table = self.evidence.table
+        note = f"Adds {table.qualified}.{self.new}, which triggers keep in step with {self.old}."
+        types = {column.name: column.type for column in table.columns} | {self.new: self.sync.type}
+        undo = [
+            *self.sync.drop(list(self.twins.triggers)),
+            self.target.altering(f"DROP COLUMN {quote(self.new)} RESTRICT;"),
+        ]
+        return Plan(
+            kind="column",
+            migration=scripts.noted(
+                note,
+                "Run it with psql and ON_ERROR_STOP, outside a transaction. If it stops, run it again:",
+                "each step takes up where it left off. Undo with rollback.sql.",
+            )
+            + "\n".join([self._expand(), self._fill(), self._constrain(), self._index()]),
+            validation=self._validation(),
+            rollback=scripts.noted(
+                f"Undoes migration.sql, also one that stopped halfway. {self.old} holds every write.",
+                f"Revert consumers.patch and dbt.patch first: what they moved to {self.new} needs it.",
+            )
+            + scripts.transaction(undo),
+            dbt_files=compatibility_model(
+                self.evidence,
+                table.name,
+                types,
+                note,
+                [] if self.sync.conversion else [(self.old, self.new)],
+            ),
+            limits=tuple(self._limits()),
+            steps=(
+                f"Deploy migration.sql, then run validate.sql. Until that passes, {self.new} is not complete.",
+                f"Move consumers to {self.new}"
+                + ("." if self.sync.conversion else ", starting with consumers.patch."),
+                f"File a contract, which drops {self.old} and hands its keys and views to {self.new}.",
+            ),
+            objections=(*self.objections, *self._objections()),
+        )
+
+    def patching(self, script: str) -> Patching | None:
+        return (
+            None
+            if self.sync.conversion
+            else Patching("name", "table", (script,), (self.bench.forced,))
+        )
+
+    def insert(self, row: NewRow) -> tuple[str, str]:
+        if self.old not in row.cells:
+            return row.insert(), row.insert()
+        value: str | Failure | None = row.cells[self.old]
+        if self.sync.conversion:
+            with self.bench.sandbox.original() as session:
+                [value] = self.sync.conversion.images(session, [row.cells[self.old]])
+        if isinstance(value, Failure) or (
+            self.sync.conversion and self.sync.conversion.other_columns
+        ):
+            return row.insert(), row.insert()
+        return row.insert(), row.without([self.old]).with_value(self.new, value).insert()
+
+    def readings(self) -> list[Reading]:
+        return [Reading(self.new, self.table, quote(self.new), self.sync.forward())]
+
+    def widened(self, session: Session, roles: list[str]) -> Iterator[str]:
+        return access.unequal(session, self.table, self.old, self.new, roles)
+
+    def objections_on_trial(self, script: str) -> list[Objection]:
+        try:
+            with self.bench.changed(script) as after, self.bench.experiment(after) as experiment:
+                found = [c for c, _ in disturbed(self.bench, experiment, self.evidence)]
+        except ScriptFailed:  # which the rehearsal reports
+            return []
+        names = ", ".join(c.id for c in found if not lists_objects(c.definition))
+        text = (
+            f"These take every column of the table, and would behave differently with one more: "
+            f"{names}. Have them name their columns, or use the view."
+        )
+        return [Objection(rule="sees_second_column", verdict="blocked", text=text)] if names else []
+
+    def checks(self, experiment: Experiment, script: str) -> list[Check]:
+        return [under_a_writer(self.bench, experiment, self.sync, script)]
+
+    def _expand(self) -> str:
+        column, new, owner = self.target.column, quote(self.new), self.evidence.table.owner
+        statements = [self.target.altering(f"ADD COLUMN {new} {self.sync.typed};")]
+        if self.sync.default:
+            statements.append(
+                self.target.altering(f"ALTER COLUMN {new} SET DEFAULT {self.sync.default};")
+            )
+        if column.comment:
+            statements.append(f"COMMENT ON COLUMN {self.table}.{new} IS {literal(column.comment)};")
+        grants = (g for g in self.evidence.table.grants if g.column == self.old)
+        statements += scripts.granting(
+            (g.model_copy(update={"column": self.new}) for g in grants), self.table
+        )
+        statements += self.sync.create()
+        statements += (
+            [f"ALTER FUNCTION {self.sync.function}() OWNER TO {quote(owner)};"] if owner else []
+        )
+        statements += [f"{definition};" for definition in self.twins.triggers.values()]
+        done = f"IF to_regprocedure({literal(self.sync.function + '()')}) IS NOT NULL THEN RETURN; END IF;"
+        head = (
+            "\n-- 1. The column and its triggers appear together, so no write falls between them.\n"
+        )
+        return head + scripts.transaction([scripts.block("\n".join([done, *statements]))])
+
+    def _fill(self) -> str:
+        schema, oid = self.bench.schema, self.target.table.oid
+        is_watched = any(t.table == oid and "UPDATE" in t.events for t in schema.triggers) or any(
+            found.table == oid and found.kind == "rule" for found in schema.attachments
+        )
+        return "\n".join(
+            [
+                "-- 2. The backfill commits batch by batch, and skips rows that are filled or locked.",
+                f"SET lock_timeout = '{scripts.LOCK_TIMEOUT}';",
+                "SET statement_timeout = 0;",
+                "SET row_security = off;",
+                backfill(
+                    self.table,
+                    f"{quote(self.new)} = {self.sync.forward(stored=False)}",
+                    self.sync.diverges(),
+                    major=min(self.evidence.source_major, self.evidence.postgres_major),
+                    sync=self.sync.function if is_watched else None,
+                ),
+                "",
+            ]
+        )
+
+    def _constrain(self) -> str:
+        constraints, alter = dict(self.twins.constraints), self.target.altering
+        not_null = twin_name("not_null", self.new)
+        if self.target.column.not_null:
+            constraints[not_null] = f"CHECK ({quote(self.new)} IS NOT NULL)", True
+        lines = ["-- 3. Constraints are added at once, and checked while reads and writes go on."]
+        for name, (definition, validated) in constraints.items():
+            adding = alter(f"ADD CONSTRAINT {quote(name)} {definition} NOT VALID;")
+            lines.append(scripts.block(f"    {adding}\nEXCEPTION WHEN duplicate_object THEN NULL;"))
+            lines += [alter(f"VALIDATE CONSTRAINT {quote(name)};")] * validated
+        if self.target.column.not_null:  # which needs no scan, given that check
+            lines += [
+                alter(f"ALTER COLUMN {quote(self.new)} SET NOT NULL;"),
+                alter(f"DROP CONSTRAINT {quote(not_null)};"),
+            ]
+        return "\n".join([*lines, ""]) if constraints else ""
+
+    def _index(self) -> str:
+        lines = [
+            "-- 4. A concurrent build may wait as long as it likes: nothing queues behind it."
+        ] * bool(self.twins.indexes)
+        for name, definition in self.twins.indexes.items():
+            index = quote(self.target.table.schema, name)
+            lines += [
+                scripts.block(
+                    f"    IF {_invalid(index)} THEN\n        DROP INDEX {index};  -- ours, from a run that was stopped\n    END IF;"
+                ),
+                "SET lock_timeout = 0;",
+                f"{definition};",
+                f"SET lock_timeout = '{scripts.LOCK_TIMEOUT}';",
+            ]
+        return "\n".join(
+            [*lines, "RESET lock_timeout;", "RESET statement_timeout;", "RESET row_security;", ""]
+        )
+
+    def _validation(self) -> str:
+        table, (first, last) = literal(self.table), map(literal, self.sync.triggers)
+        typmod = (self.sync.conversion or self.target.column).typmod
+        faults = {
+            "the new column is missing, or has another type": f"NOT {scripts.has_type(self.table, self.new, self.sync.type, typmod)}",
+            "a sync trigger is missing or not always enabled": f"""2 <> (
+        SELECT count(*) FROM pg_trigger
+        WHERE tgrelid = {table}::regclass AND tgenabled = 'A' AND tgname IN ({first}, {last})
+    )""",
+            "another trigger fires before the first sync trigger or after the last": f"""EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = {table}::regclass AND tgtype & 3 = 3 AND tgtype & 20 > 0
+        AND tgname NOT BETWEEN {first} AND {last} AND tgname !~ '^[!~]sync_'
+    )""",
+            "the two columns differ in some rows": f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})",
+        }
+        if self.target.column.not_null:
+            faults["the new column allows NULL"] = scripts.has_column(
+                self.table, self.new, "NOT attnotnull"
+            )
+        for name, (_, validated) in self.twins.constraints.items():
+            faults[f"the constraint {name} is not in place"] = f"""NOT EXISTS (
+        SELECT FROM pg_constraint WHERE conrelid = {table}::regclass
+        AND conname = {literal(name)}{" AND convalidated" * validated}
+    )"""
+        for name in self.twins.indexes:
+            index = quote(self.target.table.schema, name)
+            faults[f"the index {name} is not in place"] = (
+                f"to_regclass({literal(index)}) IS NULL OR {_invalid(index)}"
+            )
+        return scripts.validation(faults, brief=False)
+
+    def _objections(self) -> Iterator[Objection]:
+        for consumer in (c for c in self.evidence.consumers if c.kind == "publication"):
+            text = f"The publication {consumer.name} may send {self.new} too. Add it to each subscriber first, or replication stops."
+            yield Objection(rule="subscribers_need_column", verdict="review_required", text=text)
+
+    def _limits(self) -> Iterator[str]:
+        old, new, column = self.old, self.new, self.target.column
+        yield (
+            "SELECT *, whole rows and COPY without a column list get one more column, also in "
+            "consumers that Rehearsal cannot see. The view strategy avoids that."
+        )
+        yield (
+            'A session that has prepared SELECT * fails once with "cached plan must not change '
+            'result type". Clients that cache the schema need a reload.'
+        )
+        yield f"A write that sets both columns to different values keeps {new}'s. A BEFORE trigger has to keep setting {old}."
+        yield "The backfill writes a new version of every row, so the table may grow to twice its size until it is vacuumed."
+        if (column.default or column.identity) and not self.sync.default:
+            yield f"Until the contract, {new} has no default of its own: left out or NULL in an INSERT, it gets {old}'s, and UPDATE ... SET {new} = DEFAULT writes NULL."
+        if self.sync.conversion:
+            yield f"Until the contract, {new} refuses values that {column.type} cannot hold."
+        if self.twins.triggers:
+            yield f"Triggers on UPDATE OF {old} get a copy for {new}. Both fire for a statement that sets {new} and a column that the original lists."
+        if any("UNIQUE" in definition[:14] for definition in self.twins.indexes.values()):
+            yield "While both unique indexes exist, two concurrent INSERT ... ON CONFLICT (columns) of one key can fail on the index that they do not name."
+        if self.twins.left:
+            yield f"These stay on {old} alone until the contract: {', '.join(self.twins.left)}."
+        if any(
+            "NOT VALID" in found.definition
+            for found in self.target.table.constraints
+            if found.kind == "c"
+        ):
+            yield "The backfill stops at a row that violates one of the table's NOT VALID checks."
+
+
+def _invalid(index: str) -> str:
+    return f"EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass({literal(index)}) AND NOT indisvalid)"

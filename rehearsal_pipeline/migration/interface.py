@@ -1,0 +1,76 @@
+"""What the stages ask of a migration, and of the contract that ends it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rehearsal_pipeline.impact.bench import Experiment
+from rehearsal_pipeline.impact.offers import Patching
+from rehearsal_pipeline.impact.rows import NewRow
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration.rebuild import Rebuild
+from rehearsal_pipeline.model.plan import Objection, Plan
+from rehearsal_pipeline.model.results import Check
+from rehearsal_pipeline.sandbox.session import Session
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A value in the new shape, and the SQL over the table's row that it has to equal."""
+
+    name: str
+    relation: str
+    value: str
+    expected: str
+
+
+class Migration(ABC):
+    """One that only adds."""
+
+    @abstractmethod
+    def plan(self) -> Plan: ...
+
+    @abstractmethod
+    def insert(self, row: NewRow) -> tuple[str, str]:
+        """The row written as before, and written in the new shape."""
+
+    @abstractmethod
+    def readings(self) -> list[Reading]: ...
+
+    @abstractmethod
+    def widened(self, session: Session, roles: list[str]) -> Iterator[str]:
+        """How any role may do more than before."""
+
+    def patching(self, script: str) -> Patching | None:
+        return None
+
+    def objections_on_trial(self, script: str) -> list[Objection]:
+        """What the signer should learn before the rehearsal would."""
+        return []
+
+    def checks(self, experiment: Experiment, script: str) -> list[Check]:
+        """Beyond those that every migration passes."""
+        return []
+
+
+class Ending(ABC):
+    """How a contract makes the change, and how it is undone."""
+
+    target: Target  # as the consumers experience it
+    no_return: str
+    # SQL over a row, before the contract and after it, for the values that survive.
+    survives: tuple[str, str] | None = None
+
+    @abstractmethod
+    def forward(self, rebuild: Rebuild) -> None: ...
+
+    @abstractmethod
+    def backward(self, rebuild: Rebuild) -> None: ...
+
+    @abstractmethod
+    def faults(self) -> dict[str, str]:
+        """For `validate.sql`: each message with its condition."""
+
+    def patching(self) -> Patching | None:
+        """For the functions that name the column."""
+        return None

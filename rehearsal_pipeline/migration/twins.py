@@ -1,0 +1,114 @@
+"""The indexes, constraints and triggers that a second column needs to stand in for the first."""
+
+from dataclasses import dataclass, field
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.conversion import Conversion
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.sandbox.schema import Trigger
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.expressions import with_columns
+from rehearsal_pipeline.sql.names import NAME_BYTES, quote, truncate
+from rehearsal_pipeline.sql.tokens import tokenize
+
+_ON_COLUMN = """
+    WITH used AS (SELECT classid, objid FROM pg_depend
+                  WHERE refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) = ($1, $2))
+    SELECT conname AS name, contype::text AS kind, convalidated AS is_valid, condeferrable AS is_deferrable,
+      CASE WHEN contype IN ('c', 'f') THEN pg_get_constraintdef(oid) ELSE pg_get_indexdef(conindid) END AS definition,
+      pg_get_expr(conbin, conrelid) AS expression
+    FROM pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x')
+      AND ('pg_constraint'::regclass, oid) IN (TABLE used) AND (contype <> 'f' OR $2::int2 = ANY (conkey))
+    UNION ALL
+    SELECT relname, 'i', true, false, pg_get_indexdef(oid), NULL FROM pg_class
+    WHERE relkind = 'i' AND ('pg_class'::regclass, oid) IN (TABLE used)
+    ORDER BY 1"""
+
+
+@dataclass(frozen=True)
+class OnColumn:
+    name: str
+    kind: str  # pg_constraint.contype, or `i` for an index
+    is_valid: bool
+    is_deferrable: bool
+    definition: str
+    expression: str | None
+
+
+@dataclass
+class Twins:
+    constraints: dict[str, tuple[str, bool]] = field(
+        default_factory=dict
+    )  # and whether to validate
+    indexes: dict[str, str] = field(default_factory=dict)
+    triggers: dict[str, str] = field(default_factory=dict)
+    left: list[str] = field(default_factory=list)  # the originals that get none
+
+
+def fitted(name: str) -> str:
+    """Long names that begin alike stay apart."""
+    if len(name.encode()) <= NAME_BYTES:
+        return name
+    return f"{truncate(name, NAME_BYTES - 7)}_{short(digest_of(name.encode()), 6)}"
+
+
+def twin_name(original: str, column: str) -> str:
+    return fitted(f"{original}_as_{column}")
+
+
+def on_column(session: Session, table: int, number: int) -> list[OnColumn]:
+    with session.scratch():
+        session.execute("SET LOCAL search_path = pg_catalog")
+        return [OnColumn(**row) for row in session.records(_ON_COLUMN, [str(table), str(number)])]
+
+
+def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
+    """PostgreSQL words each one: the column is changed for a moment, and they are read again."""
+    target, twins = bench.target, Twins()
+    place = (target.table.oid, target.column.number)
+    keeps_meaning = target.conversion is None or target.conversion.is_cast
+    with bench.sandbox.original() as session, session.scratch():
+        originals = on_column(session, *place)
+        for statement in script.split(bench.forced if target.conversion else ""):
+            session.attempt(statement.text)
+        session.execute(target.altering(f"RENAME {quote(target.old)} TO {quote(new)}"))
+        changed = {found.name: found for found in on_column(session, *place)}
+    for original in originals:
+        name, now = twin_name(original.name, new), changed.get(original.name)
+        if original.kind == "c" and back and not (now and keeps_meaning):
+            condition = with_columns(
+                original.expression or "",
+                lambda n: back.of(quote(new)) if n == target.old else quote(n),
+            )
+            twins.constraints[name] = f"CHECK ({condition})", original.is_valid
+        elif (
+            not now
+            or (now.is_deferrable and now.kind != "f")
+            or now.kind == "x"
+            or (now.kind == "f" and not keeps_meaning)
+        ):
+            twins.left.append(original.name)
+        elif now.kind in "cf":
+            twins.constraints[name] = now.definition.removesuffix(" NOT VALID"), original.is_valid
+        else:
+            twins.indexes[name] = _concurrent(now.definition, name)
+    for trigger in bench.schema.triggers:
+        if trigger.table == place[0] and place[1] in trigger.columns and trigger.enabled:
+            name = twin_name(trigger.name, new)
+            twins.triggers[name] = _on_update_of(trigger, name, new)
+    return twins
+
+
+def _concurrent(definition: str, name: str) -> str:
+    tokens = tokenize(definition)
+    at = next(index for index, token in enumerate(tokens) if token.key == "index")
+    return f"{definition[: tokens[at].end]} CONCURRENTLY IF NOT EXISTS {quote(name)}{definition[tokens[at + 1].end :]}"
+
+
+def _on_update_of(trigger: Trigger, name: str, column: str) -> str:
+    """A write that names only the new column does not fire a trigger on UPDATE OF the old."""
+    tokens = tokenize(trigger.definition)
+    head = next(token for token in tokens if token.key == "trigger")
+    table = next(token for token in tokens if token.key == "on")
+    return f"{trigger.definition[: head.end]} {quote(name)} {trigger.timing} UPDATE OF {quote(column)} {trigger.definition[table.start :]}"

@@ -1,0 +1,74 @@
+"""A policy pack: what an organization asks of a change. The defaults are the default pack."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+
+import rfc8785
+from pydantic import Field, model_validator
+
+from rehearsal_pipeline.model.base import Frozen, digest_of
+
+Level = Literal["low", "medium", "high"]
+LEVELS: tuple[Level, ...] = ("low", "medium", "high")
+Required = Literal["source", "catalog", "queries", "query_log", "lineage", "assertions"]
+Score = Annotated[int, Field(ge=1, le=100, strict=True)]
+People = Annotated[int, Field(ge=1, le=20, strict=True)]
+
+
+class Tables(Frozen):
+    allow: tuple[str, ...] = ("*",)
+    deny: tuple[str, ...] = ()
+
+    def allows(self, qualified: str) -> bool:
+        def listed(patterns: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(qualified.lower(), pattern.lower()) for pattern in patterns)
+
+        return listed(self.allow) and not listed(self.deny)
+
+
+class EvidenceRules(Frozen):
+    require: tuple[Required, ...] = ()
+    resolvable: bool = Field(default=True, strict=True)
+
+
+class Thresholds(Frozen):
+    medium: Score = 25
+    high: Score = 70
+    review: Score | None = None
+    block: Score | None = None
+
+    @model_validator(mode="after")
+    def _ascend(self) -> Self:
+        if self.medium > self.high:
+            raise ValueError("medium must not be above high")
+        return self
+
+
+class Signing(Frozen):
+    low: People = 1
+    medium: People = 1
+    high: People = 1
+    downstream_from: Level | Literal["never"] = "high"
+    lasts_hours: float = Field(default=168, gt=0, le=24 * 366, strict=True)
+
+    @model_validator(mode="after")
+    def _ascend(self) -> Self:
+        # Asking for two at medium risk must not leave high risk with the default of one.
+        if not self.low <= self.medium <= self.high:
+            raise ValueError("a higher risk must not need fewer signers; set low, medium and high")
+        return self
+
+
+class Policy(Frozen):
+    format: Literal[1] = 1
+    name: str = Field(default="default", min_length=1, max_length=200)
+    version: str = Field(default="1", min_length=1, max_length=200, coerce_numbers_to_str=True)
+    tables: Tables = Tables()
+    evidence: EvidenceRules = EvidenceRules()
+    risk: Thresholds = Thresholds()
+    signers: Signing = Signing()
+
+    @property
+    def digest(self) -> str:
+        """Of every value in force, so that neither layout nor an omitted default matters."""
+        return digest_of(rfc8785.dumps(self.model_dump(mode="json")))

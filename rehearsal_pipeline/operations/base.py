@@ -1,0 +1,152 @@
+"""What an operation says about itself, and what every one of them does with that."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+from rehearsal_pipeline.impact import locks
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.measure import Measured, measure, with_assets
+from rehearsal_pipeline.impact.offers import add_patches
+from rehearsal_pipeline.impact.target import Target, find_table, find_target
+from rehearsal_pipeline.migration.interface import Ending, Migration
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap, Values
+from rehearsal_pipeline.model.impact import Figure, Impact, ImpactNotes, Vanishing
+from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.snapshot import Counted
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
+
+KINDS: dict[str, type["Operation"]] = {}
+Counter = Callable[[str], Counted | None]  # runs a read-only script on the source
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What the column's values add to the evidence."""
+
+    values: Values | None = None
+    counted: Counted | None = None
+    gaps: tuple[Gap, ...] = ()
+
+
+class Operation(ABC):
+    name: ClassVar[str]
+    sql_action: ClassVar[str | None] = None  # of ALTER TABLE, if a statement can ask for it
+    # A request's fields besides `operation`. Those in `nested` may hold names with values.
+    required: ClassVar[tuple[str, ...]] = ("table", "column")
+    optional: ClassVar[tuple[str, ...]] = ()
+    nested: ClassVar[tuple[str, ...]] = ()
+    to_is_name: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.name] = cls
+
+    def __init__(self, request: Request, sandbox: Sandbox) -> None:
+        self.request, self.sandbox = request, sandbox
+        with sandbox.original() as session:
+            table = find_table(session, sandbox.schema, request.schema_name, request.table)
+        found = find_target(sandbox.schema, table, request.column)
+        self.column = replace(found, happened=request.detected is not None)
+
+    @abstractmethod
+    def target(self) -> Target:
+        """`self.column`, with the plain statement that changes it."""
+
+    @abstractmethod
+    def migration(self, evidence: Evidence) -> Migration:
+        """The step that only adds."""
+
+    @abstractmethod
+    def ending(self, contract: Request) -> Ending:
+        """What a contract does, on a database in which that step is deployed."""
+
+    @classmethod
+    def undoing(cls, request: Request) -> str:
+        """An action of ALTER TABLE that gives the schema from before a detected change."""
+        raise NotImplementedError
+
+    @cached_property
+    def bench(self) -> Bench:
+        return Bench(self.sandbox, self.target())
+
+    @property
+    def new_name(self) -> str:
+        return self.bench.target.new
+
+    @property
+    def own_consumers(self) -> list[Consumer]:
+        return []
+
+    def examine(self, bench: Bench, count: Counter | None) -> Examined:
+        return Examined()
+
+    def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
+        return ()
+
+    def measure(
+        self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
+    ) -> tuple[Impact, ImpactNotes]:
+        bench = self.bench
+        bench.stock(evidence.consumers)
+        migration = self.migration(evidence)
+        plan = _nothing_to_deploy(self.request) if self.request.detected else migration.plan()
+        patching = migration.patching(plan.migration)
+        if patching and self.request.detected:
+            patching = replace(patching, reads=None)
+        with (
+            bench.changed(bench.forced) as after,
+            bench.experiment(after, bench.gone) as experiment,
+        ):
+            found = measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
+            if patching:
+                found.findings |= add_patches(bench, experiment, evidence, patching, found.findings)
+        objections = (*plan.objections, *migration.objections_on_trial(plan.migration))
+        return self.impact(evidence, plan.model_copy(update={"objections": objections}), found)
+
+    def impact(self, evidence: Evidence, plan: Plan, found: Measured) -> tuple[Impact, ImpactNotes]:
+        bench = self.bench
+        plain = list(locks.observe_locks(bench, bench.forced, "plain"))
+        work = [item for statement in plain for item in statement.work]
+        refusal = bench.refusal.condition if bench.refusal else None
+        if evidence.values == "failing":
+            refusal = refusal or "a value cannot be converted"
+        impact = Impact(
+            direct_change="refused" if refusal else "applies",
+            plain=bench.target.plain,
+            plan=plan,
+            refusal=refusal,
+            rewrites=any(item.startswith(locks.REWRITES) for item in work),
+            rebuilds_indexes=any(item.startswith(locks.REBUILDS) for item in work),
+            vanishes=tuple(
+                Vanishing(id=name, silently=not bench.refusal or name.startswith(_SILENT))
+                for name in sorted(set(bench.gone.ids(bench.schema)))
+            ),
+            findings=with_assets(evidence, found.findings),
+        )
+        return impact, ImpactNotes(
+            locks=(*plain, *locks.observe_locks(bench, plan.migration, "migration")),
+            figures=self.figures(evidence, plan),
+            support=found.support,
+            out_of_reach=found.out_of_reach,
+            remarks=tuple(bench.remarks),
+        )
+
+
+# Even a refusal does not name these.
+_SILENT = ("index:", "constraint:", "sequence:")
+
+
+def _nothing_to_deploy(request: Request) -> Plan:
+    return Plan(
+        kind="none",
+        migration="-- The column has been changed already, so there is nothing to deploy.\n",
+        validation="-- There is no migration to validate.\n",
+        rollback="-- Rehearsal did not make this change, and does not undo it.\n",
+        steps=(
+            f"Confirm that this is what happened to {request.column}.",
+            "Merge consumers.patch, and run the functions that it adds.",
+        ),
+    )

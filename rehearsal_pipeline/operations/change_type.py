@@ -1,0 +1,301 @@
+"""Change a column's type: offer the converted values, in a view or a second column, and later
+convert the column itself."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.conversion import Conversion, find_conversion, find_reverse
+from rehearsal_pipeline.impact.offers import Patching
+from rehearsal_pipeline.impact.specimens import Specimens
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.counting import counting
+from rehearsal_pipeline.migration.dual_write import DualWrite, require_simple, wants_dual_write
+from rehearsal_pipeline.migration.handover import Handover
+from rehearsal_pipeline.migration.interface import Ending, Migration
+from rehearsal_pipeline.migration.rebuild import Rebuild, created
+from rehearsal_pipeline.migration.sync import Sync
+from rehearsal_pipeline.migration.twins import fitted
+from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
+from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap
+from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.snapshot import Counted
+from rehearsal_pipeline.operations.base import Counter, Examined, Operation
+from rehearsal_pipeline.sql.names import literal, quote, truncate
+from rehearsal_pipeline.sql.tokens import scan
+
+
+class ChangeType(Operation):
+    name = "change_type"
+    sql_action = "AT_AlterColumnType"
+    required = ("table", "column", "to")
+    optional = ("using", "reverse", "strategy", "new_column")
+    to_is_name = False
+
+    @classmethod
+    def undoing(cls, request: Request) -> str:
+        column, was = quote(request.column), request.option("was")
+        return f"ALTER COLUMN {column} TYPE {was} USING {column}::text::{was}"
+
+    @cached_property
+    def conversion(self) -> Conversion:
+        column, request = self.column, self.request
+        with self.sandbox.original() as session:
+            return find_conversion(
+                session,
+                column.schema,
+                column.table,
+                column.old,
+                request.to,
+                request.option("using"),
+            )
+
+    @cached_property
+    def traits(self) -> tuple[bool, bool]:
+        """Whether the conversion keeps every value, and whether it depends on the time zone."""
+        with self.sandbox.original() as session:
+            specimens = Specimens(session, self.column.schema, self.conversion, own_rows=False)
+            some = [old for old, _ in specimens.pairs()][-4:]
+            return specimens.is_harmless, self.conversion.depends_on_time_zone(session, some)
+
+    def target(self) -> Target:
+        conversion = self.conversion
+        if wants_dual_write(self.request):
+            require_simple(self.column)
+            self.column.require_free(self._sync(self.request).new)
+        elif self.request.option("new_column"):
+            raise InvalidRequest("`new_column` goes with `strategy: dual_write`.")
+        # As it was asked for: where PostgreSQL wants USING and got none, it refuses this.
+        asked = conversion if self.request.option("using") else replace(conversion, is_implied=True)
+        return replace(self.column, plain=self.column.altering(asked.clause), conversion=conversion)
+
+    @property
+    def new_name(self) -> str:
+        if not wants_dual_write(self.request):
+            return self.column.old
+        kind = re.sub(r"\W+", "_", self.column.schema.types[self.conversion.type_oid].name).strip(
+            "_"
+        )
+        return truncate(self.request.option("new_column") or fitted(f"{self.column.old}_{kind}"))
+
+    @property
+    def own_consumers(self) -> list[Consumer]:
+        name = f"{self.column.table.qualified}.{self.column.old}"
+        return [Consumer(id=f"column:{name}", kind="column", origin="database", name=name)]
+
+    def examine(self, bench: Bench, count: Counter | None) -> Examined:
+        if self.traits[0] or self.request.detected:
+            return Examined("harmless" if self.traits[0] else "unchecked")
+        script = self._counting()
+        counted = count(script) if count else None
+        # Rows in a file need not be all the rows, so they can convict but never acquit.
+        with self.sandbox.original() as session, session.scratch():
+            session.execute(script)
+            seen = [Counted.of(session.value(Counted.READ) or ""), *filter(None, [counted])]
+        if bench.has_unconvertible_rows or any(found.failing for found in seen):
+            return Examined("failing", counted)
+        if any(found.lossy for found in seen):
+            return Examined("lossy", counted)
+        if counted and counted.values:
+            return Examined("clean", counted)
+        why = "the source's column is empty or all NULL, which shows nothing"
+        if not counted:
+            why = (
+                "the source's values could not be read"
+                if count
+                else "the source's values were not counted. Name the table in `count_values_in`"
+            )
+        text = f"{self.conversion.type} may not hold every value of {self.column.old}, and {why}."
+        return Examined(
+            "unchecked", counted, (Gap(severity="missing", code="values_unchecked", text=text),)
+        )
+
+    def _counting(self) -> str:
+        conversion, types = self.conversion, self.column.schema.types
+        source = conversion.column.type if conversion.is_cast else conversion.result_type
+        with self.sandbox.original() as session:
+            reply = session.run(f"SELECT NULL::{conversion.type}::{source}")
+        numeric = not reply.failure and types[reply.types[0]].category == "N"
+        return counting(conversion, numeric=numeric, reversible=not reply.failure)
+
+    def migration(self, evidence: Evidence) -> Migration:
+        conversion, old = self.conversion, evidence.column
+        if wants_dual_write(self.request):
+            return DualWrite(
+                self.bench, evidence, self._sync(self.request), tuple(self._objections())
+            )
+        converted = Shown(
+            old,
+            conversion.type,
+            conversion.of() + conversion.collate,
+            frozenset(conversion.other_columns),
+        )
+        return CompatView(
+            evidence,
+            columns_of(evidence) | {old: converted},
+            note=f"Offers {evidence.table.qualified} with {old} as {conversion.type}.",
+            steps=(
+                "Make each affected consumer fit both types: merge consumers.patch, which casts "
+                "the column back, or move the consumer to the view and the new type.",
+                f"Then file a contract, which converts {old} and rebuilds the views on it.",
+            ),
+            limits=(
+                f"{old} is computed in the view, so it cannot be written there until the contract.",
+                f"Once the type changes, a session that has prepared a statement which returns {old} "
+                'fails once with "cached plan must not change result type".',
+            ),
+            objections=tuple(self._objections()),
+            patches=self._patching(late=(self.bench.forced,)),
+        )
+
+    def ending(self, contract: Request) -> Ending:
+        if wants_dual_write(self.request):
+            return Handover(self._sync(contract))
+        assert contract.completes
+        target = replace(self.target(), ours=frozenset({contract.completes.view_name}))
+        zone = self.sandbox.snapshot.locale.time_zone if self.traits[1] else None
+        return _Converting(
+            target, self._reverse(contract), self._patching(), zone, lossless=self.traits[0]
+        )
+
+    def _patching(self, late: tuple[str, ...] = ()) -> Patching | None:
+        return (
+            Patching("cast", "table" if late else None, late=late)
+            if self.conversion.is_cast
+            else None
+        )
+
+    def _objections(self) -> Iterator[Objection]:
+        harmless, by_zone = self.traits
+        if by_zone:
+            text = (
+                "The converted values depend on each session's time zone. Say which is meant in "
+                f"`using`, as in {self.column.old} AT TIME ZONE 'UTC'."
+            )
+            yield Objection(
+                rule="time_zone",
+                verdict="blocked" if wants_dual_write(self.request) else "review_required",
+                text=text,
+            )
+        if wants_dual_write(self.request) and not harmless:
+            text = f"From the first step on, a write fails if {self.conversion.type} cannot take its value of {self.column.old}."
+            yield Objection(rule="writes_may_fail", verdict="review_required", text=text)
+
+    def _sync(self, request: Request) -> Sync:
+        return Sync(self.column, self.new_name, self.conversion, self._reverse(request))
+
+    def _reverse(self, request: Request) -> Conversion:
+        """Converting what it gives has to lead to the same value again."""
+        conversion, schema = self.conversion, self.column.schema
+        with self.sandbox.original() as session:
+            reverse = find_reverse(
+                session,
+                schema,
+                conversion,
+                request.option("reverse") or self.request.option("reverse"),
+            )
+            values = [
+                new for _, new in Specimens(session, schema, conversion, own_rows=False).pairs()
+            ]
+            with session.scratch():
+                session.execute("SET LOCAL TimeZone = 'Pacific/Kiritimati'")
+                for value in [] if conversion.other_columns or self.traits[1] else values:
+                    stored = f"CAST({literal(value)} AS {conversion.type})"
+                    again = conversion.of(reverse.of(stored))
+                    if session.attempt(f"SELECT WHERE {scripts.differ(again, stored)}").rows:
+                        raise InvalidRequest(
+                            f"{reverse.of()} does not undo the conversion. Say in `reverse` how a "
+                            f"converted value of {conversion.column.name} becomes the old one."
+                        )
+        return reverse
+
+
+class _Converting(Ending):
+    def __init__(
+        self,
+        target: Target,
+        reverse: Conversion,
+        patches: Patching | None,
+        zone: str | None,
+        *,
+        lossless: bool,
+    ) -> None:
+        assert target.conversion
+        self.target, self.conversion, self.reverse = target, target.conversion, reverse
+        self.patches, self.zone = patches, zone
+        self.survives = (self.conversion.of(), quote(target.old))
+        lost = (
+            ""
+            if lossless
+            else "Once migration.sql commits, whatever the conversion loses is gone. "
+        )
+        self.no_return = (
+            f"{lost}rollback.sql converts {target.old} back, and cannot restore a value written "
+            f"later that {target.column.type} does not hold."
+        )
+
+    def patching(self) -> Patching | None:
+        return self.patches
+
+    def forward(self, rebuild: Rebuild) -> None:
+        conversion, target = self.conversion, self.target
+        column = f"ALTER COLUMN {quote(target.old)}"
+        self._fix_zone(rebuild)
+        rebuild.drop_dependents(target.old, carried=False)
+        resets = target.column.default and not target.column.generated
+        # PostgreSQL would cast the default, and not put it through `using`.
+        if (resets and not conversion.is_implied) or rebuild.attempt(
+            target.altering(conversion.clause)
+        ):
+            rebuild.alter(*[f"{column} DROP DEFAULT"] * bool(resets))
+            if rebuild.attempt(target.altering(conversion.clause)):
+                rebuild.drop_dependents(target.old)
+                rebuild.alter(conversion.clause)
+            rebuild.alter(
+                *[f"{column} SET DEFAULT {conversion.default}"]
+                * bool(resets and conversion.default)
+            )
+        rebuild.count_as(
+            None if target.column.identity else rebuild.sequence_of(target.old), conversion.type
+        )
+        rebuild.restore(
+            self._unconverted(sql)
+            for sql in rebuild.original
+            if not rebuild.sets_default(sql, target.old)
+        )
+
+    def _unconverted(self, sql: str) -> str:
+        """Our own view no longer has anything to convert."""
+        table = self.target.table
+        if created(sql, "view") not in {(table.schema, name) for name in self.target.ours}:
+            return sql
+        head = sql[: next(token.end for token in scan(sql) if token.key == "as")]
+        return f"{head} SELECT {', '.join(quote(a.name) for a in table.attributes)} FROM {table.quoted}"
+
+    def backward(self, rebuild: Rebuild) -> None:
+        target = self.target
+        self._fix_zone(rebuild)
+        rebuild.drop_dependents(target.old)
+        rebuild.alter(
+            *[f"ALTER COLUMN {quote(target.old)} DROP DEFAULT"]
+            * bool(target.column.default and not target.column.generated)
+        )
+        rebuild.alter(self.reverse.clause)
+        rebuild.count_as(
+            None if target.column.identity else rebuild.sequence_of(target.old), target.column.type
+        )
+        rebuild.restore(rebuild.original)
+
+    def _fix_zone(self, rebuild: Rebuild) -> None:
+        rebuild.run(*[f"SET LOCAL TimeZone = {literal(self.zone)}"] * bool(self.zone))
+
+    def faults(self) -> dict[str, str]:
+        typed = scripts.has_type(
+            self.target.table.quoted, self.target.old, self.conversion.type, self.conversion.typmod
+        )
+        return {"the column does not have its new type": f"NOT {typed}"}

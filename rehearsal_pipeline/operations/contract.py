@@ -1,0 +1,151 @@
+"""The contract: make the change that a verified, deployed migration has prepared."""
+
+from functools import cached_property
+
+from rehearsal_pipeline.impact.bench import Bench, run_script
+from rehearsal_pipeline.impact.measure import Measured, measure
+from rehearsal_pipeline.impact.offers import add_patches
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.interface import Ending, Migration
+from rehearsal_pipeline.migration.rebuild import Rebuild
+from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import Impact, ImpactNotes
+from rehearsal_pipeline.model.plan import Objection, Plan
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.operations.base import KINDS, Counter, Examined, Operation
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sql.names import literal
+
+
+class Contract(Operation):
+    name = "contract"
+    required = ()
+    optional = ("change", "table", "column", "to", "reverse")
+    to_is_name = False
+
+    def __init__(self, request: Request, sandbox: Sandbox) -> None:
+        super().__init__(request, sandbox)
+        assert request.completes
+        self.earlier = request.completes
+        with sandbox.original() as session:
+            if failure := run_script(session, self.earlier.validation):
+                why = failure.message if failure.raised else failure.condition
+                raise InvalidRequest(
+                    f"The source does not hold the migration of {self.earlier.change}: {why}. "
+                    "Deploy it first, and give a dump from afterwards."
+                )
+        self.begun = KINDS[self.earlier.request.operation](self.earlier.request, sandbox)
+
+    @cached_property
+    def end(self) -> Ending:
+        return self.begun.ending(self.request)
+
+    def target(self) -> Target:
+        return self.end.target
+
+    def migration(self, evidence: Evidence) -> Migration:
+        raise TypeError("A contract does more than add.")
+
+    def ending(self, contract: Request) -> Ending:
+        raise InvalidRequest("A contract is the last step, and has no contract of its own.")
+
+    @property
+    def new_name(self) -> str:
+        return self.earlier.new_name
+
+    @property
+    def own_consumers(self) -> list[Consumer]:
+        return self.begun.own_consumers
+
+    def examine(self, bench: Bench, count: Counter | None) -> Examined:
+        return self.begun.examine(bench, count)
+
+    def measure(
+        self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
+    ) -> tuple[Impact, ImpactNotes]:
+        """Consumers face the contract itself, with its new function bodies and rebuilt views."""
+        self.bench.stock(evidence.consumers)
+        bodies = self._bodies(evidence)
+        plan = self._plan(evidence, bodies)
+        found = self.judge(evidence, plan.migration, set(bodies), out_of_reach)
+        for consumer_id, body in bodies.items():
+            replaced = {"patched_sql": body, "patch_note": "The contract replaces its body."}
+            found.findings[consumer_id] = found.findings[consumer_id].model_copy(update=replaced)
+        return self.impact(evidence, plan, found)
+
+    def judge(
+        self,
+        evidence: Evidence,
+        script: str,
+        replaced: set[str],
+        out_of_reach: tuple[Consumer, ...] = (),
+    ) -> Measured:
+        bench = self.bench
+        with (
+            bench.changed(script, converted=True) as after,
+            bench.experiment(after, bench.aftermath(after.session)) as experiment,
+        ):
+            experiment.analysis.replaced = {name.removeprefix("function:") for name in replaced}
+            return measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
+
+    def _bodies(self, evidence: Evidence) -> dict[str, str]:
+        """The proven new definition of each function that needs one."""
+        bench, patching = self.bench, self.end.patching()
+        functions = [consumer for consumer in evidence.consumers if consumer.kind == "function"]
+        if not (patching and functions):
+            return {}
+        # With the views back, but before any body is replaced.
+        script = self._plan(evidence, {}, undo=False).migration
+        with (
+            bench.changed(script, converted=True) as after,
+            bench.experiment(after, bench.aftermath(after.session)) as experiment,
+        ):
+            found = measure(bench, evidence, experiment, functions).findings
+            patched = add_patches(bench, experiment, evidence, patching, found)
+        return {
+            name: finding.patched_sql for name, finding in patched.items() if finding.patched_sql
+        }
+
+    def _plan(self, evidence: Evidence, bodies: dict[str, str], *, undo: bool = True) -> Plan:
+        bench, end = self.bench, self.end
+        with bench.sandbox.copy() as session:
+            rebuild = Rebuild(bench, session)
+            end.forward(rebuild)
+            rebuild.finish(bodies.values())
+            gone, forward = bench.aftermath(session), rebuild.script()
+            if undo:
+                end.backward(rebuild)
+                rebuild.finish(c.definition for c in evidence.consumers if c.id in bodies)
+        views = [bench.schema.relations[stand_in.table] for stand_in in gone.rebuilt.values()]
+        rebuilt = {
+            f"the view {v.qualified} is missing": f"to_regclass({literal(v.quoted)}) IS NULL"
+            for v in views
+            if v.is_view
+        }
+        others = sorted(
+            f"{table.qualified}.{table.numbered([number])[0].name}"
+            for oid, number in gone.columns - bench.target.columns
+            if (table := bench.schema.relations[oid]).is_table
+        )
+        text = f"The contract would drop {', '.join(others)} too. Drop or redefine that first."
+        by_hand = scripts.noted(
+            *["Once its values are back, these restore the rest:"] * bool(rebuild.withheld),
+            *(f"  {sql};" for sql in rebuild.withheld),
+        )
+        return Plan(
+            kind="contract",
+            migration=scripts.noted(f"The contract of {self.earlier.change}.", end.no_return)
+            + forward,
+            validation=scripts.validation(end.faults() | rebuilt),
+            rollback=scripts.noted("Undoes migration.sql.", end.no_return)
+            + rebuild.script()
+            + by_hand,
+            limits=("The table is locked against reads and writes until migration.sql commits.",),
+            steps=("Take a backup, deploy migration.sql, then run validate.sql.", end.no_return),
+            no_return=end.no_return,
+            unrestored=tuple(rebuild.withheld),
+            objections=(Objection(rule="drops_other_columns", verdict="blocked", text=text),)
+            * bool(others),
+        )

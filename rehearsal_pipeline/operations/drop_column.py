@@ -1,0 +1,53 @@
+"""Drop a column: mark it as deprecated, offer the table's shape without it, and later drop it."""
+
+from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.migration.dropping import Dropping, dropping
+from rehearsal_pipeline.migration.interface import Ending, Migration
+from rehearsal_pipeline.migration.view import CompatView, columns_of
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.sql.names import literal, quote
+
+DEPRECATED = "Deprecated: this column is going to be dropped."
+
+
+class DropColumn(Operation):
+    name = "drop_column"
+    sql_action = "AT_DropColumn"
+
+    @classmethod
+    def undoing(cls, request: Request) -> str:
+        return f"ADD COLUMN {quote(request.column)} {request.option('was')}"
+
+    def target(self) -> Target:
+        return dropping(self.column)
+
+    def migration(self, evidence: Evidence) -> Migration:
+        table, column = self.column.table, self.column.column
+        gone = {
+            a.name for a in table.attributes if (table.oid, a.number) in self.bench.gone.columns
+        }
+        commenting = f"COMMENT ON COLUMN {table.quoted}.{quote(column.name)} IS"
+        marked = " ".join(filter(None, [column.comment, DEPRECATED]))
+        limits = [f"Dropping {column.name} loses its values for good. Keep a backup if in doubt."]
+        if column.not_null and not (column.default or column.identity):
+            limits.append(
+                f"{column.name} is NOT NULL and has no default, so an INSERT has to name it and "
+                "cannot use the view. Give it a default or allow NULL, so that writers can stop."
+            )
+        return CompatView(
+            evidence,
+            {name: shown for name, shown in columns_of(evidence).items() if name not in gone},
+            note=f"Offers {table.qualified} without {' and '.join(sorted(gone))}.",
+            also=(f"{commenting} {literal(marked)};", f"{commenting} {literal(column.comment)};"),
+            steps=(
+                "Change each affected consumer to do without the column. Pointing one at the view "
+                "shows now what it will see afterwards.",
+                f"Once nothing needs {column.name}, file a contract, which drops it. The view stays.",
+            ),
+            limits=tuple(limits),
+        )
+
+    def ending(self, contract: Request) -> Ending:
+        return Dropping(self.column)

@@ -1,0 +1,58 @@
+"""Apply the policy: the rules' objections, the risk, and who has to sign."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import NOT_SAFE, Impact
+from rehearsal_pipeline.model.packet import Decision, PolicyStamp, Risk, Signers
+from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.policy import LEVELS
+from rehearsal_pipeline.model.quorum import people
+from rehearsal_pipeline.policy.risk import assess_risk
+from rehearsal_pipeline.policy.rules import RULES
+
+
+def decide(evidence: Evidence, impact: Impact) -> Decision:
+    policy = evidence.policy
+    objections = [objection for rule in RULES for objection in rule(evidence, impact)]
+    lacking = [f"evidence.gaps.{gap.code}" for gap in evidence.gaps if gap.severity != "blind_spot"]
+    lacking += [
+        f"objections.{o.rule}" for o in objections if o.rule in ("required_evidence", "no_owner")
+    ]
+    risk = assess_risk(evidence, impact, lacking)
+    signers = Signers(
+        owners=getattr(policy.signers, risk.level), downstream=_downstream(evidence, impact, risk)
+    )
+    return Decision(
+        policy=PolicyStamp(name=policy.name, version=policy.version, digest=policy.digest),
+        risk=risk,
+        signers=signers,
+        objections=(*objections, *impact.plan.objections, *_by_risk(evidence, risk, signers)),
+    )
+
+
+def _downstream(evidence: Evidence, impact: Impact, risk: Risk) -> tuple[tuple[str, ...], ...]:
+    """For each consumer at risk, those of its owners who could sign."""
+    start = evidence.policy.signers.downstream_from
+    if start == "never" or LEVELS.index(risk.level) < LEVELS.index(start):
+        return ()
+    able = {owner.id for owner in evidence.downstream_owners if owner.principals}
+    at_risk = {finding.id for finding in impact.having(NOT_SAFE)}
+    found = {
+        tuple(sorted(able.intersection(c.owners))) for c in evidence.consumers if c.id in at_risk
+    }
+    return tuple(sorted(found - {()}))
+
+
+def _by_risk(evidence: Evidence, risk: Risk, signers: Signers) -> Iterator[Objection]:
+    limits, scored = evidence.policy.risk, f"The risk is {risk.score}, and the policy"
+    if limits.block and risk.score >= limits.block:
+        yield Objection(
+            rule="risk_threshold", verdict="blocked", text=f"{scored} blocks from {limits.block}."
+        )
+    elif limits.review and risk.score >= limits.review:
+        text = f"{scored} asks for review from {limits.review}."
+        yield Objection(rule="risk_threshold", verdict="review_required", text=text)
+    if 0 < (known := len(people(evidence.owners))) < signers.owners:
+        text = f"At {risk.level} risk the policy needs {signers.owners} owners to sign, and the evidence names {known}."
+        yield Objection(rule="too_few_owners", verdict="blocked", text=text)

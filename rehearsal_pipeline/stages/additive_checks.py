@@ -1,0 +1,112 @@
+"""The checks of a migration that only adds."""
+
+from collections import Counter
+
+from rehearsal_pipeline.impact import access, replay
+from rehearsal_pipeline.impact.bench import Experiment
+from rehearsal_pipeline.impact.observation import Probe, compare
+from rehearsal_pipeline.impact.reach import lists_objects
+from rehearsal_pipeline.impact.resolution import Context
+from rehearsal_pipeline.migration.interface import Migration
+from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.stages.rehearsed import NO_ROW, Rehearsed
+
+
+def additive_checks(
+    rehearsed: Rehearsed, experiment: Experiment, migration: Migration, script: str
+) -> list[Check]:
+    return [
+        _only_adds(rehearsed),
+        _consumers_unchanged(rehearsed, experiment),
+        _patches_work(rehearsed, experiment, migration, script),
+        _keeps_access(rehearsed, migration),
+        *migration.checks(experiment, script),
+        _new_row(rehearsed, experiment, migration),
+    ]
+
+
+def _only_adds(rehearsed: Rehearsed) -> Check:
+    # A column that follows another gives its line a comma, and a comment may grow.
+    was, now = (
+        Counter(line.removesuffix(",") for line in lines)
+        for lines in (rehearsed.original_schema, rehearsed.schema())
+    )
+    lost = [
+        line
+        for line in was - now
+        if not (line.endswith("';") and any(new.startswith(f"{line[:-2]} ") for new in now - was))
+    ]
+    faults = [f"{count(len(lost), 'line')} of the schema changed"] if lost else []
+    before, after = rehearsed.original_contents, rehearsed.contents()
+    faults += [f"the rows of {name} changed" for name in before if before[name] != after[name]]
+    passed = "Every existing object and row is as it was."
+    return judged("only_adds", faults, passed, "The migration does more than add")
+
+
+def _consumers_unchanged(rehearsed: Rehearsed, experiment: Experiment) -> Check:
+    name = "consumers_unchanged"
+    found = list(replay.disturbed(rehearsed.bench, experiment, rehearsed.evidence))
+    if found and all(lists_objects(consumer.definition) for consumer, _ in found):
+        # Any new object would show there, so a person decides whether it matters.
+        listed = ", ".join(consumer.id for consumer, _ in found[:5])
+        text = f"What the migration adds shows up in what these read from the system catalogs: {listed}."
+        return Check(name=name, outcome="unknown", text=text)
+    return judged(
+        name,
+        (f"{consumer.id} {fault}" for consumer, fault in found),
+        "Every query, view, function and trigger that could be run behaves as before.",
+        "Consumers behave differently under the migration",
+    )
+
+
+def _patches_work(
+    rehearsed: Rehearsed, experiment: Experiment, migration: Migration, script: str
+) -> Check:
+    evidence, impact, patching = rehearsed.evidence, rehearsed.impact, migration.patching(script)
+    moved = sum(finding.view_sql is not None for finding in impact.findings)
+    return judged(
+        "patched_consumers_work",
+        replay.failing_patches(rehearsed.bench, experiment, evidence, impact, patching)
+        if patching
+        else [],
+        f"{count(moved, 'patched consumer')} gave the original results, before and after the column was changed."
+        if moved
+        else "No consumer is patched.",
+        "Patched consumers do not work",
+    )
+
+
+def _keeps_access(rehearsed: Rehearsed, migration: Migration) -> Check:
+    sandbox = rehearsed.bench.sandbox
+    sandbox.add_role(Role(name=access.ANYONE))
+    return judged(
+        "access_not_widened",
+        migration.widened(
+            rehearsed.session, [n for n, role in sandbox.roles.items() if not role.superuser]
+        ),
+        "The new shape gives no role a row or column that the table hides.",
+        "The new shape differs in access",
+    )
+
+
+def _new_row(rehearsed: Rehearsed, experiment: Experiment, migration: Migration) -> Check:
+    name, table = "write_seen_under_both_names", rehearsed.bench.target.table
+    row = experiment.probes.fresh_row(table)
+    if row is None:
+        return rehearsed.unproven_write(name)
+    direct, through = (Probe(sql, context=Context(row.parents)) for sql in migration.insert(row))
+    run = compare(experiment.before, experiment.after, direct, through)
+    faults = [f"compared with the same INSERT as before, it {run.what}"] if run.differs else []
+    if not faults:
+        experiment.after.rewind()
+        if (fault := rehearsed.write(*row.parents, through.sql)) == NO_ROW:
+            return rehearsed.unproven_write(name, diverted=True)
+        faults += [fault] if fault else []
+    for reading in [] if faults else migration.readings():
+        found = rehearsed.checksum(reading.relation, reading.value)
+        if not found or found != rehearsed.checksum(table.quoted, reading.expected):
+            faults.append(f"it does not show under {reading.name}")
+    passed = "A new row got the table's defaults, and shows in the old shape and the new."
+    return judged(name, faults, passed, "An INSERT does not work in the new shape")

@@ -1,0 +1,84 @@
+"""The checks of a contract."""
+
+from rehearsal_pipeline.impact.bench import Experiment
+from rehearsal_pipeline.impact.observation import Observer
+from rehearsal_pipeline.model.impact import severity
+from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.operations.contract import Contract
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.stages.rehearsed import NO_ROW, Rehearsed
+
+_ACCESS = """
+    SELECT oid::regclass::text AS name, relowner, reloptions, relrowsecurity,
+      ARRAY(SELECT a::text FROM unnest(coalesce(relacl, acldefault('r', relowner))) a ORDER BY 1) AS grants
+    FROM pg_catalog.pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm')"""
+
+
+def contract_checks(
+    rehearsed: Rehearsed, experiment: Experiment, contract: Contract, script: str
+) -> list[Check]:
+    return [
+        _keeps_rows(rehearsed, experiment.before.session, contract),
+        _consumers_as_signed(rehearsed, contract, script),
+        _keeps_grants(experiment.before.session, rehearsed.session),
+        _new_row(rehearsed),
+    ]
+
+
+def _keeps_rows(rehearsed: Rehearsed, original: Session, contract: Contract) -> Check:
+    before, after = rehearsed.original_contents, rehearsed.contents()
+    faults = [f"the rows of {name} changed" for name in before if before[name] != after[name]]
+    if survives := contract.end.survives:
+        table = rehearsed.bench.target.table.quoted
+        if rehearsed.checksum(table, survives[0], original) != rehearsed.checksum(
+            table, survives[1]
+        ):
+            faults.append("the column's values did not carry over")
+    passed = "Every row is kept, and differs only in the column under change."
+    return judged("rows_carried_over", faults, passed, "The contract loses data")
+
+
+def _consumers_as_signed(rehearsed: Rehearsed, contract: Contract, script: str) -> Check:
+    signed = {finding.id: finding for finding in rehearsed.impact.findings}
+    replaced = {name for name, finding in signed.items() if finding.patched_sql}
+    found = contract.judge(rehearsed.evidence, script, replaced).findings
+    return judged(
+        "consumers_as_planned",
+        (
+            f"{name}: {finding.reason.rstrip('.')}"
+            for name, finding in found.items()
+            if name not in signed or severity(finding.effect) > severity(signed[name].effect)
+        ),
+        "No consumer fares worse under the contract than the packet says.",
+        "Consumers fare worse than the packet says",
+    )
+
+
+def _keeps_grants(original: Session, changed: Session) -> Check:
+    was, now = ({row["name"]: row for row in side.records(_ACCESS)} for side in (original, changed))
+    return judged(
+        "grants_kept",
+        (name for name in sorted(was.keys() & now.keys()) if was[name] != now[name]),
+        "Every table and view has the owner, options and grants that it had.",
+        "These have another owner, other options or other grants",
+    )
+
+
+def _new_row(rehearsed: Rehearsed) -> Check:
+    name, bench = "write_after_contract", rehearsed.bench
+    after = Observer(rehearsed.session, bench.schema)
+    after.conversion = bench.target.conversion
+    with bench.experiment(after, bench.gone) as changed:
+        row = changed.probes.fresh_row(bench.target.table)
+        written = row and changed.probes.changed(row)
+    if row is None or written is None:
+        return rehearsed.unproven_write(name)
+    fault = rehearsed.write(*row.parents, written.insert())
+    if fault == NO_ROW:
+        return rehearsed.unproven_write(name, diverted=True)
+    return judged(
+        name,
+        [fault] if fault else [],
+        "The changed table takes a new row.",
+        "The changed table refuses a new row",
+    )

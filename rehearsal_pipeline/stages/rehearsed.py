@@ -1,0 +1,68 @@
+"""The database under rehearsal, which is also where the rollback starts."""
+
+from dataclasses import dataclass, field
+
+from rehearsal_pipeline.impact.bench import Bench, run_script
+from rehearsal_pipeline.migration.interface import Ending
+from rehearsal_pipeline.migration.rebuild import definitions
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.model.results import Check
+from rehearsal_pipeline.sandbox.session import Row, Session
+from rehearsal_pipeline.sql.names import quote
+
+NO_ROW = "no row arrived"
+
+
+@dataclass
+class Rehearsed:
+    bench: Bench
+    session: Session
+    evidence: Evidence
+    impact: Impact
+    end: Ending | None  # of a contract
+    checks: list[Check] = field(default_factory=list)
+    applied: bool = False
+    wrote: bool = False
+
+    def __post_init__(self) -> None:
+        self.original_schema, self.original_contents = self.schema(), self.contents()
+
+    def schema(self) -> list[str]:
+        """A column that a contract's rollback adds comes last, so there its place is not compared."""
+        if self.end:
+            return sorted(definitions(self.bench, self.session))
+        return self.bench.sandbox.server.dump_schema(self.session.database)
+
+    def contents(self) -> dict[str, list[Row]]:
+        """Of every table, over the columns that it started with and that no contract touches."""
+        changed = self.bench.target.columns if self.end else set()
+        found = {}
+        for table in (r for r in self.bench.schema.relations.values() if r.kind == "r"):
+            kept = (a for a in table.attributes if (table.oid, a.number) not in changed)
+            row = f"ROW({', '.join(quote(attribute.name) for attribute in kept)})"
+            found[table.qualified] = self.checksum(f"ONLY {table.quoted}", row)
+        return found
+
+    def checksum(self, relation: str, value: str, session: Session | None = None) -> list[Row]:
+        """With the number of rows. It is empty if the value cannot be read."""
+        total = f"sum(pg_catalog.hashtextextended(({value})::text, 0)::numeric)"
+        return (session or self.session).run(f"SELECT count(*), {total} FROM {relation}").rows
+
+    def write(self, *inserts: str) -> str | None:
+        """Commit a row for the rollback to face. Returns what went wrong."""
+        table = self.bench.target.table.quoted
+        was = self.checksum(table, "1")
+        if failure := run_script(self.session, ";\n".join(["BEGIN", *inserts, "COMMIT"])):
+            return failure.condition
+        self.wrote = self.checksum(table, "1") != was
+        return None if self.wrote else NO_ROW
+
+    def unproven_write(self, name: str, *, diverted: bool = False) -> Check:
+        table = self.bench.target.table.qualified
+        why = (
+            f"A trigger or rule diverts new rows of {table}"
+            if diverted
+            else f"No new row that {table} accepts could be made"
+        )
+        return Check(name=name, outcome="unknown", text=f"{why}, so writing is unproven.")
