@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.request import Earlier, Request
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.preview import preview
+from rehearsal_pipeline.stages.request import parse_change
 from rehearsal_pipeline.stages.settings import Settings, load_settings
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -42,6 +43,42 @@ def rename(table="shop.orders", column="total", to="grand_total"):
         column=column,
         to=to,
     )
+
+
+def request(operation, table="shop.orders", column="total", **fields):
+    given = {"operation": operation, "table": table, "column": column, **fields}
+    return parse_change(json.dumps(given), "request.json")[0]
+
+
+def contract_of(proof, **options):
+    """As if the previewed change had been verified and stored."""
+    evidence = proof.evidence
+    earlier = Earlier(
+        change=proof.request.change_id,
+        packet=proof.packet.digest,
+        request=proof.request,
+        view_name=evidence.view_name,
+        new_name=evidence.new_name,
+        validation=proof.artifacts["validate.sql"],
+    )
+    return Request(
+        operation="contract",
+        schema_name=evidence.table.schema_name,
+        table=evidence.table.name,
+        column=evidence.column,
+        options=options,
+        completes=earlier,
+    )
+
+
+def deploy(database, proof, *names):
+    for name in names:
+        done = database.psql(proof.artifacts[f"{name}.sql"])
+        assert done.returncode == 0, done.stderr
+
+
+def rules(proof):
+    return {objection.rule: objection.verdict for objection in proof.objections}
 
 
 def settings_for(folder, schema, queries=None, **settings):

@@ -30,4 +30,7 @@ def test_effects_are_what_postgresql_did(case):
     found = {name: effects(proof).get(name, "unaffected") for name in expected["consumers"]}
     excused = dict.fromkeys(UNDECIDED.get(case.name, []), "unknown")
     assert found == expected["consumers"] | excused
-    assert proof.state == "verified", proof.reason
+    assert proof.impact.direct_change == expected["direct_change"]
+    assert {check.outcome for check in proof.checks} == {"passed"}, proof.reason
+    # A conversion that may lose values asks for review, since no case has a source to count in.
+    assert proof.state == "verified" or request.operation == "change_type", proof.reason

@@ -29,13 +29,13 @@ def failures(tmp_path_factory):
     """The checks that fail when an artifact is extended, or replaced by way of a function."""
     settings = settings_for(tmp_path_factory.mktemp("checks"), SCHEMA, QUERIES)
     with collect_evidence(rename(), settings) as found:
-        impact, _ = measure_impact(rename(), found.evidence, found.notes, found.bench)
-        packet, artifacts = compile_packet(rename(), found.evidence, impact)
+        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
+        _, artifacts = compile_packet(rename(), found.evidence, impact)
 
         def run(name="migration.sql", edit="", impact=impact):
             edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
             scripts = artifacts | {name: edited}
-            with rehearse(found.bench, found.evidence, impact, packet, scripts) as rehearsed:
+            with rehearse(found.operation, found.evidence, impact, scripts) as rehearsed:
                 checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
             return {c.name: c.text for c in checks if c.outcome != "passed"}
 

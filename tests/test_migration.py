@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from support import check, rename
+from support import check, deploy, rename
 
 SCHEMA = """
     CREATE SCHEMA shop;
@@ -33,18 +33,12 @@ def _roles(server):
     )
 
 
-def deploy(database, proof, *names):
-    for name in names:
-        done = database.psql(proof.artifacts[name])
-        assert done.returncode == 0, done.stderr
-
-
 def test_the_view_keeps_policies_grants_and_defaults(tmp_path, database):
     proof = check(tmp_path, SCHEMA + POLICY)
     assert proof.state == "verified"
     assert any("m_partial" in limit for limit in proof.packet.limits)
     database.execute(SCHEMA + POLICY)
-    deploy(database, proof, "migration.sql", "validate.sql")
+    deploy(database, proof, "migration", "validate")
     view = "shop.orders_compat"
     assert database.execute(f"SELECT total, grand_total FROM {view}", "m_clerk") == [(1, 1)]
     insert = f"INSERT INTO {view} (grand_total) VALUES (5) RETURNING id, region, total, doubled"
@@ -63,7 +57,7 @@ def test_before_version_15_column_grants_are_mirrored(tmp_path, database):
     proof = check(tmp_path, SCHEMA, pg_version=14)
     assert (proof.state, proof.evidence.postgres_major) == ("verified", 14)
     database.execute(SCHEMA)
-    deploy(database, proof, "migration.sql", "validate.sql")
+    deploy(database, proof, "migration", "validate")
     assert database.execute("SELECT sum(grand_total) FROM shop.orders_compat", "m_partial") == [
         (3,)
     ]
@@ -84,7 +78,7 @@ def test_validation_fails_without_the_migration_and_rollback_restores(tmp_path, 
     database.execute(SCHEMA)
     before = database.comparable_dump()
     assert "the view does not exist" in database.psql(proof.artifacts["validate.sql"]).stderr
-    deploy(database, proof, "migration.sql", "validate.sql", "rollback.sql")
+    deploy(database, proof, "migration", "validate", "rollback")
     assert database.comparable_dump() == before
 
 

@@ -44,7 +44,7 @@ def _columns(entity: Entity) -> list[str]:
     schema = entity.get(dh.SchemaMetadataClass)
     fields = schema.fields if schema else []
     columns = [
-        f"{quote(urns.column_name(field.fieldPath))} {_type(field.nativeDataType)}"
+        f"{quote(urns.column_name(field.fieldPath))} {sql_type(field.nativeDataType)}"
         + ("" if field.nullable else " NOT NULL")
         for field in fields
     ]
@@ -53,6 +53,6 @@ def _columns(entity: Entity) -> list[str]:
     return columns
 
 
-def _type(native: str) -> str:
+def sql_type(native: str) -> str:
     native = native.replace("DOUBLE_PRECISION", "DOUBLE PRECISION")  # as SQLAlchemy spells it
     return native if is_type_name(native) else _UNKNOWN_TYPE

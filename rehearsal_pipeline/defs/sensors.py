@@ -75,7 +75,7 @@ def catalog_sensor(
     context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.SensorResult:
     """Follows DataHub's change log: rechecks the packets that a schema change touches, and opens
-    a change for a rename that nobody rehearsed."""
+    a change for one that nobody rehearsed."""
     if not workspace.settings.has_live_catalog:
         return dg.SensorResult(skip_reason="The catalog is not a DataHub server.")
     from rehearsal_pipeline.stages.watching import watch

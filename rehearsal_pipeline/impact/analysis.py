@@ -72,6 +72,12 @@ class Analysis(Statements):
         pair = self.pair((view.definition or "").rstrip(";"), Context(), bound=True)
         if view.name in self.target.ours or any(oid == view.oid for oid, _ in self.gone.columns):
             return pair, UNAFFECTED  # it was rewritten for the change
+        if self.retyping and self.target.new != self.target.old:  # it reads the second column now
+            rows = self.after.attempt("SELECT pg_get_viewdef(to_regclass($1))", [view.quoted]).rows
+            after = resolve(self.after, (rows[0][0] or pair.before.sql).rstrip(";"), Context())
+            if pair.before.tree and after.tree:
+                moved = Pair(pair.context, pair.before, after)
+                return pair, self.retyping.judge(moved, flow, set(), in_records=False)
         return pair, self.own(pair, labels=False, flow=flow)
 
     def reached(
@@ -242,6 +248,7 @@ class Analysis(Statements):
     ) -> Outlook:
         labels = framer.code.shows_labels(fragment, pair.before.sql)
         flow = flow_of_fragment(fragment, framer, self.target, pair.before.sql)
+        flow = replace(flow, handlers=fragment.handlers)
         own = self.own(pair, labels=labels, flow=flow, in_records=in_records)
         if framer.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
             own = UNAFFECTED

@@ -90,10 +90,18 @@ class Evaluator:
             chosen = [] if is_ours else [i for i in chosen if not evaluate(0, [i]).failure]
             if not chosen or (old := evaluate(0, chosen)).failure:
                 return Results()
-        if (new := evaluate(1, chosen)).failure:
-            return Results(failure=None if new.failure.sqlstate.startswith("42") else new.failure)
+        if failure := (new := evaluate(1, chosen)).failure:
+            if failure.sqlstate.startswith("42"):
+                return Results()
+            chosen = [i for i in chosen if not evaluate(1, [i]).failure]
+            if (
+                not chosen
+                or (new := evaluate(1, chosen)).failure
+                or (old := evaluate(0, chosen)).failure
+            ):
+                return Results(failure=failure)
         cells = [(was, now) for (was,), (now,) in zip(old.rows, new.rows, strict=True)]
-        return Results(cells, (old.types[0], new.types[0]))
+        return Results(cells, (old.types[0], new.types[0]), failure)
 
     def keeps_values(self, results: Results) -> bool:
         """Each result after the change is the one from before, in its new type."""
@@ -114,7 +122,10 @@ class Evaluator:
         types = ((was.type, was.typmod), (now.type, now.typmod))
         converted = ((column.type_oid, column.typmod), (conversion.type_oid, conversion.typmod))
         if was.is_column and not was.type:
-            return _Input((f"::{column.type}", f"::{conversion.type}"), pairs or [(None, None)])
+            return _Input(
+                (f"::{column.typed}", f"::{conversion.type}{conversion.collate}"),
+                pairs or [(None, None)],
+            )
         old, new = self._cast(0, was), self._cast(1, now)
         retyped = types[0] != types[1]
         if was.is_column or (retyped and types == converted and not was.is_parameter):

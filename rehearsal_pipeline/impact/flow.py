@@ -25,6 +25,7 @@ class Flow:
         "nowhere",
     ] = "text"
     types: tuple[str | None, ...] = ()  # of the variables; None follows what it is given
+    handlers: frozenset[str] = frozenset()  # the errors that are caught around the statement
 
 
 def flow_of_statement(sql: str) -> Flow:

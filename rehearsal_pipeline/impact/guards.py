@@ -14,7 +14,7 @@ _KEYWORDS = frozenset(
     """and or not is null true false in like ilike between distinct from any all array upper lower
     coalesce varying""".split()  # noqa: SIM905
 )
-_DIFFERENT = (["<>"], ["!="], ["is", "distinct", "from"])
+_DIFFERENT = (["<>"], ["!="], ["<"], [">"], ["is", "distinct", "from"])
 
 
 @dataclass(frozen=True)

@@ -197,8 +197,9 @@ class Judge:
             inner = worst(
                 [self.analysis.view(view, Flow("row"))[1], self.analysis.reached(definition)]
             )
-            passes_on = inner.effect == "unaffected" and self.target.new == self.target.old
-            outlook = replace(outlook, passes_on=passes_on)
+            # Moved to a second column of the same type, it has to show just what it did.
+            may_differ = self.target.new == self.target.old or self.target.conversion is not None
+            outlook = replace(outlook, passes_on=may_differ and inner.effect == "unaffected")
         uses = frozenset(
             Use(how=how, line=line_at(definition.before.sql, offset))
             for how, offset in uses_in(definition.before, self.target)

@@ -1,6 +1,6 @@
 """Find the columns that a query hands on and nothing uses, as `SELECT *` in a subquery does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.trees import Scope
@@ -9,8 +9,34 @@ from rehearsal_pipeline.sql.tree import Node, walk
 _ONLY_THROUGH_USE = ("joinaliasvars", "exclRelTlist")
 
 
-def unused_outputs(tree: Node, is_wanted: Callable[[Node], bool]) -> set[int]:
-    """The ids of their entries. `is_wanted` is asked about the outermost query's outputs."""
+def moot_parts(tree: Node, lost: set[tuple[int, int]], rows: dict[int, int]) -> list[Node]:
+    """What concerns a lost column alone: a value for it, and its part in comparing NEW with OLD.
+
+    `rows` has the table of each row type.
+    """
+
+    def is_lost_field(node: Node) -> bool:
+        row = node.get("arg") if node.tag == "FIELDSELECT" else None
+        return bool(
+            row
+            and row.tag == "PARAM"
+            and (rows.get(row.number("paramtype")), node.number("fieldnum")) in lost
+        )
+
+    found = []
+    for node in walk(tree):
+        if node.tag == "QUERY" and node.number("resultRelation"):
+            table = node.items("rtable")[node.number("resultRelation") - 1].number("relid")
+            found += [e for e in node.items("targetList") if (table, e.number("resno")) in lost]
+        elif node.tag in ("OPEXPR", "DISTINCTEXPR") and all(map(is_lost_field, node.items("args"))):
+            found.append(node)
+    return found
+
+
+def unused_outputs(
+    tree: Node, is_wanted: Callable[[Node], bool], moot: Sequence[Node] = ()
+) -> set[int]:
+    """The ids of their entries, and of `moot`. `is_wanted` is asked about the outermost outputs."""
     nodes = list(trees.scoped(tree))
     fixed = {
         id(node.get("subselect"))
@@ -58,6 +84,7 @@ def unused_outputs(tree: Node, is_wanted: Callable[[Node], bool]) -> set[int]:
     waiting |= {
         id(n) for node, _ in nodes for name in _ONLY_THROUGH_USE for n in walk(node.items(name))
     }
+    waiting |= {id(node) for node in walk(list(moot))}
     for node, scope in nodes:
         if node.tag == "VAR" and id(node) not in waiting:
             use(node, scope)
@@ -67,4 +94,4 @@ def unused_outputs(tree: Node, is_wanted: Callable[[Node], bool]) -> set[int]:
     for number, entry in enumerate(trees.outputs(tree), 1):
         if is_wanted(entry):
             use_output(tree, (tree,), number)
-    return set(unused)
+    return {*unused, *map(id, moot)}

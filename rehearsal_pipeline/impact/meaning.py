@@ -3,7 +3,7 @@
 Two statements with the same meaning read the same columns in the same way, whatever the rows.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from rehearsal_pipeline.impact import trees
@@ -65,6 +65,10 @@ class _Reader:
             return str(value)
         if value.tag == "VAR":
             return self.variable(value, scope)
+        if value.tag == "BOOLEXPR" and self.prunes and value.get("boolop") != "not":
+            parts = self.value(list(_operands(value)), scope, written)
+            assert isinstance(parts, tuple)
+            return parts[0] if len(parts) == 1 else (value.get("boolop"), parts)
         if trees.is_entry(value) and (table := self.table_of(value, scope)):
             sample = self.value(value.get("tablesample"), scope, None)
             return "TABLE", table.table, self.includes_heirs(value), sample
@@ -149,6 +153,13 @@ class _Reader:
         if entry.number("rtekind") == trees.SUBQUERY:
             return self.includes_heirs(entry.get("subquery").items("rtable")[0])
         return entry.flag("inh")
+
+
+def _operands(node: Node) -> Iterator[Node]:
+    """Of an AND or an OR, however it is nested."""
+    for part in node.items("args"):
+        is_nested = part.tag == "BOOLEXPR" and part.get("boolop") == node.get("boolop")
+        yield from _operands(part) if is_nested else [part]
 
 
 def _is_output(entry: Node, scope: Scope) -> bool:

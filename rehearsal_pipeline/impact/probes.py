@@ -15,7 +15,7 @@ from rehearsal_pipeline.impact.queries import Piece
 from rehearsal_pipeline.impact.reach import lists_objects
 from rehearsal_pipeline.impact.resolution import Context, Resolution
 from rehearsal_pipeline.impact.rows import NewRow, RowMaker
-from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Argument, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure, Row
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.statements import call_arguments
@@ -91,8 +91,7 @@ class Probes:
         texts = [routine.source, *(called.source for called in self._called(routine.source))]
         for values in self._combinations([(a.type_oid, source) for a, source in given], texts):
             arguments = ", ".join(
-                f"{'VARIADIC ' * (a.mode == 'v')}{literal(value)}::"
-                + ("text" if a.type.startswith("any") else a.type)
+                "VARIADIC " * (a.mode == "v") + self._argument(a, value)
                 for (a, _), value in zip(given, values, strict=True)
             )
             call = f"{quote(routine.schema, routine.name)}({arguments})"
@@ -100,6 +99,16 @@ class Probes:
                 f"CALL {call}" if routine.is_procedure else f"SELECT {call}", made_up=True
             )
             yield probe, probe
+
+    def _argument(self, argument: Argument, value: str | None) -> str:
+        target = self.target
+        if target.only_renames or argument.type_oid not in target.carriers:
+            return (
+                f"{literal(value)}::{'text' if argument.type.startswith('any') else argument.type}"
+            )
+        # A row's text fits only one side, so each side reads the row for itself.
+        table = next((t for t in target.family if t.type_oid == argument.type_oid), None)
+        return f"(SELECT r FROM {table.quoted} r LIMIT 1)" if table else f"NULL::{argument.type}"
 
     def of_trigger(self, trigger: Trigger) -> Iterator[Trial]:
         """Writes that fire this trigger alone, so that it is not blamed for its neighbours."""

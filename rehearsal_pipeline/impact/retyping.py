@@ -13,7 +13,7 @@ from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.evaluation import Evaluator, Results
 from rehearsal_pipeline.impact.exposure import type_of
 from rehearsal_pipeline.impact.flow import THE_COLUMN, Flow
-from rehearsal_pipeline.impact.formulas import Call, Formula, Renderer
+from rehearsal_pipeline.impact.formulas import Call, Formula, Leaf, Renderer
 from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.resolution import Pair
 from rehearsal_pipeline.impact.sinks import Sink, sinks_in
@@ -35,6 +35,11 @@ _DIFFERENCES = {
     "written": "writes another value",
     "output": "gives another value",
 }
+_VALUE_ERRORS = frozenset(
+    """data_exception string_data_right_truncation numeric_value_out_of_range datetime_field_overflow
+    invalid_text_representation invalid_datetime_format '22000' '22001' '22003' '22007' '22008' '22P02'
+    """.split()  # noqa: SIM905
+)
 _UNTRIED = Outlook(
     "unknown", "uses the column in a way that only a run can show", settled_by=BY_ROWS
 )
@@ -47,14 +52,28 @@ class Retyping:
         self.evaluator = Evaluator(specimens, after)
         self.misfits = cache(specimens.misfits)
 
-    def judge(self, pair: Pair, flow: Flow, *, in_records: bool) -> Outlook:
+    def judge(self, pair: Pair, flow: Flow, lost: set[str], *, in_records: bool) -> Outlook:
+        """`lost` names the columns that went too, because they were in the way."""
         assert pair.before.tree and pair.after.tree
         in_body = pair.context.frame is not None
         self._renderers = [
             Renderer(side, self.target, names, in_body=in_body, in_records=in_records)
             for side, names in zip((pair.before, pair.after), self.evaluator.names, strict=True)
         ]
-        sides = zip_longest(sinks_in(pair.before.tree), sinks_in(pair.after.tree))
+
+        def is_wanted(sink: Sink) -> bool:
+            if sink.kind != "output" or sink.number is None:
+                return True
+            if flow.to == "variables" and flow.types:
+                return sink.number <= len(flow.types)
+            return (
+                flow.to not in ("row", "nowhere")
+                or trees.labels(sink.node)[sink.number - 1] not in lost
+            )
+
+        sides = zip_longest(
+            *(filter(is_wanted, sinks_in(tree)) for tree in (pair.before.tree, pair.after.tree))
+        )
         found: list[Outlook] = []
         for was, now in sides:
             if was is None or now is None or was.kind != now.kind:
@@ -88,7 +107,13 @@ class Retyping:
         into = flow.types[was.number - 1 : was.number] if is_output and was.number else ()
         if was.column in self.target.columns or into == (THE_COLUMN,):
             yield self._stored(before, after, cast=is_output)
+            if not all(leaf.is_column for leaf in before.leaves.values()):
+                yield from self._refused_otherwise(flow, is_variable=is_output)
         elif self.evaluator.differ(before, after):
+            if before.sql != after.sql and flow.handlers & _VALUE_ERRORS:
+                yield Outlook(
+                    "unknown", "handles an error that the new type raises for other values"
+                )
             if was.kind == "condition":
                 yield from self._operands(was, now)
             if is_output:
@@ -99,21 +124,24 @@ class Retyping:
 
     def _compared(self, results: Results, kind: str, *, by_value: bool = False) -> Outlook:
         """`by_value`: what follows may not care how the value is spelled."""
-        if results.failure:
+        # Where it differs for some values and fails for others, a run shows which the rows are.
+        if results.failure and not results.differences:
             return _breaking(results.failure)
         if results.differences:
-            if (by_value or kind == "value") and self.evaluator.keeps_values(results):
+            if (
+                (by_value or kind == "value")
+                and not results.failure
+                and self.evaluator.keeps_values(results)
+            ):
                 return _UNTRIED
             return Outlook("changes", _DIFFERENCES[kind])
         return _UNTRIED if results.is_vacuous else UNAFFECTED
 
     def _output(self, before: Formula, after: Formula, flow: Flow, into: str | None) -> Outlook:
-        if flow.to == "variables" and flow.types and into is None:
-            return UNAFFECTED  # there are more outputs than variables
         named = into and not into.startswith("<")
         results = self.evaluator.run(before, after, f"({{}})::{into}" if named else "{}")
         if results.failure or flow.to == "nowhere":
-            return _breaking(results.failure) if results.failure else UNAFFECTED
+            return self._compared(results, "output") if results.failure else UNAFFECTED
         retyped = results.types[0] != results.types[1]
         if flow.to == "client" and retyped:
             return Outlook("changes", "gives its result other types")
@@ -176,6 +204,28 @@ class Retyping:
                     "unknown", f"may be given a value that {self.conversion.type} cannot hold"
                 )
         return outlook
+
+    def _refused_otherwise(self, flow: Flow, *, is_variable: bool) -> Iterator[Outlook]:
+        """Of a value from outside, which the two types need not both accept."""
+        column, conversion = self.conversion.column, self.conversion
+        if column.type != conversion.type and flow.handlers & _VALUE_ERRORS:
+            yield Outlook(
+                "changes",
+                "handles the error for a value that does not fit, and other values fit now",
+            )
+        elif column.type != conversion.type and "others" in flow.handlers:
+            yield Outlook("unknown", "handles any error, and the column now refuses other values")
+        keys = (
+            c for c in conversion.table.constraints if c.kind == "u" and column.number in c.columns
+        )
+        if not is_variable and (key := next(keys, None)) and self._merges_values():
+            yield Outlook(
+                "unknown", f"may be given a value that is now a duplicate under {key.name}"
+            )
+
+    def _merges_values(self) -> bool:
+        value = Formula("l0", {0: Leaf(0, is_column=True)})
+        return bool(self.evaluator.run(value, value, _FORMS["group"]).differences)
 
     def _written(self, results: Results) -> Outlook:
         if results.failure:

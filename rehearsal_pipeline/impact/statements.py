@@ -9,7 +9,7 @@ from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.aftermath import Aftermath
 from rehearsal_pipeline.impact.exposure import Exposure, exposure, relabelled
 from rehearsal_pipeline.impact.flow import Flow
-from rehearsal_pipeline.impact.liveness import unused_outputs
+from rehearsal_pipeline.impact.liveness import moot_parts, unused_outputs
 from rehearsal_pipeline.impact.meaning import meaning
 from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.reach import Reach
@@ -97,7 +97,9 @@ class Statements:
         if self.gone.columns:
             found_all.append(self._reshaped(pair, flow, in_records=in_records))
         if self.retyping and not (self.gone.columns and found_all[-1].effect == "changes"):
-            found_all.append(self.retyping.judge(pair, flow, in_records=in_records))
+            found_all.append(
+                self.retyping.judge(pair, flow, self._lost_names, in_records=in_records)
+            )
             exposed = exposure(before.rewritten, self.target, set())
             found_all.append(_BY_EXPOSURE[exposed if exposed in ("runs_sql", "by_name") else None])
         return worst(found_all)
@@ -122,12 +124,13 @@ class Statements:
             is_lost = flow.to == "row" and output.text("resname") in self._lost_names
             return flow.to != "nowhere" and not is_lost
 
+        rows = {table.type_oid: table.oid for table in self.target.family}
         was, now = (
             meaning(
                 tree,
                 self.schema,
                 self.gone.rebuilt,
-                unused_outputs(tree, is_wanted),
+                unused_outputs(tree, is_wanted, moot_parts(tree, self.gone.columns, rows)),
                 self.gone.renumbered,
             )
             for tree in (before, after)
@@ -135,7 +138,12 @@ class Statements:
         fewer = len(trees.outputs(after)) < len(trees.outputs(before))
         if fewer and flow.to == "result":
             return Outlook("breaks", "returns fewer columns than its function declares")
-        if was != now and (fewer or not self.retyping):
+        variables = ((node, scope) for node, scope in trees.scoped(before) if node.tag == "VAR")
+        # Under a change of type the two always differ. Then only what names a lost column counts.
+        named = self._lost_names & identifiers(pair.before.sql) and any(
+            trees.origins(*found) & self.gone.columns for found in variables
+        )
+        if was != now and (not self.retyping or named or (fewer and flow.to != "row")):
             if fewer and flow.to == "client":
                 return Outlook("changes", "returns fewer columns")
             moves = fewer or (

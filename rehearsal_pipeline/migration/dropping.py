@@ -37,8 +37,9 @@ class Dropping(Ending):
         rebuild.alter(f"ADD COLUMN {quote(column.name)} {column.typed}{computed}")
         is_filled = column.generated or self.refill(rebuild)
         missing = rebuild.missing(rebuild.original)
-        rebuild.restore(sql for sql in missing if is_filled or not _needs_values(sql))
-        rebuild.withheld = [] if is_filled else [sql for sql in missing if _needs_values(sql)]
+        naming = (sql for sql in missing if column.name in identifiers(sql))
+        rebuild.withheld = [] if is_filled else list(filter(_needs_values, naming))
+        rebuild.restore(sql for sql in missing if sql not in rebuild.withheld)
 
     def refill(self, rebuild: Rebuild) -> bool:
         """Whether its values could be had from elsewhere."""

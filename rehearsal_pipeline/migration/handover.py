@@ -24,7 +24,9 @@ class Handover(Ending):
         names = {member.name for member in members if member.table == target.table.oid}
         self.twins = names & {twin_name(name, sync.new) for name in names}
         ours = frozenset({*self.twins, *sync.triggers, sync.function_name})
-        self.target = replace(dropping(target), new=sync.new, ours=ours)
+        # The views that are rebuilt on the new column show its type to their readers.
+        shown = sync.conversion if sync.conversion and sync.conversion.is_cast else None
+        self.target = replace(dropping(target), new=sync.new, ours=ours, conversion=shown)
         self.survives = (quote(sync.new), quote(sync.new))
         self.no_return = f"No step loses data: rollback.sql fills {self.old} again from {self.new}, and rewrites the table to do so."
         if sync.conversion:

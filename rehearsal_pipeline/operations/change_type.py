@@ -65,6 +65,10 @@ class ChangeType(Operation):
 
     def target(self) -> Target:
         conversion = self.conversion
+        if self.request.detected and conversion.type == conversion.column.type:
+            raise InvalidRequest(
+                f"The type that {self.column.old} had could not be put back in the sandbox, so the change cannot be judged."
+            )
         if wants_dual_write(self.request):
             require_simple(self.column)
             self.column.require_free(self._sync(self.request).new)

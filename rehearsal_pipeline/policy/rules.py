@@ -45,7 +45,7 @@ def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator
 def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     if evidence.happened:
         text = (
-            f"Nobody rehearsed this change. What happened to {evidence.column} is inferred from "
+            f"Nobody rehearsed this change. What happened to {evidence.column} is an inference from "
             "the table's columns in the catalog, before and after."
         )
         yield Objection(rule="detected_change", verdict="review_required", text=text)

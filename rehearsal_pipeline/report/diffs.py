@@ -26,7 +26,7 @@ def consumers_patch(evidence: Evidence, impact: Impact) -> str:
 
 
 def new_files(files: Mapping[str, str]) -> str:
-    return "".join(diff(path, None, text) for path, text in files.items()) or _EMPTY
+    return "".join(diff(path, None, text) for path, text in sorted(files.items())) or _EMPTY
 
 
 def diff(path: str, before: str | None, after: str) -> str:

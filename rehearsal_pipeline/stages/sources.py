@@ -116,7 +116,9 @@ def _undoing(request: Request) -> str:
     """Gives the previous schema, whether the source is from before the change or after it."""
     table = quote(request.schema_name or "public", request.table)
     undo = f"ALTER TABLE {table} {KINDS[request.operation].undoing(request)};"
-    handler = "EXCEPTION WHEN undefined_column OR duplicate_column THEN NULL;"
+    handler = (
+        "EXCEPTION WHEN undefined_column OR duplicate_column OR feature_not_supported THEN NULL;"
+    )
     return "DO " + dollar_quote(f"BEGIN {undo} {handler} END")
 
 

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from rehearsal_pipeline.catalog import change_log, urns
 from rehearsal_pipeline.catalog.change_log import SchemaChange
+from rehearsal_pipeline.catalog.rebuild import sql_type
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.request import Request
@@ -57,39 +59,57 @@ def _proofs(workspace: Workspace) -> list[Proof]:
 def _handle(
     workspace: Workspace, change: SchemaChange, proofs: list[Proof], noticed: Noticed
 ) -> None:
-    rehearsed = set()
+    found, foreseen = _requests(change), set()
+    added = change.after.keys() - change.before.keys()
     for proof in proofs:
         evidence = proof.evidence
         if not (evidence and evidence.dataset and proof.change) or proof.request.detected:
             continue
-        on_table, planned = (
-            evidence.dataset.urn == change.dataset,
-            (evidence.column, evidence.new_name),
-        )
-        if on_table and proof.state == "verified" and planned in change.renames:
-            rehearsed.add(planned)
+        on_table = evidence.dataset.urn == change.dataset
+        if on_table and proof.was_verified and _foresees(proof, found.get(evidence.column)):
+            foreseen.add(evidence.column)
+        elif on_table and proof.was_verified and added == {evidence.new_name} and not found:
+            continue  # dual-write's second column
         elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
             noticed.recheck.add(proof.change)
     name = urns.dataset_name(change.dataset)
-    if name is None or not _is_the_source(name, workspace.settings):
-        return
-    schema, table = name.table
-    for old, new in (rename for rename in change.renames if rename not in rehearsed):
-        request = Request(
-            operation="rename_column",
-            schema_name=schema,
-            table=table,
-            column=old,
-            to=new,
-            detected=change.dataset,
-        )
+    surprises = [request for column, request in found.items() if column not in foreseen]
+    for request in (
+        surprises if surprises and name and _is_the_source(name, workspace.settings) else ()
+    ):
         filing.submit(workspace, request)
         noticed.messages.append(f"Opened {request.change_id}: {request.title}.")
-    altered = {column for column, _ in change.before.items() - change.after.items()}
-    if others := sorted(altered - {old for old, _ in change.renames}):
-        noticed.messages.append(
-            f"In {name.name}, {', '.join(others)} was dropped or retyped. Only renames are judged."
-        )
+
+
+def _requests(change: SchemaChange) -> dict[str, Request]:
+    """What seems to have been done, by column."""
+    name, renames = urns.dataset_name(change.dataset), dict(change.renames)
+    found = {}
+    for column, was in change.before.items() if name and change.after else ():
+        assert name
+        now = change.after.get(column)
+        fields: dict[str, Any] = {"operation": "drop_column", "options": {"was": sql_type(was)}}
+        if column in renames:
+            fields = {"operation": "rename_column", "to": renames[column]}
+        elif now:
+            fields |= {"operation": "change_type", "to": sql_type(now)}
+        if now != was:
+            found[column] = Request(
+                schema_name=name.table[0],
+                table=name.table[1],
+                column=column,
+                detected=change.dataset,
+                **fields,
+            )
+    return found
+
+
+def _foresees(proof: Proof, detected: Request | None) -> bool:
+    """A contract does whatever it does to its column. Another change, only what it asked for."""
+    if detected is None or proof.request.completes:
+        return detected is not None
+    is_same_name = detected.operation != "rename_column" or detected.to == proof.request.to
+    return detected.operation == proof.request.operation and is_same_name
 
 
 def _is_the_source(name: urns.DatasetName, settings: Settings) -> bool:

@@ -57,8 +57,6 @@ def score(cases):
             "-B",
             "score.py",
             *cases.glob("*/"),
-            "--operation",
-            "rename_column",
         ],
         cwd=SHARED / "corpus",
         env=os.environ | {"PATH": path, "PG_BIN": str(postgresql.locate(15).bin)},

@@ -1,0 +1,70 @@
+"""The demo's scenarios. Each plays the parts that people would."""
+
+import shutil
+from importlib.resources import files
+from itertools import count
+from pathlib import Path
+
+from rehearsal_pipeline.cli.output import tell
+from rehearsal_pipeline.defs.in_process import advance
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.signing import ssh
+from rehearsal_pipeline.stages import filing
+from rehearsal_pipeline.stages.request import read_change
+from rehearsal_pipeline.stages.workspace import Workspace
+
+_SIGNERS = "sample.owner@shop.example,shop_owner"  # with a catalog, and without one
+_REQUESTS = {"drop": "drop.yaml", "retype": "retype.yaml"}
+
+
+def play(workspace: Workspace, scenario: str) -> Proof:
+    sample = files("rehearsal_pipeline.fixtures") / (
+        "identity" if scenario == "identity" else "shop"
+    )
+    folder = _copy(workspace, Path(str(sample)), "rename" if scenario == "contract" else scenario)
+    public_key = ssh.make_key(folder / "throwaway_key")
+    (folder / "allowed_signers").write_text(f"{_SIGNERS} {public_key}\n", "utf-8")
+    request, _ = read_change(str(folder / _REQUESTS.get(scenario, "change.yaml")))
+    proof = _prove(workspace, folder, request, drifts=scenario == "drift")
+    if scenario != "contract" or proof.state != "verified":
+        return proof
+    tell(f"{proof.change} is verified. Deploying it, and merging its patches", error=True)
+    later = _copy(workspace, folder, scenario)
+    _deploy(later, proof)
+    contract = Request(operation="contract", table="", column="", options={"change": folder.name})
+    return _prove(workspace, later, contract)
+
+
+def _copy(workspace: Workspace, source: Path, scenario: str) -> Path:
+    """The folder's name is the change's id."""
+    taken = workspace.store.journal.changes()
+    folders = (workspace.demo_folder(f"demo-{scenario}-{number}") for number in count(1))
+    folder = next(found for found in folders if found.name not in taken and not found.exists())
+    return Path(shutil.copytree(source, folder))
+
+
+def _prove(workspace: Workspace, folder: Path, request: Request, *, drifts: bool = False) -> Proof:
+    filing.submit(workspace, request, change=folder.name)
+    proof = advance(workspace, folder.name)
+    if not (proof.packet and proof.state == "awaiting_approval"):
+        return proof
+    tell("Signing as the sample owner, with a throwaway key made for this demo", error=True)
+    filing.add_signature(
+        workspace, folder.name, ssh.sign(proof.packet.digest, folder / "throwaway_key")
+    )
+    if drifts:
+        tell("After approval, the catalog gains a tag and a new consumer", error=True)
+        shutil.copy(folder / "later" / "drift.json", folder / "catalog" / "zz-later.json")
+    return advance(workspace, folder.name)
+
+
+def _deploy(folder: Path, proof: Proof) -> None:
+    assert proof.evidence and proof.impact
+    with (folder / "schema.sql").open("a", encoding="utf-8") as schema:
+        schema.write(f"\n{proof.artifacts['migration.sql']}")
+    paths = {consumer.id: consumer.path for consumer in proof.evidence.consumers}
+    for finding in proof.impact.findings:
+        if finding.view_sql and (path := paths[finding.id]):
+            (folder / path).write_text(finding.view_sql, "utf-8")
+    shutil.copy(folder / "later" / "moved.json", folder / "catalog" / "zz-later.json")

@@ -1,0 +1,3 @@
+operation: drop_column
+table: apiary.hives
+column: queen_year

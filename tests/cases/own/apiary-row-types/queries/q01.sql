@@ -1,0 +1,1 @@
+SELECT (form).site, (form).queen_year FROM apiary.paper_forms;

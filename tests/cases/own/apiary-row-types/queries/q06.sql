@@ -1,0 +1,1 @@
+SELECT id FROM apiary.hives h WHERE h IS NOT NULL;

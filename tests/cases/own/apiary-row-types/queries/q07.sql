@@ -1,0 +1,1 @@
+INSERT INTO apiary.hives SELECT (form).* FROM apiary.paper_forms;

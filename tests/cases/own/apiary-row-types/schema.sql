@@ -1,0 +1,10 @@
+CREATE SCHEMA apiary;
+CREATE TABLE apiary.hives (id int PRIMARY KEY, site text NOT NULL, queen_year int, frames int NOT NULL);
+CREATE TYPE apiary.hive_form AS (id int, site text, queen_year int, frames int);
+CREATE TABLE apiary.paper_forms (form apiary.hive_form);
+INSERT INTO apiary.hives VALUES (1, 'orchard', 2022, 10), (2, 'heath', 2024, 8), (3, 'heath', NULL, 6);
+INSERT INTO apiary.paper_forms VALUES (ROW(4, 'roof', 2023, 11));
+CREATE FUNCTION apiary.needs_requeening(h apiary.hives) RETURNS boolean LANGUAGE sql IMMUTABLE AS 'SELECT h.queen_year < 2023';
+CREATE FUNCTION apiary.capacity_kg(h apiary.hives) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT h.frames * 2';
+CREATE FUNCTION apiary.starter(p_site text) RETURNS apiary.hives LANGUAGE sql AS 'SELECT 0, p_site, 2024, 5';
+CREATE VIEW apiary.by_site AS SELECT site, array_agg(h ORDER BY h.id) AS colonies FROM apiary.hives h GROUP BY site;

@@ -1,0 +1,4 @@
+operation: change_type
+table: arcade.plays
+column: score
+to: integer

@@ -1,0 +1,1 @@
+SELECT player, arcade.badge(score) FROM arcade.plays;

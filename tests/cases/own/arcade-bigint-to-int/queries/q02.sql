@@ -1,0 +1,1 @@
+SELECT player, sum(score) AS total FROM arcade.plays GROUP BY player;

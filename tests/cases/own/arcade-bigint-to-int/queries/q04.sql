@@ -1,0 +1,1 @@
+SELECT player FROM arcade.plays WHERE score * 1000 > 50000000;

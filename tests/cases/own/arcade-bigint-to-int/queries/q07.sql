@@ -1,0 +1,1 @@
+SELECT id, score - lag(score) OVER (PARTITION BY machine ORDER BY score) AS gap FROM arcade.plays;

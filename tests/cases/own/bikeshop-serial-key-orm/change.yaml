@@ -1,0 +1,3 @@
+operation: drop_column
+table: public.repair_jobs
+column: job_no

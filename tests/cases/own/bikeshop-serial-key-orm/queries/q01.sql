@@ -1,0 +1,1 @@
+INSERT INTO "estimates" ("bike") VALUES ($1) RETURNING "estimates"."job_no";

@@ -1,0 +1,1 @@
+INSERT INTO "call_backs" ("phone") VALUES ($1);

@@ -1,0 +1,1 @@
+SELECT setval(pg_get_serial_sequence('repair_jobs', 'job_no'), $1);

@@ -1,0 +1,1 @@
+INSERT INTO repair_jobs VALUES (DEFAULT, $1, DEFAULT, $2);

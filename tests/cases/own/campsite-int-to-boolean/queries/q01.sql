@@ -1,0 +1,1 @@
+SELECT "pitches"."id" FROM "pitches" WHERE "pitches"."has_power" = 1 LIMIT 10;

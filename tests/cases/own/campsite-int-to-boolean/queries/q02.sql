@@ -1,0 +1,1 @@
+SELECT id FROM pitches WHERE has_power = '1';

@@ -1,0 +1,1 @@
+SELECT field, sum(has_power) AS powered FROM pitches GROUP BY field;

@@ -1,0 +1,1 @@
+SELECT to_jsonb(p) FROM pitches p WHERE id = $1;

@@ -1,0 +1,1 @@
+SELECT id, 'power=' || has_power AS tag FROM pitches;

@@ -1,0 +1,1 @@
+SELECT * FROM pitches WHERE field = $1;

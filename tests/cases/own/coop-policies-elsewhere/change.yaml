@@ -1,0 +1,3 @@
+operation: drop_column
+table: coop.members
+column: suspended

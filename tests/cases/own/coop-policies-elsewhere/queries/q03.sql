@@ -1,0 +1,1 @@
+SELECT votes FROM coop.tally WHERE motion = $1;

@@ -1,0 +1,53 @@
+DO $$ BEGIN CREATE ROLE coop_policies_portal NOLOGIN; EXCEPTION WHEN duplicate_object THEN NULL; END $$;
+CREATE SCHEMA coop;
+CREATE TABLE coop.members (id int PRIMARY KEY, name text NOT NULL, suspended boolean NOT NULL DEFAULT false, flat text NOT NULL);
+CREATE TABLE coop.notices (id int PRIMARY KEY, member_id int REFERENCES coop.members, body text NOT NULL);
+CREATE TABLE coop.votes (member_id int REFERENCES coop.members, motion text NOT NULL);
+CREATE TABLE coop.room_slots (id int PRIMARY KEY, member_id int REFERENCES coop.members, room text NOT NULL);
+CREATE TABLE coop.parking (bay int PRIMARY KEY, member_id int REFERENCES coop.members, suspended boolean NOT NULL);
+CREATE TABLE coop.dues (member_id int REFERENCES coop.members, cents int NOT NULL);
+INSERT INTO coop.members VALUES (1, 'Ada', false, '1A'), (2, 'Bo', true, '2C'), (3, 'Cy', false, '3B');
+INSERT INTO coop.notices VALUES (1, 1, 'Bike for sale'), (2, 2, 'Party on Friday');
+INSERT INTO coop.votes VALUES (1, 'roof'), (2, 'roof'), (3, 'garden');
+INSERT INTO coop.room_slots VALUES (1, 1, 'workshop'), (2, 2, 'guest room');
+INSERT INTO coop.parking VALUES (1, 1, false), (2, 2, false), (3, 3, true);
+INSERT INTO coop.dues VALUES (1, 4000), (2, 9000);
+GRANT USAGE ON SCHEMA coop TO coop_policies_portal;
+GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA coop TO coop_policies_portal;
+CREATE FUNCTION coop.in_good_standing(p_id int) RETURNS boolean LANGUAGE sql STABLE AS 'SELECT NOT suspended FROM coop.members WHERE id = p_id';
+ALTER TABLE coop.notices ENABLE ROW LEVEL SECURITY;
+CREATE POLICY active_authors ON coop.notices USING (EXISTS (SELECT 1 FROM coop.members m WHERE m.id = member_id AND NOT m.suspended));
+ALTER TABLE coop.votes ENABLE ROW LEVEL SECURITY;
+CREATE POLICY read_all ON coop.votes FOR SELECT USING (true);
+CREATE POLICY counted ON coop.votes AS RESTRICTIVE FOR SELECT USING (member_id IN (SELECT id FROM coop.members WHERE NOT suspended));
+ALTER TABLE coop.room_slots ENABLE ROW LEVEL SECURITY;
+CREATE POLICY read_all ON coop.room_slots FOR SELECT USING (true);
+CREATE POLICY may_book ON coop.room_slots FOR INSERT WITH CHECK (member_id IN (SELECT id FROM coop.members WHERE NOT suspended));
+ALTER TABLE coop.parking ENABLE ROW LEVEL SECURITY;
+CREATE POLICY open_bays ON coop.parking USING (NOT suspended AND member_id IN (SELECT id FROM coop.members));
+ALTER TABLE coop.dues ENABLE ROW LEVEL SECURITY;
+CREATE POLICY standing ON coop.dues USING (coop.in_good_standing(member_id));
+CREATE VIEW coop.notice_board AS SELECT id, body FROM coop.notices;
+CREATE VIEW coop.tally AS SELECT motion, count(*) AS votes FROM coop.votes GROUP BY motion;
+CREATE VIEW coop.room_plan AS SELECT id, room FROM coop.room_slots;
+CREATE VIEW coop.bay_plan AS SELECT bay, suspended FROM coop.parking;
+CREATE VIEW coop.balances AS SELECT member_id, cents FROM coop.dues;
+CREATE VIEW coop.own_notices WITH (security_invoker = true) AS SELECT id, body FROM coop.notices;
+ALTER VIEW coop.notice_board OWNER TO coop_policies_portal;
+ALTER VIEW coop.tally OWNER TO coop_policies_portal;
+ALTER VIEW coop.room_plan OWNER TO coop_policies_portal;
+ALTER VIEW coop.bay_plan OWNER TO coop_policies_portal;
+ALTER VIEW coop.balances OWNER TO coop_policies_portal;
+ALTER VIEW coop.own_notices OWNER TO coop_policies_portal;
+CREATE FUNCTION coop.book_room(p_id int, p_member int, p_room text) RETURNS void LANGUAGE sql SECURITY DEFINER AS $$
+  INSERT INTO coop.room_slots VALUES (p_id, p_member, p_room)
+$$;
+CREATE FUNCTION coop.withdraw_notice(p_id int) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+  DELETE FROM coop.notices WHERE id = p_id;
+  RETURN FOUND;
+END $$;
+CREATE FUNCTION coop.turnout() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM coop.votes';
+ALTER FUNCTION coop.book_room OWNER TO coop_policies_portal;
+ALTER FUNCTION coop.withdraw_notice OWNER TO coop_policies_portal;
+ALTER FUNCTION coop.turnout OWNER TO coop_policies_portal;

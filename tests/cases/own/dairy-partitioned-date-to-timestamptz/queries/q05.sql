@@ -1,0 +1,1 @@
+INSERT INTO dairy.batches VALUES (4, 'vale', 'cream', $1, $1::date + 10);

@@ -1,0 +1,4 @@
+operation: change_type
+table: dojo.students
+column: belt
+to: text

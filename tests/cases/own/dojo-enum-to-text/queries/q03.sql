@@ -1,0 +1,1 @@
+SELECT name, dojo.monthly_fee(belt) AS fee FROM dojo.students;

@@ -1,0 +1,1 @@
+COPY dojo.students TO STDOUT WITH (FORMAT csv);

@@ -1,0 +1,1 @@
+SELECT club, count(*) FILTER (WHERE belt > 'yellow') AS advanced FROM dojo.students GROUP BY club;

@@ -1,0 +1,1 @@
+SELECT title FROM shop.bouquets WHERE price BETWEEN 10 AND 30;

@@ -1,0 +1,1 @@
+SELECT title FROM shop.bouquets WHERE price = 0;

@@ -1,0 +1,1 @@
+INSERT INTO shop.bouquets (title, price) VALUES ('Tulip bundle', 18);

@@ -1,0 +1,1 @@
+SELECT currency, desk FROM fx.quotes WHERE rate < 1;

@@ -1,0 +1,1 @@
+SELECT currency, per_hundred FROM fx.quotes WHERE desk = $1;

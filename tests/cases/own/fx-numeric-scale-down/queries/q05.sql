@@ -1,0 +1,1 @@
+INSERT INTO fx.quotes (currency, desk, rate) VALUES ('PLN', 'harbour', 4.25) RETURNING id;

@@ -1,0 +1,1 @@
+SELECT id, rank() OVER (PARTITION BY currency ORDER BY rate DESC) AS place FROM fx.quotes;

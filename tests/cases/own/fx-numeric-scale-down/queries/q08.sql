@@ -1,0 +1,1 @@
+SELECT desk, count(rate) AS quoted FROM fx.quotes GROUP BY desk;

@@ -1,0 +1,1 @@
+INSERT INTO fx.quotes (currency, desk, rate) VALUES ('XAU', 'airport', 0.00046);

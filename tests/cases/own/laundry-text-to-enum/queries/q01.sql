@@ -1,0 +1,1 @@
+SELECT id, customer FROM wash.loads ORDER BY stage, id;

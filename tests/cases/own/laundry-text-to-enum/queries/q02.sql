@@ -1,0 +1,1 @@
+SELECT id FROM wash.loads WHERE stage IN ('washing', 'drying');

@@ -1,0 +1,1 @@
+UPDATE wash.loads SET stage = 'drying' WHERE id = $1 AND stage = 'washing';

@@ -1,0 +1,1 @@
+SELECT stage, sum(kilos) AS kilos FROM wash.loads GROUP BY stage;

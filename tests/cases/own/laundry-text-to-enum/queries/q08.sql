@@ -1,0 +1,1 @@
+SELECT id, customer || ': ' || stage AS line FROM wash.loads;

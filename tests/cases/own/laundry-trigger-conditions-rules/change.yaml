@@ -1,0 +1,3 @@
+operation: drop_column
+table: laundry.tickets
+column: express

@@ -1,0 +1,1 @@
+UPDATE laundry.tickets SET stage = $2 WHERE id = $1;

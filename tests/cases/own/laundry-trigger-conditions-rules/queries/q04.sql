@@ -1,0 +1,1 @@
+DELETE FROM laundry.tickets WHERE id = $1;

@@ -1,0 +1,1 @@
+INSERT INTO laundry.drop_box VALUES ($1, $2, $3);

@@ -1,0 +1,1 @@
+INSERT INTO laundry.rush_desk (id, customer, pieces) VALUES ($1, $2, $3);

@@ -1,0 +1,1 @@
+UPDATE laundry.van_runs SET express = true WHERE id = $1;

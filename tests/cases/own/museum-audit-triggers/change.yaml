@@ -1,0 +1,3 @@
+operation: drop_column
+table: museum.artworks
+column: insured_value

@@ -1,0 +1,1 @@
+INSERT INTO museum.artworks (id, title, room) VALUES ($1, $2, $3) RETURNING id;

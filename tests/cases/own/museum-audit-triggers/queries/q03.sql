@@ -1,0 +1,1 @@
+DELETE FROM museum.artworks WHERE room = $1;

@@ -1,0 +1,1 @@
+DELETE FROM museum.offers WHERE title = $1;

@@ -1,0 +1,1 @@
+SELECT id, kg_label(weight_kg) AS label FROM bins;

@@ -1,0 +1,1 @@
+SELECT id, weight_kg * (1 - moisture) AS dry_kg FROM bins;

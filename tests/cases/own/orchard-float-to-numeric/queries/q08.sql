@@ -1,0 +1,1 @@
+COPY bins (id, weight_kg) TO STDOUT WITH (FORMAT csv, HEADER);

@@ -1,0 +1,1 @@
+SELECT count(*) FROM bins WHERE round(weight_kg) = 18;

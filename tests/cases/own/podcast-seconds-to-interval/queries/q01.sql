@@ -1,0 +1,1 @@
+SELECT title, runtime / 60 AS minutes FROM pod.episodes;

@@ -1,0 +1,1 @@
+SELECT id, title FROM pod.episodes WHERE runtime IS NULL;

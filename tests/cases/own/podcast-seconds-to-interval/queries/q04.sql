@@ -1,0 +1,1 @@
+SELECT series, coalesce(sum(runtime), 0) AS total FROM pod.episodes GROUP BY series;

@@ -1,0 +1,1 @@
+SELECT title FROM pod.episodes WHERE runtime > '1800';

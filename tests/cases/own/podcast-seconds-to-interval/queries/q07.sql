@@ -1,0 +1,1 @@
+UPDATE pod.episodes SET runtime = 95 WHERE id = $1;

@@ -1,0 +1,1 @@
+SELECT title, make_interval(secs => runtime) AS shown FROM pod.episodes;

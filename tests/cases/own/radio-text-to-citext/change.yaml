@@ -1,0 +1,4 @@
+operation: change_type
+table: radio.listeners
+column: handle
+to: citext

@@ -1,0 +1,1 @@
+SELECT id, town FROM radio.listeners WHERE lower(handle) = lower($1);

@@ -1,0 +1,1 @@
+SELECT id FROM radio.listeners ORDER BY handle LIMIT 25;

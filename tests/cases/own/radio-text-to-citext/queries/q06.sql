@@ -1,0 +1,1 @@
+SELECT id FROM radio.listeners WHERE handle LIKE 'DJ%';

@@ -1,0 +1,1 @@
+INSERT INTO radio.listeners (handle, town) VALUES ('zed', 'Hull');

@@ -1,0 +1,1 @@
+SELECT rider, count(DISTINCT device_id) AS devices FROM rides GROUP BY rider;

@@ -1,0 +1,1 @@
+SELECT count(*) FROM rides WHERE device_id = 'A91C07D2-6E13-4F88-8A20-B7C4D5E6F701';

@@ -1,0 +1,1 @@
+DELETE FROM rides WHERE device_id = '';

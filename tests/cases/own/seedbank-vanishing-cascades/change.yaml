@@ -1,0 +1,3 @@
+operation: drop_column
+table: seeds.lots
+column: lot_code

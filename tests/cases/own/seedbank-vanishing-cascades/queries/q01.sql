@@ -1,0 +1,1 @@
+DELETE FROM seeds.lots WHERE id = $1;

@@ -1,0 +1,1 @@
+DELETE FROM seeds.growers WHERE name = $1;

@@ -1,0 +1,1 @@
+UPDATE seeds.lots SET season = $2 WHERE id = $1;

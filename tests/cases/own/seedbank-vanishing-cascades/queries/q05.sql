@@ -1,0 +1,1 @@
+DELETE FROM seeds.packets WHERE lot_code = $1;

@@ -1,0 +1,1 @@
+TRUNCATE seeds.lots CASCADE;

@@ -1,0 +1,1 @@
+SELECT variety, grams FROM seeds.lots JOIN seeds.stock USING (lot_code);

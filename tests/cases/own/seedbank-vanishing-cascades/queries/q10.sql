@@ -1,0 +1,1 @@
+UPDATE seeds.trials SET sprouted = $2 WHERE lot_code = $1 RETURNING *;

@@ -1,0 +1,1 @@
+SELECT plant FROM seed.packets WHERE lot_code = 'KA21    ';

@@ -1,0 +1,1 @@
+SELECT concat(lot_code, plant) AS label FROM seed.packets;

@@ -1,0 +1,1 @@
+COPY seed.packets TO STDOUT;

@@ -1,0 +1,1 @@
+INSERT INTO seed.packets VALUES (4, 'chard', 'CH24', 30);

@@ -1,0 +1,1 @@
+SELECT actor, director FROM castings NATURAL JOIN productions;

@@ -1,0 +1,1 @@
+SELECT actor, agency, fee FROM castings NATURAL JOIN agents;

@@ -1,0 +1,2 @@
+WITH castings AS (SELECT * FROM understudies)
+SELECT actor, season FROM castings;

@@ -1,0 +1,2 @@
+WITH castings AS (SELECT * FROM castings WHERE fee > $1)
+SELECT actor, season FROM castings;

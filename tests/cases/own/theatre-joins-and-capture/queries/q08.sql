@@ -1,0 +1,1 @@
+SELECT actor FROM (TABLE understudies EXCEPT TABLE castings) waiting;

@@ -1,0 +1,3 @@
+operation: drop_column
+table: toll.passages
+column: lane

@@ -1,0 +1,1 @@
+SELECT tag FROM toll.passages_2024_b WHERE lane = $1;

@@ -1,0 +1,1 @@
+COPY (TABLE toll.passages_2024) TO STDOUT WITH (FORMAT csv, HEADER);

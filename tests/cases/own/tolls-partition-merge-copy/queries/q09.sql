@@ -1,0 +1,1 @@
+COPY toll.passages_2021 TO STDOUT WITH (FORMAT csv, HEADER, FORCE_QUOTE (lane));

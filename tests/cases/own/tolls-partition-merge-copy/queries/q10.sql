@@ -1,0 +1,1 @@
+COPY toll.passages_2023 TO STDOUT WITH (FORMAT csv, FORCE_QUOTE (lane));

@@ -1,0 +1,1 @@
+SELECT id FROM hire.rentals WHERE returned_at > due_at;

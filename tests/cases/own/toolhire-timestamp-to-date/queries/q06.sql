@@ -1,0 +1,1 @@
+SELECT tool FROM hire.rentals ORDER BY due_at, id;

@@ -1,0 +1,1 @@
+UPDATE hire.rentals SET returned_at = $2 WHERE id = $1;

@@ -1,0 +1,3 @@
+operation: drop_column
+table: vet.pets
+column: microchip

@@ -1,0 +1,4 @@
+operation: change_type
+table: vet.pets
+column: name
+to: varchar(60)

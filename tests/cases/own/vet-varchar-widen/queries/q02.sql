@@ -1,0 +1,1 @@
+UPDATE vet.pets SET name = $1 WHERE id = $2;

@@ -1,0 +1,1 @@
+SELECT id, owner FROM vet.roster WHERE id = $1;

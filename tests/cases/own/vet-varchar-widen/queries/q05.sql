@@ -1,0 +1,1 @@
+COPY (SELECT name FROM vet.pets UNION SELECT name FROM vet.owners ORDER BY 1) TO STDOUT WITH (FORMAT csv);

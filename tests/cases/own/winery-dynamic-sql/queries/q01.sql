@@ -1,0 +1,1 @@
+SELECT cellar.dump('archive.barrels');

@@ -1,0 +1,1 @@
+SELECT cellar.dump('cellar.barrels');

@@ -1,0 +1,4 @@
+DO $$
+BEGIN
+  EXECUTE 'UPDATE cellar.barrels ' || 'SET cooper = upper(cooper)';
+END $$;

@@ -1,0 +1,172 @@
+"""Every operation, with plain psql on a server of its own: migrate, write, roll back, migrate
+again, contract, and undo the contract."""
+
+from dataclasses import dataclass, field
+
+import pytest
+from support import check, contract_of, deploy, request
+
+from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.tokens import scan
+
+SCHEMA = """
+    CREATE SCHEMA shop;
+    CREATE TABLE shop.people (login text PRIMARY KEY, account int NOT NULL);
+    CREATE TABLE shop.orders (
+        id serial PRIMARY KEY,
+        account int,
+        login text NOT NULL REFERENCES shop.people,
+        total int NOT NULL DEFAULT 7 CHECK (total > 0),
+        note text,
+        touched int NOT NULL DEFAULT 0);
+    CREATE TABLE shop.lines (order_id int REFERENCES shop.orders ON DELETE CASCADE);
+    CREATE INDEX orders_total ON shop.orders (total, id);
+    COMMENT ON COLUMN shop.orders.note IS 'Free text.';
+    CREATE FUNCTION shop.touch() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN NEW.touched := OLD.touched + 1; RETURN NEW; END $$;
+    CREATE TRIGGER touch BEFORE UPDATE ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.touch();
+    CREATE FUNCTION shop.largest() RETURNS int LANGUAGE plpgsql AS $$
+        BEGIN RETURN (SELECT max(total) FROM shop.orders); END $$;
+    CREATE VIEW shop.listing WITH (security_barrier) AS SELECT id, login, total, note FROM shop.orders;
+    CREATE MATERIALIZED VIEW shop.spend AS SELECT login, count(*) FROM shop.listing GROUP BY login;
+    CREATE UNIQUE INDEX ON shop.spend (login);
+    GRANT USAGE ON SCHEMA shop TO l_clerk;
+    GRANT SELECT ON shop.listing, shop.spend TO l_clerk;
+    GRANT SELECT (id, total) ON shop.orders TO l_clerk;
+    ALTER DEFAULT PRIVILEGES IN SCHEMA shop GRANT ALL ON TABLES TO l_later;
+    INSERT INTO shop.people VALUES ('a', 1), ('b', 1), ('c', 2);
+    INSERT INTO shop.orders (account, login, total, note) VALUES (1, 'a', 10, 'x'), (2, 'c', 20, NULL);
+    INSERT INTO shop.lines VALUES (1);
+"""
+
+
+@dataclass
+class Life:
+    request: object
+    write: str  # in the new shape
+    read: str  # of the third row, after the contract
+    value: object
+    settings: dict = field(default_factory=dict)
+
+
+def insert(into, columns, values):
+    return f"INSERT INTO shop.{into} (login, {columns}) VALUES ('b', {values})"
+
+
+LIVES = {
+    "rename": Life(request("rename_column", to="amount"), insert("orders_compat", "amount", 30), "amount", 30),
+    "rename by dual-write": Life(request("rename_column", to="amount", strategy="dual_write"), insert("orders", "amount", 30), "amount", 30),
+    "drop": Life(request("drop_column", column="note"), insert("orders_compat", "total", 30), "total", 30),
+    "retype": Life(request("change_type", to="bigint"), insert("orders", "total", 30), "pg_typeof(total)::text", "bigint"),
+    "retype a key by dual-write": Life(
+        request("change_type", column="id", to="bigint", strategy="dual_write"), insert("orders", "total", 30), "id_int8", 3),
+    "replace": Life(
+        request("replace_column", column="account", to="login", mapping="shop.people", invariants={"accounts": "SELECT count(DISTINCT account) FROM shop.orders"}),
+        insert("orders", "account", 1), "login", "b", settings={"sample_rows": 10}),
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _roles(server):
+    server.execute("CREATE ROLE l_clerk LOGIN; CREATE ROLE l_later")
+
+
+def test_every_operation_has_a_life_here():
+    assert {life.request.operation for life in LIVES.values()} == KINDS.keys() - {"contract"}
+
+
+def destructive(sql, own):
+    """Read as words, also inside DO blocks. `own` are the names that the migration creates."""
+    found = []
+    for statement in script.split(sql):
+        tokens = list(scan(statement.text))
+        if tokens[0].key == "do":
+            tokens = list(scan(tokens[-1].value))
+        keys = [token.name or token.key for token in tokens] + [""] * 8
+        for at, token in enumerate(tokens):
+            subject = set(keys[at + 2 : at + 5])
+            if token.key in ("truncate", "rename") or keys[at : at + 2] in (
+                ["delete", "from"],
+                ["or", "replace"],
+            ):
+                found.append(token.key)
+            elif token.key == "drop" and (not subject & own or "cascade" in keys[at : at + 8]):
+                found.append(" ".join(keys[at : at + 5]))
+            elif keys[at : at + 2] == ["alter", "column"] and keys[at + 2] not in own:
+                found.append(f"alter {keys[at + 2]}")
+            elif (
+                token.key == "update"
+                and "set" in keys[at : at + 6]
+                and keys[keys.index("set", at) + 1] not in own
+            ):
+                found.append("update")
+    return found
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "ALTER TABLE t DROP COLUMN total",
+        "DO $$ BEGIN DROP INDEX orders_total; END $$",
+        "DROP VIEW ours CASCADE",
+        "ALTER TABLE t ALTER COLUMN total TYPE text",
+        "UPDATE ONLY s.t SET total = 1",
+        "DELETE FROM t",
+        "CREATE OR REPLACE VIEW v AS SELECT 1",
+    ],
+)
+def test_the_reader_of_packets_sees_destructive_sql(sql):
+    assert destructive(sql, {"ours"})
+
+
+@pytest.mark.parametrize("life", LIVES.values(), ids=LIVES)
+def test_migrate_write_roll_back_migrate_again_and_contract(tmp_path, database, life):
+    database.execute(SCHEMA)
+    source = {"source": (database.dsn(),), **life.settings}
+    proof = check(tmp_path, None, request=life.request, **source)
+    assert proof.state == "verified", proof.reason
+    theirs = {token.name for token in scan(database.dump("--schema-only"))}
+    own = {
+        token.name
+        for token in scan(proof.artifacts["rollback.sql"] + proof.artifacts["validate.sql"])
+    }
+    own |= {t.name for t in scan(proof.artifacts["migration.sql"].replace("$rehearsal$", ""))}
+    for name in ("migration.sql", "validate.sql", "rollback.sql"):
+        assert destructive(proof.artifacts[name], own - theirs) == []
+
+    def schema():
+        return [
+            line for line in database.dump("--schema-only").splitlines() if "restrict " not in line
+        ]
+
+    original = schema()
+    assert database.psql(proof.artifacts["validate.sql"]).returncode != 0
+    deploy(database, proof, "migration", "validate")
+    database.execute(life.write)
+    deploy(database, proof, "validate", "rollback")
+    assert schema() == original
+    assert database.execute("SELECT count(*), sum(touched) FROM shop.orders") == [(3, 0)]
+    deploy(database, proof, "migration", "validate")
+
+    deployed = schema()
+    contract = check(tmp_path, None, request=contract_of(proof), **source)
+    assert contract.state == "verified", contract.reason
+    assert {found.outcome for found in contract.checks} == {"passed"}
+    assert destructive(contract.artifacts["migration.sql"], set())
+    assert database.psql(contract.artifacts["validate.sql"]).returncode != 0
+    deploy(database, contract, "migration", "validate")
+    assert database.execute(f"SELECT {life.read} FROM shop.orders WHERE login = 'b'") == [
+        (life.value,)
+    ]
+    assert database.execute("SELECT shop.largest() >= 20") == [(True,)]
+    assert database.execute("SELECT count(*) FROM shop.listing", "l_clerk") == [(3,)]
+    assert database.execute("SELECT has_table_privilege('l_later', 'shop.listing', 'SELECT')") == [
+        (False,)
+    ]
+    database.execute("INSERT INTO shop.orders (login) VALUES ('a')")
+    deploy(database, contract, "rollback")
+    assert sorted(line.rstrip(",") for line in schema()) == sorted(
+        line.rstrip(",") for line in deployed
+    )
+    assert database.execute("SELECT max(id), sum(touched) FROM shop.orders") == [(4, 0)]
