@@ -5,19 +5,26 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
+from rehearsal_pipeline.model.packet import signed_text
 from rehearsal_pipeline.model.request import Earlier, Request
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages import filing
+from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.preview import preview
+from rehearsal_pipeline.stages.rehearsal import rehearse
 from rehearsal_pipeline.stages.request import parse_change
+from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.settings import Settings, load_settings
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -97,6 +104,24 @@ def check(folder, schema, queries=None, request=None, **settings):
     return preview(request or rename(), None, settings_for(folder, schema, queries, **settings))
 
 
+@contextmanager
+def failures_of(folder, schema, change, queries=None):
+    """The checks that fail when an artifact is extended, or replaced by way of a function."""
+    with collect_evidence(change, settings_for(folder, schema, queries)) as found:
+        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
+        _, artifacts = compile_packet(change, found.evidence, impact)
+
+        def run(name="migration.sql", edit="", impact=impact):
+            edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
+            scripts = artifacts | {name: edited}
+            with rehearse(found.operation, found.evidence, impact, scripts) as rehearsed:
+                checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
+            return {c.name: c.text for c in checks if c.outcome != "passed"}
+
+        run.impact = impact
+        yield run
+
+
 def findings(proof):
     return {f.id: f for f in (*proof.impact.findings, *proof.impact_notes.out_of_reach)}
 
@@ -154,9 +179,10 @@ class Project:
         filing.submit(self.workspace, rename())
         return self.run(*PLAN)
 
-    def sign(self, key="owner_key", digest=None):
-        signature = ssh.sign(digest or self.proof.packet.digest, self.root / key)
-        return filing.add_signature(self.workspace, self.change, signature)
+    def sign(self, key="owner_key", digest=None, resolution=None):
+        text = digest or signed_text(self.proof.packet.digest, self.proof.renewal, resolution)
+        signature = ssh.sign(text, self.root / key)
+        return filing.add_signature(self.workspace, self.change, signature, resolution)
 
     def edit(self, name, old, new):
         text = (self.root / name).read_text()

@@ -1,13 +1,7 @@
 """Each check of the rehearsal and the rollback, with SQL that makes it fail."""
 
 import pytest
-from support import ORDERS, check, rename, settings_for
-
-from rehearsal_pipeline.stages.evidence import collect_evidence
-from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet import compile_packet
-from rehearsal_pipeline.stages.rehearsal import rehearse
-from rehearsal_pipeline.stages.rollback import roll_back
+from support import ORDERS, check, failures_of, rename
 
 SCHEMA = f"""{ORDERS}
     CREATE TABLE public.rates (percent int);
@@ -26,20 +20,7 @@ AS_OWNER = f"ALTER VIEW {VIEW} RESET (security_invoker);"
 
 @pytest.fixture(scope="module")
 def failures(tmp_path_factory):
-    """The checks that fail when an artifact is extended, or replaced by way of a function."""
-    settings = settings_for(tmp_path_factory.mktemp("checks"), SCHEMA, QUERIES)
-    with collect_evidence(rename(), settings) as found:
-        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-        _, artifacts = compile_packet(rename(), found.evidence, impact)
-
-        def run(name="migration.sql", edit="", impact=impact):
-            edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
-            scripts = artifacts | {name: edited}
-            with rehearse(found.operation, found.evidence, impact, scripts) as rehearsed:
-                checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
-            return {c.name: c.text for c in checks if c.outcome != "passed"}
-
-        run.impact = impact
+    with failures_of(tmp_path_factory.mktemp("checks"), SCHEMA, rename(), QUERIES) as run:
         yield run
 
 

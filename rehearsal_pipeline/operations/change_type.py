@@ -26,6 +26,7 @@ from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
 from rehearsal_pipeline.operations.base import Counter, Examined, Operation
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote, truncate
 from rehearsal_pipeline.sql.tokens import scan
 
@@ -56,12 +57,18 @@ class ChangeType(Operation):
             )
 
     @cached_property
-    def traits(self) -> tuple[bool, bool]:
-        """Whether the conversion keeps every value, and whether it depends on the time zone."""
+    def is_harmless(self) -> bool:
         with self.sandbox.original() as session:
-            specimens = Specimens(session, self.column.schema, self.conversion, own_rows=False)
-            some = [old for old, _ in specimens.pairs()][-4:]
-            return specimens.is_harmless, self.conversion.depends_on_time_zone(session, some)
+            return self._specimens(session).is_harmless
+
+    @cached_property
+    def depends_on_zone(self) -> bool:
+        with self.sandbox.original() as session:
+            some = [old for old, _ in self._specimens(session).pairs() if old][-4:]
+            return self.conversion.depends_on_time_zone(session, some)
+
+    def _specimens(self, session: Session) -> Specimens:
+        return Specimens(session, self.column.schema, self.conversion, own_rows=False)
 
     def target(self) -> Target:
         conversion = self.conversion
@@ -93,8 +100,8 @@ class ChangeType(Operation):
         return [Consumer(id=f"column:{name}", kind="column", origin="database", name=name)]
 
     def examine(self, bench: Bench, count: Counter | None) -> Examined:
-        if self.traits[0] or self.request.detected:
-            return Examined("harmless" if self.traits[0] else "unchecked")
+        if self.is_harmless or self.request.detected:
+            return Examined("harmless" if self.is_harmless else "unchecked")
         script = self._counting()
         counted = count(script) if count else None
         # Rows in a file need not be all the rows, so they can convict but never acquit.
@@ -162,9 +169,9 @@ class ChangeType(Operation):
             return Handover(self._sync(contract))
         assert contract.completes
         target = replace(self.target(), ours=frozenset({contract.completes.view_name}))
-        zone = self.sandbox.snapshot.locale.time_zone if self.traits[1] else None
+        zone = self.sandbox.snapshot.locale.time_zone if self.depends_on_zone else None
         return _Converting(
-            target, self._reverse(contract), self._patching(), zone, lossless=self.traits[0]
+            target, self._reverse(contract), self._patching(), zone, lossless=self.is_harmless
         )
 
     def _patching(self, late: tuple[str, ...] = ()) -> Patching | None:
@@ -175,8 +182,7 @@ class ChangeType(Operation):
         )
 
     def _objections(self) -> Iterator[Objection]:
-        harmless, by_zone = self.traits
-        if by_zone:
+        if self.depends_on_zone:
             text = (
                 "The converted values depend on each session's time zone. Say which is meant in "
                 f"`using`, as in {self.column.old} AT TIME ZONE 'UTC'."
@@ -186,7 +192,7 @@ class ChangeType(Operation):
                 verdict="blocked" if wants_dual_write(self.request) else "review_required",
                 text=text,
             )
-        if wants_dual_write(self.request) and not harmless:
+        if wants_dual_write(self.request) and not self.is_harmless:
             text = f"From the first step on, a write fails if {self.conversion.type} cannot take its value of {self.column.old}."
             yield Objection(rule="writes_may_fail", verdict="review_required", text=text)
 
@@ -203,12 +209,10 @@ class ChangeType(Operation):
                 conversion,
                 request.option("reverse") or self.request.option("reverse"),
             )
-            values = [
-                new for _, new in Specimens(session, schema, conversion, own_rows=False).pairs()
-            ]
+            values = [new for _, new in self._specimens(session).pairs()]
             with session.scratch():
                 session.execute("SET LOCAL TimeZone = 'Pacific/Kiritimati'")
-                for value in [] if conversion.other_columns or self.traits[1] else values:
+                for value in [] if conversion.other_columns or self.depends_on_zone else values:
                     stored = f"CAST({literal(value)} AS {conversion.type})"
                     again = conversion.of(reverse.of(stored))
                     if session.attempt(f"SELECT WHERE {scripts.differ(again, stored)}").rows:
