@@ -118,13 +118,17 @@ def killed_and_resumed(server, dsn, script, rows):
             time.sleep(0.001)
         # However quick it is, it cannot end while we hold a row that the writer leaves alone.
         holder.execute("SELECT FROM orders WHERE id = %s FOR UPDATE", [rows])
-        is_halfway = "SELECT FROM orders WHERE id BETWEEN %s AND %s + 50 AND amount IS NOT NULL AND version = 0"
+        is_halfway = (
+            "SELECT FROM orders WHERE id BETWEEN %s AND %s + 50 AND amount IS NOT NULL "
+            "AND version = 0"
+        )
         while first.poll() is None and not db.execute(is_halfway, [rows // 3] * 2).rowcount:
             time.sleep(0.001)
         first.kill()
         first.wait()
         db.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'migration'"
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE "
+            "application_name = 'migration'"
         )
         holder.rollback()
         [(unfilled,)] = db.execute("SELECT count(*) FROM orders WHERE amount IS NULL")

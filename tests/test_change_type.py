@@ -39,14 +39,18 @@ def test_which_conversions_keep_every_value(tmp_path):
     ]  # fmt: skip
     harmful = [
         ("bigint", "int"), ("int", "numeric(9)"), ("bigint", "float8"), ("int", "real"),
-        ("varchar(20)", "varchar(19)"), ("text", "varchar(200000)"), ("numeric(8,2)", "numeric(8,3)"),
+        ("varchar(20)", "varchar(19)"), ("text", "varchar(200000)"),
+          ("numeric(8,2)", "numeric(8,3)"),
         ("numeric", "numeric(1000,500)"), ("timestamp", "date"), ("timestamp", "timestamp(3)"),
         ("json", "jsonb"), ("text", "int"), ("bigint[]", "int[]"), ("int", "positive"),
         ("text", "mood"), ("interval", "interval day"), ("text", "char(30)"), ("inet", "cidr"),
     ]  # fmt: skip
     pairs = harmless + harmful
     columns = ", ".join(f"c{number} {old}" for number, (old, _) in enumerate(pairs))
-    schema = f"CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TABLE t ({columns})"
+    schema = (
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE "
+        f"TABLE t ({columns})"
+    )
     with collect_evidence(
         request("drop_column", "t", "c0"), settings_for(tmp_path, schema)
     ) as found:
@@ -62,7 +66,8 @@ def test_which_conversions_keep_every_value(tmp_path):
 def test_a_harmless_widening_is_safe_as_written_and_its_limit_is_real(tmp_path, database):
     (tmp_path / "schema.sql").write_text(table("varchar(10)", "'a'"))
     (tmp_path / "q.sql").write_text(
-        "SELECT total FROM shop.orders WHERE total > $1 ORDER BY 1; INSERT INTO shop.orders VALUES ($1)"
+        "SELECT total FROM shop.orders WHERE total > $1 ORDER BY 1; INSERT "
+        "INTO shop.orders VALUES ($1)"
     )
     statement = "ALTER TABLE shop.orders ALTER total SET DATA TYPE varchar(20)"
     done = cli(
@@ -117,9 +122,11 @@ def test_values_are_counted_in_the_source_and_none_is_no_evidence(
 
 
 def test_nothing_is_counted_without_leave_or_through_a_policy(tmp_path, database):
-    database.execute(f"""{table("bigint", 1, 2**40)} CREATE ROLE t_reader LOGIN IN ROLE pg_read_all_stats;
+    database.execute(f"""{table("bigint", 1, 2**40)}
+      CREATE ROLE t_reader LOGIN IN ROLE pg_read_all_stats;
         GRANT USAGE ON SCHEMA shop TO t_reader; GRANT SELECT ON shop.orders TO t_reader;
-        ALTER TABLE shop.orders ENABLE ROW LEVEL SECURITY; CREATE POLICY small ON shop.orders USING (ctid = '(0,1)')""")
+        ALTER TABLE shop.orders ENABLE ROW LEVEL SECURITY;
+          CREATE POLICY small ON shop.orders USING (ctid = '(0,1)')""")
     (tmp_path / "policy.toml").write_text(
         'name = "a"\nversion = 1\n[tables]\ndeny = ["shop.orders"]'
     )
@@ -173,7 +180,9 @@ def test_a_conversion_by_the_sessions_time_zone_needs_review_until_the_zone_is_n
 
 def test_hazards_show_without_rows_and_patches_cast_back_where_needed(tmp_path):
     queries = {
-        "divides": "SELECT id FROM shop.orders WHERE status = 'rare' AND total / 100 = $1 AND total > 5",
+        "divides": (
+            "SELECT id FROM shop.orders WHERE status = 'rare' AND total / 100 = $1 AND total > 5"
+        ),
         "compares": "SELECT id FROM shop.orders WHERE total > $1 ORDER BY total",
         "star": "SELECT * FROM shop.orders",
     }

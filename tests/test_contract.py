@@ -87,7 +87,8 @@ def test_what_cannot_be_mended_holds_a_drop_back(tmp_path):
         CREATE VIEW shop.filters AS SELECT id FROM shop.orders WHERE note > '';
         CREATE VIEW shop.merges AS SELECT DISTINCT status, note FROM shop.orders;
         CREATE VIEW shop.shows AS SELECT id, note FROM shop.orders;
-        CREATE FUNCTION shop.names() RETURNS text LANGUAGE sql AS 'SELECT max(note) FROM shop.orders';"""
+        CREATE FUNCTION shop.names() RETURNS text LANGUAGE sql
+          AS 'SELECT max(note) FROM shop.orders';"""
     queries = {"moved": "SELECT id FROM shop.shows", "stays": "SELECT note FROM shop.shows"}
     proof, _ = contracted(tmp_path, schema, request("drop_column", column="note"), queries)
     blocking, doubt, others = (objection.text for objection in proof.objections)
@@ -104,7 +105,10 @@ def test_what_cannot_be_mended_holds_a_drop_back(tmp_path):
 
 
 def test_a_drop_says_that_its_rollback_cannot_restore_data(tmp_path, database):
-    schema = f"{ORDERS} ALTER TABLE shop.orders ADD CHECK (total > 0); INSERT INTO shop.orders (total) VALUES (5);"
+    schema = (
+        f"{ORDERS} ALTER TABLE shop.orders ADD CHECK (total > 0); INSERT INTO "
+        "shop.orders (total) VALUES (5);"
+    )
     proof, deployed = contracted(tmp_path, schema, request("drop_column"))
     assert proof.state == "verified"
     for text in (
@@ -148,8 +152,10 @@ def test_a_widened_serial_counts_past_its_old_range_and_a_view_that_computes_blo
 
 def test_each_check_of_a_contract_can_fail(tmp_path):
     schema = f"""{ORDERS} INSERT INTO shop.orders (total) VALUES (5);
-        CREATE VIEW shop.listing AS SELECT id FROM shop.orders; GRANT SELECT ON shop.listing TO clerk;
-        CREATE FUNCTION shop.most() RETURNS int LANGUAGE sql AS 'SELECT max(total) FROM shop.orders';"""
+        CREATE VIEW shop.listing AS SELECT id FROM shop.orders;
+          GRANT SELECT ON shop.listing TO clerk;
+        CREATE FUNCTION shop.most() RETURNS int LANGUAGE sql
+          AS 'SELECT max(total) FROM shop.orders';"""
     begun = check(tmp_path, schema)
 
     def with_less_patience(edit):

@@ -43,7 +43,10 @@ def test_what_would_vanish_is_listed_and_what_matters_beyond_the_column_is_flagg
 
 
 def test_an_unused_column_may_be_dropped_as_written_and_its_comment_survives(tmp_path, database):
-    schema = f"{ORDERS} CREATE INDEX ON shop.orders (note); COMMENT ON COLUMN shop.orders.note IS 'It''s free.';"
+    schema = (
+        f"{ORDERS} CREATE INDEX ON shop.orders (note); COMMENT ON COLUMN shop.orders.note IS "
+        "'It''s free.';"
+    )
     (tmp_path / "schema.sql").write_text(schema)
     proof = preview(
         *read_change("ALTER TABLE shop.orders DROP note"),
@@ -98,7 +101,8 @@ def test_other_rows_give_other_figures_under_the_same_digest(identity):
     first = identity()
     proof = identity("""
         INSERT INTO crm.identities VALUES ('crm-2', 'crm-2');
-        INSERT INTO shop.orders (customer_id, shopper_id, total) VALUES ('crm-2', 'crm-2', 5.51);""")
+        INSERT INTO shop.orders (customer_id, shopper_id, total)
+          VALUES ('crm-2', 'crm-2', 5.51);""")
     assert figures(f.model_dump() for f in proof.impact_notes.figures) == {
         "identities matched": ("4 of 4", "1 of 4", "4 of 4"),
         "customers": ("2", "4", "2"),

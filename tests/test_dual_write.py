@@ -27,7 +27,8 @@ SCHEMA = """
     ALTER TABLE shop.orders ENABLE ALWAYS TRIGGER bump;
     CREATE FUNCTION shop.audit() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN INSERT INTO shop.log VALUES (NEW.total); RETURN NULL; END $$;
-    CREATE TRIGGER audit AFTER UPDATE OF total ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.audit();
+    CREATE TRIGGER audit AFTER UPDATE OF total ON shop.orders
+      FOR EACH ROW EXECUTE FUNCTION shop.audit();
     GRANT USAGE ON SCHEMA shop TO d_clerk;
     GRANT SELECT (id, total), UPDATE (total) ON shop.orders TO d_clerk;
     GRANT INSERT ON shop.log TO d_clerk;
@@ -42,7 +43,10 @@ CENTS = {
     "strategy": "dual_write",
     "new_column": "cents",
 }
-MONEY = "CREATE SCHEMA shop; CREATE TABLE shop.orders (total numeric(8, 2) DEFAULT 1.5 CHECK (total < 100));"
+MONEY = (
+    "CREATE SCHEMA shop; CREATE TABLE shop.orders (total numeric(8, 2) DEFAULT 1.5 CHECK "
+    "(total < 100));"
+)
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +126,8 @@ def test_no_write_fails_or_is_lost_between_any_two_steps_and_each_can_be_repeate
             migrating.execute(statement.text.encode())
             if migrating.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 assert database.execute(
-                    f"UPDATE shop.orders SET total = {value} WHERE id = 2 RETURNING to_jsonb(orders) ->> 'amount'"
+                    f"UPDATE shop.orders SET total = {value} WHERE id = 2 RETURNING "
+                    "to_jsonb(orders) ->> 'amount'"
                 ) == [(str(value),)]
     done = database.comparable_dump()
     deploy(database, proof, "migration", "validate")
@@ -149,7 +154,8 @@ def test_an_index_that_a_stopped_run_left_invalid_is_built_again(proof, deployed
         (
             """ALTER TABLE shop.orders ALTER amount DROP NOT NULL, DISABLE TRIGGER USER;
             UPDATE shop.orders SET amount = NULL WHERE id = 1;
-            ALTER TABLE shop.orders ENABLE ALWAYS TRIGGER "!sync_amount", ENABLE ALWAYS TRIGGER "~sync_amount" """,
+            ALTER TABLE shop.orders ENABLE ALWAYS TRIGGER "!sync_amount",
+              ENABLE ALWAYS TRIGGER "~sync_amount" """,
             "differ in some rows",
         ),
     ],

@@ -6,7 +6,10 @@ from support import ORDERS, check, failures_of, request
 from rehearsal_pipeline.impact import locks
 from rehearsal_pipeline.report.summary import summary
 
-NAMES = "CREATE SCHEMA shop; CREATE TABLE shop.orders (name varchar(20), n int); CREATE INDEX ON shop.orders ({});"
+NAMES = (
+    "CREATE SCHEMA shop; CREATE TABLE shop.orders (name varchar(20), n int); CREATE INDEX ON "
+    "shop.orders ({});"
+)
 
 
 @pytest.mark.parametrize(
@@ -30,7 +33,8 @@ def test_a_rewrite_is_observed_and_depends_on_the_indexes(
 
 def test_each_statement_has_its_locks_beside_the_sources_row_estimate(tmp_path, database):
     database.execute(
-        f"{ORDERS} CREATE INDEX ON shop.orders (total); INSERT INTO shop.orders (total) SELECT generate_series(1, 500); ANALYZE"
+        f"{ORDERS} CREATE INDEX ON shop.orders (total); INSERT INTO shop.orders (total) SELECT "
+        "generate_series(1, 500); ANALYZE"
     )
     change = request("rename_column", to="amount", strategy="dual_write")
     found = summary(check(tmp_path, None, request=change, source=(database.dsn(),)))["locks"]

@@ -95,12 +95,29 @@ def test_the_rename_that_was_verified_is_no_surprise(served, hub):
     assert served.workspace.store.journal.changes() == [served.change]
 
 
-def test_a_column_that_went_and_another_type_that_came_is_not_called_a_rename(served, hub):
+@pytest.mark.parametrize(
+    ("event", "done", "effect"),
+    [
+        (
+            {"fieldPath": "memo", "nativeDataType": "TEXT"},
+            "DROP placed_at, ADD memo text",
+            "breaks",
+        ),
+        ({"nativeDataType": "DATE"}, "ALTER placed_at TYPE date", "changes"),
+    ],
+    ids=["drop", "retype"],
+)
+def test_a_drop_or_a_retype_that_nobody_rehearsed_opens_one_too(served, hub, event, done, effect):
     cursor = watch(served.workspace, None).cursor
-    alter(hub, "total", fieldPath="memo", nativeDataType="TEXT")
-    [message] = watch(served.workspace, cursor).messages
-    assert "dropped or retyped" in message
-    assert served.workspace.store.journal.changes() == []
+    alter(hub, "placed_at", **event)
+    served.append("rows.sql", f"ALTER TABLE shop.orders {done};")
+    watch(served.workspace, cursor)
+    [change] = served.workspace.store.journal.changes()
+    proof = Project(served.root, change).run(*PLAN)
+    assert (proof.state, findings(proof)["query:order_history"].effect) == (
+        "review_required",
+        effect,
+    )
 
 
 def test_a_log_that_cannot_be_read_fails_the_tick_and_files_are_not_watched(served, hub):

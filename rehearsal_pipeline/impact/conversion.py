@@ -15,10 +15,12 @@ from rehearsal_pipeline.sql.tree import walk
 Text = str | None
 _HOLDER = "pg_temp.rehearsal_converted"
 _NEW_TYPE = """
-    SELECT format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid, atttypmod AS typmod,
+    SELECT format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid,
+      atttypmod AS typmod,
       CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation
            ELSE '' END AS collate
-    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = $1::regclass AND attnum = 1"""
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+      WHERE attrelid = $1::regclass AND attnum = 1"""
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""What PostgreSQL has on record as depending on a column, in an order in which it can be dropped."""
+"""What PostgreSQL records as depending on a column, in an order in which it can be dropped."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ _DEPENDENTS = """
              THEN format('ALTER TABLE %s DROP COLUMN %I', a.attrelid::regclass, a.attname)
            ELSE format('DROP %s %s', upper(replace(o.type, ' object', '')), o.identity) END AS drop,
       CASE WHEN k.oid IS NOT NULL THEN format('ALTER TABLE %s ADD CONSTRAINT %I %s',
-                                              k.conrelid::regclass, k.conname, pg_get_constraintdef(k.oid))
-           WHEN o.type = 'index' THEN replace(pg_get_indexdef(x.id), ' ON ONLY ', ' ON ') END AS create
+                                              k.conrelid::regclass, k.conname,
+                                                pg_get_constraintdef(k.oid))
+           WHEN o.type = 'index'
+             THEN replace(pg_get_indexdef(x.id), ' ON ONLY ', ' ON ') END AS create
     FROM pg_depend d
-    LEFT JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
+    LEFT JOIN pg_rewrite r
+      ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid AND r.rulename = '_RETURN'
     LEFT JOIN pg_attrdef e ON d.classid = 'pg_attrdef'::regclass AND e.oid = d.objid
     CROSS JOIN LATERAL (
       SELECT CASE WHEN coalesce(r.oid, e.oid) IS NULL THEN d.classid ELSE 'pg_class'::regclass END,
@@ -29,7 +32,8 @@ _DEPENDENTS = """
       AND o.type NOT IN ('sequence', 'publication relation')
       AND coalesce(k.coninhcount = 0 AND k.conparentid = 0 AND k.contype <> 'n', true)
       AND coalesce(a.attinhcount = 0, true)
-      AND NOT EXISTS (SELECT FROM pg_depend p WHERE (p.classid, p.objid) = (x.class, x.id) AND p.deptype = 'P')
+      AND NOT EXISTS (SELECT FROM pg_depend p
+        WHERE (p.classid, p.objid) = (x.class, x.id) AND p.deptype = 'P')
     ORDER BY 1, 2"""
 _ON_COLUMN = """d.refclassid = 'pg_class'::regclass AND (d.refobjid, d.refobjsubid) IN (
       SELECT attrelid, attnum FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attname = $2)

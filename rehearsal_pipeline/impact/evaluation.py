@@ -1,4 +1,4 @@
-"""Evaluate a formula from before a change of type beside its twin from after, on the same values."""
+"""Evaluate the formulas from before and after a change of type on the same values."""
 
 from dataclasses import dataclass, field
 from functools import cache

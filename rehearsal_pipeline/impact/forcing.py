@@ -60,7 +60,8 @@ def remove_unconvertible(session: Session, target: Target) -> bool:
         BEGIN FOR r IN SELECT tableoid, ctid, * FROM {table} LOOP
             BEGIN
                 stored := {conversion.unstored(row="r.")};
-                IF stored IS NULL AND {target.column.not_null} THEN RAISE not_null_violation; END IF;
+                IF stored IS NULL AND {target.column.not_null}
+                  THEN RAISE not_null_violation; END IF;
             EXCEPTION WHEN OTHERS THEN
                 DELETE FROM {table} t WHERE (t.tableoid, t.ctid) = (r.tableoid, r.ctid);
             END;

@@ -187,16 +187,14 @@ class Judge:
 
     def _view(self, view: Relation) -> Judgement:
         definition, own = self.analysis.view(view, Flow("client"))
-        outlook = worst([own, self.analysis.reached(definition)])
+        others = [self.analysis.reached(definition)]
         if view.oid in self.gone.relations:
-            outlook = Outlook("breaks", "stands in the way, and has to be dropped for the change")
+            others = [Outlook("breaks", "stands in the way, and has to be dropped for the change")]
         elif self.gone.policed:  # it reads as its owner
-            reading = self.analysis.statement(f"SELECT FROM {view.quoted}", Context())
-            outlook = worst([outlook, reading])
-        elif any(view.oid == rebuilt.table for rebuilt in self.gone.rebuilt.values()):
-            inner = worst(
-                [self.analysis.view(view, Flow("row"))[1], self.analysis.reached(definition)]
-            )
+            others.append(self.analysis.statement(f"SELECT FROM {view.quoted}", Context()))
+        outlook = worst([*others, own])
+        if any(view.oid == rebuilt.table for rebuilt in self.gone.rebuilt.values()):
+            inner = worst([*others, self.analysis.view(view, Flow("row"))[1]])
             # Moved to a second column of the same type, it has to show just what it did.
             may_differ = self.target.new == self.target.old or self.target.conversion is not None
             outlook = replace(outlook, passes_on=may_differ and inner.effect == "unaffected")

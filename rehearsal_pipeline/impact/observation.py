@@ -21,7 +21,8 @@ _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
 _WRITTEN_TABLES = """
     SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name,
-      (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text FROM pg_attribute
+      (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text
+        FROM pg_attribute
        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')

@@ -135,7 +135,10 @@ def _fields(
     elif isinstance(early, NotProven):
         note = f"It cannot move before the contract: {early}. Its patch fits the changed table."
     elif patching.by == "cast":
-        note = f"The patch casts back to {bench.target.column.type}, so it holds while values fit that."
+        note = (
+            f"The patch casts back to {bench.target.column.type}, so it holds while "
+            "values fit that."
+        )
     return {
         "patched_sql": table if isinstance(table, str) else None,
         "view_sql": early if isinstance(early, str) else None,

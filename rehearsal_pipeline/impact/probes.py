@@ -159,7 +159,10 @@ class Probes:
                     pool = self._fair([*hinted, *self._column(source)[::-1], None], source)
                     was = NewRow(table, {column.name: pool[index % len(pool)]})
                     before, after = (
-                        f"UPDATE {name} SET {quote(spelled)} = {literal(value)} {_one_row(table, index)}"
+                        (
+                            f"UPDATE {name} SET {quote(spelled)} = {literal(value)} "
+                            f"{_one_row(table, index)}"
+                        )
                         for cells in (was.cells, self.changed(was).cells or was.cells)
                         for spelled, value in cells.items()
                     )

@@ -36,8 +36,9 @@ _DIFFERENCES = {
     "output": "gives another value",
 }
 _VALUE_ERRORS = frozenset(
-    """data_exception string_data_right_truncation numeric_value_out_of_range datetime_field_overflow
-    invalid_text_representation invalid_datetime_format '22000' '22001' '22003' '22007' '22008' '22P02'
+    """data_exception string_data_right_truncation numeric_value_out_of_range
+    datetime_field_overflow invalid_text_representation invalid_datetime_format
+    '22000' '22001' '22003' '22007' '22008' '22P02'
     """.split()  # noqa: SIM905
 )
 _UNTRIED = Outlook(

@@ -58,7 +58,12 @@ _ORDINARY = {
 }
 _EXTREME = {
     "N": [
-        *(sign + str(2**bits - step) for bits in (15, 24, 31, 53, 63) for step in (1, 0, -1) for sign in ("", "-")),
+        *(
+            sign + str(2**bits - step)
+            for bits in (15, 24, 31, 53, 63)
+            for step in (1, 0, -1)
+            for sign in ("", "-")
+        ),
         *("9" * digits for digits in (*range(1, 41), 400)),
         *("0." + "0" * zeros + "1" for zeros in (*range(21), 400)),
         *("1.234567890123456789", "NaN", "Infinity"),
@@ -68,7 +73,7 @@ _EXTREME = {
     "T": ["1 year 1 day 0.000001 seconds"],
     "json": ['"\\u0000"'],
     "B": [],
-}  # fmt: skip
+}
 
 
 class Specimens:

@@ -66,9 +66,11 @@ def _silencing(table: str, sync: str) -> str:
                 PERFORM set_config('session_replication_role', 'replica', true);
             EXCEPTION WHEN insufficient_privilege THEN NULL;
             END;
-            SELECT string_agg(format('ALTER TABLE %s DISABLE %s %I', {literal(table)}, kind, name), ';'),
+            SELECT string_agg(format('ALTER TABLE %s DISABLE %s %I',
+              {literal(table)}, kind, name), ';'),
                    string_agg(format('ALTER TABLE %s ENABLE %s %s %I', {literal(table)},
-                       CASE mode WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END, kind, name), ';')
+                       CASE mode WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END,
+                         kind, name), ';')
             INTO rehearsal_off, rehearsal_on
             FROM (
                 SELECT 'TRIGGER', tgname, tgenabled::text FROM pg_trigger
@@ -78,5 +80,6 @@ def _silencing(table: str, sync: str) -> str:
                 SELECT 'RULE', rulename, ev_enabled::text FROM pg_rewrite
                 WHERE ev_class = {literal(table)}::regclass AND ev_type = '2'
             ) firing(kind, name, mode)
-            WHERE mode IN ('A', CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END);
+            WHERE mode IN ('A', CASE current_setting('session_replication_role')
+              WHEN 'replica' THEN 'R' ELSE 'O' END);
             IF rehearsal_off IS NOT NULL THEN EXECUTE rehearsal_off; END IF;"""

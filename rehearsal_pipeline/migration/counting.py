@@ -29,7 +29,8 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
     body = f"""\
     SELECT count({quote(column.name)}) INTO rehearsal_values FROM {table};
     BEGIN
-        SELECT count(*) INTO rehearsal_suspects FROM {table} r WHERE {loses(conversion.of(row="r."))};
+        SELECT count(*) INTO rehearsal_suspects FROM {table} r
+          WHERE {loses(conversion.of(row="r."))};
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
         rehearsal_suspects := 1;
     END;
@@ -43,7 +44,8 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
             rehearsal_failing := rehearsal_failing + 1;
         END;
     END LOOP;
-    PERFORM set_config({literal(Counted.SETTING)}, concat_ws(' ', rehearsal_values, rehearsal_failing, rehearsal_lossy), true);"""
+    PERFORM set_config({literal(Counted.SETTING)},
+      concat_ws(' ', rehearsal_values, rehearsal_failing, rehearsal_lossy), true);"""
     counters = (
         f"    rehearsal_{name} bigint := 0;" for name in ("values", "suspects", "failing", "lossy")
     )

@@ -74,14 +74,23 @@ class DualWrite(Migration):
             kind="column",
             migration=scripts.noted(
                 note,
-                "Run it with psql and ON_ERROR_STOP, outside a transaction. If it stops, run it again:",
+                (
+                    "Run it with psql and ON_ERROR_STOP, outside a transaction. If it "
+                    "stops, run it again:"
+                ),
                 "each step takes up where it left off. Undo with rollback.sql.",
             )
             + "\n".join([self._expand(), self._fill(), self._constrain(), self._index()]),
             validation=self._validation(),
             rollback=scripts.noted(
-                f"Undoes migration.sql, also one that stopped halfway. {self.old} holds every write.",
-                f"Revert consumers.patch and dbt.patch first: what they moved to {self.new} needs it.",
+                (
+                    f"Undoes migration.sql, also one that stopped halfway. {self.old} "
+                    "holds every write."
+                ),
+                (
+                    "Revert consumers.patch and dbt.patch first: what they moved "
+                    f"to {self.new} needs it."
+                ),
             )
             + scripts.transaction(undo),
             dbt_files=compatibility_model(
@@ -93,10 +102,16 @@ class DualWrite(Migration):
             ),
             limits=tuple(self._limits()),
             steps=(
-                f"Deploy migration.sql, then run validate.sql. Until that passes, {self.new} is not complete.",
+                (
+                    f"Deploy migration.sql, then run validate.sql. Until that passes, {self.new} "
+                    "is not complete."
+                ),
                 f"Move consumers to {self.new}"
                 + ("." if self.sync.conversion else ", starting with consumers.patch."),
-                f"File a contract, which drops {self.old} and hands its keys and views to {self.new}.",
+                (
+                    f"File a contract, which drops {self.old} and hands its keys and "
+                    f"views to {self.new}."
+                ),
             ),
             objections=(*self.objections, *self._objections()),
         )
@@ -161,7 +176,10 @@ class DualWrite(Migration):
             [f"ALTER FUNCTION {self.sync.function}() OWNER TO {quote(owner)};"] if owner else []
         )
         statements += [f"{definition};" for definition in self.twins.triggers.values()]
-        done = f"IF to_regprocedure({literal(self.sync.function + '()')}) IS NOT NULL THEN RETURN; END IF;"
+        done = (
+            f"IF to_regprocedure({literal(self.sync.function + '()')}) IS NOT NULL "
+            "THEN RETURN; END IF;"
+        )
         head = (
             "\n-- 1. The column and its triggers appear together, so no write falls between them.\n"
         )
@@ -174,7 +192,10 @@ class DualWrite(Migration):
         )
         return "\n".join(
             [
-                "-- 2. The backfill commits batch by batch, and skips rows that are filled or locked.",
+                (
+                    "-- 2. The backfill commits batch by batch, and skips rows that are "
+                    "filled or locked."
+                ),
                 f"SET lock_timeout = '{scripts.LOCK_TIMEOUT}';",
                 "SET statement_timeout = 0;",
                 "SET row_security = off;",
@@ -214,7 +235,8 @@ class DualWrite(Migration):
             index = quote(self.target.table.schema, name)
             lines += [
                 scripts.block(
-                    f"    IF {_invalid(index)} THEN\n        DROP INDEX {index};  -- ours, from a run that was stopped\n    END IF;"
+                    f"    IF {_invalid(index)} THEN\n        DROP INDEX {index};  -- ours, "
+                    "from a run that was stopped\n    END IF;"
                 ),
                 "SET lock_timeout = 0;",
                 f"{definition};",
@@ -227,17 +249,21 @@ class DualWrite(Migration):
     def _validation(self) -> str:
         table, (first, last) = literal(self.table), map(literal, self.sync.triggers)
         typmod = (self.sync.conversion or self.target.column).typmod
+        typed = scripts.has_type(self.table, self.new, self.sync.type, typmod)
         faults = {
-            "the new column is missing, or has another type": f"NOT {scripts.has_type(self.table, self.new, self.sync.type, typmod)}",
+            "the new column is missing, or has another type": f"NOT {typed}",
             "a sync trigger is missing or not always enabled": f"""2 <> (
         SELECT count(*) FROM pg_trigger
         WHERE tgrelid = {table}::regclass AND tgenabled = 'A' AND tgname IN ({first}, {last})
     )""",
             "another trigger fires before the first sync trigger or after the last": f"""EXISTS (
-        SELECT FROM pg_trigger WHERE tgrelid = {table}::regclass AND tgtype & 3 = 3 AND tgtype & 20 > 0
+        SELECT FROM pg_trigger WHERE tgrelid = {table}::regclass
+          AND tgtype & 3 = 3 AND tgtype & 20 > 0
         AND tgname NOT BETWEEN {first} AND {last} AND tgname !~ '^[!~]sync_'
     )""",
-            "the two columns differ in some rows": f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})",
+            "the two columns differ in some rows": (
+                f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})"
+            ),
         }
         if self.target.column.not_null:
             faults["the new column allows NULL"] = scripts.has_column(
@@ -257,7 +283,10 @@ class DualWrite(Migration):
 
     def _objections(self) -> Iterator[Objection]:
         for consumer in (c for c in self.evidence.consumers if c.kind == "publication"):
-            text = f"The publication {consumer.name} may send {self.new} too. Add it to each subscriber first, or replication stops."
+            text = (
+                f"The publication {consumer.name} may send {self.new} too. Add it to each "
+                "subscriber first, or replication stops."
+            )
             yield Objection(rule="subscribers_need_column", verdict="review_required", text=text)
 
     def _limits(self) -> Iterator[str]:
@@ -270,16 +299,31 @@ class DualWrite(Migration):
             'A session that has prepared SELECT * fails once with "cached plan must not change '
             'result type". Clients that cache the schema need a reload.'
         )
-        yield f"A write that sets both columns to different values keeps {new}'s. A BEFORE trigger has to keep setting {old}."
-        yield "The backfill writes a new version of every row, so the table may grow to twice its size until it is vacuumed."
+        yield (
+            f"A write that sets both columns to different values keeps {new}'s. A BEFORE trigger "
+            f"has to keep setting {old}."
+        )
+        yield (
+            "The backfill writes a new version of every row, so the table may grow to twice its "
+            "size until it is vacuumed."
+        )
         if (column.default or column.identity) and not self.sync.default:
-            yield f"Until the contract, {new} has no default of its own: left out or NULL in an INSERT, it gets {old}'s, and UPDATE ... SET {new} = DEFAULT writes NULL."
+            yield (
+                f"Until the contract, {new} has no default of its own: left out or NULL in an "
+                f"INSERT, it gets {old}'s, and UPDATE ... SET {new} = DEFAULT writes NULL."
+            )
         if self.sync.conversion:
             yield f"Until the contract, {new} refuses values that {column.type} cannot hold."
         if self.twins.triggers:
-            yield f"Triggers on UPDATE OF {old} get a copy for {new}. Both fire for a statement that sets {new} and a column that the original lists."
+            yield (
+                f"Triggers on UPDATE OF {old} get a copy for {new}. Both fire for a statement that "
+                f"sets {new} and a column that the original lists."
+            )
         if any("UNIQUE" in definition[:14] for definition in self.twins.indexes.values()):
-            yield "While both unique indexes exist, two concurrent INSERT ... ON CONFLICT (columns) of one key can fail on the index that they do not name."
+            yield (
+                "While both unique indexes exist, two concurrent INSERT ... ON CONFLICT (columns) "
+                "of one key can fail on the index that they do not name."
+            )
         if self.twins.left:
             yield f"These stay on {old} alone until the contract: {', '.join(self.twins.left)}."
         if any(
@@ -291,4 +335,7 @@ class DualWrite(Migration):
 
 
 def _invalid(index: str) -> str:
-    return f"EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass({literal(index)}) AND NOT indisvalid)"
+    return (
+        f"EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass({literal(index)}) "
+        "AND NOT indisvalid)"
+    )

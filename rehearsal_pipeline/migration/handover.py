@@ -28,7 +28,10 @@ class Handover(Ending):
         shown = sync.conversion if sync.conversion and sync.conversion.is_cast else None
         self.target = replace(dropping(target), new=sync.new, ours=ours, conversion=shown)
         self.survives = (quote(sync.new), quote(sync.new))
-        self.no_return = f"No step loses data: rollback.sql fills {self.old} again from {self.new}, and rewrites the table to do so."
+        self.no_return = (
+            f"No step loses data: rollback.sql fills {self.old} again from {self.new}, and "
+            "rewrites the table to do so."
+        )
         if sync.conversion:
             self.no_return = (
                 f"Once migration.sql commits, whatever of {self.old} the conversion lost is gone. "
@@ -115,5 +118,7 @@ class Handover(Ending):
         return {
             "the old column is still there": scripts.has_column(self.table, self.old),
             "the new column is missing": f"NOT {scripts.has_column(self.table, self.new)}",
-            "the sync function is still there": f"to_regprocedure({literal(self.sync.function + '()')}) IS NOT NULL",
+            "the sync function is still there": (
+                f"to_regprocedure({literal(self.sync.function + '()')}) IS NOT NULL"
+            ),
         }

@@ -19,15 +19,21 @@ from rehearsal_pipeline.sql.tokens import opening, source_of, tokenize
 
 # What CREATE TABLE holds, as statements. The first come before the rest of the dump.
 _COLUMNS = """
-    SELECT format('ALTER TABLE %s ADD COLUMN %I %s', attrelid::regclass, attname, format_type(atttypid, atttypmod))
+    SELECT format('ALTER TABLE %s ADD COLUMN %I %s',
+      attrelid::regclass, attname, format_type(atttypid, atttypmod))
         || CASE WHEN attcollation <> 0 THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
-      CASE WHEN attnotnull THEN format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', attrelid::regclass, attname) END,
-      CASE WHEN attgenerated = '' THEN format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT ', attrelid::regclass, attname) || pg_get_expr(adbin, adrelid) END
+      CASE WHEN attnotnull
+        THEN format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', attrelid::regclass, attname) END,
+      CASE WHEN attgenerated = ''
+        THEN format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT ', attrelid::regclass, attname)
+          || pg_get_expr(adbin, adrelid) END
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
     WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attname"""
 _CHECKS = """
-    SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-    FROM pg_constraint WHERE conrelid = ANY ($1::oid[]) AND contype = 'c' AND conislocal AND convalidated ORDER BY 1"""
+    SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s',
+      conrelid::regclass, conname, pg_get_constraintdef(oid))
+    FROM pg_constraint WHERE conrelid = ANY ($1::oid[]) AND contype = 'c'
+      AND conislocal AND convalidated ORDER BY 1"""
 _DEFAULT_GRANTEES = """
     SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END
     FROM pg_catalog.pg_default_acl, aclexplode(defaclacl)
@@ -81,7 +87,8 @@ class Rebuild:
             if failure := self.attempt(sql):
                 why = failure.condition if failure.sqlstate[:2] in ("22", "23") else failure.message
                 raise InvalidRequest(
-                    f"No contract can be written. PostgreSQL refuses `{' '.join(sql.split()[:8])}`: {why}."
+                    "No contract can be written. PostgreSQL refuses "
+                    f"`{' '.join(sql.split()[:8])}`: {why}."
                 )
 
     def attempt(self, sql: str) -> Failure | None:

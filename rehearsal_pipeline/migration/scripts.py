@@ -40,7 +40,10 @@ def block(body: str, declare: str = "") -> str:
 def raising(faults: Mapping[str, str]) -> str:
     """PL/pgSQL that raises each message under its condition."""
     return "\n".join(
-        f"    IF {condition} THEN\n        RAISE EXCEPTION USING MESSAGE = {literal(fault)};\n    END IF;"
+        (
+            f"    IF {condition} THEN\n        RAISE EXCEPTION USING MESSAGE "
+            f"= {literal(fault)};\n    END IF;"
+        )
         for fault, condition in faults.items()
     )
 

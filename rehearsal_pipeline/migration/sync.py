@@ -63,7 +63,10 @@ class Sync:
     def create(self) -> list[str]:
         table, (first, last) = self.target.table, self.triggers
         statements = [
-            f"CREATE FUNCTION {self.function}() RETURNS trigger LANGUAGE plpgsql AS {dollar_quote(self._body())};"
+            (
+                f"CREATE FUNCTION {self.function}() RETURNS trigger LANGUAGE plpgsql AS "
+                f"{dollar_quote(self._body())};"
+            )
         ]
         for name, argument in ((first, "first"), (last, "last")):
             statements += [

@@ -15,11 +15,14 @@ from rehearsal_pipeline.sql.tokens import tokenize
 _ON_COLUMN = """
     WITH used AS (SELECT classid, objid FROM pg_depend
                   WHERE refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) = ($1, $2))
-    SELECT conname AS name, contype::text AS kind, convalidated AS is_valid, condeferrable AS is_deferrable,
-      CASE WHEN contype IN ('c', 'f') THEN pg_get_constraintdef(oid) ELSE pg_get_indexdef(conindid) END AS definition,
+    SELECT conname AS name, contype::text AS kind, convalidated AS is_valid,
+      condeferrable AS is_deferrable,
+      CASE WHEN contype IN ('c', 'f') THEN pg_get_constraintdef(oid)
+        ELSE pg_get_indexdef(conindid) END AS definition,
       pg_get_expr(conbin, conrelid) AS expression
     FROM pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x')
-      AND ('pg_constraint'::regclass, oid) IN (TABLE used) AND (contype <> 'f' OR $2::int2 = ANY (conkey))
+      AND ('pg_constraint'::regclass, oid) IN (TABLE used)
+        AND (contype <> 'f' OR $2::int2 = ANY (conkey))
     UNION ALL
     SELECT relname, 'i', true, false, pg_get_indexdef(oid), NULL FROM pg_class
     WHERE relkind = 'i' AND ('pg_class'::regclass, oid) IN (TABLE used)
@@ -103,7 +106,10 @@ def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
 def _concurrent(definition: str, name: str) -> str:
     tokens = tokenize(definition)
     at = next(index for index, token in enumerate(tokens) if token.key == "index")
-    return f"{definition[: tokens[at].end]} CONCURRENTLY IF NOT EXISTS {quote(name)}{definition[tokens[at + 1].end :]}"
+    return (
+        f"{definition[: tokens[at].end]} CONCURRENTLY IF NOT EXISTS "
+        f"{quote(name)}{definition[tokens[at + 1].end :]}"
+    )
 
 
 def _on_update_of(trigger: Trigger, name: str, column: str) -> str:
@@ -111,4 +117,7 @@ def _on_update_of(trigger: Trigger, name: str, column: str) -> str:
     tokens = tokenize(trigger.definition)
     head = next(token for token in tokens if token.key == "trigger")
     table = next(token for token in tokens if token.key == "on")
-    return f"{trigger.definition[: head.end]} {quote(name)} {trigger.timing} UPDATE OF {quote(column)} {trigger.definition[table.start :]}"
+    return (
+        f"{trigger.definition[: head.end]} {quote(name)} {trigger.timing} UPDATE OF "
+        f"{quote(column)} {trigger.definition[table.start :]}"
+    )

@@ -72,7 +72,10 @@ class CompatView(Migration):
             migration=self._migration(),
             validation=self._validation(),
             rollback=scripts.noted(
-                "Undoes migration.sql. Rows written through the view are in the table, and stay there.",
+                (
+                    "Undoes migration.sql. Rows written through the view are in the "
+                    "table, and stay there."
+                ),
                 "Revert consumers.patch and dbt.patch first: what they moved to the view needs it.",
             )
             + scripts.transaction(undo),
@@ -81,7 +84,10 @@ class CompatView(Migration):
             ),
             limits=(*self.limits, *self._limits()),
             steps=(
-                f"Deploy migration.sql, then run validate.sql. The view {self.evidence.view} {self.note[0].lower()}{self.note[1:]}",
+                (
+                    f"Deploy migration.sql, then run validate.sql. The view {self.evidence.view} "
+                    f"{self.note[0].lower()}{self.note[1:]}"
+                ),
                 *self.steps,
             ),
             objections=self.objections,
@@ -97,11 +103,8 @@ class CompatView(Migration):
     def insert(self, row: NewRow) -> tuple[str, str]:
         names = {shown.origin: name for name, shown in self.columns.items() if not shown.sql}
         old = self.evidence.table.column(self.evidence.column)
-        if (
-            old.name not in names
-            and old.not_null
-            and not (old.default or old.identity or old.generated)
-        ):
+        is_required = old.not_null and not (old.default or old.identity or old.generated)
+        if not names or (old.name not in names and is_required):
             return row.insert(), row.insert()  # the view cannot supply it
         row = row.without(row.cells.keys() - names.keys())
         return row.insert(), row.insert(self.view, names)
@@ -207,7 +210,8 @@ class CompatView(Migration):
             )
         if not evidence.has_security_invoker:
             limits.append(
-                f"PostgreSQL {evidence.source_major} has no security_invoker, so the view runs with "
+                f"PostgreSQL {evidence.source_major} has no security_invoker, so the "
+                "view runs with "
                 "its owner's rights. Repeat on the view any privilege that you later revoke on the "
                 "table, and drop it before enabling row-level security."
             )

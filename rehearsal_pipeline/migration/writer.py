@@ -42,7 +42,8 @@ class _Writes:
                 name = quote(self.sync.new if side else old)
                 held = f"CAST({literal(was[0])} AS {self.sync.target.column.type})::text"
                 writes.append(
-                    f"UPDATE {table} SET {name} = {literal(now[side])} WHERE {quote(old)}::text = {held}"
+                    f"UPDATE {table} SET {name} = {literal(now[side])} WHERE "
+                    f"{quote(old)}::text = {held}"
                 )
         if self.row:
             by_new = has_new and turn % 2 and self.inserted
@@ -85,7 +86,10 @@ def under_a_writer(bench: Bench, experiment: Experiment, sync: Sync, text: str) 
     """The writer never pauses, and gets at least one round in after each of the script's steps."""
     writes = _find_writes(experiment, sync)
     if not (writes.row or writes.toggle):
-        reason = f"{sync.target.table.qualified} accepts no write of ours twice, so concurrent writing is unproven."
+        reason = (
+            f"{sync.target.table.qualified} accepts no write of ours twice, so concurrent writing "
+            "is unproven."
+        )
         return Check(name=NAME, outcome="unknown", text=reason)
     table, faults = sync.target.table.quoted, dict[str, None]()
     stop, went_round = Event(), Event()

@@ -74,7 +74,8 @@ class ChangeType(Operation):
         conversion = self.conversion
         if self.request.detected and conversion.type == conversion.column.type:
             raise InvalidRequest(
-                f"The type that {self.column.old} had could not be put back in the sandbox, so the change cannot be judged."
+                f"The type that {self.column.old} had could not be put back in the sandbox, so "
+                "the change cannot be judged."
             )
         if wants_dual_write(self.request):
             require_simple(self.column)
@@ -157,7 +158,8 @@ class ChangeType(Operation):
             ),
             limits=(
                 f"{old} is computed in the view, so it cannot be written there until the contract.",
-                f"Once the type changes, a session that has prepared a statement which returns {old} "
+                "Once the type changes, a session that has prepared a statement "
+                f"which returns {old} "
                 'fails once with "cached plan must not change result type".',
             ),
             objections=tuple(self._objections()),
@@ -193,7 +195,10 @@ class ChangeType(Operation):
                 text=text,
             )
         if wants_dual_write(self.request) and not self.is_harmless:
-            text = f"From the first step on, a write fails if {self.conversion.type} cannot take its value of {self.column.old}."
+            text = (
+                f"From the first step on, a write fails if {self.conversion.type} cannot take its "
+                f"value of {self.column.old}."
+            )
             yield Objection(rule="writes_may_fail", verdict="review_required", text=text)
 
     def _sync(self, request: Request) -> Sync:
@@ -283,7 +288,10 @@ class _Converting(Ending):
         if created(sql, "view") not in {(table.schema, name) for name in self.target.ours}:
             return sql
         head = sql[: next(token.end for token in scan(sql) if token.key == "as")]
-        return f"{head} SELECT {', '.join(quote(a.name) for a in table.attributes)} FROM {table.quoted}"
+        return (
+            f"{head} SELECT {', '.join(quote(a.name) for a in table.attributes)} FROM "
+            f"{table.quoted}"
+        )
 
     def backward(self, rebuild: Rebuild) -> None:
         target = self.target

@@ -44,7 +44,10 @@ class DropColumn(Operation):
             steps=(
                 "Change each affected consumer to do without the column. Pointing one at the view "
                 "shows now what it will see afterwards.",
-                f"Once nothing needs {column.name}, file a contract, which drops it. The view stays.",
+                (
+                    f"Once nothing needs {column.name}, file a contract, which drops it. "
+                    "The view stays."
+                ),
             ),
             limits=tuple(limits),
         )

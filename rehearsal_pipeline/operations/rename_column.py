@@ -79,7 +79,5 @@ class _Renaming(Ending):
         rebuild.alter(f"RENAME COLUMN {quote(self.target.new)} TO {quote(self.target.old)}")
 
     def faults(self) -> dict[str, str]:
-        table = self.target.table.quoted
-        return {
-            "the column does not have its new name": f"NOT {scripts.has_column(table, self.target.new)}"
-        }
+        renamed = scripts.has_column(self.target.table.quoted, self.target.new)
+        return {"the column does not have its new name": f"NOT {renamed}"}

@@ -82,7 +82,10 @@ class ReplaceColumn(Operation):
         """The old key of a row. It raises an error if the mapping gives two."""
         table, old, new = self.mapping
         alias = "mapping" if self.column.table.name != "mapping" else "map"
-        found = f"SELECT DISTINCT {alias}.{quote(old)} FROM {table.quoted} {alias} WHERE {alias}.{quote(new)} = {row}.{quote(self.successor)}"
+        found = (
+            f"SELECT DISTINCT {alias}.{quote(old)} FROM {table.quoted} {alias} WHERE "
+            f"{alias}.{quote(new)} = {row}.{quote(self.successor)}"
+        )
         return f"CAST(({found}) AS {self.column.column.type})"
 
     def target(self) -> Target:
@@ -122,14 +125,26 @@ class ReplaceColumn(Operation):
         bridge = _Bridge(
             evidence,
             columns_of(evidence) | {old: bridged},
-            note=f"Offers {table.qualified} with {old} looked up from {self.successor} in {mapping.qualified}.",
+            note=(
+                f"Offers {table.qualified} with {old} looked up from {self.successor} in "
+                f"{mapping.qualified}."
+            ),
             steps=(
                 f"Merge consumers.patch, which moves the readers of {old} to the bridge.",
-                f"Once nothing reads or writes {old} in the table, file a contract, which drops it. The bridge stays.",
+                (
+                    f"Once nothing reads or writes {old} in the table, file a contract, which "
+                    "drops it. The bridge stays."
+                ),
             ),
             limits=(
-                f"{old} is computed in the bridge, so it cannot be written there. It is NULL for a {self.successor} that the mapping lacks.",
-                f"Whoever reads the bridge needs SELECT on {mapping.qualified} too. Rehearsal does not grant it.",
+                (
+                    f"{old} is computed in the bridge, so it cannot be written there. It is NULL "
+                    f"for a {self.successor} that the mapping lacks."
+                ),
+                (
+                    f"Whoever reads the bridge needs SELECT on {mapping.qualified} too. Rehearsal "
+                    "does not grant it."
+                ),
             ),
             faults={
                 "the mapping gives some new key two old ones": f"""EXISTS (
@@ -146,7 +161,10 @@ class ReplaceColumn(Operation):
     @property
     def mismatch(self) -> str:
         old = f"t.{quote(self.column.old)}"
-        return f"EXISTS (SELECT FROM {self.column.table.quoted} t WHERE {old} IS NOT NULL AND {scripts.differ(old, self.lookup('t'))})"
+        return (
+            f"EXISTS (SELECT FROM {self.column.table.quoted} t WHERE {old} IS NOT NULL AND "
+            f"{scripts.differ(old, self.lookup('t'))})"
+        )
 
     def ending(self, contract: Request) -> Ending:
         return _Retiring(self)
@@ -159,8 +177,10 @@ class ReplaceColumn(Operation):
         )
         rows = f"SELECT tableoid, ctid, row_number() OVER () FROM {table.quoted}"
         session.attempt(
-            f"UPDATE {table.quoted} t SET {quote(self.column.old)} = m.old, {quote(self.successor)} = m.new "
-            f"FROM ({pairs}) m(old, new, n) JOIN ({rows}) r(home, place, n) USING (n) WHERE (t.tableoid, t.ctid) = (r.home, r.place)"
+            f"UPDATE {table.quoted} t SET {quote(self.column.old)} = m.old, "
+            f"{quote(self.successor)} = m.new "
+            f"FROM ({pairs}) m(old, new, n) JOIN ({rows}) r(home, place, n) USING (n) WHERE "
+            "(t.tableoid, t.ctid) = (r.home, r.place)"
         )
 
     def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
@@ -190,8 +210,14 @@ class ReplaceColumn(Operation):
 
     def results(self, session: Session) -> Results:
         table, new = self.column.table.quoted, quote(self.successor)
-        agrees = f"bool_and(NOT {scripts.differ(f't.{quote(self.column.old)}', self.lookup('t'))} AND t.{quote(self.column.old)} IS NOT NULL)"
-        matched = f"SELECT count(*) FILTER (WHERE agrees), count(*) FROM (SELECT {agrees} FROM {table} t WHERE {new} IS NOT NULL GROUP BY {new}) s(agrees)"
+        agrees = (
+            f"bool_and(NOT {scripts.differ(f't.{quote(self.column.old)}', self.lookup('t'))} AND "
+            f"t.{quote(self.column.old)} IS NOT NULL)"
+        )
+        matched = (
+            f"SELECT count(*) FILTER (WHERE agrees), count(*) FROM (SELECT {agrees} FROM {table} t "
+            f"WHERE {new} IS NOT NULL GROUP BY {new}) s(agrees)"
+        )
         with session.scratch():
             session.execute("SET LOCAL transaction_read_only = on")
             return {
@@ -213,7 +239,8 @@ class ReplaceColumn(Operation):
             session.attempt(f"ALTER TABLE {table} ALTER {old} DROP NOT NULL")
             keys = f"SELECT DISTINCT {new}, {old} FROM {view}"
             if not session.attempt(
-                f"UPDATE {table} t SET {old} = (SELECT b.{old} FROM ({keys}) b WHERE b.{new} = t.{new})"
+                f"UPDATE {table} t SET {old} = (SELECT b.{old} FROM ({keys}) b WHERE "
+                f"b.{new} = t.{new})"
             ).failure:
                 for oid in sorted(self.bench.reach.read):
                     if (found := self.column.schema.relations[oid]).kind == "m":
@@ -249,7 +276,10 @@ class _Bridge(CompatView):
         name, operation = "invariants_hold", self.operation
         baseline = operation.results(experiment.before.session)
         if operation.has_generated_rows:
-            text = "Generated rows say nothing about the invariants. Supply rows of the table and its mapping."
+            text = (
+                "Generated rows say nothing about the invariants. Supply rows of the table "
+                "and its mapping."
+            )
             return [Check(name=name, outcome="unknown", text=text)]
         bridged = operation.bridged(self.evidence, script)
         check = judged(
@@ -262,13 +292,16 @@ class _Bridge(CompatView):
             "Through the bridge, every invariant has its baseline result.",
             "The bridge does not restore",
         )
-        # An invariant that counts faults is rightly 0, so only rows that are not there prove nothing.
+        # An invariant that counts faults is rightly 0. Only no result at all proves nothing.
         untested = [
             n for n, reply in baseline.items() if not any(v for row in reply.rows for v in row)
         ]
         untested += [MATCHED] * (baseline[MATCHED].rows == [("0", "0")])
         if check.outcome == "passed" and untested:
-            text = f"These give no result on the rows at hand, which proves nothing: {', '.join(untested)}."
+            text = (
+                "These give no result on the rows at hand, which proves nothing: "
+                f"{', '.join(untested)}."
+            )
             return [Check(name=name, outcome="unknown", text=text)]
         return [check]
 
@@ -301,13 +334,18 @@ class _Retiring(Dropping):
         table, (mapping, old_key, new_key) = self.target.table, self.operation.mapping
         column, key = self.target.column, find_column(table, self.operation.successor)
         function = "pg_temp.rehearsal_old_key"
-        lookup = f"SELECT DISTINCT CAST({quote(old_key)} AS {column.type}) FROM {mapping.quoted} WHERE {quote(new_key)} = $1"
+        lookup = (
+            f"SELECT DISTINCT CAST({quote(old_key)} AS {column.type}) FROM {mapping.quoted} WHERE "
+            f"{quote(new_key)} = $1"
+        )
         rebuild.run(
-            f"CREATE FUNCTION {function}({key.type}) RETURNS {column.type} LANGUAGE sql STABLE AS {dollar_quote(lookup)}"
+            f"CREATE FUNCTION {function}({key.type}) RETURNS {column.type} LANGUAGE sql STABLE "
+            f"AS {dollar_quote(lookup)}"
         )
         # A rewrite fills it without firing a trigger.
         rebuild.alter(
-            f"ALTER COLUMN {quote(column.name)} TYPE {column.typed} USING {function}({quote(key.name)})"
+            f"ALTER COLUMN {quote(column.name)} TYPE {column.typed} USING "
+            f"{function}({quote(key.name)})"
         )
         rebuild.run(f"DROP FUNCTION {function}({key.type})")
         return True

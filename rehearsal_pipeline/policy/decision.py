@@ -54,5 +54,8 @@ def _by_risk(evidence: Evidence, risk: Risk, signers: Signers) -> Iterator[Objec
         text = f"{scored} asks for review from {limits.review}."
         yield Objection(rule="risk_threshold", verdict="review_required", text=text)
     if 0 < (known := len(people(evidence.owners))) < signers.owners:
-        text = f"At {risk.level} risk the policy needs {signers.owners} owners to sign, and the evidence names {known}."
+        text = (
+            f"At {risk.level} risk the policy needs {signers.owners} owners to sign, and the "
+            f"evidence names {known}."
+        )
         yield Objection(rule="too_few_owners", verdict="blocked", text=text)

@@ -45,7 +45,8 @@ def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator
 def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     if evidence.happened:
         text = (
-            f"Nobody rehearsed this change. What happened to {evidence.column} is an inference from "
+            f"Nobody rehearsed this change. What happened to {evidence.column} is "
+            "an inference from "
             "the table's columns in the catalog, before and after."
         )
         yield Objection(rule="detected_change", verdict="review_required", text=text)
@@ -78,7 +79,10 @@ def inexact_conversion(evidence: Evidence, impact: Impact) -> Iterator[Objection
         text = f"Some values of {evidence.column} lose precision in the conversion."
         yield Objection(rule="inexact_conversion", verdict="review_required", text=text)
     elif evidence.values == "failing":
-        text = f"Some values of {evidence.column} cannot be converted. Correct them, or handle them in `using`."
+        text = (
+            f"Some values of {evidence.column} cannot be converted. Correct them, or "
+            "handle them in `using`."
+        )
         yield Objection(rule="inexact_conversion", verdict="blocked", text=text)
 
 

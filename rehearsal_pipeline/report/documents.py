@@ -72,7 +72,10 @@ def summary_of(evidence: Evidence, impact: Impact) -> str:
     if refusal:
         text = f"PostgreSQL refuses it ({refusal}), so it was forced through. {text}"
     if impact.rewrites or impact.rebuilds_indexes:
-        text += f" It {'rewrites the table' if impact.rewrites else 'rebuilds an index'} while reads and writes wait."
+        text += (
+            f" It {'rewrites the table' if impact.rewrites else 'rebuilds an index'} while reads "
+            "and writes wait."
+        )
     return text
 
 

@@ -117,9 +117,9 @@ def _show_observed(console: Console, shown: dict[str, Any]) -> None:
     if shown["counted"]:
         _heading(
             console,
-            "Of {values:,} values in the source, {failing:,} fail and {lossy:,} lose precision.".format_map(
-                shown["counted"]
-            ),
+            (
+                "Of {values:,} values in the source, {failing:,} fail and {lossy:,} lose precision."
+            ).format_map(shown["counted"]),
         )
     if shown["figures"]:
         _heading(console, "Invariants")

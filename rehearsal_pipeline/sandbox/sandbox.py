@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import count
 
 from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.introspect import read_schema
@@ -19,6 +20,7 @@ from rehearsal_pipeline.sandbox.session import OPERATOR, Session
 log = logging.getLogger(__name__)
 
 _ORIGINAL = "original"
+_SMALL_BYTES = 256 * KIB
 
 
 class Sandbox:
@@ -66,7 +68,8 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     extensions = [extension.name for extension in snapshot.extensions]
     installation = postgresql.nearest(snapshot.postgres_major, extensions)
     log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
-    server = Server(installation, timeout)
+    size = sum(len(step.sql) + len(step.copy_data or "") for step in (*snapshot.steps, *rows.steps))
+    server = Server(installation, timeout, small=size < _SMALL_BYTES and not rows.samples)
     try:
         yield Sandbox(server, snapshot, rows)
     finally:

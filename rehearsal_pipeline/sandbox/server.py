@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.files import MIB
 from rehearsal_pipeline.programs.conda import cache_directory
 from rehearsal_pipeline.programs.postgresql import Installation, server_user
 from rehearsal_pipeline.sandbox import supervisor
@@ -24,6 +25,7 @@ from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session, is_read
 PREFIX = "rehearsal-sandbox-"
 START_SECONDS = 60
 _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
+_IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
 _INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
 _SETTINGS = {
     "listen_addresses": "",
@@ -50,10 +52,13 @@ _SETTINGS = {
 class Server:
     """Listens on a socket in a folder that only its own user can enter."""
 
-    def __init__(self, installation: Installation, timeout: float) -> None:
+    def __init__(self, installation: Installation, timeout: float, *, small: bool = False) -> None:
+        """`small`: its databases may be kept in memory, where copying and deleting are quick."""
         self.installation, self.timeout = installation, timeout
-        parent = _scratch_parent()
-        _sweep(parent)
+        on_disk = _scratch_parent()
+        parent = _IN_MEMORY if small and _has_memory_to_spare() else on_disk
+        for place in (on_disk, _IN_MEMORY):
+            _sweep(place)
         options = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
         order = {
             "prefix": PREFIX,
@@ -117,6 +122,12 @@ def _scratch_parent() -> Path:
     open_to_all = all(p.stat().st_mode & stat.S_IXOTH for p in (preferred, *preferred.parents))
     fits = len(os.fsencode(preferred)) <= _LONGEST_PARENT and "," not in str(preferred)
     return preferred if fits and (open_to_all or not server_user()) else Path("/tmp")
+
+
+def _has_memory_to_spare() -> bool:
+    if "TMPDIR" in os.environ or not os.access(_IN_MEMORY, os.W_OK):
+        return False
+    return shutil.disk_usage(_IN_MEMORY).free > _SPARE_BYTES
 
 
 def _sweep(parent: Path) -> None:

@@ -51,7 +51,10 @@ def _consumers_unchanged(rehearsed: Rehearsed, experiment: Experiment) -> Check:
     if found and all(lists_objects(consumer.definition) for consumer, _ in found):
         # Any new object would show there, so a person decides whether it matters.
         listed = ", ".join(consumer.id for consumer, _ in found[:5])
-        text = f"What the migration adds shows up in what these read from the system catalogs: {listed}."
+        text = (
+            "What the migration adds shows up in what these read from the "
+            f"system catalogs: {listed}."
+        )
         return Check(name=name, outcome="unknown", text=text)
     return judged(
         name,
@@ -71,7 +74,10 @@ def _patches_work(
         replay.failing_patches(rehearsed.bench, experiment, evidence, impact, patching)
         if patching
         else [],
-        f"{count(moved, 'patched consumer')} gave the original results, before and after the column was changed."
+        (
+            f"{count(moved, 'patched consumer')} gave the original results, before and after the "
+            "column was changed."
+        )
         if moved
         else "No consumer is patched.",
         "Patched consumers do not work",

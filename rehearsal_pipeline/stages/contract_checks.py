@@ -10,7 +10,8 @@ from rehearsal_pipeline.stages.rehearsed import NO_ROW, Rehearsed
 
 _ACCESS = """
     SELECT oid::regclass::text AS name, relowner, reloptions, relrowsecurity,
-      ARRAY(SELECT a::text FROM unnest(coalesce(relacl, acldefault('r', relowner))) a ORDER BY 1) AS grants
+      ARRAY(SELECT a::text FROM unnest(coalesce(relacl, acldefault('r', relowner))) a
+        ORDER BY 1) AS grants
     FROM pg_catalog.pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm')"""
 
 

@@ -74,7 +74,8 @@ def _earlier(proof: Proof) -> Earlier:
         raise InvalidInput(f"{proof.change} is itself a contract.")
     if not (proof.was_verified and proof.change and proof.packet and proof.evidence):
         raise Refused(
-            f"A contract completes a verified change, and {proof.change} is {proof.state.replace('_', ' ')}."
+            f"A contract completes a verified change, and {proof.change} is "
+            f"{proof.state.replace('_', ' ')}."
         )
     return Earlier(
         change=proof.change,

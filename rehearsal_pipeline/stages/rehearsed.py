@@ -29,7 +29,7 @@ class Rehearsed:
         self.original_schema, self.original_contents = self.schema(), self.contents()
 
     def schema(self) -> list[str]:
-        """A column that a contract's rollback adds comes last, so there its place is not compared."""
+        """A column that a contract's rollback adds comes last, so there its place is left out."""
         if self.end:
             return sorted(definitions(self.bench, self.session))
         return self.bench.sandbox.server.dump_schema(self.session.database)

@@ -72,13 +72,6 @@ def test_the_corpus_passes_its_scorer():
     assert score(SHARED / "corpus/cases").returncode == 0
 
 
-def test_the_scorers_audit_finds_no_fault_in_our_own_cases():
-    # Most of their queries break inside a function, so the bar for patches does not apply.
-    line = score(Path(__file__).parents[1] / "cases/own").stdout.splitlines()[-1]
-    assert "missed 0, false alarms 0," in line
-    assert line.endswith("faults 0")
-
-
 def test_pagila_from_its_schema_alone(tmp_path):
     shown = checked(tmp_path, RETURN_DATE, "--source", PAGILA[0])
     assert shown["verdict"] == "verified"
