@@ -199,6 +199,13 @@ def test_hazards_show_without_rows_and_patches_cast_back_where_needed(tmp_path):
     )
 
 
+def test_a_domain_that_refuses_null_breaks_an_insert_that_leaves_the_column_out(tmp_path):
+    schema = f"CREATE DOMAIN required AS text NOT NULL; {ORDERS}"
+    queries = {"omits": "INSERT INTO shop.orders (total) VALUES (1)"}
+    proof = check(tmp_path, schema, queries, request("change_type", column="note", to="required"))
+    assert (proof.state, effects(proof)["query:omits"]) == ("review_required", "breaks")
+
+
 def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
     refused = [
         ({"to": "int; DROP TABLE shop.orders"}, "not the name of a type"),

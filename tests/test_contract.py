@@ -150,6 +150,50 @@ def test_a_widened_serial_counts_past_its_old_range_and_a_view_that_computes_blo
     assert (rules(proof), effects(proof)["query:reads"]) == ({"still_needed": "blocked"}, "changes")
 
 
+def test_what_is_made_again_is_what_it_was(tmp_path, database):
+    schema = f"""{ORDERS} INSERT INTO shop.orders (total) VALUES (5);
+        CREATE VIEW shop.grouped AS SELECT id, status, count(*) FROM shop.orders GROUP BY id;
+        CREATE MATERIALIZED VIEW shop.unfilled AS SELECT id FROM shop.orders WITH NO DATA;
+        CREATE FUNCTION shop.last() RETURNS int SECURITY DEFINER RETURN (SELECT max(id) FROM shop.orders);
+        REVOKE ALL ON FUNCTION shop.last FROM PUBLIC;
+        CREATE ROLE c_later; CREATE ROLE c_other;
+        ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO c_later;
+        ALTER DEFAULT PRIVILEGES FOR ROLE c_other GRANT ALL ON TABLES TO postgres;"""
+    proof, deployed = contracted(tmp_path, schema, request("change_type", column="id", to="bigint"))
+    assert (proof.state, "shop.unfilled held is not kept" in proof.reason) == ("verified", True)
+    assert database.psql(deployed).returncode == 0
+    deploy(database, proof, "migration", "validate")
+    assert database.execute("TABLE shop.grouped") == [(1, "new", 1)]
+    assert database.execute(
+        """SELECT has_function_privilege('c_later', 'shop.last()', 'EXECUTE'), relispopulated,
+             relacl = acldefault('r', relowner) FROM pg_class WHERE relname = 'unfilled'"""
+    ) == [(False, False, True)]
+
+
+def test_after_dual_write_it_patches_triggers_and_hands_on_an_exhausted_identity(
+    tmp_path, database
+):
+    database.execute("""CREATE SCHEMA shop;
+        CREATE TABLE shop.orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, total int);
+        CREATE FUNCTION shop.tidy() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN NEW.total := abs(NEW.total); RETURN NEW; END $$;
+        CREATE TRIGGER tidy BEFORE INSERT ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.tidy();
+        SELECT setval('shop.orders_id_seq', 2147483647)""")
+    for change in (
+        request("change_type", column="id", to="bigint", strategy="dual_write"),
+        request("rename_column", to="amount", strategy="dual_write"),
+    ):
+        begun = check(tmp_path, None, request=change, source=(database.dsn(),))
+        deploy(database, begun, "migration")
+        proof = check(tmp_path, None, request=contract_of(begun), source=(database.dsn(),))
+        assert proof.state == "verified", proof.reason
+        deploy(database, proof, "migration", "validate")
+    written = database.execute(
+        "INSERT INTO shop.orders (amount) VALUES (-3) RETURNING id_int8, amount"
+    )
+    assert written == [(2147483648, 3)]
+
+
 def test_each_check_of_a_contract_can_fail(tmp_path):
     schema = f"""{ORDERS} INSERT INTO shop.orders (total) VALUES (5);
         CREATE VIEW shop.listing AS SELECT id FROM shop.orders;

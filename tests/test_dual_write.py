@@ -226,6 +226,40 @@ def test_tables_that_it_cannot_serve_are_refused(tmp_path, more, why):
         check(tmp_path, ORDERS + more, request=RENAME)
 
 
+def test_a_domain_in_a_schema_that_the_writer_cannot_use(tmp_path, proof, database):
+    schema = """CREATE SCHEMA shop; CREATE SCHEMA kinds;
+        CREATE DOMAIN kinds.quantity AS int DEFAULT 0 CHECK (VALUE >= 0);
+        CREATE TABLE shop.orders (total kinds.quantity);
+        GRANT USAGE ON SCHEMA shop TO d_clerk; GRANT ALL ON shop.orders TO d_clerk;"""
+    found = check(tmp_path, schema, request=RENAME)
+    assert rules(found) == {"migration_rewrites": "review_required"}
+    database.execute(schema)
+    deploy(database, found, "migration")
+    insert = "INSERT INTO shop.orders (total) VALUES (42), (DEFAULT) RETURNING total, amount"
+    assert database.execute(insert, "d_clerk") == [(42, 42), (0, 0)]
+
+
+def test_it_does_not_begin_where_a_policy_would_hide_rows(tmp_path, proof, database):
+    schema = SCHEMA + "ALTER TABLE shop.orders ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;"
+    migration = check(tmp_path, schema, request=RENAME).artifacts["migration.sql"]
+    database.execute(schema)
+    before = database.comparable_dump()
+    assert "BYPASSRLS" in database.psql(f"SET ROLE d_owner;\n{migration}").stderr
+    assert database.comparable_dump() == before
+
+
+def test_a_trigger_that_looks_at_which_column_was_set_fails_it(tmp_path):
+    schema = f"""{ORDERS} ALTER TABLE shop.orders ADD words tsvector;
+        CREATE TRIGGER indexed BEFORE INSERT OR UPDATE ON shop.orders FOR EACH ROW
+        EXECUTE FUNCTION tsvector_update_trigger(words, 'pg_catalog.simple', note);"""
+    found = check(
+        tmp_path,
+        schema,
+        request=request("rename_column", column="note", to="body", strategy="dual_write"),
+    )
+    assert [c.name for c in found.checks if c.outcome == "failed"] == ["updates_agree"]
+
+
 def test_its_checks_fail_on_a_sync_that_works_one_way_and_on_a_lost_grant(tmp_path):
     schema = f"{ORDERS} GRANT SELECT (total) ON shop.orders TO clerk;"
     with failures_of(tmp_path, schema, RENAME) as failures:

@@ -26,7 +26,7 @@ def written_back(project):
 
 @pytest.mark.parametrize("stage", PROVE)
 def test_no_stage_runs_without_a_signature(planned, stage):
-    with pytest.raises(Refused, match="No owner has signed"):
+    with pytest.raises(Refused, match="is not signed"):
         planned.run(stage)
     assert planned.proof.state == "awaiting_approval"
     assert not written_back(planned)
@@ -123,7 +123,7 @@ def test_a_packet_rehashed_around_an_edit_loses_its_signature(planned):
     edited = packet.artifacts | {"migration.sql": store.objects.put("migration.sql", b"SELECT 1;")}
     store.add(planned.change, packet.model_copy(update={"artifacts": edited}))
     shutil.rmtree(planned.workspace.out_folder(planned.change))
-    with pytest.raises(Refused, match="No owner has signed"):
+    with pytest.raises(Refused, match="is not signed"):
         planned.run("approval")
 
 

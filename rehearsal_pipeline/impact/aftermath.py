@@ -26,6 +26,9 @@ class Aftermath:
         """The tables that lost a policy."""
         return {found.table for found in self.attachments if found.kind == "policy"}
 
+    def column_names(self, schema: Schema) -> set[str]:
+        return {schema.relations[oid].numbered([number])[0].name for oid, number in self.columns}
+
     def ids(self, schema: Schema) -> Iterator[str]:
         for oid in self.relations:
             relation = schema.relations[oid]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.aftermath import Aftermath
+from rehearsal_pipeline.impact.attachments import evaluating
 from rehearsal_pipeline.impact.code import Code, Framer, read_block, statement_of
 from rehearsal_pipeline.impact.exposure import ANY_ROW_TYPES, type_of
 from rehearsal_pipeline.impact.flow import Flow, flow_of_fragment, flow_of_statement
@@ -23,7 +24,7 @@ from rehearsal_pipeline.impact.statements import Statements
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_clause
 from rehearsal_pipeline.model.impact import AFFECTED
-from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import dynamic
 from rehearsal_pipeline.sql.plpgsql import Fragment, Guard
@@ -56,6 +57,7 @@ class Analysis(Statements):
     ) -> None:
         super().__init__(reach, before, after, gone, retyping)
         self.replaced: set[str] = set()  # functions whose new bodies have been proven
+        self._attachments: dict[str, Outlook] = {}
         self._calls: dict[object, Outlook] = {}
         self._paths: dict[tuple[Code, Known], dict[Fragment, bool]] = {}
 
@@ -77,7 +79,7 @@ class Analysis(Statements):
             after = resolve(self.after, (rows[0][0] or pair.before.sql).rstrip(";"), Context())
             if pair.before.tree and after.tree:
                 moved = Pair(pair.context, pair.before, after)
-                return pair, self.retyping.judge(moved, flow, set(), in_records=False)
+                return pair, self.retyping.judge(moved, flow, in_records=False)
         return pair, self.own(pair, labels=False, flow=flow)
 
     def reached(
@@ -155,7 +157,35 @@ class Analysis(Statements):
                     routine = self.schema.routines[oid]
                     path = f"evaluates {attached.name} and so calls {routine.qualified}"
                     found.append(self.call(routine, Known()).through(path))
+                found.append(self._checked_otherwise(attached, write))
         return worst(found)
+
+    def _checked_otherwise(self, attached: Attachment, write: Write) -> Outlook:
+        """A constraint that now decides otherwise does so for writes to any of its columns."""
+        columns = {number for oid, number in attached.columns if oid == attached.table}
+        if not self.retyping or not (
+            write.event == "INSERT" or write.columns is None or columns & write.columns
+        ):
+            return UNAFFECTED
+        if attached in self.gone.attachments or self.attachment(attached).effect not in AFFECTED:
+            return UNAFFECTED
+        given = {number for number, _ in write.constants}
+        is_fixed = self.retyping.specimens.own_rows and columns <= given
+        reason = f"writes rows that {attached.name} may now judge otherwise"
+        return Outlook("unknown", reason, settled_by=BY_ROWS if is_fixed else frozenset())
+
+    def attachment(self, attached: Attachment) -> Outlook:
+        """Of an object on a table that outlasts the change."""
+        sql = evaluating(attached, self.schema.relations[attached.table])
+        if not sql:
+            return UNAFFECTED
+        if sql not in self._attachments:
+            pair = self.pair(sql, Context(), bound=True)
+            # An index that is not unique gives the same answers, whatever it stores.
+            flow = Flow("nowhere" if attached.kind == "index" else "text")
+            own = self.own(pair, labels=False, flow=flow)
+            self._attachments[sql] = worst([own, self.reached(pair, fires=False)])
+        return self._attachments[sql]
 
     def trigger(self, trigger: Trigger, known: Known, *, entered: bool = True) -> Outlook:
         if trigger in self.gone.triggers:
@@ -247,8 +277,7 @@ class Analysis(Statements):
         self, framer: Framer, fragment: Fragment, pair: Pair, in_records: bool
     ) -> Outlook:
         labels = framer.code.shows_labels(fragment, pair.before.sql)
-        flow = flow_of_fragment(fragment, framer, self.target, pair.before.sql)
-        flow = replace(flow, handlers=fragment.handlers)
+        flow = flow_of_fragment(fragment, framer, self.target, pair.before)
         own = self.own(pair, labels=labels, flow=flow, in_records=in_records)
         if framer.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
             own = UNAFFECTED

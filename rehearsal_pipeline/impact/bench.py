@@ -144,7 +144,10 @@ class Bench:
             conversion, retyping = after.conversion, None
             if conversion:
                 retyping = Retyping(
-                    self.target, self.specimens(before.session, conversion), after.session
+                    self.target,
+                    self.specimens(before.session, conversion),
+                    after.session,
+                    gone or Aftermath(),
                 )
             analysis = Analysis(
                 self.reach, before.session, after.session, gone or Aftermath(), retyping

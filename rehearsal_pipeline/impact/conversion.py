@@ -114,7 +114,7 @@ def find_conversion(
         raise InvalidRequest(f"{to} is not the name of a type.")
     with session.scratch():
         # CREATE TABLE alone would take `serial`, which is no type.
-        failure = session.attempt(f"SELECT NULL::{to}").failure
+        failure = session.attempt(f"EXPLAIN SELECT NULL::{to} WHERE false").failure
         if failure := failure or session.attempt(f"CREATE TABLE {_HOLDER} (value {to})").failure:
             raise InvalidRequest(f"PostgreSQL refuses the type {to}: {failure.message}.")
         with session.scratch():
@@ -156,7 +156,9 @@ def find_reverse(
 
 
 def _no_rows(table: Relation) -> str:
-    columns = ", ".join(f"NULL::{a.type} AS {quote(a.name)}" for a in table.attributes)
+    columns = ", ".join(
+        f"(SELECT NULL::{a.type} WHERE false) AS {quote(a.name)}" for a in table.attributes
+    )
     return f"SELECT {columns} LIMIT 0"
 
 

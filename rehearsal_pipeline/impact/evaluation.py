@@ -1,10 +1,11 @@
 """Evaluate the formulas from before and after a change of type on the same values."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from rehearsal_pipeline.impact.conversion import Text
 from rehearsal_pipeline.impact.formulas import Formula, Leaf, Names
+from rehearsal_pipeline.impact.outlook import BY_ROWS, Outlook
 from rehearsal_pipeline.impact.specimens import Specimens, is_same_value
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Session
 from rehearsal_pipeline.sql.names import literal, quote
@@ -12,6 +13,10 @@ from rehearsal_pipeline.sql.names import literal, quote
 _DEFAULT_COLLATIONS = (0, 100)
 _MAX_LITERALS = 8
 _OTHER_VALUES = 8
+
+UNTRIED = Outlook(
+    "unknown", "uses the column in a way that only a run can show", settled_by=BY_ROWS
+)
 
 Cell = tuple[Text, Text]  # before and after
 
@@ -37,6 +42,10 @@ class _Input:
     pool: list[Cell]
 
 
+def breaking(failure: Failure) -> Outlook:
+    return Outlook("breaks", f"fails for some values ({failure.condition})", failure)
+
+
 class Evaluator:
     def __init__(self, specimens: Specimens, after: Session) -> None:
         self.specimens, self.conversion = specimens, specimens.conversion
@@ -53,12 +62,31 @@ class Evaluator:
         )
 
     def run(
-        self, before: Formula, after: Formula, form: str = "{}", given: list[str] | None = None
+        self,
+        before: Formula,
+        after: Formula,
+        form: str = "{}",
+        given: list[str] | None = None,
+        *,
+        raw: bool = False,
     ) -> Results:
-        """`form` wraps each formula. `given` are values for every leaf but the column."""
+        """`form` wraps each formula. `given` are values for every leaf but the column.
+
+        `raw`: parameters are spelled as clients may send them, and not as the server prints them.
+        """
         literals = tuple(dict.fromkeys(before.literals))[:_MAX_LITERALS]
         leaves = zip(before.leaves.values(), after.leaves.values(), strict=True)
         inputs = [self._input(was, now, self._pairs(literals), given) for was, now in leaves]
+        if raw:
+            kinds = zip(before.leaves.values(), after.leaves.values(), strict=True)
+            retyped = [was.is_parameter and was.type != now.type for was, now in kinds]
+            spelled: list[Cell] = [(text, text) for text in self.specimens.raw_spellings]
+            if not (spelled and any(retyped)):
+                return Results()
+            inputs = [
+                replace(i, pool=spelled) if is_raw else i
+                for i, is_raw in zip(inputs, retyped, strict=True)
+            ]
         length = max([before.arms, *(len(found.pool) for found in inputs)])
         # In step, so that equal values meet, and then shifted against each other.
         shifts = (0, 1, -1, 5) if len(inputs) > 1 else range(min(before.arms, 4))
@@ -102,6 +130,9 @@ class Evaluator:
                 return Results(failure=failure)
         cells = [(was, now) for (was,), (now,) in zip(old.rows, new.rows, strict=True)]
         return Results(cells, (old.types[0], new.types[0]), failure)
+
+    def reads_otherwise(self, before: Formula, after: Formula, form: str) -> bool:
+        return bool(self.run(before, after, form, raw=True).differences)
 
     def keeps_values(self, results: Results) -> bool:
         """Each result after the change is the one from before, in its new type."""

@@ -1,10 +1,15 @@
 """Where a statement's outputs go, which decides what about them matters."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Framer
+from rehearsal_pipeline.impact.exposure import type_of
+from rehearsal_pipeline.impact.resolution import Resolution
 from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.plpgsql import Fragment
 from rehearsal_pipeline.sql.statements import shows_labels
@@ -26,6 +31,14 @@ class Flow:
     ] = "text"
     types: tuple[str | None, ...] = ()  # of the variables; None follows what it is given
     handlers: frozenset[str] = frozenset()  # the errors that are caught around the statement
+    table: Relation | None = None  # whose row type it fills, column by column
+
+    def fills(self, number: int, lost: Collection[tuple[int, int]], *, after: bool) -> bool:
+        """Whether an output has a place to go that is there on both sides of the change."""
+        if self.table is None:
+            return not self.types or number <= len(self.types)
+        places = [(self.table.oid, a.number) not in lost for a in self.table.attributes]
+        return number <= sum(places) if after else places[number - 1 : number] == [True]
 
 
 def flow_of_statement(sql: str) -> Flow:
@@ -35,7 +48,22 @@ def flow_of_statement(sql: str) -> Flow:
     return Flow("client" if shows_labels(sql) else "row")
 
 
-def flow_of_fragment(fragment: Fragment, framer: Framer, target: Target, sql: str) -> Flow:
+def flow_of_fragment(
+    fragment: Fragment, framer: Framer, target: Target, resolved: Resolution
+) -> Flow:
+    return replace(_destination(fragment, framer, target, resolved), handlers=fragment.handlers)
+
+
+def _destination(fragment: Fragment, framer: Framer, target: Target, resolved: Resolution) -> Flow:
+    sql, tree = resolved.sql, resolved.tree
+    outputs = [type_of(entry.get("expr")) for entry in trees.outputs(tree)] if tree else []
+
+    def filling(table: Relation | None, to: Literal["result", "variables"]) -> Flow:
+        if table is None or fragment.kind == "expression" or outputs == [table.type_oid]:
+            return Flow("row")
+        types = (THE_COLUMN if a.name == target.old else a.type for a in table.attributes)
+        return Flow(to, tuple(types), table=table)
+
     code = framer.code
     if opening(sql)[0] in ("create", "copy", "explain"):
         return flow_of_statement(sql)
@@ -46,7 +74,8 @@ def flow_of_fragment(fragment: Fragment, framer: Framer, target: Target, sql: st
     if fragment.returned and code.routine:
         returns = target.schema.types.get(code.routine.returns)
         if code.routine.returns in (TRIGGER_TYPE, *target.carriers) or not returns:
-            return Flow("row")
+            table = next((t for t in target.family if t.type_oid == code.routine.returns), None)
+            return filling(table, "result" if code.routine.language == "plpgsql" else "variables")
         if returns.name == "void":
             return Flow("nowhere")
         is_query = fragment.kind != "expression" and code.routine.language == "plpgsql"
@@ -57,13 +86,18 @@ def flow_of_fragment(fragment: Fragment, framer: Framer, target: Target, sql: st
     step = next((step for step in (fragment, *fetches) if step.assigns), None)
     if step is None:
         return Flow("row")
-    types = tuple(_type_of(name, step, framer, target) for name in step.assigns)
-    if types in ((None,), (ANOTHER_ROW,)):
-        return Flow("variables" if types[0] else "row")
-    return Flow("variables", types)
+    types = [_type_of(name, step, framer, target) for name in step.assigns]
+    if types == [ANOTHER_ROW]:
+        return Flow("variables")
+    if len(types) == 1 and not isinstance(types[0], str):
+        return filling(types[0], "variables")
+    return Flow("variables", tuple(kind if isinstance(kind, str) else None for kind in types))
 
 
-def _type_of(name: str, step: Fragment, framer: Framer, target: Target) -> str | None:
+def _type_of(name: str, step: Fragment, framer: Framer, target: Target) -> str | Relation | None:
+    """None for a record."""
+    if name in ("new", "old") and framer.table:
+        return framer.table if framer.table in target.family else ANOTHER_ROW
     record, _, field = name.partition(".")
     if field:
         table = framer.table if record in ("new", "old") else None
@@ -80,8 +114,9 @@ def _type_of(name: str, step: Fragment, framer: Framer, target: Target) -> str |
     if parts[-2:] == ["%", "type"]:
         return THE_COLUMN if parts[-3] == target.old else ANOTHER_COLUMN
     row = parts[-3] if parts[-1] == "rowtype" else parts[-1]
-    if row == "record" or any(row == table.name for table in target.family):
-        return None
+    table = next((table for table in target.family if table.name == row), None)
+    if table or row == "record":
+        return table
     is_other_row = parts[-1] == "rowtype" or any(
         relation.name == row for relation in target.schema.relations.values()
     )

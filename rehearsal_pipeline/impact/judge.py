@@ -9,7 +9,13 @@ from rehearsal_pipeline.impact.code import statement_of
 from rehearsal_pipeline.impact.flow import Flow
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.losses import Losses
-from rehearsal_pipeline.impact.observation import ALREADY_FAILING, Comparison, Observer, compare
+from rehearsal_pipeline.impact.observation import (
+    ALREADY_FAILING,
+    Comparison,
+    Observer,
+    Probe,
+    compare,
+)
 from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of
@@ -197,7 +203,8 @@ class Judge:
             inner = worst([*others, self.analysis.view(view, Flow("row"))[1]])
             # Moved to a second column of the same type, it has to show just what it did.
             may_differ = self.target.new == self.target.old or self.target.conversion is not None
-            outlook = replace(outlook, passes_on=may_differ and inner.effect == "unaffected")
+            is_sound = inner.effect == "unaffected" and self._is_otherwise_same(view)
+            outlook = replace(outlook, passes_on=may_differ and is_sound)
         uses = frozenset(
             Use(how=how, line=line_at(definition.before.sql, offset))
             for how, offset in uses_in(definition.before, self.target)
@@ -205,6 +212,23 @@ class Judge:
         part = self._tested(outlook, self.probes.of_view(view))
         reason = part.outlook.reason or _FOLLOWS
         return Judgement(replace(part.outlook, reason=reason), part.basis, uses)
+
+    def _is_otherwise_same(self, view: Relation) -> bool:
+        """Whether a rebuilt view has the same rows, in the columns that the change leaves alone."""
+        typed = (
+            "SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = $1::regclass"
+        )
+        now = set(self.analysis.after.execute(typed, [view.quoted]))
+        kept = [
+            a.name
+            for a in view.attributes
+            if (a.name, str(a.type_oid), str(a.typmod)) in now and a.name != self.target.old
+        ]
+        refreshing = Context((f"REFRESH MATERIALIZED VIEW {view.quoted}",) * (view.kind == "m"))
+        probe = Probe(
+            f"SELECT {', '.join(map(quote, kept))} FROM {view.quoted}", context=refreshing
+        )
+        return not compare(*self.observers, probe).differs
 
     def _trigger(self, trigger: Trigger) -> Outlook:
         causes = (Write(trigger.table, event) for event in trigger.events)
@@ -244,17 +268,11 @@ class Judge:
                     yield Use(how=how, line=line_at(code.text, max(at, fragment.start)))
 
     def _attachment(self, attached: Attachment) -> Judgement:
-        table = self.schema.relations[attached.table]
-        outlook = UNAFFECTED
         if attached in self.gone.attachments:
             effect: Effect = "breaks" if attached.kind == "generated_column" else "changes"
             outlook = Outlook(effect, _GOES + _WITHOUT_IT.get(attached.kind, ""))
-        elif sql := _evaluating(attached, table):
-            pair = self.analysis.pair(sql, Context(), bound=True)
-            # An index that is not unique gives the same answers, whatever it stores.
-            flow = Flow("nowhere" if attached.kind == "index" else "text")
-            own = self.analysis.own(pair, labels=False, flow=flow)
-            outlook = worst([own, self.analysis.reached(pair, fires=False)])
+        else:
+            outlook = self.analysis.attachment(attached)
         how = "joined" if "FOREIGN KEY" in attached.definition else _ATTACHED_AS.get(attached.kind)
         on_column = self.target.columns & {(oid, number) for oid, number in attached.columns}
         uses = frozenset([Use(how=how, line=1)] if how and on_column else [])
@@ -341,21 +359,3 @@ class Judge:
 def _is_about_names(failure: Failure) -> bool:
     """As opposed to the rows, our made-up values, or DDL that has been run once already."""
     return failure.sqlstate.startswith("42") and failure.sqlstate not in _DUPLICATES
-
-
-def _evaluating(attached: Attachment, table: Relation) -> str | None:
-    """A statement in which PostgreSQL evaluates the object."""
-    if attached.definition.startswith(("UNIQUE", "PRIMARY KEY", "CREATE UNIQUE")):
-        numbers = (number for oid, number in attached.columns if oid == table.oid)
-        keys = attached.expression or ", ".join(quote(a.name) for a in table.numbered(numbers))
-        return keys and f"SELECT FROM {table.quoted} GROUP BY {keys}"
-    if attached.kind != "rule":
-        return attached.expression and f"SELECT {attached.expression} FROM {table.quoted}"
-    event = re.search(r"\bON (INSERT|UPDATE|DELETE) TO\b", attached.definition)
-    column = quote(table.attributes[-1].name)
-    statements = {
-        "INSERT": f"INSERT INTO {table.quoted} DEFAULT VALUES",
-        "UPDATE": f"UPDATE {table.quoted} SET {column} = DEFAULT",
-        "DELETE": f"DELETE FROM {table.quoted}",
-    }
-    return statements[event[1]] if event else None

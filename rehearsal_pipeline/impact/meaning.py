@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from rehearsal_pipeline.impact import trees
+from rehearsal_pipeline.impact.exposure import type_of
 from rehearsal_pipeline.impact.trees import Scope, StandIn
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sql.tree import Node
@@ -84,6 +85,9 @@ class _Reader:
             written = None
         elif value.tag == "TARGETENTRY" and self.prunes and _is_output(value, scope):
             fields["resno"] = []
+        if value.tag == "FIELDSELECT" and (row := self.schema.types.get(type_of(value.get("arg")))):
+            numbers = self.views[row.relation].numbers if row.relation in self.views else {}
+            fields["fieldnum"] = [numbers.get(number := value.number("fieldnum"), number)]
         if value.tag == "SUBLINK" and value.number("subLinkType") == _EXISTS:
             fields["subselect"] = [_without_outputs(value.get("subselect"))]
         for name in (name for name in fields if name.endswith(("id", "type"))):

@@ -8,9 +8,11 @@ from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.code import statement_of
 from rehearsal_pipeline.impact.exposure import exposure
+from rehearsal_pipeline.impact.flow import Flow, flow_of_fragment, flow_of_statement
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.meaning import meaning
 from rehearsal_pipeline.impact.observation import Observer, compare
+from rehearsal_pipeline.impact.outlook import UNAFFECTED
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of, statements_of
 from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
@@ -63,7 +65,9 @@ class Patcher:
             pair = self.analysis.pair(piece.sql, piece.context)
             labels = shows_labels(piece.sql)
             context = _with_patches(piece.context, patched)
-            if self._needs_patch(pair, context, places, labels=labels):
+            if self._needs_patch(
+                pair, context, places, flow_of_statement(piece.sql), labels=labels
+            ):
                 found = self._statement(pair, context, places, labels=labels)
                 patched[piece.sql] = apply_edits(piece.sql, found)
                 edits += _in_file(found, piece)
@@ -120,7 +124,16 @@ class Patcher:
             keeps_labels = framer.fills_record(fragment) or code.shows_labels(
                 fragment, fragment.text
             )
-            if not any(self._needs_patch(p, context, places, labels=keeps_labels) for p in pairs):
+            if not any(
+                self._needs_patch(
+                    p,
+                    context,
+                    places,
+                    flow_of_fragment(fragment, framer, self.target, p.before),
+                    labels=keeps_labels,
+                )
+                for p in pairs
+            ):
                 continue
             where = f"line {line_at(code.text, fragment.start)}"
             if fragment.kind == "dynamic":
@@ -163,14 +176,14 @@ class Patcher:
         return [Edit(token.start, token.end, new).shifted(fragment.start) for token in named]
 
     def _needs_patch(
-        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+        self, pair: Pair, context: Context, places: list[Destination], flow: Flow, *, labels: bool
     ) -> bool:
         if pair.before.failure:
             return False
         if context != pair.context:  # an earlier patch may have mended it
             after = resolve(places[-1].observer.session, pair.before.sql, context)
             pair = Pair(context, pair.before, after)
-        own = self.analysis.own(pair, labels=labels)
+        own = self.analysis.own(pair, labels=labels, flow=flow)
         return own.effect in AFFECTED or own.by_keys
 
     def _statement(
@@ -250,9 +263,11 @@ class CastPatcher(Patcher):
     """For a change of type. It keeps the fewest casts with which the statement is unaffected."""
 
     def _needs_patch(
-        self, pair: Pair, context: Context, places: list[Destination], *, labels: bool
+        self, pair: Pair, context: Context, places: list[Destination], flow: Flow, *, labels: bool
     ) -> bool:
-        return not pair.before.failure and not self._holds(pair.before, pair.before.sql, context)
+        if pair.before.failure or self.analysis.own(pair, labels=labels, flow=flow) == UNAFFECTED:
+            return False
+        return not self._holds(pair.before, pair.before.sql, context)
 
     def _statement(
         self, pair: Pair, context: Context, places: list[Destination], *, labels: bool

@@ -130,6 +130,7 @@ class Probes:
         self, table: Relation, trigger: Trigger, event: str
     ) -> Iterator[tuple[tuple[str, ...], str, str]]:
         name = table.quoted
+        changed = self.target.names | self.analysis.gone.column_names(self.schema)
         if event == "INSERT" and table.is_table and (row := self.fresh_row(table)):
             yield row.parents, row.insert(), self.changed(row).insert()
         elif event == "INSERT":
@@ -138,7 +139,7 @@ class Probes:
             yield _either_side(f"TRUNCATE {name} CASCADE")
         elif event == "DELETE":
             for index in reversed(range(_ROWS)):
-                yield _either_side(f"DELETE FROM {name} {_one_row(table, index)}")
+                yield _either_side(f"DELETE FROM {name} {_one_row(table, index, changed)}")
         else:
             routine = self.schema.routines.get(trigger.function)
             named = words(trigger.definition + (routine.source if routine else ""))
@@ -161,7 +162,7 @@ class Probes:
                     before, after = (
                         (
                             f"UPDATE {name} SET {quote(spelled)} = {literal(value)} "
-                            f"{_one_row(table, index)}"
+                            f"{_one_row(table, index, changed)}"
                         )
                         for cells in (was.cells, self.changed(was).cells or was.cells)
                         for spelled, value in cells.items()
@@ -316,10 +317,17 @@ def _nearby(texts: Iterable[str]) -> Iterator[str]:
         yield from (str(int(value) + step) for value in found if value.isdecimal())
 
 
-def _one_row(table: Relation, index: int) -> str:
+def _one_row(table: Relation, index: int, changed: set[str]) -> str:
+    """The same on both sides, although a backfill moves rows. `changed` columns may differ."""
     if not table.is_table:
         return ""
-    row = f"SELECT tableoid, ctid FROM {table.quoted} ORDER BY 1, 2 OFFSET {index} LIMIT 1"
+    keys = (table.numbered(key.columns) for key in table.constraints if key.kind == "u")
+    key = next(
+        (k for k in keys if k and all(a.not_null and a.name not in changed for a in k)), None
+    )
+    others = ", ".join(quote(a.name) for a in key or table.attributes if a.name not in changed)
+    order = others if key else f"ROW({others})::text, 1, 2"
+    row = f"SELECT tableoid, ctid FROM {table.quoted} ORDER BY {order} OFFSET {index} LIMIT 1"
     return f"WHERE (tableoid, ctid) = ({row})"
 
 

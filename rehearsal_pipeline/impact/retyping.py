@@ -6,24 +6,24 @@ filter that no row passes nor a branch that no call takes can hide a difference.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from itertools import zip_longest
 
 from rehearsal_pipeline.impact import trees
-from rehearsal_pipeline.impact.evaluation import Evaluator, Results
+from rehearsal_pipeline.impact.aftermath import Aftermath
+from rehearsal_pipeline.impact.evaluation import UNTRIED, Evaluator, Results, breaking
 from rehearsal_pipeline.impact.exposure import type_of
 from rehearsal_pipeline.impact.flow import THE_COLUMN, Flow
-from rehearsal_pipeline.impact.formulas import Call, Formula, Leaf, Renderer
-from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
+from rehearsal_pipeline.impact.formulas import Call, Formula, Renderer
+from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.resolution import Pair
 from rehearsal_pipeline.impact.sinks import Sink, sinks_in
 from rehearsal_pipeline.impact.specimens import Specimens
+from rehearsal_pipeline.impact.storing import Storing
 from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.sandbox.session import Failure, Session
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _FORMS = {
-    "condition": "({}) IS TRUE",
     "order": "rank() OVER (ORDER BY {})",
     "group": "min(i) OVER (PARTITION BY {})",
 }
@@ -35,26 +35,20 @@ _DIFFERENCES = {
     "written": "writes another value",
     "output": "gives another value",
 }
-_VALUE_ERRORS = frozenset(
-    """data_exception string_data_right_truncation numeric_value_out_of_range
-    datetime_field_overflow invalid_text_representation invalid_datetime_format
-    '22000' '22001' '22003' '22007' '22008' '22P02'
-    """.split()  # noqa: SIM905
-)
-_UNTRIED = Outlook(
-    "unknown", "uses the column in a way that only a run can show", settled_by=BY_ROWS
-)
+_MISDECLARED = Outlook("breaks", "returns another type than its function declares")
+_ESCAPES = Outlook("unknown", "keeps the column's value, which differs, in a variable")
 
 
 class Retyping:
-    def __init__(self, target: Target, specimens: Specimens, after: Session) -> None:
+    def __init__(
+        self, target: Target, specimens: Specimens, after: Session, gone: Aftermath
+    ) -> None:
         assert target.conversion
         self.target, self.conversion, self.specimens = target, target.conversion, specimens
-        self.evaluator = Evaluator(specimens, after)
-        self.misfits = cache(specimens.misfits)
+        self.evaluator, self.gone = Evaluator(specimens, after), gone
+        self.storing = Storing(target, self.evaluator)
 
-    def judge(self, pair: Pair, flow: Flow, lost: set[str], *, in_records: bool) -> Outlook:
-        """`lost` names the columns that went too, because they were in the way."""
+    def judge(self, pair: Pair, flow: Flow, *, in_records: bool) -> Outlook:
         assert pair.before.tree and pair.after.tree
         in_body = pair.context.frame is not None
         self._renderers = [
@@ -62,20 +56,21 @@ class Retyping:
             for side, names in zip((pair.before, pair.after), self.evaluator.names, strict=True)
         ]
 
-        def is_wanted(sink: Sink) -> bool:
-            if sink.kind != "output" or sink.number is None:
-                return True
-            if flow.to == "variables" and flow.types:
-                return sink.number <= len(flow.types)
-            return (
-                flow.to not in ("row", "nowhere")
-                or trees.labels(sink.node)[sink.number - 1] not in lost
-            )
+        lost = self.gone.column_names(self.target.schema)  # they were in the way
+
+        def wanted(tree: Node, *, after: bool) -> Iterator[Sink]:
+            for sink in sinks_in(tree):
+                if sink.kind != "output" or sink.number is None or flow.to == "text":
+                    yield sink
+                elif flow.to in ("row", "nowhere"):
+                    yield from [sink] * (trees.labels(tree)[sink.number - 1] not in lost)
+                elif flow.fills(sink.number, self.gone.columns, after=after):
+                    yield sink
 
         sides = zip_longest(
-            *(filter(is_wanted, sinks_in(tree)) for tree in (pair.before.tree, pair.after.tree))
+            wanted(pair.before.tree, after=False), wanted(pair.after.tree, after=True)
         )
-        found: list[Outlook] = []
+        found = list(self.storing.unnamed(pair.before))
         for was, now in sides:
             if was is None or now is None or was.kind != now.kind:
                 return Outlook("changes", "reads other columns than before")
@@ -87,7 +82,7 @@ class Retyping:
         if any(old != new for old, new in self.specimens.pairs()):
             if not into_table:
                 return Outlook("changes", "writes the column's values in another form")
-        elif not (into_table and self.misfits()):
+        elif not (into_table and self.storing.misfits):
             return UNAFFECTED
         return Outlook("unknown", f"loads values that {self.conversion.type} may read otherwise")
 
@@ -100,18 +95,21 @@ class Retyping:
     def _sink(self, was: Sink, now: Sink, flow: Flow) -> Iterator[Outlook]:
         before, after = self._formulas(was, now)
         if len(before.leaves) != len(after.leaves) or len(before.calls) != len(after.calls):
-            yield _UNTRIED
+            yield UNTRIED
             return
         for calls in zip(before.calls, after.calls, strict=True):
             yield from self._call(*calls)
         is_output = was.kind == "output" and was.number is not None
         into = flow.types[was.number - 1 : was.number] if is_output and was.number else ()
         if was.column in self.target.columns or into == (THE_COLUMN,):
-            yield self._stored(before, after, cast=is_output)
-            if not all(leaf.is_column for leaf in before.leaves.values()):
-                yield from self._refused_otherwise(flow, is_variable=is_output)
+            yield from self.storing.stored(before, after, flow, is_variable=is_output)
+            if is_output and flow.to == "result" and now.number:
+                returned = type_of(trees.outputs(now.node)[now.number - 1].get("expr"))
+                yield from [_MISDECLARED] * (returned not in (0, 705, self.conversion.type_oid))
+            if is_output and not flow.table and self._is_untraceable and before.is_passed_on:
+                yield _ESCAPES
         elif self.evaluator.differ(before, after):
-            if before.sql != after.sql and flow.handlers & _VALUE_ERRORS:
+            if before.sql != after.sql and flow.handlers & self.storing.value_errors:
                 yield Outlook(
                     "unknown", "handles an error that the new type raises for other values"
                 )
@@ -119,27 +117,51 @@ class Retyping:
                 yield from self._operands(was, now)
             if is_output:
                 yield self._output(before, after, flow, next(iter(into), None))
+                label = trees.labels(was.node)[(was.number or 1) - 1]
+                if (
+                    flow.to == "row"
+                    and self._is_untraceable
+                    and before.sql == "l0"
+                    and label != self.target.old
+                ):
+                    yield _ESCAPES
             else:
-                results = self.evaluator.run(before, after, _FORMS.get(was.kind, "{}"))
+                form = _FORMS.get(was.kind, "{}")
+                results = self.evaluator.run(before, after, form)
                 yield self._compared(results, was.kind)
+                if not results.differences and self.evaluator.reads_otherwise(before, after, form):
+                    yield Outlook("unknown", "reads a parameter's offset or spelling otherwise")
+
+    @property
+    def _is_untraceable(self) -> bool:
+        """Elsewhere, a variable's new type shows that it holds the column's value."""
+        return self.conversion.type == self.conversion.column.type and not self.conversion.is_cast
 
     def _compared(self, results: Results, kind: str, *, by_value: bool = False) -> Outlook:
         """`by_value`: what follows may not care how the value is spelled."""
         # Where it differs for some values and fails for others, a run shows which the rows are.
+        if kind == "condition":  # NULL keeps no row either
+            results.rows = [
+                (old, old if "t" not in (old, new) else new) for old, new in results.rows
+            ]
         if results.failure and not results.differences:
-            return _breaking(results.failure)
+            return breaking(results.failure)
         if results.differences:
             if (
                 (by_value or kind == "value")
                 and not results.failure
                 and self.evaluator.keeps_values(results)
             ):
-                return _UNTRIED
+                return UNTRIED
             return Outlook("changes", _DIFFERENCES[kind])
-        return _UNTRIED if results.is_vacuous else UNAFFECTED
+        if self.conversion.other_columns and not self.specimens.own_rows:
+            return Outlook(
+                "unknown", "uses values that depend on other columns, and no rows show those"
+            )
+        return UNTRIED if results.is_vacuous and not self.specimens.only_relabels else UNAFFECTED
 
     def _output(self, before: Formula, after: Formula, flow: Flow, into: str | None) -> Outlook:
-        named = into and not into.startswith("<")
+        named = into and not into.startswith("<") and flow.to != "result"
         results = self.evaluator.run(before, after, f"({{}})::{into}" if named else "{}")
         if results.failure or flow.to == "nowhere":
             return self._compared(results, "output") if results.failure else UNAFFECTED
@@ -147,7 +169,7 @@ class Retyping:
         if flow.to == "client" and retyped:
             return Outlook("changes", "gives its result other types")
         if flow.to == "result" and retyped:
-            return Outlook("breaks", "returns another type than its function declares")
+            return _MISDECLARED
         # What later statements do with the row is judged there, from its new types.
         if flow.to == "row" and (
             before.is_passed_on or (retyped and self.evaluator.keeps_values(results))
@@ -159,6 +181,14 @@ class Retyping:
         """A parameter may equal whatever it is compared with, which no value of ours need."""
         if was.node.tag != "OPEXPR" or now.node.tag != "OPEXPR":
             return
+        operator = self.evaluator.names[0].of("operator", was.node.number("opno"))
+        is_bound = operator.rstrip("=)").endswith(("<", ">")) and not operator.endswith("<>)")
+        # Unlike a key to look up, a bound may lie far beyond the values in the column.
+        beyond = self.storing.misfits if is_bound and self.specimens.old.category == "N" else []
+        if beyond and self.evaluator.run(*self._formulas(was, now), given=beyond).failure:
+            yield Outlook(
+                "unknown", f"may be given a bound that {self.conversion.type} cannot hold"
+            )
         operands = list(zip(was.node.items("args"), now.node.items("args"), strict=True))
         for (old, new), (other, _) in zip(operands, operands[::-1], strict=True):
             is_text = type_of(old) == type_of(new) == 25
@@ -173,7 +203,9 @@ class Retyping:
         routine = schema.routines.get(oids[0])
         old, new = (list(_arguments(call)) for call in (was, now))
         if len(old) != len(new) or (oids[0] != oids[1] and oids[1] <= schema.last_oid):
-            yield replace(_UNTRIED, reason="calls another function of the same name")
+            yield replace(UNTRIED, reason="calls another function of the same name")
+        if routine and was.node.number("inputcollid") != now.node.number("inputcollid"):
+            yield Outlook("unknown", f"passes another collation to {routine.qualified}")
         for sinks in zip(old, new, strict=False):
             is_row = type_of(sinks[0].node) in self.target.carriers
             if is_row and routine and not routine.takes_any_row:
@@ -183,69 +215,7 @@ class Retyping:
             if type_of(sinks[0].node) != type_of(sinks[1].node) or (
                 not oids[0] and self.evaluator.differ(*self._formulas(*sinks))
             ):
-                yield _UNTRIED
-
-    def _stored(self, before: Formula, after: Formula, *, cast: bool) -> Outlook:
-        """Writing and then converting has to equal converting and then writing."""
-        leaves = before.leaves.values()
-        if before.is_passed_on and after.is_passed_on and all(leaf.is_column for leaf in leaves):
-            return UNAFFECTED
-        if cast:
-            before = replace(before, sql=f"({before.sql})::{self.conversion.column.type}")
-            after = replace(after, sql=f"({after.sql})::{self.conversion.type}")
-        outlook = self._written(self.evaluator.run(before, after))
-        if (
-            outlook.effect == "unaffected"
-            and self.misfits()
-            and not all(leaf.is_column for leaf in leaves)
-        ):
-            unfit = self._written(self.evaluator.run(before, after, given=self.misfits()))
-            if unfit.effect in ("breaks", "changes"):
-                return Outlook(
-                    "unknown", f"may be given a value that {self.conversion.type} cannot hold"
-                )
-        return outlook
-
-    def _refused_otherwise(self, flow: Flow, *, is_variable: bool) -> Iterator[Outlook]:
-        """Of a value from outside, which the two types need not both accept."""
-        column, conversion = self.conversion.column, self.conversion
-        if column.type != conversion.type and flow.handlers & _VALUE_ERRORS:
-            yield Outlook(
-                "changes",
-                "handles the error for a value that does not fit, and other values fit now",
-            )
-        elif column.type != conversion.type and "others" in flow.handlers:
-            yield Outlook("unknown", "handles any error, and the column now refuses other values")
-        keys = (
-            c for c in conversion.table.constraints if c.kind == "u" and column.number in c.columns
-        )
-        if not is_variable and (key := next(keys, None)) and self._merges_values():
-            yield Outlook(
-                "unknown", f"may be given a value that is now a duplicate under {key.name}"
-            )
-
-    def _merges_values(self) -> bool:
-        value = Formula("l0", {0: Leaf(0, is_column=True)})
-        return bool(self.evaluator.run(value, value, _FORMS["group"]).differences)
-
-    def _written(self, results: Results) -> Outlook:
-        if results.failure:
-            return _breaking(results.failure)
-        written = [old for old, _ in results.rows]
-        images = self.conversion.images(self.specimens.session, written)
-        if not self.conversion.other_columns and any(
-            old and not self.specimens.is_exact(old) for old in written
-        ):
-            return Outlook(
-                "changes", f"writes a value that {self.conversion.type} does not hold exactly"
-            )
-        if images != [new for _, new in results.rows]:
-            return Outlook("changes", _DIFFERENCES["written"])
-        return UNAFFECTED if results.rows else _UNTRIED
-
-
-def _breaking(failure: Failure) -> Outlook:
-    return Outlook("breaks", f"fails for some values ({failure.condition})", failure)
+                yield UNTRIED
 
 
 def _arguments(call: Call) -> Iterator[Sink]:

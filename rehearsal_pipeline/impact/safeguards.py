@@ -27,6 +27,17 @@ def lost_safeguards(
         n.tag == "ONCONFLICTEXPR" and not (n.get("arbiterElems") or n.number("constraint"))
         for n in walk(resolution.tree)
     )
+    if write.event == "INSERT" and handlers & {*_ANY_VIOLATION, "not_null_violation", "'23502'"}:
+        for column in (
+            a
+            for oid, n in gone.columns
+            if oid == write.table
+            for a in schema.relations[oid].numbered([n])
+        ):
+            if column.not_null and not (column.default or column.identity):
+                yield Outlook(
+                    "changes", f"handles a missing {column.name}, which is no longer required"
+                )
     for table, lost in gone.constraints:
         kept = {number for number in lost.columns if (table, number) not in gone.columns}
         referenced = lost.parent in tables and _moves_key(write, lost)

@@ -45,7 +45,25 @@ _ORDINARY = {
         "-10",
         "-2.5",
     ],
-    "S": ["a", "B", "b", "abc", "Abc", "ABC", "a b", "a ", "", "é", "10", "9", "2", "007", "2.50"],
+    "S": [
+        "a",
+        "B",
+        "b",
+        "abc",
+        "Abc",
+        "ABC",
+        "a b",
+        "a ",
+        "",
+        "é",
+        "É",
+        "10",
+        "9",
+        "2",
+        "7",
+        "007",
+        "2.50",
+    ],
     "B": ["true", "false"],
     "T": ["1 hour", "90 minutes", "1 day", "24 hours", "1 month", "30 days", "0.5 seconds"],
     # Around midnight, and around the clock changes of Europe and America.
@@ -54,7 +72,16 @@ _ORDINARY = {
         for day in ("01-01", "03-09", "03-10", "03-31", "06-30", "10-27", "11-03")
         for time in ("00:00", "02:30", "23:59:59.5")
     ],
-    "json": ['{"b":1,  "a":[1.0,2]}', '{"a":1,"a":2}', '{"a": 1}', "[1, 2]", '"a"', "1", "null"],
+    "json": [
+        '{"b":1,  "a":[1.0,2]}',
+        '{"a":1,"a":2}',
+        '{"a": 1}',
+        '{"a": 1.0}',
+        "[1, 2]",
+        '"a"',
+        "1",
+        "null",
+    ],
 }
 _EXTREME = {
     "N": [
@@ -92,7 +119,8 @@ class Specimens:
             f"SELECT {name}, {conversion.of()} FROM {table} WHERE {name} IS NOT NULL "
             f"LIMIT {_OWN_VALUES}"
         ).rows
-        self._own: dict[Text, Text] = {row[0]: row[1] for row in rows}
+        self._own_pairs = list(dict.fromkeys((row[0], row[1]) for row in rows))
+        self._own: dict[Text, Text] = dict(self._own_pairs)
         own = [text for text in self._own if text is not None] if own_rows else []
         self._takes_lossy = not own or not all(map(self.is_exact, own))
         self._takes_negative = not own or any(text.startswith("-") for text in own)
@@ -100,7 +128,7 @@ class Specimens:
     def pairs(self, near: Iterable[str] = ()) -> list[tuple[Text, Text]]:
         """Values that the column may well hold, each with what it becomes."""
         if self.conversion.other_columns:
-            return list(self._own.items())
+            return self._own_pairs
         beside = (value for text in self._held(near) for value in _neighbours(text))
         made = self._held([*beside, *self._ordinary()])
         likely: list[Text] = [
@@ -133,6 +161,20 @@ class Specimens:
         known = self.old.kind == "e" or _family(self._element(self.old)) in _EXTREME
         narrows = self.old.oid == self.new.oid and self.column.typmod < 0
         return known and not narrows and not self.misfits(admitted=False)
+
+    @property
+    def only_relabels(self) -> bool:
+        """Between text and varchar, which share their operators."""
+        is_plain = self.conversion.is_cast and self.conversion.collate == self.column.collate
+        is_wider = self.conversion.typmod < 0 or 0 <= self.column.typmod <= self.conversion.typmod
+        return is_plain and is_wider and {self.old.name, self.new.name} <= {"text", "varchar"}
+
+    @property
+    def raw_spellings(self) -> list[str]:
+        """Input that the two types need not read alike, though both take it."""
+        if self.old.name in ("timestamp", "timestamptz"):
+            return [f"{text}{offset}" for text in _ORDINARY["D"] for offset in ("+05", "-05")]
+        return _ORDINARY["json"] if _family(self.old) == "json" else []
 
     def nth(self, n: int) -> Text:
         """A value for a generated row. Later ones differ from each other, for a unique key."""
@@ -169,7 +211,9 @@ class Specimens:
             *self._of(of, _ORDINARY),
             *(self.values.nth(of.oid, type_name, n) for n in (1, 2, 3)),
         ]
-        return list(dict.fromkeys(self.values.valid(filter(None, spelled), type_name)))
+        return list(
+            dict.fromkeys(self.values.valid((s for s in spelled if s is not None), type_name))
+        )
 
     def _ordinary(self) -> list[str]:
         checks = [c.definition for c in self.conversion.table.constraints if c.kind == "c"]
@@ -190,7 +234,9 @@ class Specimens:
         texts = element.labels or by_family.get(_family(element), [])
         if of.category != "A":
             return texts
-        return ['{"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"}' for text in texts]
+        items = ['"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts]
+        runs = (items[start : start + length] for length in (1, 3) for start in range(len(items)))
+        return ["{" + ",".join(run) + "}" for run in runs]
 
     def _held(self, texts: Iterable[str]) -> list[str]:
         """As the column would hold them, without those that its type or checks refuse."""

@@ -4,6 +4,7 @@ This needs no rows, which is how a branch that no call takes is still judged.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.aftermath import Aftermath
@@ -45,9 +46,7 @@ class Statements:
         self.reach, self.target, self.schema = reach, reach.target, reach.schema
         self.before, self.after, self.gone, self.retyping = before, after, gone, retyping
         self._pairs: dict[tuple[str, Context], Pair] = {}
-        self._lost_names = {
-            self.schema.relations[oid].numbered([number])[0].name for oid, number in gone.columns
-        }
+        self._lost_names = gone.column_names(self.schema)
 
     def pair(self, sql: str, context: Context, *, bound: bool = False) -> Pair:
         """`bound`: PostgreSQL stores this SQL resolved, so a rename cannot alter what it reads."""
@@ -97,9 +96,7 @@ class Statements:
         if self.gone.columns:
             found_all.append(self._reshaped(pair, flow, in_records=in_records))
         if self.retyping and not (self.gone.columns and found_all[-1].effect == "changes"):
-            found_all.append(
-                self.retyping.judge(pair, flow, self._lost_names, in_records=in_records)
-            )
+            found_all.append(self.retyping.judge(pair, flow, in_records=in_records))
             exposed = exposure(before.rewritten, self.target, set())
             found_all.append(_BY_EXPOSURE[exposed if exposed in ("runs_sql", "by_name") else None])
         return worst(found_all)
@@ -118,11 +115,12 @@ class Statements:
         before, after = pair.before.tree, pair.after.tree
         assert before and after
 
-        def is_wanted(output: Node) -> bool:
-            if flow.to == "variables" and flow.types:
-                return output.number("resno") <= len(flow.types)
+        def is_wanted(output: Node, *, after: bool) -> bool:
             is_lost = flow.to == "row" and output.text("resname") in self._lost_names
-            return flow.to != "nowhere" and not is_lost
+            has_place = flow.to == "text" or flow.fills(
+                output.number("resno"), self.gone.columns, after=after
+            )
+            return has_place and flow.to != "nowhere" and not is_lost
 
         rows = {table.type_oid: table.oid for table in self.target.family}
         was, now = (
@@ -130,24 +128,52 @@ class Statements:
                 tree,
                 self.schema,
                 self.gone.rebuilt,
-                unused_outputs(tree, is_wanted, moot_parts(tree, self.gone.columns, rows)),
+                unused_outputs(
+                    tree,
+                    partial(is_wanted, after=tree is after),
+                    moot_parts(tree, self.gone.columns, rows),
+                ),
                 self.gone.renumbered,
             )
             for tree in (before, after)
         )
         fewer = len(trees.outputs(after)) < len(trees.outputs(before))
-        if fewer and flow.to == "result":
-            return Outlook("breaks", "returns fewer columns than its function declares")
+        counts = len(trees.outputs(before)) - len(trees.outputs(after))
+        expected = sum(oid == flow.table.oid for oid, _ in self.gone.columns) if flow.table else 0
+        if flow.to == "result" and counts != expected:
+            return Outlook("breaks", "returns other columns than its function declares")
+        filled = flow.table.attributes[: len(trees.outputs(before)) - 1] if flow.table else []
+        if (
+            not counts
+            and flow.table
+            and any((flow.table.oid, a.number) in self.gone.columns for a in filled)
+        ):
+            return Outlook(
+                "changes", "fills a row of the table by position, and its fields move up"
+            )
+        if "lastval" in identifiers(pair.before.sql) and "nextval(" in (
+            self.target.column.default or ""
+        ):
+            return Outlook(
+                "unknown", "reads a sequence that the column's default may have advanced"
+            )
         variables = ((node, scope) for node, scope in trees.scoped(before) if node.tag == "VAR")
         # Under a change of type the two always differ. Then only what names a lost column counts.
         named = self._lost_names & identifiers(pair.before.sql) and any(
             trees.origins(*found) & self.gone.columns for found in variables
         )
-        if was != now and (not self.retyping or named or (fewer and flow.to != "row")):
+        if was != now and (
+            not self.retyping or named or (fewer and flow.to != "row" and not flow.table)
+        ):
             if fewer and flow.to == "client":
                 return Outlook("changes", "returns fewer columns")
-            moves = fewer or (
-                before.number("resultRelation") and "natural" not in identifiers(pair.before.sql)
+            moves = (
+                fewer
+                or flow.table
+                or (
+                    before.number("resultRelation")
+                    and "natural" not in identifiers(pair.before.sql)
+                )
             )
             positional = moves and self.target.old not in identifiers(pair.before.sql)
             return Outlook(

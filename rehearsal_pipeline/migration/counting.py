@@ -22,7 +22,7 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
 
     def loses(stored: str) -> str:
         back = f"CAST({stored} AS {kind})"
-        altered = f"{back} IS DISTINCT FROM {meant}" if numeric else differ(back, meant)
+        altered = f"{back} IS DISTINCT FROM ({meant})" if numeric else differ(back, meant)
         return f"({name} IS NOT NULL AND {stored} IS NULL)" + f" OR {altered}" * reversible
 
     columns = ", ".join(quote(found) for found in sorted({column.name, *conversion.other_columns}))

@@ -31,8 +31,7 @@ class Dropping(Ending):
 
     def backward(self, rebuild: Rebuild) -> None:
         column = self.target.column
-        for sql in rebuild.dropped:  # the views that were made again without the column
-            rebuild.attempt(sql)
+        rebuild.drop_again()  # the views that lack the column
         computed = f" GENERATED ALWAYS AS ({column.default}) STORED" * column.generated
         rebuild.alter(f"ADD COLUMN {quote(column.name)} {column.typed}{computed}")
         is_filled = column.generated or self.refill(rebuild)

@@ -16,7 +16,7 @@ from rehearsal_pipeline.migration.dbt_model import compatibility_model
 from rehearsal_pipeline.migration.interface import Migration, Reading
 from rehearsal_pipeline.migration.sync import Sync
 from rehearsal_pipeline.migration.twins import Twins, find_twins, twin_name
-from rehearsal_pipeline.migration.writer import under_a_writer
+from rehearsal_pipeline.migration.writer import find_writes, under_a_writer, updates_agree
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.plan import Objection, Plan
@@ -25,6 +25,8 @@ from rehearsal_pipeline.model.results import Check
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers
+
+_RESETS = "RESET lock_timeout;\nRESET statement_timeout;\nRESET row_security;\n"
 
 
 def wants_dual_write(request: Request) -> bool:
@@ -80,7 +82,7 @@ class DualWrite(Migration):
                 ),
                 "each step takes up where it left off. Undo with rollback.sql.",
             )
-            + "\n".join([self._expand(), self._fill(), self._constrain(), self._index()]),
+            + "\n".join([self._expand(), self._fill(), self._index(), self._constrain(), _RESETS]),
             validation=self._validation(),
             rollback=scripts.noted(
                 (
@@ -145,22 +147,33 @@ class DualWrite(Migration):
     def objections_on_trial(self, script: str) -> list[Objection]:
         try:
             with self.bench.changed(script) as after, self.bench.experiment(after) as experiment:
-                found = [c for c, _ in disturbed(self.bench, experiment, self.evidence)]
+                found = list(disturbed(self.bench, experiment, self.evidence))
         except ScriptFailed:  # which the rehearsal reports
             return []
-        names = ", ".join(c.id for c in found if not lists_objects(c.definition))
+        names = "; ".join(f"{c.id} {how}" for c, how in found if not lists_objects(c.definition))
         text = (
-            f"These take every column of the table, and would behave differently with one more: "
-            f"{names}. Have them name their columns, or use the view."
+            f"With a second column, {names}. Have what takes every column name them, "
+            "or use the view."
         )
         return [Objection(rule="sees_second_column", verdict="blocked", text=text)] if names else []
 
     def checks(self, experiment: Experiment, script: str) -> list[Check]:
-        return [under_a_writer(self.bench, experiment, self.sync, script)]
+        writes = find_writes(experiment, self.sync)
+        return [updates_agree(experiment, writes), under_a_writer(self.bench, writes, script)]
 
     def _expand(self) -> str:
         column, new, owner = self.target.column, quote(self.new), self.evidence.table.owner
-        statements = [self.target.altering(f"ADD COLUMN {new} {self.sync.typed};")]
+        hidden = (
+            "row-level security would hide rows from the backfill; deploy as a role with BYPASSRLS"
+        )
+        statements = [
+            scripts.raising({hidden: f"row_security_active({literal(self.table)})"})
+        ] * self.evidence.table.row_security
+        # A domain's default would pass for a value that the writer gave.
+        statements.append(self.target.altering(f"ADD COLUMN {new} {self.sync.typed} DEFAULT NULL;"))
+        statements += [
+            self.target.altering(f"ALTER COLUMN {new} {s};") for s in self.twins.settings
+        ]
         if self.sync.default:
             statements.append(
                 self.target.altering(f"ALTER COLUMN {new} SET DEFAULT {self.sync.default};")
@@ -215,7 +228,7 @@ class DualWrite(Migration):
         not_null = twin_name("not_null", self.new)
         if self.target.column.not_null:
             constraints[not_null] = f"CHECK ({quote(self.new)} IS NOT NULL)", True
-        lines = ["-- 3. Constraints are added at once, and checked while reads and writes go on."]
+        lines = ["-- 4. Constraints are added at once, and checked while reads and writes go on."]
         for name, (definition, validated) in constraints.items():
             adding = alter(f"ADD CONSTRAINT {quote(name)} {definition} NOT VALID;")
             lines.append(scripts.block(f"    {adding}\nEXCEPTION WHEN duplicate_object THEN NULL;"))
@@ -229,7 +242,7 @@ class DualWrite(Migration):
 
     def _index(self) -> str:
         lines = [
-            "-- 4. A concurrent build may wait as long as it likes: nothing queues behind it."
+            "-- 3. A concurrent build may wait as long as it likes: nothing queues behind it."
         ] * bool(self.twins.indexes)
         for name, definition in self.twins.indexes.items():
             index = quote(self.target.table.schema, name)
@@ -242,9 +255,7 @@ class DualWrite(Migration):
                 f"{definition};",
                 f"SET lock_timeout = '{scripts.LOCK_TIMEOUT}';",
             ]
-        return "\n".join(
-            [*lines, "RESET lock_timeout;", "RESET statement_timeout;", "RESET row_security;", ""]
-        )
+        return "\n".join([*lines, ""])
 
     def _validation(self) -> str:
         table, (first, last) = literal(self.table), map(literal, self.sync.triggers)
@@ -314,6 +325,13 @@ class DualWrite(Migration):
             )
         if self.sync.conversion:
             yield f"Until the contract, {new} refuses values that {column.type} cannot hold."
+        if self.evidence.table.row_security:
+            yield (
+                "If row-level security is forced on the table's owner, deploy as a "
+                "role with BYPASSRLS."
+            )
+        if self.twins.indexes:
+            yield "The new indexes go into the default tablespace."
         if self.twins.triggers:
             yield (
                 f"Triggers on UPDATE OF {old} get a copy for {new}. Both fire for a statement that "

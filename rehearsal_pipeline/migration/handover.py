@@ -4,16 +4,17 @@ from dataclasses import replace
 
 from rehearsal_pipeline.impact.offers import Patching
 from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.definitions import definitions
 from rehearsal_pipeline.migration.dropping import dropping
 from rehearsal_pipeline.migration.interface import Ending
-from rehearsal_pipeline.migration.rebuild import Rebuild, definitions
+from rehearsal_pipeline.migration.rebuild import Rebuild
 from rehearsal_pipeline.migration.sync import Sync
 from rehearsal_pipeline.migration.twins import on_column, twin_name
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers
 
 _KEYS = {"p": "PRIMARY KEY", "u": "UNIQUE"}
-_NEXT = "'rehearsal.next_identity'"
+_LAST, _CALLED = "'rehearsal.last_value'", "'rehearsal.is_called'"
 
 
 class Handover(Ending):
@@ -64,14 +65,15 @@ class Handover(Ending):
         wanted, target = self._reference(rebuild), self.target
         originals = on_column(rebuild.session, target.table.oid, target.column.number)
         diverging = f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})"
-        rebuild.run(
-            scripts.block(scripts.raising({"the two columns differ in some rows": diverging}))
-        )
+        rebuild.run(scripts.guard({"the two columns differ in some rows": diverging}))
         self._unsync(rebuild)
         rebuild.drop_dependents(self.old)
         self._hand_on_counter(rebuild, self.old, self.new, self.sync.type)
-        if self.sync.final_default:
-            rebuild.alter(f"ALTER COLUMN {quote(self.new)} SET DEFAULT {self.sync.final_default}")
+        default = self.sync.final_default
+        rebuild.alter(
+            f"ALTER COLUMN {quote(self.new)} "
+            + (f"SET DEFAULT {default}" if default else "DROP DEFAULT")
+        )
         rebuild.run(target.plain)
         for original in (o for o in originals if twin_name(o.name, self.new) in self.twins):
             name, twin = quote(original.name), quote(twin_name(original.name, self.new))
@@ -100,7 +102,10 @@ class Handover(Ending):
     def _hand_on_counter(self, rebuild: Rebuild, giver: str, taker: str, type_name: str) -> None:
         sequence = rebuild.sequence_of(giver)
         if sequence and self.target.column.identity:  # whose sequence cannot change hands
-            saving = f"    PERFORM set_config({_NEXT}, nextval({literal(sequence)})::text, false);"
+            saving = (
+                f"    PERFORM set_config({_LAST}, last_value::text, false),\n"
+                f"        set_config({_CALLED}, is_called::text, false) FROM {sequence};"
+            )
             rebuild.run(scripts.block(saving))
             rebuild.alter(f"ALTER COLUMN {quote(giver)} DROP IDENTITY")
         elif sequence:
@@ -110,7 +115,8 @@ class Handover(Ending):
     def _resume_identity(self, rebuild: Rebuild, column: str) -> None:
         if self.target.column.identity and (sequence := rebuild.sequence_of(column)):
             resuming = (
-                f"    PERFORM setval({literal(sequence)}, current_setting({_NEXT})::bigint, false);"
+                f"    PERFORM setval({literal(sequence)}, current_setting({_LAST})::bigint, "
+                f"current_setting({_CALLED})::boolean);"
             )
             rebuild.run(scripts.block(resuming))
 

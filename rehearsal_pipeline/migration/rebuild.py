@@ -8,66 +8,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.impact.dependents import dependents
+from rehearsal_pipeline.impact.dependents import Dependent, dependents
 from rehearsal_pipeline.migration import scripts
+from rehearsal_pipeline.migration.default_privileges import Defaults
+from rehearsal_pipeline.migration.definitions import created, definitions
+from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
+from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.repairs import without_output
 from rehearsal_pipeline.sql.tokens import opening, source_of, tokenize
-
-# What CREATE TABLE holds, as statements. The first come before the rest of the dump.
-_COLUMNS = """
-    SELECT format('ALTER TABLE %s ADD COLUMN %I %s',
-      attrelid::regclass, attname, format_type(atttypid, atttypmod))
-        || CASE WHEN attcollation <> 0 THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
-      CASE WHEN attnotnull
-        THEN format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', attrelid::regclass, attname) END,
-      CASE WHEN attgenerated = ''
-        THEN format('ALTER TABLE %s ALTER COLUMN %I SET DEFAULT ', attrelid::regclass, attname)
-          || pg_get_expr(adbin, adrelid) END
-    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attname"""
-_CHECKS = """
-    SELECT format('ALTER TABLE %s ADD CONSTRAINT %I %s',
-      conrelid::regclass, conname, pg_get_constraintdef(oid))
-    FROM pg_constraint WHERE conrelid = ANY ($1::oid[]) AND contype = 'c'
-      AND conislocal AND convalidated ORDER BY 1"""
-_DEFAULT_GRANTEES = """
-    SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(grantee)) END
-    FROM pg_catalog.pg_default_acl, aclexplode(defaclacl)
-    WHERE defaclobjtype = 'r' AND grantee <> defaclrole ORDER BY 1"""
-
-
-def definitions(bench: Bench, session: Session) -> list[str]:
-    """The schema as statements. The table's columns are separate ones, so their order is lost."""
-    target = bench.target
-    dumped = script.split("\n".join(bench.sandbox.server.dump_schema(session.database)))
-    family = {(table.schema, table.name) for table in target.family}
-    rest = [
-        found.text
-        for found in dumped
-        if opening(found.text)[0] not in ("set", "reset", "select")
-        and not found.text.endswith(f"OWNER TO {OPERATOR}")
-        and created(found.text, "table") not in family
-    ]
-    with session.scratch():
-        session.execute("SET LOCAL search_path = pg_catalog")
-        columns = session.execute(_COLUMNS, [str(target.table.oid)])
-        checks = session.execute(_CHECKS, ["{" + ",".join(str(t.oid) for t in target.family) + "}"])
-    first = [sql for row in columns for sql in row[:2] if sql]
-    last = [sql for sql in (*(row[2] for row in columns), *(row[0] for row in checks)) if sql]
-    return [*first, *rest, *last]
-
-
-def created(sql: str, kind: str) -> tuple[str, str] | None:
-    """The schema and name of the table or view that a dumped statement creates."""
-    keys = opening(sql, 4)
-    if keys[0] != "create" or kind not in keys[1:4]:
-        return None
-    schema, dot, name = tokenize(sql)[keys.index(kind) + 1 :][:3]
-    return (schema.name or "", name.name or "") if dot.key == "." else None
 
 
 class Rebuild:
@@ -79,7 +30,8 @@ class Rebuild:
         self.statements: list[str] = []
         self.last: list[str] = []  # once the functions have their new bodies
         self.afterwards: list[str] = []  # slow checks, which need not hold the table's lock
-        self.dropped: list[str] = []
+        self.dropped: list[Dependent] = []
+        self._defaults = Defaults(session, bench.schema.last_oid)
         self.withheld: list[str] = []  # definitions that a rollback cannot restore
 
     def run(self, *statements: str) -> None:
@@ -102,9 +54,14 @@ class Rebuild:
 
     def drop_dependents(self, column: str, *, carried: bool = True) -> None:
         family = (table.oid for table in self.target.family)
-        drops = [found.drop for found in dependents(self.session, family, column, carried=carried)]
-        self.run(*drops)
-        self.dropped += drops
+        for found in dependents(self.session, family, column, carried=carried):
+            self.run(*_dropping(found))
+            self.dropped.append(found)
+
+    def drop_again(self) -> None:
+        """Whatever was dropped and has been made again."""
+        for sql in (sql for found in self.dropped for sql in _dropping(found)):
+            self.attempt(sql)
 
     def sequence_of(self, column: str) -> str | None:
         with self.session.scratch():
@@ -117,7 +74,8 @@ class Rebuild:
         tokens = tokenize(sql)
         keys = [token.name or token.key for token in tokens[:12]]
         action = ["alter", "column", column, "set", "default"]
-        return self.target.table.name in keys and any(keys[i : i + 5] == action for i in range(12))
+        is_ours = any(table.name in keys for table in self.target.family)
+        return is_ours and any(keys[i : i + 5] == action for i in range(12))
 
     def count_as(self, sequence: str | None, type_name: str) -> None:
         """A serial's sequence keeps its own range when its column is widened."""
@@ -139,16 +97,24 @@ class Rebuild:
 
     def restore(self, wanted: Iterable[str]) -> None:
         """What cannot be made again stays away, and the impact shows who needed it."""
-        grantees = ", ".join(name or "" for (name,) in self.session.execute(_DEFAULT_GRANTEES))
-        for sql in self.missing(wanted):
-            if view := created(sql, "view"):
-                if self._create_view(sql):
-                    # Clear what default privileges gave. The view's own grants follow.
-                    self.run(*[f"REVOKE ALL ON {quote(*view)} FROM {grantees}"] * bool(grantees))
-                    refreshes = opening(sql)[1] == "materialized"
-                    self.last += [f"REFRESH MATERIALIZED VIEW {quote(*view)};"] * refreshes
-            elif not self._add_key(sql):
-                self.attempt(sql)
+        waiting = self.missing(wanted)
+        while waiting != (failed := [sql for sql in waiting if not self._make(sql)]):
+            waiting = failed  # some need what came after them
+
+    def _make(self, sql: str) -> bool:
+        view = created(sql, "view")
+        made = self._create_view(sql) if view else self._add_key(sql) or not self.attempt(sql)
+        if made:
+            self.run(*self._defaults.clearing())
+        if made and view and opening(sql)[1] == "materialized":
+            name = self.session.value("SELECT format('%I.%I', $1::text, $2::text)", view) or ""
+            refresh = f"REFRESH MATERIALIZED VIEW {quote(*view)};"
+            self.last.append(
+                scripts.block(
+                    f"    IF current_setting({_filled(name)})::boolean THEN {refresh} END IF;"
+                )
+            )
+        return made
 
     def _create_view(self, sql: str | None) -> bool:
         while sql and (failure := self.attempt(sql)):
@@ -183,3 +149,18 @@ class Rebuild:
             text += "".join(f"{sql}\n" for sql in self.afterwards)
         self.statements, self.last, self.afterwards = [], [], []
         return text
+
+
+def _filled(view: str) -> str:
+    """A setting that carries, past its DROP, whether a materialized view had been filled."""
+    return literal(f"rehearsal.filled_{short(digest_of(view.encode()))}")
+
+
+def _dropping(found: Dependent) -> list[str]:
+    if found.kind != "materialized view":
+        return [found.drop]
+    noting = (
+        f"    PERFORM set_config({_filled(found.identity)}, relispopulated::text, false)\n"
+        f"    FROM pg_class WHERE oid = {literal(found.identity)}::regclass;"
+    )
+    return [scripts.block(noting), found.drop]

@@ -48,6 +48,12 @@ def raising(faults: Mapping[str, str]) -> str:
     )
 
 
+def guard(faults: Mapping[str, str]) -> str:
+    """Stops a script. A policy must not hide the rows that are wrong, so one that would raises."""
+    setting = "    PERFORM set_config('row_security', '{}', true);"
+    return block("\n".join([setting.format("off"), raising(faults), setting.format("on")]))
+
+
 def validation(faults: Mapping[str, str], declare: str = "", *, brief: bool = True) -> str:
     head = noted(
         "Raises an error unless migration.sql is in place as it was proven. It only reads."

@@ -7,7 +7,9 @@ from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.migration.twins import fitted
 from rehearsal_pipeline.sql.names import dollar_quote, literal, quote
-from rehearsal_pipeline.sql.tokens import identifiers
+from rehearsal_pipeline.sql.tokens import identifiers, scan
+
+_BY_ROLE = ("current_user", "current_role", "user", "current_schema")
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,25 @@ class Sync:
 
     @property
     def default(self) -> str | None:
-        """A volatile default would give each column another value, so the trigger copies it."""
-        schema = self.target.schema
-        volatile = {schema.function_names[oid] for oid in schema.volatile}
-        return None if identifiers(self.final_default or "") & volatile else self.final_default
+        """One that need not give both columns the same value stays on the old, and is copied."""
+        default, schema = self.final_default or "", self.target.schema
+        varying = {*_BY_ROLE, *(routine.name for routine in schema.routines.values())}
+        return (
+            None
+            if schema.is_volatile(default) or identifiers(default) & varying
+            else self.final_default
+        )
+
+    @property
+    def _rights(self) -> str:
+        """A writer needs no access to the schema of a column's type, but naming the type does."""
+        used = (self.type, self.default or "", self.forward(), self.backward())
+        if not any(token.key == "." for sql in used for token in scan(sql)):
+            return ""
+        return (
+            " SECURITY DEFINER SET search_path = "
+            f"pg_catalog, {quote(self.target.table.schema)}, pg_temp"
+        )
 
     def forward(self, row: str = "", *, stored: bool = True) -> str:
         if self.conversion is None:
@@ -64,7 +81,8 @@ class Sync:
         table, (first, last) = self.target.table, self.triggers
         statements = [
             (
-                f"CREATE FUNCTION {self.function}() RETURNS trigger LANGUAGE plpgsql AS "
+                f"CREATE FUNCTION {self.function}() RETURNS trigger LANGUAGE "
+                f"plpgsql{self._rights} AS "
                 f"{dollar_quote(self._body())};"
             )
         ]

@@ -10,7 +10,7 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.expressions import with_columns
 from rehearsal_pipeline.sql.names import NAME_BYTES, quote, truncate
-from rehearsal_pipeline.sql.tokens import tokenize
+from rehearsal_pipeline.sql.tokens import identifiers, tokenize
 
 _ON_COLUMN = """
     WITH used AS (SELECT classid, objid FROM pg_depend
@@ -24,9 +24,21 @@ _ON_COLUMN = """
       AND ('pg_constraint'::regclass, oid) IN (TABLE used)
         AND (contype <> 'f' OR $2::int2 = ANY (conkey))
     UNION ALL
-    SELECT relname, 'i', true, false, pg_get_indexdef(oid), NULL FROM pg_class
+    SELECT relname, 'i', true, false, pg_get_indexdef(oid),
+      concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
+    FROM pg_class JOIN pg_index ON indexrelid = oid
     WHERE relkind = 'i' AND ('pg_class'::regclass, oid) IN (TABLE used)
     ORDER BY 1"""
+
+
+_TUNING = """
+    SELECT 'SET STATISTICS ' || nullif(attstattarget, -1),
+      'SET (' || array_to_string(attoptions, ', ') || ')',
+      CASE WHEN $3 THEN 'SET STORAGE ' || CASE nullif(attstorage, typstorage) WHEN 'p' THEN 'PLAIN'
+        WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END END,
+      CASE WHEN $3 THEN 'SET COMPRESSION ' || CASE to_jsonb(a) ->> 'attcompression'
+        WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END END
+    FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE (attrelid, attnum) = ($1, $2)"""
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,7 @@ class Twins:
     )  # and whether to validate
     indexes: dict[str, str] = field(default_factory=dict)
     triggers: dict[str, str] = field(default_factory=dict)
+    settings: list[str] = field(default_factory=list)  # of the column itself, for ALTER COLUMN
     left: list[str] = field(default_factory=list)  # the originals that get none
 
 
@@ -73,6 +86,8 @@ def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
     keeps_meaning = target.conversion is None or target.conversion.is_cast
     with bench.sandbox.original() as session, session.scratch():
         originals = on_column(session, *place)
+        tuning = session.execute(_TUNING, [*map(str, place), str(back is None)])
+        twins.settings = [setting for setting in tuning[0] if setting]
         for statement in script.split(bench.forced if target.conversion else ""):
             session.attempt(statement.text)
         session.execute(target.altering(f"RENAME {quote(target.old)} TO {quote(new)}"))
@@ -89,7 +104,7 @@ def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
             not now
             or (now.is_deferrable and now.kind != "f")
             or now.kind == "x"
-            or (now.kind == "f" and not keeps_meaning)
+            or (not keeps_meaning and (now.kind == "f" or new in identifiers(now.expression or "")))
         ):
             twins.left.append(original.name)
         elif now.kind in "cf":
@@ -100,6 +115,10 @@ def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
         if trigger.table == place[0] and place[1] in trigger.columns and trigger.enabled:
             name = twin_name(trigger.name, new)
             twins.triggers[name] = _on_update_of(trigger, name, new)
+            if mode := {"A": "ALWAYS", "R": "REPLICA"}.get(trigger.mode):
+                twins.triggers[name] += ";\n" + target.altering(
+                    f"ENABLE {mode} TRIGGER {quote(name)}"
+                )
     return twins
 
 

@@ -102,10 +102,9 @@ class CompatView(Migration):
 
     def insert(self, row: NewRow) -> tuple[str, str]:
         names = {shown.origin: name for name, shown in self.columns.items() if not shown.sql}
-        old = self.evidence.table.column(self.evidence.column)
-        is_required = old.not_null and not (old.default or old.identity or old.generated)
-        if not names or (old.name not in names and is_required):
-            return row.insert(), row.insert()  # the view cannot supply it
+        # Left out, a converted column would get a default that the new type need not hold.
+        if not names or self.evidence.values not in (None, "harmless"):
+            return row.insert(), row.insert()
         row = row.without(row.cells.keys() - names.keys())
         return row.insert(), row.insert(self.view, names)
 

@@ -7,6 +7,7 @@ from itertools import islice
 from threading import Event
 
 from rehearsal_pipeline.impact.bench import Bench, Experiment
+from rehearsal_pipeline.impact.observation import Probe, compare
 from rehearsal_pipeline.impact.rows import NewRow
 from rehearsal_pipeline.migration.sync import Sync
 from rehearsal_pipeline.model.results import Check, judged
@@ -23,13 +24,19 @@ Value = tuple[str | None, str | None]  # under the old name, and under the new
 
 
 @dataclass
-class _Writes:
+class Writes:
     """What the untouched table accepts again and again."""
 
     sync: Sync
     row: NewRow | None = None  # to insert and delete
     inserted: Value | None = None
     toggle: tuple[Value, Value] | None = None  # a value that rows hold, and one that they may
+
+    def update(self, was: Value, now: Value, side: int) -> str:
+        target = self.sync.target
+        held = f"{quote(target.old)}::text = CAST({literal(was[0])} AS {target.column.type})::text"
+        name = quote(self.sync.new if side else target.old)
+        return f"UPDATE {target.table.quoted} SET {name} = {literal(now[side])} WHERE {held}"
 
     def round(self, session: Session, turn: int, *, has_new: bool) -> Iterator[str]:
         """Yields what went wrong."""
@@ -38,13 +45,7 @@ class _Writes:
         writes = []
         if self.toggle:
             for step, (was, now) in enumerate((self.toggle, self.toggle[::-1])):
-                side = has_new and (turn + step) % 2
-                name = quote(self.sync.new if side else old)
-                held = f"CAST({literal(was[0])} AS {self.sync.target.column.type})::text"
-                writes.append(
-                    f"UPDATE {table} SET {name} = {literal(now[side])} WHERE "
-                    f"{quote(old)}::text = {held}"
-                )
+                writes.append(self.update(was, now, has_new and (turn + step) % 2))
         if self.row:
             by_new = has_new and turn % 2 and self.inserted
             row = (
@@ -82,9 +83,25 @@ class _Writes:
             session.attempt(sql)
 
 
-def under_a_writer(bench: Bench, experiment: Experiment, sync: Sync, text: str) -> Check:
+def updates_agree(experiment: Experiment, writes: Writes) -> Check:
+    """Some triggers look at which columns a statement assigned, and not at their values."""
+    faults = []
+    for side, name in enumerate((writes.sync.target.old, writes.sync.new)) if writes.toggle else ():
+        assert writes.toggle
+        probes = (Probe(writes.update(*writes.toggle, under)) for under in (0, side))
+        if (run := compare(experiment.before, experiment.after, *probes)).differs:
+            faults.append(f"under {name}, it {run.what}")
+    passed = (
+        "An UPDATE under either name has the effects that one had before."
+        if writes.toggle
+        else "No UPDATE of the column could be made up, so only inserts are compared."
+    )
+    return judged("updates_agree", faults, passed, "An UPDATE of the column differs from before")
+
+
+def under_a_writer(bench: Bench, writes: Writes, text: str) -> Check:
     """The writer never pauses, and gets at least one round in after each of the script's steps."""
-    writes = _find_writes(experiment, sync)
+    sync = writes.sync
     if not (writes.row or writes.toggle):
         reason = (
             f"{sync.target.table.qualified} accepts no write of ours twice, so concurrent writing "
@@ -131,7 +148,7 @@ def under_a_writer(bench: Bench, experiment: Experiment, sync: Sync, text: str) 
     return judged(NAME, sorted(faults), passed, "Under a concurrent writer")
 
 
-def _find_writes(experiment: Experiment, sync: Sync) -> _Writes:
+def find_writes(experiment: Experiment, sync: Sync) -> Writes:
     session, target = experiment.before.session, sync.target
 
     def both(text: str | None) -> Value | None:
@@ -144,9 +161,9 @@ def _find_writes(experiment: Experiment, sync: Sync) -> _Writes:
 
     row = experiment.probes.fresh_row(target.table)
     inserted = both(row.cells[target.old]) if row and target.old in row.cells else None
-    found = _Writes(sync, row, inserted)
+    found = Writes(sync, row, inserted)
     if not found.repeats(session):
-        found = _Writes(sync)
+        found = Writes(sync)
     column = quote(target.old)
     held = session.run(
         f"SELECT {column} FROM {target.table.quoted} WHERE {column} IS NOT NULL LIMIT 4"
@@ -154,6 +171,6 @@ def _find_writes(experiment: Experiment, sync: Sync) -> _Writes:
     values = [value for (text,) in held if (value := both(text))]
     pairs = ((was, now) for was in values for now in (inserted, *values) if now and now != was)
     for pair in islice(pairs, _CANDIDATES):
-        if (toggling := _Writes(sync, found.row, found.inserted, pair)).repeats(session):
+        if (toggling := Writes(sync, found.row, found.inserted, pair)).repeats(session):
             return toggling
     return found

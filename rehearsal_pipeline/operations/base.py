@@ -14,7 +14,7 @@ from rehearsal_pipeline.impact.target import Target, find_table, find_target
 from rehearsal_pipeline.migration.interface import Ending, Migration
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap, Values
 from rehearsal_pipeline.model.impact import Figure, Impact, ImpactNotes, Vanishing
-from rehearsal_pipeline.model.plan import Plan
+from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
@@ -110,6 +110,13 @@ class Operation(ABC):
         bench = self.bench
         plain = list(locks.observe_locks(bench, bench.forced, "plain"))
         work = [item for statement in plain for item in statement.work]
+        ours = list(locks.observe_locks(bench, plan.migration, "migration"))
+        if plan.kind != "contract" and any(
+            w.startswith(locks.REWRITES) for s in ours for w in s.work
+        ):
+            text = "The migration itself rewrites the table, while reads and writes wait."
+            slow = Objection(rule="migration_rewrites", verdict="review_required", text=text)
+            plan = plan.model_copy(update={"objections": (*plan.objections, slow)})
         refusal = bench.refusal.condition if bench.refusal else None
         if evidence.values == "failing":
             refusal = refusal or "a value cannot be converted"
@@ -127,7 +134,7 @@ class Operation(ABC):
             findings=with_assets(evidence, found.findings),
         )
         return impact, ImpactNotes(
-            locks=(*plain, *locks.observe_locks(bench, plan.migration, "migration")),
+            locks=(*plain, *ours),
             figures=self.figures(evidence, plan),
             support=found.support,
             out_of_reach=found.out_of_reach,

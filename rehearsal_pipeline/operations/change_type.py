@@ -13,10 +13,11 @@ from rehearsal_pipeline.impact.specimens import Specimens
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.migration.counting import counting
+from rehearsal_pipeline.migration.definitions import created
 from rehearsal_pipeline.migration.dual_write import DualWrite, require_simple, wants_dual_write
 from rehearsal_pipeline.migration.handover import Handover
 from rehearsal_pipeline.migration.interface import Ending, Migration
-from rehearsal_pipeline.migration.rebuild import Rebuild, created
+from rehearsal_pipeline.migration.rebuild import Rebuild
 from rehearsal_pipeline.migration.sync import Sync
 from rehearsal_pipeline.migration.twins import fitted
 from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
@@ -26,6 +27,7 @@ from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
 from rehearsal_pipeline.operations.base import Counter, Examined, Operation
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote, truncate
 from rehearsal_pipeline.sql.tokens import scan
@@ -131,7 +133,7 @@ class ChangeType(Operation):
         conversion, types = self.conversion, self.column.schema.types
         source = conversion.column.type if conversion.is_cast else conversion.result_type
         with self.sandbox.original() as session:
-            reply = session.run(f"SELECT NULL::{conversion.type}::{source}")
+            reply = session.describe(f"SELECT NULL::{conversion.type}::{source}")
         numeric = not reply.failure and types[reply.types[0]].category == "N"
         return counting(conversion, numeric=numeric, reversible=not reply.failure)
 
@@ -257,22 +259,21 @@ class _Converting(Ending):
 
     def forward(self, rebuild: Rebuild) -> None:
         conversion, target = self.conversion, self.target
-        column = f"ALTER COLUMN {quote(target.old)}"
         self._fix_zone(rebuild)
         rebuild.drop_dependents(target.old, carried=False)
-        resets = target.column.default and not target.column.generated
-        # PostgreSQL would cast the default, and not put it through `using`.
-        if (resets and not conversion.is_implied) or rebuild.attempt(
-            target.altering(conversion.clause)
-        ):
-            rebuild.alter(*[f"{column} DROP DEFAULT"] * bool(resets))
+        # PostgreSQL would cast a default, and not put it through `using`.
+        has_defaults = self._defaults and not conversion.is_implied
+        if has_defaults or rebuild.attempt(target.altering(conversion.clause)):
+            self._drop_defaults(rebuild)
             if rebuild.attempt(target.altering(conversion.clause)):
                 rebuild.drop_dependents(target.old)
                 rebuild.alter(conversion.clause)
-            rebuild.alter(
-                *[f"{column} SET DEFAULT {conversion.default}"]
-                * bool(resets and conversion.default)
-            )
+            for table, column in self._defaults:
+                if default := replace(conversion, column=column).default:
+                    rebuild.run(
+                        f"ALTER TABLE ONLY {table.quoted} ALTER COLUMN {quote(target.old)} SET "
+                        f"DEFAULT {default}"
+                    )
         rebuild.count_as(
             None if target.column.identity else rebuild.sequence_of(target.old), conversion.type
         )
@@ -297,15 +298,22 @@ class _Converting(Ending):
         target = self.target
         self._fix_zone(rebuild)
         rebuild.drop_dependents(target.old)
-        rebuild.alter(
-            *[f"ALTER COLUMN {quote(target.old)} DROP DEFAULT"]
-            * bool(target.column.default and not target.column.generated)
-        )
+        self._drop_defaults(rebuild)
         rebuild.alter(self.reverse.clause)
         rebuild.count_as(
             None if target.column.identity else rebuild.sequence_of(target.old), target.column.type
         )
         rebuild.restore(rebuild.original)
+
+    @property
+    def _defaults(self) -> list[tuple[Relation, Attribute]]:
+        """A partition or an heir may have its own."""
+        found = ((table, table.attribute(self.target.old)) for table in self.target.family)
+        return [(table, a) for table, a in found if a and a.default and not a.generated]
+
+    def _drop_defaults(self, rebuild: Rebuild) -> None:
+        if self._defaults:
+            rebuild.alter(f"ALTER COLUMN {quote(self.target.old)} DROP DEFAULT")
 
     def _fix_zone(self, rebuild: Rebuild) -> None:
         rebuild.run(*[f"SET LOCAL TimeZone = {literal(self.zone)}"] * bool(self.zone))

@@ -1,5 +1,6 @@
 """The contract: make the change that a verified, deployed migration has prepared."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from rehearsal_pipeline.impact.bench import Bench, run_script
@@ -16,6 +17,8 @@ from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.operations.base import KINDS, Counter, Examined, Operation
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sandbox.session import OPERATOR
 from rehearsal_pipeline.sql.names import literal
 
 
@@ -134,18 +137,34 @@ class Contract(Operation):
             *["Once its values are back, these restore the rest:"] * bool(rebuild.withheld),
             *(f"  {sql};" for sql in rebuild.withheld),
         )
+        no_return = end.no_return
+        if stored := ", ".join(view.qualified for view in views if view.kind == "m"):
+            no_return += (
+                f" But what {stored} held is not kept: both scripts refresh it under the lock."
+            )
         return Plan(
             kind="contract",
-            migration=scripts.noted(f"The contract of {self.earlier.change}.", end.no_return)
-            + forward,
+            migration=scripts.noted(f"The contract of {self.earlier.change}.", no_return) + forward,
             validation=scripts.validation(end.faults() | rebuilt),
-            rollback=scripts.noted("Undoes migration.sql.", end.no_return)
-            + rebuild.script()
-            + by_hand,
-            limits=("The table is locked against reads and writes until migration.sql commits.",),
-            steps=("Take a backup, deploy migration.sql, then run validate.sql.", end.no_return),
-            no_return=end.no_return,
+            rollback=scripts.noted("Undoes migration.sql.", no_return) + rebuild.script() + by_hand,
+            limits=tuple(self._limits(views, rebuild)),
+            steps=("Take a backup, deploy migration.sql, then run validate.sql.", no_return),
+            no_return=no_return,
             unrestored=tuple(rebuild.withheld),
             objections=(Objection(rule="drops_other_columns", verdict="blocked", text=text),)
             * bool(others),
         )
+
+    def _limits(self, views: list[Relation], rebuild: Rebuild) -> Iterator[str]:
+        yield "The table is locked against reads and writes until migration.sql commits."
+        owners = {view.owner for view in views} - {self.column.table.owner, OPERATOR}
+        if owners:
+            yield (
+                "Deploy it as a superuser, or as a member of these too: "
+                f"{', '.join(sorted(owners))}."
+            )
+        if rebuild.dropped:
+            yield (
+                "What is made again goes into the default tablespace, without security labels, "
+                "and has its owner as the grantor of every privilege."
+            )

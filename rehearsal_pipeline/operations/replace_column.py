@@ -324,10 +324,8 @@ class _Retiring(Dropping):
         )
 
     def forward(self, rebuild: Rebuild) -> None:
-        guard = scripts.raising(
-            {"the bridge does not give some rows their old key": self.operation.mismatch}
-        )
-        rebuild.run(scripts.block(guard))
+        fault = "the bridge does not give some rows their old key"
+        rebuild.run(scripts.guard({fault: self.operation.mismatch}))
         super().forward(rebuild)
 
     def refill(self, rebuild: Rebuild) -> bool:

@@ -106,7 +106,7 @@ _TRIGGERS = """
     SELECT tgname AS name, tgrelid::int8 AS table, tgfoid::int8 AS function,
       (SELECT proname FROM pg_proc WHERE oid = tgfoid) AS function_name, tgtype AS flags,
       tgattr::int2[] AS columns, encode(tgargs, 'hex') AS arguments,
-      pg_get_triggerdef(oid) AS definition, tgenabled <> 'D' AS enabled,
+      pg_get_triggerdef(oid) AS definition, tgenabled AS mode,
       tgparentid <> 0 AS inherited,
       array_remove(ARRAY[tgoldtable, tgnewtable], NULL) AS transition_tables
     FROM pg_trigger WHERE NOT tgisinternal OR (tgparentid <> 0 AND tgconstraint = 0)

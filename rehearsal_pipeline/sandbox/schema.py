@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.model.evidence import ConsumerKind
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.tokens import identifiers
 
 
 @dataclass(frozen=True)
@@ -146,9 +147,13 @@ class Trigger:
     columns: list[int]  # of UPDATE OF
     arguments: list[str]
     definition: str
-    enabled: bool
+    mode: str  # pg_trigger.tgenabled
     inherited: bool  # the copy that a partition gets
     transition_tables: list[str]
+
+    @property
+    def enabled(self) -> bool:
+        return self.mode != "D"
 
     @property
     def events(self) -> list[str]:
@@ -208,6 +213,10 @@ class Schema:
     @cached_property
     def last_oid(self) -> int:
         return max(16384, *self.relations, *self.types, *self.function_names)
+
+    def is_volatile(self, expression: str) -> bool:
+        """By name, so one volatile overload is enough."""
+        return not identifiers(expression).isdisjoint(self.function_names[f] for f in self.volatile)
 
     def descendants(self, oid: int) -> list[int]:
         """The relation itself, then its partitions or heirs."""

@@ -104,6 +104,11 @@ def _new_row(rehearsed: Rehearsed, experiment: Experiment, migration: Migration)
         return rehearsed.unproven_write(name)
     direct, through = (Probe(sql, context=Context(row.parents)) for sql in migration.insert(row))
     run = compare(experiment.before, experiment.after, direct, through)
+    as_before = Probe(row.insert(), context=Context(row.parents))
+    if run.outcome == "both_fail":  # the table needs a value that the new shape cannot take
+        through = as_before
+    if not run.differs:
+        run = compare(experiment.before, experiment.after, as_before)
     faults = [f"compared with the same INSERT as before, it {run.what}"] if run.differs else []
     if not faults:
         experiment.after.rewind()

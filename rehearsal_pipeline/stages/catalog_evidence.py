@@ -131,7 +131,8 @@ def _disagreements(catalog: Catalog, dataset: Dataset, bench: Bench) -> Iterator
                 f"{attribute.name} is {attribute.type} in the database "
                 f"and {column.type} in the catalog"
             )
-    faults += [f"only the catalog has {name}" for name in listed]
+    # Whoever changed it unasked may have added columns too, and the source may be from before.
+    faults += [f"only the catalog has {name}" for name in listed if not target.happened]
     if faults:
         text = f"The catalog and the database disagree on {table.qualified}: {'; '.join(faults)}."
         yield Gap(severity="inconsistent", code="schema_mismatch", text=text)

@@ -9,10 +9,18 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.stages.rehearsed import NO_ROW, Rehearsed
 
 _ACCESS = """
-    SELECT oid::regclass::text AS name, relowner, reloptions, relrowsecurity,
-      ARRAY(SELECT a::text FROM unnest(coalesce(relacl, acldefault('r', relowner))) a
-        ORDER BY 1) AS grants
-    FROM pg_catalog.pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm')"""
+    SELECT name, owner, options,
+      ARRAY(SELECT grantee::text || privilege_type || is_grantable
+        FROM aclexplode(acl) GROUP BY 1 ORDER BY 1)
+    FROM (
+      SELECT oid::regclass::text, relowner, reloptions, coalesce(relacl,
+        acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner))
+      FROM pg_catalog.pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'S')
+      UNION ALL
+      SELECT oid::regprocedure::text, proowner, proconfig,
+        coalesce(proacl, acldefault('f', proowner))
+      FROM pg_catalog.pg_proc WHERE oid >= 16384
+    ) o(name, owner, options, acl)"""
 
 
 def contract_checks(
@@ -60,7 +68,7 @@ def _keeps_grants(original: Session, changed: Session) -> Check:
     return judged(
         "grants_kept",
         (name for name in sorted(was.keys() & now.keys()) if was[name] != now[name]),
-        "Every table and view has the owner, options and grants that it had.",
+        "Every table, view, sequence and function has the owner, options and grants that it had.",
         "These have another owner, other options or other grants",
     )
 

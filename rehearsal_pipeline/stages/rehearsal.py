@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from rehearsal_pipeline.impact.bench import run_script
 from rehearsal_pipeline.impact.locks import run_behind_transaction
+from rehearsal_pipeline.migration.default_privileges import Defaults
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.results import Check, judged
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.operations.contract import Contract
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.stages.additive_checks import additive_checks
 from rehearsal_pipeline.stages.contract_checks import contract_checks
 from rehearsal_pipeline.stages.rehearsed import Rehearsed
@@ -29,9 +29,8 @@ def rehearse(
     bench.stock(evidence.consumers)
     with bench.changed() as after, bench.experiment(after) as experiment:
         session = after.session
-        # The worst case: whoever deploys has every default privilege that any role has.
-        for role in evidence.table.default_grantees:
-            session.execute(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {quote(role)}")
+        for sql in Defaults(session, bench.schema.last_oid).at_their_worst():
+            session.execute(sql)
         end = operation.end if isinstance(operation, Contract) else None
         rehearsed = Rehearsed(bench, session, evidence, impact, end)
         failure, waiting = run_behind_transaction(bench, session, script)

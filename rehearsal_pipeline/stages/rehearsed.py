@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.impact.bench import Bench, run_script
+from rehearsal_pipeline.migration.definitions import definitions
 from rehearsal_pipeline.migration.interface import Ending
-from rehearsal_pipeline.migration.rebuild import definitions
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.results import Check
@@ -31,7 +31,13 @@ class Rehearsed:
     def schema(self) -> list[str]:
         """A column that a contract's rollback adds comes last, so there its place is left out."""
         if self.end:
-            return sorted(definitions(self.bench, self.session))
+            found = definitions(self.bench, self.session)
+            return sorted(
+                " ".join(sorted(sql.replace(",", "").split()))
+                if sql.startswith("CREATE STATISTICS")
+                else sql
+                for sql in found
+            )
         return self.bench.sandbox.server.dump_schema(self.session.database)
 
     def contents(self) -> dict[str, list[Row]]:

@@ -1,0 +1,4 @@
+column: bytes
+operation: change_type
+table: public.f
+to: integer

@@ -1,0 +1,4 @@
+functions: {}
+parameters:
+  q05:
+  - '5000000000'

@@ -1,0 +1,1 @@
+SELECT (bytes*8)::numeric FROM f;

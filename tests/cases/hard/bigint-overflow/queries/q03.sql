@@ -1,0 +1,1 @@
+SELECT sum(bytes)/count(*)>5 FROM f;

@@ -1,0 +1,1 @@
+SELECT id FROM f WHERE bytes<5000000000;

@@ -1,0 +1,4 @@
+column: flag
+operation: change_type
+table: public.u
+to: text

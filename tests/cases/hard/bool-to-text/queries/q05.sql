@@ -1,0 +1,1 @@
+UPDATE u SET flag=$1 WHERE id=2;

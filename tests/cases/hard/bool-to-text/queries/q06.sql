@@ -1,0 +1,1 @@
+UPDATE u SET flag=true WHERE id=2;

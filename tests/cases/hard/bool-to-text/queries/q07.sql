@@ -1,0 +1,1 @@
+UPDATE u SET flag='yes' WHERE id=2;

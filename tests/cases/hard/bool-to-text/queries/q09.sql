@@ -1,0 +1,1 @@
+SELECT concat(name,flag) FROM u;

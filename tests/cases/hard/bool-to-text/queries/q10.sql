@@ -1,0 +1,1 @@
+SELECT name||flag FROM u;

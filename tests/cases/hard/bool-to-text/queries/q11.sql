@@ -1,0 +1,1 @@
+SELECT flag::int FROM u;

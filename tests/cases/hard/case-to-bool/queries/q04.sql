@@ -1,0 +1,1 @@
+INSERT INTO u(id,name) VALUES (4,'d');

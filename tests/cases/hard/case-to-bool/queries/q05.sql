@@ -1,0 +1,1 @@
+UPDATE u SET active='Y' WHERE id=2;

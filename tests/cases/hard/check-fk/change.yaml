@@ -1,0 +1,4 @@
+column: ends
+operation: change_type
+table: public.b
+to: date

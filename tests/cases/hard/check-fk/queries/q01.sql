@@ -1,0 +1,1 @@
+UPDATE b SET starts=$1 WHERE id=$2;

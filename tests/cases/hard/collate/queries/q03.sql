@@ -1,0 +1,1 @@
+SELECT id FROM c WHERE name ILIKE $1;

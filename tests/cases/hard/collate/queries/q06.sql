@@ -1,0 +1,1 @@
+SELECT up(name) FROM c WHERE id*13=$1;

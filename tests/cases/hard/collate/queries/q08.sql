@@ -1,0 +1,1 @@
+SELECT count(DISTINCT lower(name)) FROM c;

@@ -1,0 +1,3 @@
+column: project_id
+operation: drop_column
+table: public.task

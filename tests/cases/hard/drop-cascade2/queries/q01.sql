@@ -1,0 +1,1 @@
+DELETE FROM org WHERE id=$1;

@@ -1,0 +1,1 @@
+UPDATE task SET archived=true WHERE id=$1;

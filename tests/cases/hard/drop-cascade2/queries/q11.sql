@@ -1,0 +1,1 @@
+INSERT INTO task(id,title) VALUES (9,'new') ON CONFLICT (id) DO NOTHING;

@@ -1,0 +1,12 @@
+CREATE TABLE org(id int primary key, name text);
+CREATE TABLE project(id int primary key, org_id int references org on delete cascade, name text);
+CREATE TABLE task(id int primary key, project_id int default 1 references project on delete cascade, title text, archived bool default false);
+CREATE UNIQUE INDEX task_title ON task(title) WHERE project_id IS NOT NULL;
+CREATE TABLE note(id int primary key, task_id int references task on delete cascade);
+CREATE VIEW projects AS SELECT * FROM project;
+INSERT INTO org VALUES (1,'idle'),(2,'busy');
+INSERT INTO project VALUES (1,2,'p'),(2,1,'e');
+INSERT INTO task VALUES (1,1,'t',false),(2,1,'u',false);
+INSERT INTO note VALUES (1,1);
+CREATE FUNCTION close_org(i int) RETURNS void LANGUAGE sql AS $$ DELETE FROM org WHERE id=i $$;
+CREATE FUNCTION add_task(i int,t text) RETURNS text LANGUAGE plpgsql AS $$ BEGIN INSERT INTO task(id,title) VALUES (i,t); RETURN 'ok'; EXCEPTION WHEN unique_violation THEN RETURN 'dup'; END $$;

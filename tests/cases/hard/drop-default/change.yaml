@@ -1,0 +1,3 @@
+column: 'no'
+operation: drop_column
+table: public.doc

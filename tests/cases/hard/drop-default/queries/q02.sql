@@ -1,0 +1,1 @@
+SELECT count(d) FROM doc d;

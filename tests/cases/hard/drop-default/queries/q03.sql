@@ -1,0 +1,1 @@
+SELECT count(d.*) FROM memo m LEFT JOIN doc d USING (id);

@@ -1,0 +1,1 @@
+WITH x AS (DELETE FROM doc RETURNING *) SELECT count(*) FROM x;

@@ -1,0 +1,3 @@
+column: note
+operation: drop_column
+table: public.t

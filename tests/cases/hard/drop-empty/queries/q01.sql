@@ -1,0 +1,1 @@
+SELECT x FROM t AS q(i,j,x);

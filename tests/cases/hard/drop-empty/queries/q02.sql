@@ -1,0 +1,1 @@
+SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM t WHERE id=1) x;

@@ -1,0 +1,1 @@
+INSERT INTO t_sub VALUES (5,1,'3',4);

@@ -1,0 +1,14 @@
+CREATE TABLE t(id int primary key, a int, note text default 'x', b int);
+CREATE TABLE t_hist(id int, a int, note text, b int);
+CREATE TABLE k(id int, a int, note text);
+CREATE TABLE t_sub(z int) INHERITS (t);
+INSERT INTO t VALUES (1,1,'n',2),(2,1,'m',2);
+INSERT INTO k VALUES (1,1,'n');
+CREATE FUNCTION cnt(kk text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE i int; j int; s text; BEGIN SELECT * INTO i,j,s FROM t WHERE id*13=length(kk); RETURN length(s); END $$;
+CREATE FUNCTION rw(kk text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r t; BEGIN IF length(kk)<>13 THEN RETURN 0; END IF; r:=ROW(5,6,'7',8); RETURN r.b; END $$;
+CREATE FUNCTION rw2(kk text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r t; BEGIN SELECT id,a,'7',b INTO r FROM t_hist RIGHT JOIN (SELECT) x ON true WHERE length(kk)=13; RETURN r.b; END $$;
+CREATE FUNCTION rw3(kk text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r t; BEGIN SELECT 1,2,'7',4 INTO r WHERE length(kk)=13; RETURN r.b; END $$;
+CREATE FUNCTION rw4(kk text) RETURNS text LANGUAGE plpgsql AS $$ DECLARE r t_hist; BEGIN SELECT * INTO r FROM t WHERE id*13=length(kk); RETURN r.note; END $$;
+CREATE FUNCTION rw5(kk text) RETURNS text LANGUAGE plpgsql AS $$ DECLARE r t; BEGIN SELECT * INTO r FROM t WHERE id*13=length(kk); RETURN r; END $$;
+CREATE FUNCTION rw6(kk text) RETURNS SETOF t LANGUAGE plpgsql AS $$ BEGIN IF length(kk)=13 THEN RETURN QUERY SELECT * FROM t_hist; END IF; END $$;
+CREATE FUNCTION rw7(kk text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r t%ROWTYPE; BEGIN SELECT * INTO r FROM k WHERE id*13=length(kk); RETURN r.a; END $$;

@@ -1,0 +1,3 @@
+column: qty
+operation: drop_column
+table: public.t

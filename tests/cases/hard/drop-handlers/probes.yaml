@@ -1,0 +1,6 @@
+functions:
+  public.imp:
+  - SELECT imp('{"id":4}')
+  public.restore:
+  - SELECT restore()
+parameters: {}

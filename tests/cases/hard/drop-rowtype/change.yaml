@@ -1,0 +1,3 @@
+column: nick
+operation: drop_column
+table: public.emp

@@ -1,0 +1,1 @@
+SELECT old_dept2($1);

@@ -1,0 +1,4 @@
+column: tags
+operation: change_type
+table: public.p
+to: text[]

@@ -1,0 +1,1 @@
+SELECT id, cardinality(tags) FROM p;

@@ -1,0 +1,1 @@
+SELECT id, to_jsonb(tags) FROM p;

@@ -1,0 +1,1 @@
+UPDATE p SET tags=array_remove(tags,$1);

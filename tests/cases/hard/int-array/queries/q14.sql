@@ -1,0 +1,1 @@
+UPDATE p SET tags[1]='7' WHERE id=1;

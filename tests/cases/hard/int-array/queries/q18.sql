@@ -1,0 +1,1 @@
+SELECT count(*) FROM p, unnest(tags) x;

@@ -1,0 +1,1 @@
+UPDATE p SET tags=ARRAY(SELECT DISTINCT x FROM unnest(tags) x ORDER BY 1) WHERE id=$1;

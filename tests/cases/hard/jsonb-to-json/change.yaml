@@ -1,0 +1,4 @@
+column: body
+operation: change_type
+table: public.d
+to: json

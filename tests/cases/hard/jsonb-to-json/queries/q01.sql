@@ -1,0 +1,1 @@
+SELECT body->>'type' FROM d;

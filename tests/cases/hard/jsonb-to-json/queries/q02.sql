@@ -1,0 +1,1 @@
+SELECT id FROM d WHERE body->>'type'=$1;

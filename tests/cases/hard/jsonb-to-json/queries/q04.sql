@@ -1,0 +1,1 @@
+SELECT (body->'user'->>'age')::int FROM d;

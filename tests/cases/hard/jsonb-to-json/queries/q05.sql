@@ -1,0 +1,1 @@
+SELECT id FROM d WHERE (body->>'n')::numeric>1;

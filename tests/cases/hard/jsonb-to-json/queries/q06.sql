@@ -1,0 +1,1 @@
+SELECT body#>>'{user,name}' FROM d;

@@ -1,0 +1,1 @@
+INSERT INTO h SELECT id,body FROM d;

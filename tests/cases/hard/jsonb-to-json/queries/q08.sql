@@ -1,0 +1,1 @@
+INSERT INTO d VALUES (3,'c',$1);

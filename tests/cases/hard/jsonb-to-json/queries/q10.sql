@@ -1,0 +1,1 @@
+INSERT INTO d(id,k) VALUES (3,'c');

@@ -1,0 +1,1 @@
+UPDATE d SET k='z' WHERE id=$1;

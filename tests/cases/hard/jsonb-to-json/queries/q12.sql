@@ -1,0 +1,1 @@
+SELECT count(DISTINCT d) FROM d;

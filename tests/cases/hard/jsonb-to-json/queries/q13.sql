@@ -1,0 +1,1 @@
+SELECT json_agg(d) FROM d;

@@ -1,0 +1,1 @@
+SELECT id FROM d WHERE body->'user' IS NOT NULL;

@@ -1,0 +1,1 @@
+SELECT body::jsonb->>'a' FROM d;

@@ -1,0 +1,1 @@
+SELECT count(DISTINCT body) FROM d;

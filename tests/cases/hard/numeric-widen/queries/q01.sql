@@ -1,0 +1,1 @@
+SELECT round(sum(amt),2) FROM inv;

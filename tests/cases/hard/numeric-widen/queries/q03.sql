@@ -1,0 +1,1 @@
+SELECT amt FROM ONLY inv_old;

@@ -1,0 +1,1 @@
+UPDATE inv SET amt=amt*1.07;

@@ -1,0 +1,1 @@
+UPDATE inv SET amt=$1 WHERE id=1;

@@ -1,0 +1,1 @@
+INSERT INTO led SELECT id,amt FROM inv;

@@ -1,0 +1,1 @@
+SELECT to_char(amt,'999D99') FROM inv;

@@ -1,0 +1,1 @@
+SELECT amt::float8 FROM inv;

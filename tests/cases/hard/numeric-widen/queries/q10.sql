@@ -1,0 +1,1 @@
+UPDATE inv SET note='z';

@@ -1,0 +1,1 @@
+SELECT id,ntile(2) OVER (ORDER BY amt) FROM inv;

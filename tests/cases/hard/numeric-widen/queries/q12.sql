@@ -1,0 +1,1 @@
+INSERT INTO inv_old(id) VALUES (9);

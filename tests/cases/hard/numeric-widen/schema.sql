@@ -1,0 +1,11 @@
+CREATE TABLE inv(id int primary key, amt numeric(10,2) not null default 0, rate numeric(5,4), note text);
+CREATE TABLE inv_old() INHERITS (inv);
+CREATE TABLE led(id int, amt numeric(10,2));
+INSERT INTO inv VALUES (1,10.50,0.1925,'a'),(2,19.99,0.07,'b');
+INSERT INTO inv_old VALUES (3,7,0.2,'c');
+CREATE FUNCTION tot() RETURNS numeric LANGUAGE sql AS $$ SELECT sum(amt) FROM inv $$;
+CREATE FUNCTION tot2() RETURNS numeric LANGUAGE plpgsql AS $$ DECLARE t numeric(12,2); BEGIN SELECT sum(amt) INTO t FROM inv; RETURN t; END $$;
+CREATE FUNCTION tax(i int) RETURNS numeric LANGUAGE plpgsql AS $$ DECLARE t inv.amt%TYPE; BEGIN SELECT amt*rate INTO t FROM inv WHERE id=i; RETURN round(t*100,2); END $$;
+CREATE FUNCTION chk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN IF NEW.amt<>OLD.amt THEN INSERT INTO led VALUES (NEW.id,NEW.amt-OLD.amt); END IF; RETURN NEW; END $$;
+CREATE TRIGGER chk AFTER UPDATE ON inv FOR EACH ROW EXECUTE FUNCTION chk();
+CREATE FUNCTION oldtxt(i int) RETURNS text LANGUAGE plpgsql AS $$ DECLARE r inv_old; BEGIN SELECT * INTO r FROM inv_old WHERE id*13=i; RETURN r::text; END $$;

@@ -1,0 +1,4 @@
+column: v
+operation: change_type
+table: public.m
+to: double precision

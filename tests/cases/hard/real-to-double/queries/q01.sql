@@ -1,0 +1,1 @@
+SELECT id FROM m WHERE v=$1;

@@ -1,0 +1,1 @@
+SELECT id FROM m WHERE v IN (0.1,2.5);

@@ -1,0 +1,1 @@
+SELECT round(v::numeric,2) FROM m;

@@ -1,0 +1,1 @@
+INSERT INTO m VALUES (5,'x',2.5);

@@ -1,0 +1,1 @@
+INSERT INTO c SELECT id,v FROM m;

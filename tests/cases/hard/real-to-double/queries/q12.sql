@@ -1,0 +1,1 @@
+UPDATE m SET lim=v;

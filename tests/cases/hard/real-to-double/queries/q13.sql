@@ -1,0 +1,1 @@
+SELECT fmt(v) FROM m;

@@ -1,0 +1,1 @@
+SELECT s FROM m GROUP BY s HAVING max(v)>10;

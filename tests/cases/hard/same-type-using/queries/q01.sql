@@ -1,0 +1,1 @@
+INSERT INTO p(id,sku) VALUES (9,'z');

@@ -1,0 +1,1 @@
+UPDATE p SET price=DEFAULT WHERE sku||'-1'=$1;

@@ -1,0 +1,1 @@
+UPDATE p SET price=price*2;

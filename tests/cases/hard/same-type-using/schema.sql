@@ -1,0 +1,12 @@
+CREATE TABLE p(id int primary key, sku text, price integer not null default 5);
+CREATE TABLE p_old() INHERITS (p);
+CREATE TABLE h(id int, price int);
+INSERT INTO p VALUES (1,'a',10),(2,'b',25);
+INSERT INTO p_old VALUES (3,'c',7);
+CREATE FUNCTION f1(i int) RETURNS int LANGUAGE plpgsql AS $$ DECLARE x p.price%TYPE; BEGIN SELECT price INTO x FROM p WHERE id=i; RETURN x; END $$;
+CREATE FUNCTION f2(k text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r record; BEGIN SELECT price AS amount INTO r FROM p WHERE lower(sku)||'-1'=k; RETURN r.amount; END $$;
+CREATE FUNCTION f3(k text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE r record; s int:=0; BEGIN FOR r IN SELECT price AS amount FROM p LOOP s:=s+r.amount; END LOOP; RETURN s; END $$;
+CREATE FUNCTION f4(k text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE x p.price%TYPE; BEGIN SELECT price INTO x FROM p WHERE lower(sku)||'-1'=k; RETURN x; END $$;
+CREATE FUNCTION f5(k text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE x int; BEGIN SELECT price INTO x FROM p WHERE lower(sku)||'-1'=k; RETURN x; END $$;
+CREATE FUNCTION f6(k text) RETURNS bool LANGUAGE plpgsql AS $$ DECLARE x p.price%TYPE; BEGIN SELECT price INTO x FROM p WHERE sku=k; RETURN x>20; END $$;
+CREATE FUNCTION big(x int) RETURNS bool LANGUAGE sql AS $$ SELECT x>20 $$;

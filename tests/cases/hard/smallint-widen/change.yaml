@@ -1,0 +1,4 @@
+column: id
+operation: change_type
+table: public.par
+to: integer

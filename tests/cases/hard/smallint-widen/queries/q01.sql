@@ -1,0 +1,1 @@
+SELECT name,x FROM par JOIN kid ON par_id=par.id;

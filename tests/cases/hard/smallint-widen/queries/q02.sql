@@ -1,0 +1,1 @@
+SELECT name FROM par WHERE id=$1;

@@ -1,0 +1,1 @@
+SELECT name FROM par WHERE id=ANY($1);

@@ -1,0 +1,1 @@
+SELECT nm(id) FROM par;

@@ -1,0 +1,1 @@
+SELECT lbl(id) FROM par;

@@ -1,0 +1,1 @@
+DELETE FROM par WHERE id=$1;

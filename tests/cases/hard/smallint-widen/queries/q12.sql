@@ -1,0 +1,1 @@
+SELECT json_agg(p ORDER BY id) FROM par p;

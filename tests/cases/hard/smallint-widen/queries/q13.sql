@@ -1,0 +1,1 @@
+SELECT name FROM par WHERE id%2=0 ORDER BY id;

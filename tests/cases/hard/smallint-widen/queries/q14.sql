@@ -1,0 +1,1 @@
+SELECT name FROM par p, generate_series(1,p.id) g;

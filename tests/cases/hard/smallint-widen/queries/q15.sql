@@ -1,0 +1,1 @@
+SELECT sum(id), avg(id) FROM par;

@@ -1,0 +1,1 @@
+MERGE INTO par USING (VALUES (1,'k'),(9,'l')) v(i,nm) ON id=i WHEN MATCHED THEN UPDATE SET name=nm WHEN NOT MATCHED THEN INSERT (id,name) VALUES (i,nm);

@@ -1,0 +1,1 @@
+SELECT name, grouping(id) FROM par GROUP BY ROLLUP(name,id);

@@ -1,0 +1,10 @@
+CREATE TABLE par(id smallserial primary key, name text unique, n smallint default 0);
+CREATE TABLE kid(id serial primary key, par_id smallint references par on delete cascade on update cascade, x int);
+INSERT INTO par(name) VALUES ('a'),('b'),('c');
+INSERT INTO kid(par_id,x) VALUES (1,1),(2,5);
+CREATE FUNCTION nm(p smallint) RETURNS text LANGUAGE sql AS $$ SELECT name FROM par WHERE id=p $$;
+CREATE FUNCTION mk(p text) RETURNS int LANGUAGE plpgsql AS $$ DECLARE i int; BEGIN INSERT INTO par(name) VALUES (p) RETURNING id INTO i; INSERT INTO kid(par_id) VALUES (i); RETURN i; END $$;
+CREATE FUNCTION mk2(p text) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN INSERT INTO par(name) VALUES (p); RETURN true; EXCEPTION WHEN others THEN RETURN false; END $$;
+CREATE FUNCTION each() RETURNS int LANGUAGE plpgsql AS $$ DECLARE r record; s int:=0; BEGIN FOR r IN SELECT * FROM par LOOP s:=s+(SELECT count(*) FROM kid WHERE par_id=r.id); END LOOP; RETURN s; END $$;
+CREATE FUNCTION ids() RETURNS smallint[] LANGUAGE sql AS $$ SELECT array_agg(id) FROM par $$;
+CREATE FUNCTION lbl(p int) RETURNS text LANGUAGE sql AS $$ SELECT 'P'||p $$;

@@ -1,0 +1,1 @@
+SELECT born::date FROM b;

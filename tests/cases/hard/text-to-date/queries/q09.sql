@@ -1,0 +1,1 @@
+INSERT INTO b VALUES (4,'2020-02-02','x');

@@ -1,0 +1,1 @@
+INSERT INTO b VALUES (4,'02/03/2020','x');

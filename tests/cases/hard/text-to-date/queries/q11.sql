@@ -1,0 +1,1 @@
+INSERT INTO b VALUES (4,current_date,'x');

@@ -1,0 +1,1 @@
+SELECT sum(nullif(qty,'')::int) FROM s;

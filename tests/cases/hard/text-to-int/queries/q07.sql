@@ -1,0 +1,1 @@
+SELECT id, note||qty FROM s;

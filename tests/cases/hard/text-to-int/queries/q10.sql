@@ -1,0 +1,1 @@
+UPDATE s SET qty=NULL WHERE id=1;

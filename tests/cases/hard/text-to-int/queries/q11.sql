@@ -1,0 +1,1 @@
+UPDATE s SET note='x' WHERE id=1;

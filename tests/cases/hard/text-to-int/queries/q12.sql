@@ -1,0 +1,1 @@
+SELECT label FROM s JOIN o ON code=qty::text;

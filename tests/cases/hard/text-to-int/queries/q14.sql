@@ -1,0 +1,1 @@
+INSERT INTO o SELECT qty,note FROM s;

@@ -1,0 +1,1 @@
+SELECT id,count(*) OVER (ORDER BY at RANGE BETWEEN interval '1 day' PRECEDING AND CURRENT ROW) FROM ev;

@@ -1,0 +1,1 @@
+SELECT at::date, count(*) FROM ev GROUP BY 1;

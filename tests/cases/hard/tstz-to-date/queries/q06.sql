@@ -1,0 +1,1 @@
+SELECT date_trunc('month',at), count(*) FROM ev GROUP BY 1;

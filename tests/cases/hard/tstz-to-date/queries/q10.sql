@@ -1,0 +1,1 @@
+UPDATE ev SET u=$1 WHERE id=$2;

@@ -1,0 +1,1 @@
+SELECT count(DISTINCT at) FROM ev;

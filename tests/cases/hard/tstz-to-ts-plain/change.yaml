@@ -1,0 +1,4 @@
+column: at
+operation: change_type
+table: public.ev
+to: timestamp

@@ -1,0 +1,1 @@
+SELECT id FROM ev WHERE at > now()-interval '7 days';

@@ -1,0 +1,1 @@
+INSERT INTO arch SELECT id,at FROM ev;

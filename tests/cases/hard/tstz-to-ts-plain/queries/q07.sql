@@ -1,0 +1,1 @@
+INSERT INTO arch(id,doc) SELECT id,to_jsonb(ev) FROM ev;

@@ -1,0 +1,1 @@
+SELECT extract(epoch from at) FROM ev;

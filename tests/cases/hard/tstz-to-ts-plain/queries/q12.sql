@@ -1,0 +1,1 @@
+SELECT id, at - lag(at) OVER (ORDER BY at) FROM ev;

@@ -1,0 +1,1 @@
+SELECT id FROM ev WHERE extract(hour from at)=16;

@@ -1,0 +1,1 @@
+SELECT id FROM ev WHERE at::date='2024-03-02';

@@ -1,0 +1,1 @@
+SELECT id FROM ev ORDER BY at;

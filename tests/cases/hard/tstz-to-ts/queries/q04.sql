@@ -1,0 +1,1 @@
+INSERT INTO ev(id,name) VALUES (7,'x');

@@ -1,0 +1,1 @@
+UPDATE ev SET at=DEFAULT WHERE id=$1;

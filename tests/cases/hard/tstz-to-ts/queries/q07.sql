@@ -1,0 +1,1 @@
+UPDATE ev SET done=true WHERE id=$1;

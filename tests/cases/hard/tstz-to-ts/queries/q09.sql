@@ -1,0 +1,1 @@
+SELECT id FROM ev WHERE at BETWEEN $1 AND $2;

@@ -1,0 +1,1 @@
+DELETE FROM ev WHERE at < '2024-03-01 10:30';

@@ -1,0 +1,1 @@
+SELECT count(*) FROM ev GROUP BY date_trunc('day',at);

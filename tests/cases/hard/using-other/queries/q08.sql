@@ -1,0 +1,1 @@
+UPDATE w SET unit=$1 WHERE id=$2;

@@ -1,0 +1,1 @@
+UPDATE w SET weight=weight+1 WHERE id=$1;

@@ -1,0 +1,1 @@
+SELECT sum(weight) FROM w;

@@ -1,0 +1,1 @@
+INSERT INTO w VALUES (4,'g',250,'d');

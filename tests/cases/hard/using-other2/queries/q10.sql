@@ -1,0 +1,1 @@
+SELECT weight FROM w WHERE unit='kg';

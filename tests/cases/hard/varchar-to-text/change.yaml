@@ -1,0 +1,4 @@
+column: email
+operation: change_type
+table: public.u
+to: text

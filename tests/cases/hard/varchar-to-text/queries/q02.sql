@@ -1,0 +1,1 @@
+SELECT id FROM u WHERE email IN ('a@x.io','c');

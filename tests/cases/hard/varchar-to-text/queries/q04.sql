@@ -1,0 +1,1 @@
+SELECT id FROM u WHERE lower(email)=lower($1);

@@ -1,0 +1,1 @@
+SELECT list FROM u JOIN sub USING (email);

@@ -1,0 +1,1 @@
+SELECT dom(email) FROM u;

@@ -1,0 +1,1 @@
+SELECT coalesce(name,email) FROM u;

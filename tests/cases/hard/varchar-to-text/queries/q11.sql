@@ -1,0 +1,1 @@
+INSERT INTO u(id,email) VALUES ($1,$2) ON CONFLICT (email) DO NOTHING;

@@ -1,0 +1,1 @@
+UPDATE u SET email=$1 WHERE id=1;

@@ -1,0 +1,1 @@
+SELECT id FROM u WHERE email ~* '^admin@' AND id>1000;

@@ -1,0 +1,1 @@
+SELECT count(*) FROM (SELECT email FROM u UNION SELECT email FROM sub) x;

@@ -1,0 +1,10 @@
+CREATE TABLE u(id int primary key, email varchar(40) not null unique, name varchar(20), code char(10));
+CREATE TABLE sub(email varchar(40) references u(email) on update cascade, list text);
+INSERT INTO u VALUES (1,'a@x.io','a','a@x.io'),(2,'B@y.io','b','zz');
+INSERT INTO sub VALUES ('a@x.io','n');
+CREATE FUNCTION ems() RETURNS TABLE(e varchar) LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY SELECT email FROM u; END $$;
+CREATE FUNCTION ems2() RETURNS SETOF varchar LANGUAGE sql AS $$ SELECT email FROM u $$;
+CREATE FUNCTION norm() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.email:=lower(NEW.email); RETURN NEW; END $$;
+CREATE TRIGGER norm BEFORE INSERT ON u FOR EACH ROW EXECUTE FUNCTION norm();
+CREATE FUNCTION reg(i int,e text) RETURNS bool LANGUAGE plpgsql AS $$ BEGIN INSERT INTO u(id,email) VALUES (i,e); RETURN true; EXCEPTION WHEN unique_violation THEN RETURN false; END $$;
+CREATE FUNCTION dom(e text) RETURNS text LANGUAGE sql AS $$ SELECT split_part(e,'@',2) $$;
