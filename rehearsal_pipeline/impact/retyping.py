@@ -184,7 +184,11 @@ class Retyping:
         operator = self.evaluator.names[0].of("operator", was.node.number("opno"))
         is_bound = operator.rstrip("=)").endswith(("<", ">")) and not operator.endswith("<>)")
         # Unlike a key to look up, a bound may lie far beyond the values in the column.
-        beyond = self.storing.misfits if is_bound and self.specimens.old.category == "N" else []
+        beyond = (
+            self.specimens.misfits(admitted=False)
+            if is_bound and self.specimens.old.category == "N"
+            else []
+        )
         if beyond and self.evaluator.run(*self._formulas(was, now), given=beyond).failure:
             yield Outlook(
                 "unknown", f"may be given a bound that {self.conversion.type} cannot hold"
