@@ -12,6 +12,7 @@ ui: $(VENV)/.installed
 	@$(BIN)/rehearsal ui
 
 test: $(VENV)/.installed-dev
+	@$(BIN)/python -m compileall -q rehearsal_pipeline
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Writes sample metadata to the DataHub at DATAHUB_GMS_URL, and soft-deletes it afterwards.
