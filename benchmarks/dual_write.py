@@ -51,7 +51,7 @@ class Writer:
 
     dsn: str
     rows: int
-    both_names: bool
+    wanted: list  # the names to write under
     last: dict = field(default_factory=dict)  # the value that each row should hold
     updates: int = 0
     failed: int = 0
@@ -62,8 +62,7 @@ class Writer:
         chance = random.Random(0)
         with psycopg.connect(self.dsn, autocommit=True) as db:
             while not stop.is_set():
-                has_new = self.both_names and db.execute(HAS_COLUMN).rowcount
-                name = chance.choice(["total", "amount"]) if has_new else "total"
+                name = chance.choice(self.wanted) if db.execute(HAS_COLUMN).rowcount else "total"
                 value, keys = chance.randrange(1000), chance.sample(range(1, self.rows), 2)
                 start = time.monotonic()
                 try:
@@ -82,8 +81,8 @@ class Writer:
 
 
 @contextmanager
-def writing(dsn, rows, *, both_names):
-    writer, stop = Writer(dsn, rows, both_names), threading.Event()
+def writing(dsn, rows, *, names):
+    writer, stop = Writer(dsn, rows, names), threading.Event()
     thread = threading.Thread(target=writer.run, args=[stop])
     thread.start()
     try:
@@ -152,7 +151,7 @@ def measure(rows, *, beside_plain=True):
             found = {"verdict": proof.state} | dual_write(server, folder, rows)
             if beside_plain:
                 dsn = stocked(server, "plain", rows)
-                with writing(dsn, rows, both_names=False) as writer:
+                with writing(dsn, rows, names=["total"]) as writer:
                     start = time.monotonic()
                     psql(server, dsn, folder / "plain.sql").communicate()
                     found["plain seconds"] = time.monotonic() - start
@@ -167,7 +166,7 @@ def measure(rows, *, beside_plain=True):
 
 def dual_write(server, folder, rows):
     dsn = stocked(server, "dual", rows)
-    with writing(dsn, rows, both_names=True) as writer:
+    with writing(dsn, rows, names=["total", "amount"]) as writer:
         start = time.monotonic()
         unfilled = killed_and_resumed(server, dsn, folder / "migration.sql", rows)
         seconds = time.monotonic() - start

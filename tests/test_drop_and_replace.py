@@ -131,6 +131,19 @@ def test_a_mapping_that_does_not_restore_the_baseline_fails(identity, rows):
     assert "average lifetime value" in failed["invariants_hold"] and "validation_passes" in failed
 
 
+def test_a_sample_of_the_mapping_is_not_blamed_for_the_keys_that_it_lacks(identity, database):
+    loaded = "".join((identity.folder / name).read_text() for name in ("schema.sql", "rows.sql"))
+    database.execute(loaded.replace("shop_owner", "r_owner"))
+    database.execute(
+        "CREATE MATERIALIZED VIEW shop.buyers AS SELECT DISTINCT customer_id FROM shop.orders"
+    )
+    database.execute(
+        "UPDATE shop.orders SET total = total WHERE id IN (2, 3)"
+    )  # web-c comes second
+    proof = identity(source=(database.dsn(),), sample_rows=2)
+    assert (proof.state, proof.impact_notes.figures[0].bridged) == ("verified", "1 of 1")
+
+
 def test_generated_rows_prove_no_invariant(identity):
     proof = identity(source=("schema.sql",))
     assert (proof.state, proof.impact_notes.figures) == ("review_required", ())

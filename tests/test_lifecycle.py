@@ -1,12 +1,14 @@
 """Every operation, with plain psql on a server of its own: migrate, write, roll back, migrate
 again, contract, and undo the contract."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
-from support import check, contract_of, deploy, request
+from support import ORDERS, check, contract_of, deploy, effects, request
 
-from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.impact.conversion import find_conversion
+from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
+from rehearsal_pipeline.operations.base import KINDS, Operation
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.tokens import scan
 
@@ -104,6 +106,36 @@ def _roles(server):
 
 def test_every_operation_has_a_life_here():
     assert {life.request.operation for life in LIVES.values()} == KINDS.keys() - {"contract"}
+
+
+def test_a_new_operation_is_one_class(tmp_path, monkeypatch):
+    monkeypatch.setitem(KINDS, "widen_column", None)  # so that it is taken out again
+
+    class WidenColumn(Operation):
+        name = "widen_column"
+
+        def target(self):
+            column = self.column
+            with self.sandbox.original() as session:
+                found = find_conversion(
+                    session, column.schema, column.table, column.old, "bigint", None
+                )
+            return replace(column, plain=column.altering(found.clause), conversion=found)
+
+        def migration(self, evidence):
+            wider = Shown(evidence.column, "bigint", self.bench.target.conversion.of())
+            return CompatView(
+                evidence, columns_of(evidence) | {evidence.column: wider}, "Is wider.", ()
+            )
+
+        def ending(self, contract):
+            raise NotImplementedError
+
+    proof = check(
+        tmp_path, ORDERS, {"shows": "SELECT total FROM shop.orders"}, request("widen_column")
+    )
+    assert (proof.state, proof.request.title) == ("verified", "Widen shop.orders.total")
+    assert effects(proof) == {"query:shows": "changes"}
 
 
 def destructive(sql, own):

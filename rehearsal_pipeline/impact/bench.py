@@ -93,10 +93,10 @@ class Bench:
             }
             if empty := populate(self.maker(session), relations, self.rows.samples):
                 self.remarks.append(f"No row could be generated for {', '.join(empty)}.")
-            if self.target.align_rows and self.target.table.oid in self.filled:
+            if self.target.prepare_rows:
                 session.begin()
                 session.execute(SKIP_TRIGGERS.format("true"))
-                self.target.align_rows(session)
+                self.target.prepare_rows(session, self)
                 session.commit()
             self._lend_schemas(session)
             if self.target.conversion:  # the new rows may stand in its way too

@@ -4,12 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.conversion import Conversion
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import quote, truncate
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.impact.bench import Bench
 
 _NOT_A_TABLE = {"v": "a view", "m": "a materialized view", "c": "a type", "S": "a sequence"}
 
@@ -25,7 +29,7 @@ class Target:
     happened: bool = False
     ours: frozenset[str] = frozenset()  # the names of what an earlier migration added
     also_reads: tuple[str, ...] = ()  # SQL of the request, whose tables need rows too
-    align_rows: Callable[[Session], None] | None = None  # makes generated rows fit the request
+    prepare_rows: Callable[[Session, "Bench"], None] | None = None  # once the tables are stocked
 
     @property
     def names(self) -> set[str]:

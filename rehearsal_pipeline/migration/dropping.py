@@ -1,11 +1,13 @@
 """The contract that drops a column."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.migration.interface import Ending
 from rehearsal_pipeline.migration.rebuild import Rebuild
+from rehearsal_pipeline.sandbox.schema import Attribute
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
@@ -14,6 +16,15 @@ def dropping(target: Target) -> Target:
     return replace(
         target, plain=target.altering(f"DROP COLUMN {quote(target.old)}"), conversion=None
     )
+
+
+def still_required(column: Attribute) -> Iterator[str]:
+    """A limit of the migration, if writers cannot yet do without the column."""
+    if column.not_null and not (column.default or column.identity):
+        yield (
+            f"{column.name} is NOT NULL and has no default, so an INSERT has to name it and "
+            "cannot use the view. Give it a default or allow NULL, so that writers can stop."
+        )
 
 
 class Dropping(Ending):

@@ -111,7 +111,8 @@ class Rebuild:
             refresh = f"REFRESH MATERIALIZED VIEW {quote(*view)};"
             self.last.append(
                 scripts.block(
-                    f"    IF current_setting({_filled(name)})::boolean THEN {refresh} END IF;"
+                    f"    IF current_setting({_filled(name)}, true) IS DISTINCT FROM 'false' THEN\n"
+                    f"        {refresh}\n    END IF;"
                 )
             )
         return made

@@ -74,12 +74,16 @@ class Proof:
         return bool(self.signatures) and not self.waiting_for
 
     @property
+    def in_force(self) -> tuple[Signature, ...]:
+        """An approval leaves out a signature whose key was withdrawn, and may itself expire."""
+        return self.approval.signatures if self.approval and self.signed else self.signatures
+
+    @property
     def resolution(self) -> Signature | None:
         """An owner's signed answer to the packet's objections."""
         if not (self.evidence and self.evidence.policy.evidence.resolvable):
             return None
-        signatures = self.approval.signatures if self.approval else self.signatures
-        return next((signature for signature in signatures if signature.resolution), None)
+        return next((signature for signature in self.in_force if signature.resolution), None)
 
     @property
     def was_verified(self) -> bool:

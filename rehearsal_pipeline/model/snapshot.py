@@ -56,6 +56,7 @@ class Sample(Frozen):
     table: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str | None, ...], ...]
+    is_partial: bool = False  # the table may have more
 
 
 class Rows(Frozen):

@@ -1,7 +1,7 @@
 """Drop a column: mark it as deprecated, offer the table's shape without it, and later drop it."""
 
 from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.migration.dropping import Dropping, dropping
+from rehearsal_pipeline.migration.dropping import Dropping, dropping, still_required
 from rehearsal_pipeline.migration.interface import Ending, Migration
 from rehearsal_pipeline.migration.view import CompatView, columns_of
 from rehearsal_pipeline.model.evidence import Evidence
@@ -30,12 +30,7 @@ class DropColumn(Operation):
         }
         commenting = f"COMMENT ON COLUMN {table.quoted}.{quote(column.name)} IS"
         marked = " ".join(filter(None, [column.comment, DEPRECATED]))
-        limits = [f"Dropping {column.name} loses its values for good. Keep a backup if in doubt."]
-        if column.not_null and not (column.default or column.identity):
-            limits.append(
-                f"{column.name} is NOT NULL and has no default, so an INSERT has to name it and "
-                "cannot use the view. Give it a default or allow NULL, so that writers can stop."
-            )
+        loss = f"Dropping {column.name} loses its values for good. Keep a backup if in doubt."
         return CompatView(
             evidence,
             {name: shown for name, shown in columns_of(evidence).items() if name not in gone},
@@ -49,7 +44,7 @@ class DropColumn(Operation):
                     "The view stays."
                 ),
             ),
-            limits=tuple(limits),
+            limits=(loss, *still_required(column)),
         )
 
     def ending(self, contract: Request) -> Ending:

@@ -1,16 +1,16 @@
 """Replace a key with one that means something else. A bridge gives the old key from the new."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rehearsal_pipeline.impact.bench import Experiment, ScriptFailed
+from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed
 from rehearsal_pipeline.impact.conversion import find_conversion
 from rehearsal_pipeline.impact.offers import Patching
 from rehearsal_pipeline.impact.rows import NewRow
 from rehearsal_pipeline.impact.target import Target, find_column, find_table
 from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.dropping import Dropping, dropping
+from rehearsal_pipeline.migration.dropping import Dropping, dropping, still_required
 from rehearsal_pipeline.migration.interface import Ending, Migration, Reading
 from rehearsal_pipeline.migration.rebuild import Rebuild
 from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
@@ -21,6 +21,7 @@ from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.model.proof import count
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.model.snapshot import Sample
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.schema import Relation
@@ -90,7 +91,7 @@ class ReplaceColumn(Operation):
 
     def target(self) -> Target:
         """The direct substitution: the new key's values, where consumers expect the old."""
-        column, _ = self.column, self.invariants
+        column = self.column
         successor = find_column(column.table, self.successor)
         with self.sandbox.original() as session:
             if failure := session.describe(
@@ -113,7 +114,7 @@ class ReplaceColumn(Operation):
             plain=column.altering(conversion.clause),
             conversion=conversion,
             also_reads=tuple(tables),
-            align_rows=self.align_rows,
+            prepare_rows=self.prepare_rows,
         )
 
     def migration(self, evidence: Evidence) -> Migration:
@@ -122,7 +123,7 @@ class ReplaceColumn(Operation):
         bridged = Shown(
             old, self.column.column.type, self.lookup(table.quoted), frozenset({self.successor})
         )
-        bridge = _Bridge(
+        return _Bridge(
             evidence,
             columns_of(evidence) | {old: bridged},
             note=(
@@ -145,6 +146,7 @@ class ReplaceColumn(Operation):
                     f"Whoever reads the bridge needs SELECT on {mapping.qualified} too. Rehearsal "
                     "does not grant it."
                 ),
+                *still_required(self.column.column),
             ),
             faults={
                 "the mapping gives some new key two old ones": f"""EXISTS (
@@ -154,9 +156,8 @@ class ReplaceColumn(Operation):
                 "the bridge does not give some rows their old key": self.mismatch,
             },
             patches=Patching("view", "view", late=(f"{dropping(self.column).plain} CASCADE",)),
+            operation=self,
         )
-        bridge.operation = self
-        return bridge
 
     @property
     def mismatch(self) -> str:
@@ -169,9 +170,13 @@ class ReplaceColumn(Operation):
     def ending(self, contract: Request) -> Ending:
         return _Retiring(self)
 
-    def align_rows(self, session: Session) -> None:
-        """Generated rows are made to agree with the mapping, so that the bridge can be run."""
+    def prepare_rows(self, session: Session, bench: Bench) -> None:
+        """Take away the disagreements with the mapping that only our own rows or sample cause."""
         (mapping, old_key, new_key), table = self.mapping, self.column.table
+        if not self.has_generated_keys(bench):
+            if (sample := _sample(bench, mapping)) and sample.is_partial:
+                session.attempt(f"DELETE FROM {table.quoted} t WHERE {self.lookup('t')} IS NULL")
+            return
         pairs = (
             f"SELECT {quote(old_key)}, {quote(new_key)}, row_number() OVER () FROM {mapping.quoted}"
         )
@@ -184,7 +189,7 @@ class ReplaceColumn(Operation):
         )
 
     def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
-        if self.has_generated_rows:
+        if self.has_generated_keys(self.bench):
             return ()
         with self.bench.changed() as direct:
             baseline = self.results(direct.session)
@@ -204,9 +209,15 @@ class ReplaceColumn(Operation):
             for name in baseline
         )
 
-    @property
-    def has_generated_rows(self) -> bool:
-        return bool(self.bench.filled & {self.column.table.oid, self.mapping[0].oid})
+    def has_generated_keys(self, bench: Bench) -> bool:
+        """A sample lacks the columns that are marked as personal data."""
+        mapping, *keys = self.mapping
+        tables = ((self.column.table, {self.column.old, self.successor}), (mapping, set(keys)))
+        return any(
+            table.oid in bench.filled
+            or ((sample := _sample(bench, table)) and names - {*sample.columns})
+            for table, names in tables
+        )
 
     def results(self, session: Session) -> Results:
         table, new = self.column.table.quoted, quote(self.successor)
@@ -249,8 +260,9 @@ class ReplaceColumn(Operation):
         return {}
 
 
+@dataclass
 class _Bridge(CompatView):
-    operation: ReplaceColumn
+    operation: ReplaceColumn = field(kw_only=True)
 
     def insert(self, row: NewRow) -> tuple[str, str]:
         """A row for an identity that the mapping knows."""
@@ -275,7 +287,7 @@ class _Bridge(CompatView):
     def checks(self, experiment: Experiment, script: str) -> list[Check]:
         name, operation = "invariants_hold", self.operation
         baseline = operation.results(experiment.before.session)
-        if operation.has_generated_rows:
+        if operation.has_generated_keys(operation.bench):
             text = (
                 "Generated rows say nothing about the invariants. Supply rows of the table "
                 "and its mapping."
@@ -314,7 +326,7 @@ class _Retiring(Dropping):
             replace(
                 operation.column,
                 also_reads=(operation.mapping[0].quoted,),
-                align_rows=operation.align_rows,
+                prepare_rows=operation.prepare_rows,
             )
         )
         self.operation, old = operation, operation.column.old
@@ -347,6 +359,13 @@ class _Retiring(Dropping):
         )
         rebuild.run(f"DROP FUNCTION {function}({key.type})")
         return True
+
+
+def _sample(bench: Bench, table: Relation) -> Sample | None:
+    return next(
+        (s for s in bench.rows.samples if (s.schema_name, s.table) == (table.schema, table.name)),
+        None,
+    )
 
 
 def _is_same(was: Reply, now: Reply | None) -> bool:

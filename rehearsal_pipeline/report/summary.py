@@ -66,7 +66,6 @@ def summary(proof: Proof) -> dict[str, Any]:
     if proof.as_written:
         direct = "refused" if proof.as_written.refusal else "applies"
     notes, completes = proof.evidence_notes, proof.request.completes
-    signatures = proof.approval.signatures if proof.approval else proof.signatures
     return {
         "verdict": proof.verdict,
         "state": proof.state,
@@ -103,7 +102,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "policy": packet.decision.policy.model_dump() if packet else None,
         "objections": [objection.model_dump() for objection in proof.objections],
         "owners": [owner.model_dump(mode="json") for owner in evidence.owners] if evidence else [],
-        "signed_by": [signature.principal for signature in signatures],
+        "signed_by": [signature.principal for signature in proof.in_force],
         "waiting_for": proof.waiting_for,
         "resolution": proof.resolution
         and proof.resolution.model_dump(include={"principal", "resolution"}),

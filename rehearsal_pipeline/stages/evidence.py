@@ -12,7 +12,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Role, Table
 from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.snapshot import EvidenceNotes
+from rehearsal_pipeline.model.snapshot import Counted, EvidenceNotes
 from rehearsal_pipeline.operations import open_operation
 from rehearsal_pipeline.operations.base import Counter, Examined, Operation
 from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
@@ -88,10 +88,13 @@ def _counter(
     named = Tables(allow=settings.count_values_in).allows(table)
     if not (named and policy.tables.allows(table)):
         return None
-    if not gathered.live:
-        raise InvalidInput("Counting values needs a database as the source.")
-    source = gathered.live[0]
-    return lambda script: source.count_values(script, settings.statement_timeout)
+
+    def count_values(script: str) -> Counted | None:
+        if not gathered.live:
+            raise InvalidInput("Counting values needs a database as the source.")
+        return gathered.live[0].count_values(script, settings.statement_timeout)
+
+    return count_values
 
 
 def _row_estimates(gathered: Gathered, bench: Bench) -> dict[str, int]:

@@ -51,7 +51,11 @@ def take_sample(
                     pending.append((parent.oid, found))
     return tuple(
         Sample(
-            schema_name=t.schema, table=t.name, columns=tuple(columns[oid]), rows=tuple(taken[oid])
+            schema_name=t.schema,
+            table=t.name,
+            columns=tuple(columns[oid]),
+            rows=tuple(taken[oid]),
+            is_partial=len(taken[oid]) >= limit,
         )
         for oid, t in tables.items()
         if taken[oid]
