@@ -109,12 +109,12 @@ def failures_of(folder, schema, change, queries=None):
     """The checks that fail when an artifact is extended, or replaced by way of a function."""
     with collect_evidence(change, settings_for(folder, schema, queries)) as found:
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-        _, artifacts = compile_packet(change, found.evidence, impact)
+        packet, artifacts = compile_packet(change, found.evidence, impact)
 
         def run(name="migration.sql", edit="", impact=impact):
             edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
             scripts = artifacts | {name: edited}
-            with rehearse(found.operation, found.evidence, impact, scripts) as rehearsed:
+            with rehearse(found.operation, found.evidence, impact, packet, scripts) as rehearsed:
                 checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
             return {c.name: c.text for c in checks if c.outcome != "passed"}
 

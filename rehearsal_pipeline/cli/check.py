@@ -30,6 +30,7 @@ def check(
     queries: Annotated[
         list[Path] | None, typer.Option(help="A .sql file or a folder of them. Repeatable.")
     ] = None,
+    dbt: Annotated[Path | None, typer.Option(help="The folder of a dbt project.")] = None,
     pg_version: Annotated[
         int | None, typer.Option(min=13, max=18, help="For a source that names no version.")
     ] = None,
@@ -61,6 +62,7 @@ def check(
         "catalog": catalog and located(catalog),
         "dataset": dataset,
         "queries": queries and tuple(str(path.absolute()) for path in queries),
+        "dbt": dbt and str(dbt.absolute()),
         "pg_version": pg_version,
         "sample_rows": sample_rows,
         "count_values_in": count_values_in and tuple(count_values_in),

@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 
 from rehearsal_pipeline.model.base import Record
+from rehearsal_pipeline.model.packet import Approval
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Checked
 from rehearsal_pipeline.report.documents import fenced
@@ -111,7 +112,7 @@ def _details(record: Record, proof: Proof) -> Metadata:
             "may sign": "; ".join(signers(proof)) or "nobody",
             "sign with": _code(signing_command(proof), "sh"),
         }
-    if record is proof.approval:
+    if isinstance(record, Approval):
         signatures = (signature.model_dump() for signature in record.signatures)
         return {
             "signatures": table(signatures, "principal", "owner", "key_fingerprint", "resolution")

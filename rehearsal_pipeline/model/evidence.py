@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from rehearsal_pipeline.model.base import Frozen, Record
 from rehearsal_pipeline.model.policy import Policy
 
-Origin = Literal["database", "query_file", "query_log", "catalog"]
+Origin = Literal["database", "query_file", "query_log", "catalog", "dbt"]
 ConsumerKind = Literal[
     "query",
     "view",
@@ -30,6 +30,10 @@ ConsumerKind = Literal[
     "chart",
     "dashboard",
     "model",
+    "seed",
+    "snapshot",
+    "test",
+    "exposure",
 ]
 
 
@@ -129,7 +133,7 @@ class Consumer(Frozen):
     origin: Origin
     name: str = ""
     definition: str = ""
-    path: str | None = None  # of a query file, as `consumers.patch` names it
+    path: str | None = None  # of a query file or a dbt node, as `consumers.patch` names it
     dialect: str | None = None  # set when the SQL is not PostgreSQL's
     owners: tuple[str, ...] = ()
     # The rest is lineage, for what the catalog knows.

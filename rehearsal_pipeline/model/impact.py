@@ -28,6 +28,12 @@ def needs_review(uses: Iterable[Use]) -> bool:
     return any(use.how in ("joined", "aggregated") for use in uses)
 
 
+class FileEdit(Frozen):
+    path: str
+    before: str | None = None  # None for a new file
+    after: str
+
+
 class Finding(Frozen):
     id: str
     effect: Effect
@@ -38,6 +44,8 @@ class Finding(Frozen):
     view_sql: str | None = None  # for the time between the migration and its contract
     passes_on: bool = False  # it only shows the changed column to its own consumers
     patch_note: str | None = None  # why a form of the patch is not offered
+    edits: tuple[FileEdit, ...] = ()  # of a dbt project, in place of `view_sql`
+    needs_full_refresh: bool = False  # an incremental model whose stored rows would not follow
 
 
 class Vanishing(Frozen):
@@ -70,6 +78,7 @@ class Support(Frozen):
 
     basis: Basis
     server_message: str | None = None
+    patch_ran: bool = False  # its patch gave the same rows, and there were some to compare
 
 
 class Locking(Frozen):

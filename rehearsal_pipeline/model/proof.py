@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from rehearsal_pipeline.model.base import Record
+from rehearsal_pipeline.model.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import NOT_SAFE, Impact, ImpactNotes
 from rehearsal_pipeline.model.packet import Approval, Packet, Rejection, Signature, Verdict
@@ -53,6 +54,8 @@ class Proof:
     rehearsal: Rehearsal | None = None
     rollback: Rollback | None = None
     write_back: WriteBack | None = None
+    delivery: Delivery | None = None
+    receipt: Receipt | None = None
     stop: Stop | None = None
     as_written: AsWritten | None = None
     artifacts: dict[str, str] = field(default_factory=dict)

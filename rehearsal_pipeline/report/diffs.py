@@ -3,26 +3,46 @@
 import difflib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.model.impact import FileEdit, Finding, Impact
 
 _EMPTY = "# There is nothing to apply.\n"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
 
 
+@dataclass(frozen=True)
+class Fix:
+    """A part of `consumers.patch` that can be merged alone. Several may add the same new file."""
+
+    mends: tuple[tuple[Consumer, Finding], ...]
+    edits: tuple[FileEdit, ...]
+
+
 def consumers_patch(evidence: Evidence, impact: Impact) -> str:
+    edits = dict.fromkeys(edit for fix in fixes(evidence, impact) for edit in fix.edits)
+    return "".join(diff(edit.path, edit.before, edit.after) for edit in edits) or _EMPTY
+
+
+def fixes(evidence: Evidence, impact: Impact) -> list[Fix]:
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
-    parts = []
+    mended: dict[tuple[FileEdit, ...], list[tuple[Consumer, Finding]]] = {}
     for finding in impact.findings:
         consumer = consumers[finding.id]
-        patched = finding.patched_sql if evidence.happened else finding.view_sql
-        if patched and consumer.path:
-            parts.append(diff(consumer.path, consumer.definition, patched))
-        elif patched:
-            parts.append(diff(_home_for(consumer), None, patched.rstrip("\n") + "\n"))
-    return "".join(parts) or _EMPTY
+        if edits := finding.edits or _edits(evidence, consumer, finding):
+            mended.setdefault(edits, []).append((consumer, finding))
+    return [Fix(tuple(found), edits) for edits, found in mended.items()]
+
+
+def _edits(evidence: Evidence, consumer: Consumer, finding: Finding) -> tuple[FileEdit, ...]:
+    patched = finding.patched_sql if evidence.happened else finding.view_sql
+    if not patched:
+        return ()
+    if consumer.path:
+        return (FileEdit(path=consumer.path, before=consumer.definition, after=patched),)
+    return (FileEdit(path=_home_for(consumer), after=patched.rstrip("\n") + "\n"),)
 
 
 def new_files(files: Mapping[str, str]) -> str:

@@ -125,7 +125,7 @@ def replay(workspace: Workspace, change: str) -> Replay:
             if proof.request.detected:  # it has no migration to run
                 digests = {r.stage: (stored[r.stage], r.digest) for r in (impact, again)}
                 return Replay(dict(digests), [], rows is None)
-            with rehearse(operation, evidence, impact, proof.artifacts) as rehearsed:
+            with rehearse(operation, evidence, impact, packet, proof.artifacts) as rehearsed:
                 above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
                 rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
                 checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])

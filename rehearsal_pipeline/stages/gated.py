@@ -176,7 +176,7 @@ def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
     evidence, impact = history.need(Evidence), history.need(Impact)
     with (
         stored_bench(history, history.entry(ContextDiff)) as operation,
-        rehearse(operation, evidence, impact, proof.artifacts) as rehearsed,
+        rehearse(operation, evidence, impact, packet, proof.artifacts) as rehearsed,
     ):
         rehearsal = Rehearsal(parents=parents(packet, diff), checks=tuple(rehearsed.checks))
         checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])

@@ -19,7 +19,7 @@ def preview(request: Request, statement: str | None, settings: Settings) -> Proo
         evidence, operation = collected.evidence, collected.operation
         impact, impact_notes = measure_impact(operation, evidence, collected.notes)
         packet, artifacts = compile_packet(request, evidence, impact)
-        with rehearse(operation, evidence, impact, artifacts) as rehearsed:
+        with rehearse(operation, evidence, impact, packet, artifacts) as rehearsed:
             rehearsal = Rehearsal(parents=parents(packet), checks=tuple(rehearsed.checks))
             checks = roll_back(rehearsed, artifacts["rollback.sql"])
         return Proof(

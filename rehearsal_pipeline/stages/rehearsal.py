@@ -9,6 +9,7 @@ from rehearsal_pipeline.impact.locks import run_behind_transaction
 from rehearsal_pipeline.migration.default_privileges import Defaults
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
+from rehearsal_pipeline.model.packet import Packet
 from rehearsal_pipeline.model.results import Check, judged
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.operations.contract import Contract
@@ -22,7 +23,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def rehearse(
-    operation: Operation, evidence: Evidence, impact: Impact, artifacts: Mapping[str, str]
+    operation: Operation,
+    evidence: Evidence,
+    impact: Impact,
+    packet: Packet,
+    artifacts: Mapping[str, str],
 ) -> Iterator[Rehearsed]:
     log.info("Rehearsing the migration")
     bench, script = operation.bench, artifacts["migration.sql"]

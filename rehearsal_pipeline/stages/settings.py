@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     kafka_topic: str = "MetadataChangeLog_Versioned_v1"
     schema_registry: str | None = None
     queries: Texts = ()
+    dbt: str | None = None
+    dbt_env: dict[str, str] = {}  # what the project's env_var() calls get
     pg_version: int | None = Field(default=None, ge=13, le=18)
     sample_rows: int = Field(default=0, ge=0, le=10_000)
     count_values_in: Texts = ()

@@ -1,0 +1,1 @@
+"""dbt projects, read and built by dbt itself."""
