@@ -15,15 +15,16 @@ Score = Annotated[int, Field(ge=1, le=100, strict=True)]
 People = Annotated[int, Field(ge=1, le=20, strict=True)]
 
 
+def _listed(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
 class Tables(Frozen):
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
 
     def allows(self, qualified: str) -> bool:
-        def listed(patterns: tuple[str, ...]) -> bool:
-            return any(fnmatchcase(qualified.lower(), pattern.lower()) for pattern in patterns)
-
-        return listed(self.allow) and not listed(self.deny)
+        return _listed(qualified, self.allow) and not _listed(qualified, self.deny)
 
 
 class EvidenceRules(Frozen):
@@ -59,6 +60,15 @@ class Signing(Frozen):
         return self
 
 
+class PullRequestRules(Frozen):
+    repositories: tuple[str, ...] = ()
+    merge_fixes: bool = Field(default=False, strict=True)
+    merge_up_to: Level = "medium"  # the packet's risk
+
+    def allows(self, repository: str) -> bool:
+        return _listed(repository, self.repositories)
+
+
 class Policy(Frozen):
     format: Literal[1] = 1
     name: str = Field(default="default", min_length=1, max_length=200)
@@ -67,8 +77,11 @@ class Policy(Frozen):
     evidence: EvidenceRules = EvidenceRules()
     risk: Thresholds = Thresholds()
     signers: Signing = Signing()
+    pull_requests: PullRequestRules = PullRequestRules()
 
     @property
     def digest(self) -> str:
         """Of every value in force, so that neither layout nor an omitted default matters."""
-        return digest_of(rfc8785.dumps(self.model_dump(mode="json")))
+        # Stored packets name the digests of packs that had no such table.
+        unused = {"pull_requests"} if self.pull_requests == PullRequestRules() else set()
+        return digest_of(rfc8785.dumps(self.model_dump(mode="json", exclude=unused)))

@@ -7,8 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
+from rehearsal_pipeline.forge.settings import ForgeSettings
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.policy import Policy
@@ -48,6 +55,7 @@ class Settings(BaseSettings):
     statement_timeout: float = Field(default=60, gt=0)
     allowed_signers: str = "allowed_signers"
     write_back: bool = False
+    forge: ForgeSettings | None = None
     root: Path = Field(default_factory=Path.cwd)  # what relative paths start from
 
     @classmethod
@@ -92,15 +100,15 @@ def load_policy(settings: Settings) -> Policy:
     try:
         return Policy.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        why = (
-            "there is no such key"
-            if first["type"] == "extra_forbidden"
-            else first["msg"].removeprefix("Value error, ")
-        )
-        raise InvalidInput(
-            f"The policy {file} is invalid at {'.'.join(map(str, first['loc']))}: {why}."
-        ) from None
+        where, why = _first_fault(error)
+        raise InvalidInput(f"The policy {file} is invalid at {where}: {why}.") from None
+
+
+def _first_fault(error: ValidationError) -> tuple[str, str]:
+    """Not the error's own text, which repeats the value."""
+    first = error.errors()[0]
+    why = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
+    return ".".join(map(str, first["loc"])), why.removeprefix("Value error, ")
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -117,12 +125,13 @@ def load_settings(file: Path | None) -> Settings:
     try:
         return Settings(**(_read(file) if file else {}))
     except ValidationError as error:
-        # Not the error's own text, which repeats the value.
-        first = error.errors()[0]
-        raise InvalidInput(f"The setting {first['loc'][0]} is invalid: {first['msg']}.") from None
+        where, why = _first_fault(error)
+        raise InvalidInput(f"The setting {where} is invalid: {why}.") from None
+    except SettingsError as error:
+        raise InvalidInput(f"A table in the environment must be JSON: {error}.") from None
 
 
 def load_sealed(file: Path) -> Settings:
     """Settings that the environment cannot redirect, so that a demo touches nothing real."""
     values = {name: tuple(v) if isinstance(v, list) else v for name, v in _read(file).items()}
-    return Settings.model_construct().model_copy(update=values)
+    return Settings.model_construct().model_copy(update=values | {"forge": None})
