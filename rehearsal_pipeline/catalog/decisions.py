@@ -1,4 +1,4 @@
-"""Write a Decision document and the verified tag, and confirm both through a new client."""
+"""Write documents and the verified tag, and confirm them through a new client."""
 
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
@@ -15,9 +15,23 @@ def record_decision(
     catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
 ) -> tuple[str, str]:
     """Returns the URNs of the document and the tag. Repeating it writes nothing new."""
-    urn = DECISION_PREFIX + key
+    document = _document(dataset, title, text, at_millis)
+    _record(catalog, DECISION_PREFIX + key, dataset, document, "Decision")
+    return DECISION_PREFIX + key, VERIFIED_TAG
+
+
+def record_receipt(
+    catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
+) -> str:
+    """Likewise, with no tag."""
+    document = _document(dataset, title, text, at_millis)
+    _record(catalog, DECISION_PREFIX + key, dataset, document, "Receipt")
+    return DECISION_PREFIX + key
+
+
+def _document(dataset: str, title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
     stamp = dh.AuditStampClass(time=at_millis, actor=_ACTOR)
-    document = dh.DocumentInfoClass(
+    return dh.DocumentInfoClass(
         title=title,
         status=dh.DocumentStatusClass(state=dh.DocumentStateClass.PUBLISHED),
         contents=dh.DocumentContentsClass(text=text),
@@ -25,17 +39,23 @@ def record_decision(
         lastModified=stamp,
         relatedAssets=[dh.RelatedAssetClass(asset=dataset)],
     )
+
+
+def _record(
+    catalog: Catalog, urn: str, dataset: str, document: dh.DocumentInfoClass, kind: str
+) -> None:
+    text = document.contents.text
     tag = dh.TagPropertiesClass(
         name="rehearsal-verified",
         description="Rehearsal proved a change to this dataset. See its Decision documents.",
     )
     upserts = {
         "document": (urn, document),
-        "type": (urn, dh.SubTypesClass(typeNames=["Decision"])),
+        "type": (urn, dh.SubTypesClass(typeNames=[kind])),
         "tag definition": (VERIFIED_TAG, tag),
     }
     # Only what is lacking, so that a run after a crash finishes the job and rewrites nothing.
-    lacking = _lacking(catalog, urn, text, dataset)
+    lacking = _lacking(catalog, urn, text, dataset, kind)
     proposals: list[Proposal] = [
         MetadataChangeProposalWrapper(entityUrn=entity, aspect=aspect)
         for name, (entity, aspect) in upserts.items()
@@ -46,24 +66,24 @@ def record_decision(
         proposals += DatasetPatchBuilder(dataset).add_tag(association).build()
     if proposals:
         catalog.emit(proposals)
-        if lacking := _lacking(catalog.reopened(), urn, text, dataset):
+        if lacking := _lacking(catalog.reopened(), urn, text, dataset, kind):
             raise EnvironmentFailure(
                 f"The catalog took the write-back, but a fresh read lacks the {lacking[0]}."
             )
-    return urn, VERIFIED_TAG
 
 
-def _lacking(catalog: Catalog, urn: str, text: str, dataset: str) -> list[str]:
+def _lacking(catalog: Catalog, urn: str, text: str, dataset: str, kind: str) -> list[str]:
     kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.GlobalTagsClass, dh.TagPropertiesClass)
     found = catalog.aspects([urn, dataset, VERIFIED_TAG], kinds)
     document, types = found[urn].get(dh.DocumentInfoClass), found[urn].get(dh.SubTypesClass)
     tags = found[dataset].get(dh.GlobalTagsClass)
     if document and document.contents.text != text:
         raise EnvironmentFailure(f"{urn} exists with other contents, and was left as it is.")
-    held = {
+    held: dict[str, object] = {
         "document": document,
-        "type": types and "Decision" in types.typeNames,
-        "tag definition": found[VERIFIED_TAG].get(dh.TagPropertiesClass),
-        "tag": tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags),
+        "type": types and kind in types.typeNames,
     }
+    if kind == "Decision":
+        held["tag definition"] = found[VERIFIED_TAG].get(dh.TagPropertiesClass)
+        held["tag"] = tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
     return [name for name, value in held.items() if not value]

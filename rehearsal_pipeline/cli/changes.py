@@ -48,6 +48,26 @@ def run(change: ChangeId = None, as_json: AsJson = False) -> None:
     exit_by_verdict(proof)
 
 
+def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
+    """Read the source again. Exits 0 only if it holds exactly what was proven."""
+    from rich.console import Console
+
+    from rehearsal_pipeline.defs.in_process import take_receipt
+    from rehearsal_pipeline.report import guidance, terminal
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    workspace = Workspace.open()
+    change = workspace.store.find(change)
+    proof = take_receipt(workspace, change)
+    if as_json:
+        present(proof, workspace.out_folder(change), as_json=True)
+    else:
+        tell(f"{change}: {proof.request.title}")
+        terminal.show_deployment(Console(), proof)
+        tell(f"Next: {guidance.next_step(proof)}")
+    raise typer.Exit(0 if proof.is_deployed else 1)
+
+
 def approve(
     change: ChangeId = None,
     key: Annotated[

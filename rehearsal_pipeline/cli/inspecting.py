@@ -18,7 +18,16 @@ def status(change: OneOrAll = None, as_json: AsJson = False) -> None:
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    fields = ("change", "title", "state", "verdict", "reason", "next", "packet_digest")
+    fields: tuple[str, ...] = (
+        "change",
+        "title",
+        "state",
+        "verdict",
+        "reason",
+        "next",
+        "packet_digest",
+    )
+    fields += ("receipt", "pull_requests")
     rows = []
     for name in [workspace.store.find(change)] if change else workspace.store.journal.changes():
         try:

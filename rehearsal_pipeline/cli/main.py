@@ -29,6 +29,7 @@ for command in (
     changes.run,
     changes.approve,
     changes.reject,
+    changes.receipt,
     inspecting.status,
     inspecting.show,
     inspecting.verify,

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from rehearsal_pipeline.cli.output import tell
-from rehearsal_pipeline.defs.in_process import advance
+from rehearsal_pipeline.defs.in_process import advance, take_receipt
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.signing import ssh
@@ -30,10 +30,18 @@ def play(workspace: Workspace, scenario: str) -> Proof:
     if scenario != "contract" or proof.state != "verified":
         return proof
     tell(f"{proof.change} is verified. Deploying it, and merging its patches", error=True)
+    _deploy(folder, proof)
+    _move_consumers(folder, proof)
+    if not (proof := take_receipt(workspace, folder.name)).is_deployed:
+        return proof
+    tell("Its receipt matches. Filing the contract", error=True)
     later = _copy(workspace, folder, scenario)
-    _deploy(later, proof)
     contract = Request(operation="contract", table="", column="", options={"change": folder.name})
-    return _prove(workspace, later, contract)
+    if (proof := _prove(workspace, later, contract)).state != "verified":
+        return proof
+    tell(f"{proof.change} is verified. Deploying it", error=True)
+    _deploy(later, proof)
+    return take_receipt(workspace, later.name)
 
 
 def _copy(workspace: Workspace, source: Path, scenario: str) -> Path:
@@ -60,9 +68,12 @@ def _prove(workspace: Workspace, folder: Path, request: Request, *, drifts: bool
 
 
 def _deploy(folder: Path, proof: Proof) -> None:
-    assert proof.evidence and proof.impact
     with (folder / "schema.sql").open("a", encoding="utf-8") as schema:
         schema.write(f"\n{proof.artifacts['migration.sql']}")
+
+
+def _move_consumers(folder: Path, proof: Proof) -> None:
+    assert proof.evidence and proof.impact
     paths = {consumer.id: consumer.path for consumer in proof.evidence.consumers}
     for finding in proof.impact.findings:
         if finding.view_sql and (path := paths[finding.id]):

@@ -45,6 +45,11 @@ _STAGES: dict[str, tuple[tuple[str, ...], str | None, str]] = {
     ),
     "rollback": (("rehearsal",), "checks_hold", "The rollback, run there after a write."),
     "write_back": (("rollback",), None, "The Decision document and verified tag in the catalog."),
+    "receipt": (
+        ("write_back",),
+        "as_proven",
+        "The source database, read again and compared with what was proven.",
+    ),
 }
 
 
@@ -55,6 +60,9 @@ def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
         return blocking, [] if proof.resolution else [o.text for o in proof.objections]
     if stage in ("context_diff", "write_back"):
         return [proof.reason] if proof.state == "blocked" else [], []
+    if stage == "receipt" and proof.receipt:
+        faults = [check.text for check in proof.receipt.checks if check.outcome != "passed"]
+        return (faults, []) if proof.receipt.outcome == "differs" else ([], faults)
     checked = {"rehearsal": proof.rehearsal, "rollback": proof.rollback}.get(stage)
     checks = checked.checks if checked else ()
     failed = [check.text for check in checks if check.outcome == "failed"]
@@ -83,7 +91,8 @@ def _results(
         if blocking:  # without an output and by raising, so that the partition shows red
             why = metadata.standing(proof) | details | report
             context.log_event(dg.AssetObservation(stage, partition=proof.change, metadata=why))
-            raise dg.Failure(f"{proof.state}: {proof.reason}", why, allow_retries=False)
+            said = " ".join(blocking) if stage == "receipt" else f"{proof.state}: {proof.reason}"
+            raise dg.Failure(said, why, allow_retries=False)
         yield dg.MaterializeResult(
             asset_key=stage,
             data_version=dg.DataVersion(records[stage].digest),

@@ -15,8 +15,21 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks that know their partition
         return dg.Definitions(
             assets=build_assets(),
-            jobs=[jobs.plan, jobs.prove, jobs.submit_request, jobs.submit_signature, jobs.recheck],
-            sensors=[sensors.request_sensor, sensors.approval_sensor, sensors.catalog_sensor],
+            jobs=[
+                jobs.plan,
+                jobs.prove,
+                jobs.take_receipt,
+                jobs.submit_request,
+                jobs.submit_signature,
+                jobs.recheck,
+            ],
+            sensors=[
+                sensors.request_sensor,
+                sensors.approval_sensor,
+                sensors.catalog_sensor,
+                sensors.pull_request_sensor,
+                sensors.receipt_sensor,
+            ],
             # A resource without config, so that no run can choose its own signers or store.
             resources={"workspace": dg.ResourceDefinition(lambda _: open_workspace(), {})},
             executor=dg.in_process_executor,

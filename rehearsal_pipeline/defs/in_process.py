@@ -28,8 +28,15 @@ def advance(workspace: Workspace, change: str) -> Proof:
     unwritten = proof.write_back and proof.write_back.outcome == "not_configured"
     if proof.state == "approved" or (unwritten and workspace.settings_for(change).write_back):
         _execute(workspace, "prove", change)
+    elif proof.request.detected and proof.packet and not proof.rejection:
+        run_stage(workspace, change, "delivery")
     elif proof.state == "verified":  # never repeat a verdict without checking what it rests on
         run_stage(workspace, change, "write_back")
+    return History(workspace, change).proof()
+
+
+def take_receipt(workspace: Workspace, change: str) -> Proof:
+    _execute(workspace, "take_receipt", change)
     return History(workspace, change).proof()
 
 

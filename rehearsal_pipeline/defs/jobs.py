@@ -10,6 +10,7 @@ from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.request import from_fields, read_pairs
@@ -24,6 +25,11 @@ prove = dg.define_asset_job(
     "prove",
     dg.AssetSelection.assets("approval", "context_diff", "rehearsal", "rollback", "write_back"),
     description="From a signed packet to a proof in the catalog.",
+)
+take_receipt = dg.define_asset_job(
+    "take_receipt",
+    dg.AssetSelection.assets("receipt"),
+    description="From a deployment to its receipt.",
 )
 
 
@@ -107,6 +113,8 @@ def recheck_evidence(
     context.log_event(dg.AssetObservation("packet", partition=proof.change, metadata=shown))
     if proof.drift:
         raise dg.Failure(f"{proof.state}: {proof.reason}", shown, allow_retries=False)
+    if proof.receipt and proof.receipt.outcome == "differs":
+        raise dg.Failure(f"{OUTCOMES['differs']}.", shown, allow_retries=False)
 
 
 @dg.job(description="Check a packet for drift now. The catalog sensor starts this.")

@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 
 from rehearsal_pipeline.model.base import Record
+from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.packet import Approval
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Checked
@@ -42,6 +43,15 @@ def standing(proof: Proof) -> Metadata:
     found = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
     if shown["drift"]:
         found["drift"] = table(shown["drift"], "field", "approved", "now")
+    if proof.delivery:
+        columns = ("state", "kind", "mends", "url", "held")
+        rows = (p | {"mends": ", ".join(p["consumers"])} for p in shown["pull_requests"])
+        found["pull requests"] = table(rows, *columns)
+        found["no pull request"] = table(({"why": s} for s in proof.delivery.skipped), "why")
+    if proof.receipt:
+        found["receipt"] = proof.receipt.outcome
+        if proof.receipt.diff:
+            found["diff"] = _code(proof.receipt.diff, "diff")
     return found
 
 
@@ -119,4 +129,7 @@ def _details(record: Record, proof: Proof) -> Metadata:
         }
     if record is proof.write_back:
         return standing(proof) | {k: v for k, v in shown["write_back"].items() if v}
+    if isinstance(record, Receipt):
+        checks = table((c.model_dump() for c in record.checks), "outcome", "name", "text")
+        return standing(proof) | {"checks": checks, "document": record.document or "none"}
     return {"drift": "none"} if record is proof.context_diff else {}

@@ -1,16 +1,23 @@
 """Start the jobs. What is pending is read from the store, never from Dagster's own events."""
 
+from datetime import UTC, datetime
+
 import dagster as dg
 
 from rehearsal_pipeline.defs.assets import changes
-from rehearsal_pipeline.defs.jobs import plan, prove, recheck
+from rehearsal_pipeline.defs.jobs import plan, prove, recheck, take_receipt
+from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.model.proof import count
 from rehearsal_pipeline.stages.filing import drain_inbox
+from rehearsal_pipeline.stages.following import due_receipt, follow_pull_requests
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.workspace import Workspace
 
 INTERVAL_SECONDS = 5
+FORGE_INTERVAL_SECONDS = 60
+RECEIPT_INTERVAL_SECONDS = 30
 MAX_ATTEMPTS = 3
 MAX_PER_TICK = 25
 
@@ -92,3 +99,56 @@ def catalog_sensor(
     ]
     idle = " ".join(noticed.messages) or "No schema change touches a packet."
     return dg.SensorResult(runs, None if runs else idle, noticed.cursor)
+
+
+@dg.sensor(
+    minimum_interval_seconds=FORGE_INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def pull_request_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SensorResult:
+    """Reads each open pull request, and merges the fixes that may merge by themselves."""
+    if not workspace.settings.forge:
+        return dg.SensorResult(skip_reason="No forge is configured.")
+    followed = follow_pull_requests(workspace)
+    for fault in followed.faults:
+        context.log.warning("%s", fault)
+    read = f"Read the pull requests of {count(followed.read, 'change')}."
+    return dg.SensorResult(
+        skip_reason=" ".join([read, *followed.faults]),
+        asset_events=[
+            dg.AssetObservation(
+                "write_back" if proof.write_back else "packet",
+                partition=proof.change,
+                metadata=standing(proof),
+            )
+            for proof in followed.moved
+        ],
+    )
+
+
+@dg.sensor(
+    job=take_receipt,
+    minimum_interval_seconds=RECEIPT_INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def receipt_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SensorResult:
+    """Takes a receipt once a migration is merged, and again, ever less often, until it is live."""
+    runs = []
+    for change in context.instance.get_dynamic_partitions("change"):
+        try:
+            attempt = due_receipt(workspace, change, datetime.now(UTC))
+        except RehearsalError as error:
+            context.log.warning("%s", error)
+            continue
+        if attempt and not _is_spent(context, attempt) and not workspace.is_locked(change):
+            runs.append(dg.RunRequest(attempt, partition_key=change))
+    return dg.SensorResult(runs[:MAX_PER_TICK], None if runs else "No receipt is due.")
+
+
+def _is_spent(context: dg.SensorEvaluationContext, key: str) -> bool:
+    """Dagster would skip it too, but it would have taken another change's place in the tick."""
+    return bool(context.instance.get_runs_count(dg.RunsFilter(tags={"dagster/run_key": key})))

@@ -41,3 +41,8 @@ class Receipt(Record):
     diff: str = ""  # unified, from the proven schema to the deployed one
     checks: tuple[Check, ...] = ()
     document: str | None = None  # in the dataset's history
+
+    @property
+    def is_consistent(self) -> bool:
+        holds = {check.outcome for check in self.checks} == {"passed"} and not self.differences
+        return holds == (self.outcome == "matches")

@@ -94,6 +94,10 @@ class Proof:
         return replace(self, recheck=None).state == "verified"
 
     @property
+    def is_deployed(self) -> bool:
+        return bool(self.receipt and self.receipt.outcome == "matches")
+
+    @property
     def records(self) -> list[Record]:
         stages = (
             self.request,
@@ -105,6 +109,7 @@ class Proof:
             self.rehearsal,
             self.rollback,
             self.write_back,
+            self.receipt,
         )
         return [record for record in stages if record]
 
@@ -114,7 +119,8 @@ class Proof:
 
     @property
     def drift(self) -> tuple[Difference, ...]:
-        found = (check.differences for check in (self.context_diff, self.recheck) if check)
+        recheck = None if self.is_deployed else self.recheck  # deploying changes the evidence
+        found = (check.differences for check in (self.context_diff, recheck) if check)
         return next(filter(None, found), ())
 
     @property

@@ -16,7 +16,10 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Counted, Locale
-from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL, split
+from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.tokens import opening
 
 MARK = "/* rehearsal */"  # keeps our own statements out of the query log that we read
 CONNECT_SECONDS = 10
@@ -40,6 +43,11 @@ _ROW_ESTIMATES = """
     SELECT n.nspname || '.' || c.relname, c.reltuples::int8
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= 16384 AND c.reltuples > 0"""
+_INVALID_INDEXES = """
+    SELECT indrelid::regclass::text, indexrelid::regclass::text, pg_get_indexdef(indexrelid)
+    FROM pg_index WHERE NOT (indisvalid AND indisready)"""
+# Errors that say nothing about what is deployed: connections, resources, locks, timeouts, faults.
+_UNDECIDED = ("08", "40", "53", "55P03", "57", "58", "XX")
 
 
 def is_dsn(source: str) -> bool:
@@ -173,11 +181,52 @@ class Source:
             [(counts,)] = connection.execute(Counted.READ)
             return Counted.of(counts)
 
+    def invalid_indexes(self) -> list[tuple[str, str, str]]:
+        """Each with its table, its name and its definition."""
+        with self._reading() as connection:
+            connection.execute("SET LOCAL search_path = pg_catalog")
+            found = connection.execute(MARK + _INVALID_INDEXES).fetchall()
+        return [(table, name, without_secrets(text or "")) for table, name, text in found]
+
+    def validate(self, script: str, seconds: float) -> str | None:
+        """What the script finds wrong. It runs in our transaction, and under our timeouts."""
+        with self._reading() as connection:
+            connection.execute(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
+            connection.execute("SELECT")  # after a query, no statement can make it writable
+            try:
+                with connection.transaction():
+                    for statement in (s.text for s in split(script) if not _is_frame(s.text)):
+                        connection.execute(f"{MARK} {statement}".encode())
+            except errors.QueryCanceled:
+                raise EnvironmentFailure(
+                    f"validate.sql ran for more than {seconds:g} s on the source. "
+                    "If it needs longer, raise `statement_timeout`."
+                ) from None
+            except errors.InsufficientPrivilege:
+                raise EnvironmentFailure(
+                    f"{connection.info.user} may not run validate.sql on the source. It needs "
+                    "SELECT on what the script reads and, where that is every row of a table "
+                    "with row-level security, BYPASSRLS."
+                ) from None
+            except psycopg.Error as error:
+                state, message = error.sqlstate or "08", error.diag.message_primary or ""
+                if state.startswith(_UNDECIDED):
+                    raise
+                # Any other message may quote a row.
+                return message if literal(message) in script else f"SQLSTATE {state}"
+        return None
+
     @contextmanager
     def sampler(self) -> Iterator["Sampler"]:
         with self._reading() as connection:
             connection.execute("SET LOCAL DateStyle = ISO")
             yield Sampler(connection)
+
+
+def _is_frame(statement: str) -> bool:
+    keys = opening(statement)
+    is_timeout = keys[0] == "set" and any(key.endswith("_timeout") for key in keys)
+    return is_timeout or keys[0] in TRANSACTION_CONTROL
 
 
 class Sampler:

@@ -15,13 +15,18 @@ def next_step(proof: Proof) -> str:
             return "This is a preview. For a signed proof, file the change with `rehearsal submit`."
         return "This is a preview. Resolve what is listed and check again."
     if proof.request.detected and proof.packet:
-        return (
-            f"If that is what happened, merge consumers.patch. If not, `rehearsal reject {change}`."
-        )
+        return _after_detection(proof)
     if proof.stop and not proof.stop.final:
         return (
             f"The last run stopped at {proof.stop.during}: {proof.stop.message} "
             f"Put that right, then `rehearsal run {change}`."
+        )
+    if state == "verified":
+        return _after_verification(proof)
+    if proof.was_verified:
+        return (
+            f"If it has been deployed, `rehearsal receipt {change}` confirms that. If not, "
+            "submit the request again for a new packet, which needs a new signature."
         )
     is_resolvable = bool(
         proof.evidence
@@ -33,7 +38,6 @@ def next_step(proof: Proof) -> str:
         "submitted": f"Plan it with `rehearsal run {change}`, or let `rehearsal ui` do so.",
         "awaiting_approval": f"An owner signs with `rehearsal approve {change}`.",
         "approved": f"Prove it with `rehearsal run {change}`, or let `rehearsal ui` do so.",
-        "verified": "Deploy migration.sql, then run validate.sql.",
         "review_required": "Supply what is missing, then submit the request again."
         + f" Or an owner signs why it may go on: `rehearsal approve {change} --resolve REASON`."
         * is_resolvable,
@@ -41,6 +45,66 @@ def next_step(proof: Proof) -> str:
     }
     return steps.get(
         state, "Submit the request again for a new packet, which needs a new signature."
+    )
+
+
+def _after_detection(proof: Proof) -> str:
+    fixes = "the fixes" if proof.delivery and proof.delivery.pull_requests else "consumers.patch"
+    step = f"If that is what happened, merge {fixes}. If not, `rehearsal reject {proof.change}`."
+    if proof.stop:
+        step = f"The last run stopped at {proof.stop.during}: {proof.stop.message} {step}"
+    return step + _open_fixes(proof)
+
+
+def _after_verification(proof: Proof) -> str:
+    receipt = f"`rehearsal receipt {proof.change}`"
+    pull_requests = proof.delivery.pull_requests if proof.delivery else ()
+    migration = next((found for found in pull_requests if found.kind == "migration"), None)
+    if proof.is_deployed:
+        return _after_deployment(proof)
+    if proof.receipt and proof.receipt.outcome == "differs":
+        step = (
+            "The deployment differs from what was proven. Finish migration.sql or undo what the "
+            f"receipt's diff shows, then run {receipt}."
+        )
+    elif migration and migration.state == "open":
+        step = f"Merge {migration.url} and deploy it, then run {receipt}."
+    elif migration and migration.state == "merged":
+        step = f"The migration is merged. Deploy it, then run {receipt}."
+    else:
+        step = f"Deploy migration.sql, then run {receipt}."
+        if not pull_requests and (patches := _patches(proof)):
+            step += f" Once that matches, apply {patches}."
+    return step + _open_fixes(proof)
+
+
+def _after_deployment(proof: Proof) -> str:
+    steps = ["It is deployed as proven."]
+    if not (proof.delivery and proof.delivery.pull_requests):
+        steps += [f"Apply {patches}."] if (patches := _patches(proof)) else []
+    elif proof.delivery.skipped:
+        steps.append("Apply the fixes that have no pull request from consumers.patch.")
+    if not proof.request.completes:
+        steps.append("Once the consumers have moved, file its contract.")
+    return " ".join(steps) + _open_fixes(proof)
+
+
+def _patches(proof: Proof) -> str:
+    names = ("consumers.patch", "dbt.patch")
+    return " and ".join(name for name in names if "\n+++ " in proof.artifacts.get(name, ""))
+
+
+def _open_fixes(proof: Proof) -> str:
+    """Those that are held for the same reason are named together."""
+    by_reason: dict[str, list[str]] = {}
+    for found in proof.delivery.pull_requests if proof.delivery else ():
+        if found.kind == "fix" and found.state == "open":
+            by_reason.setdefault(found.held or "", []).append(found.url)
+    return "".join(
+        f" Held ({', '.join(urls)}): {reason.rstrip('.')}."
+        if reason
+        else f" Open: {', '.join(urls)}."
+        for reason, urls in by_reason.items()
     )
 
 

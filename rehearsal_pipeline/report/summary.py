@@ -62,6 +62,7 @@ def lock_in_words(found: dict[str, Any]) -> tuple[str, str]:
 
 def summary(proof: Proof) -> dict[str, Any]:
     evidence, packet, impact = proof.evidence, proof.packet, proof.impact
+    delivery = proof.delivery
     direct = impact.direct_change if impact else None
     if proof.as_written:
         direct = "refused" if proof.as_written.refusal else "applies"
@@ -110,6 +111,12 @@ def summary(proof: Proof) -> dict[str, Any]:
         "checks": [check.model_dump() for check in proof.checks],
         "write_back": proof.write_back
         and proof.write_back.model_dump(include={"outcome", "document", "tag"}),
+        "pull_requests": [p.model_dump(mode="json") for p in delivery.pull_requests]
+        if delivery
+        else [],
+        "without_pull_request": list(delivery.skipped) if delivery else [],
+        "receipt": proof.receipt
+        and proof.receipt.model_dump(mode="json", exclude={"format", "parents"}),
         "limits": list(packet.limits) if packet else [],
         "blind_spots": [g.text for g in evidence.gaps if g.severity == "blind_spot"]
         if evidence

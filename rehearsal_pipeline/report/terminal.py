@@ -9,16 +9,19 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from rehearsal_pipeline.model.delivery import PullRequest
 from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.guidance import signers
+from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.report.summary import lock_in_words, summary, title_of
 
 MAX_LISTED = 40
+MAX_DIFF_LINES = 200
 _COLOURS = {
-    **dict.fromkeys(("verified", "passed", "same"), "green"),
+    **dict.fromkeys(("verified", "passed", "same", "matches", "merged"), "green"),
     **dict.fromkeys(("blocked", "failed", "rejected", "invalid", "breaks", "differs"), "red"),
-    **dict.fromkeys(("review_required", "changes", "unknown"), "yellow"),
+    **dict.fromkeys(("review_required", "changes", "unknown", "not_deployed"), "yellow"),
 }
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -104,7 +107,33 @@ def show_proof(console: Console, proof: Proof) -> None:
         say(console, f"Packet: {shown['packet_digest']}")
     if proof.write_back and proof.write_back.document:
         say(console, f"Written back: {proof.write_back.document}")
+    show_deployment(console, proof)
     say(console, f"Next: {shown['next']}")
+
+
+def show_deployment(console: Console, proof: Proof) -> None:
+    """The receipt, and the pull requests."""
+    if receipt := proof.receipt:
+        console.print()
+        say(console, f"Receipt: {OUTCOMES[receipt.outcome]}", f"bold {_COLOURS[receipt.outcome]}")
+        show_rows(console, ((check.outcome, check.text) for check in receipt.checks))
+        lines = receipt.diff.splitlines()
+        for line in lines[:MAX_DIFF_LINES]:
+            say(console, f"  {line}", {"-": "red", "+": "green", "@": "bold"}.get(line[:1], ""))
+        if len(lines) > MAX_DIFF_LINES:
+            say(console, f"  and {len(lines) - MAX_DIFF_LINES:,} more lines, in --json")
+        if receipt.document:
+            say(console, f"Written back: {receipt.document}")
+    if (delivery := proof.delivery) and (delivery.pull_requests or delivery.skipped):
+        _heading(console, "Pull requests")
+        rows = [(found.state, _pull_request(found)) for found in delivery.pull_requests]
+        show_rows(console, rows + [("none", why) for why in delivery.skipped])
+
+
+def _pull_request(found: PullRequest) -> str:
+    subject = ", ".join(found.consumers) if found.kind == "fix" else "The migration"
+    held = [f"Held: {found.held}"] if found.held and found.state == "open" else []
+    return "\n".join([subject, found.url, *held])
 
 
 def _show_observed(console: Console, shown: dict[str, Any]) -> None:

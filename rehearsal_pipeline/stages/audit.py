@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.model.base import Record, parents
+from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature, signed_text
@@ -11,7 +12,7 @@ from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.approval import recheck_signature
-from rehearsal_pipeline.stages.history import KINDS, History
+from rehearsal_pipeline.stages.history import KINDS, PARENTS, History
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.publishing import is_ours
@@ -54,6 +55,11 @@ def _verify_change(history: History, audit: Audit) -> None:
         audit.files += 1
         if not set(record.parents.values()) <= seen.keys():
             raise Tampered(f"A parent of the {entry.stage} of {history.change} is not stored.")
+        above = {stage: type(seen[digest]) for stage, digest in record.parents.items()}
+        if above != {kind.stage: kind for kind in PARENTS[type(record)]}:
+            raise Tampered(f"The {entry.stage} of {history.change} does not name its parents.")
+        if isinstance(record, Receipt) and not record.is_consistent:
+            raise Tampered(f"A receipt of {history.change} says other than its checks do.")
         named = record.artifacts if isinstance(record, Packet) else entry.attachments
         for name in named.keys() - {ROWS}:
             store.objects.get(named[name], name)

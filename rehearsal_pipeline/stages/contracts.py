@@ -33,6 +33,17 @@ def require_completed(workspace: Workspace, request: Request) -> None:
         raise Refused(f"{claimed.change} has another packet by now. Submit the contract again.")
 
 
+def deployed_contract(workspace: Workspace, change: str) -> str | None:
+    """The contract that has taken the table on from this change, if a receipt says so."""
+    for other in workspace.store.journal.changes():
+        with suppress(Tampered):  # `verify` reports it
+            proof = History(workspace, other).proof()
+            earlier = proof.request.completes
+            if earlier and earlier.change == change and proof.is_deployed:
+                return other
+    return None
+
+
 def _find(workspace: Workspace, request: Request) -> Proof:
     if named := request.option("change"):
         proof = History(workspace, workspace.store.find(named)).proof()

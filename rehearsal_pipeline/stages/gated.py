@@ -5,8 +5,10 @@ Dagster only calls these, so neither its Materialize button nor run config can s
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
-from rehearsal_pipeline.model.base import Record, parents
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.delivery import Delivery
 from rehearsal_pipeline.model.errors import (
     EnvironmentFailure,
     InvalidRequest,
@@ -29,18 +31,20 @@ from rehearsal_pipeline.model.results import (
 )
 from rehearsal_pipeline.stages.approval import recheck_signature
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
-from rehearsal_pipeline.stages.contracts import require_completed
+from rehearsal_pipeline.stages.contracts import deployed_contract, require_completed
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.history import NOTES, SNAPSHOT, History
 from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.publishing import publish
+from rehearsal_pipeline.stages.receipt import take_receipt
 from rehearsal_pipeline.stages.rehearsal import rehearse
 from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.stored_bench import stored_bench
 from rehearsal_pipeline.stages.workspace import Workspace
-from rehearsal_pipeline.stages.write_back import write_back
+from rehearsal_pipeline.stages.write_back import concluded, write_back
 
 
 def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
@@ -62,18 +66,13 @@ def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
 
 
 def _note_stop(history: History, proof: Proof, stage: str, error: RehearsalError) -> None:
-    if proof.state not in ("submitted", "approved"):  # nothing was waiting on this run
-        return
     final = stage == "evidence" and isinstance(error, InvalidRequest)
     stop = Stop(during=stage, exit_status=error.exit_status, message=str(error), final=final)
     with suppress(Tampered, OSError):
-        history.store.add(history.change, stop)
-        publish(history.workspace, history.change)
-
-
-def _keep(history: History, record: Record) -> None:
-    if history.get(type(record)) != record:
-        history.store.add(history.change, record)
+        if proof.state in ("submitted", "approved"):  # otherwise nothing was waiting on this run
+            history.store.add(history.change, stop)
+        if history.store.journal.entries(history.change) != history.entries:
+            publish(history.workspace, history.change)
 
 
 def _evidence(history: History, proof: Proof, settings: Settings) -> None:
@@ -99,6 +98,9 @@ def _packet(history: History, proof: Proof, settings: Settings) -> None:
         for name, text in texts.items():
             history.store.objects.put(name, text.encode())
         history.store.add(history.change, packet)
+    if proof.request.detected:
+        history = History(history.workspace, history.change)
+        _delivery(history, history.proof(), settings)
 
 
 def require_signable(history: History, proof: Proof) -> Packet:
@@ -108,7 +110,7 @@ def require_signable(history: History, proof: Proof) -> Packet:
         raise Refused(f"{history.change} has no packet yet. Plan it with `rehearsal run`.")
     if proof.request.detected:
         raise Refused(f"{history.change} has happened already, so there is nothing to approve.")
-    if proof.recheck and proof.recheck.differences:
+    if proof.recheck and proof.recheck.differences and not proof.is_deployed:
         raise Refused(f"{history.change} is blocked. {proof.reason}")
     for fault in history.edited_copies():
         raise Tampered(fault)
@@ -151,7 +153,7 @@ def _undrifted(history: History, proof: Proof, settings: Settings) -> ContextDif
 
 
 def _approval(history: History, proof: Proof, settings: Settings) -> None:
-    _keep(history, _signed(history, proof, settings))
+    history.keep(_signed(history, proof, settings))
 
 
 def _context_diff(history: History, proof: Proof, settings: Settings) -> None:
@@ -180,8 +182,8 @@ def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
     ):
         rehearsal = Rehearsal(parents=parents(packet, diff), checks=tuple(rehearsed.checks))
         checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
-    _keep(history, rehearsal)
-    _keep(history, Rollback(parents=parents(rehearsal), checks=tuple(checks)))
+    history.keep(rehearsal)
+    history.keep(Rollback(parents=parents(rehearsal), checks=tuple(checks)))
 
 
 def _write_back(history: History, proof: Proof, settings: Settings) -> None:
@@ -189,23 +191,67 @@ def _write_back(history: History, proof: Proof, settings: Settings) -> None:
     if history.need(Rehearsal).failed or history.need(Rollback).failed:
         raise Refused(f"{history.change} failed its rehearsal. {proof.reason}")
     done = history.get(WriteBack)
-    if done and (done.outcome != "not_configured" or not settings.write_back):
+    if done and done.outcome == "not_verified":
         return
+    unwritten = not done or (done.outcome == "not_configured" and settings.write_back)
+    undelivered = settings.forge and not proof.delivery
     # This stage may be run alone, long after the drift check.
-    drift = find_drift(proof, settings)
-    if drift.differences and done:
-        raise Refused(f"The evidence of {history.change} has changed since it was verified.")
-    if drift.differences:
-        _record_drift(history, drift)
-    else:
-        _keep(history, write_back(proof, settings, history.entry(Signature).at))
+    if (unwritten or undelivered) and not proof.is_deployed:
+        drift = find_drift(proof, settings)
+        if drift.differences and done:
+            raise Refused(
+                f"The evidence of {history.change} has changed since it was verified. "
+                f"If it has been deployed, run `rehearsal receipt {history.change}` first."
+            )
+        if drift.differences:
+            _record_drift(history, drift)
+            return
+    proof = proof if done else concluded(proof)
+    if proof.state == "verified":  # the forge first, so that its failure leaves the catalog alone
+        record_delivery(history, proof, settings)
+    if unwritten:
+        history.keep(write_back(proof, settings, history.entry(Signature).at))
+
+
+def _verified(history: History, proof: Proof, settings: Settings) -> None:
+    """Whatever a recheck has found since, which may be the deployment itself."""
+    proof = replace(proof, recheck=None)
+    _undrifted(history, proof, settings)
+    if proof.state != "verified":
+        raise Refused(f"{history.change} is not verified. {proof.reason}")
+
+
+def _delivery(history: History, proof: Proof, settings: Settings) -> None:
+    """Follows pull requests. Only those of a detected change are first opened here."""
+    if not proof.request.detected:
+        _verified(history, proof, settings)
+        history.need(Delivery)
+    elif proof.packet is None or proof.state == "blocked":
+        return
+    record_delivery(history, proof, settings)
+
+
+def _receipt(history: History, proof: Proof, settings: Settings) -> None:
+    if proof.request.detected:
+        raise Refused(f"{history.change} has happened already, so there is nothing to deploy.")
+    _verified(history, proof, settings)
+    if contract := deployed_contract(history.workspace, history.change):
+        raise Refused(f"Its contract is deployed by now. Run `rehearsal receipt {contract}`.")
+    record_receipt(history, proof, settings, take_receipt(history, proof, settings))
 
 
 def _recheck(history: History, proof: Proof, settings: Settings) -> None:
     packet = history.need(Packet)
-    if not proof.drift:
-        found = find_drift(proof, settings).differences
-        history.store.add(history.change, Recheck(parents=parents(packet), differences=found))
+    if proof.drift or proof.is_deployed:
+        return
+    found = find_drift(proof, settings).differences
+    if found and proof.state == "verified" and settings.source:  # it may have been deployed
+        _verified(history, proof, settings)
+        receipt = take_receipt(history, proof, settings)
+        if receipt.outcome != "not_deployed":
+            record_receipt(history, proof, settings, receipt)
+            return
+    history.store.add(history.change, Recheck(parents=parents(packet), differences=found))
 
 
 _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
@@ -217,5 +263,7 @@ _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
     "context_diff": _context_diff,
     "rehearsal": _rehearsal,
     "write_back": _write_back,
+    "delivery": _delivery,
+    "receipt": _receipt,
     "recheck": _recheck,
 }

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from rehearsal_pipeline.model.base import Record, digest_of, parents
+from rehearsal_pipeline.model.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact, ImpactNotes
@@ -37,6 +38,8 @@ PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
     Rehearsal: (Packet, ContextDiff),
     Rollback: (Rehearsal,),
     WriteBack: (Packet, Rehearsal, Rollback),
+    Delivery: (Packet,),
+    Receipt: (Packet, Rollback),
     Recheck: (Packet,),
     Rejection: (Request,),
     Stop: (),
@@ -80,6 +83,11 @@ class History:
     def entry(self, kind: type[Record]) -> Entry:
         self.need(kind)
         return self._current[kind.stage][0]
+
+    def keep(self, record: Record) -> None:
+        """Store it, unless it is what was current when this history was read."""
+        if self.get(type(record)) != record:
+            self.store.add(self.change, record)
 
     def artifacts(self) -> dict[str, str]:
         packet = self.get(Packet)
@@ -150,6 +158,8 @@ class History:
             rehearsal=self.get(Rehearsal),
             rollback=self.get(Rollback),
             write_back=self.get(WriteBack),
+            delivery=self.get(Delivery),
+            receipt=self.get(Receipt),
             stop=self.get(Stop) if self.round[-1].stage == Stop.stage else None,
             artifacts=self.artifacts(),
             evidence_notes=evidence_notes,

@@ -70,6 +70,8 @@ def _handle(
             foreseen.add(evidence.column)
         elif on_table and proof.was_verified and added == {evidence.new_name} and not found:
             continue  # dual-write's second column
+        elif proof.is_deployed:
+            continue  # what happens to the table from here on is no drift from its packet
         elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
             noticed.recheck.add(proof.change)
     name = urns.dataset_name(change.dataset)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from rehearsal_pipeline.stages.settings import (
     CONFIG_NAME,
@@ -41,6 +41,16 @@ class Workspace:
     @contextmanager
     def lock(self, change: str) -> Iterator[None]:
         """Runs from the command line skip Dagster's queue, so the store needs its own guard."""
-        self.store.journal.entries(change)  # refuses an id that is no safe file name
-        with FileLock(self.home / "locks" / f"{change}.lock"):
+        with self._lock_of(change):
             yield
+
+    def is_locked(self, change: str) -> bool:
+        try:
+            with self._lock_of(change).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def _lock_of(self, change: str) -> FileLock:
+        self.store.journal.entries(change)  # refuses an id that is no safe file name
+        return FileLock(self.home / "locks" / f"{change}.lock")

@@ -1,0 +1,41 @@
+"""A receipt in words: its diff, and the document that the catalog receives."""
+
+import difflib
+from collections.abc import Iterable
+
+from rehearsal_pipeline.model.delivery import Receipt
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.results import Difference
+from rehearsal_pipeline.report.documents import fenced, plain
+
+OUTCOMES = {
+    "matches": "The deployment matches what was proven",
+    "differs": "The deployment differs from what was proven",
+    "not_deployed": "The migration is not deployed",
+}
+
+
+def schema_diff(differences: Iterable[Difference]) -> str:
+    """Unified, with a hunk for each part that differs, headed by the part's name."""
+    lines: list[str] = []
+    for difference in differences:
+        sides = (text.split("\n") if text else [] for text in (difference.approved, difference.now))
+        heading = " ".join(difference.field.split())
+        hunks = list(difflib.unified_diff(next(sides), next(sides), lineterm=""))[2:]
+        lines += (f"{line} {heading}" if line.startswith("@@") else line for line in hunks)
+    return "\n".join(["--- proven", "+++ deployed", *lines, ""]) if lines else ""
+
+
+def receipt_title(proof: Proof, receipt: Receipt, number: int) -> str:
+    return f"{proof.request.title}. Receipt {number}: {OUTCOMES[receipt.outcome].lower()}"
+
+
+def receipt_document(proof: Proof, receipt: Receipt, number: int) -> str:
+    """It holds no time, so a retry is identical."""
+    sections = [
+        f"# {plain(receipt_title(proof, receipt, number))}",
+        "\n".join(f"- {check.outcome}: {plain(check.text)}" for check in receipt.checks),
+        *[fenced(receipt.diff, "diff")] * bool(receipt.diff),
+        fenced("\n".join(f"{s:<13}{d}" for s, d in sorted(receipt.parents.items())), "text"),
+    ]
+    return "\n\n".join(sections) + "\n"

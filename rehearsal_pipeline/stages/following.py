@@ -1,0 +1,98 @@
+"""Follow changes past their proof: whose pull requests to read, and whose receipt is due."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from rehearsal_pipeline.model.base import short
+from rehearsal_pipeline.model.delivery import Delivery, Receipt
+from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.model.packet import Packet, Rejection
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.stages.gated import run_stage
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.outcomes import lacks_document
+from rehearsal_pipeline.stages.workspace import Workspace
+
+WORKERS = 4
+PATIENCE_SECONDS = 40  # a sensor's tick is ended after 60
+SLOWEST_MINUTES = 60
+MAY_BE_UNDER_WAY = timedelta(days=1)  # a backfill differs until it has finished
+
+
+@dataclass
+class Followed:
+    read: int = 0
+    moved: list[Proof] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def follow_pull_requests(workspace: Workspace) -> Followed:
+    """Side by side, so that a forge that fails or hangs for one change holds up no other."""
+    followed, pool = Followed(), ThreadPoolExecutor(WORKERS)
+    tasks = {}
+    for change in workspace.store.journal.changes():
+        try:
+            if _is_open(workspace, change) and not workspace.is_locked(change):
+                tasks[change] = pool.submit(_refresh, workspace, change)
+        except RehearsalError as error:
+            followed.faults.append(f"{change}: {error}")
+    done, _ = wait(tasks.values(), PATIENCE_SECONDS)
+    pool.shutdown(wait=False, cancel_futures=True)
+    for change, task in tasks.items():
+        if task not in done:
+            followed.faults.append(f"{change}: The forge has not answered yet.")
+        elif fault := task.exception():
+            followed.faults.append(f"{change}: {fault}")
+        else:
+            followed.read += 1
+            followed.moved += filter(None, [task.result()])
+    return followed
+
+
+def _refresh(workspace: Workspace, change: str) -> Proof | None:
+    was = History(workspace, change).proof()
+    if not (was.was_verified or was.request.detected):  # write_back has not got to its end
+        return None
+    proof = run_stage(workspace, change, "delivery")
+    return proof if proof.delivery != was.delivery else None
+
+
+def _is_open(workspace: Workspace, change: str) -> bool:
+    """From the journal and one small record, since most changes are long finished."""
+    store, latest = workspace.store, {}
+    for entry in store.journal.entries(change):
+        latest = ({} if entry.stage == Request.stage else latest) | {entry.stage: entry}
+    if Rejection.stage in latest or not workspace.settings_for(change).forge:
+        return False
+    if Delivery.stage in latest:
+        delivery = store.record(latest[Delivery.stage], Delivery)
+        return any(found.state == "open" for found in delivery.pull_requests)
+    # A detected change has no later stage that would try again.
+    return Packet.stage in latest and bool(store.record(latest[Request.stage], Request).detected)
+
+
+def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:
+    """Names the attempt that is due, if the migration is merged and the matter is not settled."""
+    store = workspace.store
+    deliveries = (e for e in store.journal.entries(change) if e.stage == Delivery.stage)
+    merges = [e for e in deliveries if store.record(e, Delivery).migration_is_merged]
+    if not merges:
+        return None
+    history = History(workspace, change)
+    proof, merge = history.proof(), next((e for e in merges if e in history.round), None)
+    if not (merge and proof.was_verified):
+        return None
+    receipt = proof.receipt
+    if receipt and not lacks_document(history, workspace.settings_for(change)):
+        is_old = now > history.entry(Receipt).at + MAY_BE_UNDER_WAY
+        if receipt.outcome == "matches" or (receipt.outcome == "differs" and is_old):
+            return None
+    return f"{change}:{short(merge.digest)}:{_attempt(now - merge.at)}"
+
+
+def _attempt(waited: timedelta) -> int:
+    """A new one at once, after 1, 2, 4, 8, 16 and 32 minutes, and then each hour."""
+    minutes = max(waited // timedelta(minutes=1), 0)
+    return min(minutes, SLOWEST_MINUTES).bit_length() + minutes // SLOWEST_MINUTES
