@@ -1,0 +1,90 @@
+"""GitHub and GitHub Enterprise Server."""
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from rehearsal_pipeline.forge.api import Api, Declined
+from rehearsal_pipeline.forge.client import Forge
+from rehearsal_pipeline.forge.settings import ForgeSettings
+from rehearsal_pipeline.forge.values import Commit, Entry, Pull, Write
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+
+_ENTERPRISE = "/api/v3"
+_READY = """mutation($id: ID!) {
+  markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } }
+}"""
+_MERGE_METHODS = {
+    "merge": "allow_merge_commit",
+    "squash": "allow_squash_merge",
+    "rebase": "allow_rebase_merge",
+}
+
+
+class GitHub(Forge):
+    page_size = {"per_page": 100}
+
+    def __init__(self, settings: ForgeSettings, token: str) -> None:
+        url = settings.url or "https://api.github.com"
+        is_enterprise = url.endswith(_ENTERPRISE)
+        headers = {"Accept": "application/vnd.github+json"}
+        # An Enterprise Server refuses a version that is newer than itself.
+        headers |= {} if is_enterprise else {"X-GitHub-Api-Version": "2026-03-10"}
+        api = Api(url.removesuffix(_ENTERPRISE), token, settings.timeout, headers)
+        super().__init__(api, _ENTERPRISE if is_enterprise else "", settings)
+        self._graphql = "/api/graphql" if is_enterprise else "/graphql"
+
+    def head(self, branch: str) -> str | None:
+        found = self.api.find(f"{self.path}/git/ref/heads/{quote(branch)}")
+        return str(found["object"]["sha"]) if found else None
+
+    def commit(self, sha: str) -> Commit:
+        found = self.api.get(f"{self.path}/git/commits/{sha}")
+        parents = tuple(parent["sha"] for parent in found["parents"])
+        return Commit(tree=found["tree"]["sha"], parents=parents, message=found["message"])
+
+    def tree(self, sha: str) -> dict[str, Entry]:
+        found = self.api.get(f"{self.path}/git/trees/{sha}")
+        if found["truncated"]:
+            raise EnvironmentFailure(f"A folder of {self.settings.repository} is too big to list.")
+        return {entry["path"]: Entry(entry["mode"], entry["sha"]) for entry in found["tree"]}
+
+    def create_branch(
+        self, branch: str, parent: str, writes: Sequence[Write], message: str
+    ) -> None:
+        git = f"{self.path}/git"
+        files = [
+            {"path": path, "mode": old.mode if old else "100644", "type": "blob", "content": text}
+            for path, text, old in writes
+        ]
+        tree = self.api.send("POST", f"{git}/trees", base_tree=self.commit(parent).tree, tree=files)
+        commit = self.api.send(
+            "POST", f"{git}/commits", message=message, tree=tree["sha"], parents=[parent]
+        )
+        self.api.send("POST", f"{git}/refs", ref=f"refs/heads/{branch}", sha=commit["sha"])
+
+    def pull_from(self, branch: str) -> Pull | None:
+        owner = self.settings.repository.partition("/")[0]
+        listed = self.api.pages(f"{self.path}/pulls", state="all", head=f"{owner}:{branch}")
+        pulls = (pull for pull in map(self._pull, listed) if pull.branch == branch)
+        return min(pulls, key=lambda pull: pull.number, default=None)
+
+    def open_pull(self, branch: str, title: str, body: str, draft: bool) -> Pull:
+        try:
+            return self._open(branch, title=title, body=body, draft=draft)
+        except Declined as error:
+            if "draft pull requests are not supported" not in error.said.lower():
+                raise
+        return self._open(branch, title=title, body=body)
+
+    def mark_ready(self, pull: Pull) -> None:
+        # The REST API has no way to do this.
+        answer = self.api.send("POST", self._graphql, query=_READY, variables={"id": pull.node})
+        for error in answer.get("errors") or ():
+            raise EnvironmentFailure(
+                f"GitHub left #{pull.number} a draft: {self.api.quote(error['message'])}."
+            )
+
+    def merge(self, pull: Pull) -> None:
+        allowed = (method for method, flag in _MERGE_METHODS.items() if self.repository.get(flag))
+        path = f"{self.path}/pulls/{pull.number}/merge"
+        self.api.send("PUT", path, sha=pull.head, merge_method=next(allowed, "merge"))

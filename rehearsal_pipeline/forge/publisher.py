@@ -1,0 +1,85 @@
+"""Open and merge pull requests. Each write follows a look, so any of them can be repeated."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from rehearsal_pipeline.forge.api import Declined
+from rehearsal_pipeline.forge.client import Forge
+from rehearsal_pipeline.forge.contents import Contents, Mismatch
+from rehearsal_pipeline.forge.values import Proposal, Pull
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+
+T = TypeVar("T")
+
+
+def _or_found(write: Callable[[], T], look: Callable[[], T | None]) -> T:
+    """A write that failed may only have lost its reply, or a race with another run."""
+    try:
+        return write()
+    except EnvironmentFailure:
+        if found := look():
+            return found
+        raise
+
+
+class Publisher:
+    def __init__(self, forge: Forge) -> None:
+        self.forge, self.contents = forge, Contents(forge)
+
+    @cached_property
+    def open_pulls(self) -> list[Pull]:
+        return self.forge.open_pulls()
+
+    @cached_property
+    def _base_at_start(self) -> str:
+        return self.forge.base_head()
+
+    def find(self, branch: str, number: int | None) -> Pull | None:
+        for pull in self.open_pulls:
+            if pull.branch == branch and number in (None, pull.number):
+                return pull
+        return self.forge.pull(number) if number else self.forge.pull_from(branch)
+
+    def check_applies(self, proposal: Proposal) -> None:
+        if not self.contents.pending(proposal, self._base_at_start):
+            raise Mismatch(f"{self.forge.base} has it already.")
+
+    def open(self, proposal: Proposal, body: str, draft: bool) -> Pull:
+        forge, branch, base = self.forge, proposal.branch, self._base_at_start
+        self.check_applies(proposal)
+
+        def create() -> str | None:
+            writes = self.contents.pending(proposal, base)
+            forge.create_branch(branch, base, writes, proposal.message)
+            return None
+
+        existing = forge.head(branch) or _or_found(create, lambda: forge.head(branch))
+        if existing and not self.contents.is_exactly(proposal, existing, forge.base_head()):
+            raise Mismatch(f"The branch {branch} exists with other commits. Delete it.")
+        return _or_found(
+            lambda: forge.open_pull(branch, proposal.title, body, draft),
+            lambda: forge.pull_from(branch),
+        )
+
+    def merge(self, proposal: Proposal, pull: Pull) -> Pull:
+        """Raises Mismatch with the reason, if it has to be left to a person."""
+        forge, base = self.forge, self.forge.base_head()
+        if pull.draft:
+            raise Mismatch("It has been made a draft.")
+        if pull.base != forge.base:
+            raise Mismatch(f"It no longer goes to {forge.base}.")
+        # Else git would blend the fix with a later edit, into a text that nobody ran.
+        if not self.contents.pending(proposal, base):
+            raise Mismatch(f"{forge.base} has it already.")
+        if not self.contents.is_exactly(proposal, pull.head, base):
+            raise Mismatch("Its branch no longer holds just the commit that was proven.")
+        try:
+            forge.merge(pull)
+        except EnvironmentFailure as error:
+            if (now := forge.pull(pull.number)).state != "open":
+                return now
+            if isinstance(error, Declined):
+                raise Mismatch(f"The forge would not merge it: {error.said}.") from error
+            raise
+        return forge.pull(pull.number)

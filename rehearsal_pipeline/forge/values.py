@@ -1,0 +1,57 @@
+"""What is asked of a forge, and what it shows."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rehearsal_pipeline.model.base import Frozen
+from rehearsal_pipeline.model.impact import FileEdit
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One commit on a branch of its own. Paths start at the top of the repository."""
+
+    branch: str
+    title: str
+    packet: str
+    edits: tuple[FileEdit, ...]
+
+    @property
+    def message(self) -> str:
+        return f"{self.title}\n\nRehearsal-Packet: {self.packet}"
+
+
+class Entry(NamedTuple):
+    """Of a git tree."""
+
+    mode: str
+    sha: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.mode.lstrip("0") == "40000"
+
+
+class Write(NamedTuple):
+    path: str
+    text: str
+    replaces: Entry | None
+
+
+class Commit(Frozen):
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+
+
+class Pull(Frozen):
+    number: int
+    node: str  # GitHub's GraphQL id
+    url: str
+    state: Literal["open", "merged", "closed"]
+    draft: bool
+    title: str
+    body: str
+    branch: str | None  # None if it comes from a fork
+    head: str
+    base: str

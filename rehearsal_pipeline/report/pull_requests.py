@@ -1,0 +1,146 @@
+"""The titles and bodies of pull requests. They hold only what is hashed, and so no row."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rehearsal_pipeline.model.impact import NOT_SAFE, Finding
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.report.diffs import Fix
+from rehearsal_pipeline.report.documents import fenced, plain, summary_of
+from rehearsal_pipeline.sql.secrets import without_secrets
+
+# With these, a body stays under GitHub's 65,536 characters.
+_MOST_ITEMS = 20
+_LONGEST_TEXT = 600
+_LONGEST_BODY = 50_000
+
+_WORD_JOINER = "\u2060"
+_LINKABLE = re.compile(r"(?i)[@#!]|:(?=\S)|\bwww|\bgh(?=-\d)")
+_WAITING = "<!-- rehearsal: waiting -->"
+_STATUS = re.compile(r"<!-- rehearsal: (?:waiting|ready) -->.*?<!-- /rehearsal -->", re.DOTALL)
+
+
+def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
+    """Forges look for mentions and links after rendering, when a backslash no longer helps."""
+    text = without_secrets(text)
+    text = text if len(text) <= longest else text[:longest] + "…"
+    return plain(_LINKABLE.sub(rf"\g<0>{_WORD_JOINER}", text)).replace("$", r"\$")
+
+
+def _list(items: Iterable[str], mark: str = "-") -> str:
+    found = list(items)
+    more = [f"And {len(found) - _MOST_ITEMS:,} more."] * (len(found) > _MOST_ITEMS)
+    return "\n".join(f"{mark} {_text(item)}" for item in found[:_MOST_ITEMS] + more)
+
+
+def _title(text: str) -> str:
+    """It reaches commit messages, where forges act on mentions, references and [skip ci]."""
+    return re.sub(r"[^\w .,():-]", "_", " ".join(text.split()))[:200].strip()
+
+
+def migration_title(proof: Proof) -> str:
+    return _title(proof.request.title)
+
+
+def dbt_title(proof: Proof) -> str:
+    return _title(f"Add a dbt model over the new shape of {proof.request.relation}")
+
+
+def fix_title(proof: Proof, fix: Fix) -> str:
+    others = f" and {len(fix.mends) - 1} more" * (len(fix.mends) > 1)
+    request = proof.request
+    return _title(f"Adapt {fix.mends[0][0].id}{others} to {request.relation}.{request.column}")
+
+
+def migration_body(proof: Proof) -> str:
+    assert proof.evidence and proof.impact and proof.packet and proof.approval
+    packet, unsafe = proof.packet, proof.impact.having(NOT_SAFE)
+    signers = ", ".join(signature.principal for signature in proof.approval.signatures)
+    records = (record for record in proof.records if record.stage != "write_back")
+    sections = [
+        "This migration and its rollback were rehearsed in a throwaway PostgreSQL. Deploy "
+        "`migration.sql` unedited; `decision.md` has the whole reasoning.",
+        _text(f"The risk is {packet.decision.risk.level}. Signed by {signers}."),
+        _text(summary_of(proof.evidence, proof.impact)),
+        _list(f"{finding.id} ({finding.effect}): {finding.reason}" for finding in unsafe),
+    ]
+    if no_return := proof.impact.plan.no_return:
+        sections += ["## The point of no return", _text(no_return)]
+    if proof.resolution:
+        sections += ["## Review", _text(f"An owner resolved it: {proof.resolution.resolution}")]
+    sections += ["## Steps", _list(packet.steps, "1.")] if packet.steps else []
+    sections += ["## Limits", _list(packet.limits)] if packet.limits else []
+    sections += [
+        "## Proof",
+        _list(f"{check.name}: {check.outcome}" for check in proof.checks),
+        fenced("\n".join(f"{record.stage:<13}{record.digest}" for record in records), "text"),
+    ]
+    return _joined(sections)
+
+
+def dbt_body(proof: Proof) -> str:
+    return (
+        f"{_text(proof.request.title)}.\n\nThis is `dbt.patch`: a model over the new shape, with "
+        "its contract and tests. dbt cannot build it before the migration is deployed."
+    )
+
+
+def fix_body(proof: Proof, fix: Fix) -> str:
+    assert proof.evidence
+    works = (
+        "The change has happened already, so this fix is written for the table as it is now."
+        if proof.evidence.happened
+        else "This fix works once the migration is deployed, both before and after its contract."
+    )
+    reasoning = _list(_reasoning(proof, finding) for _, finding in fix.mends)
+    return _joined([f"{_text(proof.request.title)}.", works, "## Why", reasoning])
+
+
+def _reasoning(proof: Proof, finding: Finding) -> str:
+    support = proof.impact_notes.support.get(finding.id)
+    uses = ", ".join(dict.fromkeys(f"{use.how} on line {use.line}" for use in finding.uses))
+    return " ".join(
+        [
+            f"{finding.id} ({finding.effect}): {finding.reason}",
+            *[f"The column is {uses}."] * bool(uses),
+            *["It needs a full refresh."] * finding.needs_full_refresh,
+            "Run with the fix, it gave the same rows as before."
+            if support and support.patch_ran
+            else "No rows were compared for its fix.",
+        ]
+    )
+
+
+def with_origin(body: str, proof: Proof, migration: int | None, superseded: Sequence[int]) -> str:
+    assert proof.packet
+    origin = f"From `{proof.change}`, packet `{proof.packet.digest}`."
+    if migration:
+        origin += f" Its migration is #{migration}."
+    if superseded:
+        numbers = ", ".join(f"#{number}" for number in sorted(superseded)[:100])
+        origin += f" It supersedes {numbers}, of an earlier packet. Close them unmerged."
+    return f"{body}\n\n---\n\n{origin}"
+
+
+def with_status(body: str, too_early: str | None, for_review: Sequence[str]) -> str:
+    """Only the status is replaced, so what a person added to the body stays."""
+    if too_early:
+        sections = [_WAITING, f"**Do not merge yet.** {_text(too_early)}"]
+    else:
+        sections = ["<!-- rehearsal: ready -->"]
+    if for_review:
+        sections += ["**It needs a review, and does not merge by itself:**", _list(for_review)]
+    else:
+        sections.append("It is low risk and was proven equal, so Rehearsal merges it when it may.")
+    status = "\n\n".join([*sections, "<!-- /rehearsal -->"])
+    replaced, found = _STATUS.subn(lambda _: status, body, count=1)
+    return replaced if found else f"{status}\n\n{body}"
+
+
+def says_to_wait(body: str) -> bool:
+    return _WAITING in body
+
+
+def _joined(sections: Iterable[str]) -> str:
+    body = "\n\n".join(filter(None, sections))
+    return body if len(body) <= _LONGEST_BODY else body[:_LONGEST_BODY].rpartition("\n")[0]
