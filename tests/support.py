@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.packet import signed_text
 from rehearsal_pipeline.model.request import Earlier, Request
 from rehearsal_pipeline.signing import ssh
@@ -111,10 +112,12 @@ def failures_of(folder, schema, change, queries=None):
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
         packet, artifacts = compile_packet(change, found.evidence, impact)
 
-        def run(name="migration.sql", edit="", impact=impact):
+        def run(name="migration.sql", edit="", impact=impact, listed=True):
             edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
             scripts = artifacts | {name: edited}
-            with rehearse(found.operation, found.evidence, impact, packet, scripts) as rehearsed:
+            digests = packet.artifacts | ({name: digest_of(edited.encode())} if listed else {})
+            signed = packet.model_copy(update={"artifacts": digests})
+            with rehearse(found.operation, found.evidence, impact, signed, scripts) as rehearsed:
                 checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
             return {c.name: c.text for c in checks if c.outcome != "passed"}
 

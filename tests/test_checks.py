@@ -28,6 +28,16 @@ def test_the_compiled_packet_passes_every_check(failures):
     assert failures() == {}
 
 
+def test_an_artifact_that_is_not_the_one_in_the_packet(failures):
+    found = failures("decision.md", "Approved by all.", listed=False)
+    assert list(found) == ["manifest_matches"]
+    assert "decision.md" in found["manifest_matches"]
+
+
+def test_the_rehearsal_reads_the_artifacts_again(failures):
+    assert list(failures("dbt.patch", "--- /dev/null\n+++ b/../x\n")) == ["paths_confined"]
+
+
 def test_a_migration_that_does_not_apply(failures):
     assert "migration_applies" in failures(edit="SELECT no_such_thing;")
 

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 from rehearsal_pipeline.model.base import Frozen, Record
 from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.policy import Level
+from rehearsal_pipeline.model.results import Check
 
 Verdict = Literal["verified", "review_required", "blocked", "failed"]
 
@@ -66,6 +67,7 @@ class Packet(Record):
     limits: tuple[str, ...] = ()  # of the migration, where they apply to this table
     steps: tuple[str, ...] = ()  # the order in which to deploy
     artifacts: dict[str, str]
+    checks: tuple[Check, ...] = ()  # of the artifacts, so that nobody signs a faulty one
 
 
 class Signature(Record):

@@ -4,9 +4,11 @@ from rehearsal_pipeline.model.base import digest_of, parents
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Packet
+from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.report import diffs, documents
+from rehearsal_pipeline.stages.artifact_checks import artifact_checks
 
 
 def compile_packet(
@@ -20,8 +22,15 @@ def compile_packet(
         "consumers.patch": diffs.consumers_patch(evidence, impact),
         "dbt.patch": diffs.new_files(plan.dbt_files),
         "impact.json": documents.impact_json(evidence, impact),
-        "decision.md": documents.decision_markdown(request, evidence, impact, decision),
     }
+    checks = artifact_checks(request, evidence, impact, artifacts)
+    faults = (
+        Objection(rule=check.name, verdict="blocked", text=check.text)
+        for check in checks
+        if check.outcome != "passed"
+    )
+    decision = decision.model_copy(update={"objections": (*decision.objections, *faults)})
+    artifacts["decision.md"] = documents.decision_markdown(request, evidence, impact, decision)
     packet = Packet(
         parents=parents(request, evidence, impact),
         decision=decision,
@@ -29,5 +38,6 @@ def compile_packet(
         limits=plan.limits,
         steps=plan.steps,
         artifacts={name: digest_of(text.encode()) for name, text in artifacts.items()},
+        checks=tuple(checks),
     )
     return packet, artifacts

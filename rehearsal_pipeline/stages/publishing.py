@@ -85,8 +85,12 @@ def _writing_to(folder: Path) -> Iterator[None]:
 
 def _stamped(page: bytes, files: Mapping[str, bytes]) -> bytes:
     """An export has no store to remember it, so its report ends with the digest of each file."""
-    listed = " ".join(_entry(name, data) for name, data in {**files, REPORT: page}.items())
-    return page + _STAMP + f"{listed} -->\n".encode()
+    listed = "".join(f"{_entry(name, data)} " for name, data in files.items())
+    return page + _STAMP + listed.encode() + _ending(page)
+
+
+def _ending(page: bytes) -> bytes:
+    return f"{_entry(REPORT, page)} -->\n".encode()
 
 
 def _entry(name: str, data: bytes) -> str:
@@ -98,7 +102,7 @@ def _exported(folder: Path) -> list[Path]:
     page, _, stamp = (_content(folder / REPORT) or b"").rpartition(_STAMP)
     listed = stamp.decode(errors="replace").split()
     contents = {name: _content(folder / name) for name in ARTIFACTS}
-    contents[REPORT] = page if listed[-1:] == ["-->"] else None
+    contents[REPORT] = page if stamp.endswith(_ending(page)) else None
     return [
         folder / name
         for name, data in contents.items()

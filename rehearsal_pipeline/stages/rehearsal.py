@@ -15,6 +15,7 @@ from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.operations.contract import Contract
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.stages.additive_checks import additive_checks
+from rehearsal_pipeline.stages.artifact_checks import artifact_checks, manifest_check
 from rehearsal_pipeline.stages.contract_checks import contract_checks
 from rehearsal_pipeline.stages.rehearsed import Rehearsed
 
@@ -38,6 +39,8 @@ def rehearse(
             session.execute(sql)
         end = operation.end if isinstance(operation, Contract) else None
         rehearsed = Rehearsed(bench, session, evidence, impact, end)
+        rehearsed.checks += artifact_checks(operation.request, evidence, impact, artifacts)
+        rehearsed.checks.append(manifest_check(packet, artifacts))
         failure, waiting = run_behind_transaction(bench, session, script)
         rehearsed.applied = failure is None
         rehearsed.checks.append(
