@@ -1,17 +1,23 @@
 """`report.html`: one page, with nothing to fetch, from which an owner can decide."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from rehearsal_pipeline.model.impact import NOT_SAFE
-from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
 from rehearsal_pipeline.report.summary import lock_in_words, summary
 
 REPORT = "report.html"
+# A browser would hide these, or let them reorder the text around a name.
+_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_VERBS = {"breaks": "breaks", "changes": "changes", "unknown": "may affect"}
 
 
 @cache
@@ -23,23 +29,39 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["changed_lines"] = _changed_lines
+    environment.filters.update(changed_lines=_changed_lines, marked_lines=_marked_lines)
+    environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
     return environment.get_template("report.html.j2")
 
 
-def _changed_lines(after: str, before: str) -> list[str]:
+def _changed_lines(after: str, before: str) -> str:
     before, after = (text.strip().rstrip(";") + "\n" for text in (before, after))
-    return diff("", before, after).split("\n")[3:-1]
+    return "\n".join(diff("", before, after).split("\n")[3:])
+
+
+def _marked_lines(patch: str) -> Iterator[tuple[str, str]]:
+    """A removed SQL comment starts as a header does, but has no `+++` line after it."""
+    lines = patch.removesuffix("\n").split("\n")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        is_header = line.startswith(("@@", "+++ ")) or (line[:4], following[:4]) == ("--- ", "+++ ")
+        yield "place" if is_header else {"+": "added", "-": "removed"}.get(line[:1], ""), line
 
 
 def render_page(proof: Proof) -> str:
     shown = summary(proof)
     consumers = proof.evidence.consumers if proof.evidence else ()
-    return _template().render(
+    effects = Counter(consumer["effect"] for consumer in shown["consumers"])
+    so_far = proof.checks or (proof.packet.checks if proof.packet else ())
+    checks = sorted(so_far, key=lambda check: check.outcome == "passed")
+    outcomes = Counter(check.outcome for check in checks)
+    page = _template().render(
         s=shown,
         proof=proof,
         unsafe=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
         others=[c for c in shown["consumers"] if c["effect"] not in NOT_SAFE],
+        reach=", ".join(f"{verb} {effects[e]:,}" for e, verb in _VERBS.items() if effects[e]),
+        checks=checks,
+        outcomes=", ".join(f"{number} {outcome}" for outcome, number in outcomes.items()),
         definitions={consumer.id: consumer.definition for consumer in consumers},
         graph=lineage_graph(proof),
         box=(WIDTH, HEIGHT),
@@ -47,4 +69,7 @@ def render_page(proof: Proof) -> str:
         signers=signers(proof),
         signing_command=signing_command(proof),
         lock_in_words=lock_in_words,
+        count=count,
+        diff=diff,
     )
+    return _UNSEEN.sub(lambda found: f"[U+{ord(found[0]):04X}]", page.replace("\r\n", "\n"))
