@@ -110,6 +110,18 @@ def test_invalid_input_is_one_message_and_status_2(tmp_path, command, change, me
     assert "Traceback" not in done.stderr
 
 
+def test_a_request_as_markdown_and_what_check_and_submit_refuse(tmp_path):
+    (tmp_path / "schema.sql").write_text(ORDERS)
+    (tmp_path / "c.yaml").write_text("{operation: drop_column, table: shop.orders, column: note}")
+    done = cli(tmp_path, "check", "c.yaml", "--source", "schema.sql", "--markdown")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "## Rehearsal: verified")
+    assert "CREATE VIEW" in done.stdout
+    both = cli(tmp_path, "check", "c.yaml", "--json", "--markdown")
+    assert (both.returncode, "not both" in both.stderr) == (2, True)
+    several = cli(tmp_path, "submit", f"{ALTER}; {ALTER}")
+    assert (several.returncode, "exactly one change" in several.stderr) == (2, True)
+
+
 def test_a_dropped_request_that_does_not_fit_is_invalid(shop):
     shop.workspace.inbox.mkdir(parents=True)
     (shop.workspace.inbox / "a.sql").write_text(ALTER.replace("total TO", "totl TO"))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rehearsal_pipeline.cli.output import AsJson, exit_by_verdict, present
+from rehearsal_pipeline.cli.output import AsJson, present_check
 from rehearsal_pipeline.model.errors import InvalidInput
 
 Change = Annotated[
@@ -45,18 +45,19 @@ def check(
     policy: Annotated[Path | None, typer.Option(help="A policy pack.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the artifacts and report here.")] = None,
     as_json: AsJson = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print a summary for a pull request.")
+    ] = False,
 ) -> None:
-    """Preview the proof of a change, without approval or write-back."""
-    from rehearsal_pipeline.stages.contracts import with_earlier
-    from rehearsal_pipeline.stages.preview import preview
-    from rehearsal_pipeline.stages.publishing import export
-    from rehearsal_pipeline.stages.request import read_change
+    """Preview the proof of a change or a migration file, without approval or write-back."""
+    from rehearsal_pipeline.stages.migration_file import check_change
+    from rehearsal_pipeline.stages.publishing import clear_exports, export
     from rehearsal_pipeline.stages.settings import config_file, load_settings
-    from rehearsal_pipeline.stages.workspace import Workspace
 
-    if out and out.exists() and not out.is_dir():
-        raise InvalidInput(f"--out needs a folder, and {out} is a file.")
-    request, statement = read_change(change)
+    if as_json and markdown:
+        raise InvalidInput("Give --json or --markdown, not both.")
+    if out:  # first, so that a run that fails leaves no earlier result looking current
+        clear_exports(out)
     flags: dict[str, Any] = {
         "source": source and tuple(map(located, source)),
         "catalog": catalog and located(catalog),
@@ -70,8 +71,9 @@ def check(
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = load_settings(config_file()).model_copy(update=given)
-    proof = preview(with_earlier(Workspace(settings), request), statement, settings)
+    checked = check_change(change, settings)
     if out:
-        export(proof, out)
-    present(proof, out, as_json=as_json)
-    exit_by_verdict(proof)
+        for judged in checked.changes:
+            export(judged.proof, out / checked.folder_of(judged))
+    present_check(checked, out, as_json=as_json, markdown=markdown)
+    raise typer.Exit(0 if checked.verdict == "verified" else 1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 if TYPE_CHECKING:
+    from rehearsal_pipeline.model.file_check import FileCheck
     from rehearsal_pipeline.model.proof import Proof
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
@@ -50,6 +51,24 @@ def present(proof: "Proof", folder: Path | None, *, as_json: bool, brief: bool =
         terminal.show_proof(Console(), proof)
     if report and proof.packet:
         tell(f"Report: {report}")
+
+
+def present_check(check: "FileCheck", out: Path | None, *, as_json: bool, markdown: bool) -> None:
+    from rich.console import Console
+
+    from rehearsal_pipeline.report import file_terminal
+    from rehearsal_pipeline.report.file_summary import file_summary
+    from rehearsal_pipeline.report.markdown import render_markdown
+
+    if as_json:
+        print_json(file_summary(check, out))
+    elif markdown:
+        typer.echo(render_markdown(check).encode(), nl=False)  # UTF-8, whatever the locale
+    elif check.is_lone:
+        present(check.changes[0].proof, out, as_json=False)
+        file_terminal.show_skipped(Console(), file_summary(check))
+    else:
+        file_terminal.show_file(Console(), file_summary(check, out))
 
 
 def exit_by_verdict(*proofs: "Proof") -> NoReturn:

@@ -1,51 +1,90 @@
-"""Read a change that is given as SQL."""
+"""Take an ALTER TABLE apart into its actions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from postgast import pg_query_pb2 as pb
 
-from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.syntax import Unreadable, parse
-from rehearsal_pipeline.sql.tokens import opening, source_of, split_at, tokenize, top_level
+from rehearsal_pipeline.sql.tokens import Token, source_of, split_at, tokenize, top_level
 
-_WRAPPERS = frozenset({"begin", "start", "commit", "end"})
-_TIMEOUTS = frozenset({"lock_timeout", "statement_timeout"})
+_DROPS = (
+    pb.AT_DropColumn,
+    pb.AT_DropConstraint,
+    pb.AT_DropNotNull,
+    pb.AT_DropExpression,
+    pb.AT_DropIdentity,
+)
 
 
 @dataclass(frozen=True)
 class Alteration:
-    """One action of ALTER TABLE on one column."""
+    """One action of ALTER TABLE."""
 
-    sql: str
+    sql: str  # as a statement of its own
     action: str  # `RENAME`, or PostgreSQL's name for it, such as `AT_DropColumn`
     schema: str | None
     table: str
     column: str
     to: str = ""
     using: str | None = None
+    if_exists: bool = False
+    offset: int = 0  # in the statement that holds it
 
 
-def read_alter(text: str) -> Alteration:
-    statements = [s.text for s in script.split(text) if not _is_wrapper(opening(s.text))]
-    if len(statements) != 1:
-        raise InvalidInput(f"Expected one ALTER TABLE statement, found {len(statements)}.")
-    sql = statements[0]
-    try:
-        tree = parse(sql)
-    except Unreadable as error:
-        raise InvalidInput(f"The change is not valid SQL: {error}.") from error
-    is_rename = isinstance(tree, pb.RenameStmt) and tree.rename_type == pb.OBJECT_COLUMN
-    if not (is_rename or (isinstance(tree, pb.AlterTableStmt) and len(tree.cmds) == 1)):
-        raise InvalidInput("Expected an ALTER TABLE with one action on one column.")
-    place = (tree.relation.schemaname or None, tree.relation.relname)
-    if is_rename:
-        return Alteration(sql, "RENAME", *place, tree.subname, tree.newname)
-    command = tree.cmds[0].alter_table_cmd
-    action = pb.AlterTableType.Name(command.subtype)
-    if command.subtype != pb.AT_AlterColumnType:
-        return Alteration(sql, action, *place, command.name)
-    return Alteration(sql, action, *place, command.name, *_type_and_using(sql))
+def actions_of(sql: str, tree: Any) -> list[Alteration]:
+    """In the order in which PostgreSQL carries them out. None, for any other statement."""
+    if isinstance(tree, pb.RenameStmt):
+        if (tree.rename_type, tree.relation_type) != (pb.OBJECT_COLUMN, pb.OBJECT_TABLE):
+            return []
+        place = (tree.relation.schemaname or None, tree.relation.relname)
+        names = (tree.subname, tree.newname)
+        return [Alteration(sql, "RENAME", *place, *names, if_exists=tree.missing_ok)]
+    if not (isinstance(tree, pb.AlterTableStmt) and tree.objtype == pb.OBJECT_TABLE):
+        return []
+    tokens = tokenize(sql)
+    first = _first_action(tokens)
+    clauses = split_at(tokens[first:], ",")
+    if len(clauses) != len(tree.cmds):
+        return []
+    found = []
+    commands = (node.alter_table_cmd for node in tree.cmds)
+    for command, clause in sorted(zip(commands, clauses, strict=True), key=lambda c: _pass(c[0])):
+        alone = sql[: tokens[first].start] + source_of(sql, clause)
+        retypes = command.subtype == pb.AT_AlterColumnType
+        to, using = _type_and_using(alone) if retypes else ("", None)
+        found.append(
+            Alteration(
+                sql=alone,
+                action=pb.AlterTableType.Name(command.subtype),
+                schema=tree.relation.schemaname or None,
+                table=tree.relation.relname,
+                column=command.name,
+                to=to,
+                using=using,
+                if_exists=tree.missing_ok or command.missing_ok,
+                offset=clause[0].start if len(clauses) > 1 else 0,
+            )
+        )
+    return found
+
+
+def _pass(command: Any) -> int:
+    """PostgreSQL drops first, then changes types, then adds, whatever the written order."""
+    drops_default = command.subtype == pb.AT_ColumnDefault and not command.HasField("def")
+    if command.subtype in _DROPS or drops_default:
+        return 0
+    return {pb.AT_AlterColumnType: 1, pb.AT_AddColumn: 2}.get(command.subtype, 3)
+
+
+def _first_action(tokens: list[Token]) -> int:
+    keys = [token.key for token in tokens]
+    index = 4 if keys[2:4] == ["if", "exists"] else 2
+    while keys[index] in ("only", "("):
+        index += 1
+    index += 1
+    while keys[index] in (".", ")", "*"):
+        index += 2 if keys[index] == "." else 1
+    return index
 
 
 def _type_and_using(sql: str) -> tuple[str, str | None]:
@@ -53,7 +92,3 @@ def _type_and_using(sql: str) -> tuple[str, str | None]:
     # The last TYPE that does not end the clause or follow a dot: a column may be called `type`.
     marks = [i for i, t in top_level(head[:-1]) if t.key == "type" and head[i - 1].key != "."]
     return source_of(sql, head[marks[-1] + 1 :]), source_of(sql, using[0]) if using else None
-
-
-def _is_wrapper(keys: list[str]) -> bool:
-    return keys[0] in _WRAPPERS or (keys[0] == "set" and not _TIMEOUTS.isdisjoint(keys))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rehearsal_pipeline.sql.tokens import Token, scan
 
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
+_COPY_COMMAND = re.compile(r"(?i)\\copy\b.*\bfrom\s+stdin\b")
 _LINE_END = re.compile(r"\n|\Z")
 TRANSACTION_CONTROL = frozenset(
     {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
@@ -58,7 +59,9 @@ def _next_statement(script: str, position: int) -> tuple[int, int, int, bool] | 
         key = token.key
         if key == "\\" and first is None:
             end = _end_of_line(script, token.start)
-            return token.start, token.start + len(script[token.start : end].rstrip()), end, False
+            command = script[token.start : end].rstrip()
+            has_rows = bool(_COPY_COMMAND.match(command))
+            return token.start, token.start + len(command), token.start + len(command), has_rows
         if key == "\\" and first and last:
             return first.start, last.end, token.start, reads_stdin
         if key == ";" and not depth and not blocks:

@@ -1,5 +1,7 @@
 """`rehearsal check`: the same stages in one process, with no store, approval or write-back."""
 
+from collections.abc import Callable
+
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.evidence import Evidence
@@ -14,9 +16,16 @@ from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.settings import Settings
 
 
-def preview(request: Request, statement: str | None, settings: Settings) -> Proof:
+def preview(
+    request: Request,
+    statement: str | None,
+    settings: Settings,
+    *,
+    amend: Callable[[Evidence], Evidence] = lambda evidence: evidence,
+) -> Proof:
+    """`amend` adds what only the caller knows about the evidence."""
     with collect_evidence(request, settings) as collected:
-        evidence, operation = collected.evidence, collected.operation
+        evidence, operation = amend(collected.evidence), collected.operation
         impact, impact_notes = measure_impact(operation, evidence, collected.notes)
         packet, artifacts = compile_packet(request, evidence, impact)
         with rehearse(operation, evidence, impact, packet, artifacts) as rehearsed:
@@ -40,8 +49,12 @@ def _try_as_written(bench: Bench, evidence: Evidence, statement: str) -> AsWritt
     with bench.sandbox.original() as session, session.scratch():
         failure = session.run(statement).failure
     if failure is None:
-        return AsWritten(
-            statement, "a value cannot be converted" if evidence.values == "failing" else None
-        )
+        return as_written(statement, None, evidence)
     from_rows = failure.sqlstate[:2] in ("22", "23", "P0")  # such a message may quote a value
     return AsWritten(statement, failure.condition if from_rows else failure.message)
+
+
+def as_written(statement: str, refusal: str | None, evidence: Evidence | None) -> AsWritten:
+    """The source's values can refuse what the sandbox's rows let through."""
+    failing = evidence and evidence.values == "failing"
+    return AsWritten(statement, refusal or ("a value cannot be converted" if failing else None))

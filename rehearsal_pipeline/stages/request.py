@@ -1,6 +1,7 @@
 """Stage `request`: read what the engineer wants, from SQL, YAML or JSON."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
@@ -10,36 +11,64 @@ from typing import Any
 import yaml
 
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.files import KIB, read_text
+from rehearsal_pipeline.model.files import KIB, MIB, read_text
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.operations.base import KINDS
-from rehearsal_pipeline.sql.alter import read_alter
+from rehearsal_pipeline.sql.alter import Alteration
 from rehearsal_pipeline.sql.expressions import name_parts
+from rehearsal_pipeline.sql.migration_file import read_migration, substance
 from rehearsal_pipeline.sql.tokens import opening
 
 MAX_REQUEST_BYTES = 64 * KIB
+MAX_MIGRATION_BYTES = 8 * MIB
+INLINE = "The change"
 Pairs = Sequence[tuple[Any, Any]]
 _SQL_OPENINGS = ("alter", "begin", "start", "set")
 
 
 def read_change(given: str) -> tuple[Request, str | None]:
     """From a file's name or the text itself. With the ALTER TABLE, if it was given as SQL."""
+    return parse_change(*text_and_name(given))
+
+
+def text_and_name(given: str) -> tuple[str, str]:
     looks_inline = opening(given)[0] in _SQL_OPENINGS or re.search(r"operation\W*:", given)
-    if looks_inline and len(given.split()) > 2:
-        return parse_change(given, "The change")
-    return parse_change(read_text(Path(given), MAX_REQUEST_BYTES), given)
+    # Unlike Path's, this test does not raise on a text that is too long for a name.
+    if looks_inline and len(given.split()) > 2 and not os.path.isfile(given):  # noqa: PTH113
+        return given, INLINE
+    limit = MAX_MIGRATION_BYTES if given.lower().endswith(".sql") else MAX_REQUEST_BYTES
+    return read_text(Path(given), limit), given
+
+
+def is_sql(text: str, name: str) -> bool:
+    return name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS
 
 
 def parse_change(text: str, name: str) -> tuple[Request, str | None]:
-    if not (name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS):
+    if not is_sql(text, name):
         return from_fields(read_pairs(text, name), name), None
-    found = read_alter(text)
+    parts = substance(read_migration(text))
+    only_check = "A request is exactly one change. `rehearsal check` reads a whole migration."
+    if len(parts) != 1:
+        raise InvalidInput(f"Expected one ALTER TABLE statement, found {len(parts)}. {only_check}")
+    [part] = parts
+    if part.why:
+        raise InvalidInput(f"The statement at line {part.line} cannot be proven. {part.why}")
+    if part.syntax_error:
+        raise InvalidInput(f"The change is not valid SQL: {part.syntax_error}.")
+    if len(part.actions) != 1:
+        raise InvalidInput(f"Expected an ALTER TABLE with one action on one column. {only_check}")
+    if request := request_for(part.actions[0]):
+        return request, part.sql
+    raise InvalidInput("Rehearsal proves an ALTER TABLE that renames, drops or retypes a column.")
+
+
+def request_for(found: Alteration) -> Request | None:
+    """None, if no operation proves this action."""
     kind = next((kind for kind in KINDS.values() if kind.sql_action == found.action), None)
     if kind is None:
-        raise InvalidInput(
-            "Rehearsal proves an ALTER TABLE that renames, drops or retypes a column."
-        )
-    request = Request(
+        return None
+    return Request(
         operation=kind.name,
         schema_name=found.schema,
         table=found.table,
@@ -47,7 +76,6 @@ def parse_change(text: str, name: str) -> tuple[Request, str | None]:
         to=found.to,
         options={"using": found.using} if found.using else {},
     )
-    return request, found.sql
 
 
 def read_pairs(text: str, name: str) -> Pairs:

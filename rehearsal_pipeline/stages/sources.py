@@ -16,6 +16,7 @@ from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sql.dump import Dump
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
+from rehearsal_pipeline.sql.sections import up_and_down
 from rehearsal_pipeline.stages.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +38,13 @@ class Gathered:
     live: tuple[Source, Facts] | None = None
     gaps: list[Gap] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+
+
+class MidFile(Settings):
+    """Settings for a change that other statements of its migration file precede."""
+
+    file_name: str
+    preceding: str  # those statements, which load after the source as a dump would
 
 
 def server_address(settings: Settings) -> "Address":
@@ -62,7 +70,7 @@ def open_catalog(settings: Settings) -> "Catalog | None":
 
 
 def gather(
-    request: Request, settings: Settings, catalog: "Catalog | None", usual_major: int | None
+    request: Request | None, settings: Settings, catalog: "Catalog | None", usual_major: int | None
 ) -> Gathered:
     """`usual_major` is for a source that names no version: the one that an earlier run used."""
     dump, descriptions = Dump(), []
@@ -73,18 +81,24 @@ def gather(
     if live:
         descriptions.append(f"database {live[1].database} (live)")
     for file in (settings.path(source) for source in settings.source if source not in dsns):
-        dump.read(file.name, read_text(file, MAX_DUMP_BYTES))
+        # An earlier migration may be a source, and its down section has not run.
+        dump.read(file.name, up_and_down(read_text(file, MAX_DUMP_BYTES))[0])
         descriptions.append(f"{file.name} (recorded)")
     if not settings.source:
-        if catalog is None:
+        if catalog is None or request is None:
             raise InvalidInput(
                 "There is nothing to read. Give --source (a DSN or a dump) or --catalog, "
                 "or set them in rehearsal.toml, which `rehearsal init` writes."
             )
         _rebuild(catalog, request, settings, dump)
-    if request.detected:
+    if request and request.detected:
         dump.read("the detected change", _undoing(request))
     named = dump.named_major
+    if isinstance(settings, MidFile):
+        installed = dict(dump.extensions)
+        dump.read(settings.file_name, settings.preceding)
+        dump.extensions |= installed  # CREATE EXTENSION IF NOT EXISTS does not move one
+        descriptions.append(f"the earlier statements of {settings.file_name}")
     major = named if named in postgresql.SUPPORTED else settings.pg_version or usual_major
     if named and named > postgresql.SUPPORTED[-1] and not major:
         major = postgresql.SUPPORTED[-1]
@@ -122,12 +136,12 @@ def _undoing(request: Request) -> str:
     return "DO " + dollar_quote(f"BEGIN {undo} {handler} END")
 
 
-def _read_live(dsn: str, request: Request, dump: Dump) -> tuple[Source, Facts]:
+def _read_live(dsn: str, request: Request | None, dump: Dump) -> tuple[Source, Facts]:
     log.info("Reading the source database")
     source = Source(dsn)
     facts = source.facts()
     for schema, table in facts.unreadable:
-        if table == request.table and request.schema_name in (None, schema):
+        if request and table == request.table and request.schema_name in (None, schema):
             raise InvalidInput(
                 f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
                 f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "

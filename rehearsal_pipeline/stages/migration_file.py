@@ -1,0 +1,132 @@
+"""`rehearsal check` on a migration file: preview each column change where the file reaches it."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.evidence import Evidence, Gap
+from rehearsal_pipeline.model.file_check import FileCheck, Judged, Listed
+from rehearsal_pipeline.model.impact import NOT_SAFE, Finding
+from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.results import Check
+from rehearsal_pipeline.sql.migration_file import Part, headline, read_migration, substance
+from rehearsal_pipeline.stages.contracts import with_earlier
+from rehearsal_pipeline.stages.dry_run import Change, dry_run
+from rehearsal_pipeline.stages.preview import as_written, preview
+from rehearsal_pipeline.stages.request import (
+    INLINE,
+    is_sql,
+    parse_change,
+    request_for,
+    text_and_name,
+)
+from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.sources import MidFile
+from rehearsal_pipeline.stages.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def check_change(given: str, settings: Settings) -> FileCheck:
+    """`given` is a file's name or the text itself: a request, one statement or a migration."""
+    text, name = text_and_name(given)
+    parts = read_migration(text) if is_sql(text, name) else None
+    why = "It is in the down section, which a deployment does not run."
+    skipped = tuple(Listed(p.line, p.headline, why) for p in parts or () if p.role == "down")
+    if parts is not None and not _is_lone(substance(parts), inline=name == INLINE):
+        return replace(_check_in_order(name, parts, settings), skipped=skipped)
+    request, statement = parse_change(text, name)
+    proof = preview(with_earlier(Workspace(settings), request), statement, settings)
+    line = substance(parts)[0].line if parts else None
+    return FileCheck(name, (Judged(line, proof),), skipped=skipped, is_lone=True)
+
+
+def _is_lone(parts: list[Part], *, inline: bool) -> bool:
+    """Whether it is meant as one change, which is invalid input if it does not fit the source."""
+    if len(parts) != 1 or parts[0].why:
+        return False
+    if parts[0].syntax_error:
+        return inline or parts[0].sql.lower().startswith("alter")
+    actions = parts[0].actions
+    return len(actions) == 1 and bool(request_for(actions[0])) and not actions[0].if_exists
+
+
+def _check_in_order(name: str, parts: list[Part], settings: Settings) -> FileCheck:
+    run = dry_run(parts, settings)
+    judged, unjudged = list[Judged](), run.unjudged
+    harmed, broken_before = set[str](), run.broken_before
+    for change in run.changes:
+        log.info("Judging the change at line %d", change.line)
+        try:
+            proof = _preview(change, Path(name).name, settings)
+        except InvalidRequest as error:
+            why = f"PostgreSQL refuses it ({change.refusal})." if change.refusal else str(error)
+            unjudged.append(Listed(change.line, headline(change.sql), why, bool(change.refusal)))
+            continue
+        findings = _findings(proof)
+        failing = {finding.id for finding in findings if finding.effect == "already_broken"}
+        hidden = (failing & harmed) | (
+            failing - broken_before if change.follows_unjudged else set()
+        )
+        broken_before |= failing - hidden
+        harmed |= {finding.id for finding in findings if finding.effect in NOT_SAFE}
+        proof = _doubting(proof, hidden) if hidden else proof
+        judged.append(Judged(change.line, proof, frozenset(hidden), change.name_reused))
+    return FileCheck(name, tuple(judged), tuple(sorted(unjudged, key=lambda found: found.line)))
+
+
+def _preview(change: Change, name: str, settings: Settings) -> Proof:
+    remarks = [f"This is the change at line {change.line} of {name}, and not the whole file."]
+    if change.preceding:
+        fields = {**dict(settings), "file_name": name, "preceding": change.preceding}
+        # The source has not been through the earlier statements, so its rows may not fit.
+        if settings.sample_rows:
+            fields["sample_rows"] = 0
+            remarks.append("No rows were sampled, because earlier statements alter the schema.")
+        if settings.count_values_in and not change.values_intact:
+            fields["count_values_in"] = ()
+            remarks.append("No values were counted, because earlier statements may alter them.")
+        settings = MidFile.model_construct(**fields)
+    proof = preview(change.request, None, settings, amend=partial(_with_catalog_behind, change))
+    notes = proof.evidence_notes
+    return replace(
+        proof,
+        as_written=as_written(change.sql, change.refusal, proof.evidence),
+        evidence_notes=notes.model_copy(update={"remarks": (*remarks, *notes.remarks)}),
+    )
+
+
+def _with_catalog_behind(change: Change, evidence: Evidence) -> Evidence:
+    """The catalog shows the table as it was before the file, which is no inconsistency.
+
+    A true one is not lost: whatever first altered the table either met it, or was not judged.
+    """
+    if not (evidence.dataset and change.table_altered):
+        return evidence
+    gaps = [gap for gap in evidence.gaps if gap.code != "schema_mismatch"]
+    text = "Earlier statements alter the table, so its columns were not compared with the catalog."
+    gaps.append(Gap(severity="blind_spot", code="catalog_behind", text=text))
+    if change.renamed:
+        text = "The catalog knows this column by an earlier name, so its lineage was not followed."
+        gaps.append(Gap(severity="missing", code="catalog_behind", text=text))
+    return evidence.model_copy(update={"gaps": tuple(gaps)})
+
+
+def _findings(proof: Proof) -> list[Finding]:
+    return [*(proof.impact.findings if proof.impact else ()), *proof.impact_notes.out_of_reach]
+
+
+def _doubting(proof: Proof, hidden: set[str]) -> Proof:
+    """A consumer that the file has broken by now shows nothing about this change."""
+    assert proof.rehearsal and proof.rollback
+    text = (
+        f"{count(len(hidden), 'consumer')} could not be tried, since the earlier statements "
+        f"leave {'it' if len(hidden) == 1 else 'them'} failing."
+    )
+    doubt = Check(name="earlier_statements", outcome="unknown", text=text)
+    rehearsal = proof.rehearsal.model_copy(update={"checks": (*proof.rehearsal.checks, doubt)})
+    rollback = proof.rollback.model_copy(update={"parents": parents(rehearsal)})
+    return replace(proof, rehearsal=rehearsal, rollback=rollback)
