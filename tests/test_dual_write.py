@@ -176,7 +176,7 @@ def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, 
     }
     found = check(tmp_path, ORDERS, queries, RENAME)
     assert rules(found) == {"sees_second_column": "blocked"}
-    assert "query:star." in found.reason and "query:inner" not in found.reason
+    assert "query:star " in found.reason and "query:inner" not in found.reason
     assert any("cached plan" in limit for limit in proof.packet.limits)
     database.execute(SCHEMA)
     with database.connect() as client:

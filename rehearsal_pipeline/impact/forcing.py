@@ -56,12 +56,14 @@ def remove_unconvertible(session: Session, target: Target) -> bool:
     if conversion is None:
         return False
     body = f"""
-        DECLARE r record; stored {conversion.type};
+        DECLARE r record;
         BEGIN FOR r IN SELECT tableoid, ctid, * FROM {table} LOOP
             BEGIN
-                stored := {conversion.unstored(row="r.")};
-                IF stored IS NULL AND {target.column.not_null}
-                  THEN RAISE not_null_violation; END IF;
+                DECLARE stored {conversion.type} := {conversion.unstored(row="r.")};
+                BEGIN
+                    IF stored IS NULL AND {target.column.not_null}
+                      THEN RAISE not_null_violation; END IF;
+                END;
             EXCEPTION WHEN OTHERS THEN
                 DELETE FROM {table} t WHERE (t.tableoid, t.ctid) = (r.tableoid, r.ctid);
             END;

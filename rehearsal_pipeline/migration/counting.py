@@ -35,11 +35,12 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
         rehearsal_suspects := 1;
     END;
     FOR r IN SELECT {columns} FROM {table} WHERE rehearsal_suspects > 0 LOOP
-        DECLARE rehearsal_stored {conversion.type};
         BEGIN
-            rehearsal_stored := {conversion.unstored(row="r.")};
+          DECLARE rehearsal_stored {conversion.type} := {conversion.unstored(row="r.")};
+          BEGIN
             IF rehearsal_stored IS NULL AND {column.not_null} THEN RAISE not_null_violation; END IF;
             IF {loses("rehearsal_stored")} THEN rehearsal_lossy := rehearsal_lossy + 1; END IF;
+          END;
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN
             rehearsal_failing := rehearsal_failing + 1;
         END;
