@@ -71,7 +71,11 @@ class Bench:
         return assess(self.sandbox.omissions, self.reach)
 
     def relations_for(self, consumers: Iterable[Consumer]) -> list[Relation]:
-        texts = [text for c in consumers for text in (c.definition, quote(c.name.split(".")[-1]))]
+        texts = [
+            text
+            for c in consumers
+            for text in (c.definition, quote(c.name.split(".")[-1]), *map(quote, c.reads))
+        ]
         return self.reach.tables_named_in([*texts, *self.target.also_reads])
 
     def stock(self, consumers: tuple[Consumer, ...]) -> None:

@@ -45,7 +45,9 @@ def measure(
     out_of_reach: tuple[Consumer, ...] = (),
 ) -> Measured:
     runnable = [
-        c for c in consumers if not (c.is_catalog_asset or _is_part_of_column(bench, c, experiment))
+        c
+        for c in consumers
+        if not (c.is_catalog_asset or c.origin == "dbt" or _is_part_of_column(bench, c, experiment))
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
     found = Measured()

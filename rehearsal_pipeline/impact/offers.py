@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.measure import Measured
 from rehearsal_pipeline.impact.observation import Observer
 from rehearsal_pipeline.impact.patches import CastPatcher, Destination, NotProven, Patcher
 from rehearsal_pipeline.impact.trees import StandIn
@@ -39,8 +40,9 @@ def add_patches(
     experiment: Experiment,
     evidence: Evidence,
     patching: Patching,
-    findings: Mapping[str, Finding],
-) -> dict[str, Finding]:
+    found: Measured,
+) -> None:
+    findings = found.findings
     affected = [
         consumer
         for consumer in evidence.consumers
@@ -49,7 +51,7 @@ def add_patches(
         and findings[consumer.id].effect in AFFECTED
     ]
     if not affected:
-        return {}
+        return
     log.info("Patching and proving %d of them", len(affected))
     kind = CastPatcher if patching.by == "cast" else Patcher
     offers = _Offers(
@@ -65,12 +67,11 @@ def add_patches(
         if c.kind == "function" and isinstance(text := on_table.get(c.id), str)
     ]
     interim = _interim(offers, affected, patching, bodies) if patching.reads else {}
-    return {
-        c.id: findings[c.id].model_copy(
-            update=_fields(c, on_table.get(c.id), interim.get(c.id), patching, bench)
-        )
-        for c in affected
-    }
+    for c in affected:
+        patches = on_table.get(c.id), interim.get(c.id)
+        findings[c.id] = findings[c.id].model_copy(update=_fields(c, *patches, patching, bench))
+        if any(isinstance(p, str) for p in patches) and c.id not in offers.patcher.unwitnessed:
+            found.support[c.id] = found.support[c.id].model_copy(update={"patch_ran": True})
 
 
 def _interim(
@@ -247,7 +248,11 @@ class _Offers:
                     with naming(consumer):
                         for routine in self.bench.reach.subjects[consumer.id].routines:
                             for place, renamed in places:
-                                self.patcher.prove_routine(routine, place.observer, renamed=renamed)
+                                observer = place.observer
+                                if not self.patcher.prove_routine(
+                                    routine, observer, renamed=renamed
+                                ):
+                                    self.patcher.unwitnessed.add(consumer.id)
                 except NotProven as reason:
                     results[consumer.id] = reason
                     return True

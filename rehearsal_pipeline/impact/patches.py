@@ -54,6 +54,7 @@ class Patcher:
     def __init__(self, analysis: Analysis, probes: Probes, original: Observer) -> None:
         self.analysis, self.probes, self.original = analysis, probes, original
         self.target = analysis.target
+        self.unwitnessed: set[str] = set()  # whose patch was somewhere compared on no rows
 
     def query(self, consumer: Consumer, places: list[Destination]) -> str | None:
         """The patched text, or None if the text itself needs no change."""
@@ -79,22 +80,23 @@ class Patcher:
             raise NotProven("it also calls or fires something that the change affects")
         text = apply_edits(consumer.definition, edits)
         for place in places:
-            self.prove_query(consumer, text, place.observer)
+            if not self.prove_query(consumer, text, place.observer):
+                self.unwitnessed.add(consumer.id)
         return text
 
     def prove_query(self, consumer: Consumer, text: str, observer: Observer) -> bool:
-        """Run the original beside the patched text. True if any rows were really compared."""
+        """Run the original beside the patched text. True if each edit was compared on rows."""
         pieces = pieces_of(consumer, self.analysis)
         rewritten = [for_server(statement.text) for statement in statements_of(text)]
         patched = dict(zip((piece.sql for piece in pieces), rewritten, strict=True))
-        compared = False
+        compared = True
         for piece in pieces:
             context = _with_patches(piece.context, patched)
             trials = (
                 (probe, replace(probe, sql=patched[piece.sql], context=context))
                 for probe, _ in self.probes.of_piece(piece)
             )
-            compared |= self._run(trials, observer)
+            compared &= self._run(trials, observer) or patched[piece.sql] == piece.sql
         return compared
 
     def routine(self, routine: Routine, places: list[Destination]) -> str | None:

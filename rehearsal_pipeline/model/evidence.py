@@ -34,6 +34,7 @@ ConsumerKind = Literal[
     "snapshot",
     "test",
     "exposure",
+    "hook",
 ]
 
 
@@ -136,6 +137,7 @@ class Consumer(Frozen):
     path: str | None = None  # of a query file or a dbt node, as `consumers.patch` names it
     dialect: str | None = None  # set when the SQL is not PostgreSQL's
     owners: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()  # the tables that dbt reads to build it, at any depth
     # The rest is lineage, for what the catalog knows.
     fed_by: tuple[str, ...] = ()
     by_column: tuple[str, ...] = ()  # those of `fed_by` from which a link carries the column
@@ -147,6 +149,13 @@ class Consumer(Frozen):
     @property
     def is_catalog_asset(self) -> bool:
         return self.origin == "catalog" and self.kind != "query"
+
+
+class DbtFacts(Frozen):
+    adapter: str
+    model_path: str
+    test_path: str
+    code: dict[str, str] = {}  # a digest of each node and macro that the consumers' builds run
 
 
 class Gap(Frozen):
@@ -178,6 +187,7 @@ class Evidence(Record):
     values: Values | None = None
     policy: Policy = Policy()
     dataset: Dataset | None = None
+    dbt: DbtFacts | None = None
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()
 

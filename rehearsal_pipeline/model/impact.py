@@ -45,6 +45,7 @@ class Finding(Frozen):
     passes_on: bool = False  # it only shows the changed column to its own consumers
     patch_note: str | None = None  # why a form of the patch is not offered
     edits: tuple[FileEdit, ...] = ()  # of a dbt project, in place of `view_sql`
+    mended_by: tuple[str, ...] = ()  # the consumers whose patches mend it
     needs_full_refresh: bool = False  # an incremental model whose stored rows would not follow
 
 

@@ -38,6 +38,15 @@ class Omission(Frozen):
     kind: Literal["skipped", "stand_in", "rows", "include"] = "skipped"
 
 
+DbtAdapter = Literal["postgres", "duckdb"]
+
+
+class DbtProject(Frozen):
+    adapter: DbtAdapter = "postgres"
+    files: dict[str, str]  # of a seed, only its header
+    env: dict[str, str] = {}
+
+
 class Snapshot(Frozen):
     """The schema, with no rows and no credentials."""
 
@@ -47,6 +56,7 @@ class Snapshot(Frozen):
     extensions: tuple[Extension, ...] = ()
     steps: tuple[Step, ...] = ()
     omissions: tuple[Omission, ...] = ()
+    dbt: DbtProject | None = None
 
 
 class Sample(Frozen):
@@ -64,9 +74,10 @@ class Rows(Frozen):
 
     steps: tuple[Step, ...] = ()
     samples: tuple[Sample, ...] = ()
+    seeds: dict[str, str] = {}
 
     def __bool__(self) -> bool:
-        return bool(self.steps or self.samples)
+        return bool(self.steps or self.samples or self.seeds)
 
 
 class Counted(Frozen):

@@ -4,20 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rehearsal_pipeline.impact import locks
-from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.bench import Bench, Experiment
 from rehearsal_pipeline.impact.measure import Measured, measure, with_assets
-from rehearsal_pipeline.impact.offers import add_patches
+from rehearsal_pipeline.impact.offers import Patching, add_patches
 from rehearsal_pipeline.impact.target import Target, find_table, find_target
 from rehearsal_pipeline.migration.interface import Ending, Migration
+from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap, Values
 from rehearsal_pipeline.model.impact import Figure, Impact, ImpactNotes, Vanishing
 from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.impact.dbt.builder import Builder
 
 KINDS: dict[str, type["Operation"]] = {}
 Counter = Callable[[str], Counted | None]  # runs a read-only script on the source
@@ -72,6 +76,36 @@ class Operation(ABC):
     def bench(self) -> Bench:
         return Bench(self.sandbox, self.target())
 
+    @cached_property
+    def dbt(self) -> "Builder | None":
+        project = self.sandbox.snapshot.dbt
+        if project is None:
+            return None
+        from rehearsal_pipeline.impact.dbt.builder import Builder
+
+        return Builder(self.bench, project)
+
+    def judge_dbt(
+        self,
+        evidence: Evidence,
+        experiment: Experiment,
+        script: str,
+        patching: Patching | None,
+        found: Measured,
+    ) -> None:
+        if self.dbt is None:
+            return
+        from rehearsal_pipeline.impact.dbt.judging import DbtJudge
+        from rehearsal_pipeline.impact.dbt.patching import DbtPatcher
+
+        # The stored project is outside the signed digest, so it has to yield the facts inside.
+        if self.dbt.scope.facts != evidence.dbt:
+            raise Tampered("The stored dbt project does not match its evidence.")
+        judge = DbtJudge(self.dbt, evidence, experiment)
+        judge.add_findings(script, found)
+        if patching:
+            DbtPatcher(judge, patching, found).add_patches()
+
     @property
     def new_name(self) -> str:
         return self.bench.target.new
@@ -102,7 +136,8 @@ class Operation(ABC):
         ):
             found = measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
             if patching:
-                found.findings |= add_patches(bench, experiment, evidence, patching, found.findings)
+                add_patches(bench, experiment, evidence, patching, found)
+            self.judge_dbt(evidence, experiment, bench.forced, patching, found)
         objections = (*plan.objections, *migration.objections_on_trial(plan.migration))
         return self.impact(evidence, plan.model_copy(update={"objections": objections}), found)
 

@@ -91,7 +91,9 @@ class Contract(Operation):
             bench.experiment(after, bench.aftermath(after.session)) as experiment,
         ):
             experiment.analysis.replaced = {name.removeprefix("function:") for name in replaced}
-            return measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
+            found = measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
+            self.judge_dbt(evidence, experiment, script, None, found)
+            return found
 
     def _bodies(self, evidence: Evidence) -> dict[str, str]:
         """The proven new definition of each function that needs one."""
@@ -105,11 +107,9 @@ class Contract(Operation):
             bench.changed(script, converted=True) as after,
             bench.experiment(after, bench.aftermath(after.session)) as experiment,
         ):
-            found = measure(bench, evidence, experiment, functions).findings
-            patched = add_patches(bench, experiment, evidence, patching, found)
-        return {
-            name: finding.patched_sql for name, finding in patched.items() if finding.patched_sql
-        }
+            found = measure(bench, evidence, experiment, functions)
+            add_patches(bench, experiment, evidence, patching, found)
+        return {name: f.patched_sql for name, f in found.findings.items() if f.patched_sql}
 
     def _plan(self, evidence: Evidence, bodies: dict[str, str], *, undo: bool = True) -> Plan:
         bench, end = self.bench, self.end

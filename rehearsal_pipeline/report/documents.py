@@ -80,6 +80,7 @@ def summary_of(evidence: Evidence, impact: Impact) -> str:
 
 
 def consumer_fields(finding: Finding, consumer: Consumer | None) -> dict[str, Any]:
+    is_patched = finding.patched_sql or finding.view_sql or finding.edits or finding.mended_by
     return {
         **finding.model_dump(mode="json"),
         "kind": consumer.kind if consumer else "query",
@@ -87,7 +88,7 @@ def consumer_fields(finding: Finding, consumer: Consumer | None) -> dict[str, An
         "name": (consumer and (consumer.name or consumer.path)) or None,
         "owners": list(consumer.owners) if consumer else [],
         "needs_review": finding.effect in NOT_SAFE
-        and (needs_review(finding.uses) or not (finding.patched_sql or finding.view_sql)),
+        and (needs_review(finding.uses) or not is_patched),
     }
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count
 
@@ -28,6 +28,7 @@ class Sandbox:
         self.server, self.snapshot, self.rows = server, snapshot, rows
         self.major = server.installation.major
         self._copies = count(1)
+        self.companions = ExitStack()  # other processes that work on it, and end before it
         loader = Loader(server, _ORIGINAL)
         loader.load(snapshot, rows)
         self.omissions, self.remarks, self.roles = loader.omissions, loader.remarks, loader.roles
@@ -52,13 +53,11 @@ class Sandbox:
         return self.server.connect(session.database)
 
     @contextmanager
-    def copy(self) -> Iterator[Session]:
+    def copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
         name = f"copy_{next(self._copies)}"
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
-            admin.execute(
-                f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {_ORIGINAL} {strategy}"
-            )
+            admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}")
         with self.server.connect(name) as session:
             yield session
 
@@ -71,6 +70,8 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     size = sum(len(step.sql) + len(step.copy_data or "") for step in (*snapshot.steps, *rows.steps))
     server = Server(installation, timeout, small=size < _SMALL_BYTES and not rows.samples)
     try:
-        yield Sandbox(server, snapshot, rows)
+        sandbox = Sandbox(server, snapshot, rows)
+        with sandbox.companions:
+            yield sandbox
     finally:
         server.stop()

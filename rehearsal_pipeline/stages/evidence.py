@@ -52,6 +52,8 @@ def collect_evidence(
     files, policy = query_files(settings), load_policy(settings)
     catalog = catalog or open_catalog(settings)
     gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
+    if settings.dbt:
+        _add_project(gathered, settings)
     if settings.sample_rows and not gathered.live:
         raise InvalidInput("A sample needs a database as the source.")
     with open_sandbox(gathered.snapshot, gathered.rows, settings.statement_timeout) as sandbox:
@@ -78,6 +80,16 @@ def collect_evidence(
             out_of_reach=tuple(query for query in files if query.id not in in_reach),
         )
         yield Collected(evidence, notes, operation)
+
+
+def _add_project(gathered: Gathered, settings: Settings) -> None:
+    from rehearsal_pipeline.dbt.project import read_project
+
+    root = settings.path(settings.dbt or "")
+    project, seeds = read_project(root, settings.dbt_adapter, settings.dbt_env)
+    gathered.snapshot = gathered.snapshot.model_copy(update={"dbt": project})
+    gathered.rows = gathered.rows.model_copy(update={"seeds": seeds})
+    gathered.descriptions.append(f"the dbt project {root.resolve().name} (recorded)")
 
 
 def _counter(
@@ -165,6 +177,10 @@ def _assemble(
         found_gaps += listed.gaps
         consumers = [c.model_copy(update=listed.views.get(c.id)) for c in consumers]
         consumers += listed.consumers
+    scope = operation.dbt and operation.dbt.scope
+    if scope:
+        consumers += scope.consumers
+        found_gaps += scope.gaps()
     involved = {table.owner, *(grant.role for grant in table.grants)}
     return Evidence(
         parents=parents(request),
@@ -186,6 +202,7 @@ def _assemble(
         values=examined.values,
         policy=policy,
         dataset=dataset,
+        dbt=scope.facts if scope else None,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
         gaps=tuple(sorted(set(found_gaps), key=lambda gap: (gap.code, gap.text))),
     )

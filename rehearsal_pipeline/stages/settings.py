@@ -4,7 +4,7 @@ import os
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import (
@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     schema_registry: str | None = None
     queries: Texts = ()
     dbt: str | None = None
+    dbt_adapter: Literal["postgres", "duckdb"] | None = None
     dbt_env: dict[str, str] = {}  # what the project's env_var() calls get
     pg_version: int | None = Field(default=None, ge=13, le=18)
     sample_rows: int = Field(default=0, ge=0, le=10_000)

@@ -1,0 +1,1 @@
+"""The consumers in a dbt project, judged and patched by building it."""

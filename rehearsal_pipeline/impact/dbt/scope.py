@@ -1,0 +1,216 @@
+"""The part of a dbt project that the change can reach, and what building it takes."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import yaml
+
+from rehearsal_pipeline.dbt.graph import Graph, Node
+from rehearsal_pipeline.dbt.project import PROJECT_FILE, folder_for
+from rehearsal_pipeline.dbt.templates import without_lookups
+from rehearsal_pipeline.dbt.worker import SCHEMA
+from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind, DbtFacts, Gap
+from rehearsal_pipeline.model.snapshot import DbtProject
+from rehearsal_pipeline.sandbox.schema import Relation
+
+_KINDS: dict[str, ConsumerKind] = {
+    "model": "model",
+    "seed": "seed",
+    "snapshot": "snapshot",
+    "exposure": "exposure",
+    "test": "test",
+    "unit_test": "test",
+    "operation": "hook",
+    "function": "model",
+}
+_NAME = r'"[^"\n]+"|[\w$]+'
+_AS_RELATION = re.compile(
+    rf"""(?:\b(?:from|join|update|into|table|using|only)\s|[.,'])\s*(?=({_NAME})(?![\w$.]))"""
+    rf"""|({_NAME})\s*\(|("[^"\n]+")""",
+    re.IGNORECASE,
+)
+
+
+class Scope:
+    def __init__(self, project: DbtProject, graph: Graph, reach: Reach) -> None:
+        self.project, self.graph, self.reach = project, graph, reach
+        self.table, nodes = reach.target.table, graph.nodes.values()
+        known = reach.schema.relations.values()
+        self._relations = {(r.schema.lower(), r.name.lower()): r for r in known}
+        self._relations |= {(r.schema, r.name): r for r in known}
+        # The nodes that are the table.
+        self.anchors = [node for node in nodes if self.relation_of(node) is self.table]
+        self.anchors = self.anchors or [node for node in nodes if self._may_be_table(node)]
+        self.stops = {node.id for node in self.anchors}
+        self.sources = [
+            node
+            for node in nodes
+            if node.type == "source" and (r := self.relation_of(node)) and r.oid in reach.read
+        ]
+        entries = self.stops | {node.id for node in self.sources}
+        self.direct = {
+            node.id
+            for node in nodes
+            if node.id not in entries
+            and (entries.intersection(node.parents) or reach.is_named_in(self._names_in(node)))
+        }
+        reached = graph.descendants(self.direct) | self.stops
+        self.nodes = [node for node in nodes if node.id in reached and node.type in _KINDS]
+        self.needed = graph.ancestors((node.id for node in self.nodes), self.stops)
+        self.ids = _ids(self.nodes)
+
+    def relation_of(self, node: Node) -> Relation | None:
+        """In the source. A source whose schema is the profile's is taken to be the table's."""
+        if not (node.type == "source" or node.is_relation):
+            return None
+        is_profiles = node.type == "source" and node.schema == SCHEMA
+        name = (self.table.schema if is_profiles else node.schema, node.identifier)
+        return self._relations.get(name) or self._relations.get((name[0].lower(), name[1].lower()))
+
+    def _may_be_table(self, node: Node) -> bool:
+        """Its schema comes from the user's profile, so only its name can tell."""
+        qualified = rf'{re.escape(self.table.schema)}"?\."?{re.escape(self.table.name)}\b'
+        return (
+            node.is_relation
+            and node.materialized not in ("ephemeral", "view")
+            and node.schema.startswith(SCHEMA)
+            and node.identifier.lower() == self.table.name.lower()
+            and not re.search(qualified, node.text, re.IGNORECASE)
+        )
+
+    def places(self, graph: Graph) -> dict[str, list[str]]:
+        """Where the sandbox holds each relation that dbt only reads."""
+        found = {node.id: [self.table.schema, self.table.name] for node in self.anchors}
+        for node in (node for node in graph.nodes.values() if node.type == "source"):
+            relation, schema = self.relation_of(node), node.schema
+            declared = [self.table.schema if schema == SCHEMA else schema, node.identifier]
+            found[node.id] = [relation.schema, relation.name] if relation else declared
+        return found
+
+    def _names_in(self, node: Node) -> set[str]:
+        """Of the relations and functions that it may use without telling dbt."""
+        text = without_lookups(node.text)
+        values = [value for name, value in self._variables if name in text]
+        names = {word for value in values for word in re.findall(r"[\w$]+", value)}
+        own = {name.lower() for name in re.findall(r"(?i)([\w$]+)\s+as\s*\(", text)}
+        for match in _AS_RELATION.finditer(text):
+            name = next(filter(None, match.groups())).strip('"')
+            if name.lower() not in own or match[0][0] in ".'":
+                names.add(name)
+        # Such a query finds its relations at run time.
+        names.update([self.table.name] * ("information_schema.tables" in text.lower()))
+        return names | {name.lower() for name in names} | set(_WRITES.findall(text.lower()))
+
+    @cached_property
+    def _variables(self) -> list[tuple[str, str]]:
+        declared = yaml.safe_load(self.project.files[PROJECT_FILE]).get("vars") or {}
+        scoped = (value for value in declared.values() if isinstance(value, dict))
+        groups = (declared, self.project.env, *scoped)
+        return [(str(k), str(value)) for group in groups for k, value in group.items()]
+
+    def reads(self, names: set[str]) -> list[Relation]:
+        """The source's relations that these nodes, or those before them, read."""
+        nodes = [self.graph.nodes[name] for name in self.graph.ancestors(names, self.stops)]
+        found = {r.oid for n in nodes if n.type == "source" and (r := self.relation_of(n))}
+        named = {word for node in nodes for word in self._names[node.id]}
+        return [
+            relation
+            for relation in self.reach.schema.relations.values()
+            if (relation.oid in found or relation.name in named or relation is self.table)
+            and (relation.is_table or relation.is_view)
+        ]
+
+    @cached_property
+    def _names(self) -> dict[str, set[str]]:
+        return {name: self._names_in(self.graph.nodes[name]) for name in self.needed}
+
+    @cached_property
+    def consumers(self) -> list[Consumer]:
+        # The ends of the graph read what all before them do, so they alone list it.
+        inner = {parent for node in self.nodes for parent in node.parents}
+        built = (
+            Consumer(
+                id=self.ids[node.id],
+                kind=_KINDS[node.type],
+                origin="dbt",
+                name=node.name,
+                definition=node.code,
+                path=None if node.package else node.path,
+                owners=tuple(node.owners),
+                reads=tuple(
+                    sorted({r.name for r in self.reads({node.id})} if node.id not in inner else ())
+                ),
+                fed_by=tuple(sorted(self.ids[name] for name in node.parents if name in self.ids)),
+            )
+            for node in self.nodes
+        )
+        return [*built, *self.freshness_checks]
+
+    @cached_property
+    def freshness_checks(self) -> list[Consumer]:
+        """`dbt build` does not run them, so each is judged as the query that dbt would send."""
+        found = []
+        for source in self.sources:
+            relation = self.relation_of(source)
+            assert relation
+            where = f" WHERE {source.freshness_filter}" * bool(source.freshness_filter)
+            query = f"SELECT max({source.loaded_at}) IS NULL FROM {relation.quoted}{where}"
+            if source.loaded_at_query:
+                query = re.sub(
+                    r"\{\{\s*this\s*\}\}", lambda _, r=relation: r.quoted, source.loaded_at_query
+                )  # type: ignore[misc]
+            if source.loaded_at or source.loaded_at_query:
+                name = f"freshness.{source.source_name}.{source.name}"
+                found.append(
+                    Consumer(
+                        id=f"dbt:{name}", kind="test", origin="dbt", name=name, definition=query
+                    )
+                )
+        return found
+
+    @cached_property
+    def facts(self) -> DbtFacts:
+        code = {}
+        for node in (self.graph.nodes[name] for name in sorted(self.needed)):
+            parts = [node.code, node.hooks, node.materialized, node.parents, node.identifier]
+            code |= {node.id: json.dumps(parts)} | node.macros
+        return DbtFacts(
+            adapter=self.project.adapter,
+            model_path=folder_for(self.project, "model-paths"),
+            test_path=folder_for(self.project, "test-paths"),
+            code={name: digest_of(text.encode()) for name, text in sorted(code.items())},
+        )
+
+    def gaps(self) -> Iterator[Gap]:
+        text = (
+            f"The dbt project was built on dbt-{self.project.adapter}, with its default variables "
+            "and a target called rehearsal. A macro's branches for other targets were not run."
+        )
+        yield Gap(severity="blind_spot", code="dbt_target", text=text)
+        if not (self.anchors or self.nodes):
+            text = f"Nothing in the dbt project was found to read {self.table.qualified}."
+            yield Gap(severity="blind_spot", code="dbt_unrelated", text=text)
+        for node in (node for node in self.anchors if node.type in ("model", "snapshot")):
+            text = (
+                f"{self.table.qualified} seems to be built by dbt, from {node.path}. Rebuilding it "
+                "discards what a migration adds, so make the change in that file."
+            )
+            yield Gap(severity="missing", code="dbt_builds_table", text=text)
+
+
+_WRITES = re.compile(r"\b(insert|update|delete|merge|truncate)\b")
+
+
+def _ids(nodes: list[Node]) -> dict[str, str]:
+    """A model keeps the plain name, if something else shares it."""
+    found, seen = {}, Counter[str]()
+    for node in sorted(nodes, key=lambda node: (node.type != "model", bool(node.package), node.id)):
+        name = f"dbt:{node.name}" + f"~v{node.version}" * bool(node.version and node.is_relation)
+        seen[name] += 1
+        found[node.id] = name + f"~{seen[name]}" * (seen[name] > 1)
+    return found

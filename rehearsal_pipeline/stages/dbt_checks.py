@@ -1,0 +1,76 @@
+"""The checks that build a dbt project under the migration."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.dbt.runner import Unparsable
+from rehearsal_pipeline.impact.bench import ScriptFailed
+from rehearsal_pipeline.impact.dbt.builder import Builder, Trial
+from rehearsal_pipeline.impact.dbt.patching import files_of, states_for
+from rehearsal_pipeline.impact.offers import Patching
+from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.stages.rehearsed import Rehearsed
+
+
+def dbt_checks(
+    rehearsed: Rehearsed, builder: Builder, patching: Patching | None, script: str
+) -> list[Check]:
+    built = count(len(builder.working), "node")
+    patched = judged(
+        "dbt_patched_builds",
+        _patched_faults(rehearsed, builder, patching, script),
+        "With both patches, `dbt build` gives every model its original rows, and the new model "
+        "meets its contract and passes its tests.",
+        "The patched dbt project does not hold",
+    )
+    unchanged = judged(
+        "dbt_unchanged",
+        _differences(builder, builder.trial([script]), builder.working),
+        f"`dbt build` gives the same results under the migration, for {built}.",
+        "The dbt project behaves differently under the migration",
+    )
+    scope = builder.scope
+    unbuilt = [
+        n for n in scope.nodes if n.is_relation and n.id not in builder.working | scope.stops
+    ]
+    # A view cannot disturb what is not built. But a project of which nothing builds is unseen.
+    is_unseen = not any(node.is_relation and node.id in builder.working for node in scope.nodes)
+    adds_column = rehearsed.impact.plan.kind == "column"
+    if unchanged.outcome == "passed" and unbuilt and (is_unseen or adds_column):
+        listed = ", ".join(scope.ids[node.id] for node in unbuilt[:5])
+        text = f"These dbt models could not be built in the sandbox: {listed}."
+        unchanged = Check(name=unchanged.name, outcome="unknown", text=text)
+    return [unchanged, patched]
+
+
+def _patched_faults(
+    rehearsed: Rehearsed, builder: Builder, patching: Patching | None, script: str
+) -> Iterator[str]:
+    evidence, impact = rehearsed.evidence, rehearsed.impact
+    edits = files_of(edit for finding in impact.findings for edit in finding.edits)
+    mended = {finding.id for finding in impact.findings if finding.edits or finding.mended_by}
+    try:
+        trial = builder.trial([script], edits | impact.plan.dbt_files)
+        yield from _differences(builder, trial, builder.working)
+        for name, built in trial.added.items():
+            node = trial.graph.nodes[name]
+            is_ours = node.path in impact.plan.dbt_files
+            if built.status != "built" and (is_ours or not node.is_test):
+                yield f"{node.name} does not build"
+            elif is_ours and node.is_test and built.rows != [("0",)]:
+                yield f"the test {node.name} fails"
+        if edits and patching:
+            state = states_for(evidence, patching, builder.bench.forced, impact.findings)[-1]
+            names = {node for node, name in builder.scope.ids.items() if name in mended}
+            later = _differences(builder, builder.trial(state, edits), names)
+            yield from (f"after the column is changed, {fault}" for fault in later)
+    except Unparsable as error:
+        yield str(error).rstrip(".")
+    except ScriptFailed as error:
+        yield f"the column cannot be changed afterwards ({error.failure.condition})"
+
+
+def _differences(builder: Builder, trial: Trial, names: set[str]) -> Iterator[str]:
+    for node in builder.scope.graph.nodes.values():
+        if node.id in names and (outcome := trial.outcome(node.id)) and outcome.differs:
+            yield f"dbt:{node.name} {outcome.what}"
