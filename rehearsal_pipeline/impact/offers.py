@@ -219,6 +219,8 @@ class _Offers:
         return next(partial, None) if used else None
 
     def _patch(self, consumer: Consumer, places: list[Destination]) -> str:
+        if consumer.dialect:
+            raise NotProven("only PostgreSQL's SQL can be run, and so proven")
         if consumer.kind == "query":
             text = self.patcher.query(consumer, places)
         else:

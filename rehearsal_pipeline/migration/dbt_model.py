@@ -1,75 +1,194 @@
 """A dbt model over the new shape, with its contract and regression tests."""
 
+import posixpath
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
+from rehearsal_pipeline.dbt.column_types import in_duckdb
+from rehearsal_pipeline.dbt.templates import call, inert
 from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.sql.references import References
 
-_JINJA = re.compile(r"\{(?=[{%#])")
+_MAX_VIEW_DEPTH = 20
 
 
-def compatibility_model(
-    evidence: Evidence,
-    relation: str,
-    types: dict[str, str],
-    note: str,
-    twins: list[tuple[str, str]],
-) -> dict[str, str]:
-    """Over `relation`, which has the new shape. `twins` are columns that have to agree."""
-    table = evidence.table
-    plain = re.sub(r"\W+", "_", f"{table.schema_name}_{evidence.view_name}", flags=re.ASCII).lower()
-    model, source = f"stg_{plain}"[:50], f"rehearsal_{plain}"
-    properties = {
-        "version": 2,
-        "sources": [
-            {
-                "name": source,
-                "schema": _inert(table.schema_name),
-                "quoting": {"schema": True, "identifier": True},
-                "tables": [
-                    {"name": "compat", "identifier": _inert(relation)},
-                    {"name": "original", "identifier": _inert(table.name)},
-                ],
-            }
-        ],
-        "models": [
-            {
-                "name": model,
-                "description": _inert(note),
-                "config": {"materialized": "view", "contract": {"enforced": True}},
-                "columns": [
-                    {"name": _inert(name), "data_type": _inert(type_name), "quote": True}
-                    for name, type_name in types.items()
-                ],
-            }
-        ],
-    }
-    pairs = [(_inert(quote(old)), _inert(quote(new))) for old, new in twins]
-    columns = ",\n    ".join(_inert(quote(name)) for name in types)
-    reference = f"{{{{ ref('{model}') }}}}"
-    return {
-        f"models/rehearsal/{model}.sql": (
-            f"select\n    {columns}\nfrom {{{{ source('{source}', 'compat') }}}}\n"
-        ),
-        f"models/rehearsal/{model}.yml": yaml.safe_dump(
-            properties, sort_keys=False, allow_unicode=True
-        ),
-        **{
-            f"tests/rehearsal/{model}_names_agree.sql": (
-                f"select {old}, {new}\nfrom {reference}\n"
-                f"where {old}::text is distinct from {new}::text\n"
+def _identifier(text: str) -> str:
+    return re.sub(r"\W+", "_", text, flags=re.ASCII).lower()
+
+
+def _tag(function: str, *arguments: str) -> str:
+    return f"{{{{ {call(function, *arguments)} }}}}"
+
+
+@dataclass
+class DbtPackage:
+    evidence: Evidence
+    relation: str  # that has the new shape
+
+    def __post_init__(self) -> None:
+        evidence, table = self.evidence, self.evidence.table
+        own = f"{table.name}_{evidence.new_name}" if self.relation == table.name else self.relation
+        plain = _identifier(f"{table.schema_name}_{own}")
+        self.model, self.source = f"stg_{plain}"[:50], f"rehearsal_{plain}"
+        self.reference, self.original = (
+            _tag("ref", self.model),
+            _tag("source", self.source, "original"),
+        )
+        if evidence.elsewhere and evidence.elsewhere.is_dbt_model:
+            self.original = _tag("ref", table.name)
+
+    def _path(self, name: str, *, is_test: bool = False) -> str:
+        project = self.evidence.dbt
+        folders = (project.model_path, project.test_path) if project else ("models", "tests")
+        return posixpath.normpath(f"{folders[is_test]}/rehearsal/{name}")
+
+    def _column(self, name: str) -> str:
+        """Another warehouse folds names its own way, so there they are left unquoted."""
+        return inert(spell(name) if self.evidence.elsewhere else quote(name))
+
+    def files(
+        self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
+    ) -> dict[str, str]:
+        """`twins`: for a new column, the old one that it has to agree with."""
+        # In another warehouse nothing is migrated, so the model itself gives the new shape.
+        is_computed = self.evidence.elsewhere is not None
+        columns = (
+            f"{self._column(twins[name])} as {self._column(name)}"
+            if is_computed and name in twins
+            else self._column(name)
+            for name in types
+        )
+        read = self.original if is_computed else _tag("source", self.source, "compat")
+        properties = {
+            "version": 2,
+            **self._sources(),
+            "models": [self._contract(types, note, twins)],
+        }
+        text = "{{ dbt.type_string() }}" if is_computed else "text"
+        differing = (
+            f"cast({self._column(old)} as {text}) is distinct from cast({self._column(new)} as {text})"
+            for new, old in twins.items()
+        )
+        agreeing = f"select 1 as fault\nfrom {self.reference}\nwhere {' or '.join(differing)}\n"
+        tests = {"names_agree": agreeing} if twins else {}
+        tests["keeps_rows"] = (
+            f"select *\nfrom (select count(*) as now from {self.reference}) as model\n"
+            f"cross join (select count(*) as was from {self.original}) as original\n"
+            "where model.now <> original.was\n"
+        )
+        return {
+            self._path(f"{self.model}.sql"): "select\n    "
+            + ",\n    ".join(columns)
+            + f"\nfrom {read}\n",
+            self._path(f"{self.model}.yml"): _yaml(properties),
+            **{self._path(f"{self.model}_{n}.sql", is_test=True): sql for n, sql in tests.items()},
+        }
+
+    def _sources(self) -> dict[str, Any]:
+        table, elsewhere = self.evidence.table, self.evidence.elsewhere
+        if elsewhere is None:
+            named = {"compat": self.relation, "original": table.name}
+            return {"sources": [_source(self.source, table.schema_name, named)]}
+        source = _source(self.source, table.schema_name, {"original": table.name})
+        del source["quoting"]
+        source |= {"database": inert(elsewhere.database)} if elsewhere.database else {}
+        return {} if elsewhere.is_dbt_model else {"sources": [source]}
+
+    def _contract(
+        self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
+    ) -> dict[str, Any]:
+        evidence = self.evidence
+        if evidence.elsewhere and evidence.dataset:
+            native = {column.name.lower(): column.type for column in evidence.dataset.columns}
+            types = {name: native[twins.get(name, name)] for name in types}
+        elif evidence.dbt and evidence.dbt.adapter == "duckdb":
+            types = {name: in_duckdb(kind) for name, kind in types.items()}
+        return {
+            "name": self.model,
+            "description": inert(note),
+            "config": {"materialized": "view", "contract": {"enforced": True}},
+            "columns": [
+                {"name": inert(name), "data_type": inert(kind)}
+                | ({} if evidence.elsewhere and spell(name) == name else {"quote": True})
+                for name, kind in types.items()
+            ],
+        }
+
+    def invariant_tests(self, invariants: Mapping[str, str], schema: Schema) -> dict[str, str]:
+        """Each has to give through the model what it gives on the table."""
+        files, others = {}, dict[str, dict[str, str]]()
+        for number, (name, sql) in enumerate(invariants.items(), 1):
+            was, now = (
+                self._reading(sql, read, schema, others) for read in (self.original, self.reference)
             )
-            for old, new in pairs
-        },
-        f"tests/rehearsal/{model}_keeps_rows.sql": (
-            f"select 1 as fault\nwhere (select count(*) from {reference})\n"
-            f"   <> (select count(*) from {{{{ source('{source}', 'original') }}}})\n"
-        ),
+            if was != now:  # one that cannot reach the table would be a test that cannot fail
+                path = f"{self.model}_keeps_{number}_{_identifier(name)[:30]}.sql"
+                files[self._path(path, is_test=True)] = (
+                    f"with baseline as (\n{was}\n),\nbridged as (\n{now}\n)\n"
+                    "select 1 as fault from (\n"
+                    "    (select * from baseline except all select * from bridged)\n"
+                    "    union all\n"
+                    "    (select * from bridged except all select * from baseline)\n"
+                    ") as differences\n"
+                )
+        if files and others:
+            sources = [_source(self._home(name), name, tables) for name, tables in others.items()]
+            files[self._path(f"{self.model}_inputs.yml")] = _yaml(
+                {"version": 2, "sources": sources}
+            )
+        return files
+
+    def _home(self, schema: str) -> str:
+        return f"{self.source}_{_identifier(schema)}"
+
+    def _reading(
+        self, sql: str, read: str, schema: Schema, others: dict[str, dict[str, str]], depth: int = 0
+    ) -> str:
+        """The SQL with `read` in place of the table, also inside the views that it uses."""
+        table, references = self.evidence.table, References(sql)
+        edits = []
+        for found in references.tables:
+            named = (r for r in schema.relations.values() if r.name == found.name)
+            fitting = [r for r in named if found.schema in ("", r.schema)]
+            relation = min(fitting, key=lambda r: (r.schema != "public", r.schema), default=None)
+            if relation is None:
+                continue
+            if relation.qualified == table.qualified:
+                text = read
+            elif relation.definition and depth < _MAX_VIEW_DEPTH:
+                inner = relation.definition.strip().rstrip(";")
+                text = f"({self._reading(inner, read, schema, others, depth + 1)})"
+            else:
+                others.setdefault(relation.schema, {})[_identifier(found.name)] = found.name
+                text = _tag("source", self._home(relation.schema), _identifier(found.name))
+            alias = "" if found.aliased else f" as {inert(spell(found.name))}"
+            edits.append(Edit(found.start, found.end, text + alias))
+        for column in (column for column in references.columns if len(column.parts) > 2):
+            edits.append(Edit(column.start, column.parts[-2].start, ""))  # it has an alias now
+        openers = (match.start() for match in re.finditer(r"\{(?=[{%#])", sql))
+        edits += [
+            Edit(at, at + 1, inert("{{")[:-1])
+            for at in openers
+            if not any(edit.start <= at < edit.end for edit in edits)
+        ]
+        return apply_edits(sql, edits)
+
+
+def _source(name: str, schema: str, tables: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "schema": inert(schema),
+        "quoting": {"schema": True, "identifier": True},
+        "tables": [{"name": key, "identifier": inert(table)} for key, table in tables.items()],
     }
 
 
-def _inert(text: str) -> str:
-    """dbt renders every file as Jinja, and a name must come out as it went in."""
-    return _JINJA.sub("{{ '{' }}", text)
+def _yaml(content: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)

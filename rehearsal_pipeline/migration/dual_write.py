@@ -12,7 +12,7 @@ from rehearsal_pipeline.impact.rows import NewRow
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.migration.backfill import backfill
-from rehearsal_pipeline.migration.dbt_model import compatibility_model
+from rehearsal_pipeline.migration.dbt_model import DbtPackage
 from rehearsal_pipeline.migration.interface import Migration, Reading
 from rehearsal_pipeline.migration.sync import Sync
 from rehearsal_pipeline.migration.twins import Twins, find_twins, twin_name
@@ -95,12 +95,8 @@ class DualWrite(Migration):
                 ),
             )
             + scripts.transaction(undo),
-            dbt_files=compatibility_model(
-                self.evidence,
-                table.name,
-                types,
-                note,
-                [] if self.sync.conversion else [(self.old, self.new)],
+            dbt_files=DbtPackage(self.evidence, table.name).files(
+                types, note, {} if self.sync.conversion else {self.new: self.old}
             ),
             limits=tuple(self._limits()),
             steps=(

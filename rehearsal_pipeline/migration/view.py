@@ -7,7 +7,7 @@ from rehearsal_pipeline.impact import access
 from rehearsal_pipeline.impact.offers import Patching
 from rehearsal_pipeline.impact.rows import NewRow
 from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.dbt_model import compatibility_model
+from rehearsal_pipeline.migration.dbt_model import DbtPackage
 from rehearsal_pipeline.migration.interface import Migration, Reading
 from rehearsal_pipeline.model.evidence import Evidence, Grant
 from rehearsal_pipeline.model.plan import Objection, Plan
@@ -60,14 +60,13 @@ class CompatView(Migration):
         table = self.evidence.table
         self.table = quote(table.schema_name, table.name)
         self.view = quote(table.schema_name, self.evidence.view_name)
+        self.package = DbtPackage(self.evidence, self.evidence.view_name)
 
     def plan(self) -> Plan:
         types = {name: shown.type for name, shown in self.columns.items()}
-        twins = [
-            (shown.origin, name) for name, shown in self.columns.items() if shown.origin != name
-        ]
+        twins = {name: shown.origin for name, shown in self.columns.items() if shown.origin != name}
         undo = [f"DROP VIEW {self.view} RESTRICT;", *(self.also or ())[1:]]
-        return Plan(
+        plan = Plan(
             kind="view",
             migration=self._migration(),
             validation=self._validation(),
@@ -79,9 +78,7 @@ class CompatView(Migration):
                 "Revert consumers.patch and dbt.patch first: what they moved to the view needs it.",
             )
             + scripts.transaction(undo),
-            dbt_files=compatibility_model(
-                self.evidence, self.evidence.view_name, types, self.note, twins
-            ),
+            dbt_files=self.package.files(types, self.note, twins),
             limits=(*self.limits, *self._limits()),
             steps=(
                 (
@@ -91,6 +88,20 @@ class CompatView(Migration):
                 *self.steps,
             ),
             objections=self.objections,
+        )
+        return self._for_elsewhere(plan) if self.evidence.elsewhere else plan
+
+    def _for_elsewhere(self, plan: Plan) -> Plan:
+        """The dbt model takes the view's place."""
+        warning = scripts.noted(
+            "This ran on a PostgreSQL stand-in. Do not deploy it: use dbt.patch."
+        )
+        steps = (
+            f"Merge dbt.patch, and run `dbt build --select {self.package.model}` in the warehouse.",
+            f"Move each consumer to that model. Change {self.evidence.column} once none needs it.",
+        )
+        return plan.model_copy(
+            update={"migration": warning + plan.migration, "steps": steps, "limits": ()}
         )
 
     def patching(self, script: str) -> Patching | None:

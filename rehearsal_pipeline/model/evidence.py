@@ -151,6 +151,15 @@ class Consumer(Frozen):
         return self.origin == "catalog" and self.kind != "query"
 
 
+class Elsewhere(Frozen):
+    """A dataset that is not in PostgreSQL. The sandbox holds a stand-in."""
+
+    urn: str
+    platform: str
+    database: str | None = None
+    is_dbt_model: bool = False
+
+
 class DbtFacts(Frozen):
     adapter: str
     model_path: str
@@ -187,6 +196,7 @@ class Evidence(Record):
     values: Values | None = None
     policy: Policy = Policy()
     dataset: Dataset | None = None
+    elsewhere: Elsewhere | None = None
     dbt: DbtFacts | None = None
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()

@@ -264,6 +264,11 @@ class ReplaceColumn(Operation):
 class _Bridge(CompatView):
     operation: ReplaceColumn = field(kw_only=True)
 
+    def plan(self) -> Plan:
+        plan, operation = super().plan(), self.operation
+        tests = self.package.invariant_tests(operation.invariants, operation.column.schema)
+        return plan.model_copy(update={"dbt_files": plan.dbt_files | tests})
+
     def insert(self, row: NewRow) -> tuple[str, str]:
         """A row for an identity that the mapping knows."""
         operation, (mapping, old_key, new_key) = self.operation, self.operation.mapping

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rehearsal_pipeline.catalog import governance, lineage, urns
+from rehearsal_pipeline.catalog.elsewhere import is_elsewhere
 from rehearsal_pipeline.catalog.interface import Catalog
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.impact.bench import Bench
@@ -34,7 +35,13 @@ def read_catalog(
 ) -> CatalogEvidence:
     """`rebuilt`: the tables came from this catalog, so there is nothing to check it against."""
     table = bench.target.table
-    urn = governance.find_dataset(catalog, table.schema, table.name, database=database, given=given)
+    urn = (
+        given
+        if rebuilt and is_elsewhere(given)
+        else governance.find_dataset(
+            catalog, table.schema, table.name, database=database, given=given
+        )
+    )
     if urn is None:
         text = f"The catalog has no PostgreSQL dataset for {table.qualified}."
         absent = Gap(severity="missing", code="not_in_catalog", text=text)

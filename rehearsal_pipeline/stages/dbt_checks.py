@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rehearsal_pipeline.dbt.runner import Unparsable
+from rehearsal_pipeline.dbt.templates import inert
 from rehearsal_pipeline.impact.bench import ScriptFailed
 from rehearsal_pipeline.impact.dbt.builder import Builder, Trial
 from rehearsal_pipeline.impact.dbt.patching import files_of, states_for
@@ -19,10 +20,12 @@ def dbt_checks(
     patched = judged(
         "dbt_patched_builds",
         _patched_faults(rehearsed, builder, patching, script),
-        "With both patches, `dbt build` gives every model its original rows, and the new model "
-        "meets its contract and passes its tests.",
+        "With both patches, `dbt build` gives every model its original rows. The new model builds "
+        "and passes its tests.",
         "The patched dbt project does not hold",
     )
+    if not builder.scope.nodes:
+        return [patched]
     unchanged = judged(
         "dbt_unchanged",
         _differences(builder, builder.trial([script]), builder.working),
@@ -50,7 +53,7 @@ def _patched_faults(
     edits = files_of(edit for finding in impact.findings for edit in finding.edits)
     mended = {finding.id for finding in impact.findings if finding.edits or finding.mended_by}
     try:
-        trial = builder.trial([script], edits | impact.plan.dbt_files)
+        trial = builder.trial([script], edits | _package(rehearsed, builder))
         yield from _differences(builder, trial, builder.working)
         for name, built in trial.added.items():
             node = trial.graph.nodes[name]
@@ -68,6 +71,17 @@ def _patched_faults(
         yield str(error).rstrip(".")
     except ScriptFailed as error:
         yield f"the column cannot be changed afterwards ({error.failure.condition})"
+
+
+def _package(rehearsed: Rehearsed, builder: Builder) -> dict[str, str]:
+    files, elsewhere = dict(rehearsed.impact.plan.dbt_files), rehearsed.evidence.elsewhere
+    if elsewhere:  # its contract has the other warehouse's types
+        files = {n: text.replace("enforced: true", "enforced: false") for n, text in files.items()}
+    if elsewhere and elsewhere.is_dbt_model and not builder.scope.anchors:
+        table, folder = builder.bench.target.table, builder.scope.facts.model_path
+        name = table.name.replace("/", "_")
+        files[f"{folder}/{name}.sql"] = inert(f"select * from {table.quoted}")
+    return files
 
 
 def _differences(builder: Builder, trial: Trial, names: set[str]) -> Iterator[str]:

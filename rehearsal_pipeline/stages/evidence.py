@@ -52,7 +52,7 @@ def collect_evidence(
     files, policy = query_files(settings), load_policy(settings)
     catalog = catalog or open_catalog(settings)
     gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
-    if settings.dbt:
+    if settings.dbt or gathered.elsewhere:
         _add_project(gathered, settings)
     if settings.sample_rows and not gathered.live:
         raise InvalidInput("A sample needs a database as the source.")
@@ -83,8 +83,13 @@ def collect_evidence(
 
 
 def _add_project(gathered: Gathered, settings: Settings) -> None:
-    from rehearsal_pipeline.dbt.project import read_project
+    from rehearsal_pipeline.dbt.project import empty_project, read_project
+    from rehearsal_pipeline.dbt.runner import is_installed
 
+    if not settings.dbt:  # then only our own package is built
+        project = empty_project() if is_installed("postgres") else None
+        gathered.snapshot = gathered.snapshot.model_copy(update={"dbt": project})
+        return
     root = settings.path(settings.dbt or "")
     project, seeds = read_project(root, settings.dbt_adapter, settings.dbt_env)
     gathered.snapshot = gathered.snapshot.model_copy(update={"dbt": project})
@@ -153,7 +158,9 @@ def _read_catalog(
         catalog,
         bench,
         database=gathered.live[1].database if gathered.live else None,
-        given=request.detected or settings.dataset,
+        given=gathered.elsewhere.urn
+        if gathered.elsewhere
+        else request.detected or settings.dataset,
         rebuilt=gathered.origin == "catalog",
     )
 
@@ -180,7 +187,7 @@ def _assemble(
     scope = operation.dbt and operation.dbt.scope
     if scope:
         consumers += scope.consumers
-        found_gaps += scope.gaps()
+        found_gaps += scope.gaps() if len(scope.project.files) > 1 else ()
     involved = {table.owner, *(grant.role for grant in table.grants)}
     return Evidence(
         parents=parents(request),
@@ -202,6 +209,7 @@ def _assemble(
         values=examined.values,
         policy=policy,
         dataset=dataset,
+        elsewhere=gathered.elsewhere,
         dbt=scope.facts if scope else None,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
         gaps=tuple(sorted(set(found_gaps), key=lambda gap: (gap.code, gap.text))),

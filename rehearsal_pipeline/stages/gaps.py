@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.model.evidence import Gap
+from rehearsal_pipeline.model.evidence import Elsewhere, Gap
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.stages.sources import Gathered
 
@@ -26,7 +26,9 @@ def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterato
             "There is no catalog, so nothing outside the database was seen, and the table's owning "
             "role stands as owner.",
         )
-    if gathered.origin == "catalog":
+    if gathered.elsewhere:
+        yield _not_postgres(gathered.elsewhere, has_dbt=gathered.snapshot.dbt is not None)
+    elif gathered.origin == "catalog":
         yield _blind_spot(
             "no_source",
             "The tables were rebuilt from the catalog, which shows no functions, triggers, "
@@ -57,6 +59,20 @@ def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterato
             f"The source is PostgreSQL {gathered.source_major}, and the proof ran on "
             f"{bench.sandbox.major}. The migration uses only what both have.",
         )
+
+
+def _not_postgres(dataset: Elsewhere, *, has_dbt: bool) -> Gap:
+    package = (
+        "the dbt package's model and tests, on dbt-postgres. Not run: its contract's types"
+        if has_dbt
+        else "nothing else. Not run: the dbt package, since dbt is not installed"
+    )
+    text = (
+        f"The dataset is on {dataset.platform}, not PostgreSQL. Run, on a PostgreSQL stand-in with "
+        f"the catalog's columns and generated rows: the change, the migration, its rollback, and "
+        f"{package}, the catalog's queries in other dialects, and anything on {dataset.platform}."
+    )
+    return Gap(severity="missing", code="not_postgres", text=text)
 
 
 def remarks(request: Request, gathered: Gathered, bench: Bench) -> Iterator[str]:

@@ -56,9 +56,13 @@ def rehearse(
             if isinstance(operation, Contract):
                 rehearsed.checks += contract_checks(rehearsed, experiment, operation, script)
             else:
-                rehearsed.checks += additive_checks(
-                    rehearsed, experiment, operation.migration(evidence), script
-                )
+                migration = operation.migration(evidence)
+                rehearsed.checks += additive_checks(rehearsed, experiment, migration, script)
+                if operation.dbt:
+                    from rehearsal_pipeline.stages.dbt_checks import dbt_checks
+
+                    patching = migration.patching(script)
+                    rehearsed.checks += dbt_checks(rehearsed, operation.dbt, patching, script)
         yield rehearsed
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Gap, Origin
+from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
+from rehearsal_pipeline.model.evidence import Elsewhere, Gap, Origin
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_DUMP_BYTES = 512 * MIB
+_PORTABLE = ("rename_column", "drop_column")
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Gathered:
     source_major: int
     descriptions: list[str]
     live: tuple[Source, Facts] | None = None
+    elsewhere: Elsewhere | None = None
     gaps: list[Gap] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
@@ -73,7 +75,7 @@ def gather(
     request: Request | None, settings: Settings, catalog: "Catalog | None", usual_major: int | None
 ) -> Gathered:
     """`usual_major` is for a source that names no version: the one that an earlier run used."""
-    dump, descriptions = Dump(), []
+    dump, descriptions, elsewhere = Dump(), [], None
     dsns = [source for source in settings.source if is_dsn(source)]
     if len(dsns) > 1:
         raise InvalidInput("Give at most one database as a source.")
@@ -90,7 +92,7 @@ def gather(
                 "There is nothing to read. Give --source (a DSN or a dump) or --catalog, "
                 "or set them in rehearsal.toml, which `rehearsal init` writes."
             )
-        _rebuild(catalog, request, settings, dump)
+        elsewhere = _rebuild(catalog, request, settings, dump)
     if request and request.detected:
         dump.read("the detected change", _undoing(request))
     named = dump.named_major
@@ -118,6 +120,7 @@ def gather(
         source_major=named if named and (live or not settings.pg_version) else major,
         descriptions=descriptions,
         live=live,
+        elsewhere=elsewhere,
     )
     if named is None:
         gathered.remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
@@ -155,17 +158,27 @@ def _read_live(dsn: str, request: Request | None, dump: Dump) -> tuple[Source, F
     return source, facts
 
 
-def _rebuild(catalog: "Catalog", request: Request, settings: Settings, dump: Dump) -> None:
-    from rehearsal_pipeline.catalog import governance, rebuild, urns
+def _rebuild(
+    catalog: "Catalog", request: Request, settings: Settings, dump: Dump
+) -> Elsewhere | None:
+    from rehearsal_pipeline.catalog import elsewhere, governance, rebuild, urns
 
-    urn = governance.find_dataset(
-        catalog,
-        request.schema_name,
-        request.table,
-        database=None,
-        given=request.detected or settings.dataset,
+    table, given = (request.schema_name, request.table), request.detected or settings.dataset
+    urn, other = None, None
+    if not elsewhere.is_elsewhere(given):
+        urn = governance.find_dataset(catalog, *table, database=None, given=given)
+    if urn is None and (elsewhere.is_elsewhere(given) or not given):
+        other = elsewhere.find_elsewhere(catalog, *table, given)
+    if other and (request.operation not in _PORTABLE or request.options):
+        raise InvalidRequest(
+            f"{request.relation} is on {other.platform}. Outside PostgreSQL, Rehearsal can only "
+            "prepare a rename or a drop, with a dbt model."
+        )
+    statements = (
+        elsewhere.stand_in(catalog, other) if other else rebuild.schema_statements(catalog, urn)
     )
-    dump.read("catalog", "\n;".join(rebuild.schema_statements(catalog, urn)))
-    if name := urns.dataset_name(urn or ""):
-        path = f"public, {spell(name.table[0])}"
+    dump.read("catalog", "\n;".join(statements))
+    if name := urns.dataset_name(other.urn if other else urn or ""):
+        path = f"public, {spell(name.table[0].lower() if other else name.table[0])}"
         dump.locale = dump.locale.model_copy(update={"search_path": path})
+    return other

@@ -36,6 +36,7 @@ class Trial:
     afresh: dict[str, Outcome]  # in an empty schema, as with --full-refresh
     continued: dict[str, Outcome]  # on top of the original's tables, if any node keeps rows
     added: dict[str, Built]  # the nodes that the edits add
+    recompiled: set[str]  # whose SQL, or that of a node before them, came out differently
 
     def outcome(self, name: str) -> Outcome | None:
         """The worse of the two. None for a node that the edits remove, or that never built."""
@@ -55,6 +56,7 @@ class Builder:
         sandbox.companions.callback(self.dbt.close)
         self.scope = Scope(project, self.dbt.parse(), bench.reach)
         self._warehouse = (DuckDb if project.adapter == "duckdb" else Warehouse)(sandbox, self.dbt)
+        self._trials: dict[object, Trial] = {}
         self._unstable: set[tuple[str, int]] = set()  # columns that vary, and -1 for the row count
 
     @cached_property
@@ -71,20 +73,39 @@ class Builder:
         """The original's second build, in which incremental models take their other branch."""
         if not any(self.scope.graph.nodes[name].keeps_rows for name in self.working):
             return None
-        return self._build(self.working, onto=self.baseline)
+        return self._build(self._stateful(self.scope.graph, self.working), onto=self.baseline)
+
+    def _stateful(self, graph: Graph, names: set[str]) -> set[str]:
+        """The nodes that depend on an earlier build, and what those need."""
+        keeping = (name for name in names if name in graph.nodes and graph.nodes[name].keeps_rows)
+        return graph.ancestors(graph.descendants(keeping), self.scope.stops) & names
 
     def trial(self, scripts: Sequence[str], edits: Mapping[str, str] = {}) -> Trial:
         """The project with these files written over it, once the scripts have run."""
+        key = (tuple(scripts), frozenset(edits.items()))
+        if key not in self._trials:
+            self._trials[key] = self._trial(scripts, edits)
+        return self._trials[key]
+
+    def _trial(self, scripts: Sequence[str], edits: Mapping[str, str]) -> Trial:
         baseline, rerun, graph = self.baseline, self.rerun, self.dbt.parse(edits)
         added = graph.nodes.keys() - self.scope.graph.nodes.keys()
         names = self.working | added
         afresh = self._build(names, scripts, edits)
-        continued = rerun and self._build(names, scripts, edits, baseline)
+        continued = rerun and self._build(self._stateful(graph, names), scripts, edits, baseline)
         return Trial(
             graph,
             self._compared(baseline, afresh, None),
             self._compared(rerun, continued, baseline) if rerun and continued else {},
             {name: afresh.nodes[name] for name in sorted(added & afresh.nodes.keys())},
+            graph.descendants(
+                name
+                for name, built in afresh.nodes.items()
+                if built.sql
+                and name in baseline.nodes
+                and built.sql.replace(afresh.database, baseline.database)
+                != baseline.nodes[name].sql
+            ),
         )
 
     def _build(
@@ -113,7 +134,9 @@ class Builder:
 
         if any(outcome.what == _OTHER_ROWS for outcome in outcomes().values()):
             # Built after `now`, this one differs too wherever a clock or chance is the cause.
-            for name, again in self._build(self.working, onto=onto).nodes.items():
+            for name, again in self._build(
+                self.working & was.nodes.keys(), onto=onto
+            ).nodes.items():
                 self._unstable |= {(name, index) for index in _varying(was.nodes[name], again)}
         return outcomes()
 

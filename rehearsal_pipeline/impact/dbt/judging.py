@@ -75,7 +75,10 @@ class DbtJudge:
         self.trial = self.builder.trial([script])
         analysed = self.nodes if self.scope.project.adapter == "postgres" else []
         whole = self._resolving(as_query(node.id, self.proxies.whole(node)) for node in analysed)
-        self.whole = self._measured(whole).findings
+        # A macro that looks at the table's columns writes other SQL after the change.
+        self.whole = self._measured(
+            [q for q in whole if q.id not in self.trial.recompiled]
+        ).findings
         self.effects: dict[str, Effect] = {}
         for node in self.scope.nodes:
             judged, name = self._judged(node), self.scope.ids[node.id]

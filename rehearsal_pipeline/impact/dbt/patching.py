@@ -52,7 +52,8 @@ class DbtPatcher:
         if node.id not in self.scope.direct or node.id not in self.builder.working:
             return []
         own, happened = self.judge.own.findings.get(node.id), self.judge.evidence.happened
-        found = candidates.of(node, own and (own.patched_sql if happened else own.view_sql))
+        patched = (own.patched_sql if happened else own.view_sql) if own else None
+        found = candidates.of(node, patched)
         is_at_fault = own.effect in AFFECTED if own else self._is_first(node, [self.judge.trial])
         return found if is_at_fault or not found else [(), *found]
 
@@ -165,4 +166,8 @@ class DbtPatcher:
 
 def _mended_by(names: Iterable[str]) -> dict[str, object]:
     found = tuple(sorted(names))
-    return {"mended_by": found, "patch_note": f"The patch of {', '.join(found)} mends it."}
+    more = " and others" * (len(found) > 3)
+    return {
+        "mended_by": found,
+        "patch_note": f"The patch of {', '.join(found[:3])}{more} mends it.",
+    }

@@ -161,9 +161,9 @@ class Scope:
             where = f" WHERE {source.freshness_filter}" * bool(source.freshness_filter)
             query = f"SELECT max({source.loaded_at}) IS NULL FROM {relation.quoted}{where}"
             if source.loaded_at_query:
-                query = re.sub(
-                    r"\{\{\s*this\s*\}\}", lambda _, r=relation: r.quoted, source.loaded_at_query
-                )  # type: ignore[misc]
+                query = relation.quoted.join(
+                    re.split(r"\{\{\s*this\s*\}\}", source.loaded_at_query)
+                )
             if source.loaded_at or source.loaded_at_query:
                 name = f"freshness.{source.source_name}.{source.name}"
                 found.append(
@@ -175,7 +175,7 @@ class Scope:
 
     @cached_property
     def facts(self) -> DbtFacts:
-        code = {}
+        code: dict[str, str] = {}
         for node in (self.graph.nodes[name] for name in sorted(self.needed)):
             parts = [node.code, node.hooks, node.materialized, node.parents, node.identifier]
             code |= {node.id: json.dumps(parts)} | node.macros

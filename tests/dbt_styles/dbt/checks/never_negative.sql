@@ -1,0 +1,1 @@
+select id from {{ source('app', 'purchases') }} where total < 0

@@ -1,0 +1,1 @@
+select orders.id, {{ cents('total') }} as cents from {{ source('app', 'purchases') }}

@@ -1,0 +1,1 @@
+select max(total) as largest from {{ var('raw_table') }}

@@ -1,0 +1,1 @@
+select {{ all_of(source('app', 'purchases')) }} from {{ source('app', 'purchases') }}

@@ -1,0 +1,1 @@
+select f.id, l.label, f.total from {{ ref('fleeting') }} f join {{ ref('labels') }} l using (status)

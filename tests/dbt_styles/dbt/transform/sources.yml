@@ -1,0 +1,18 @@
+sources:
+- name: app
+  schema: shop
+  tables:
+  - name: purchases   # not the table's name
+    identifier: orders
+    columns:
+    - name: total
+      data_tests:
+      - not_null
+
+  # A view in the database.
+  - name: paid
+models:
+- name: labelled
+  columns:
+  - name: label
+    data_tests: [not_null]

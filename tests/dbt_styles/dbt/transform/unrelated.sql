@@ -1,0 +1,1 @@
+with orders as (select 1 as total) select total from orders
