@@ -34,7 +34,7 @@ def execute(project, job, assets=None, config=None):
         return definitions.resolve_job_def(job).execute_in_process(
             config,
             instance,
-            partition_key=project.change if job in ("plan", "prove") else None,
+            partition_key=project.change if job in ("plan", "prove", "take_receipt") else None,
             asset_selection=assets and [dg.AssetKey(name) for name in assets],
             raise_on_error=False,
         )

@@ -93,6 +93,11 @@ def test_the_rename_that_was_verified_is_no_surprise(served, hub):
     alter(hub, "total", fieldPath="grand_total")
     assert watch(served.workspace, cursor).recheck == set()
     assert served.workspace.store.journal.changes() == [served.change]
+    alter(hub, "region", nativeDataType="VARCHAR(2)")
+    assert watch(served.workspace, cursor).recheck == {served.change}
+    served.append("schema.sql", served.proof.artifacts["migration.sql"])
+    assert "documentInfo" in hub.stored[served.run("receipt").receipt.document]
+    assert watch(served.workspace, cursor).recheck == set()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from random import shuffle
 
 from rehearsal_pipeline.model.base import short
 from rehearsal_pipeline.model.delivery import Delivery, Receipt
@@ -14,6 +15,7 @@ from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.outcomes import lacks_document
 from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.store.journal import Entry
 
 WORKERS = 4
 PATIENCE_SECONDS = 40  # a sensor's tick is ended after 60
@@ -31,8 +33,9 @@ class Followed:
 def follow_pull_requests(workspace: Workspace) -> Followed:
     """Side by side, so that a forge that fails or hangs for one change holds up no other."""
     followed, pool = Followed(), ThreadPoolExecutor(WORKERS)
-    tasks = {}
-    for change in workspace.store.journal.changes():
+    tasks, changes = {}, workspace.store.journal.changes()
+    shuffle(changes)  # so that the same ones are not always left when time runs out
+    for change in changes:
         try:
             if _is_open(workspace, change) and not workspace.is_locked(change):
                 tasks[change] = pool.submit(_refresh, workspace, change)
@@ -61,7 +64,7 @@ def _refresh(workspace: Workspace, change: str) -> Proof | None:
 
 def _is_open(workspace: Workspace, change: str) -> bool:
     """From the journal and one small record, since most changes are long finished."""
-    store, latest = workspace.store, {}
+    store, latest = workspace.store, dict[str, Entry]()
     for entry in store.journal.entries(change):
         latest = ({} if entry.stage == Request.stage else latest) | {entry.stage: entry}
     if Rejection.stage in latest or not workspace.settings_for(change).forge:

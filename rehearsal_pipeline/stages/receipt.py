@@ -29,13 +29,17 @@ _READS_EVERY_ROW = "SET LOCAL row_security = off;"
 
 
 def take_receipt(history: History, proof: Proof, settings: Settings) -> Receipt:
-    assert proof.packet and proof.rollback
     if not settings.source:
         raise InvalidInput("A catalog cannot show what is deployed. Set `source` for a receipt.")
     log.info("Comparing the source with what was proven")
     entry = history.entry(ContextDiff)
     with stored_bench(history, entry, history.store.rows_of(entry) or Rows()) as operation:
         proven = ProvenSchema.of(proof, operation.bench)
+    return compare_source(proof, proven, settings)
+
+
+def compare_source(proof: Proof, proven: ProvenSchema, settings: Settings) -> Receipt:
+    assert proof.packet and proof.rollback
     with _deployed(proof, settings) as (sandbox, live):
         with sandbox.original() as session:
             found = take_inventory(session)
