@@ -203,6 +203,22 @@ def test_a_contract_brings_the_column_back_before_its_views(tmp_path, dropped):
     assert list(faults(proof, "migration.sql", new=more)) == ["relations_known", "old_outputs_kept"]
 
 
+def test_an_invariant_may_read_a_view_that_the_evidence_lacks(tmp_path):
+    schema = f"""{SCHEMA}
+        CREATE TABLE shop.keys (note text, status text);
+        CREATE TABLE shop.far (n int);
+        CREATE VIEW shop.near AS SELECT n FROM shop.far;
+    """
+    fields = {
+        "mapping": "shop.keys",
+        "invariants": {"n": "SELECT n FROM shop.near UNION SELECT id FROM shop.orders"},
+    }
+    change = request("replace_column", column="note", to="status", **fields)
+    proof = planned_in(tmp_path, schema, change)
+    assert faults(proof) == {}
+    assert "relations_known" in faults(proof, "dbt.patch", ": orders_compat", ": secrets")
+
+
 MODEL = """{% set kinds = [] %}{% do kinds.append(1) %}
 select total, * exclude (note) from {{ source('app', 'orders') }} join {{ ref('rates') }} using (id)
 """

@@ -141,7 +141,9 @@ class Contents:
 
     def _in_any_dialect(self, sql: str) -> list[Outline]:
         found = outline_script(sql)
-        may_be_foreign = self.evidence.schema_origin != "database" or self._dbt_paths
+        may_be_foreign = (
+            self.evidence.schema_origin != "database" or self.evidence.dbt or self._dbt_paths
+        )
         if may_be_foreign and any(s.error for s in found) and (foreign := outline_foreign(sql)):
             return [foreign]
         return found

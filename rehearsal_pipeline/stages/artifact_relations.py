@@ -62,14 +62,28 @@ class _Known:
         """By name alone, since a profile chooses the schemas."""
         names = [name[-1] for statement in file.statements for name in statement.relations]
         if file.artifact == "dbt.patch":
-            names += _declared(file).values()
+            declared = _declared(file).items()
+            names += [name for source, name in declared if not self._may_be_behind_view(source)]
         if file.template:
             files = self.contents.files
             added = {other.stem for other in files if other.template}
-            declared = {source for other in files for source in _declared(other)}
+            sources = {source for other in files for source in _declared(other)}
             names += [ref for ref in file.template.refs if ref not in added]
-            names += [source[1] for source in file.template.sources if source not in declared]
+            names += [source[1] for source in file.template.sources if source not in sources]
         return (name for name in names if name != STAND_IN and not self._is_mentioned(name))
+
+    def _may_be_behind_view(self, source: tuple[str, str]) -> bool:
+        """An invariant's test spells out its views, and the evidence has only those in reach."""
+        if all(any(_same(name, own) for own in self.own) for name in self._in_invariants):
+            return False
+        models = {model.name for model in self.contents.models}
+        readers = (f for f in self.contents.files if f.template and source in f.template.sources)
+        return not any(reader.stem in models for reader in readers)
+
+    @cached_property
+    def _in_invariants(self) -> list[Name]:
+        invariants = self.request.table_option("invariants").values()
+        return [name for sql in invariants for s in outline_script(sql) for name in s.relations]
 
     def _is_mentioned(self, name: str) -> bool:
         if any(name.lower() == own[-1].lower() for own in self.own):
@@ -78,10 +92,10 @@ class _Known:
 
     @cached_property
     def _mentions(self) -> str:
-        evidence, invariants = self.contents.evidence, self.request.table_option("invariants")
-        statements = (found for sql in invariants.values() for found in outline_script(sql))
-        texts = [name[-1] for statement in statements for name in statement.relations]
-        texts += [text for c in evidence.consumers for text in (c.id, c.name, c.definition)]
+        evidence, texts = self.contents.evidence, [name[-1] for name in self._in_invariants]
+        texts += [
+            text for c in evidence.consumers for text in (c.id, c.name, c.definition, *c.reads)
+        ]
         texts += [edit.before or "" for edit in self.contents.edits]
         texts += [evidence.dataset.urn, *evidence.dataset.siblings] if evidence.dataset else []
         return "\n".join(texts)
