@@ -206,6 +206,17 @@ def test_a_domain_that_refuses_null_breaks_an_insert_that_leaves_the_column_out(
     assert (proof.state, effects(proof)["query:omits"]) == ("review_required", "breaks")
 
 
+def test_a_quotient_that_is_compared_with_a_distant_value_is_not_called_safe(tmp_path):
+    conditions = {
+        "near": "total / 2 = 500",
+        "far": "total / id / 7 = 91",
+        "safe": "total * 2 = 500",
+    }
+    queries = {name: f"SELECT id FROM shop.orders WHERE {sql}" for name, sql in conditions.items()}
+    found = effects(check(tmp_path, ORDERS, queries, request("change_type", to="numeric")))
+    assert [found[f"query:{name}"] for name in queries] == ["changes", "unknown", "unaffected"]
+
+
 def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
     refused = [
         ({"to": "int; DROP TABLE shop.orders"}, "not the name of a type"),

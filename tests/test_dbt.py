@@ -90,20 +90,21 @@ def test_duckdb_builds_from_a_seed_and_reaches_no_file_profile_or_variable(tmp_p
             "others": f"select id, '{{{{ env_var('WAREHOUSE_TOKEN', '') }}}}' as t from {orders}",
             "file": f"select id from {orders} join '{tmp_path / 'outside.csv'}' using (id)",
         },
+        no_source=("models/sources.yml", ""),
         seed=("seeds/orders.csv", "id,status,total,note\n1,new,5,a seeded value\n"),
         profile=("profiles.yml", json.dumps({"sample": {"outputs": {"dev": theirs}}})),
         python=(
             "models/coded.py",
-            f"def model(dbt, session):\n    open('{tmp_path / 'ran'}', 'w')\n    return dbt.ref('orders')\n",
+            f"def model(dbt, session):\n    open('{tmp_path / 'ran'}', 'w')\n"
+            "    return dbt.ref('orders')\n",
         ),
     )
     change = request("rename_column", to="grand_total")
     with collect_evidence(change, settings_for(tmp_path, ORDERS, dbt="dbt")) as found:
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
         stored = found.bench.sandbox.snapshot.canonical().decode()
-        assert {
-            row[1] for row in found.operation.dbt.baseline.nodes["model.sample.others"].rows
-        } == {""}
+        built = found.operation.dbt.baseline.nodes["model.sample.others"]
+        assert {row[1] for row in built.rows} == {""}
         with pytest.raises(Tampered, match="dbt project"):
             facts = found.evidence.dbt.model_copy(update={"code": {}})
             measure_impact(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import combinations
 
 from rehearsal_pipeline.impact.conversion import Text
 from rehearsal_pipeline.impact.formulas import Formula, Leaf, Names
@@ -13,6 +14,7 @@ from rehearsal_pipeline.sql.names import literal, quote
 _DEFAULT_COLLATIONS = (0, 100)
 _MAX_LITERALS = 8
 _OTHER_VALUES = 8
+_DIVISION = "OPERATOR(pg_catalog./)"
 
 UNTRIED = Outlook(
     "unknown", "uses the column in a way that only a run can show", settled_by=BY_ROWS
@@ -75,6 +77,7 @@ class Evaluator:
         `raw`: parameters are spelled as clients may send them, and not as the server prints them.
         """
         literals = tuple(dict.fromkeys(before.literals))[:_MAX_LITERALS]
+        literals += _products(literals) if _DIVISION in before.sql else ()
         leaves = zip(before.leaves.values(), after.leaves.values(), strict=True)
         inputs = [self._input(was, now, self._pairs(literals), given) for was, now in leaves]
         if raw:
@@ -133,6 +136,16 @@ class Evaluator:
 
     def reads_otherwise(self, before: Formula, after: Formula, form: str) -> bool:
         return bool(self.run(before, after, form, raw=True).differences)
+
+    def compares_other_quotients(self, before: Formula, after: Formula) -> bool:
+        """Then some value lies between the two, and the comparison may tell them apart."""
+        operands = dict.fromkeys(zip(before.compared, after.compared, strict=False))
+        for was, now in (pair for pair in operands if _DIVISION in pair[0] and pair[0] != pair[1]):
+            results = self.run(replace(before, sql=was), replace(after, sql=now))
+            kind = self.specimens.schema.types.get(results.types[1])
+            if kind and not all(is_same_value(*cell, kind) for cell in results.differences):
+                return True
+        return False
 
     def keeps_values(self, results: Results) -> bool:
         """Each result after the change is the one from before, in its new type."""
@@ -201,6 +214,12 @@ class Evaluator:
             .rows
         )
         return [text for (text,) in rows if text is not None]
+
+
+def _products(literals: tuple[str, ...]) -> tuple[str, ...]:
+    """In `x / 2 = 500`, the values that matter lie near 1000."""
+    whole = [int(text) for text in literals if text.isdecimal() and len(text) < 10][:3]
+    return tuple(str(a * b) for a, b in combinations(whole, 2))
 
 
 def _shape(leaf: Leaf) -> tuple[int, int, int]:

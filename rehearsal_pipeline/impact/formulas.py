@@ -60,6 +60,7 @@ class Formula:
     leaves: dict[Hashable, Leaf] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     literals: list[str] = field(default_factory=list)
+    compared: list[str] = field(default_factory=list)  # the operands of its comparisons
     arms: int = 1  # the rows that it takes to reach every arm of a UNION or VALUES
 
     @property
@@ -269,15 +270,19 @@ class Renderer:
 
     def _opexpr(self, node: Node, scope: Scope) -> str:
         *left, right = self._all(node.items("args"), scope)
+        self._found.compared += [*left, right] * (type_of(node) == _BOOLEAN)
         return f"({''.join(left)} {self.names.of('operator', node.number('opno'))} {right})"
 
     def _scalararrayopexpr(self, node: Node, scope: Scope) -> str:
         left, right = self._all(node.items("args"), scope)
+        self._found.compared.append(left)
         operator = self.names.of("operator", node.number("opno"))
         return f"({left} {operator} {'ANY' if node.flag('useOr') else 'ALL'} (({right})))"
 
     def _distinctexpr(self, node: Node, scope: Scope) -> str:
-        return "({} IS DISTINCT FROM {})".format(*self._all(node.items("args"), scope))
+        operands = self._all(node.items("args"), scope)
+        self._found.compared += operands
+        return "({} IS DISTINCT FROM {})".format(*operands)
 
     def _nullifexpr(self, node: Node, scope: Scope) -> str:
         return self._listed("NULLIF", node, scope)

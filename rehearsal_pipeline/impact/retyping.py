@@ -113,6 +113,8 @@ class Retyping:
                 yield Outlook(
                     "unknown", "handles an error that the new type raises for other values"
                 )
+            if self.evaluator.compares_other_quotients(before, after):
+                yield Outlook("unknown", "compares a quotient that comes out otherwise")
             if was.kind == "condition":
                 yield from self._operands(was, now)
             if is_output:

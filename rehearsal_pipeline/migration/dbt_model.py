@@ -73,8 +73,8 @@ class DbtPackage:
         }
         text = "{{ dbt.type_string() }}" if is_computed else "text"
         differing = (
-            f"cast({self._column(old)} as {text}) is distinct from cast({self._column(new)} as {text})"
-            for new, old in twins.items()
+            " is distinct from ".join(f"cast({self._column(name)} as {text})" for name in pair)
+            for pair in twins.items()
         )
         agreeing = f"select 1 as fault\nfrom {self.reference}\nwhere {' or '.join(differing)}\n"
         tests = {"names_agree": agreeing} if twins else {}
