@@ -18,6 +18,7 @@ from rehearsal_pipeline.stages import audit
 from rehearsal_pipeline.stages.watching import watch
 
 TOPIC = "MetadataChangeLog_Versioned_v1"
+STRING = {"type": {"com.linkedin.schema.StringType": {}}}
 
 
 def alter(hub, column, **changes):
@@ -104,7 +105,7 @@ def test_the_rename_that_was_verified_is_no_surprise(served, hub):
     ("event", "done", "effect"),
     [
         (
-            {"fieldPath": "memo", "nativeDataType": "TEXT"},
+            {"fieldPath": "memo", "nativeDataType": "TEXT", "type": STRING},
             "DROP placed_at, ADD memo text",
             "breaks",
         ),
