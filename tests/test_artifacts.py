@@ -211,7 +211,7 @@ def test_an_invariant_may_read_a_view_that_the_evidence_lacks(tmp_path):
     """
     fields = {
         "mapping": "shop.keys",
-        "invariants": {"n": "SELECT n FROM shop.near UNION SELECT id FROM shop.orders"},
+        "invariants": {"n": "TABLE shop.near UNION SELECT id FROM shop.orders"},
     }
     change = request("replace_column", column="note", to="status", **fields)
     proof = planned_in(tmp_path, schema, change)

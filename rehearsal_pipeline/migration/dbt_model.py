@@ -10,11 +10,12 @@ import yaml
 
 from rehearsal_pipeline.dbt.column_types import in_duckdb
 from rehearsal_pipeline.dbt.templates import call, inert
+from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import quote, spell
 from rehearsal_pipeline.sql.references import References
+from rehearsal_pipeline.sql.tokens import scan
 
 _MAX_VIEW_DEPTH = 20
 
@@ -121,12 +122,12 @@ class DbtPackage:
             ],
         }
 
-    def invariant_tests(self, invariants: Mapping[str, str], schema: Schema) -> dict[str, str]:
+    def invariant_tests(self, invariants: Mapping[str, str], reach: Reach) -> dict[str, str]:
         """Each has to give through the model what it gives on the table."""
         files, others = {}, dict[str, dict[str, str]]()
         for number, (name, sql) in enumerate(invariants.items(), 1):
             was, now = (
-                self._reading(sql, read, schema, others) for read in (self.original, self.reference)
+                self._reading(sql, read, reach, others) for read in (self.original, self.reference)
             )
             if was != now:  # one that cannot reach the table would be a test that cannot fail
                 path = f"{self.model}_keeps_{number}_{_identifier(name)[:30]}.sql"
@@ -149,22 +150,24 @@ class DbtPackage:
         return f"{self.source}_{_identifier(schema)}"
 
     def _reading(
-        self, sql: str, read: str, schema: Schema, others: dict[str, dict[str, str]], depth: int = 0
+        self, sql: str, read: str, reach: Reach, others: dict[str, dict[str, str]], depth: int = 0
     ) -> str:
         """The SQL with `read` in place of the table, also inside the views that it uses."""
+        short = (token for token in scan(sql) if token.key == "table")
+        sql = apply_edits(sql, (Edit(token.start, token.end, "SELECT * FROM") for token in short))
         table, references = self.evidence.table, References(sql)
         edits = []
         for found in references.tables:
-            named = (r for r in schema.relations.values() if r.name == found.name)
+            named = (r for r in reach.schema.relations.values() if r.name == found.name)
             fitting = [r for r in named if found.schema in ("", r.schema)]
             relation = min(fitting, key=lambda r: (r.schema != "public", r.schema), default=None)
             if relation is None:
                 continue
             if relation.qualified == table.qualified:
                 text = read
-            elif relation.definition and depth < _MAX_VIEW_DEPTH:
+            elif relation.definition and relation.oid in reach.read and depth < _MAX_VIEW_DEPTH:
                 inner = relation.definition.strip().rstrip(";")
-                text = f"({self._reading(inner, read, schema, others, depth + 1)})"
+                text = f"({self._reading(inner, read, reach, others, depth + 1)})"
             else:
                 others.setdefault(relation.schema, {})[_identifier(found.name)] = found.name
                 text = _tag("source", self._home(relation.schema), _identifier(found.name))

@@ -266,7 +266,7 @@ class _Bridge(CompatView):
 
     def plan(self) -> Plan:
         plan, operation = super().plan(), self.operation
-        tests = self.package.invariant_tests(operation.invariants, operation.column.schema)
+        tests = self.package.invariant_tests(operation.invariants, operation.bench.reach)
         return plan.model_copy(update={"dbt_files": plan.dbt_files | tests})
 
     def insert(self, row: NewRow) -> tuple[str, str]:

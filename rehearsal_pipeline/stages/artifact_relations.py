@@ -62,8 +62,7 @@ class _Known:
         """By name alone, since a profile chooses the schemas."""
         names = [name[-1] for statement in file.statements for name in statement.relations]
         if file.artifact == "dbt.patch":
-            declared = _declared(file).items()
-            names += [name for source, name in declared if not self._may_be_behind_view(source)]
+            names += _declared(file).values()
         if file.template:
             files = self.contents.files
             added = {other.stem for other in files if other.template}
@@ -71,14 +70,6 @@ class _Known:
             names += [ref for ref in file.template.refs if ref not in added]
             names += [source[1] for source in file.template.sources if source not in sources]
         return (name for name in names if name != STAND_IN and not self._is_mentioned(name))
-
-    def _may_be_behind_view(self, source: tuple[str, str]) -> bool:
-        """An invariant's test spells out its views, and the evidence has only those in reach."""
-        if all(any(_same(name, own) for own in self.own) for name in self._in_invariants):
-            return False
-        models = {model.name for model in self.contents.models}
-        readers = (f for f in self.contents.files if f.template and source in f.template.sources)
-        return not any(reader.stem in models for reader in readers)
 
     @cached_property
     def _in_invariants(self) -> list[Name]:
