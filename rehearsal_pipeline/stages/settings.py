@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     statement_timeout: float = Field(default=60, gt=0)
     allowed_signers: str = "allowed_signers"
     write_back: bool = False
+    webhook: str | None = Field(default=None, repr=False)  # its URL is its secret
     forge: ForgeSettings | None = None
     root: Path = Field(default_factory=Path.cwd)  # what relative paths start from
 
