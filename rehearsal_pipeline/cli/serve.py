@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from rehearsal_pipeline.cli.output import tell
-from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 
 HOST = "127.0.0.1"  # the webserver has no login
 STOP_SECONDS = 30
@@ -27,6 +27,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     if _is_listening(port):
         raise EnvironmentFailure(f"Port {port} is in use. Choose another with --port.")
     workspace = Workspace.open()
+    if workspace.settings.dagster_home:
+        raise InvalidInput("dagster_home names a deployment, which has its own UI and daemon.")
     workspace.inbox.mkdir(parents=True, exist_ok=True)
     home = dagster_home(workspace)
     # A shell's `&` has SIGINT ignored, and Dagster's processes would inherit that.

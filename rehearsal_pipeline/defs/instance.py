@@ -4,6 +4,7 @@ from pathlib import Path
 
 import yaml
 
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -24,6 +25,11 @@ _LOCATION = {"module_name": "rehearsal_pipeline.defs.definitions", "location_nam
 
 def dagster_home(workspace: Workspace) -> Path:
     """Its two files are written once, and are the user's to edit after that."""
+    if given := workspace.settings.dagster_home:
+        deployed = workspace.settings.path(given)
+        if not (deployed / "dagster.yaml").is_file():
+            raise InvalidInput(f"The setting dagster_home is invalid: no {deployed}/dagster.yaml.")
+        return deployed
     home = workspace.home / "dagster"
     files = {
         "dagster.yaml": _INSTANCE,

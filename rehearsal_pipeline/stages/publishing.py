@@ -20,11 +20,13 @@ _NUMBERED = re.compile(r"\d{1,3}(-.*)?")
 
 def is_ours(workspace: Workspace, copy: Path) -> bool:
     """Whether the file is byte for byte something that Rehearsal wrote."""
-    return workspace.store.objects.path(digest_of(copy.read_bytes()), copy.name).exists()
+    return workspace.copies.is_ours(copy)
 
 
 def publish(workspace: Workspace, change: str) -> Proof:
-    proof, folder = History(workspace, change).proof(), workspace.out_folder(change)
+    history = History(workspace, change)
+    proof, folder = history.proof(), workspace.out_folder(change)
+    workspace.copies.note_written(change, len(history.entries))
     for name in ARTIFACTS:
         copy = folder / name
         if copy.exists() and not is_ours(workspace, copy):

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -19,6 +19,8 @@ from rehearsal_pipeline.forge.settings import ForgeSettings
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.policy import Policy
+from rehearsal_pipeline.store.bucket import URL
+from rehearsal_pipeline.store.leases import LEASE_SECONDS
 
 CONFIG_VARIABLE = "REHEARSAL_CONFIG"
 CONFIG_NAME = "rehearsal.toml"
@@ -26,6 +28,12 @@ CONFIG_NAME = "rehearsal.toml"
 
 def _one_or_many(value: Any) -> Any:
     return value.splitlines() if isinstance(value, str) else value
+
+
+def _bucket_url(value: str) -> str:
+    if not URL.fullmatch(value):
+        raise ValueError("it must read s3://BUCKET/PREFIX. For a local folder, set home")
+    return value
 
 
 Texts = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_one_or_many)]
@@ -37,6 +45,9 @@ class Settings(BaseSettings):
     )
 
     home: str = ".rehearsal"
+    store: Annotated[str, AfterValidator(_bucket_url)] | None = None
+    lock_lease: float = Field(default=LEASE_SECONDS, ge=3, le=3600)
+    dagster_home: str | None = None
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
     catalog: str | None = None
     catalog_timeout: float = Field(default=30, gt=0)

@@ -1,11 +1,13 @@
 """Where state lives: the store, the inbox, and each change's readable copy."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.stages.copies import Copies
 from rehearsal_pipeline.stages.settings import (
     CONFIG_NAME,
     Settings,
@@ -13,6 +15,7 @@ from rehearsal_pipeline.stages.settings import (
     load_sealed,
     load_settings,
 )
+from rehearsal_pipeline.store.journal import require_id
 from rehearsal_pipeline.store.store import Store
 
 
@@ -20,7 +23,8 @@ class Workspace:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.home = settings.path(settings.home)
-        self.store = Store(self.home)
+        self.store = Store(self.home, settings.store, settings.lock_lease)
+        self.copies = Copies(self.home, self.store)
         self.inbox = self.home / "inbox"
 
     @classmethod
@@ -28,23 +32,31 @@ class Workspace:
         return cls(load_settings(config_file()))
 
     def demo_folder(self, change: str) -> Path:
+        if self.settings.store:  # another host would plan the demo against the real source
+            raise InvalidInput("A demo cannot use a shared store. Run it without `store` set.")
         return self.home / "demo" / change
 
     def settings_for(self, change: str) -> Settings:
         """A demo brings its own shop, catalog and signers."""
+        if self.settings.store:
+            return self.settings
         own = self.demo_folder(change) / CONFIG_NAME
         return load_sealed(own) if own.exists() else self.settings
 
     def out_folder(self, change: str) -> Path:
-        return self.home / "out" / change
+        return self.copies.folder(change)
 
     @contextmanager
     def lock(self, change: str) -> Iterator[None]:
         """Runs from the command line skip Dagster's queue, so the store needs its own guard."""
-        with self._lock_of(change):
+        leases = self.store.leases
+        with self._lock_of(change), leases.hold(change) if leases else nullcontext():
+            self.store.journal.refresh(change)
             yield
 
     def is_locked(self, change: str) -> bool:
+        if self.store.leases:
+            return self.store.leases.is_held(require_id(change))
         try:
             with self._lock_of(change).acquire(blocking=False):
                 return False
@@ -52,5 +64,4 @@ class Workspace:
             return True
 
     def _lock_of(self, change: str) -> FileLock:
-        self.store.journal.entries(change)  # refuses an id that is no safe file name
-        return FileLock(self.home / "locks" / f"{change}.lock")
+        return FileLock(self.home / "locks" / f"{require_id(change)}.lock")

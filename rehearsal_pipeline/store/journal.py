@@ -1,15 +1,18 @@
 """What happened to each change, as a chain of entries that only grows."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
 import rfc8785
 
 from rehearsal_pipeline.model.base import Frozen, digest_of
-from rehearsal_pipeline.model.errors import InvalidInput, Tampered
-from rehearsal_pipeline.model.files import write_atomically
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
 from rehearsal_pipeline.model.request import CHANGE_ID
+from rehearsal_pipeline.store.cache import Cache
+from rehearsal_pipeline.store.folders import Folder
+from rehearsal_pipeline.store.leases import Leases
 
 
 class Entry(Frozen):
@@ -28,25 +31,51 @@ class Entry(Frozen):
         return rfc8785.dumps({"digest": self.digest, "entry": self.content()})
 
 
+def require_id(change: str) -> str:
+    if not CHANGE_ID.fullmatch(change):
+        raise InvalidInput(f"{change!r} is not a change id.")
+    return change
+
+
 class Journal:
     """Callers hold the change's lock while they append."""
 
-    def __init__(self, root: Path, scratch: Path) -> None:
-        self._root, self._scratch = root, scratch
+    def __init__(self, folder: Folder, cache: Cache, leases: Leases | None = None) -> None:
+        self._folder, self._cache, self._leases = folder, cache, leases
+        self._surveyed: dict[str, dict[str, str]] | None = None
+
+    @contextmanager
+    def survey(self) -> Iterator[None]:
+        """For a pass over every change: one listing, taken now, stands in for one of each.
+
+        A change that is locked or appended to meanwhile is listed afresh from then on.
+        """
+        outer = self._surveyed
+        self._surveyed = self._listings() if outer is None else outer
+        try:
+            yield
+        finally:
+            self._surveyed = outer
+
+    def refresh(self, change: str) -> None:
+        if self._surveyed is not None:
+            self._surveyed.pop(change, None)
+
+    def _listings(self) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = {}
+        for name, tag in self._folder.listing("*/*.json").items():
+            found.setdefault(name.partition("/")[0], {})[name] = tag
+        return found
 
     def changes(self) -> list[str]:
-        found = (path.parent.name for path in self._root.glob("*/*.json"))
-        return sorted({change for change in found if CHANGE_ID.fullmatch(change)})
-
-    def _folder(self, change: str) -> Path:
-        if not CHANGE_ID.fullmatch(change):
-            raise InvalidInput(f"{change!r} is not a change id.")
-        return self._root / change
+        return sorted(filter(CHANGE_ID.fullmatch, self._listings()))
 
     def entries(self, change: str) -> list[Entry]:
+        listing = (self._surveyed or {}).get(require_id(change))
         found: list[Entry] = []
-        for path in sorted(self._folder(change).glob("*.json")):
-            data = path.read_bytes()
+        for name, tag in (listing or self._folder.listing(f"{change}/*.json")).items():
+            path = self._folder.root / name
+            data = self._cache.read(f"{path} {tag}", path.read_bytes)
             try:
                 entry = Entry.model_validate(json.loads(data)["entry"])
             except (ValueError, KeyError, TypeError):
@@ -59,6 +88,7 @@ class Journal:
         return found
 
     def append(self, change: str, stage: str, record: str, attachments: dict[str, str]) -> None:
+        self.refresh(change)
         entries = self.entries(change)
         entry = Entry(
             change=change,
@@ -68,5 +98,9 @@ class Journal:
             attachments=attachments,
             at=datetime.now(UTC).replace(microsecond=0),
         )
-        path = self._folder(change) / f"{len(entries) + 1:06}-{stage}.json"
-        write_atomically(path, entry.sealed(), self._scratch)
+        if self._leases:
+            self._leases.confirm(change)
+        # In a bucket the position alone is the name, so that two hosts contend for one key.
+        label = "" if self._leases else f"-{stage}"
+        if not self._folder.create(f"{change}/{len(entries) + 1:06}{label}.json", entry.sealed()):
+            raise EnvironmentFailure(f"Another run added to {change} meanwhile. Try again.")

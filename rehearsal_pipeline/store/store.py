@@ -8,7 +8,11 @@ from typing import TypeVar
 from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, Record
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
 from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.store.bucket import BucketFolder, Key
+from rehearsal_pipeline.store.cache import Cache
+from rehearsal_pipeline.store.folders import Folder, LocalFolder
 from rehearsal_pipeline.store.journal import Entry, Journal
+from rehearsal_pipeline.store.leases import LEASE_SECONDS, Leases
 from rehearsal_pipeline.store.objects import Objects
 
 R = TypeVar("R", bound=Record)
@@ -17,11 +21,20 @@ ROWS = "rows.json"
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
-        scratch = home / "tmp"
-        self.objects = Objects(home / "store" / "objects", scratch)
-        self.journal = Journal(home / "store" / "changes", scratch)
-        self.rows = Objects(home / "rows", home / "rows")
+    def __init__(self, home: Path, url: str | None = None, lease: float = LEASE_SECONDS) -> None:
+        """With a `url` it lies in that bucket, and `home` holds only a cache."""
+        shared = Key.parse(url) if url else None
+
+        def folder(name: str, scratch: str = "tmp", mode: int = 0o777) -> Folder:
+            if shared:
+                return BucketFolder(shared / name)
+            return LocalFolder(home / name, home / scratch, mode)
+
+        cache = Cache(home / "cache" if shared else None)
+        self.leases = Leases(shared / "locks", lease) if shared else None
+        self.objects = Objects(folder("store/objects"), cache)
+        self.journal = Journal(folder("store/changes"), cache, self.leases)
+        self.rows = Objects(folder("rows", scratch="rows", mode=0o700), Cache())
 
     def add(
         self,
@@ -33,7 +46,6 @@ class Store:
         """The journal entry comes last, so a crash leaves nothing half recorded."""
         attachments = {name: self.objects.put(name, a.canonical()) for name, a in attached.items()}
         if rows:
-            self.rows.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             attachments[ROWS] = self.rows.put(ROWS, rows.canonical())
         digest = self.objects.put(f"{record.stage}.json", record.canonical())
         self.journal.append(change, record.stage, digest, attachments)
@@ -55,7 +67,7 @@ class Store:
         return kind.model_validate_json(self.objects.get(entry.attachments[name], name))
 
     def rows_of(self, entry: Entry) -> Rows | None:
-        """None if the entry had rows and they are not on this machine."""
+        """None if the entry had rows and they are not here."""
         digest = entry.attachments.get(ROWS)
         if digest is None:
             return Rows()

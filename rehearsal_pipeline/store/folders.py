@@ -1,0 +1,48 @@
+"""What the store asks of a disk or a bucket."""
+
+from pathlib import Path
+from typing import Protocol, Self
+
+from rehearsal_pipeline.model.files import write_atomically
+
+
+class Place(Protocol):
+    """The part of `pathlib.Path` that a key in a bucket has too."""
+
+    @property
+    def name(self) -> str: ...
+
+    def __truediv__(self, name: str, /) -> Self: ...
+
+    def exists(self) -> bool: ...
+
+    def read_bytes(self) -> bytes: ...
+
+
+class Folder(Protocol):
+    @property
+    def root(self) -> Place: ...
+
+    def listing(self, pattern: str) -> dict[str, str]:
+        """The names that match, in order, each with a tag that changes if its bytes do."""
+
+    def create(self, name: str, data: bytes) -> bool:
+        """False, with nothing written, if the name is taken."""
+
+
+class LocalFolder:
+    def __init__(self, root: Path, scratch: Path, mode: int = 0o777) -> None:
+        self.root, self._scratch, self._mode = root, scratch, mode
+
+    def listing(self, pattern: str) -> dict[str, str]:
+        """Without tags, since nothing on a disk is cached."""
+        start = len(self.root.parts)
+        names = ("/".join(path.parts[start:]) for path in self.root.glob(pattern))
+        return dict.fromkeys(sorted(names), "")
+
+    def create(self, name: str, data: bytes) -> bool:
+        if (self.root / name).exists():
+            return False
+        self.root.mkdir(self._mode, parents=True, exist_ok=True)
+        write_atomically(self.root / name, data, self._scratch)
+        return True
