@@ -137,6 +137,10 @@ class Repository:
     def branches(self):
         return sorted(branch["name"] for branch in self.listed("/branches?limit=10"))
 
+    def close(self, number):
+        pull = self.call("PATCH", f"/pulls/{number}", state="closed")
+        self.call("DELETE", f"/branches/{pull['head']['ref']}")
+
     def merge(self, number):
         title = self.pull(number)["title"].removeprefix("WIP: ")
         self.call("PATCH", f"/pulls/{number}", title=title)

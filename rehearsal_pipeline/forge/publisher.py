@@ -7,7 +7,7 @@ from typing import TypeVar
 from rehearsal_pipeline.forge.api import Declined
 from rehearsal_pipeline.forge.client import Forge
 from rehearsal_pipeline.forge.contents import Contents, Mismatch
-from rehearsal_pipeline.forge.values import Proposal, Pull
+from rehearsal_pipeline.forge.values import Proposal, Pull, Write
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 T = TypeVar("T")
@@ -42,15 +42,18 @@ class Publisher:
         return self.forge.pull(number) if number else self.forge.pull_from(branch)
 
     def check_applies(self, proposal: Proposal) -> None:
-        if not self.contents.pending(proposal, self._base_at_start):
-            raise Mismatch(f"{self.forge.base} has it already.")
+        self._writes(proposal, self._base_at_start)
+
+    def _writes(self, proposal: Proposal, base: str) -> list[Write]:
+        if writes := self.contents.pending(proposal, base):
+            return writes
+        raise Mismatch(f"{self.forge.base} has it already.")
 
     def open(self, proposal: Proposal, body: str, draft: bool) -> Pull:
-        forge, branch, base = self.forge, proposal.branch, self._base_at_start
-        self.check_applies(proposal)
+        forge, branch, base = self.forge, proposal.branch, self.forge.base_head()
+        writes = self._writes(proposal, base)
 
         def create() -> str | None:
-            writes = self.contents.pending(proposal, base)
             forge.create_branch(branch, base, writes, proposal.message)
             return None
 
@@ -70,8 +73,7 @@ class Publisher:
         if pull.base != forge.base:
             raise Mismatch(f"It no longer goes to {forge.base}.")
         # Else git would blend the fix with a later edit, into a text that nobody ran.
-        if not self.contents.pending(proposal, base):
-            raise Mismatch(f"{forge.base} has it already.")
+        self._writes(proposal, base)
         if not self.contents.is_exactly(proposal, pull.head, base):
             raise Mismatch("Its branch no longer holds just the commit that was proven.")
         try:

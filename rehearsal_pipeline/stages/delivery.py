@@ -95,13 +95,14 @@ class _Round:
     def _fix(
         self, proposal: Proposal, mended: tuple[str, ...], body: str, reasons: list[str]
     ) -> None:
-        if self._was_merged(proposal):
+        subject = ", ".join(mended) or "dbt.patch"
+        if self._was_merged(proposal) or self._is_still_skipped(proposal, subject):
             return
         try:
             body = words.with_status(body, self.too_early, reasons)
             pull = self._pull(proposal, body, draft=bool(self.too_early))
         except Mismatch as mismatch:
-            self.skipped.append(f"{', '.join(mended) or 'dbt.patch'}: {mismatch}")
+            self.skipped.append(f"{subject}: {mismatch}")
             return
         held = None
         if pull.state == "open":
@@ -135,6 +136,19 @@ class _Round:
         if known and known.state == "merged":
             self.shown.append(known)
             return True
+        return False
+
+    def _is_still_skipped(self, proposal: Proposal, subject: str) -> bool:
+        """Folders are listed once for all fixes, whereas each search for a pull request costs."""
+        earlier = self.proof.delivery.skipped if self.proof.delivery else ()
+        if not any(line.startswith(f"{subject}: ") for line in earlier):
+            return False
+        try:
+            self.publisher.check_applies(proposal)
+        except Mismatch as mismatch:
+            if (line := f"{subject}: {mismatch}") in earlier:
+                self.skipped.append(line)
+                return True
         return False
 
     def _pull(self, proposal: Proposal, body: str, draft: bool) -> Pull:

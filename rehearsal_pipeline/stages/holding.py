@@ -65,4 +65,5 @@ def _risks(consumer: Consumer, finding: Finding) -> Iterator[str]:
 def _may_write(consumer: Consumer) -> bool:
     if consumer.origin == "dbt":
         return consumer.kind == "snapshot"
-    return any(token.key in _WRITING for token in tokenize(consumer.definition))
+    tokens = tokenize(consumer.definition) if consumer.origin == "query_file" else ()
+    return any(token.key in _WRITING for token in tokens)
