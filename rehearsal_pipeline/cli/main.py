@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli import catalogs, changes, check, demo, inspecting, serve, setup
+from rehearsal_pipeline.cli import catalogs, changes, check, demo, inspecting, ledger, serve, setup
 from rehearsal_pipeline.cli.output import complain
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 
@@ -34,6 +34,7 @@ for command in (
     inspecting.show,
     inspecting.verify,
     inspecting.replay,
+    ledger.ledger,
     serve.ui,
 ):
     app.command()(command)

@@ -1,5 +1,6 @@
 """`rehearsal verify` and `rehearsal replay`: trust nothing that is stored."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.model.base import Record, parents
@@ -7,6 +8,7 @@ from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature, signed_text
+from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.results import Check, ContextDiff, Rehearsal, Rollback
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.report.page import REPORT
@@ -21,7 +23,7 @@ from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.stored_bench import stored_bench
 from rehearsal_pipeline.stages.workspace import Workspace
 from rehearsal_pipeline.store.journal import Entry
-from rehearsal_pipeline.store.store import ROWS
+from rehearsal_pipeline.store.store import ROWS, Store
 
 
 @dataclass
@@ -60,19 +62,36 @@ def _verify_change(history: History, audit: Audit) -> None:
             raise Tampered(f"The {entry.stage} of {history.change} does not name its parents.")
         if isinstance(record, Receipt) and not record.is_consistent:
             raise Tampered(f"A receipt of {history.change} says other than its checks do.")
-        named = record.artifacts if isinstance(record, Packet) else entry.attachments
-        for name in named.keys() - {ROWS}:
-            store.objects.get(named[name], name)
+        for digest, name in named_files(store, entry):
+            store.objects.get(digest, name)
+        if isinstance(record, Approval):
+            packet, evidence = _signed_over(record, seen)
+            lacking = outstanding(packet.decision.signers, evidence, record.signatures)
+            if lacking or not record.signatures:
+                raise Tampered(f"The approval of {history.change} lacks a signature that it needs.")
         signatures = record.signatures if isinstance(record, Approval) else (record,)
         for signature in (found for found in signatures if isinstance(found, Signature)):
-            packet = seen[record.parents[Packet.stage]]
-            evidence = seen[packet.parents[Evidence.stage]]
-            assert isinstance(packet, Packet) and isinstance(evidence, Evidence)
-            _verify_signature(history, entry, signature, packet, evidence, audit)
+            _verify_signature(history, entry, signature, *_signed_over(record, seen), audit)
     audit.faults += history.edited_copies()
     folder = history.workspace.out_folder(history.change)
     if (folder / REPORT).exists() and not is_ours(history.workspace, folder / REPORT):
         audit.faults.append(f"{folder / REPORT} is not a report that Rehearsal wrote.")
+
+
+def named_files(store: Store, entry: Entry) -> Iterator[tuple[str, str]]:
+    """The digest and name of each stored file that an entry rests on. Rows are none of them."""
+    yield entry.record, f"{entry.stage}.json"
+    artifacts = store.record(entry, Packet).artifacts if entry.stage == Packet.stage else {}
+    for name, digest in (*entry.attachments.items(), *artifacts.items()):
+        if name != ROWS:
+            yield digest, name
+
+
+def _signed_over(record: Record, seen: dict[str, Record]) -> tuple[Packet, Evidence]:
+    packet = seen[record.parents[Packet.stage]]
+    evidence = seen[packet.parents[Evidence.stage]]
+    assert isinstance(packet, Packet) and isinstance(evidence, Evidence)
+    return packet, evidence
 
 
 def _verify_signature(
