@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import boto3
+import httpx
 import pytest
 
 from rehearsal_pipeline.programs import conda
@@ -129,6 +130,8 @@ def _s3_endpoint():
     server = Service(words, folder, services()["s3"]["environment"], programs)
     atexit.register(server.kill)
     server.await_port(ports["s3.port"])
+    url = services()["s3"]["healthcheck"]["test"][-1].replace("8333", str(ports["s3.port"]))
+    wait_for(lambda: httpx.get(url, trust_env=False).is_success)
     return f"http://127.0.0.1:{ports['s3.port']}"
 
 

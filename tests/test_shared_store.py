@@ -11,10 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import boto3
 import pytest
+from botocore import UNSIGNED
 from botocore.client import BaseClient
+from botocore.config import Config
 from botocore.exceptions import ClientError, ReadTimeoutError
-from deployment import bucket, free_ports, use_s3, wait_for  # noqa: F401
+from deployment import bucket, free_ports  # noqa: F401
 from support import PLAN, cli, rename
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
@@ -66,8 +69,7 @@ def test_a_change_moves_between_hosts_with_its_rows(host, planned, tmp_path):
     second = first.copy(tmp_path / "second")
     first.sign()
     second.run("approval", "context_diff")
-    first.run("rehearsal")
-    assert second.run("write_back").state == "verified"
+    assert {check.outcome for check in first.run("rehearsal").rehearsal.checks} == {"passed"}
     assert first.proof.packet.digest == local
     assert audit.verify(first.workspace, [first.change]).faults == []
     holding = [n for n in host.bucket.names() if b"Sample Street" in host.bucket.read(n)]
@@ -201,7 +203,7 @@ def test_a_listing_shows_what_another_host_has_just_written(host):
     assert len(reader.journal.entries(CHANGE)) == 2
 
 
-def test_a_survey_of_known_changes_costs_two_listings_and_a_lock_sees_past_it(host, requests):
+def test_a_survey_of_known_changes_costs_one_listing_and_a_lock_sees_past_it(host, requests):
     def states(workspace):
         with workspace.store.journal.survey():
             return [History(workspace, c).proof().state for c in workspace.store.journal.changes()]
@@ -213,11 +215,13 @@ def test_a_survey_of_known_changes_costs_two_listings_and_a_lock_sees_past_it(ho
     requests.clear()
     daemon = host("daemon")
     assert states(daemon) == ["submitted"] * 20
-    assert requests == {"ListObjectsV2": 2}
+    assert requests == {"ListObjectsV2": 1}
     with daemon.store.journal.survey():
         writer.add("change-0", stop("later"))
         with daemon.lock("change-0"):
             assert len(daemon.store.journal.entries("change-0")) == 2
+        daemon.store.add("new-one", rename())
+        assert "new-one" in daemon.store.journal.changes()
 
 
 @pytest.mark.parametrize("damaged", ["-rollback.sql", "/000003-impact.json"])
@@ -310,6 +314,12 @@ def test_a_store_that_is_no_bucket_is_refused(tmp_path, url):
     with pytest.raises(InvalidInput, match="s3://BUCKET/PREFIX") as refusal:
         load_settings(tmp_path / "rehearsal.toml")
     assert "hush" not in str(refusal.value)
+
+
+def test_the_deployments_server_refuses_a_client_without_keys(host):
+    stranger = boto3.Session().client("s3", config=Config(signature_version=UNSIGNED))
+    with pytest.raises(ClientError, match="AccessDenied"):
+        stranger.list_objects_v2(Bucket="rehearsal")
 
 
 def test_a_demo_keeps_out_of_a_shared_store(host):

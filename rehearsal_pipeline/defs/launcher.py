@@ -5,7 +5,7 @@ from dagster._core.launcher import CheckRunHealthResult, WorkerStatus
 from dagster_celery.launcher import CeleryRunLauncher
 from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
 
-ANSWER_SECONDS = 15
+ANSWER_SECONDS = 10
 
 
 class WatchfulCeleryLauncher(CeleryRunLauncher):

@@ -58,8 +58,8 @@ class Journal:
             self._surveyed = outer
 
     def refresh(self, change: str) -> None:
-        if self._surveyed is not None:
-            self._surveyed.pop(change, None)
+        if self._surveyed and change in self._surveyed:
+            self._surveyed[change] = {}
 
     def _listings(self) -> dict[str, dict[str, str]]:
         found: dict[str, dict[str, str]] = {}
@@ -68,7 +68,7 @@ class Journal:
         return found
 
     def changes(self) -> list[str]:
-        return sorted(filter(CHANGE_ID.fullmatch, self._listings()))
+        return sorted(filter(CHANGE_ID.fullmatch, self._surveyed or self._listings()))
 
     def entries(self, change: str) -> list[Entry]:
         listing = (self._surveyed or {}).get(require_id(change))
@@ -104,3 +104,5 @@ class Journal:
         label = "" if self._leases else f"-{stage}"
         if not self._folder.create(f"{change}/{len(entries) + 1:06}{label}.json", entry.sealed()):
             raise EnvironmentFailure(f"Another run added to {change} meanwhile. Try again.")
+        if self._surveyed is not None:
+            self._surveyed[change] = {}
