@@ -1,14 +1,35 @@
 """Commands that only read the store."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rehearsal_pipeline.cli.output import AsJson, ChangeId, complain, present, print_json, tell
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 
+if TYPE_CHECKING:
+    from rehearsal_pipeline.stages.bundle_import import Bundled
+
+Signers = Annotated[
+    Path | None, typer.Option(help="For a bundle: the public keys that you trust, and whose.")
+]
 OneOrAll = Annotated[str | None, typer.Argument(help="A change's id. Without it, all changes.")]
+_STATUS_FIELDS = (
+    "change",
+    "title",
+    "state",
+    "verdict",
+    "reason",
+    "next",
+    "packet_digest",
+    "receipt",
+    "pull_requests",
+    "unchecked",
+)
+_STATUS_LISTED, _STATUS_WIDTH = 5, 200
 
 
 def status(change: OneOrAll = None, as_json: AsJson = False) -> None:
@@ -18,30 +39,41 @@ def status(change: OneOrAll = None, as_json: AsJson = False) -> None:
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    fields: tuple[str, ...] = (
-        "change",
-        "title",
-        "state",
-        "verdict",
-        "reason",
-        "next",
-        "packet_digest",
-    )
-    fields += ("receipt", "pull_requests")
-    rows = []
-    for name in [workspace.store.find(change)] if change else workspace.store.journal.changes():
-        try:
-            shown = summary(History(workspace, name).proof())
-        except Tampered as error:
-            shown = {"change": name, "title": "", "state": "damaged", "reason": str(error)}
-            shown["next"] = "Run `rehearsal verify`, and restore the store from a copy."
-        rows.append({field: shown.get(field) for field in fields})
+    store, rows = workspace.store, []
+    with store.journal.survey():
+        for name in [store.find(change)] if change else store.journal.changes():
+            try:
+                shown = summary(History(workspace, name).proof())
+            except (Tampered, InvalidInput) as error:
+                shown = {"change": name, "title": "", "state": "damaged", "reason": str(error)}
+                shown["next"] = "Run `rehearsal verify`, and restore the store from a copy."
+            row = {field: shown.get(field) for field in _STATUS_FIELDS}
+            rows.append(row | {field: shown.get(field, []) for field in ("drift", "related")})
     if as_json:
         print_json({"changes": rows})
     else:
-        form = "{change}: {state}\n  {title}\n  {reason}\n  Next: {next}"
         empty = "No change has been submitted. Start with `rehearsal submit` or `rehearsal demo`."
-        tell("\n\n".join(map(form.format_map, rows)) or empty)
+        listed = None if change else _STATUS_LISTED
+        tell("\n\n".join("\n  ".join(_standing(row, listed)) for row in rows) or empty)
+
+
+def _standing(row: dict[str, Any], listed: int | None) -> Iterator[str]:
+    yield from (f"{row['change']}: {row['state']}", row["title"], row["reason"])
+    for found in row["drift"][:listed]:
+        was, now = (_brief(found[side]) for side in ("approved", "now"))
+        yield f"Drift in {found['field']}: {was} -> {now}"
+    if row["unchecked"]:
+        yield f"Not checked for drift: {row['unchecked']}"
+    for other in row["related"][:listed]:
+        yield f"Also open on this table: {other['change']} ({other['state']})"
+    if listed and max(len(row["drift"]), len(row["related"])) > listed:
+        yield f"There is more in `rehearsal status {row['change']}`."
+    yield f"Next: {row['next']}"
+
+
+def _brief(value: str | None) -> str:
+    line = "(absent)" if value is None else " ".join(value.split())
+    return line if len(line) <= _STATUS_WIDTH else f"{line[:_STATUS_WIDTH]}…"
 
 
 def show(
@@ -73,36 +105,79 @@ def show(
         typer.echo(proof.artifacts[artifact].encode(), nl=False)
 
 
-def verify(change: OneOrAll = None, as_json: AsJson = False) -> None:
-    """Recheck every stored hash and signature."""
+def _bundle(given: str | None, signers: Path | None) -> Path | None:
+    """No change's id has a dot or a slash."""
+    if given and (Path(given).is_file() or {".", "/"} & set(given)):
+        return Path(given)
+    if signers:
+        raise InvalidInput("--allowed-signers is for a bundle. A store uses its own setting.")
+    return None
+
+
+def _tell_claim(bundled: "Bundled | None") -> None:
+    if bundled:
+        tell(f"{bundled.change}: {bundled.title}\nThe bundle records it as {bundled.state}.")
+        if bundled.signers_checked:
+            tell(f"Its packet is signed by {', '.join(bundled.signed_by) or 'nobody'}.")
+        else:
+            tell("Without --allowed-signers, nothing shows who signed it.")
+
+
+def verify(
+    change: Annotated[
+        str | None, typer.Argument(help="A change's id, or a bundle. Without it, all changes.")
+    ] = None,
+    allowed_signers: Signers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Recheck every hash and signature, in the store or in a bundle."""
     from rehearsal_pipeline.model.proof import count
     from rehearsal_pipeline.stages import audit
+    from rehearsal_pipeline.stages.bundle_import import verify_bundle
     from rehearsal_pipeline.stages.workspace import Workspace
 
-    workspace = Workspace.open()
-    changes = workspace.store.journal.changes()
-    if change or not changes:
-        changes = [workspace.store.find(change)]
-    found = audit.verify(workspace, changes)
+    if file := _bundle(change, allowed_signers):
+        found, bundled = verify_bundle(file, allowed_signers)
+        subject, more = str(file), {"bundle": bundled and asdict(bundled)}
+    else:
+        workspace = Workspace.open()
+        changes = workspace.store.journal.changes()
+        if change or not changes:
+            changes = [workspace.store.find(change)]
+        found, bundled = audit.verify(workspace, changes), None
+        subject, more = count(len(changes), "change"), {}
     for warning in found.warnings:
         tell(f"warning: {warning}", error=True)
     for fault in found.faults:
         complain(fault)
     if as_json:
-        print_json({"intact": not found.faults} | asdict(found))
+        print_json({"intact": not found.faults} | asdict(found) | more)
     elif not found.faults:
         checked = (count(found.files, "file"), count(found.signatures, "signature"))
-        tell(f"Intact: {count(len(changes), 'change')}, {checked[0]} and {checked[1]}.")
+        tell(f"Intact: {subject}, {checked[0]} and {checked[1]}.")
+        _tell_claim(bundled)
+        if bundled:
+            tell(f"Only a packet is signed. To check the results, run `rehearsal replay {file}`.")
     raise typer.Exit(1 if found.faults else 0)
 
 
-def replay(change: ChangeId = None, as_json: AsJson = False) -> None:
-    """Run a stored packet again, from the store alone, and compare the digests."""
+def replay(
+    change: Annotated[
+        str | None, typer.Argument(help="A change's id or its beginning, or a bundle.")
+    ] = None,
+    allowed_signers: Signers = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a packet again, from the store or a bundle alone, and compare the digests."""
     from rehearsal_pipeline.stages import audit
+    from rehearsal_pipeline.stages.bundle_import import replay_bundle
     from rehearsal_pipeline.stages.workspace import Workspace
 
-    workspace = Workspace.open()
-    found = audit.replay(workspace, workspace.store.find(change))
+    workspace, bundled = Workspace.open(), None
+    if file := _bundle(change, allowed_signers):
+        found, bundled = replay_bundle(file, allowed_signers, workspace.settings.statement_timeout)
+    else:
+        found = audit.replay(workspace, workspace.store.find(change))
     if as_json:
         digests = {s: {"stored": was, "replayed": now} for s, (was, now) in found.digests.items()}
         checks = [check.model_dump() for check in found.checks]
@@ -113,8 +188,10 @@ def replay(change: ChangeId = None, as_json: AsJson = False) -> None:
                 "digests": digests,
                 "checks": checks,
             }
+            | ({"bundle": asdict(bundled)} if bundled else {})
         )
     else:
+        _tell_claim(bundled)
         for stage, (was, now) in found.digests.items():
             word = "not stored" if was is None else "same" if was == now else "DIFFERS"
             tell(f"{stage:<10} {word:<10} {now}")
@@ -123,7 +200,8 @@ def replay(change: ChangeId = None, as_json: AsJson = False) -> None:
         if found.lacked_rows:
             tell(
                 "The proof used rows that were supplied or sampled. They are withheld from the "
-                "store and are not on this machine, so generated rows stood in."
+                f"{'bundle' if bundled else 'store and are not on this machine'}, "
+                "so generated rows stood in."
             )
         tell("The replay matches." if found.matches else "The replay does not match.")
     raise typer.Exit(0 if found.matches else 1)

@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli import catalogs, changes, check, demo, inspecting, ledger, serve, setup
+from rehearsal_pipeline.cli import (
+    bundles,
+    catalogs,
+    changes,
+    check,
+    demo,
+    inspecting,
+    ledger,
+    serve,
+    setup,
+)
 from rehearsal_pipeline.cli.output import complain
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 
@@ -30,8 +40,10 @@ for command in (
     changes.approve,
     changes.reject,
     changes.receipt,
+    changes.sweep,
     inspecting.status,
     inspecting.show,
+    bundles.export,
     inspecting.verify,
     inspecting.replay,
     ledger.ledger,

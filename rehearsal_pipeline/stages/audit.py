@@ -34,20 +34,21 @@ class Audit:
     warnings: list[str] = field(default_factory=list)
 
 
-def verify(workspace: Workspace, changes: list[str]) -> Audit:
+def verify(workspace: Workspace, changes: list[str], unnamed: str | None = None) -> Audit:
+    """`unnamed` says why there are no allowed signers, should there be none."""
     store = workspace.store
     audit = Audit(files=len(store.objects.files()) + len(store.rows.files()))
     audit.faults += [*store.objects.faults(), *store.rows.faults()]
     for change in changes:
         try:
-            _verify_change(History(workspace, change), audit)
+            _verify_change(History(workspace, change), audit, unnamed)
         except Refused as error:
             audit.faults.append(str(error))
     audit.faults = list(dict.fromkeys(audit.faults))
     return audit
 
 
-def _verify_change(history: History, audit: Audit) -> None:
+def _verify_change(history: History, audit: Audit, unnamed: str | None) -> None:
     """Earlier rounds too."""
     store, seen = history.store, dict[str, Record]()
     for entry in history.entries:
@@ -71,7 +72,9 @@ def _verify_change(history: History, audit: Audit) -> None:
                 raise Tampered(f"The approval of {history.change} lacks a signature that it needs.")
         signatures = record.signatures if isinstance(record, Approval) else (record,)
         for signature in (found for found in signatures if isinstance(found, Signature)):
-            _verify_signature(history, entry, signature, *_signed_over(record, seen), audit)
+            _verify_signature(
+                history, entry, signature, *_signed_over(record, seen), audit, unnamed
+            )
     audit.faults += history.edited_copies()
     folder = history.workspace.out_folder(history.change)
     if (folder / REPORT).exists() and not is_ours(history.workspace, folder / REPORT):
@@ -101,6 +104,7 @@ def _verify_signature(
     packet: Packet,
     evidence: Evidence,
     audit: Audit,
+    unnamed: str | None,
 ) -> None:
     settings = history.workspace.settings_for(history.change)
     signers = settings.path(settings.allowed_signers)
@@ -118,7 +122,7 @@ def _verify_signature(
     elif entry.stage == Signature.stage:
         audit.warnings.append(
             f"{history.change} was signed by the key {signed.key_fingerprint}. Whose key that is "
-            f"was not checked, because {signers} does not exist."
+            f"was not checked, because {unnamed or f'{signers} does not exist'}."
         )
 
 
@@ -133,14 +137,16 @@ class Replay:
         return all(stored in (None, again) for stored, again in self.digests.values())
 
 
-_NEEDS_ROWS = "This proof needs rows that you supplied or sampled, and they are not in {}."
+def replayed_entry(history: History) -> Entry:
+    """The one whose snapshot and rows the latest sandbox was built from."""
+    return history.entry(ContextDiff if history.get(Rehearsal) else Evidence)
 
 
-def replay(workspace: Workspace, change: str) -> Replay:
-    """Reads neither the source nor the catalog."""
+def replay(workspace: Workspace, change: str, absent: str | None = None) -> Replay:
+    """Reads neither the source nor the catalog. `absent` says where missing rows have gone."""
     history = History(workspace, change)
     proof, evidence, packet = history.proof(), history.need(Evidence), history.need(Packet)
-    entry = history.entry(ContextDiff if proof.rehearsal else Evidence)
+    entry = replayed_entry(history)
     stored = {record.stage: record.digest for record in proof.records}
     rows = history.store.rows_of(entry)
     try:
@@ -156,7 +162,9 @@ def replay(workspace: Workspace, change: str) -> Replay:
                 checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
     except (Tampered, InvalidRequest) as error:
         if rows is None:
-            raise Refused(_NEEDS_ROWS.format(history.store.rows.root)) from error
+            absent = absent or f"They are not in {history.store.rows.root}."
+            needs = "This proof needs rows that were supplied or sampled."
+            raise Refused(f"{needs} {absent}") from error
         raise
     rollback = Rollback(parents=parents(rehearsal), checks=tuple(checks))
     return Replay(
