@@ -137,10 +137,11 @@ class LoopbackDataHub:
             urn, name = proposal["entityUrn"], proposal["aspectName"]
             previous = self.stored.get(urn, {}).get(name, {}).get("value")
             if proposal["changeType"] == "PATCH":
-                added = [operation["value"] for operation in value["patch"]]
-                value = {
-                    "tags": [t for t in (previous or {}).get("tags", []) if t not in added] + added
-                }
+                # The path holds one part for each of the array's keys, in their order.
+                at = 2 + value["arrayPrimaryKeys"]["tags"].index("tag")
+                named = {operation["path"].split("/")[at] for operation in value["patch"]}
+                kept = [t for t in (previous or {}).get("tags", []) if t["tag"] not in named]
+                value = {"tags": kept + [o["value"] for o in value["patch"] if o["op"] == "add"]}
             stamp = {"lastObserved": int(time.time() * 1000), "runId": "loopback"}
             self.stored.setdefault(urn, {})[name] = {"value": value, "systemMetadata": stamp}
             if value != previous:

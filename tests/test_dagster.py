@@ -1,6 +1,8 @@
 """Real Dagster: the assets in process, and the sensors under the real daemon."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -13,7 +15,7 @@ import pytest
 import yaml
 from support import rename
 
-from rehearsal_pipeline.defs import sensors
+from rehearsal_pipeline.defs import attempts, sensors
 from rehearsal_pipeline.defs.definitions import build_definitions
 from rehearsal_pipeline.defs.instance import dagster_home
 from rehearsal_pipeline.model.errors import InvalidInput
@@ -101,13 +103,43 @@ def test_a_failing_plan_is_tried_three_times_under_new_run_keys(shop):
     (shop.root / "schema.sql").unlink()
     keys = []
     with dg.DagsterInstance.ephemeral() as instance:
-        for _ in range(sensors.MAX_ATTEMPTS + 1):
+        for _ in range(attempts.MAX_ATTEMPTS + 1):
             context = dg.build_sensor_context(instance, resources={"workspace": shop.workspace})
             keys += [run.run_key for run in sensors.request_sensor(context).run_requests]
             with pytest.raises(InvalidInput):
                 shop.run("evidence")
-    assert len(set(keys)) == len(keys) == sensors.MAX_ATTEMPTS
+    assert len(set(keys)) == len(keys) == attempts.MAX_ATTEMPTS
     assert "schema.sql" in shop.proof.stop.message
+
+
+def test_a_run_that_died_is_tried_again_and_one_under_way_takes_no_place(shop, monkeypatch):
+    monkeypatch.setattr(sensors, "MAX_PER_TICK", 1)
+    waiting = filing.submit(shop.workspace, rename(column="weight")).change
+    filing.submit(shop.workspace, rename())
+    with dg.DagsterInstance.ephemeral() as instance:
+
+        def tick():
+            """Starts what the sensor asks for, as a run that never does anything."""
+            context = dg.build_sensor_context(instance, resources={"workspace": shop.workspace})
+            for run in sensors.request_sensor(context).run_requests:
+                tags = {attempts.RUN_KEY: run.run_key, "dagster/partition": run.partition_key}
+                status = dg.DagsterRunStatus.STARTED
+                started = instance.add_run(dg.DagsterRun("plan", tags=tags, status=status))
+                instance.report_engine_event("Started.", started)
+                return started
+            return None
+
+        first, second = tick(), tick()
+        assert (second.tags["dagster/partition"], tick()) == (waiting, None)
+        instance.report_run_canceled(second)
+        instance.report_run_failed(first)
+        assert tick().tags["dagster/partition"] == shop.change
+        assert "was killed" in shop.proof.stop.message
+        monkeypatch.setattr(attempts, "SILENT_SECONDS", 0)  # as when its launcher died with it
+        with shop.workspace.lock(shop.change):
+            assert tick() is None
+        assert (bool(tick()), tick()) == (True, None)
+    assert shop.history.attempt[1] == attempts.MAX_ATTEMPTS
 
 
 def test_workspace_yaml_names_the_location_that_the_ui_loads(shop):
@@ -116,7 +148,7 @@ def test_workspace_yaml_names_the_location_that_the_ui_loads(shop):
     assert yaml.safe_load(committed.read_text()) == yaml.safe_load(generated.read_text())
 
 
-def test_the_daemon_takes_a_dropped_request_through_approval_to_write_back(shop):
+def test_the_daemon_takes_a_dropped_request_past_a_killed_run_to_write_back(shop):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -135,8 +167,18 @@ def test_the_daemon_takes_a_dropped_request_through_approval_to_write_back(shop)
             runs := graphql(RUNS)["runsOrError"]["results"]
         ):
             assert time.monotonic() < deadline, runs
-            assert "FAILURE" not in [run["status"] for run in runs], runs
+            assert [run["status"] for run in runs].count("FAILURE") < 2, runs
             time.sleep(1)
+
+    def first_worker():
+        deadline = time.monotonic() + 300
+        with dg.DagsterInstance.from_config(str(dagster_home(shop.workspace))) as instance:
+            while time.monotonic() < deadline:
+                for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
+                    for entry in instance.all_logs(run.run_id, dg.DagsterEventType.RUN_START):
+                        return entry.dagster_event.pid
+                time.sleep(0.05)
+        raise TimeoutError
 
     command = [sys.executable, "-m", "rehearsal_pipeline", "ui", "--port", str(port)]
     with subprocess.Popen(command, cwd=shop.root, stdout=subprocess.PIPE, text=True) as ui:
@@ -145,6 +187,7 @@ def test_the_daemon_takes_a_dropped_request_through_approval_to_write_back(shop)
             (shop.workspace.inbox / "rename.yaml").write_text(
                 (shop.root / "change.yaml").read_text()
             )
+            os.kill(first_worker(), signal.SIGKILL)
             await_success("plan")
             assert shop.proof.state == "awaiting_approval"
             form = {
@@ -156,7 +199,8 @@ def test_the_daemon_takes_a_dropped_request_through_approval_to_write_back(shop)
             )
             assert launched["launchRun"]["__typename"] == "LaunchRunSuccess"
             await_success("prove")
-            assert len(graphql(RUNS)["runsOrError"]["results"]) == 3
+            jobs = [run["jobName"] for run in graphql(RUNS)["runsOrError"]["results"]]
+            assert (jobs.count("plan"), jobs.count("prove")) == (2, 1)
         finally:
             ui.terminate()
     assert ui.returncode == 0

@@ -49,6 +49,7 @@ def test_a_schema_change_rechecks_the_packet_at_once(served, hub, verified):
     job = build_definitions(lambda: served.workspace).resolve_job_def("recheck")
     assert not job.execute_in_process(run.run_config, raise_on_error=False).success
     assert (served.proof.state, served.proof.drift[0].now) == ("blocked", "NUMERIC(14, 4)")
+    assert "rehearsal-verified" not in str(hub.stored[ORDERS_URN].get("globalTags"))
     with pytest.raises(Refused, match="drifted"):
         served.sign()
 

@@ -29,6 +29,29 @@ def record_receipt(
     return DECISION_PREFIX + key
 
 
+def set_tag(catalog: Catalog, dataset: str, *, present: bool) -> None:
+    """By a patch, so that other people's tags stay."""
+    if _is_tagged(catalog, dataset) == present:
+        return
+    patch = DatasetPatchBuilder(dataset)
+    if present:
+        patch.add_tag(dh.TagAssociationClass(VERIFIED_TAG))
+    else:
+        patch.remove_tag(VERIFIED_TAG)
+    catalog.emit(patch.build())
+    if _is_tagged(catalog.reopened(), dataset) != present:
+        shows = "lacks" if present else "still shows"
+        raise EnvironmentFailure(f"The catalog took the write, but a fresh read {shows} the tag.")
+
+
+def _is_tagged(catalog: Catalog, dataset: str) -> bool:
+    tags = catalog.aspects([dataset], [dh.GlobalTagsClass])[dataset].get(dh.GlobalTagsClass)
+    # That would pass for having no tag.
+    if any(w.startswith((f"{dataset} (", f"globalTags of {dataset}")) for w in catalog.unreadable):
+        raise EnvironmentFailure(f"The tags of {dataset} cannot be read.")
+    return bool(tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags))
+
+
 def _document(dataset: str, title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
     stamp = dh.AuditStampClass(time=at_millis, actor=_ACTOR)
     return dh.DocumentInfoClass(

@@ -8,8 +8,15 @@ from typing import Annotated
 import typer
 
 from rehearsal_pipeline.cli.check import Change
-from rehearsal_pipeline.cli.output import AsJson, ChangeId, exit_by_verdict, present, tell
-from rehearsal_pipeline.model.errors import InvalidInput, Refused
+from rehearsal_pipeline.cli.output import (
+    AsJson,
+    ChangeId,
+    exit_by_verdict,
+    present,
+    print_json,
+    tell,
+)
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
 
 
 def submit(
@@ -68,6 +75,25 @@ def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
     raise typer.Exit(0 if proof.is_deployed else 1)
 
 
+def sweep(as_json: AsJson = False) -> None:
+    """Read the evidence again for every change that may yet be deployed, and record any drift."""
+    from rehearsal_pipeline.defs import in_process
+    from rehearsal_pipeline.stages.workspace import Workspace
+
+    result = in_process.sweep(Workspace.open())
+    counts = result["counts"]
+    if as_json:
+        print_json(result)
+    else:
+        for swept in result["changes"]:
+            tell("{change}: {outcome}. {reason}".format_map(swept).strip())
+        said = ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items() if number)
+        tell(f"Swept: {said}." if said else "No change is open.")
+    if counts["drifted"] or counts["differs"] or counts["damaged"]:
+        raise typer.Exit(Refused.exit_status)
+    raise typer.Exit(EnvironmentFailure.exit_status if counts["unchecked"] else 0)
+
+
 def approve(
     change: ChangeId = None,
     key: Annotated[
@@ -90,7 +116,7 @@ def approve(
     from rehearsal_pipeline.report.terminal import show_proof
     from rehearsal_pipeline.signing import ssh
     from rehearsal_pipeline.stages import filing
-    from rehearsal_pipeline.stages.gated import require_signable
+    from rehearsal_pipeline.stages.gates import require_signable
     from rehearsal_pipeline.stages.history import History
     from rehearsal_pipeline.stages.workspace import Workspace
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from rehearsal_pipeline.defs import jobs, sensors
+from rehearsal_pipeline.defs import jobs, ledger, nightly, sensors
 from rehearsal_pipeline.defs.assets import build_assets
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -14,7 +14,7 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks that know their partition
         return dg.Definitions(
-            assets=build_assets(),
+            assets=[*build_assets(), ledger.ledger],
             jobs=[
                 jobs.plan,
                 jobs.prove,
@@ -22,13 +22,17 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
                 jobs.submit_request,
                 jobs.submit_signature,
                 jobs.recheck,
+                nightly.sweep,
+                ledger.rebuild_ledger,
             ],
+            schedules=[nightly.nightly_sweep, ledger.ledger_schedule],
             sensors=[
                 sensors.request_sensor,
                 sensors.approval_sensor,
                 sensors.catalog_sensor,
                 sensors.pull_request_sensor,
                 sensors.receipt_sensor,
+                sensors.webhook_sensor,
             ],
             # A resource without config, so that no run can choose its own signers or store.
             resources={"workspace": dg.ResourceDefinition(lambda _: open_workspace(), {})},

@@ -2,14 +2,18 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import dagster as dg
 
 from rehearsal_pipeline.defs.assets import EXIT_STATUS
 from rehearsal_pipeline.defs.definitions import build_definitions
 from rehearsal_pipeline.defs.instance import dagster_home
+from rehearsal_pipeline.defs.nightly import RESULT
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.stages.announcing import announce
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.workspace import Workspace
@@ -40,11 +44,24 @@ def take_receipt(workspace: Workspace, change: str) -> Proof:
     return History(workspace, change).proof()
 
 
-def _execute(workspace: Workspace, job: str, change: str) -> None:
-    log.info("Running the Dagster job `%s` for %s", job, change)
+def sweep(workspace: Workspace) -> dict[str, Any]:
+    """How many changes had each outcome, and those that were not clean."""
+    for event in _execute(workspace, "sweep", None).all_events:
+        shown: Mapping[str, Any] = {}
+        if event.is_step_failure and (failure := event.step_failure_data.user_failure_data):
+            shown = failure.metadata
+        elif event.is_successful_output:
+            shown = event.step_output_data.metadata
+        if RESULT in shown:
+            return dict(shown[RESULT].value)
+    raise EnvironmentFailure("The sweep gave no result.")
+
+
+def _execute(workspace: Workspace, job: str, change: str | None) -> dg.ExecuteInProcessResult:
+    log.info("Running the Dagster job `%s`%s", job, f" for {change}" if change else "")
     with workspace.lock("dagster"):  # two first runs would race to create its tables
         instance = dg.DagsterInstance.from_config(str(dagster_home(workspace)))
-        instance.add_dynamic_partitions("change", [change])
+        instance.add_dynamic_partitions("change", [change] if change else [])
     with instance, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         result = (
@@ -52,6 +69,8 @@ def _execute(workspace: Workspace, job: str, change: str) -> None:
             .resolve_job_def(job)
             .execute_in_process(_QUIET, instance, partition_key=change, raise_on_error=False)
         )
+    if fault := announce(workspace):
+        log.warning("%s", fault)
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data is None:
@@ -59,3 +78,4 @@ def _execute(workspace: Workspace, job: str, change: str) -> None:
         # Without an exit status it is a verdict, which the store holds.
         if status := failure.user_failure_data.metadata.get(EXIT_STATUS):
             raise _ERRORS[int(str(status.value))](failure.user_failure_data.description)
+    return result

@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from rehearsal_pipeline.defs.assets import failure
-from rehearsal_pipeline.defs.metadata import standing
+from rehearsal_pipeline.defs.metadata import drift_events, standing
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.report.receipt import OUTCOMES
@@ -25,6 +25,7 @@ prove = dg.define_asset_job(
     "prove",
     dg.AssetSelection.assets("approval", "context_diff", "rehearsal", "rollback", "write_back"),
     description="From a signed packet to a proof in the catalog.",
+    run_tags={"dagster/priority": "1"},  # someone has signed, and is waiting
 )
 take_receipt = dg.define_asset_job(
     "take_receipt",
@@ -110,7 +111,8 @@ def recheck_evidence(
     with _as_failure():
         proof = run_stage(workspace, workspace.store.find(config.change), "recheck")
     shown = standing(proof)
-    context.log_event(dg.AssetObservation("packet", partition=proof.change, metadata=shown))
+    for event in drift_events(proof):
+        context.log_event(event)
     if proof.drift:
         raise dg.Failure(f"{proof.state}: {proof.reason}", shown, allow_retries=False)
     if proof.receipt and proof.receipt.outcome == "differs":

@@ -3,7 +3,7 @@
 Dagster renders Markdown links and images, so users' text goes only into text, tables and fences.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
@@ -43,6 +43,12 @@ def standing(proof: Proof) -> Metadata:
     found = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
     if shown["drift"]:
         found["drift"] = table(shown["drift"], "field", "approved", "now")
+    if shown["unchecked"]:
+        found["not checked for drift"] = shown["unchecked"]
+    if shown["related"]:
+        found["also open on this table"] = table(shown["related"], "state", "change", "title")
+    if proof.recheck and proof.recheck.tag:
+        found["verified tag"] = proof.recheck.tag
     if proof.delivery:
         columns = ("state", "kind", "mends", "url", "held")
         rows = (p | {"mends": ", ".join(p["consumers"])} for p in shown["pull_requests"])
@@ -53,6 +59,20 @@ def standing(proof: Proof) -> Metadata:
         if proof.receipt.diff:
             found["diff"] = _code(proof.receipt.diff, "diff")
     return found
+
+
+def drift_events(proof: Proof) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
+    """What a later look at the evidence found, on the change's partition."""
+    shown = standing(proof)
+    yield dg.AssetObservation("packet", partition=proof.change, metadata=shown)
+    yield dg.AssetCheckEvaluation(
+        dg.AssetKey("context_diff"),
+        "no_drift",
+        passed=not (proof.drift or proof.unchecked),
+        metadata=shown,
+        severity=dg.AssetCheckSeverity.ERROR if proof.drift else dg.AssetCheckSeverity.WARN,
+        partition=proof.change,
+    )
 
 
 def of_stage(record: Record, proof: Proof) -> Metadata:

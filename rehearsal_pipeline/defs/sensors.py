@@ -1,46 +1,42 @@
 """Start the jobs. What is pending is read from the store, never from Dagster's own events."""
 
 from datetime import UTC, datetime
+from itertools import islice
 
 import dagster as dg
 
 from rehearsal_pipeline.defs.assets import changes
+from rehearsal_pipeline.defs.attempts import RUN_KEY, due_runs, unfinished
 from rehearsal_pipeline.defs.jobs import plan, prove, recheck, take_receipt
 from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.stages.announcing import announce
 from rehearsal_pipeline.stages.filing import drain_inbox
 from rehearsal_pipeline.stages.following import due_receipt, follow_pull_requests
-from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.overview import overview
 from rehearsal_pipeline.stages.workspace import Workspace
 
 INTERVAL_SECONDS = 5
 FORGE_INTERVAL_SECONDS = 60
-RECEIPT_INTERVAL_SECONDS = 30
-MAX_ATTEMPTS = 3
+RECEIPT_INTERVAL_SECONDS = WEBHOOK_INTERVAL_SECONDS = 30
 MAX_PER_TICK = 25
 
 
 def _start_runs(
-    context: dg.SensorEvaluationContext, workspace: Workspace, state: str, idle: str
+    context: dg.SensorEvaluationContext, workspace: Workspace, job: str, state: str, idle: str
 ) -> dg.SensorResult:
-    runs = []
-    known = workspace.store.journal.changes()
-    for change in known:
-        try:
-            history = History(workspace, change)
-            pending = history.proof().state == state
-        except RehearsalError as error:  # one damaged change must not hold up the others
-            context.log.warning("%s", error)
-            continue
-        start, stops = history.attempt
-        if pending and stops < MAX_ATTEMPTS:
-            # A run key is spent even if its run fails, so each attempt has its own.
-            runs.append(dg.RunRequest(f"{change}:{start}:{stops}", partition_key=change))
-    unlisted = sorted(set(known) - set(context.instance.get_dynamic_partitions("change")))
+    glances = overview(workspace)
+    for glance in glances:
+        if glance.damage:  # one damaged change must not hold up the others
+            context.log.warning("%s", glance.damage)
+    pending = [glance for glance in glances if glance.state == state]
+    runs = list(islice(due_runs(context, workspace, job, pending), MAX_PER_TICK))
+    known = {glance.change for glance in glances}
+    unlisted = sorted(known - set(context.instance.get_dynamic_partitions("change")))
     return dg.SensorResult(
-        run_requests=runs[:MAX_PER_TICK],
+        run_requests=runs,
         dynamic_partitions_requests=[changes.build_add_request(unlisted)] if unlisted else [],
         skip_reason=None if runs else idle,
     )
@@ -58,7 +54,9 @@ def request_sensor(
     faults = drain_inbox(workspace, MAX_PER_TICK)
     for fault in faults:
         context.log.warning("%s", fault)
-    return _start_runs(context, workspace, "submitted", " ".join(faults) or "No new request.")
+    return _start_runs(
+        context, workspace, plan.name, "submitted", " ".join(faults) or "No new request."
+    )
 
 
 @dg.sensor(
@@ -70,7 +68,7 @@ def approval_sensor(
     context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.SensorResult:
     """Proves each change whose packet an owner has signed."""
-    return _start_runs(context, workspace, "approved", "No signed packet is waiting.")
+    return _start_runs(context, workspace, prove.name, "approved", "No signed packet is waiting.")
 
 
 @dg.sensor(
@@ -137,8 +135,11 @@ def receipt_sensor(
     context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.SensorResult:
     """Takes a receipt once a migration is merged, and again, ever less often, until it is live."""
-    runs = []
-    for change in context.instance.get_dynamic_partitions("change"):
+    runs, listed = [], set(context.instance.get_dynamic_partitions("change"))
+    unfinished(context.instance, workspace, take_receipt.name)  # so that a dead one is cleared
+    for change in (
+        g.change for g in overview(workspace) if g.awaits_receipt and g.change in listed
+    ):
         try:
             attempt = due_receipt(workspace, change, datetime.now(UTC))
         except RehearsalError as error:
@@ -151,4 +152,19 @@ def receipt_sensor(
 
 def _is_spent(context: dg.SensorEvaluationContext, key: str) -> bool:
     """Dagster would skip it too, but it would have taken another change's place in the tick."""
-    return bool(context.instance.get_runs_count(dg.RunsFilter(tags={"dagster/run_key": key})))
+    return bool(context.instance.get_runs_count(dg.RunsFilter(tags={RUN_KEY: key})))
+
+
+@dg.sensor(
+    minimum_interval_seconds=WEBHOOK_INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def webhook_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SkipReason:
+    """Tells the webhook of drift, failures and packets that await a signature."""
+    if not workspace.settings.webhook:
+        return dg.SkipReason("No webhook is configured.")
+    if fault := announce(workspace, fresh=False):
+        context.log.warning("%s", fault)
+    return dg.SkipReason(fault or "The webhook has been told what there is.")

@@ -1,5 +1,6 @@
 """Everything known about one change, and the verdict that follows from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
@@ -39,6 +40,15 @@ class AsWritten:
 
 
 @dataclass(frozen=True)
+class Related:
+    """Another open change to the same table."""
+
+    change: str
+    title: str
+    state: State
+
+
+@dataclass(frozen=True)
 class Proof:
     request: Request
     change: str | None = None  # None in a preview
@@ -61,6 +71,8 @@ class Proof:
     artifacts: dict[str, str] = field(default_factory=dict)
     evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
     impact_notes: ImpactNotes = field(default_factory=ImpactNotes)
+    # Looked up only for display, since it reads other changes.
+    related: Callable[[], tuple[Related, ...]] = field(default=tuple, compare=False, repr=False)
 
     @property
     def preview(self) -> bool:
@@ -96,6 +108,17 @@ class Proof:
     @property
     def is_deployed(self) -> bool:
         return bool(self.receipt and self.receipt.outcome == "matches")
+
+    @property
+    def is_open(self) -> bool:
+        """It may yet be deployed."""
+        is_over = self.state in ("invalid", "rejected", "blocked", "failed") or self.is_deployed
+        return not (is_over or self.request.detected)
+
+    @property
+    def unchecked(self) -> str | None:
+        """Why the latest look for drift could not read the evidence."""
+        return self.recheck.unchecked if self.recheck and self.is_open else None
 
     @property
     def records(self) -> list[Record]:
@@ -172,7 +195,10 @@ class Proof:
             return "blocked", " ".join(blocking)
         if self.drift:
             changed = count(len(self.drift), "field")
-            return "blocked", f"The evidence has drifted from the packet: {changed} changed."
+            reason = f"The evidence has drifted from the packet: {changed} changed."
+            if self.recheck and (others := self.recheck.caused_by):
+                reason += f" It shows the deployment of {', '.join(others)}, on the same table."
+            return "blocked", reason
         if failed := [check.text for check in self.checks if check.outcome == "failed"]:
             return "failed", " ".join(failed)
         doubts = [] if self.resolution else [objection.text for objection in self.objections]

@@ -19,11 +19,14 @@ class ContextDiff(Record):
 
 
 class Recheck(Record):
-    """A drift check that the catalog's change log set off, at any point after the packet."""
+    """What a sweep or the catalog's change log found, at any point after the packet."""
 
     stage: ClassVar[str] = "recheck"
 
     differences: tuple[Difference, ...] = ()
+    caused_by: tuple[str, ...] = ()  # other changes, whose deployment shows in the differences
+    unchecked: str | None = None  # why the evidence could not be read
+    tag: Literal["withdrawn", "kept", "restored"] | None = None  # once the catalog has shown it
 
 
 class Check(Frozen):

@@ -23,7 +23,7 @@ def next_step(proof: Proof) -> str:
         )
     if state == "verified":
         return _after_verification(proof)
-    if proof.was_verified:
+    if proof.was_verified and not (proof.recheck and proof.recheck.caused_by):
         return (
             f"If it has been deployed, `rehearsal receipt {change}` confirms that. If not, "
             "submit the request again for a new packet, which needs a new signature."

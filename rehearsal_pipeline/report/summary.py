@@ -1,6 +1,7 @@
 """A change as JSON: the public form, from which the terminal and the page are drawn too."""
 
 import re
+from dataclasses import asdict
 from textwrap import shorten
 from typing import Any
 
@@ -108,9 +109,12 @@ def summary(proof: Proof) -> dict[str, Any]:
         "resolution": proof.resolution
         and proof.resolution.model_dump(include={"principal", "resolution"}),
         "drift": [difference.model_dump() for difference in proof.drift],
+        "unchecked": proof.unchecked,
+        "related": [asdict(other) for other in proof.related()],
         "checks": [check.model_dump() for check in proof.checks],
         "write_back": proof.write_back
-        and proof.write_back.model_dump(include={"outcome", "document", "tag"}),
+        and proof.write_back.model_dump(include={"outcome", "document", "tag"})
+        | ({"tag": None} if proof.recheck and proof.recheck.tag == "withdrawn" else {}),
         "pull_requests": [p.model_dump(mode="json") for p in delivery.pull_requests]
         if delivery
         else [],

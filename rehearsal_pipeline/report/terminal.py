@@ -56,6 +56,12 @@ def show_verdict(console: Console, proof: Proof) -> None:
     word = proof.state.replace("_", " ").upper() + (" (preview)" if proof.preview else "")
     say(console, f"{word}: {proof.request.title}", f"bold {_COLOURS.get(proof.state, '')}")
     say(console, proof.reason)
+    if proof.unchecked:
+        say(console, f"Not checked for drift: {proof.unchecked}", "yellow")
+    if related := proof.related():
+        _heading(console, "Also open on this table. Deploying one may void the others' approvals.")
+        show_rows(console, ((o.state, o.change, o.title) for o in related[:MAX_LISTED]))
+        console.print()
 
 
 def show_proof(console: Console, proof: Proof) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import InvalidRequest
@@ -14,9 +14,14 @@ from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.sources import open_catalog
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.catalog.interface import Catalog
 
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
+_FAILED_READS = ("catalog_unreadable", "query_log_hidden")
 
 
 @dataclass
@@ -24,22 +29,30 @@ class Drift:
     differences: tuple[Difference, ...]
     snapshot: Snapshot | None = None
     rows: Rows | None = None
+    unread: tuple[str, ...] = ()  # what could be read for the packet, and cannot now
 
 
-def find_drift(approved: Proof, settings: Settings) -> Drift:
+def find_drift(approved: Proof, settings: Settings, catalog: "Catalog | None" = None) -> Drift:
     request = approved.request
     assert approved.evidence and approved.impact and approved.packet
+    catalog = catalog or open_catalog(settings)
     try:
-        with collect_evidence(request, settings, approved.evidence) as now:
+        with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
             found = differences(approved.evidence, now.evidence)
             if not found:
                 impact, _ = measure_impact(now.operation, now.evidence, now.notes)
                 packet, _ = compile_packet(request, now.evidence, impact)
                 found = differences(approved.impact, impact) or differences(approved.packet, packet)
-            return Drift(found, now.bench.sandbox.snapshot, now.bench.rows)
+            gaps = (gap for gap in now.evidence.gaps if gap not in approved.evidence.gaps)
+            unread = tuple(gap.text for gap in gaps if gap.code in _FAILED_READS)
+            return Drift(found, now.bench.sandbox.snapshot, now.bench.rows, unread)
     except InvalidRequest as error:
         was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
-        return Drift((Difference(field="request", approved=was, now=str(error)),))
+        lacking = sorted(catalog.unreadable) if catalog and not settings.source else []
+        return Drift(
+            (Difference(field="request", approved=was, now=str(error)),),
+            unread=tuple(f"Cannot read {what}." for what in lacking),
+        )
 
 
 def differences(approved: Record, now: Record) -> tuple[Difference, ...]:

@@ -35,12 +35,12 @@ def require_completed(workspace: Workspace, request: Request) -> None:
 
 def deployed_contract(workspace: Workspace, change: str) -> str | None:
     """The contract that has taken the table on from this change, if a receipt says so."""
-    for other in workspace.store.journal.changes():
+    for other in History(workspace, change).on_table():
         with suppress(Tampered):  # `verify` reports it
-            proof = History(workspace, other).proof()
+            proof = other.proof()
             earlier = proof.request.completes
             if earlier and earlier.change == change and proof.is_deployed:
-                return other
+                return other.change
     return None
 
 
@@ -58,7 +58,8 @@ def _find(workspace: Workspace, request: Request) -> Proof:
     for change in workspace.store.journal.changes():
         with suppress(Tampered):  # `verify` reports it
             proof = History(workspace, change).proof()
-            if not (proof.request.completes or workspace.demo_folder(change).exists()):
+            is_demo = workspace.settings_for(change) is not workspace.settings
+            if not (proof.request.completes or is_demo):
                 found += [proof] * _fits(proof, request)
     found = [proof for proof in found if proof.was_verified] or found
     if len(found) != 1:

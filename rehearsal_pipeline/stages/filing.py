@@ -14,10 +14,11 @@ from rehearsal_pipeline.model.quorum import may_sign
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.stages.approval import accept_signature
 from rehearsal_pipeline.stages.contracts import with_earlier
-from rehearsal_pipeline.stages.gated import require_signable
+from rehearsal_pipeline.stages.gates import require_signable
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.request import MAX_REQUEST_BYTES, parse_change
+from rehearsal_pipeline.stages.tagging import settle_tag
 from rehearsal_pipeline.stages.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ def submit(
         known = workspace.store.journal.entries(change)
         earlier = History(workspace, change).proof() if known else None
         if again or not earlier or earlier.state not in _STILL_STANDING or earlier.stop:
+            if earlier:  # the new round will not know what the last one still owed
+                settle_tag(workspace, change)
             workspace.store.add(change, request)
         return publish(workspace, change)
 
@@ -86,6 +89,7 @@ def reject(workspace: Workspace, change: str, reason: str, recorded_by: str) -> 
         proof = History(workspace, change).proof()
         if proof.state == "verified":
             raise Refused(f"{change} is verified already. To stop it, do not deploy it.")
+        settle_tag(workspace, change)
         rejection = Rejection(
             parents=parents(proof.request), reason=reason.strip(), recorded_by=recorded_by
         )

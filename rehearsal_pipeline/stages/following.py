@@ -7,15 +7,12 @@ from random import shuffle
 
 from rehearsal_pipeline.model.base import short
 from rehearsal_pipeline.model.delivery import Delivery, Receipt
-from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.model.packet import Packet, Rejection
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.outcomes import lacks_document
+from rehearsal_pipeline.stages.overview import overview
 from rehearsal_pipeline.stages.workspace import Workspace
-from rehearsal_pipeline.store.journal import Entry
 
 WORKERS = 4
 PATIENCE_SECONDS = 40  # a sensor's tick is ended after 60
@@ -33,14 +30,18 @@ class Followed:
 def follow_pull_requests(workspace: Workspace) -> Followed:
     """Side by side, so that a forge that fails or hangs for one change holds up no other."""
     followed, pool = Followed(), ThreadPoolExecutor(WORKERS)
-    tasks, changes = {}, workspace.store.journal.changes()
-    shuffle(changes)  # so that the same ones are not always left when time runs out
-    for change in changes:
-        try:
-            if _is_open(workspace, change) and not workspace.is_locked(change):
-                tasks[change] = pool.submit(_refresh, workspace, change)
-        except RehearsalError as error:
-            followed.faults.append(f"{change}: {error}")
+    tasks, glances = {}, overview(workspace)
+    shuffle(glances)  # so that the same ones are not always left when time runs out
+    for glance in glances:
+        change = glance.change
+        if glance.damage:
+            followed.faults.append(f"{change}: {glance.damage}")
+        elif (
+            glance.awaits_forge
+            and workspace.settings_for(change).forge
+            and not workspace.is_locked(change)
+        ):
+            tasks[change] = pool.submit(_refresh, workspace, change)
     done, _ = wait(tasks.values(), PATIENCE_SECONDS)
     pool.shutdown(wait=False, cancel_futures=True)
     for change, task in tasks.items():
@@ -60,20 +61,6 @@ def _refresh(workspace: Workspace, change: str) -> Proof | None:
         return None
     proof = run_stage(workspace, change, "delivery")
     return proof if proof.delivery != was.delivery else None
-
-
-def _is_open(workspace: Workspace, change: str) -> bool:
-    """From the journal and one small record, since most changes are long finished."""
-    store, latest = workspace.store, dict[str, Entry]()
-    for entry in store.journal.entries(change):
-        latest = ({} if entry.stage == Request.stage else latest) | {entry.stage: entry}
-    if Rejection.stage in latest or not workspace.settings_for(change).forge:
-        return False
-    if Delivery.stage in latest:
-        delivery = store.record(latest[Delivery.stage], Delivery)
-        return any(found.state == "open" for found in delivery.pull_requests)
-    # A detected change has no later stage that would try again.
-    return Packet.stage in latest and bool(store.record(latest[Request.stage], Request).detected)
 
 
 def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:

@@ -5,7 +5,6 @@ Dagster only calls these, so neither its Materialize button nor run config can s
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.delivery import Delivery
@@ -20,29 +19,34 @@ from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.results import (
     ContextDiff,
-    Recheck,
     Rehearsal,
     Rollback,
     Stop,
     WriteBack,
 )
-from rehearsal_pipeline.stages.approval import recheck_signature
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.contracts import deployed_contract, require_completed
 from rehearsal_pipeline.stages.evidence import collect_evidence
+from rehearsal_pipeline.stages.gates import (
+    require_approved,
+    require_signed,
+    require_undrifted,
+    require_verified,
+)
 from rehearsal_pipeline.stages.history import NOTES, SNAPSHOT, History
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.receipt import take_receipt
+from rehearsal_pipeline.stages.rechecking import recheck
 from rehearsal_pipeline.stages.rehearsal import rehearse
 from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.stored_bench import stored_bench
+from rehearsal_pipeline.stages.tagging import tag_lock
 from rehearsal_pipeline.stages.workspace import Workspace
 from rehearsal_pipeline.stages.write_back import concluded, write_back
 
@@ -69,7 +73,8 @@ def _note_stop(history: History, proof: Proof, stage: str, error: RehearsalError
     final = stage == "evidence" and isinstance(error, InvalidRequest)
     stop = Stop(during=stage, exit_status=error.exit_status, message=str(error), final=final)
     with suppress(Tampered, OSError):
-        if proof.state in ("submitted", "approved"):  # otherwise nothing was waiting on this run
+        # Otherwise nothing was waiting on this run.
+        if proof.state in ("submitted", "approved") and stage != "recheck":
             history.store.add(history.change, stop)
         if history.store.journal.entries(history.change) != history.entries:
             publish(history.workspace, history.change)
@@ -103,61 +108,12 @@ def _packet(history: History, proof: Proof, settings: Settings) -> None:
         _delivery(history, history.proof(), settings)
 
 
-def require_signable(history: History, proof: Proof) -> Packet:
-    if proof.rejection:
-        raise Refused(f"{history.change} was rejected. Submit it again to start over.")
-    if proof.packet is None:
-        raise Refused(f"{history.change} has no packet yet. Plan it with `rehearsal run`.")
-    if proof.request.detected:
-        raise Refused(f"{history.change} has happened already, so there is nothing to approve.")
-    if proof.recheck and proof.recheck.differences and not proof.is_deployed:
-        raise Refused(f"{history.change} is blocked. {proof.reason}")
-    for fault in history.edited_copies():
-        raise Tampered(fault)
-    for objection in proof.objections:
-        if objection.verdict == "blocked":
-            raise Refused(f"{history.change} is blocked: {objection.text}")
-    return proof.packet
-
-
-def _signed(history: History, proof: Proof, settings: Settings) -> Approval:
-    packet, evidence = require_signable(history, proof), history.need(Evidence)
-    signers = settings.path(settings.allowed_signers)
-    valid, refusals = [], []
-    for signature in proof.signatures:
-        try:
-            recheck_signature(signature, packet, evidence, signers)
-            valid.append(signature)
-        except Refused as refusal:
-            refusals.append(refusal)
-    if waiting := outstanding(packet.decision.signers, evidence, valid):
-        lapsed = "Its approval has expired. " * bool(proof.renewal)
-        raise next(
-            iter(refusals),
-            Refused(f"{history.change} is not signed. {lapsed}It needs {'; '.join(waiting)}."),
-        )
-    return Approval(parents=parents(packet), signatures=tuple(valid))
-
-
-def _approved(history: History, proof: Proof, settings: Settings) -> Approval:
-    if _signed(history, proof, settings) != history.need(Approval):
-        raise Refused(f"The approval of {history.change} is not of its current signature.")
-    return history.need(Approval)
-
-
-def _undrifted(history: History, proof: Proof, settings: Settings) -> ContextDiff:
-    _approved(history, proof, settings)
-    if history.need(ContextDiff).differences:
-        raise Refused(f"{history.change} is blocked. {proof.reason}")
-    return history.need(ContextDiff)
-
-
 def _approval(history: History, proof: Proof, settings: Settings) -> None:
-    history.keep(_signed(history, proof, settings))
+    history.keep(require_signed(history, proof, settings))
 
 
 def _context_diff(history: History, proof: Proof, settings: Settings) -> None:
-    _approved(history, proof, settings)
+    require_approved(history, proof, settings)
     # Drift voids the approval for good, and a finished proof is history.
     if not (proof.write_back or (proof.context_diff and proof.context_diff.differences)):
         _record_drift(history, find_drift(proof, settings))
@@ -172,7 +128,7 @@ def _record_drift(history: History, drift: Drift) -> None:
 
 def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
     """With the rollback, which has to run on the database that the rehearsal wrote to."""
-    diff, packet = _undrifted(history, proof, settings), history.need(Packet)
+    diff, packet = require_undrifted(history, proof, settings), history.need(Packet)
     if proof.rollback:
         return
     evidence, impact = history.need(Evidence), history.need(Impact)
@@ -187,7 +143,7 @@ def _rehearsal(history: History, proof: Proof, settings: Settings) -> None:
 
 
 def _write_back(history: History, proof: Proof, settings: Settings) -> None:
-    _undrifted(history, proof, settings)
+    require_undrifted(history, proof, settings)
     if history.need(Rehearsal).failed or history.need(Rollback).failed:
         raise Refused(f"{history.change} failed its rehearsal. {proof.reason}")
     done = history.get(WriteBack)
@@ -210,21 +166,14 @@ def _write_back(history: History, proof: Proof, settings: Settings) -> None:
     if proof.state == "verified":  # the forge first, so that its failure leaves the catalog alone
         record_delivery(history, proof, settings)
     if unwritten:
-        history.keep(write_back(proof, settings, history.entry(Signature).at))
-
-
-def _verified(history: History, proof: Proof, settings: Settings) -> None:
-    """Whatever a recheck has found since, which may be the deployment itself."""
-    proof = replace(proof, recheck=None)
-    _undrifted(history, proof, settings)
-    if proof.state != "verified":
-        raise Refused(f"{history.change} is not verified. {proof.reason}")
+        with tag_lock(history):
+            history.keep(write_back(proof, settings, history.entry(Signature).at))
 
 
 def _delivery(history: History, proof: Proof, settings: Settings) -> None:
     """Follows pull requests. Only those of a detected change are first opened here."""
     if not proof.request.detected:
-        _verified(history, proof, settings)
+        require_verified(history, proof, settings)
         history.need(Delivery)
     elif proof.packet is None or proof.state == "blocked":
         return
@@ -234,24 +183,10 @@ def _delivery(history: History, proof: Proof, settings: Settings) -> None:
 def _receipt(history: History, proof: Proof, settings: Settings) -> None:
     if proof.request.detected:
         raise Refused(f"{history.change} has happened already, so there is nothing to deploy.")
-    _verified(history, proof, settings)
+    require_verified(history, proof, settings)
     if contract := deployed_contract(history.workspace, history.change):
         raise Refused(f"Its contract is deployed by now. Run `rehearsal receipt {contract}`.")
     record_receipt(history, proof, settings, take_receipt(history, proof, settings))
-
-
-def _recheck(history: History, proof: Proof, settings: Settings) -> None:
-    packet = history.need(Packet)
-    if proof.drift or proof.is_deployed:
-        return
-    found = find_drift(proof, settings).differences
-    if found and proof.state == "verified" and settings.source:  # it may have been deployed
-        _verified(history, proof, settings)
-        receipt = take_receipt(history, proof, settings)
-        if receipt.outcome != "not_deployed":
-            record_receipt(history, proof, settings, receipt)
-            return
-    history.store.add(history.change, Recheck(parents=parents(packet), differences=found))
 
 
 _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
@@ -265,5 +200,5 @@ _STAGES: dict[str, Callable[[History, Proof, Settings], None]] = {
     "write_back": _write_back,
     "delivery": _delivery,
     "receipt": _receipt,
-    "recheck": _recheck,
+    "recheck": recheck,
 }

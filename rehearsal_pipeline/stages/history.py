@@ -1,8 +1,11 @@
 """A change as the store has it, with every hash and parent checked on the way in."""
 
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from rehearsal_pipeline.model.base import Record, digest_of, parents
 from rehearsal_pipeline.model.delivery import Delivery, Receipt
@@ -10,7 +13,7 @@ from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.impact import Impact, ImpactNotes
 from rehearsal_pipeline.model.packet import ARTIFACTS, Approval, Packet, Rejection, Signature
-from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.proof import Proof, Related
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import (
     ContextDiff,
@@ -45,6 +48,9 @@ PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
     Stop: (),
 }
 KINDS = {kind.stage: kind for kind in PARENTS}
+RELATED_SECONDS = 2  # so that listing many changes does not read each table's once for each
+_related: WeakKeyDictionary[Workspace, tuple[tuple[str, str], float, list[Related]]]
+_related = WeakKeyDictionary()
 
 
 class History:
@@ -136,6 +142,53 @@ class History:
         latest = {found.principal: found for entry, found in current if entry in self.round}
         return renewal, tuple(latest.values())
 
+    @property
+    def table(self) -> tuple[str, str]:
+        """The schema is empty until the request or the evidence names it."""
+        if evidence := self.get(Evidence):
+            return evidence.table.schema_name, evidence.table.name
+        request = self.need(Request)
+        return request.schema_name or "", request.table
+
+    def on_table(self) -> Iterator["History"]:
+        """Every change to this table, this one too. A demo has a database of its own."""
+        workspace, (schema, table) = self.workspace, self.table
+        if workspace.settings_for(self.change) is not workspace.settings:
+            yield History(workspace, self.change)
+            return
+        # An id begins with its table's name, so few journals are read.
+        stem = Request(operation="", table=table, column="").change_id.rpartition("-")[0]
+        stem = stem[:50].removesuffix("change")  # which stands for a name that no id can hold
+        for change in self.store.journal.changes():
+            if change.startswith((stem, f"contract-{stem}")):
+                with suppress(Tampered):  # `verify` reports it
+                    other = History(workspace, change)
+                    theirs, name = other.table
+                    fits = name == table and (theirs == schema or not (theirs and schema))
+                    if fits and workspace.settings_for(change) is workspace.settings:
+                        yield other
+
+    def _related(self, proof: Proof) -> tuple[Related, ...]:
+        if not proof.is_open or self.workspace.settings_for(self.change) != self.workspace.settings:
+            return ()
+        table, until, found = _related.get(self.workspace, (None, 0, []))
+        if table != self.table or time.monotonic() > until:
+            found = []
+            for history in self.on_table():
+                with suppress(Tampered):
+                    if (other := history.proof()).is_open:
+                        found.append(Related(history.change, other.request.title, other.state))
+            _related[self.workspace] = self.table, time.monotonic() + RELATED_SECONDS, found
+        return tuple(other for other in found if other.change != self.change)
+
+    def _recheck(self) -> Recheck | None:
+        """The proof's own drift check makes up for an earlier look that failed."""
+        recheck = self.get(Recheck)
+        if recheck and recheck.unchecked and self.get(ContextDiff):
+            looked, failed = (self.round.index(self.entry(k)) for k in (ContextDiff, Recheck))
+            return recheck if failed > looked else None
+        return recheck
+
     def proof(self) -> Proof:
         evidence_notes, impact_notes = EvidenceNotes(), ImpactNotes()
         if self.get(Evidence):
@@ -143,7 +196,8 @@ class History:
         if self.get(Impact):
             impact_notes = self.store.attachment(self.entry(Impact), NOTES, ImpactNotes)
         renewal, signatures = self.signatures()
-        return Proof(
+        last = next(entry for entry in reversed(self.round) if entry.stage != Recheck.stage)
+        proof: Proof = Proof(
             request=self.need(Request),
             change=self.change,
             evidence=self.get(Evidence),
@@ -154,14 +208,16 @@ class History:
             approval=self.get(Approval),
             rejection=self.get(Rejection),
             context_diff=self.get(ContextDiff),
-            recheck=self.get(Recheck),
+            recheck=self._recheck(),
             rehearsal=self.get(Rehearsal),
             rollback=self.get(Rollback),
             write_back=self.get(WriteBack),
             delivery=self.get(Delivery),
             receipt=self.get(Receipt),
-            stop=self.get(Stop) if self.round[-1].stage == Stop.stage else None,
+            stop=self.get(Stop) if last.stage == Stop.stage else None,
             artifacts=self.artifacts(),
             evidence_notes=evidence_notes,
             impact_notes=impact_notes,
+            related=lambda: self._related(proof),
         )
+        return proof

@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.stages.delivery import deliver
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.tagging import settle_tag
 from rehearsal_pipeline.stages.write_back import write_receipt
 
 
@@ -29,6 +30,7 @@ def record_receipt(history: History, proof: Proof, settings: Settings, receipt: 
         at = history.entry(Receipt).at
         document = write_receipt(proof, settings, len(_written(history)) + 1, at)
         history.keep(receipt.model_copy(update={"document": document}))
+    settle_tag(history.workspace, history.change)
 
 
 def lacks_document(history: History, settings: Settings) -> bool:

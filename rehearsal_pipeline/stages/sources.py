@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import InstanceOf
+
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.evidence import Elsewhere, Gap, Origin
 from rehearsal_pipeline.model.files import MIB, read_text
@@ -49,6 +51,21 @@ class MidFile(Settings):
     preceding: str  # those statements, which load after the source as a dump would
 
 
+@dataclass
+class Read:
+    """The sources as they were read, before any request is applied to them."""
+
+    dump: Dump
+    descriptions: list[str]
+    live: tuple[Source, Facts] | None
+
+
+class AlreadyRead(Settings):
+    """Settings whose sources have been read once for many changes, none of them detected."""
+
+    read: InstanceOf[Read]
+
+
 def server_address(settings: Settings) -> "Address":
     from rehearsal_pipeline.catalog.connection import Address
 
@@ -71,21 +88,30 @@ def open_catalog(settings: Settings) -> "Catalog | None":
     return FileCatalog(settings.path(settings.catalog))
 
 
-def gather(
-    request: Request | None, settings: Settings, catalog: "Catalog | None", usual_major: int | None
-) -> Gathered:
-    """`usual_major` is for a source that names no version: the one that an earlier run used."""
-    dump, descriptions, elsewhere = Dump(), [], None
+def read_sources(settings: Settings) -> Read:
+    dump, descriptions = Dump(), []
     dsns = [source for source in settings.source if is_dsn(source)]
     if len(dsns) > 1:
         raise InvalidInput("Give at most one database as a source.")
-    live = _read_live(dsns[0], request, dump) if dsns else None
+    live = _read_live(dsns[0], dump) if dsns else None
     if live:
         descriptions.append(f"database {live[1].database} (live)")
     for file in (settings.path(source) for source in settings.source if source not in dsns):
         # An earlier migration may be a source, and its down section has not run.
         dump.read(file.name, up_and_down(read_text(file, MAX_DUMP_BYTES))[0])
         descriptions.append(f"{file.name} (recorded)")
+    return Read(dump, descriptions, live)
+
+
+def gather(
+    request: Request | None, settings: Settings, catalog: "Catalog | None", usual_major: int | None
+) -> Gathered:
+    """`usual_major` is for a source that names no version: the one that an earlier run used."""
+    read = settings.read if isinstance(settings, AlreadyRead) else read_sources(settings)
+    dump = read.dump if settings.source else Dump()
+    descriptions, live, elsewhere = list(read.descriptions), read.live, None
+    if live and request:
+        _require_readable(request, live[1])
     if not settings.source:
         if catalog is None or request is None:
             raise InvalidInput(
@@ -139,17 +165,20 @@ def _undoing(request: Request) -> str:
     return "DO " + dollar_quote(f"BEGIN {undo} {handler} END")
 
 
-def _read_live(dsn: str, request: Request | None, dump: Dump) -> tuple[Source, Facts]:
-    log.info("Reading the source database")
-    source = Source(dsn)
-    facts = source.facts()
+def _require_readable(request: Request, facts: Facts) -> None:
     for schema, table in facts.unreadable:
-        if request and table == request.table and request.schema_name in (None, schema):
+        if table == request.table and request.schema_name in (None, schema):
             raise InvalidInput(
                 f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
                 f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "
                 f"{quote(schema, table)} TO {quote(facts.user)}"
             )
+
+
+def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
+    log.info("Reading the source database")
+    source = Source(dsn)
+    facts = source.facts()
     supported = postgresql.SUPPORTED
     programs = postgresql.nearest(min(max(facts.major, supported[0]), supported[-1]))
     dump.read("pg_dump", source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable))

@@ -14,6 +14,7 @@ from rehearsal_pipeline.postgres.source import Source, is_dsn
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.overview import overview
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import server_address
 from rehearsal_pipeline.stages.workspace import Workspace
@@ -50,9 +51,10 @@ def watch(workspace: Workspace, cursor: str | None) -> Noticed:
 
 def _proofs(workspace: Workspace) -> list[Proof]:
     found = []
-    for change in workspace.store.journal.changes():
-        with suppress(Tampered):  # `verify` reports it
-            found.append(History(workspace, change).proof())
+    for glance in overview(workspace, fresh=True):
+        if glance.is_watched or glance.was_verified:
+            with suppress(Tampered):  # `verify` reports it
+                found.append(History(workspace, glance.change).proof())
     return found
 
 

@@ -1,0 +1,76 @@
+"""What has to hold before a stage may run. Each gate checks those before it."""
+
+from dataclasses import replace
+
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.errors import (
+    Refused,
+    Tampered,
+)
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.packet import Approval, Packet
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.quorum import outstanding
+from rehearsal_pipeline.model.results import (
+    ContextDiff,
+)
+from rehearsal_pipeline.stages.approval import recheck_signature
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.settings import Settings
+
+
+def require_signable(history: History, proof: Proof) -> Packet:
+    if proof.rejection:
+        raise Refused(f"{history.change} was rejected. Submit it again to start over.")
+    if proof.packet is None:
+        raise Refused(f"{history.change} has no packet yet. Plan it with `rehearsal run`.")
+    if proof.request.detected:
+        raise Refused(f"{history.change} has happened already, so there is nothing to approve.")
+    if proof.recheck and proof.recheck.differences and not proof.is_deployed:
+        raise Refused(f"{history.change} is blocked. {proof.reason}")
+    for fault in history.edited_copies():
+        raise Tampered(fault)
+    for objection in proof.objections:
+        if objection.verdict == "blocked":
+            raise Refused(f"{history.change} is blocked: {objection.text}")
+    return proof.packet
+
+
+def require_signed(history: History, proof: Proof, settings: Settings) -> Approval:
+    packet, evidence = require_signable(history, proof), history.need(Evidence)
+    signers = settings.path(settings.allowed_signers)
+    valid, refusals = [], []
+    for signature in proof.signatures:
+        try:
+            recheck_signature(signature, packet, evidence, signers)
+            valid.append(signature)
+        except Refused as refusal:
+            refusals.append(refusal)
+    if waiting := outstanding(packet.decision.signers, evidence, valid):
+        lapsed = "Its approval has expired. " * bool(proof.renewal)
+        raise next(
+            iter(refusals),
+            Refused(f"{history.change} is not signed. {lapsed}It needs {'; '.join(waiting)}."),
+        )
+    return Approval(parents=parents(packet), signatures=tuple(valid))
+
+
+def require_approved(history: History, proof: Proof, settings: Settings) -> Approval:
+    if require_signed(history, proof, settings) != history.need(Approval):
+        raise Refused(f"The approval of {history.change} is not of its current signature.")
+    return history.need(Approval)
+
+
+def require_undrifted(history: History, proof: Proof, settings: Settings) -> ContextDiff:
+    require_approved(history, proof, settings)
+    if history.need(ContextDiff).differences:
+        raise Refused(f"{history.change} is blocked. {proof.reason}")
+    return history.need(ContextDiff)
+
+
+def require_verified(history: History, proof: Proof, settings: Settings) -> None:
+    """Whatever a recheck has found since, which may be the deployment itself."""
+    proof = replace(proof, recheck=None)
+    require_undrifted(history, proof, settings)
+    if proof.state != "verified":
+        raise Refused(f"{history.change} is not verified. {proof.reason}")

@@ -1,0 +1,105 @@
+"""Record what a later look at the evidence found. Callers hold the change's lock."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.delivery import Receipt
+from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.packet import Packet
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.results import Difference, Recheck
+from rehearsal_pipeline.stages.context_diff import Drift, find_drift
+from rehearsal_pipeline.stages.contracts import deployed_contract
+from rehearsal_pipeline.stages.gates import require_verified
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.outcomes import record_receipt
+from rehearsal_pipeline.stages.receipt import take_receipt
+from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.tagging import settle_tag
+
+MAX_NAMED = 3
+_FROM_THE_SOURCE = ("evidence.table", "evidence.roles", "evidence.policy")
+
+
+def recheck(history: History, proof: Proof, settings: Settings) -> None:
+    history.need(Packet)
+    if proof.drift or proof.is_deployed:
+        settle_tag(history.workspace, history.change)
+        return
+    try:
+        record_finding(history, settings, established(find_drift(proof, settings), settings), {})
+    except RehearsalError as error:
+        record_unchecked(History(history.workspace, history.change), str(error))
+        raise
+
+
+def established(drift: Drift, settings: Settings) -> tuple[Difference, ...]:
+    """A read that failed leaves holes in the evidence, and those are no sign of drift."""
+    if not drift.unread:
+        return drift.differences
+    sure = tuple(d for d in drift.differences if d.field.startswith(_FROM_THE_SOURCE))
+    if sure and settings.source:
+        return sure
+    more = len(drift.unread) - MAX_NAMED
+    raise EnvironmentFailure(" ".join(drift.unread[:MAX_NAMED]) + f" And {more} more." * (more > 0))
+
+
+def record_unchecked(history: History, why: str) -> None:
+    proof = history.proof()
+    if proof.packet and proof.is_open and proof.unchecked != why:
+        history.store.add(history.change, Recheck(parents=parents(proof.packet), unchecked=why))
+
+
+def record_finding(
+    history: History, settings: Settings, found: tuple[Difference, ...], deployed: dict[str, bool]
+) -> None:
+    """Nothing is stored unless it is news. `deployed` keeps what the source showed of others."""
+    proof, workspace = history.proof(), history.workspace
+    clean = Recheck(parents=parents(history.need(Packet)))
+    receipt = None
+    if found and proof.state == "verified" and settings.source:  # it may have been deployed
+        if deployed_contract(workspace, history.change):
+            return
+        require_verified(history, proof, settings)
+        receipt = take_receipt(history, proof, settings)
+        deployed[history.change] = receipt.outcome == "matches"
+    causes: tuple[str, ...] = ()
+    if found and not (receipt and receipt.outcome == "matches"):
+        causes = tuple(_causes(history, settings, found, deployed))
+    # Two packets for one table plan the same view, so another's can pass for a botched deployment.
+    is_begun = receipt and receipt.outcome != "not_deployed" and not causes
+    if found and not is_begun:
+        history.keep(clean.model_copy(update={"differences": found, "caused_by": causes}))
+        settle_tag(workspace, history.change)
+        return
+    if proof.unchecked:
+        history.keep(clean)
+    if receipt:
+        record_receipt(history, proof, settings, receipt)
+
+
+def _causes(
+    history: History, settings: Settings, found: tuple[Difference, ...], deployed: dict[str, bool]
+) -> Iterator[str]:
+    """The changes deployed since this packet was made, whose objects the differences name."""
+    text = "\n".join(f"{d.field} {d.approved} {d.now}" for d in found)
+    for other in history.on_table():
+        with suppress(RehearsalError):  # the drift is recorded whether or not its cause is known
+            theirs = other.proof()
+            if other.change == history.change or not (theirs.was_verified and theirs.evidence):
+                continue
+            names = (theirs.evidence.view_name, theirs.evidence.new_name, theirs.evidence.column)
+            if not any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names):
+                continue
+            if theirs.is_deployed:
+                deployed_since = other.entry(Receipt).at >= history.entry(Evidence).at
+            else:
+                if other.change not in deployed and settings.source:
+                    receipt = take_receipt(other, theirs, settings)
+                    deployed[other.change] = receipt.outcome == "matches"
+                deployed_since = deployed.get(other.change, False)
+            if deployed_since:
+                yield other.change

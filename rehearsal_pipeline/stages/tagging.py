@@ -1,0 +1,60 @@
+"""Keep the verified tag true: a dataset has it while a verified change to it has not drifted."""
+
+from contextlib import AbstractContextManager, suppress
+from typing import Literal
+
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.model.errors import Tampered
+from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.sources import open_catalog
+from rehearsal_pipeline.stages.workspace import Workspace
+
+
+def tag_lock(history: History) -> AbstractContextManager[None]:
+    """Or one change could withdraw the tag that another has just found in place and counts on.
+
+    It is taken after the change's own lock, never before.
+    """
+    dataset = history.need(Evidence).dataset
+    name = dataset.urn if dataset else history.change
+    return history.workspace.lock(f"tag-{short(digest_of(name.encode()))}")
+
+
+def is_tag_owed(proof: Proof) -> bool:
+    """Whether the catalog has yet to hear of drift, or of a deployment that made it moot."""
+    recheck = proof.recheck
+    if not (recheck and recheck.differences and proof.write_back and proof.write_back.tag):
+        return False
+    return recheck.tag != "restored" if proof.is_deployed else recheck.tag in (None, "restored")
+
+
+def settle_tag(workspace: Workspace, change: str) -> None:
+    """Safe to repeat. The caller holds the change's lock."""
+    history, settings = History(workspace, change), workspace.settings_for(change)
+    proof = history.proof()
+    if not (is_tag_owed(proof) and settings.write_back and settings.catalog):
+        return
+    from rehearsal_pipeline.catalog.decisions import set_tag
+
+    assert proof.recheck and proof.evidence and proof.evidence.dataset
+    dataset = proof.evidence.dataset.urn
+    tag: Literal["withdrawn", "kept", "restored"]
+    with tag_lock(history):
+        is_earned = any(_earns(other, dataset) for other in history.on_table())
+        tag = "restored" if proof.is_deployed else "kept" if is_earned else "withdrawn"
+        catalog = open_catalog(settings)
+        assert catalog
+        if tag != "kept":
+            set_tag(catalog, dataset, present=tag == "restored")
+    history.keep(proof.recheck.model_copy(update={"tag": tag}))
+
+
+def _earns(history: History, dataset: str) -> bool:
+    with suppress(Tampered):
+        proof = history.proof()
+        listed = proof.evidence and proof.evidence.dataset
+        is_tagged = listed and listed.urn == dataset and proof.write_back and proof.write_back.tag
+        return bool(is_tagged) and proof.state == "verified"
+    return False
