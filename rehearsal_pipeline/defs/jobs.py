@@ -104,15 +104,14 @@ class RecheckForm(dg.Config):
     change: str = Field(description="The partition's name.")
 
 
-@dg.op
+@dg.op(out={})
 def recheck_evidence(
-    context: dg.OpExecutionContext, config: RecheckForm, workspace: dg.ResourceParam[Workspace]
-) -> None:
+    config: RecheckForm, workspace: dg.ResourceParam[Workspace]
+) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
     with _as_failure():
         proof = run_stage(workspace, workspace.store.find(config.change), "recheck")
     shown = standing(proof)
-    for event in drift_events(proof):
-        context.log_event(event)
+    yield from drift_events(proof)
     if proof.drift:
         raise dg.Failure(f"{proof.state}: {proof.reason}", shown, allow_retries=False)
     if proof.receipt and proof.receipt.outcome == "differs":

@@ -32,8 +32,8 @@ class Stored(Frozen):
     text: str
 
 
-Item = Journalled | Stored
-_ITEM: TypeAdapter[Item] = TypeAdapter(Annotated[Item, Field(discriminator="kind")])
+Item = Annotated[Journalled | Stored, Field(discriminator="kind")]
+_ITEM: TypeAdapter[Item] = TypeAdapter(Item)
 
 
 def encode(change: str, items: Iterable[Item]) -> bytes:
