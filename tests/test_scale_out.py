@@ -22,8 +22,8 @@ from deployment import (
 )
 from support import cli, rename
 
-from rehearsal_pipeline.defs.instance import dagster_home
-from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.defs.instance import open_instance
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.programs import conda
 from rehearsal_pipeline.stages.history import History
 
@@ -55,9 +55,26 @@ def test_the_webserver_stays_off_datahubs_network():
 def test_a_deployments_instance_is_never_made_up_or_given_a_second_daemon(shop):
     shop.append("rehearsal.toml", 'dagster_home = "queries"\n')
     with pytest.raises(InvalidInput, match="dagster.yaml"):
-        dagster_home(shop.workspace)
+        open_instance(shop.workspace)
     done = cli(shop.root, "ui", "--port", free_ports(1)[0])
     assert (done.returncode, "its own UI and daemon" in done.stderr) == (2, True)
+
+
+def test_a_missing_variable_or_database_is_told_plainly(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("REHEARSAL_DAGSTER_HOME", str(REPOSITORY / "deploy/dagster"))
+    with pytest.raises(InvalidInput, match="DAGSTER_POSTGRES_URL"):
+        open_instance(shop.workspace)
+    variables = {
+        "DAGSTER_POSTGRES_URL": f"postgresql+psycopg2://me:hush@/dagster?host={tmp_path}",
+        "CELERY_BROKER_URL": "memory://",
+        "CELERY_RESULT_BACKEND": "cache+memory://",
+        "REHEARSAL_HOME": str(tmp_path),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(EnvironmentFailure, match="database is up") as failure:
+        open_instance(shop.workspace)
+    assert "hush" not in str(failure.value)
 
 
 class Deployment:
@@ -106,7 +123,7 @@ def deployment(shop, bucket, database, tmp_path, monkeypatch):  # noqa: F811
         "REHEARSAL_CONFIG": shop.root / "rehearsal.toml",
         "REHEARSAL_HOME": shop.root / ".rehearsal",
         "REHEARSAL_STORE": bucket.url,
-        "REHEARSAL_LOCK_LEASE": 20,
+        "REHEARSAL_LOCK_LEASE": 15,
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
@@ -119,7 +136,7 @@ def deployment(shop, bucket, database, tmp_path, monkeypatch):  # noqa: F811
         for name in WORKERS:
             found.start(name, [*command("worker"), "--hostname", name])
         webserver.await_port(ui_port)
-        found.instance = stack.enter_context(dg.DagsterInstance.get())
+        found.instance = stack.enter_context(open_instance(shop.workspace))
         yield found
 
 
@@ -154,16 +171,16 @@ def test_two_workers_prove_changes_and_one_takes_over_from_the_other(deployment)
     assert worker_of(await_run("plan", second))
     doomed = worker_of(await_run("prove", first))
 
-    # The worker that proved the first takes the second too, and dies with it.
+    # The worker that proved the first takes the second too, and dies holding its lock.
     [survivor] = set(WORKERS) - {doomed}
     control = {"destination": [survivor], "reply": True, "timeout": 60}
     assert launcher.celery.control.cancel_consumer("dagster", **control)
     deployment.rehearsal("approve", second, "--key", "owner_key", "--yes")
     dying = await_run("prove", second, dg.DagsterRunStatus.STARTED)
-    with workspace.lock(second):
-        assert worker_of(dying) == doomed
-        assert launcher.check_run_worker_health(dying).status == WorkerStatus.RUNNING
-        deployment.started[doomed].kill()
+    assert launcher.check_run_worker_health(dying).status == WorkerStatus.RUNNING
+    wait_for(lambda: workspace.is_locked(second), pause=0.02)
+    deployment.started[doomed].kill()
+    assert worker_of(dying) == doomed
     assert launcher.celery.control.add_consumer("dagster", **control)
     assert await_run("prove", second, dg.DagsterRunStatus.FAILURE).run_id == dying.run_id
     assert worker_of(await_run("prove", second)) == survivor

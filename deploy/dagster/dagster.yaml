@@ -18,18 +18,13 @@ run_queue:
   tag_concurrency_limits:
     - {key: dagster/partition, value: {applyLimitPerUniqueValue: true}, limit: 1}
 
+# Fails the run of a dead worker. Its sensor then starts another.
 run_monitoring:
   enabled: true
   poll_interval_seconds: 15
   start_timeout_seconds: 600
   max_runtime_seconds: 14400
   free_slots_after_run_end_seconds: 60
-
-# Only runs that died. A failed step is a verdict, or is tried again by its sensor.
-run_retries:
-  enabled: true
-  max_retries: 2
-  retry_on_asset_or_op_failure: false
 
 sensors: {use_threads: true, num_workers: 8}
 

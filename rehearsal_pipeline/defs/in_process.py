@@ -9,7 +9,7 @@ import dagster as dg
 
 from rehearsal_pipeline.defs.assets import EXIT_STATUS
 from rehearsal_pipeline.defs.definitions import build_definitions
-from rehearsal_pipeline.defs.instance import dagster_home
+from rehearsal_pipeline.defs.instance import open_instance
 from rehearsal_pipeline.defs.nightly import RESULT
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
 from rehearsal_pipeline.model.proof import Proof
@@ -60,7 +60,7 @@ def sweep(workspace: Workspace) -> dict[str, Any]:
 def _execute(workspace: Workspace, job: str, change: str | None) -> dg.ExecuteInProcessResult:
     log.info("Running the Dagster job `%s`%s", job, f" for {change}" if change else "")
     with workspace.lock("dagster"):  # two first runs would race to create its tables
-        instance = dg.DagsterInstance.from_config(str(dagster_home(workspace)))
+        instance = open_instance(workspace)
         instance.add_dynamic_partitions("change", [change] if change else [])
     with instance, warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
@@ -99,18 +99,24 @@ class BucketFolder:
 
     def listing(self, pattern: str) -> dict[str, str]:
         base, found = (self.root / "").path, {}
-        with _asking("list", self.root) as s3:
-            for page in s3.get_paginator("list_objects_v2").paginate(
-                Bucket=self.root.bucket, Prefix=base + pattern.partition("*")[0]
-            ):
-                for item in page.get("Contents", ()):
-                    name = item["Key"].removeprefix(base)
-                    if not name.endswith("/") and PurePosixPath("/", name).match(f"/{pattern}"):
-                        found[name] = item["ETag"]
+        for item in self._listed("Contents", Prefix=base + pattern.partition("*")[0]):
+            name = item["Key"].removeprefix(base)
+            if name.count("/") == pattern.count("/") and fnmatchcase(name, pattern):
+                found[name] = item["ETag"]
+        found.pop("", None)  # what some tools write to mark a folder
         return dict(sorted(found.items()))
+
+    def subfolders(self) -> list[str]:
+        found = self._listed("CommonPrefixes", Prefix=(self.root / "").path, Delimiter="/")
+        return [item["Prefix"].split("/")[-2] for item in found]
 
     def create(self, name: str, data: bytes) -> bool:
         return (self.root / name).write(data) is not None
+
+    def _listed(self, kind: str, **query: str) -> list[dict[str, str]]:
+        with _asking("list", self.root) as s3:
+            pages = s3.get_paginator("list_objects_v2").paginate(Bucket=self.root.bucket, **query)
+            return [item for page in pages for item in page.get(kind, ())]
 
 
 @contextmanager

@@ -26,6 +26,9 @@ class Folder(Protocol):
     def listing(self, pattern: str) -> dict[str, str]:
         """The names that match, in order, each with a tag that changes if its bytes do."""
 
+    def subfolders(self) -> list[str]:
+        """Those that hold records."""
+
     def create(self, name: str, data: bytes) -> bool:
         """False, with nothing written, if the name is taken."""
 
@@ -39,6 +42,9 @@ class LocalFolder:
         start = len(self.root.parts)
         names = ("/".join(path.parts[start:]) for path in self.root.glob(pattern))
         return dict.fromkeys(sorted(names), "")
+
+    def subfolders(self) -> list[str]:
+        return [path.name for path in self.root.glob("*") if any(path.glob("*.json"))]
 
     def create(self, name: str, data: bytes) -> bool:
         if (self.root / name).exists():

@@ -68,7 +68,7 @@ class Journal:
         return found
 
     def changes(self) -> list[str]:
-        return sorted(filter(CHANGE_ID.fullmatch, self._surveyed or self._listings()))
+        return sorted(filter(CHANGE_ID.fullmatch, self._surveyed or self._folder.subfolders()))
 
     def entries(self, change: str) -> list[Entry]:
         listing = (self._surveyed or {}).get(require_id(change))
