@@ -10,7 +10,9 @@ from rehearsal_pipeline.catalog import urns
 from rehearsal_pipeline.catalog.edges import FEEDS, LINEAGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.governance import owner_urns
 from rehearsal_pipeline.catalog.interface import Catalog, Entity, dangling
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind
+from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.secrets import without_secrets
 
 _KINDS: dict[str, ConsumerKind] = {
@@ -21,6 +23,7 @@ _KINDS: dict[str, ConsumerKind] = {
 }
 _ASSET_ASPECTS = (*LINEAGE_ASPECTS, dh.OwnershipClass, dh.DataJobInfoClass, dh.ViewPropertiesClass)
 Field = tuple[str, str]
+MAX_ASSETS, MAX_QUERIES = 100_000, 250_000
 
 
 @dataclass
@@ -48,6 +51,7 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
             made = (edge for a in job.aspects.values() for edge in edges_of(job.urn, a))
             links += [(job.urn, edge.destination) for edge in made if edge.kind == "Produces"]
         unseen = sorted({consumer for _, consumer in links} - found.keys() - set(roots))
+        require_within(MAX_ASSETS, len(found) + len(unseen), f"assets downstream of {roots[0]}")
         entities = catalog.aspects(unseen, _ASSET_ASPECTS)
         catalog.unreadable |= {dangling(name) for name in unseen if not entities[name].exists}
         frontier = [name for name in unseen if not entities[name].removed]
@@ -79,6 +83,12 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
             )
         )
     return Downstream(assets, view_queries, view_texts)
+
+
+def require_within(limit: int, number: int, what: str) -> None:
+    """Asked before they are fetched. A part of the lineage would hide consumers."""
+    if number > limit:
+        raise InvalidInput(f"The catalog has more {what} than the limit of {limit:,}.")
 
 
 def as_consumer(entity: Entity, hops: int, linked: set[str], by_column: set[str]) -> Consumer:
@@ -168,6 +178,7 @@ def _title(entity: Entity) -> str:
 def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterator[Consumer]:
     """The queries on these datasets, and those in `also`."""
     listed = set(catalog.queries(datasets))
+    require_within(MAX_QUERIES, len(listed | also), "queries that the change can reach")
     kinds = (dh.QueryPropertiesClass, dh.DataPlatformInstanceClass)
     for urn, entity in catalog.aspects(sorted(listed | also), kinds).items():
         properties = entity.get(dh.QueryPropertiesClass)
@@ -178,6 +189,7 @@ def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterat
             catalog.unreadable.add(f"the text of {urn}" if entity.exists else dangling(urn))
             continue
         platform = urns.last_part(instance.platform) if instance else urns.POSTGRES
+        require_shallow(properties.statement.value, urn)
         yield Consumer(
             id=urn,
             kind="query",

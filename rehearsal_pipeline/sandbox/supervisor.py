@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 MEMORY_LIMIT = 4 << 30  # for each server process
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _IPC_RMID = 1, 36, 0
 
 
 def _confine() -> None:
@@ -54,12 +54,28 @@ def _serve(directory: Path, order: dict[str, Any]) -> None:
         sys.stdin.read()
     finally:
         server.send_signal(signal.SIGQUIT)
-        server.wait()
+        if server.wait() < 0 and sys.platform == "linux":
+            _clear_after_crash(data)
+
+
+def _clear_after_crash(data: Path) -> None:
+    """A server that is killed leaves its shared memory, and busy backends that never notice."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            orphan = int(process.name)
+            if os.waitpid(orphan, os.WNOHANG)[0] == 0:  # it raises for any that is not our child
+                os.kill(orphan, signal.SIGKILL)
+                os.waitpid(orphan, 0)
+    with suppress(OSError, IndexError, ValueError):
+        segment = int((data / "postmaster.pid").read_text().splitlines()[6].split()[1])
+        ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)
 
 
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # the server's orphans become ours
     order = json.loads(sys.argv[1])
     directory = Path(tempfile.mkdtemp(prefix=order["prefix"], dir=order["parent"]))
     try:

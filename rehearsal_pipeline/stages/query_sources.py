@@ -1,8 +1,9 @@
 """Queries from files and from `pg_stat_statements`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import digest_of, short
@@ -13,11 +14,13 @@ from rehearsal_pipeline.postgres.source import MARK, QueryLog
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.logged import shape_of
 from rehearsal_pipeline.sql.names import spell
+from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.stages.settings import Settings
 
 MAX_QUERY_BYTES = 8 * MIB
+MAX_QUERY_FILES, MAX_TOTAL_BYTES = 250_000, 512 * MIB
 
 
 def query_files(settings: Settings) -> list[Consumer]:
@@ -25,28 +28,42 @@ def query_files(settings: Settings) -> list[Consumer]:
     for given in (settings.path(name).resolve() for name in settings.queries):
         found = [given]
         if given.is_dir():
-            found = [path for path in given.rglob("*") if _is_query_file(path, given)]
+            listed = (path for path in given.rglob("*") if _is_query_file(path, given))
+            found = list(islice(listed, MAX_QUERY_FILES + 1))
             if not found:
                 raise InvalidInput(f"{given} holds no .sql file.")
         # The patch applies from the project's folder, or else from the one above what was given.
         root = settings.root.resolve()
         base = root if given.is_relative_to(root) else given.parent
         files |= {path: path.relative_to(base).as_posix() for path in found}
+    _require_within_limits(files)
     seen: Counter[str] = Counter()
     consumers = []
     for path, name in sorted(files.items(), key=lambda item: item[1]):
         seen[path.stem] += 1
         suffix = f"~{seen[path.stem]}" if seen[path.stem] > 1 else ""
+        text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
+        require_shallow(text, name)
         consumers.append(
             Consumer(
                 id=f"query:{path.stem}{suffix}",
                 kind="query",
                 origin="query_file",
                 path=name,
-                definition=without_secrets(read_text(path, MAX_QUERY_BYTES, verbatim=True)),
+                definition=without_secrets(text),
             )
         )
     return consumers
+
+
+def _require_within_limits(files: Collection[Path]) -> None:
+    """Before any is read. Leaving some out would hide consumers."""
+    if len(files) > MAX_QUERY_FILES:
+        raise InvalidInput(f"There are more query files than the limit of {MAX_QUERY_FILES:,}.")
+    with suppress(OSError):  # reading the file will say so
+        if sum(path.stat().st_size for path in files) > MAX_TOTAL_BYTES:
+            limit = f"{MAX_TOTAL_BYTES // MIB} MiB"
+            raise InvalidInput(f"The query files together are larger than the limit of {limit}.")
 
 
 def _is_query_file(path: Path, folder: Path) -> bool:
@@ -66,6 +83,8 @@ def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consu
             calls[shape] += number
     for shape, number in sorted(calls.items()):
         name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
+        if table.name in shape:  # nobody can edit the log, so other tables' must not stop a run
+            require_shallow(shape, name)
         yield Consumer(id=name, kind="query", origin="query_log", definition=shape), number
 
 
