@@ -137,16 +137,22 @@ def memory_of(pid):
     return (int(size[1]) / 1024 if size else 0) + sum(map(memory_of, below))
 
 
+def files_in_memory(others):
+    """In MB. A sandbox may keep its databases in /dev/shm, which no process is charged for."""
+    return (shutil.disk_usage("/dev/shm").used - others) / 2**20
+
+
 def check(folder):
-    """The queries that it says break, and the most memory that it and its PostgreSQL held."""
+    """The queries that it says break, and the most memory that it and its PostgreSQL took."""
     command = [sys.executable, "-m", "rehearsal_pipeline", "check", CHANGE, "--json"]
     command += ["--source", "schema.sql", "--queries", "queries"]
+    others = shutil.disk_usage("/dev/shm").used
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     ended, sizes = threading.Event(), [0]
 
     def watch():
         while not ended.wait(0.25):
-            sizes.append(memory_of(process.pid))
+            sizes.append(memory_of(process.pid) + files_in_memory(others))
 
     threading.Thread(target=watch).start()
     shown, said = process.communicate()

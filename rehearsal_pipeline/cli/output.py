@@ -1,6 +1,5 @@
 """Results go to standard output; progress and errors go to standard error."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -30,7 +29,9 @@ def complain(message: str) -> None:
 
 
 def print_json(content: Any) -> None:
-    typer.echo(json.dumps(content, indent=2))
+    from pydantic_core import to_json  # several times quicker than json, when it indents
+
+    typer.echo(to_json(content, indent=2, ensure_ascii=True))
 
 
 def present(proof: "Proof", folder: Path | None, *, as_json: bool, brief: bool = False) -> None:

@@ -102,6 +102,11 @@ class Analysis(Statements):
             found.append(self.view(view, Flow("row"))[1].through(f"reads {view.qualified}"))
         return worst(found)
 
+    def runs_code(self, pair: Pair) -> bool:
+        """Whether it may call or fire any function that the change reaches."""
+        found = pair.before
+        return found.tree is None or bool(found.writes) or any(True for _ in self._callees(found))
+
     def _callees(self, resolution: Resolution) -> Iterator[tuple[Routine, Known]]:
         nodes = list(walk(resolution.rewritten))
         called = [trees.function_of(node) for node in nodes if not self._on_other_rows(node)]
@@ -150,9 +155,9 @@ class Analysis(Statements):
             if fires is not False:
                 outlook = self.trigger(trigger, known).through(f"fires trigger {trigger.name}")
                 found.append(outlook if fires and cause.certain else outlook.doubted(_NOT_REACHED))
-        for attached in self.schema.attachments:
+        for attached in self.schema.attached_to[write.table]:
             evaluated = attached.kind in ("constraint", "index", "generated_column")
-            if evaluated and attached.table == write.table and write.event in ("INSERT", "UPDATE"):
+            if evaluated and write.event in ("INSERT", "UPDATE"):
                 for oid in sorted(self.reach.routines & set(attached.functions)):
                     routine = self.schema.routines[oid]
                     path = f"evaluates {attached.name} and so calls {routine.qualified}"

@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from rehearsal_pipeline.impact.aftermath import Aftermath, aftermath
 from rehearsal_pipeline.impact.analysis import Analysis
@@ -49,6 +49,7 @@ class Bench:
         self.rows = sandbox.rows
         self.remarks: list[str] = []
         self.filled: set[int] = set()  # the tables whose rows are generated
+        self._settled: dict[tuple[str, ...], Observer] = {}
         self._hints: dict[str, list[str]] | None = None
         with sandbox.original() as session:
             with session.scratch():
@@ -135,28 +136,40 @@ class Bench:
             for text in scripts:
                 if failure := run_script(session, text):
                     raise ScriptFailed(failure)
-            observer = Observer(session, self.schema)
+            observer = Observer(session, self.schema, has_few_rows=self.rows.are_few)
             if converted or self.forced in scripts:
                 observer.conversion = self.target.conversion
             yield observer
 
+    def settled(self, *scripts: str) -> Observer:
+        """Like `changed`, for those who commit nothing. They share it, and what was seen in it."""
+        if scripts not in self._settled:
+            observer = self.sandbox.companions.enter_context(self.changed(*scripts))
+            observer.session.settle()
+            self._settled[scripts] = observer
+        return self._settled[scripts]
+
+    @cached_property
+    def _twin(self) -> Observer:
+        return self.sandbox.companions.enter_context(self.changed())
+
     @contextmanager
     def experiment(self, after: Observer, gone: Aftermath | None = None) -> Iterator[Experiment]:
         """`gone`: what the second database lacks, if it has been through the change."""
-        with self.changed() as before, ExitStack() as stack:
-            before.twin = cache(lambda: stack.enter_context(self.changed()))
-            conversion, retyping = after.conversion, None
-            if conversion:
-                retyping = Retyping(
-                    self.target,
-                    self.specimens(before.session, conversion),
-                    after.session,
-                    gone or Aftermath(),
-                )
-            analysis = Analysis(
-                self.reach, before.session, after.session, gone or Aftermath(), retyping
+        before = self.settled()
+        before.twin = lambda: self._twin
+        conversion, retyping = after.conversion, None
+        if conversion:
+            retyping = Retyping(
+                self.target,
+                self.specimens(before.session, conversion),
+                after.session,
+                gone or Aftermath(),
             )
-            yield Experiment(analysis, Probes(analysis, self.maker(before.session)), before, after)
+        analysis = Analysis(
+            self.reach, before.session, after.session, gone or Aftermath(), retyping
+        )
+        yield Experiment(analysis, Probes(analysis, self.maker(before.session)), before, after)
 
 
 class ScriptFailed(EnvironmentFailure):

@@ -61,7 +61,8 @@ def relabelled(before: list[Node], after: list[Node]) -> set[int]:
     """The subqueries and joins of `before` that have another column name in `after`."""
     entries = ([node for node in walk(tree) if trees.is_entry(node)] for tree in (before, after))
     pairs = zip(*entries, strict=False)
-    return {id(was) for was, now in pairs if trees.column_names(was) != trees.column_names(now)}
+    named = ((was, now) for was, now in pairs if was.get("eref").fields != now.get("eref").fields)
+    return {id(was) for was, now in named if trees.column_names(was) != trees.column_names(now)}
 
 
 def exposure(
@@ -80,8 +81,9 @@ def exposure(
     flow = _Flow(target, renamed, in_records, lost)
     shown, steering, by_name, runs_sql = [Taint.CLEAN], [Taint.CLEAN], False, False
     for node, scope in trees.scoped(queries):
-        by_name |= flow.name_of(node).startswith(_BY_NAME)
-        runs_sql |= flow.name_of(node).startswith(_RUN_SQL)
+        if function := flow.name_of(node):
+            by_name |= function.startswith(_BY_NAME)
+            runs_sql |= function.startswith(_RUN_SQL)
         by_name |= trees.is_entry(node) and node.number("relid") in _NAME_CATALOGS
         if node.tag in ("FROMEXPR", "JOINEXPR"):
             steering.append(flow.taint(node.get("quals"), scope))
@@ -160,7 +162,7 @@ class _Flow:
             return max(self.results(node, (*scope, node)), default=Taint.CLEAN)
         if node.tag == "SUBLINK" and node.number("subLinkType") == 0:  # EXISTS
             return Taint.CLEAN
-        parts = [self.taint(child, scope) for child in node.children()]
+        parts = [self.taint(child, scope) for child in node.children]
         worst = max(parts, default=Taint.CLEAN)
         if worst == Taint.CLEAN or node.tag in _PASS_THROUGH:
             return worst
@@ -247,7 +249,7 @@ class _Flow:
         if kind == trees.VALUES:
             return max(self.taint(row[number - 1], scope) for row in entry.items("values_lists"))
         if kind != trees.RELATION:
-            parts = (self.taint(child, scope) for child in entry.children())
+            parts = (self.taint(child, scope) for child in entry.children)
             return Taint.MAY_DIFFER if max(parts) >= Taint.DOCUMENT else Taint.CLEAN
         return Taint.CLEAN
 
@@ -263,5 +265,5 @@ def type_of(node: Node) -> int:
 def _outermost_entries(value: object) -> list[Node]:
     found: list[Node] = []
     for node in nodes_in(value):
-        found += [node] if node.tag == "TARGETENTRY" else _outermost_entries(list(node.children()))
+        found += [node] if node.tag == "TARGETENTRY" else _outermost_entries(node.children)
     return found

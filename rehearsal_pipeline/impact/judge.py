@@ -350,9 +350,10 @@ class Judge:
         if failure is None or failure.raised or not failure.sqlstate.startswith("42"):
             return None
         known = words(consumer.definition) | self.target.names | {"new", "old"}
-        known |= {relation.name for relation in self.schema.relations.values()}
         named = re.findall(r'"([^"]*)"', failure.message)
-        safe = not failure.nested or (named and all(name in known for name in named))
+        safe = not failure.nested or (
+            named and all(name in known or name in self.schema.relation_names for name in named)
+        )
         return failure.message if safe else None
 
 

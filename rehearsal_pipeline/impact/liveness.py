@@ -82,7 +82,10 @@ def unused_outputs(
 
     waiting = {id(node) for expression, _ in unused.values() for node in walk(expression)}
     waiting |= {
-        id(n) for node, _ in nodes for name in _ONLY_THROUGH_USE for n in walk(node.items(name))
+        id(n)
+        for node, _ in nodes
+        for name in _ONLY_THROUGH_USE
+        for n in walk(node.fields.get(name))
     }
     waiting |= {id(node) for node in walk(list(moot))}
     for node, scope in nodes:

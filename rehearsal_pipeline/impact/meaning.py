@@ -4,6 +4,7 @@ Two statements with the same meaning read the same columns in the same way, what
 """
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from rehearsal_pipeline.impact import trees
@@ -59,9 +60,9 @@ class _Reader:
 
     def value(self, value: Any, scope: Scope, written: StandIn | None) -> Hashable:
         if isinstance(value, list):
-            return tuple(
-                self.value(item, scope, written) for item in value if id(item) not in self.unused
-            )
+            if len(value) == 1 and type(value[0]) is str:
+                return (value[0],)
+            return tuple([self.value(v, scope, written) for v in value if id(v) not in self.unused])
         if not isinstance(value, Node):
             return str(value)
         if value.tag == "VAR":
@@ -73,11 +74,8 @@ class _Reader:
         if trees.is_entry(value) and (table := self.table_of(value, scope)):
             sample = self.value(value.get("tablesample"), scope, None)
             return "TABLE", table.table, self.includes_heirs(value), sample
-        fields = {
-            name: values
-            for name, values in value.fields.items()
-            if name not in self.ignored and not name.endswith("location")
-        }
+        kept, ids = _sorted_fields(tuple(value.fields), self.ignored)
+        fields = {name: value.fields[name] for name in kept}
         if value.tag == "QUERY":
             return self.query(value, fields, scope)
         if value.tag == "TARGETENTRY" and written:
@@ -90,7 +88,7 @@ class _Reader:
             fields["fieldnum"] = [numbers.get(number := value.number("fieldnum"), number)]
         if value.tag == "SUBLINK" and value.number("subLinkType") == _EXISTS:
             fields["subselect"] = [_without_outputs(value.get("subselect"))]
-        for name in (name for name in fields if name.endswith(("id", "type"))):
+        for name in ids:
             if str(value.get(name)).isdecimal() and not self.is_lasting(value.number(name)):
                 was = self.renumbered.get(value.number(name))
                 fields[name] = [str(was)] if was else []
@@ -157,6 +155,13 @@ class _Reader:
         if entry.number("rtekind") == trees.SUBQUERY:
             return self.includes_heirs(entry.get("subquery").items("rtable")[0])
         return entry.flag("inh")
+
+
+@cache
+def _sorted_fields(names: tuple[str, ...], ignored: frozenset[str]) -> tuple[list[str], list[str]]:
+    """Those that bear meaning, and those of them that may hold an object's id."""
+    kept = [name for name in names if name not in ignored and not name.endswith("location")]
+    return kept, [name for name in kept if name.endswith(("id", "type"))]
 
 
 def _operands(node: Node) -> Iterator[Node]:

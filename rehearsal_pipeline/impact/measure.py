@@ -17,7 +17,7 @@ from rehearsal_pipeline.sql.statements import is_query
 
 log = logging.getLogger(__name__)
 
-
+_OUT_OF_REACH = "It names nothing through which it could reach the table."
 _VALUES: dict[Values | None, tuple[Effect, str]] = {
     "harmless": ("unaffected", "The new type holds every value of the old one."),
     "clean": ("unaffected", "Every value in the source converts exactly."),
@@ -66,7 +66,13 @@ def measure(
             found.findings[consumer.id], found.support[consumer.id] = judge.finding(
                 consumer, subject
             )
-    found.out_of_reach = tuple(_out_of_reach(q, experiment.before.session) for q in out_of_reach)
+    session = experiment.before.session
+    doubtful = set(session.refused([query.definition for query in out_of_reach]))
+    found.out_of_reach = tuple(
+        (index in doubtful and _already_broken(query, session))
+        or Finding(id=query.id, effect="unaffected", reason=_OUT_OF_REACH)
+        for index, query in enumerate(out_of_reach)
+    )
     return found
 
 
@@ -92,7 +98,7 @@ def _is_part_of_column(bench: Bench, consumer: Consumer, experiment: Experiment)
     return bool(own) and own <= gone.columns and not attached.definition.startswith("PRIMARY KEY")
 
 
-def _out_of_reach(query: Consumer, session: Session) -> Finding:
+def _already_broken(query: Consumer, session: Session) -> Finding | None:
     statements = [statement.text for statement in statements_of(query.definition)]
     if statements and all(map(is_query, statements)):
         failure = session.describe(for_server(statements[0])).failure
@@ -101,5 +107,4 @@ def _out_of_reach(query: Consumer, session: Session) -> Finding:
             return Finding(
                 id=query.id, effect="already_broken", reason=reason, sqlstate=failure.sqlstate
             )
-    reason = "It names nothing through which it could reach the table."
-    return Finding(id=query.id, effect="unaffected", reason=reason)
+    return None

@@ -1,7 +1,6 @@
 """Run a statement in two databases and compare everything that a client could notice."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,28 +9,35 @@ from typing import Any, Literal
 
 from rehearsal_pipeline.impact.conversion import Conversion
 from rehearsal_pipeline.impact.resolution import Context
+from rehearsal_pipeline.impact.sequences import Sequences
+from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.statements import is_ordered
+from rehearsal_pipeline.sql.statements import is_ordered, joins_on_keys
 
 _NOW_WORKS, _FAILS_OTHERWISE = "no longer raises the error that it did", "fails in another way"
 ALREADY_FAILING = (_NOW_WORKS, _FAILS_OTHERWISE)
+_OTHER_LABELS, _OTHER_TYPES = "gives its result other labels", "gives its result other types"
 _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
 _WRITTEN_TABLES = """
-    SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name,
+    SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name, c.relkind AS kind,
       (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text
         FROM pg_attribute
        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
-      AND c.relkind = 'r' AND c.oid >= 16384"""
+      AND c.relkind IN ('r', 'S') AND c.oid >= 16384"""
 _LAYOUT = """SELECT attrelid::int8 AS oid, array_agg(attnum) AS numbers FROM pg_catalog.pg_attribute
     WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped GROUP BY 1"""
-_REWIND = """SELECT count(pg_catalog.setval(s, v, c))
-    FROM ROWS FROM (pg_catalog.unnest($1::regclass[]), pg_catalog.unnest($2::bigint[]),
-                    pg_catalog.unnest($3::boolean[])) u(s, v, c)"""
+_START = "SELECT localtimestamp::text, pg_catalog.setseed(0)"
+# On a few rows, finding the best order for many joins takes far longer than any order does.
+_START_UNPLANNED = f"{_START}, pg_catalog.set_config('join_collapse_limit', '1', true)"
+_MAY_HAVE_WRITTEN = """SELECT FROM pg_catalog.pg_locks
+    WHERE pid = pg_catalog.pg_backend_pid() AND relation >= 16384
+      AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') LIMIT 1"""
+_KEPT_BYTES = 64 * KIB
 
 
 @dataclass(frozen=True)
@@ -72,61 +78,65 @@ class Comparison:
 class Observer:
     """Every run starts from the same rows, sequence values and random seed."""
 
-    def __init__(self, session: Session, schema: Schema) -> None:
-        self.session, self.schema = session, schema
+    def __init__(self, session: Session, schema: Schema, *, has_few_rows: bool = False) -> None:
+        self.session, self.schema, self._has_few_rows = session, schema, has_few_rows
         self.conversion: Conversion | None = None  # that this database has been through
         # Another copy in the same state, which shows what varies from session to session.
         self.twin: Callable[[], Observer] = lambda: self
-        marks = [
-            row
-            for relation in schema.relations.values()
-            if relation.kind == "S"
-            for row in session.run(
-                f"SELECT tableoid, last_value, is_called FROM {relation.quoted}"
-            ).rows
-        ]
-        self._marks = [
-            "{" + ",".join(map(str, column)) + "}" for column in zip(*marks, strict=True)
-        ]
+        self._sequences = Sequences(session, schema)
 
     def rewind(self) -> None:
-        if self._marks:
-            self.session.execute(_REWIND, self._marks)
+        self._sequences.rewind()
+
+    def recall(self, probe: Probe, changed: "Observer") -> Observation:
+        """What an earlier run of a read gave here, or else a new run."""
+        memory = self.session.memory
+        found: Observation = memory.get(probe) or self.observe(probe, changed)
+        if not (found.survivors or found.reply.truncated) and found.reply.size < _KEPT_BYTES:
+            memory[probe] = found
+        return found
 
     def observe(self, probe: Probe, changed: "Observer") -> Observation:
         """Writes are read as the `changed` database, which may be this one, would hold them."""
-        session = self.session
-        self.rewind()
+        session, moved = self.session, list[int]()
+        self._sequences.rewind(before=(probe.sql, *probe.context.prelude))
         with probe.context.entered(session):
-            [(now, _)] = session.execute("SELECT localtimestamp::text, pg_catalog.setseed(0)")
+            is_unplanned = self._has_few_rows and joins_on_keys(probe.sql)
+            now = session.value(_START_UNPLANNED if is_unplanned else _START)
             if probe.made_up:
                 reply = session.run_briefly(probe.sql, min(_PATIENCE_SECONDS, session.timeout / 2))
             else:
                 reply = session.run(probe.sql, probe.values, probe.copy_data)
             if reply.gave_up:
                 reply.truncated = True
-            if not (reply.failure or reply.truncated):
-                reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
             found = Observation(reply, {"": reply.rows})
-            if not (reply.failure or reply.truncated):
-                self._read_writes(found, changed)
+            if not (reply.failure or reply.truncated) and session.execute(_MAY_HAVE_WRITTEN):
+                reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
+                if not reply.failure:
+                    moved = self._read_writes(found, changed)
+        self._sequences.put_back(moved)
         # Audit triggers record the time and the statement, and both are ours.
-        ours = [re.escape(now or "").replace(r"\ ", "[ T]")]
-        ours += [
-            re.escape(text) for text in (probe.sql, json.dumps(probe.sql, ensure_ascii=False)[1:-1])
-        ]
-        clock = re.compile("|".join(ours))
+        ours = [probe.sql, json.dumps(probe.sql, ensure_ascii=False)[1:-1]]
+        ours += [str(now), str(now).replace(" ", "T")]
+
+        def masked(cell: str) -> str:
+            for text in ours:
+                cell = cell.replace(text, "<ours>")
+            return cell
+
         found.rows = {
-            place: [tuple(cell and clock.sub("<ours>", cell) for cell in row) for row in rows]
+            place: [tuple(cell and masked(cell) for cell in row) for row in rows]
             for place, rows in found.rows.items()
         }
         return found
 
-    def _read_writes(self, found: Observation, changed: "Observer") -> None:
+    def _read_writes(self, found: Observation, changed: "Observer") -> list[int]:
+        """Returns the sequences that were used."""
         session = self.session
         session.execute("RESET ROLE")
         session.execute("SET LOCAL search_path = pg_catalog")
-        for table in session.records(_WRITTEN_TABLES):
+        locked = session.records(_WRITTEN_TABLES)
+        for table in (table for table in locked if table["kind"] == "r"):
             name, (columns, has_moved) = table["name"], self._columns(table, changed)
             new = session.attempt(f"SELECT {columns} FROM ONLY {name} WHERE age(xmin) <= 0")
             # Both databases are copies of one, so a row that was kept is in the same place.
@@ -135,6 +145,7 @@ class Observer:
                 f"SELECT count(*), sum(hashtext({row}::text)) FROM ONLY {name} WHERE age(xmin) > 0"
             )
             found.rows[name], found.survivors[name] = new.rows, next(iter(old.rows), ())
+        return [sequence["oid"] for sequence in locked if sequence["kind"] == "S"]
 
     def _columns(self, table: dict[str, Any], changed: "Observer") -> tuple[str, bool]:
         """Those that the table has on both sides, and whether the change may have moved rows."""
@@ -167,15 +178,21 @@ def compare(
     other = other or probe
     ordered = is_ordered(probe.sql)
     _ = second.layout  # before any probe can alter it
-    was = first.observe(probe, second)
-    now = was if was.reply.gave_up else second.observe(other, second)
+    is_recalled = probe in first.session.memory or other in second.session.memory
+    was = first.recall(probe, second)
+    now = was if was.reply.gave_up else second.recall(other, second)
+    found = _difference(was, now, set(), ordered=ordered)
+    if not found.differs or (found.outcome == "breaks" and _is_unresolved(found.failure)):
+        return found
+    if is_recalled:  # time has passed
+        was, now = first.observe(probe, second), second.observe(other, second)
     unstable: set[tuple[str, int]] = set()
     for attempt in range(_CONFIRMATIONS):
         found = _difference(was, now, unstable, ordered=ordered)
         if not found.differs:
             return Comparison("vacuous") if unstable else found
         # Alternating sides brackets a clock: if it ticked in between, one side disagrees too.
-        control = first.twin() if attempt == 0 else first
+        control = first.twin() if attempt == 0 and not _is_about_shape(found) else first
         was_again, now_again = control.observe(probe, second), second.observe(other, second)
         for earlier, later in ((was, was_again), (now, now_again)):
             if _shape(earlier) != _shape(later):
@@ -183,6 +200,23 @@ def compare(
             unstable |= _varying_columns(earlier, later, ordered=ordered)
         was, now = was_again, now_again
     return _difference(was, now, unstable, ordered=ordered)
+
+
+def _is_unresolved(failure: Failure | None) -> bool:
+    """A name in the statement's own text is missing, whatever the clock or chance."""
+    return bool(
+        failure
+        and failure.sqlstate in ("42703", "42P01")
+        and not failure.nested
+        and failure.position is not None
+    )
+
+
+def _is_about_shape(found: Comparison) -> bool:
+    """Unlike values, that does not depend on which copy of the database it is."""
+    return found.what in (_OTHER_LABELS, _OTHER_TYPES) or bool(
+        found.failure and found.failure.sqlstate == "42703"
+    )
 
 
 def _shape(seen: Observation) -> object:
@@ -214,9 +248,9 @@ def _difference(
             return Comparison("both_fail", failure=before.failure)
         return Comparison("differs", _NOW_WORKS)
     if before.labels != after.labels:
-        return Comparison("differs", "gives its result other labels")
+        return Comparison("differs", _OTHER_LABELS)
     if before.types != after.types:
-        return Comparison("differs", "gives its result other types")
+        return Comparison("differs", _OTHER_TYPES)
     if before.truncated and after.truncated:
         return Comparison("vacuous")
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -79,24 +79,19 @@ def _interim(
 ) -> dict[str, str | NotProven]:
     bench, evidence = offers.bench, offers.evidence
     try:
-        with (
-            bench.changed(*patching.early) as early,
-            bench.changed(*patching.late, *bodies) as late,
-        ):
-            if patching.reads == "view":
-                places = [
-                    (through_view(bench, evidence, early), False),
-                    (through_view(bench, evidence, late), True),
-                ]
-                return offers.prove(affected, places)
-            places = [(Destination(late, interim=True), True)]
-            places.append((Destination(early, None, _both_columns(bench, early)), False))
-            # While both columns exist, the last sync trigger overwrites what another sets.
-            waits = [
-                c for c in affected if patching.by == "name" and "RETURNS trigger" in c.definition
+        early, late = bench.settled(*patching.early), bench.settled(*patching.late, *bodies)
+        if patching.reads == "view":
+            places = [
+                (through_view(bench, evidence, early), False),
+                (through_view(bench, evidence, late), True),
             ]
-            found = offers.prove([c for c in affected if c not in waits], places)
-            return found | {c.id: NotProven("it is a trigger function") for c in waits}
+            return offers.prove(affected, places)
+        places = [(Destination(late, interim=True), True)]
+        places.append((Destination(early, None, _both_columns(bench, early)), False))
+        # While both columns exist, the last sync trigger overwrites what another sets.
+        waits = [c for c in affected if patching.by == "name" and "RETURNS trigger" in c.definition]
+        found = offers.prove([c for c in affected if c not in waits], places)
+        return found | {c.id: NotProven("it is a trigger function") for c in waits}
     except ScriptFailed as error:
         return {
             c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
@@ -159,7 +154,7 @@ def through_view(bench: Bench, evidence: Evidence, observer: Observer) -> Destin
 @contextmanager
 def replaced(observer: Observer, definitions: list[str]) -> Iterator[None]:
     """Have these functions in place for a while."""
-    with observer.session.scratch():
+    with observer.session.scratch() if definitions else nullcontext():
         for statement in (s for text in definitions for s in script.split(text)):
             observer.session.attempt(statement.text)
         yield

@@ -1,6 +1,6 @@
 """Patch a consumer, and offer the patch only once PostgreSQL has shown it to be the same."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -29,7 +29,7 @@ from rehearsal_pipeline.sql.plpgsql import Fragment
 from rehearsal_pipeline.sql.statements import has_header, shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
 from rehearsal_pipeline.sql.tokens import Token, line_at, opening, scan, tokenize
-from rehearsal_pipeline.sql.tree import walk
+from rehearsal_pipeline.sql.tree import Node, walk
 
 _MAX_CORRECTIONS = 50
 _TRIALS = 6
@@ -54,6 +54,7 @@ class Patcher:
     def __init__(self, analysis: Analysis, probes: Probes, original: Observer) -> None:
         self.analysis, self.probes, self.original = analysis, probes, original
         self.target = analysis.target
+        self._meanings: dict[tuple[Node, str], Hashable] = {}
         self.unwitnessed: set[str] = set()  # whose patch was somewhere compared on no rows
 
     def query(self, consumer: Consumer, places: list[Destination]) -> str | None:
@@ -241,13 +242,17 @@ class Patcher:
         after = resolve(place.observer.session, sql, context)
         if after.failure or before.tree is None or after.tree is None:
             return after.failure is None and before.tree is None  # the run has to prove it
-        schema = self.analysis.schema
         return (
-            meaning(before.tree, schema, place.aliases)
-            == meaning(after.tree, schema, place.stand_ins)
+            self._meaning(before.tree, place.aliases) == self._meaning(after.tree, place.stand_ins)
             and (not labels or trees.labels(before.tree) == trees.labels(after.tree))
             and exposure(after.rewritten, self.target, set()) is None
         )
+
+    def _meaning(self, tree: Node, views: Mapping[int, StandIn]) -> Hashable:
+        key = tree, str(views)
+        if key not in self._meanings:
+            self._meanings[key] = meaning(tree, self.analysis.schema, views)
+        return self._meanings[key]
 
     def _run(self, trials: Iterable[Trial], observer: Observer) -> bool:
         compared = False

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.resolution import Context
@@ -19,15 +20,16 @@ class Piece:
     context: Context
 
 
-def statements_of(text: str) -> list[script.Statement]:
+@lru_cache(512)
+def statements_of(text: str) -> tuple[script.Statement, ...]:
     # Files of named queries, as sqlc and yesql read them, need no semicolons.
     separated = re.sub(r"(?m)^-- name:", ";--name:", text)
-    return [
+    return tuple(
         statement
         for statement in script.split(separated, inline_data=False)
         if opening(statement.text)[0] not in script.TRANSACTION_CONTROL
         and (not statement.is_psql_command or opening(statement.text)[1] == "copy")
-    ]
+    )
 
 
 def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:

@@ -97,8 +97,11 @@ class Reach:
     def is_named_in(self, found: set[str]) -> bool:
         return bool(found & self.read_names or (found & self.written_names and found & _WRITING))
 
-    def reaches_query(self, sql: str, *, catalogs: bool = True) -> bool:
-        found = words(sql)
+    def reaches_query(
+        self, sql: str, found: set[str] | None = None, *, catalogs: bool = True
+    ) -> bool:
+        """`found`: its words, if they are at hand."""
+        found = words(sql) if found is None else found
         return (
             self.is_named_in(found)
             or any(name in sql for name in self._callers)

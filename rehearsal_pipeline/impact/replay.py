@@ -77,6 +77,8 @@ def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
     )
     if before is None or after is None:
         return pair.before.failure == pair.after.failure
+    if before is after:
+        return True
     try:
         # A column that a subquery's star gains, and nothing uses, makes no difference.
         was, now = (
@@ -110,18 +112,27 @@ def failing_patches(
     bodies = [f.patched_sql for f in impact.findings if consumers[f.id].kind == "function"]
     contract = (*patching.late, *filter(None, bodies))
     patcher = Patcher(experiment.analysis, experiment.probes, experiment.before)
+    analysis = experiment.analysis
+
+    def runs_code(consumer: Consumer) -> bool:
+        pieces = pieces_of(consumer, analysis) if consumer.kind == "query" else ()
+        return not pieces or any(
+            analysis.runs_code(analysis.pair(p.sql, p.context)) for p in pieces
+        )
+
     for when, scripts in (("before", patching.early), ("after", contract)):
         try:
-            with bench.changed(*scripts) as place, replaced(place, functions):
-                for consumer, text in moved:
-                    try:
-                        with naming(consumer):
-                            if consumer.kind == "query":
-                                patcher.prove_query(consumer, text, place)
-                                continue
-                            for routine in bench.reach.subjects[consumer.id].routines:
-                                patcher.prove_routine(routine, place, renamed=when == "after")
-                    except NotProven as reason:
-                        yield f"{consumer.id}, {when} the column is changed: {reason}"
+            place = bench.settled(*scripts)
         except ScriptFailed as error:
             yield f"the column cannot be changed afterwards ({error.failure.condition})"
+            continue
+        for consumer, text in moved:
+            try:
+                with naming(consumer), replaced(place, functions if runs_code(consumer) else []):
+                    if consumer.kind == "query":
+                        patcher.prove_query(consumer, text, place)
+                        continue
+                    for routine in bench.reach.subjects[consumer.id].routines:
+                        patcher.prove_routine(routine, place, renamed=when == "after")
+            except NotProven as reason:
+                yield f"{consumer.id}, {when} the column is changed: {reason}"

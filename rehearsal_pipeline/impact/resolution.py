@@ -97,6 +97,14 @@ class Pair:
 
 
 def resolve(session: Session, sql: str, context: Context) -> Resolution:
+    memory = session.memory
+    if (sql, context) not in memory:
+        memory[sql, context] = _resolve(session, sql, context)
+    found: Resolution = memory[sql, context]
+    return found
+
+
+def _resolve(session: Session, sql: str, context: Context) -> Resolution:
     query = inner_query(sql)
     is_call = opening(sql)[0] == "call"
     with context.entered(session):

@@ -225,7 +225,7 @@ class Retyping:
 
 
 def _arguments(call: Call) -> Iterator[Sink]:
-    parts: Sequence[Node] = call.node.items("args") or list(call.node.children())
+    parts: Sequence[Node] = call.node.items("args") or list(call.node.children)
     for part in parts:
         if part.tag == "QUERY":
             scope = (*call.scope, part)

@@ -9,7 +9,7 @@ from rehearsal_pipeline.impact.trees import Scope
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.edits import Edit
 from rehearsal_pipeline.sql.names import quote, spell
-from rehearsal_pipeline.sql.references import ColumnReference, References, TableReference
+from rehearsal_pipeline.sql.references import ColumnReference, TableReference, references_in
 from rehearsal_pipeline.sql.tokens import Token
 from rehearsal_pipeline.sql.tree import Node
 
@@ -31,7 +31,7 @@ class Rewriter:
     ) -> None:
         """`view` is the relation to read in place of the table, if any."""
         self.before, self.target, self.view, self.labels = before, target, view, labels
-        self.references = References(before.sql)
+        self.references = references_in(before.sql)
         self.bindings: dict[int, list[tuple[Node, Scope]]] = {}
         for node, scope in trees.scoped(before.tree):
             if node.tag == "VAR":

@@ -49,6 +49,7 @@ class RowMaker:
         # By table and column name: values to use in place of ours, and columns that triggers fill.
         self.chosen: dict[tuple[int, str], Callable[[int], str | None]] = {}
         self.filled: set[tuple[int, str]] = set()
+        self._parents: tuple[Relation | None, dict[str, list[Row]]] = None, {}
 
     def another(self, table: Relation, write: str | None = None, depth: int = 0) -> NewRow | None:
         """A row that the table would accept now. It leaves out what has a default, but `write`."""
@@ -106,7 +107,11 @@ class RowMaker:
             )
             if not (fresh and keeps_default):
                 cells[column.name] = self._first_choice(column, shape, number)
-        parents = {key.name: self._parent_keys(key) for key in shape.foreign_keys}
+        # While one table is filled, no trigger fires and no other table changes.
+        if fresh or self._parents[0] is not shape or _refers_to_itself(shape, self.schema):
+            keys = {key.name: self._parent_keys(key) for key in shape.foreign_keys}
+            self._parents = None if fresh else shape, keys
+        parents = self._parents[1]
         for key in shape.foreign_keys:
             # Rows 1 and 2 share a parent, so that a join both repeats and misses rows.
             self._link(cells, shape, key, parents[key.name], -1 if fresh else max(number - 2, 0))
@@ -206,6 +211,11 @@ class RowMaker:
         agreeing = [p for p in parents if all(p[i] == cells.get(columns[i].name) for i in fixed)]
         choices = agreeing or parents
         cells |= dict(zip((c.name for c in columns), choices[index % len(choices)], strict=True))
+
+
+def _refers_to_itself(table: Relation, schema: Schema) -> bool:
+    family = {table.oid, *schema.ancestors(table.oid)}
+    return any(key.parent in family for key in table.foreign_keys)
 
 
 def _suspects(failure: Failure, table: Relation) -> list[Attribute]:

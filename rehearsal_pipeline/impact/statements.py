@@ -104,7 +104,9 @@ class Statements:
     def _renamed(self, pair: Pair, *, labels: bool, in_records: bool) -> Outlook:
         before, after = pair.before, pair.after
         assert before.tree and after.tree
-        if meaning(before.tree, self.schema) != meaning(after.tree, self.schema):
+        if before.tree is not after.tree and meaning(before.tree, self.schema) != meaning(
+            after.tree, self.schema
+        ):
             return Outlook("changes", _rebinding(before.tree, after.tree))
         if labels and trees.labels(before.tree) != trees.labels(after.tree):
             return Outlook("changes", f"labels a result column {self.target.new}")
@@ -130,12 +132,12 @@ class Statements:
                 self.gone.rebuilt,
                 unused_outputs(
                     tree,
-                    partial(is_wanted, after=tree is after),
+                    partial(is_wanted, after=side is pair.after),
                     moot_parts(tree, self.gone.columns, rows),
                 ),
                 self.gone.renumbered,
             )
-            for tree in (before, after)
+            for side, tree in ((pair.before, before), (pair.after, after))
         )
         fewer = len(trees.outputs(after)) < len(trees.outputs(before))
         counts = len(trees.outputs(before)) - len(trees.outputs(after))

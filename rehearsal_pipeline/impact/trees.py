@@ -20,10 +20,13 @@ def is_entry(node: Node) -> bool:
 
 def scoped(value: Any, scope: Scope = ()) -> Iterator[tuple[Node, Scope]]:
     """Every node with the queries around it. A query is inside its own scope."""
-    for node in nodes_in(value):
-        inner = (*scope, node) if node.tag == "QUERY" else scope
+    pending = [(node, scope) for node in nodes_in(value)][::-1]
+    while pending:
+        node, outer = pending.pop()
+        inner = (*outer, node) if node.tag == "QUERY" else outer
         yield node, inner
-        yield from scoped(list(node.fields.values()), inner)
+        if node.children:
+            pending += [(child, inner) for child in reversed(node.children)]
 
 
 def entry_of(var: Node, scope: Scope) -> tuple[Node, Scope]:
@@ -107,8 +110,10 @@ def origins(node: Node, scope: Scope, depth: int = 0) -> set[tuple[int, int]]:
 
 
 def function_of(node: Node) -> int:
-    fields = ("funcid", "opfuncid", "aggfnoid", "winfnoid")
-    return next((node.number(field) for field in fields if field in node.fields), 0)
+    for field in ("funcid", "opfuncid", "aggfnoid", "winfnoid"):
+        if field in node.fields:
+            return node.number(field)
+    return 0
 
 
 def relations_in(trees: Any) -> set[int]:

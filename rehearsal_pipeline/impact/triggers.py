@@ -35,7 +35,7 @@ def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
 
 
 def _cascades(cause: Write, schema: Schema) -> Iterator[Write]:
-    for child in schema.relations.values():
+    for child in schema.referring_to[cause.table]:
         for key in child.foreign_keys:
             if key.parent != cause.table or not key.cascades:
                 continue

@@ -48,17 +48,15 @@ def literals_by_name(texts: Iterable[str]) -> dict[str, list[str]]:
     """For each name, the literals that follow it in the same condition."""
     found: dict[str, dict[str, None]] = {}
     for text in texts:
-        tokens = tokenize(text)
+        tokens, clause = tokenize(text), 0
         for index, token in enumerate(tokens):
-            if not token.name:
-                continue
-            for position in range(index + 1, min(index + _WINDOW, len(tokens))):
-                later = tokens[position]
-                if later.key in _CLAUSE_ENDS:
-                    break
-                if later.kind in ("string", "number"):
-                    sign = "-" if tokens[position - 1].key == "-" else ""
-                    found.setdefault(token.name, {})[sign + later.value] = None
+            if token.key in _CLAUSE_ENDS:
+                clause = index
+            elif token.kind in ("string", "number"):
+                sign = "-" if index and tokens[index - 1].key == "-" else ""
+                for earlier in tokens[max(clause, index - _WINDOW + 1) : index]:
+                    if name := earlier.name:
+                        found.setdefault(name, {})[sign + token.value] = None
     return {name: list(values) for name, values in found.items()}
 
 

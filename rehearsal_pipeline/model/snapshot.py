@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.evidence import Consumer, Document, Role
+from rehearsal_pipeline.model.files import KIB
 
 
 class Step(Frozen):
@@ -75,6 +76,15 @@ class Rows(Frozen):
     steps: tuple[Step, ...] = ()
     samples: tuple[Sample, ...] = ()
     seeds: dict[str, str] = {}
+
+    @property
+    def are_few(self) -> bool:
+        size = sum(len(step.sql) + len(step.copy_data or "") for step in self.steps)
+        is_computed = any(
+            "select" in step.sql.lower().replace("select pg_catalog.setval", "")
+            for step in self.steps
+        )
+        return size < 256 * KIB and not (self.samples or is_computed)
 
     def __bool__(self) -> bool:
         return bool(self.steps or self.samples or self.seeds)

@@ -130,10 +130,7 @@ class Operation(ABC):
         patching = migration.patching(plan.migration)
         if patching and self.request.detected:
             patching = replace(patching, reads=None)
-        with (
-            bench.changed(bench.forced) as after,
-            bench.experiment(after, bench.gone) as experiment,
-        ):
+        with bench.experiment(bench.settled(bench.forced), bench.gone) as experiment:
             found = measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
             if patching:
                 add_patches(bench, experiment, evidence, patching, found)

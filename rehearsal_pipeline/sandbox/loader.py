@@ -1,7 +1,7 @@
 """Load a snapshot into the sandbox, going on past whatever this server cannot match."""
 
 import re
-from itertools import groupby
+from itertools import groupby, islice
 
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
@@ -31,6 +31,12 @@ _MISSING_ROLE = re.compile(r'role "(.*)" does not exist', re.DOTALL)
 _MISSING_COLLATION = re.compile(r'collation "(?:pg_catalog\.)?(.*)" for encoding .* does not exist')
 _CLOSED_SCHEMA = re.compile(r"permission denied for schema (.*)", re.DOTALL)
 _MAX_REPAIRS = 200
+# Most of a dump. These do the same in one transaction as one by one, or else fail there.
+_PLAIN = re.compile(
+    r"(CREATE (TABLE|INDEX|UNIQUE INDEX|SEQUENCE|VIEW)|ALTER (TABLE|SEQUENCE)|COMMENT|GRANT)\s",
+    re.IGNORECASE,
+)
+_BATCH = 50
 
 
 class Loader:
@@ -106,9 +112,12 @@ class Loader:
         for is_data, run in groupby(steps, key=lambda step: step.position in data):
             if is_data:
                 self._load_rows(list(run))
-            else:
-                for step in run:
-                    self._load_definition(step)
+                continue
+            for is_plain, alike in groupby(run, key=lambda step: bool(_PLAIN.match(step.sql))):
+                while batch := list(islice(alike, _BATCH)):
+                    if not (is_plain and self._session.run_together([s.sql for s in batch])):
+                        for step in batch:
+                            self._load_definition(step)
 
     def _load_rows(self, steps: list[Step]) -> None:
         """In one transaction, so that deferred keys may point forwards."""

@@ -20,7 +20,7 @@ from rehearsal_pipeline.sandbox.session import OPERATOR, Session
 log = logging.getLogger(__name__)
 
 _ORIGINAL = "original"
-_SMALL_BYTES = 256 * KIB
+_STATEMENT_BYTES, _COPIES = 32 * KIB, 8  # what one adds to a database, and how many of those
 
 
 class Sandbox:
@@ -67,8 +67,8 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     extensions = [extension.name for extension in snapshot.extensions]
     installation = postgresql.nearest(snapshot.postgres_major, extensions)
     log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
-    size = sum(len(step.sql) + len(step.copy_data or "") for step in (*snapshot.steps, *rows.steps))
-    server = Server(installation, timeout, small=size < _SMALL_BYTES and not rows.samples)
+    size = len(snapshot.steps) * _STATEMENT_BYTES * _COPIES if rows.are_few else None
+    server = Server(installation, timeout, size)
     try:
         sandbox = Sandbox(server, snapshot, rows)
         with sandbox.companions:

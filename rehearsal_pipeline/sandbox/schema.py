@@ -1,5 +1,6 @@
 """The objects in a sandbox database, by object id."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -205,6 +206,26 @@ class Schema:
             for parent in relation.parents:
                 found.setdefault(parent, []).append(relation.oid)
         return found
+
+    @cached_property
+    def attached_to(self) -> dict[int, list[Attachment]]:
+        found: dict[int, list[Attachment]] = defaultdict(list)
+        for attached in self.attachments:
+            found[attached.table].append(attached)
+        return found
+
+    @cached_property
+    def referring_to(self) -> dict[int, list[Relation]]:
+        """For each table, those with a foreign key to it."""
+        found: dict[int, list[Relation]] = defaultdict(list)
+        for relation in self.relations.values():
+            for parent in {key.parent for key in relation.foreign_keys}:
+                found[parent].append(relation)
+        return found
+
+    @cached_property
+    def relation_names(self) -> set[str]:
+        return {relation.name for relation in self.relations.values()}
 
     @property
     def members(self) -> list[Trigger | Attachment]:

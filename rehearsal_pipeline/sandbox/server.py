@@ -39,7 +39,8 @@ _SETTINGS = {
     "max_logical_replication_workers": "0",
     "max_connections": "20",
     "max_locks_per_transaction": "2048",
-    "shared_buffers": "128MB",
+    "shared_buffers": "48MB",  # the system's own cache holds the rest
+    "min_wal_size": "2MB",
     "dynamic_shared_memory_type": "mmap",
     "temp_file_limit": "2GB",
     "log_min_messages": "fatal",
@@ -52,11 +53,11 @@ _SETTINGS = {
 class Server:
     """Listens on a socket in a folder that only its own user can enter."""
 
-    def __init__(self, installation: Installation, timeout: float, *, small: bool = False) -> None:
-        """`small`: its databases may be kept in memory, where copying and deleting are quick."""
+    def __init__(self, installation: Installation, timeout: float, size: int | None = None) -> None:
+        """Given the `size` that it may reach, it is kept in memory if there is ample room."""
         self.installation, self.timeout = installation, timeout
         on_disk = _scratch_parent()
-        parent = _IN_MEMORY if small and _has_memory_to_spare() else on_disk
+        parent = _IN_MEMORY if size is not None and _has_memory_to_spare(size) else on_disk
         for place in (on_disk, _IN_MEMORY):
             _sweep(place)
         options = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
@@ -124,10 +125,10 @@ def _scratch_parent() -> Path:
     return preferred if fits and (open_to_all or not server_user()) else Path("/tmp")
 
 
-def _has_memory_to_spare() -> bool:
+def _has_memory_to_spare(size: int) -> bool:
     if "TMPDIR" in os.environ or not os.access(_IN_MEMORY, os.W_OK):
         return False
-    return shutil.disk_usage(_IN_MEMORY).free > _SPARE_BYTES
+    return shutil.disk_usage(_IN_MEMORY).free > _SPARE_BYTES + 2 * size
 
 
 def _sweep(parent: Path) -> None:

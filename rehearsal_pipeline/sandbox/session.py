@@ -23,11 +23,13 @@ ADMIN = "rehearsal_admin"  # the only superuser; it never runs the source's code
 OPERATOR = "rehearsal_operator"
 MAX_ROWS = 200_000
 MAX_RESULT_BYTES = 128 * MIB
+_PIPELINED = 200
 
 Row = tuple[str | None, ...]
 Values = Sequence[str | None]
 _Status = pq.ExecStatus
 _Field = pq.DiagnosticField
+_IN_TRANSACTION = (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
 # Lost connections, exhausted resources, shutdowns and timeouts say nothing about the change.
 _ENVIRONMENT = ("08", "53", "57")
 
@@ -132,6 +134,7 @@ class Session:
         self.database, self.timeout = database, timeout
         self._messages: list[tuple[str, str]] | None = None
         self._depth = 0
+        self._memory: dict[object, Any] | None = None
         self._connection = pq.PGconn.connect(_conninfo(socket, database, user))
         if self._connection.status != pq.ConnStatus.OK:
             cause = self._connection.get_error_message()
@@ -147,6 +150,15 @@ class Session:
     def close(self) -> None:
         self._connection.finish()
 
+    def settle(self) -> None:
+        """A promise that nothing more is committed in this database."""
+        self._memory = {}
+
+    @property
+    def memory(self) -> dict[object, Any]:
+        """For answers that depend on the database alone. It forgets, unless that cannot change."""
+        return {} if self._depth or self._memory is None else self._memory
+
     def run(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
         """Run one statement. Parameters are untyped, so the server infers their types."""
         encoded = [None if value is None else value.encode() for value in values]
@@ -154,6 +166,12 @@ class Session:
             self._connection.send_query_params(sql.encode(), encoded or None)
             self._connection.set_single_row_mode()
             return self._collect(copy_data)
+
+    def run_together(self, statements: Sequence[str]) -> bool:
+        """In one message and one transaction. If any fails, none has run."""
+        with self._guarded():
+            self._connection.send_query("\n;".join(statements).encode())
+            return self._collect().failure is None
 
     def run_briefly(self, sql: str, seconds: float) -> Reply:
         """For a call of our own making, which need not ever end. It must be in a transaction."""
@@ -168,11 +186,9 @@ class Session:
         """Like `run`, but a failure leaves the open transaction usable."""
         if not self._depth:
             return self.run(sql, values, copy_data)
-        self.execute("SAVEPOINT attempt")
+        self._control("SAVEPOINT attempt")
         reply = self.run(sql, values, copy_data)
-        if reply.failure:
-            self.execute("ROLLBACK TO attempt")
-        self.execute("RELEASE attempt")
+        self._control("ROLLBACK TO attempt; " * bool(reply.failure) + "RELEASE attempt")
         return reply
 
     def execute(self, sql: str, values: Values = ()) -> list[Row]:
@@ -198,17 +214,40 @@ class Session:
             self._connection.send_describe_prepared(b"")
             return self._collect()
 
+    def refused(self, texts: Sequence[str]) -> Iterator[int]:
+        """The indexes of the texts that do not resolve. Many are sent before any answer is read."""
+        connection = self._connection
+        for start in range(0, len(texts), _PIPELINED):
+            batch = range(start, min(start + _PIPELINED, len(texts)))
+            with self._guarded():
+                connection.enter_pipeline_mode()
+                for index in batch:
+                    connection.send_prepare(b"", texts[index].encode())
+                    connection.pipeline_sync()
+                failures = [(self._collect().failure, self._next_result())[0] for _ in batch]
+                connection.exit_pipeline_mode()
+            yield from (index for index, failure in zip(batch, failures, strict=True) if failure)
+
     @contextmanager
     def scratch(self) -> Iterator[None]:
         """A transaction, or a savepoint inside one, that is always rolled back."""
         name = f"scratch_{self._depth}"
-        self.execute(f"SAVEPOINT {name}" if self._depth else "BEGIN")
+        self._control(f"SAVEPOINT {name}" if self._depth else "BEGIN")
         self._depth += 1
         try:
             yield
         finally:
             self._depth -= 1
-        self.execute(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
+            # After a timeout or a crash the connection is busy or gone, and is not used again.
+            if self._connection.transaction_status in _IN_TRANSACTION:
+                self._control(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
+
+    def _control(self, sql: str) -> None:
+        """Of transactions. These are many, take no time, and run nobody's code."""
+        with self._guarded():
+            result = self._connection.exec_(sql.encode())
+        if result.status != _Status.COMMAND_OK:
+            raise Rejected(_failure(result))
 
     def begin(self) -> None:
         self.execute("BEGIN")
@@ -250,12 +289,15 @@ class Session:
             )
         self._connection.consume_input()
 
+    def _next_result(self) -> pq.abc.PGresult | None:
+        while self._connection.is_busy():
+            self._wait()
+        return self._connection.get_result()
+
     def _collect(self, copy_data: str | None = None) -> Reply:
         reply, connection = Reply(), self._connection
         while True:
-            while connection.is_busy():
-                self._wait()
-            result = connection.get_result()
+            result = self._next_result()
             if result is None:
                 return reply
             if result.status == _Status.FATAL_ERROR:

@@ -10,7 +10,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 def fold(word: str) -> str:
     """PostgreSQL folds ASCII letters only."""
-    return word.translate(_ASCII_LOWER)
+    return word.lower() if word.isascii() else word.translate(_ASCII_LOWER)
 
 
 def truncate(name: str, limit: int = NAME_BYTES) -> str:

@@ -1,6 +1,7 @@
 """Turn what drivers, tools and psql accept into what the server does, as reversible edits."""
 
 import re
+from functools import lru_cache
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.tokens import Token, tokenize, top_level
@@ -55,5 +56,6 @@ def _client_copy(tokens: list[Token]) -> list[Edit]:
     return edits
 
 
+@lru_cache(512)
 def for_server(sql: str) -> str:
     return apply_edits(sql, server_edits(sql))

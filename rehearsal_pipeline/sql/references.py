@@ -1,12 +1,13 @@
 """Where a statement names columns and tables, and where its outputs get their labels."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import character_offset
-from rehearsal_pipeline.sql.syntax import find, parse, strings, unwrap
+from rehearsal_pipeline.sql.syntax import find, index_of, parse, strings, unwrap
 from rehearsal_pipeline.sql.tokens import Token, tokenize
 
 _OUTPUT_ENDS = frozenset(
@@ -50,14 +51,20 @@ class TableReference:
     only: bool
 
 
+@lru_cache(128)
+def references_in(sql: str) -> "References":
+    return References(sql)
+
+
 class References:
     def __init__(self, sql: str) -> None:
         self.sql, self.tokens = sql, tokenize(sql)
         self._index = {token.start: index for index, token in enumerate(self.tokens)}
-        self._tree = tree = parse(sql)
+        self._tree = parse(sql)
+        self._all = index_of(self._tree)
         self.columns = [
             ColumnReference(self._dotted(node.location, len(node.fields)))
-            for node in find(tree, pb.ColumnRef)
+            for node in self._all[pb.ColumnRef]
             if node.location >= 0
         ]
         self.outputs = self._outputs()
@@ -73,7 +80,7 @@ class References:
     def assigned(self, table: TableReference, column: str) -> list[Token]:
         """Where a write to `table` names the column as one that it fills or matches."""
         found = []
-        for statement in (node for kind in _WRITES for node in find(self._tree, kind)):
+        for statement in (node for kind in _WRITES for node in self._all[kind]):
             if statement.relation.location < 0 or not statement.relation.relname:
                 continue
             if self.tokens[self._at(statement.relation.location)].start != table.start:
@@ -96,21 +103,20 @@ class References:
         return next(token for token in self.tokens[index:] if token.name == name)
 
     def _outputs(self) -> list[Output]:
-        tree = self._tree
         ignored = [
             link.subselect
-            for link in find(tree, pb.SubLink)
+            for link in self._all[pb.SubLink]
             if link.sub_link_type != pb.EXPR_SUBLINK
         ]
-        ignored += [insert.select_stmt for insert in find(tree, pb.InsertStmt)]
+        ignored += [insert.select_stmt for insert in self._all[pb.InsertStmt]]
         selects = [node.select_stmt for node in ignored]
-        selects += [select.rarg for select in find(tree, pb.SelectStmt) if select.HasField("rarg")]
+        selects += [select.rarg for select in self._all[pb.SelectStmt] if select.HasField("rarg")]
         unneeded = {item.res_target.location for s in selects for item in s.target_list}
-        top = tree
+        top = self._tree
         while isinstance(top, pb.SelectStmt) and top.HasField("larg"):
             top = top.larg
         outermost = {item.res_target.location for item in _output_list(top)}
-        holders = (node for kind in (pb.SelectStmt, *_WRITES[:-1]) for node in find(tree, kind))
+        holders = (node for kind in (pb.SelectStmt, *_WRITES[:-1]) for node in self._all[kind])
         found = []
         for target in (item.res_target for holder in holders for item in _output_list(holder)):
             if not target.name and target.location >= 0:
@@ -142,12 +148,11 @@ class References:
         return self._label(unwrap(node.defresult), end) if isinstance(node, pb.CaseExpr) else None
 
     def _tables(self) -> list[TableReference]:
-        tree = self._tree
-        written = {node.relation.location for kind in _WRITES for node in find(tree, kind)}
-        locks = {n.range_var.location for c in find(tree, pb.LockingClause) for n in c.locked_rels}
-        ctes = list(find(tree, pb.CommonTableExpr))
+        written = {node.relation.location for kind in _WRITES for node in self._all[kind]}
+        locks = {n.range_var.location for c in self._all[pb.LockingClause] for n in c.locked_rels}
+        ctes = list(self._all[pb.CommonTableExpr])
         found = []
-        for node in find(tree, pb.RangeVar):
+        for node in self._all[pb.RangeVar]:
             # Inside its own definition, a plain CTE's name still means the table.
             shadows = (cte for cte in ctes if cte.ctename == node.relname and not node.schemaname)
             inside = ([n.location for n in find(cte, pb.RangeVar)] for cte in shadows)

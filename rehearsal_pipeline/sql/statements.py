@@ -1,6 +1,7 @@
 """What kind of statement a text is, and which part of it PostgreSQL can resolve."""
 
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, takewhile
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, blank
 from rehearsal_pipeline.sql.tokens import (
@@ -26,9 +27,22 @@ def is_write(sql: str) -> bool:
     return any(token.key in _WRITES for _, token in top_level(tokenize(sql)))
 
 
+@lru_cache(512)
 def is_ordered(sql: str) -> bool:
     tokens = tokenize(inner_query(sql) or "")
     return any(token.key == "order" for _, token in top_level(tokens))
+
+
+@lru_cache(512)
+def joins_on_keys(sql: str) -> bool:
+    """It has several joins, and each has an equality, so that their written order is a fair one."""
+    keys = [token.key for token in tokenize(sql)]
+    joins = [index for index, key in enumerate(keys) if key == "join"]
+    parts = (keys[start + 1 : end] for start, end in pairwise([*joins, len(keys)]))
+    conditions = (set(takewhile(lambda key: key not in ("where", ")"), part)) for part in parts)
+    return len(joins) > 3 and all(
+        "using" in c or ({"on", "="} <= c and "or" not in c) for c in conditions
+    )
 
 
 def prepares_session(sql: str) -> bool:
@@ -40,6 +54,7 @@ def prepares_session(sql: str) -> bool:
     return keys[0] in ("create", "drop", "alter", "set", "reset", "declare")
 
 
+@lru_cache(512)
 def inner_query(sql: str) -> str | None:
     """The query in a statement, with everything around it blanked out to keep its offsets."""
     tokens = tokenize(sql)

@@ -1,5 +1,6 @@
 """PostgreSQL's own grammar, by way of postgast."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -46,6 +47,14 @@ def deparse(**statement: Any) -> str:
 
 def find(tree: Message, kind: type[M]) -> Iterator[M]:
     return (node for _, node in postgast.walk(tree) if isinstance(node, kind))
+
+
+def index_of(tree: Message) -> dict[type, list[Any]]:
+    """Every node by its kind, for those who would `find` many."""
+    found: dict[type, list[Any]] = defaultdict(list)
+    for _, node in postgast.walk(tree):
+        found[type(node)].append(node)
+    return found
 
 
 def strings(nodes: Any) -> list[str]:

@@ -6,6 +6,7 @@ which turn up in the files that users have.
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.sql.names import fold, truncate
@@ -29,6 +30,7 @@ _NEXT = re.compile(
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _UNICODE_ESCAPE = re.compile(r"\\\+([0-9A-Fa-f]{6})|\\([0-9A-Fa-f]{4})")
+_SHORT = 20_000
 _BACKSLASH = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -90,7 +92,13 @@ def scan(text: str, position: int = 0) -> Iterator[Token]:
 
 
 def tokenize(text: str) -> list[Token]:
-    return list(scan(text))
+    return list(_remembered(text) if len(text) < _SHORT else scan(text))
+
+
+@lru_cache(512)
+def _remembered(text: str) -> tuple[Token, ...]:
+    """One statement is asked many questions."""
+    return tuple(scan(text))
 
 
 def opening(text: str, length: int = 4) -> list[str]:
@@ -135,13 +143,13 @@ def source_of(text: str, tokens: Sequence[Token]) -> str:
 
 
 def identifiers(text: str) -> set[str]:
-    return {name for token in scan(text) if (name := token.name)}
+    return {name for token in tokenize(text) if (name := token.name)}
 
 
 def quoted_words(text: str) -> set[str]:
     """Names that could be spelled inside the string literals of this text."""
     found: set[str] = set()
-    for token in scan(text):
+    for token in tokenize(text) if "'" in text or "$" in text else ():
         if token.kind == "string":
             value = token.value
             found.add(value)

@@ -1,7 +1,8 @@
 """Stage `evidence`: gather the facts, each with its origin, and name what is missing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ from rehearsal_pipeline.operations.base import Counter, Examined, Operation
 from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
+from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import gaps
 from rehearsal_pipeline.stages.query_sources import logged_queries, query_files
 from rehearsal_pipeline.stages.sampling import take_sample
@@ -49,18 +51,22 @@ def collect_evidence(
     catalog: "Catalog | None" = None,
 ) -> Iterator[Collected]:
     """The sandbox stays open for the caller. `earlier` is the evidence of an approved packet."""
-    files, policy = query_files(settings), load_policy(settings)
+    policy = load_policy(settings)
     catalog = catalog or open_catalog(settings)
     gathered = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
     if settings.dbt or gathered.elsewhere:
         _add_project(gathered, settings)
     if settings.sample_rows and not gathered.live:
         raise InvalidInput("A sample needs a database as the source.")
-    with open_sandbox(gathered.snapshot, gathered.rows, settings.statement_timeout) as sandbox:
+    with ExitStack() as stack:
+        # They are read while PostgreSQL, on another core, loads the schema.
+        reading = stack.enter_context(ThreadPoolExecutor(1)).submit(_read_queries, settings)
+        timeout = settings.statement_timeout
+        sandbox = stack.enter_context(open_sandbox(gathered.snapshot, gathered.rows, timeout))
         operation = open_operation(request, sandbox)
-        bench = operation.bench
+        bench, files = operation.bench, reading.result()
         examined = operation.examine(bench, _counter(gathered, bench, settings, policy))
-        queries = [query for query in files if bench.reach.reaches_query(query.definition)]
+        queries = [q for q, found in files if bench.reach.reaches_query(q.definition, found)]
         logged = _logged(bench, gathered, earlier)
         listed = _read_catalog(catalog, request, settings, gathered, bench) if catalog else None
         evidence = _assemble(operation, gathered, [*queries, *logged], listed, examined, policy)
@@ -77,9 +83,13 @@ def collect_evidence(
             row_estimates=_row_estimates(gathered, bench),
             counted=examined.counted,
             calls={query.id: calls for query, calls in logged.items() if calls},
-            out_of_reach=tuple(query for query in files if query.id not in in_reach),
+            out_of_reach=tuple(query for query, _ in files if query.id not in in_reach),
         )
         yield Collected(evidence, notes, operation)
+
+
+def _read_queries(settings: Settings) -> list[tuple[Consumer, set[str]]]:
+    return [(query, words(query.definition)) for query in query_files(settings)]
 
 
 def _add_project(gathered: Gathered, settings: Settings) -> None:

@@ -12,6 +12,8 @@ from rehearsal_pipeline.sandbox.session import Row, Session
 from rehearsal_pipeline.sql.names import quote
 
 NO_ROW = "no row arrived"
+_NEVER_WRITTEN = """SELECT oid FROM pg_catalog.pg_class
+    WHERE oid >= 16384 AND relkind = 'r' AND pg_catalog.pg_relation_size(oid) = 0"""
 
 
 @dataclass
@@ -43,8 +45,12 @@ class Rehearsed:
     def contents(self) -> dict[str, list[Row]]:
         """Of every table, over the columns that it started with and that no contract touches."""
         changed = self.bench.target.columns if self.end else set()
-        found = {}
+        found: dict[str, list[Row]] = {}
+        empty = {name for (name,) in self.session.execute(_NEVER_WRITTEN)}
         for table in (r for r in self.bench.schema.relations.values() if r.kind == "r"):
+            if str(table.oid) in empty:
+                found[table.qualified] = [("0", None)]
+                continue
             kept = (a for a in table.attributes if (table.oid, a.number) not in changed)
             row = f"ROW({', '.join(quote(attribute.name) for attribute in kept)})"
             found[table.qualified] = self.checksum(f"ONLY {table.quoted}", row)
