@@ -27,7 +27,7 @@ def open_forge(settings: ForgeSettings) -> Iterator["Forge"]:
         from rehearsal_pipeline.forge.github import GitHub
     except ImportError as error:
         raise EnvironmentFailure(
-            f"Pull requests need {error.name}: pip install 'rehearsal[forge]'."
+            f"Pull requests need {error.name}. Install Rehearsal with its extra `forge`."
         ) from error
     forge = GitHub(settings, token) if settings.kind == "github" else Gitea(settings, token)
     with closing(forge.api):
