@@ -49,7 +49,7 @@ class Signing(Frozen):
     low: People = 1
     medium: People = 1
     high: People = 1
-    downstream_from: Level | Literal["never"] = "high"
+    downstream_from: Literal[Level, "never"] = "high"
     lasts_hours: float = Field(default=168, gt=0, le=24 * 366, strict=True)
 
     @model_validator(mode="after")
