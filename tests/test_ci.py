@@ -16,6 +16,7 @@ from rehearsal_pipeline.model.file_check import FileCheck, Listed
 from rehearsal_pipeline.programs import conda
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.markdown import render_markdown
+from rehearsal_pipeline.sql.sections import up_and_down
 from rehearsal_pipeline.stages import dry_run
 from rehearsal_pipeline.stages.migration_file import check_change
 
@@ -131,13 +132,23 @@ def test_what_cannot_be_judged_is_listed_confined_and_never_quoted(tmp_path, mon
     [
         ("BEGIN; CREATE INDEX CONCURRENTLY ON shop.orders (note); COMMIT", "blocked", "refuses"),
         (f"SET work_mem = 'much'; {ALTER} DROP note; SELECT 1", "blocked", "refuses"),
+        (f"SET lock_timeout = '5 secs'; {ALTER} DROP note", "blocked", "refuses"),
         (f"{ALTER} DROP nope; SELECT 1", "blocked", '"nope" of relation "orders" does not exist'),
         ("CREATE TABLE t (a ${type}); DROP TABLE t", "review_required", "fails in the sandbox"),
         ("SET search_path = shop; ALTER TABLE orders ALTER note TYPE d", "review_required", "path"),
         ("GRANT SELECT ON shop.orders TO stranger", "review_required", "fails in the sandbox"),
         ("ALTER TABLE pair ALTER a TYPE text, ALTER b TYPE text", "review_required", "apart"),
     ],
-    ids=["transaction", "setting", "column", "placeholder", "search_path", "role", "inseparable"],
+    ids=[
+        "transaction",
+        "setting",
+        "lone",
+        "column",
+        "placeholder",
+        "search_path",
+        "role",
+        "inseparable",
+    ],
 )
 def test_only_a_certain_refusal_blocks(tmp_path, migration, verdict, why):
     domains = "CREATE DOMAIN d AS text; CREATE DOMAIN shop.d AS varchar(1);"
@@ -145,6 +156,20 @@ def test_only_a_certain_refusal_blocks(tmp_path, migration, verdict, why):
     found = checked(tmp_path, migration, schema=ORDERS + domains + pair)
     assert (found.verdict, found.changes) == (verdict, ())
     assert any(why in listed.reason for listed in found.unjudged), found.unjudged
+
+
+@pytest.mark.parametrize(
+    ("up", "down", "is_skipped"),
+    [
+        ("+goose UP", "+goose DOWN", True),
+        ("+migrate Up notransaction", "+migrate Down", True),
+        ("+migrate Up", "+migrate down", False),
+        ("migrate:up transaction:false", "migrate:down", True),
+        ("migrate:up", "migrate:Down", False),
+    ],
+)
+def test_a_marker_counts_only_as_its_tool_spells_it(up, down, is_skipped):
+    assert ("DROP" in up_and_down(f"-- {up}\nSELECT 1;\n-- {down}\nDROP TABLE t")[1]) == is_skipped
 
 
 def test_a_file_with_nothing_to_judge_is_not_verified(tmp_path):

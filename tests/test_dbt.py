@@ -32,12 +32,17 @@ def test_models_in_many_styles_are_judged(styles):
     assert of_dbt(styles) == {
         "after_star": "breaks",
         "beside_star": "unaffected",
+        "branch_in_macro": "unknown",
         "by_macro": "breaks",
+        "by_target": "breaks",
         "by_variable": "breaks",
         "clocked": "unaffected",
+        "enabled_in_prod": "unknown",
+        "enabled_in_prod_harmless": "unaffected",
         "fleeting": "breaks",
         "growing": "changes",
         "growing_later": "breaks",
+        "growing_whole": "changes",
         "hard_coded": "breaks",
         "history": "breaks",
         "introspected": "changes",
@@ -46,6 +51,7 @@ def test_models_in_many_styles_are_judged(styles):
         "no_rows": "changes",
         "not_null_labelled_label": "breaks",
         "only_in_prod": "unknown",
+        "read_in_prod": "unknown",
         "source_not_null_app_purchases_total": "breaks",
         "star": "changes",
         "star_cte": "breaks",
@@ -55,6 +61,7 @@ def test_models_in_many_styles_are_judged(styles):
     assert [name for name in found if found[name].needs_full_refresh] == ["dbt:growing"]
     assert found["dbt:labelled"].mended_by == ("dbt:fleeting",)
     assert "No patch" in found["dbt:by_variable"].patch_note
+    assert not found["dbt:by_target"].edits  # in production it may be another table
     ran = {name for name, support in styles.impact_notes.support.items() if support.patch_ran}
     assert "dbt:star" in ran and "dbt:no_rows" not in ran
 
@@ -65,7 +72,7 @@ def test_with_both_patches_they_build_the_same_rows_before_and_after_the_rename(
 ):
     project = Path(shutil.copytree(STYLES / "dbt", tmp_path / "dbt"))
     database.execute((STYLES / "schema.sql").read_text())
-    steady = ("--exclude", "by_variable", "clocked")
+    steady = ("--exclude", "by_variable", "by_target", "clocked")
     original = dbt_build(project, database, *steady)
     deploy(database, styles, "migration")
     git_apply(project, styles.artifacts["consumers.patch"], styles.artifacts["dbt.patch"])
@@ -133,6 +140,7 @@ def test_a_change_of_type_is_followed_through_models_whose_rows_do_not_show_it(t
         {
             "staged": f"select id, total from {SOURCE}",
             "halved": "select id from {{ ref('staged') }} where total / 2 = 500",
+            "holding": f"with orders as (select * from {SOURCE}) select id from orders",
             "counted": "select count(*) as orders from {{ ref('staged') }}",
         },
         fresh=(
@@ -146,6 +154,7 @@ def test_a_change_of_type_is_followed_through_models_whose_rows_do_not_show_it(t
     assert of_dbt(proof) == {
         "staged": "changes",
         "halved": "changes",
+        "holding": "unknown",
         "counted": "unaffected",
         "freshness.shop.orders": "breaks",
     }

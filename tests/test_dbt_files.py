@@ -11,6 +11,7 @@ import yaml
 from dbt_projects import write_project
 from support import ORDERS, check, rename, request, rules, upsert
 
+from rehearsal_pipeline.dbt.branches import names_in_a_branch, takes_whole_rows
 from rehearsal_pipeline.dbt.project import read_project
 from rehearsal_pipeline.dbt.properties import with_column_moved
 from rehearsal_pipeline.dbt.templates import TABLE, Template
@@ -68,6 +69,31 @@ def test_an_edit_is_carried_into_a_template_only_where_its_text_was_written():
     patched = template.transferred(compiled, compiled.replace("total,", "gross AS total,"), None)
     assert patched == code.replace("#} total", "#} gross as total")
     assert template.transferred(compiled, compiled.replace("id *", "key *"), None) is None
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("{% if prod %}{{ cents('total') }}{% endif %}", True),
+        ("{% if prod %}{{ worth() }}{% endif %}", True),
+        ("{{ 'total' if prod else 0 }}", True),
+        ("{% for c in var('shown') if prod %}, {{ c }}{% endfor %}", True),
+        ("{% set more = ['total'] %}{% if prod %}{{ more | join }}{% endif %}", True),
+        ("{% set more %}total{% endset %}{% if prod %}{{ more }}{% endif %}", True),
+        ("{{ star(t, except=['total']) }}{% if prod %} limit 1 -- total\n{% endif %}", False),
+        ("{% for c in columns if c != 'total' %}{{ c }}{% endfor %}", False),
+        ("{% set total = 1 %}{% if prod %}{{ total }}, subtotal{% endif %}", False),
+    ],
+)
+def test_a_column_is_followed_into_branches(code, expected):
+    texts = [code, "{% macro worth() %}total{% endmacro %}"]
+    assert names_in_a_branch("total", texts, {"shown": "['total']"}) == expected
+
+
+def test_a_row_as_one_value_is_told_from_its_columns():
+    for value in ("to_jsonb(o)", "md5(o::text)", "row_to_json(o.*)", "f(1, o)", "{'a': o}"):
+        assert takes_whole_rows(f'select {value} from "d"."s"."orders" as o')
+    assert not takes_whole_rows("with a as (select id, o.*, f(o.id) from s.t o) select * from a")
 
 
 @pytest.mark.parametrize(

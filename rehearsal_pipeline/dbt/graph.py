@@ -15,10 +15,13 @@ class Node:
     path: str
     code: str
     is_python: bool
+    is_disabled: bool  # here, but another target or variable may enable it
     parents: list[str]
     macros: dict[str, str]  # that it calls at any depth, apart from dbt's own
     hooks: list[str]
     schema: str
+    written_database: str  # of a source, with its Jinja
+    written_schema: str  # likewise
     identifier: str
     materialized: str
     owners: list[str]
@@ -39,7 +42,8 @@ class Node:
     @property
     def is_runnable(self) -> bool:
         """Python would run on this machine, outside the sandbox."""
-        return (self.is_relation or self.is_test or self.type == "function") and not self.is_python
+        is_built = self.is_relation or self.is_test or self.type == "function"
+        return is_built and not (self.is_python or self.is_disabled)
 
     @property
     def keeps_rows(self) -> bool:

@@ -11,7 +11,7 @@ from rehearsal_pipeline.sql.tokens import Token, line_at, tokenize
 
 TABLE = "rehearsal_the_table"  # one word in place of the table, however each text spells it
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
-_TAG = re.compile(r"\{#.*?#\}|\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+TAG = re.compile(r"\{#.*?#\}|\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _LOOKUP = re.compile(r"\b(?:ref|source)\s*\([^()]*\)")
 _OPENER = re.compile(r"\{(?=[{%#])")
 
@@ -31,12 +31,26 @@ def without_lookups(code: str) -> str:
     return _LOOKUP.sub("", _COMMENT.sub("", code))
 
 
+def lookup_of(node: Node) -> tuple[str, ...]:
+    return (node.source_name, node.name) if node.source_name else (node.name,)
+
+
+def lookups_in(code: str) -> set[tuple[str, ...]]:
+    """What each `source()` and `ref()` names, in every branch."""
+    tags = TAG.findall(_COMMENT.sub("", code))
+    return {_arguments(found) for tag in tags for found in _LOOKUP.findall(tag)}
+
+
+def _arguments(lookup: str) -> tuple[str, ...]:
+    return tuple(text for _, text in re.findall(r"""(['"])(.*?)\1""", lookup))
+
+
 def calls_to(anchors: Iterable[Node], code: str) -> Iterator[re.Match[str]]:
     """Each `source()` or `ref()` of these nodes."""
-    wanted = {(a.source_name, a.name) if a.source_name else (a.name,) for a in anchors}
+    wanted = set(map(lookup_of, anchors))
     uncommented = _COMMENT.sub(lambda match: " " * len(match[0]), code)
     for match in _LOOKUP.finditer(uncommented):
-        if tuple(text for _, text in re.findall(r"""(['"])(.*?)\1""", match[0])) in wanted:
+        if _arguments(match[0]) in wanted:
             yield match
 
 
@@ -45,10 +59,10 @@ class Template:
 
     def __init__(self, code: str, anchors: Iterable[Node]) -> None:
         self.code, self.calls = code, list(calls_to(anchors, code))
-        self._plain = _TAG.sub(lambda tag: re.sub(r"[^\n]", " ", tag[0]), code)
+        self._plain = TAG.sub(lambda tag: re.sub(r"[^\n]", " ", tag[0]), code)
         alone = (
             Token("word", TABLE, tag.start(), tag.end())
-            for tag in _TAG.finditer(code)
+            for tag in TAG.finditer(code)
             if any(tag[0].strip("{}-+ \t\r\n") == found[0] for found in self.calls)
         )
         self.tokens = sorted([*tokenize(self._plain), *alone], key=lambda token: token.start)

@@ -7,6 +7,7 @@ standard input closes, which the kernel does however the owner ends, it removes 
 import json
 import os
 import queue
+import re
 import shutil
 import sys
 import tempfile
@@ -57,7 +58,8 @@ class Worker:
         manifest = done.result
         self.manifest = manifest.to_msgpack(extended_mashumaro_encoder)
         kinds = (manifest.nodes, manifest.sources, manifest.exposures, manifest.unit_tests)
-        return {"nodes": [_described(n, manifest) for kind in kinds for n in kind.values()]}
+        nodes = [_described(node, manifest) for kind in kinds for node in kind.values()]
+        return {"nodes": nodes + _switched_off(manifest, nodes, files)}
 
     def build(self, target: Json, select: list[str], places: dict[str, list[str]]) -> Json:
         """`dbt build`. A test or hook that fails does not get to hide what comes after it."""
@@ -196,6 +198,39 @@ def _outcome(result: Any) -> Json:
     }
 
 
+def _switched_off(manifest: Any, enabled: list[Json], files: dict[str, str]) -> list[Json]:
+    """The nodes that a condition disables. dbt does not work out their parents."""
+    found, taken = [], {node["id"] for node in enabled}
+    for node in (node for same in manifest.disabled.values() for node in same):
+        if node.resource_type not in ("model", "snapshot", "test", "source"):
+            continue
+        described = _described(node, manifest) | {"is_disabled": True}
+        if _is_conditional(node, described, files):
+            while described["id"] in taken:
+                described["id"] += ".disabled"
+            taken.add(described["id"])
+            found.append((node, described))
+    named: dict[tuple[str, str], set[str]] = {}
+    for other in (*enabled, *(described for _, described in found)):
+        if other["type"] in ("source", "model", "seed", "snapshot"):
+            named.setdefault((other["source_name"], other["name"]), set()).add(other["id"])
+    for node, described in found:
+        wanted = [("", ref.name) for ref in getattr(node, "refs", ()) if ref.name != node.name]
+        wanted += [(source, table) for source, table in getattr(node, "sources", ())]
+        described["parents"] = sorted({name for key in wanted for name in named.get(key, ())})
+    return [described for _, described in found]
+
+
+def _is_conditional(node: Any, described: Json, files: dict[str, str]) -> bool:
+    code = "\n".join([described["code"], *described["macros"].values()])
+    if setting := re.search(r"\benabled['\"]?\s*[=:]\s*([fF]alse\s*[,)}])?", code):
+        return not setting[1] or bool(re.search(r"\{%[-+]?\s*if\b", code[: setting.start()]))
+    paths = (described["path"], (getattr(node, "patch_path", "") or "").partition("://")[2])
+    return "{" in str(node.unrendered_config.get("enabled")) or any(
+        re.search(r"\benabled:[\s>|'\"-]*\{[{%]", files.get(path, "")) for path in paths
+    )
+
+
 def _described(node: Any, manifest: Any) -> Json:
     def get(path: str, owner: Any = node) -> Any:
         for name in path.split("."):
@@ -223,10 +258,13 @@ def _described(node: Any, manifest: Any) -> Json:
         "path": Path(node.original_file_path).as_posix(),
         "code": f"{generic.name} {arguments}" if generic else get("raw_code") or "",
         "is_python": get("language") == "python",
+        "is_disabled": False,
         "parents": sorted(get("depends_on.nodes") or ()),
         "macros": dict(sorted(macros.items())),
         "hooks": [hook.sql for hook in hooks],
+        "written_database": get("unrendered_database") or "",
         "schema": get("schema") or "",
+        "written_schema": get("unrendered_schema") or "",
         "identifier": get("alias") or get("identifier") or "",
         "materialized": get("config.materialized") or "",
         "owners": [str(name) for name in (owner if isinstance(owner, list) else [owner]) if name],

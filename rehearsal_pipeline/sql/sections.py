@@ -4,8 +4,10 @@ import re
 
 from rehearsal_pipeline.sql.tokens import tokenize
 
+# Each as its tool reads it: only goose ignores case, and to the others the rest is a comment.
 _MARKER = re.compile(
-    r"^--[ \t]*(?P<tool>\+goose|\+migrate|migrate:)[ \t]*(?P<way>[Uu]p|[Dd]own)(?=\s|\Z)",
+    r"^--[ \t]*(?P<tool>\+goose|(?<=^-- )\+migrate(?= +(?:Up|Down))|migrate:(?=up|down))"
+    r"[ \t]*(?P<way>(?i:up|down))(?=\s|\Z)",
     re.MULTILINE,
 )
 

@@ -6,8 +6,10 @@ from rehearsal_pipeline.dbt.runner import Unparsable
 from rehearsal_pipeline.dbt.templates import inert
 from rehearsal_pipeline.impact.bench import ScriptFailed
 from rehearsal_pipeline.impact.dbt.builder import Builder, Trial
+from rehearsal_pipeline.impact.dbt.judging import hides_whole_rows
 from rehearsal_pipeline.impact.dbt.patching import files_of, states_for
 from rehearsal_pipeline.impact.offers import Patching
+from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import count
 from rehearsal_pipeline.model.results import Check, judged
 from rehearsal_pipeline.stages.rehearsed import Rehearsed
@@ -32,18 +34,36 @@ def dbt_checks(
         f"`dbt build` gives the same results under the migration, for {built}.",
         "The dbt project behaves differently under the migration",
     )
-    scope = builder.scope
-    unbuilt = [
-        n for n in scope.nodes if n.is_relation and n.id not in builder.working | scope.stops
-    ]
+    if unchanged.outcome == "passed" and (doubt := _doubt(rehearsed, builder, script)):
+        unchanged = Check(name=unchanged.name, outcome="unknown", text=doubt)
+    return [unchanged, patched]
+
+
+def _doubt(rehearsed: Rehearsed, builder: Builder, script: str) -> str | None:
+    """Why equal builds do not show that the migration leaves the project alone."""
+    scope, trial = builder.scope, builder.trial([script])
+    unsafe = {finding.id for finding in rehearsed.impact.having(NOT_SAFE)}
+    models = [n for n in scope.nodes if n.is_relation and n.id not in scope.stops]
+    unbuilt = [n for n in models if n.id not in builder.working and scope.ids[n.id] in unsafe]
     # A view cannot disturb what is not built. But a project of which nothing builds is unseen.
     is_unseen = not any(node.is_relation and node.id in builder.working for node in scope.nodes)
     adds_column = rehearsed.impact.plan.kind == "column"
-    if unchanged.outcome == "passed" and unbuilt and (is_unseen or adds_column):
+    if unbuilt and (is_unseen or adds_column):
         listed = ", ".join(scope.ids[node.id] for node in unbuilt[:5])
-        text = f"These dbt models could not be built in the sandbox: {listed}."
-        unchanged = Check(name=unchanged.name, outcome="unknown", text=text)
-    return [unchanged, patched]
+        return f"These dbt models could not be built in the sandbox: {listed}."
+    blind = [
+        scope.ids[node.id]
+        for node in (models if adds_column else ())
+        if node.id in builder.working
+        and (node.id in scope.direct or scope.ids[node.id] in unsafe)
+        and hides_whole_rows(builder, node, trial.outcome(node.id))
+    ]
+    if blind:
+        return (
+            "These dbt models take whole rows, which gain a column, and their builds could not "
+            f"show the effect: {', '.join(blind[:5])}."
+        )
+    return None
 
 
 def _patched_faults(

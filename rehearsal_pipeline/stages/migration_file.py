@@ -1,6 +1,7 @@
 """`rehearsal check` on a migration file: preview each column change where the file reaches it."""
 
 import logging
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,10 @@ from rehearsal_pipeline.stages.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+_USUAL_TIMEOUT = re.compile(
+    r"(?i:set\s+(local\s+)?(lock|statement)_timeout\s*(=|to))\s*(\d{1,7}|'\d{1,4} ?(ms|s|min)?')"
+)
+
 
 def check_change(given: str, settings: Settings) -> FileCheck:
     """`given` is a file's name or the text itself: a request, one statement or a migration."""
@@ -36,7 +41,9 @@ def check_change(given: str, settings: Settings) -> FileCheck:
     parts = read_migration(text) if is_sql(text, name) else None
     why = "It is in the down section, which a deployment does not run."
     skipped = tuple(Listed(p.line, p.headline, why) for p in parts or () if p.role == "down")
-    if parts is not None and not _is_lone(substance(parts), inline=name == INLINE):
+    if parts is not None and (
+        not _is_lone(substance(parts), inline=name == INLINE) or _setting_fails(parts, settings)
+    ):
         return replace(_check_in_order(name, parts, settings), skipped=skipped)
     request, statement = parse_change(text, name)
     proof = preview(with_earlier(Workspace(settings), request), statement, settings)
@@ -52,6 +59,12 @@ def _is_lone(parts: list[Part], *, inline: bool) -> bool:
         return inline or parts[0].sql.lower().startswith("alter")
     actions = parts[0].actions
     return len(actions) == 1 and bool(request_for(actions[0])) and not actions[0].if_exists
+
+
+def _setting_fails(parts: list[Part], settings: Settings) -> bool:
+    """A lone change is proven without the settings around it, which PostgreSQL may refuse."""
+    unusual = [p for p in parts if p.role == "harmless" and not _USUAL_TIMEOUT.fullmatch(p.sql)]
+    return bool(unusual and settings.source and dry_run(unusual, settings).unjudged)
 
 
 def _check_in_order(name: str, parts: list[Part], settings: Settings) -> FileCheck:

@@ -75,6 +75,18 @@ class Builder:
             return None
         return self._build(self._stateful(self.scope.graph, self.working), onto=self.baseline)
 
+    def later_sql(self, name: str) -> str | None:
+        """What an incremental model runs after its first build, if that is other SQL."""
+        later = self.rerun and self.rerun.nodes.get(name)
+        if not (self.rerun and later and later.status == "built"):
+            return None
+        sql = later.sql.replace(self.rerun.database, self.baseline.database)
+        return sql if sql != self.baseline.nodes[name].sql else None
+
+    def varies(self, name: str) -> bool:
+        """Whether some of its columns were left out of the comparison."""
+        return any(node == name for node, _ in self._unstable)
+
     def _stateful(self, graph: Graph, names: set[str]) -> set[str]:
         """The nodes that depend on an earlier build, and what those need."""
         keeping = (name for name in names if name in graph.nodes and graph.nodes[name].keeps_rows)

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 from rehearsal_pipeline.dbt import properties
+from rehearsal_pipeline.dbt.branches import names_in_a_branch
 from rehearsal_pipeline.dbt.column_types import in_duckdb
 from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.templates import TABLE, Template, call, inert
@@ -46,6 +47,8 @@ class Candidates:
         before = self.files.get(node.path, "")
         if node.package or not node.path.lower().endswith(".sql") or MASK in before:
             return []
+        if any(map(self._is_elsewhere, self.scope.graph.parents(node))):
+            return []
         # A snapshot is a block in its file, and dbt strips a model's ends.
         code = node.code if node.code in before else node.code.replace("\n", "\r\n")
         if not code or code not in before:
@@ -58,6 +61,13 @@ class Candidates:
                 found.append((FileEdit(path=node.path, before=before, after=text), *others))
         return found
 
+    def _is_elsewhere(self, read: Node) -> bool:
+        """Two sources can be one table here and two in production, which a patch would mix up."""
+        if not self.anchor or read.id not in self.scope.stops:
+            return False
+        places = {(n.written_database, n.written_schema or n.schema) for n in (read, self.anchor)}
+        return len(places) > 1
+
     def _precise(
         self, node: Node, template: Template, patched_sql: str | None
     ) -> tuple[str | None, Edits]:
@@ -68,7 +78,12 @@ class Candidates:
         if self.patching.by == "view" and moves:
             return self._moved(template, self._alias(template)), self.declaration
         # The branches that were not compiled would keep the old name.
-        if not patched_sql or template.hides(self.target.old, compiled):
+        old, texts = self.target.old, self.scope.own_texts(node)
+        if (
+            not patched_sql
+            or template.hides(old, compiled)
+            or names_in_a_branch(old, texts, self.scope.variables)
+        ):
             return None, ()
         patched, table = patched_sql.removeprefix(stand_ins), self.target.table
         if template.calls:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rehearsal_pipeline.dbt.branches import has_word, may_use, names_in_a_branch, takes_whole_rows
 from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.templates import Template
 from rehearsal_pipeline.impact.bench import Experiment
@@ -74,11 +75,8 @@ class DbtJudge:
         """`script` makes the change."""
         self.trial = self.builder.trial([script])
         analysed = self.nodes if self.scope.project.adapter == "postgres" else []
-        whole = self._resolving(as_query(node.id, self.proxies.whole(node)) for node in analysed)
         # A macro that looks at the table's columns writes other SQL after the change.
-        self.whole = self._measured(
-            [q for q in whole if q.id not in self.trial.recompiled]
-        ).findings
+        self.whole = self._analysed([n for n in analysed if n.id not in self.trial.recompiled])
         self.effects: dict[str, Effect] = {}
         for node in self.scope.nodes:
             judged, name = self._judged(node), self.scope.ids[node.id]
@@ -99,11 +97,30 @@ class DbtJudge:
         found.findings |= checks.findings
         found.support |= checks.support
 
+    def _analysed(self, nodes: list[Node]) -> dict[str, Finding]:
+        """An incremental model gets the worse finding of its first build and its later ones."""
+        first = self._resolving(as_query(node.id, self.proxies.whole(node)) for node in nodes)
+        found = self._measured(first).findings
+        later = {
+            node.id: as_query(node.id, self.proxies.whole(node, sql))
+            for node in nodes
+            if node.id in found and (sql := self.builder.later_sql(node.id))
+        }
+        then = self._measured(self._resolving(later.values())).findings
+        for name in later:
+            if name in then:
+                found[name] = max(found[name], then[name], key=lambda f: severity(f.effect))
+            elif found[name].effect not in NOT_SAFE:
+                del found[name]
+        return found
+
     def _judged(self, node: Node) -> _Judged:
         if node.id in self.scope.stops:
             return self._the_table_itself(node)
         if node.type == "exposure":
             return self._exposure(node)
+        if node.is_disabled:
+            return self._disabled(node)
         if not node.is_runnable:
             what = "Python" if node.is_python else "a hook that may use the table"
             return _Judged("unknown", f"It is {what}, and was not run.", "reading")
@@ -149,6 +166,10 @@ class DbtJudge:
 
     def _doubt(self, node: Node, outcome: Outcome | None) -> str | None:
         """Why equal builds do not clear it."""
+        if self._holds_column(node):
+            return "PostgreSQL refuses the change while its view depends on the column"
+        if self._may_be_reached_unlisted(node):
+            return "a Jinja branch that was not taken may read the column"
         reads = node.id in self.scope.direct or any(
             self.effects.get(parent) in NOT_SAFE for parent in node.parents
         )
@@ -157,18 +178,61 @@ class DbtJudge:
         builds = [build.nodes[node.id].sql for build in self._baselines() if node.id in build.nodes]
         is_generic = node.path.endswith((".yml", ".yaml"))
         template = Template("" if is_generic else node.code, self.scope.anchors)
-        if template.hides(self.target.old, *builds):
+        mentions = has_word(" ".join(builds), self.target.old)
+        texts, variables = self.scope.own_texts(node), self.scope.variables
+        if template.hides(self.target.old, *builds) or (
+            not mentions and names_in_a_branch(self.target.old, texts, variables)
+        ):
             return "it names the column in a Jinja branch that was not taken"
         is_analysed = node.id in self.whole
-        if is_analysed and template.hides(self.target.old, builds[0]) and self.target.conversion:
-            is_analysed = False
-        mentions = self.target.old.lower() in " ".join(builds).lower()
         if not is_analysed and mentions and self.evidence.values not in (None, "harmless"):
             return "other values of the column might tell the two types apart"
         is_vacuous = outcome is not None and outcome.kind == "vacuous"
-        if not is_analysed and is_vacuous and (mentions or _WHOLE_ROWS.search(builds[0])):
+        if is_analysed:
+            return None
+        if is_vacuous and (mentions or any(map(_WHOLE_ROWS.search, builds))):
             return "it has no rows to compare"
+        if hides_whole_rows(self.builder, node, outcome):
+            return "it takes whole rows, and not all that it makes of them could be compared"
         return None
+
+    def _holds_column(self, node: Node) -> bool:
+        """Builds start after the change, but the real database has the model's view already."""
+        evidence, relations = self.evidence, self.target.schema.relations.values()
+        if node.materialized not in ("view", "materialized_view"):
+            return False
+        columns = self.experiment.analysis.gone.columns
+        columns = columns | self.target.columns if self.target.conversion else columns
+        if evidence.happened or evidence.elsewhere or not columns & self._depends_on(node):
+            return False
+        # One that the source holds is a consumer in its own right.
+        return not any(found.is_view and found.name == node.identifier for found in relations)
+
+    def _depends_on(self, node: Node) -> set[tuple[int, int]]:
+        built = self.builder.baseline.nodes.get(node.id)
+        inlined = (p for p in self.scope.graph.parents(node) if p.materialized == "ephemeral")
+        return (built.depends_on if built else set()).union(*map(self._depends_on, inlined))
+
+    def _may_be_reached_unlisted(self, node: Node) -> bool:
+        used = self.scope.unlisted.get(node.id, set()) & self.scope.reached
+        # What is not judged yet, such as a source, has to count.
+        is_open = any(self.effects.get(name, "unknown") in NOT_SAFE for name in used)
+        return is_open and self._may_use(node)
+
+    def _may_use(self, node: Node) -> bool:
+        introspects = ["get_columns_in_relation"] * ("get_columns_in_relation" in node.text)
+        texts = [*self.scope.own_texts(node), *introspects]
+        return node.is_python or may_use(self.target.old, texts, self.scope.variables)
+
+    def _disabled(self, node: Node) -> _Judged:
+        lead = "It is disabled for this target and these variables"
+        if (
+            any(self.effects.get(parent) in NOT_SAFE for parent in node.parents)
+            or (node.id in self.scope.direct and self._may_use(node))
+            or self._may_be_reached_unlisted(node)
+        ):
+            return _Judged("unknown", f"{lead}, and may use the column elsewhere.", "reading")
+        return _Judged("unaffected", f"{lead}, and its text does not use the column.", "reading")
 
     def _baselines(self) -> list[Build]:
         return [build for build in (self.builder.baseline, self.builder.rerun) if build]
@@ -221,6 +285,14 @@ class DbtJudge:
             for use in self.own.findings[node.id].uses
         }
         return tuple(sorted(found, key=lambda use: (use.line, use.how)))
+
+
+def hides_whole_rows(builder: Builder, node: Node, outcome: Outcome | None) -> bool:
+    """Whether it uses a row as one value, where equal builds would not show another shape."""
+    later = builder.later_sql(node.id)  # which finds no new rows to work on
+    if takes_whole_rows(builder.baseline.nodes[node.id].sql):
+        return bool(outcome and outcome.kind == "vacuous") or builder.varies(node.id)
+    return bool(later and takes_whole_rows(later))
 
 
 def _quotable(message: str) -> str | None:

@@ -47,28 +47,33 @@ class Proxies:
         built = self.baseline.nodes.get(node.id)
         return bool(built and built.sql and node.type != "unit_test")
 
-    def whole(self, node: Node) -> str:
-        """With every model before it as a CTE, so that the column is followed through them."""
+    def whole(self, node: Node, later_sql: str | None = None) -> str:
+        """With every model before it as a CTE, so that the column is followed through them.
+
+        `later_sql` is that of an incremental build, which also reads the node's own table.
+        """
         graph = self.scope.graph
         before = graph.ancestors(node.parents, self.scope.stops) & self.baseline.nodes.keys()
+        before |= {node.id} if later_sql else set()
         names = {name: f"rehearsal_{n}" for n, name in enumerate(graph.nodes) if name in before}
 
-        def inlined(found: Node) -> str:
+        def inlined(found: Node, sql: str | None = None) -> str:
             return self._compiled(
                 found,
                 lambda used, following: (
                     names.get(used.id, "")
                     + f" AS {quote(used.identifier)}" * (not is_alias(following))
                 ),
+                sql,
             )
 
-        ctes = ", ".join(
-            f"{cte} AS ({inlined(used) if self.has_sql(used) else self._values(used)}\n)"
-            for name, cte in names.items()
-            if (used := graph.nodes[name])
-        )
+        def body(used: Node) -> str:
+            return inlined(used) if self.has_sql(used) and used is not node else self._values(used)
+
+        ctes = ", ".join(f"{cte} AS ({body(graph.nodes[name])}\n)" for name, cte in names.items())
         shown = "count(*)" if node.is_test else "*"
-        return f"WITH {ctes}\n" * bool(ctes) + f"SELECT {shown} FROM ({inlined(node)}\n) AS model"
+        own = inlined(node, later_sql)
+        return f"WITH {ctes}\n" * bool(ctes) + f"SELECT {shown} FROM ({own}\n) AS model"
 
     def alone(self, node: Node) -> tuple[str, str]:
         """Statements that make empty stand-ins for the models that it reads, and then its SQL."""
@@ -79,14 +84,16 @@ class Proxies:
         )
         return stand_ins, self._compiled(node, lambda used, _: f"pg_temp.{quote(used.identifier)}")
 
-    def _compiled(self, node: Node, spelling: Callable[[Node, Token | None], str]) -> str:
+    def _compiled(
+        self, node: Node, spelling: Callable[[Node, Token | None], str], sql: str | None = None
+    ) -> str:
         def without_database(name: Name, following: Token | None) -> str | None:
             if name[0] != self.baseline.database:
                 return None
             used = self._built.get((name[1], name[2]))
             return spelling(used, following) if used else quote(*name[1:])
 
-        return _respelled(self.baseline.nodes[node.id].sql, 3, without_database)
+        return _respelled(sql or self.baseline.nodes[node.id].sql, 3, without_database)
 
     def _values(self, node: Node, limit: int = _SEED_ROWS) -> str:
         built = self.baseline.nodes[node.id]

@@ -5,12 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import yaml
 
+from rehearsal_pipeline.dbt.branches import has_word
 from rehearsal_pipeline.dbt.graph import Graph, Node
 from rehearsal_pipeline.dbt.project import PROJECT_FILE, folder_for
-from rehearsal_pipeline.dbt.templates import without_lookups
+from rehearsal_pipeline.dbt.templates import lookup_of, lookups_in, without_lookups
 from rehearsal_pipeline.dbt.worker import SCHEMA
 from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.model.base import digest_of
@@ -46,6 +48,7 @@ class Scope:
         # The nodes that are the table.
         self.anchors = [node for node in nodes if self.relation_of(node) is self.table]
         self.anchors = self.anchors or [node for node in nodes if self._may_be_table(node)]
+        self.anchors.sort(key=lambda node: node.is_disabled)
         self.stops = {node.id for node in self.anchors}
         self.sources = [
             node
@@ -59,18 +62,49 @@ class Scope:
             if node.id not in entries
             and (entries.intersection(node.parents) or reach.is_named_in(self._names_in(node)))
         }
-        reached = graph.descendants(self.direct) | self.stops
+        # dbt knows only of the `ref` and `source` in the branches that it took.
+        self.unlisted = self._unlisted()
+        reached = graph.descendants(self.direct) | entries
+        while more := {n for n, used in self.unlisted.items() if used & reached} - reached:
+            reached |= graph.descendants(more)
+        self.reached = reached
         self.nodes = [node for node in nodes if node.id in reached and node.type in _KINDS]
         self.needed = graph.ancestors((node.id for node in self.nodes), self.stops)
         self.ids = _ids(self.nodes)
 
+    def _unlisted(self) -> dict[str, set[str]]:
+        named: dict[tuple[str, ...], set[str]] = {}
+        for node in self.graph.nodes.values():
+            if node.type == "source" or node.is_relation:
+                named.setdefault(lookup_of(node), set()).add(node.id)
+        found = {}
+        for node in self.graph.nodes.values():
+            listed = {lookup_of(known) for known in (node, *self.graph.parents(node))}
+            lookups = lookups_in("\n".join(self.own_texts(node))) - listed
+            if used := {name for lookup in lookups for name in named.get(lookup, ())}:
+                found[node.id] = used
+        return found
+
+    def own_texts(self, node: Node) -> list[str]:
+        """Without the macros of packages, which know nothing of the table."""
+        prefix = f"macro.{node.package or self._config.get('name')}."
+        macros = (text for name, text in node.macros.items() if name.startswith(prefix))
+        return [node.code, *node.hooks, *macros]
+
     def relation_of(self, node: Node) -> Relation | None:
-        """In the source. A source whose schema is the profile's is taken to be the table's."""
+        """In the source. A schema that depends on the target is taken to be the table's."""
         if not (node.type == "source" or node.is_relation):
             return None
-        is_profiles = node.type == "source" and node.schema == SCHEMA
-        name = (self.table.schema if is_profiles else node.schema, node.identifier)
-        return self._relations.get(name) or self._relations.get((name[0].lower(), name[1].lower()))
+        found = self._relation(node.schema, node.identifier)
+        if "{" in node.written_schema and (
+            not found or has_word(node.written_schema, self.table.schema)
+        ):
+            return self._relation(self.table.schema, node.identifier) or found
+        return found
+
+    def _relation(self, schema: str, name: str) -> Relation | None:
+        known = self._relations
+        return known.get((schema, name)) or known.get((schema.lower(), name.lower()))
 
     def _may_be_table(self, node: Node) -> bool:
         """Its schema comes from the user's profile, so only its name can tell."""
@@ -95,7 +129,7 @@ class Scope:
     def _names_in(self, node: Node) -> set[str]:
         """Of the relations and functions that it may use without telling dbt."""
         text = without_lookups(node.text)
-        values = [value for name, value in self._variables if name in text]
+        values = [value for name, value in self.variables.items() if name in text]
         names = {word for value in values for word in re.findall(r"[\w$]+", value)}
         own = {name.lower() for name in re.findall(r"(?i)([\w$]+)\s+as\s*\(", text)}
         for match in _AS_RELATION.finditer(text):
@@ -107,11 +141,19 @@ class Scope:
         return names | {name.lower() for name in names} | set(_WRITES.findall(text.lower()))
 
     @cached_property
-    def _variables(self) -> list[tuple[str, str]]:
-        declared = yaml.safe_load(self.project.files[PROJECT_FILE]).get("vars") or {}
+    def _config(self) -> dict[str, Any]:
+        return dict(yaml.safe_load(self.project.files[PROJECT_FILE]))
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """Each with all the values that it is given."""
+        declared = self._config.get("vars") or {}
         scoped = (value for value in declared.values() if isinstance(value, dict))
         groups = (declared, self.project.env, *scoped)
-        return [(str(k), str(value)) for group in groups for k, value in group.items()]
+        found: dict[str, str] = {}
+        for name, value in (pair for group in groups for pair in group.items()):
+            found[str(name)] = f"{found.get(str(name), '')} {value}"
+        return found
 
     def reads(self, names: set[str]) -> list[Relation]:
         """The source's relations that these nodes, or those before them, read."""
@@ -195,6 +237,14 @@ class Scope:
         if not (self.anchors or self.nodes):
             text = f"Nothing in the dbt project was found to read {self.table.qualified}."
             yield Gap(severity="blind_spot", code="dbt_unrelated", text=text)
+        for node in () if self.anchors else self.graph.nodes.values():
+            is_namesake = node.identifier.lower() == self.table.name.lower()
+            if node.type == "source" and is_namesake and not self.relation_of(node):
+                text = (
+                    f"The dbt source {node.source_name}.{node.name} is in no schema that was read. "
+                    f"If it is a copy of {self.table.qualified}, its models were not judged."
+                )
+                yield Gap(severity="missing", code="dbt_namesake", text=text)
         for node in (node for node in self.anchors if node.type in ("model", "snapshot")):
             text = (
                 f"{self.table.qualified} seems to be built by dbt, from {node.path}. Rebuilding it "

@@ -19,6 +19,9 @@ from rehearsal_pipeline.sql.names import quote
 _COLUMNS = """SELECT attname, pg_catalog.format_type(atttypid, atttypmod)
     FROM pg_catalog.pg_attribute WHERE attrelid = pg_catalog.to_regclass($1)
     AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_DEPENDS_ON = """SELECT refobjid, refobjsubid FROM pg_catalog.pg_depend
+    JOIN pg_catalog.pg_rewrite r ON classid = r.tableoid AND objid = r.oid
+    WHERE ev_class = pg_catalog.to_regclass($1) AND refobjsubid > 0"""
 _NOT_ABOUT_THE_MODEL = (
     "statement timeout",
     "out of memory",
@@ -39,6 +42,7 @@ class Built:
     columns: list[tuple[str, str]] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     is_partial: bool = False
+    depends_on: set[tuple[int, int]] = field(default_factory=set)  # the columns that a view holds
 
 
 @dataclass
@@ -72,6 +76,8 @@ class Warehouse:
                 reply = session.run(f"SELECT * FROM {name}")
                 built.columns = [(str(n), str(t)) for n, t in session.execute(_COLUMNS, [name])]
                 built.rows, built.is_partial = reply.rows, reply.truncated
+                held = session.execute(_DEPENDS_ON, [name])
+                built.depends_on = {(int(oid or 0), int(number or 0)) for oid, number in held}
                 if reply.failure:
                     built.status, built.message = "failed", reply.failure.message
             views = [node for node in nodes if node.is_relation and not node.keeps_rows]

@@ -11,6 +11,10 @@ sources:
 
   # A view in the database.
   - name: paid
+- name: regional
+  schema: "{{ 'shop' if target.name == 'prod' else 'shop_dev' }}"
+  tables:
+  - name: orders
 models:
 - name: labelled
   columns:

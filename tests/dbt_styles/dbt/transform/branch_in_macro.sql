@@ -1,0 +1,1 @@
+select id, {{ worth() }} as worth from {{ source('app', 'purchases') }}

@@ -1,0 +1,2 @@
+{{ config(enabled=target.name == 'prod') }}
+select id, total from {{ source('app', 'purchases') }}

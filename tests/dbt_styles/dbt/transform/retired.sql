@@ -1,0 +1,2 @@
+{{ config(enabled=false) }}
+select total from {{ source('app', 'purchases') }}
