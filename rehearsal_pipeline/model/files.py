@@ -1,28 +1,37 @@
 """Reading the files that users hand over, and writing ours."""
 
+import fcntl
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from rehearsal_pipeline.model.errors import InvalidInput
 
 KIB = 1024
 MIB = 1024 * KIB
+_DRAFTS = f".{'?' * 32}.draft"
 
 
 def read_text(path: Path, limit: int, *, verbatim: bool = False) -> str:
     """Read UTF-8. `verbatim` keeps the byte-order mark and line ends, for files we patch."""
+    stated = f"{limit // MIB:,} MiB" if limit >= MIB else f"{limit // KIB:,} KiB"
+    too_large = InvalidInput(f"{path} is larger than the limit of {stated}.")
     try:
-        if path.stat().st_size > limit:
-            raise InvalidInput(f"{path} is larger than the limit of {limit // KIB:,} KiB.")
+        if (size := path.stat().st_size) > limit:
+            raise too_large
         with path.open(
             encoding="utf-8" if verbatim else "utf-8-sig", newline="" if verbatim else None
         ) as file:
-            text = file.read()
+            text = file.read(-1 if size else limit + 1)  # a pipe has no size, and may never end
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.") from error
+    if len(text) > limit:
+        raise too_large
     if "\0" in text:
         raise InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.")
     return text
@@ -32,12 +41,39 @@ def write_atomically(path: Path, data: bytes, scratch: Path | None = None) -> No
     """A reader sees the old content or the new, never a part. `scratch` holds the draft."""
     for folder in (path.parent, scratch or path.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    draft = (scratch or path.parent) / f".{uuid.uuid4().hex}.draft"
+    _sweep_drafts(scratch or path.parent)
     try:
-        with draft.open("xb") as file:
+        with _draft_in(scratch or path.parent) as (draft, file):
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+            draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a failed write names no file
+        raise
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """It is locked for as long as its writer lives."""
+    while True:
+        draft = folder / f".{uuid.uuid4().hex}.draft"
+        try:
+            with draft.open("xb") as file:
+                with suppress(OSError):  # where nothing can be locked, nothing is swept either
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if draft.exists():  # or else it was swept before we had the lock
+                    yield draft, file
+                    return
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Those of writers that were killed."""
+    for draft in folder.glob(_DRAFTS):
+        with suppress(OSError):
+            if draft.is_file():
+                with draft.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    draft.unlink()

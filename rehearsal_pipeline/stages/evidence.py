@@ -19,6 +19,7 @@ from rehearsal_pipeline.operations.base import Counter, Examined, Operation
 from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
+from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import gaps
 from rehearsal_pipeline.stages.query_sources import logged_queries, query_files
@@ -67,6 +68,8 @@ def collect_evidence(
         bench, files = operation.bench, reading.result()
         examined = operation.examine(bench, _counter(gathered, bench, settings, policy))
         queries = [q for q, found in files if bench.reach.reaches_query(q.definition, found)]
+        for query in queries:  # the others are not judged, so they may be as deep as they like
+            require_shallow(query.definition, query.path or query.id)
         logged = _logged(bench, gathered, earlier)
         listed = _read_catalog(catalog, request, settings, gathered, bench) if catalog else None
         evidence = _assemble(operation, gathered, [*queries, *logged], listed, examined, policy)

@@ -43,7 +43,6 @@ def query_files(settings: Settings) -> list[Consumer]:
         seen[path.stem] += 1
         suffix = f"~{seen[path.stem]}" if seen[path.stem] > 1 else ""
         text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
-        require_shallow(text, name)
         consumers.append(
             Consumer(
                 id=f"query:{path.stem}{suffix}",
@@ -83,7 +82,7 @@ def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consu
             calls[shape] += number
     for shape, number in sorted(calls.items()):
         name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
-        if table.name in shape:  # nobody can edit the log, so other tables' must not stop a run
+        if table.name in shape:  # other tables' queries must not stop a run
             require_shallow(shape, name)
         yield Consumer(id=name, kind="query", origin="query_log", definition=shape), number
 
