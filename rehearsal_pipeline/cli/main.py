@@ -86,7 +86,7 @@ def main() -> None:
         complain(str(error))
         sys.exit(error.exit_status)
     except OSError as error:
-        complain(f"{error.filename or 'The system'}: {error.strerror}.")
+        complain(f"{error.filename or 'The system'}: {error.strerror or error}.")
         sys.exit(EnvironmentFailure.exit_status)
     except Exception:
         # A crash must not pass for a verdict, whose status is 1.

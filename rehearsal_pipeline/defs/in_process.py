@@ -9,13 +9,14 @@ import dagster as dg
 
 from rehearsal_pipeline.defs.assets import EXIT_STATUS
 from rehearsal_pipeline.defs.definitions import build_definitions
-from rehearsal_pipeline.defs.instance import open_instance
+from rehearsal_pipeline.defs.instance import open_instance, storage_failures
 from rehearsal_pipeline.defs.nightly import RESULT
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.stages.announcing import announce
 from rehearsal_pipeline.stages.gated import run_stage
 from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,9 @@ def advance(workspace: Workspace, change: str) -> Proof:
         run_stage(workspace, change, "delivery")
     elif proof.state == "verified":  # never repeat a verdict without checking what it rests on
         run_stage(workspace, change, "write_back")
+    else:  # the last run may have ended between its record and its copies
+        with workspace.lock(change):
+            publish(workspace, change)
     return History(workspace, change).proof()
 
 
@@ -59,10 +63,11 @@ def sweep(workspace: Workspace) -> dict[str, Any]:
 
 def _execute(workspace: Workspace, job: str, change: str | None) -> dg.ExecuteInProcessResult:
     log.info("Running the Dagster job `%s`%s", job, f" for {change}" if change else "")
-    with workspace.lock("dagster"):  # two first runs would race to create its tables
+    # Two first runs would race to create its tables.
+    with workspace.lock("dagster"), storage_failures(workspace):
         instance = open_instance(workspace)
         instance.add_dynamic_partitions("change", [change] if change else [])
-    with instance, warnings.catch_warnings():
+    with storage_failures(workspace), instance, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         result = (
             build_definitions(lambda: workspace)

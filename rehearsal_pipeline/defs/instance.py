@@ -2,6 +2,9 @@
 
 import os
 import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
@@ -49,10 +52,30 @@ def _deployed(home: Path) -> Path:
     return home
 
 
+@contextmanager
+def storage_failures(workspace: Workspace) -> Iterator[None]:
+    """Dagster lets the errors of its database through, and they are no bug of ours."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, sqlite3.OperationalError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        raise EnvironmentFailure(
+            f"Dagster cannot keep its records in {dagster_home(workspace)}: {cause}. "
+            "Check that the disk has room."
+        ) from None
+
+
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     home = dagster_home(workspace)
     try:
-        return dg.DagsterInstance.from_config(str(home))
+        with storage_failures(workspace):
+            return dg.DagsterInstance.from_config(str(home))
+    except EnvironmentFailure:
+        raise
     except Exception as error:  # each storage has errors of its own, whose text may hold a URL
         raise EnvironmentFailure(
             f"Cannot open the Dagster instance in {home}: {type(error).__name__}. "

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count
 
+from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
@@ -73,5 +74,10 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
         sandbox = Sandbox(server, snapshot, rows)
         with sandbox.companions:
             yield sandbox
+    except EnvironmentFailure:
+        server.require_room()  # the likelier cause, and the server may have died without naming it
+        raise
+    else:
+        server.require_room()  # a function's own handler may have swallowed the server's error
     finally:
         server.stop()

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import select
 import shutil
 import stat
 import subprocess
@@ -26,6 +27,7 @@ PREFIX = "rehearsal-sandbox-"
 START_SECONDS = 60
 _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
 _IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
+_LEAST_FREE_BYTES = MIB  # one file of its write-ahead log
 _INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
 _SETTINGS = {
     "listen_addresses": "",
@@ -33,6 +35,7 @@ _SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
     "synchronous_commit": "off",
+    "restart_after_crash": "off",  # it would come back without its latest commits
     "autovacuum": "off",
     "jit": "off",
     "max_parallel_workers": "0",
@@ -98,6 +101,13 @@ class Server:
         keyed = ("\\restrict ", "\\unrestrict ")  # their key is new in every dump
         return [line for line in done.stdout.splitlines() if not line.startswith(keyed)]
 
+    def require_room(self) -> None:
+        disk = shutil.disk_usage(place := self.directory.parent)
+        if disk.total and disk.free < _LEAST_FREE_BYTES:  # some file systems give no figures
+            raise EnvironmentFailure(
+                f"The disk that holds the sandbox, in {place}, is full. Make room, or set TMPDIR."
+            )
+
     def stop(self) -> None:
         self._supervisor.communicate()
 
@@ -110,11 +120,13 @@ class Server:
         directory = Path(json.loads(line)["directory"])
         deadline = time.monotonic() + START_SECONDS
         while not is_ready(str(directory / "data")):
+            has_ended = select.select([self._supervisor.stdout], [], [], 0.01)[0]
             log = (directory / "log").read_text(errors="replace")
             errors = [e for e in log.splitlines() if "FATAL" in e and "starting up" not in e]
-            if errors or time.monotonic() > deadline:
-                raise EnvironmentFailure(f"The sandbox did not start: {' '.join(errors) or log}")
-            time.sleep(0.01)
+            if errors or has_ended or time.monotonic() > deadline:
+                mute = f"it ended without a word. Check that {directory.parent} has room."
+                cause = " ".join(errors) or log or (mute if has_ended else "it gave no answer.")
+                raise EnvironmentFailure(f"The sandbox did not start: {cause}")
         return directory
 
 
@@ -138,6 +150,7 @@ def _sweep(parent: Path) -> None:
             if directory.lstat().st_uid == os.geteuid() and (directory / "data").exists():
                 with (directory / "lock").open() as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    supervisor.free_shared_memory(directory / "data")
                     shutil.rmtree(directory)
 
 
@@ -160,6 +173,6 @@ def _empty_cluster(installation: Installation, parent: Path) -> Path:
                 raise EnvironmentFailure(f"initdb failed: {done.stderr.strip()}")
             partial = cluster.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            shutil.copytree(f"{scratch}/data", partial)
+            supervisor.copy_cluster(Path(scratch, "data"), partial)
             partial.rename(cluster)
     return cluster

@@ -4,7 +4,9 @@ It talks to libpq directly: one statement per call, results as the text a client
 deadline kept on our side, where no `SET` or exception handler can lift it.
 """
 
+import errno
 import json
+import os
 import select
 import time
 from collections.abc import Iterator, Sequence
@@ -31,7 +33,9 @@ _Status = pq.ExecStatus
 _Field = pq.DiagnosticField
 _IN_TRANSACTION = (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
 # Lost connections, exhausted resources, shutdowns and timeouts say nothing about the change.
-_ENVIRONMENT = ("08", "53", "57")
+_ENVIRONMENT = ("08", "53", "57", "58030", "XX001", "XX002")
+# Nor do these faults of its disk, which PostgreSQL files as internal errors or as denials.
+_OF_THE_DISK = tuple(f": {os.strerror(n)}" for n in (errno.EDQUOT, errno.EFBIG, errno.EROFS))
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,10 @@ def _failure(result: pq.abc.PGresult) -> Failure:
         raised=read(_Field.SOURCE_FUNCTION) == "exec_stmt_raise",
         nested=read(_Field.CONTEXT) is not None,
     )
+    is_vague = failure.sqlstate in ("XX000", "42501") and not failure.raised
+    if is_vague and failure.message.endswith(_OF_THE_DISK):
+        cause = failure.message.rpartition(": ")[2]
+        raise EnvironmentFailure(f"The sandbox server cannot write to its disk: {cause}.")
     protocol_only = failure.sqlstate == "08P01" and read(_Field.SEVERITY) == "ERROR"
     if failure.sqlstate.startswith(_ENVIRONMENT) and not (failure.raised or protocol_only):
         kind = _Cancelled if failure.sqlstate == "57014" else EnvironmentFailure

@@ -9,6 +9,7 @@ import fcntl
 import json
 import os
 import resource
+import select
 import shutil
 import signal
 import subprocess
@@ -30,10 +31,18 @@ def _confine() -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
 
 
+def copy_cluster(source: Path, target: Path) -> None:
+    """Stops at the first error, of which `copytree` would gather a thousand on a full disk."""
+    target.mkdir(0o700)
+    for path in source.iterdir():
+        (copy_cluster if path.is_dir() else shutil.copy)(path, target / path.name)
+    shutil.copymode(source, target)
+
+
 def _serve(directory: Path, order: dict[str, Any]) -> None:
     user = order["user"]
     data = directory / "data"
-    shutil.copytree(order["cluster"], data)
+    copy_cluster(Path(order["cluster"]), data)
     if user:
         directory.chmod(0o711)
         for path in (data, *data.rglob("*")):
@@ -51,11 +60,16 @@ def _serve(directory: Path, order: dict[str, Any]) -> None:
         )
     try:
         print(json.dumps({"directory": str(directory)}), flush=True)
-        sys.stdin.read()
+        while server.poll() is None and not select.select([sys.stdin], [], [], 0.1)[0]:
+            pass
     finally:
         server.send_signal(signal.SIGQUIT)
         if server.wait() < 0 and sys.platform == "linux":
             _clear_after_crash(data)
+    # The end of our output tells the owner that the server is gone. Its log is kept until then.
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.stdin.read()
 
 
 def _clear_after_crash(data: Path) -> None:
@@ -66,9 +80,17 @@ def _clear_after_crash(data: Path) -> None:
             if os.waitpid(orphan, os.WNOHANG)[0] == 0:  # it raises for any that is not our child
                 os.kill(orphan, signal.SIGKILL)
                 os.waitpid(orphan, 0)
+    free_shared_memory(data)
+
+
+def free_shared_memory(data: Path) -> None:
+    """Only a segment that this dead server made: since a restart, its id may be another's."""
     with suppress(OSError, IndexError, ValueError):
-        segment = int((data / "postmaster.pid").read_text().splitlines()[6].split()[1])
-        ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)
+        lines = (data / "postmaster.pid").read_text().splitlines()
+        creator, segment = lines[0], lines[6].split()[1]
+        listed = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines())
+        if any((row[1], row[4]) == (segment, creator) for row in listed):
+            ctypes.CDLL(None).shmctl(int(segment), _IPC_RMID, None)
 
 
 def main() -> None:
@@ -87,4 +109,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except OSError as error:
+        sys.exit(f"{error.filename2 or error.filename or 'The system'}: {error.strerror}.")

@@ -66,7 +66,10 @@ def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
         except RehearsalError as error:
             _note_stop(history, proof, stage, error)
             raise
-        return publish(workspace, change)
+        try:
+            return publish(workspace, change)
+        except OSError as error:
+            raise EnvironmentFailure(f"{stage} is stored, but not its copies: {error}") from error
 
 
 def _note_stop(history: History, proof: Proof, stage: str, error: RehearsalError) -> None:
