@@ -186,6 +186,40 @@ def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, 
             client.execute("EXECUTE everything")
 
 
+def test_whole_rows_that_no_run_shows_ask_for_review(tmp_path):
+    rare = "md5(note) = md5('a' || 'b')"
+    schema = f"""{ORDERS}
+        CREATE TABLE shop.log (what jsonb);
+        CREATE VIEW shop.texts AS SELECT o::text FROM shop.orders o WHERE {rare};
+        CREATE FUNCTION shop.audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF NEW.note = md5('a') THEN INSERT INTO shop.log VALUES (to_jsonb(NEW)); END IF;
+            RETURN NEW; END $$;
+        CREATE TRIGGER log BEFORE DELETE ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.audit();
+        CREATE FUNCTION shop.document() RETURNS jsonb LANGUAGE plpgsql AS $$ DECLARE r record; BEGIN
+            FOR r IN SELECT * FROM shop.orders WHERE {rare} LOOP RETURN to_jsonb(r); END LOOP;
+            RETURN NULL; END $$;
+        CREATE FUNCTION shop.one() RETURNS text LANGUAGE plpgsql AS $$ DECLARE r shop.orders; BEGIN
+            SELECT * INTO r FROM shop.orders ORDER BY id; RETURN r.status; END $$;
+        CREATE FUNCTION shop.keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF NEW IS DISTINCT FROM OLD THEN RETURN NEW; END IF; RETURN OLD; END $$;
+        CREATE TRIGGER keep BEFORE UPDATE ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.keep();
+    """
+    queries = {
+        "document": f"SELECT to_jsonb(o) FROM shop.orders o WHERE {rare}",
+        "key": "SELECT to_jsonb(o) ->> 'total' FROM shop.orders o",
+        "counted": "SELECT count(o) FROM shop.orders o",
+    }
+    found = check(tmp_path, schema, queries, RENAME)
+    [doubt] = (c for c in found.checks if c.outcome != "passed")
+    assert (found.state, doubt.name) == ("review_required", "consumers_unchanged")
+    assert set(doubt.text.partition(": ")[2].rstrip(".").split(", ")) == {
+        "query:document",
+        "view:shop.texts",
+        "function:shop.audit",
+        "function:shop.document",
+    }
+
+
 def test_a_retype_converts_both_ways_and_refuses_what_the_old_column_would_round(
     tmp_path, database
 ):

@@ -1,10 +1,12 @@
 """Show that consumers, patched or not, behave under the migration as they did before."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.exposure import exposure
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.liveness import unused_outputs
 from rehearsal_pipeline.impact.meaning import meaning
@@ -14,10 +16,9 @@ from rehearsal_pipeline.impact.patches import NotProven, Patcher
 from rehearsal_pipeline.impact.probes import Trial
 from rehearsal_pipeline.impact.queries import pieces_of
 from rehearsal_pipeline.impact.reach import Subject
-from rehearsal_pipeline.impact.resolution import Pair
+from rehearsal_pipeline.impact.resolution import Context, Pair
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import Impact
-from rehearsal_pipeline.sql.tree import Node
 
 _TRIALS = 4
 
@@ -26,12 +27,45 @@ def disturbed(
     bench: Bench, experiment: Experiment, evidence: Evidence
 ) -> Iterator[tuple[Consumer, str]]:
     """Each consumer that differs between the two databases, and how."""
+    for consumer, subject in _runnable(bench, evidence):
+        with naming(consumer):
+            if fault := next(_faults(experiment, consumer, subject), None):
+                yield consumer, fault
+
+
+def taking_whole_rows(
+    bench: Bench, experiment: Experiment, evidence: Evidence
+) -> Iterator[Consumer]:
+    """Those that a second column may reach inside a row, on data or a path that no run had."""
+    gained = replace(bench.target, old=evidence.new_name, new=evidence.new_name)
+    for consumer, subject in _runnable(bench, evidence):
+        with naming(consumer):
+            pairs = [pair for pair, _ in _exercises(experiment, consumer, subject) if pair]
+            if subject and subject.view:
+                sql = (subject.view.definition or "").rstrip(";")
+                pairs.append(experiment.analysis.pair(sql, Context(), bound=True))
+        in_body = bool(subject and subject.routines)
+        in_records = in_body and any(_shows_more(pair) for pair in pairs)
+        found = (
+            exposure(
+                pair.before.rewritten,
+                gained,
+                set(),
+                in_records=in_records,
+                lost=[(gained.table.oid, 0)],  # a row differs as much by a column that it gains
+                shows_rows=not in_body,
+            )
+            for pair in pairs
+        )
+        if not {"certain", "possible"}.isdisjoint(found):
+            yield consumer
+
+
+def _runnable(bench: Bench, evidence: Evidence) -> Iterator[tuple[Consumer, Subject | None]]:
     for consumer in evidence.consumers:
         subject = bench.reach.subjects.get(consumer.id)
         if subject or (consumer.kind == "query" and not consumer.dialect):
-            with naming(consumer):
-                if fault := next(_faults(experiment, consumer, subject), None):
-                    yield consumer, fault
+            yield consumer, subject
 
 
 def _faults(experiment: Experiment, consumer: Consumer, subject: Subject | None) -> Iterator[str]:
@@ -69,12 +103,7 @@ def _exercises(
 
 def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
     before, after, schema = pair.before.tree, pair.after.tree, experiment.analysis.schema
-    in_body = (
-        pair.context.frame is not None
-        and before is not None
-        and after is not None
-        and _only_gains(before, after)
-    )
+    in_body = pair.context.frame is not None and _shows_more(pair)
     if before is None or after is None:
         return pair.before.failure == pair.after.failure
     if before is after:
@@ -90,9 +119,11 @@ def _resolves_alike(pair: Pair, experiment: Experiment) -> bool:
     return was == now and (in_body or trees.labels(before) == trees.labels(after))
 
 
-def _only_gains(before: Node, after: Node) -> bool:
-    """In a body, a wider row is harmless by itself. Runs show where it goes."""
-    was, now = trees.labels(before), trees.labels(after)
+def _shows_more(pair: Pair) -> bool:
+    """In a body, a wider row is harmless by itself. What matters is where it goes."""
+    if pair.before.tree is None or pair.after.tree is None:
+        return False
+    was, now = trees.labels(pair.before.tree), trees.labels(pair.after.tree)
     return len(now) > len(was) and [name for name in now if name in was] == was
 
 

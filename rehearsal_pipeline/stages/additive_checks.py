@@ -1,6 +1,7 @@
 """The checks of a migration that only adds."""
 
 from collections import Counter
+from itertools import islice
 
 from rehearsal_pipeline.impact import access, replay
 from rehearsal_pipeline.impact.bench import Experiment
@@ -56,6 +57,11 @@ def _consumers_unchanged(rehearsed: Rehearsed, experiment: Experiment) -> Check:
             f"system catalogs: {listed}."
         )
         return Check(name=name, outcome="unknown", text=text)
+    if not found and rehearsed.impact.plan.kind == "column":
+        taking = replay.taking_whole_rows(rehearsed.bench, experiment, rehearsed.evidence)
+        if listed := ", ".join(consumer.id for consumer in islice(taking, 5)):
+            text = f"These take whole rows, which gain a column, and no run showed it: {listed}."
+            return Check(name=name, outcome="unknown", text=text)
     return judged(
         name,
         (f"{consumer.id} {fault}" for consumer, fault in found),
