@@ -40,8 +40,8 @@ _SETTINGS = {
     "jit": "off",
     "max_parallel_workers": "0",
     "max_logical_replication_workers": "0",
-    "max_connections": "20",
-    "max_locks_per_transaction": "2048",
+    "max_connections": "64",
+    "max_locks_per_transaction": "640",
     "shared_buffers": "48MB",  # the system's own cache holds the rest
     "min_wal_size": "2MB",
     "dynamic_shared_memory_type": "mmap",
