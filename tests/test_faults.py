@@ -133,11 +133,11 @@ def test_a_run_killed_at_each_stage_ends_like_one_that_was_not(shop, scratch, un
         fault = During(stage, function, partial(die, note))
         status, output = Command(shop, scratch, "run", fault=fault).wait()
         assert status == -signal.SIGKILL, output
-        started = [int(pid) for pid in note.read_text().split()]
-        eventually(lambda: not living(started))
-        assert not any(map(segments_of, started))
-        assert (list(scratch.iterdir()), faults(shop), journal(shop)[-1]) == ([], [], last)
+        started.extend(map(int, note.read_text().split()))
+        eventually(lambda: not any(scratch.iterdir()))
+        assert (faults(shop), journal(shop)[-1]) == ([], last)
 
+    started = []
     for point in PLANNING:
         kill_at(*point)
     status, output = Command(shop, scratch, "run").wait()
@@ -152,6 +152,8 @@ def test_a_run_killed_at_each_stage_ends_like_one_that_was_not(shop, scratch, un
     assert status == 0, output
     assert (digests(shop), write_backs(shop)) == (unharmed, (1, 1))
     assert (list(scratch.iterdir()), faults(shop), drafts(shop)) == ([], [], [])
+    eventually(lambda: not living(started))
+    assert started and not any(map(segments_of, started))
 
 
 def test_two_runs_at_once_both_verify_and_write_back_once(signed, scratch, unharmed):
