@@ -8,6 +8,7 @@ name exactly the queries that fail by hand.
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -21,6 +22,7 @@ import threading
 import time
 from pathlib import Path
 
+import rehearsal_pipeline
 from rehearsal_pipeline.programs import postgresql
 
 CHANGE = "ALTER TABLE app.t0 RENAME COLUMN amount TO gross"
@@ -191,6 +193,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3, help="the median is shown")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the inputs")
     options = parser.parse_args()
+    compileall.compile_dir(rehearsal_pipeline.__path__[0], quiet=1)  # as installing it does
     with tempfile.TemporaryDirectory() as scratch:
         root = (options.keep or Path(scratch)).absolute()
         found = {name: compare(name, root / name, options.runs) for name in options.names}

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _BRACKETS = frozenset("(){}")
-_TREES_KEPT = 256
+_TREES_KEPT = 1024
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NAME_FIELDS = frozenset({"resname", "aliasname", "ctename", "name", "refname"})
 
