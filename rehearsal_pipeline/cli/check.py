@@ -1,5 +1,6 @@
 """`rehearsal check`."""
 
+import atexit
 import gc
 from pathlib import Path
 from typing import Annotated, Any
@@ -56,6 +57,7 @@ def check(
     from rehearsal_pipeline.stages.settings import config_file, load_settings
 
     gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and hold no cycles
+    atexit.register(gc.freeze)  # or Python spends seconds on them before it exits
     if as_json and markdown:
         raise InvalidInput("Give --json or --markdown, not both.")
     if out:  # first, so that a run that fails leaves no earlier result looking current

@@ -261,6 +261,8 @@ class Probes:
     def _combinations(
         self, wanted: list[tuple[int, Source | None]], texts: list[str]
     ) -> Iterator[tuple[str | None, ...]]:
+        if not wanted:
+            return iter([()])
         with self.session.scratch():
             pools = [self._pool(oid, source, texts) or [None] for oid, source in wanted]
         longest = max(map(len, pools), default=1)

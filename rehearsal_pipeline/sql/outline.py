@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import postgast
@@ -60,10 +61,11 @@ def outline_script(text: str) -> list[Outline]:
     return [found for statement in script.split(text) for found in _outlines(statement.text)]
 
 
-def outline_queries(text: str) -> list[Outline]:
+@lru_cache(1024)  # the packet's checks run again in the rehearsal
+def outline_queries(text: str) -> tuple[Outline, ...]:
     """Of a user's file, which may hold placeholders, psql commands and sqlc's named queries."""
     statements = script.split(re.sub(r"(?m)^-- name:", ";--name:", text), inline_data=False)
-    return [found for statement in statements for found in _outlines(for_server(statement.text))]
+    return tuple(found for s in statements for found in _outlines(for_server(s.text)))
 
 
 def outline_foreign(text: str) -> Outline | None:

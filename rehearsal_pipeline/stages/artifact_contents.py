@@ -113,7 +113,7 @@ class Contents:
         except BadPatch as error:
             return File(path, artifact, error=str(error))
         if artifact == "consumers.patch" and path not in self._dbt_paths:
-            return File(path, artifact, outline_queries(after))
+            return File(path, artifact, list(outline_queries(after)))
         file = self._dbt_file(path, artifact, after, is_new=patch.is_new)
         if file.error and self._dbt_file(path, artifact, before, is_new=False).error:
             file.error = None  # it is not the patch that our parser stumbles over
