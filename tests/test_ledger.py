@@ -14,6 +14,7 @@ from support import OWNER, Project, cli, rename
 
 from rehearsal_pipeline.defs.definitions import build_definitions
 from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.results import Difference, Recheck
@@ -193,3 +194,22 @@ def test_sql_only_reads_and_only_the_ledger(kept, monkeypatch):
         with pytest.raises(InvalidInput, match=message):
             ask(kept.workspace, sql)
     assert len(rows(kept, CHANGES)) == 3
+
+
+def test_telling_the_catalog_adds_no_second_row(verified):
+    store, proof = verified.workspace.store, verified.proof
+    drift = Recheck(parents=parents(proof.packet), differences=(Difference(field="a"),))
+    receipt = Receipt(
+        parents=parents(proof.packet, proof.rollback), outcome="not_deployed", checks=()
+    )
+    for record, heard in ((drift, {"tag": "withdrawn"}), (receipt, {"document": "urn"})):
+        store.add(verified.change, record)
+        store.add(verified.change, record.model_copy(update=heard))
+    assert rows(verified, "SELECT field, is_current FROM drift") == [("a", True)]
+    assert rows(verified, "SELECT document, is_current FROM receipts") == [("urn", True)]
+
+
+def test_now_compares_with_its_times_in_any_time_zone(kept):
+    sql = "SELECT abs(epoch(now() - built_at)) < 3600 AS is_recent FROM built"
+    done = cli(kept.root, "ledger", sql, "--json", env={"TZ": "Asia/Tokyo"})
+    assert json.loads(done.stdout)["rows"] == [{"is_recent": True}]

@@ -35,7 +35,6 @@ _CLOSED: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "memory_limit": "2GB",
-    "lock_configuration": True,
 }
 
 
@@ -101,7 +100,9 @@ def _distinct(labels: list[str]) -> list[str]:
 
 def _open(file: Path) -> duckdb.DuckDBPyConnection:
     try:
-        return duckdb.connect(file, read_only=True, config=_CLOSED)
+        connection = duckdb.connect(file, read_only=True, config=_CLOSED)
+        connection.execute("SET TimeZone = 'UTC'")  # as its times are, so that now() compares
+        return connection
     except duckdb.Error as error:
         raise EnvironmentFailure(f"Cannot read {file}: {error}") from error
 

@@ -87,8 +87,10 @@ def _events(history: History, proof: Proof) -> Iterator[Row]:
     others = (*proof.signatures, proof.rejection, proof.recheck, proof.delivery, proof.stop)
     current = {record.digest for record in (*proof.records, *others) if record}
     latest = {entry.record: index for index, entry in enumerate(history.entries)}
+    standing = {index for record, index in latest.items() if index >= start and record in current}
+    told = _last_tellings(history)
     for index, entry in enumerate(history.entries):
-        is_current = index >= start and entry.record in current and latest[entry.record] == index
+        is_current = index in standing
         stage = {"position": index + 1, "stage": entry.stage, "digest": entry.record}
         yield "stages", stage | {"is_current": is_current, "recorded_at": entry.at}
         if entry.stage == Signature.stage:
@@ -97,17 +99,32 @@ def _events(history: History, proof: Proof) -> Iterator[Row]:
             row = signed.model_dump(include={"owner", "principal", "key_fingerprint", "resolution"})
             row |= {"packet_digest": signed.parents.get("packet"), "signed_at": entry.at}
             yield "approvals", row | {"in_force": is_current and counts}
-        elif entry.stage == Receipt.stage:
-            receipt = store.record(entry, Receipt)
+        elif entry.stage == Receipt.stage and index in told:
+            receipt = store.record(history.entries[told[index]], Receipt)
             row = receipt.model_dump(include={"outcome", "document"})
             row |= {"differences": len(receipt.differences), "taken_at": entry.at}
-            yield "receipts", row | {"is_current": is_current}
-        elif entry.stage in (ContextDiff.stage, Recheck.stage):
+            yield "receipts", row | {"is_current": told[index] in standing}
+        elif entry.stage == ContextDiff.stage or index in told:
+            is_current = told.get(index, index) in standing
             is_diff = entry.stage == ContextDiff.stage
             look = store.record(entry, ContextDiff) if is_diff else store.record(entry, Recheck)
             for difference in look.differences:
                 row = {"stage": entry.stage, **dict(difference), "found_at": entry.at}
                 yield "drift", row | {"is_current": is_current and difference in proof.drift}
+
+
+def _last_tellings(history: History) -> dict[int, int]:
+    """A recheck or a receipt is stored again once the catalog has heard. Both are one event."""
+    told: dict[int, int] = {}
+    for kind, heard in ((Recheck, "tag"), (Receipt, "document")):
+        first, before = 0, None
+        for index, entry in enumerate(history.entries):
+            if entry.stage == kind.stage:
+                found = history.store.record(entry, kind).content()
+                is_heard = found.pop(heard, None)
+                first = first if is_heard and found == before else index
+                told[first], before = index, found
+    return told
 
 
 def _consumers(proof: Proof) -> Iterator[Row]:
