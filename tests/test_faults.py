@@ -35,6 +35,7 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import KIB, MIB, write_atomically
 from rehearsal_pipeline.sandbox import server
 from rehearsal_pipeline.stages import audit, filing
+from rehearsal_pipeline.stages.bundle_export import export
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -347,3 +348,11 @@ def test_a_catalog_that_goes_away_after_approval_is_no_drift(served, hub, monkey
     fails("write_back")
     assert served.run("write_back").state == "verified"
     assert len([urn for urn in hub.stored if urn.startswith("urn:li:document:")]) == 1
+
+
+def test_a_killed_check_of_a_bundle_leaves_no_folder(planned, scratch, tmp_path):
+    export(planned.workspace, planned.change, file := tmp_path / "a.bundle")
+    kill = partial(before, "rehearsal_pipeline.stages.audit.verify", partial(die, tmp_path / "ids"))
+    assert Command(planned, scratch, "verify", str(file), fault=kill).wait()[0] == -signal.SIGKILL
+    eventually(lambda: not living(map(int, (tmp_path / "ids").read_text().split())))
+    assert list(scratch.iterdir()) == []

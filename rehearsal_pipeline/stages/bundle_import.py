@@ -2,6 +2,8 @@
 
 import logging
 import re
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -30,6 +32,7 @@ from rehearsal_pipeline.stages.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _ATTACHED = {Evidence.stage: {SNAPSHOT, NOTES}, Impact.stage: {NOTES}}
+_REMOVER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1])"
 # These would steer the process that runs dbt, or dbt's own reading and writing of files.
 _STEERING = re.compile(
     r"(LD_|DYLD_|PYTHON|GIT_|SSL|OPENSSL_|XDG_|DBT_(ENGINE|RECORD)).*"
@@ -76,7 +79,7 @@ def _opened(file: Path, signers: Path | None, timeout: float = 60) -> Iterator[H
     if signers and not signers.is_file():
         raise InvalidInput(f"There is no file {signers}.")
     change, items = decode(file)
-    with tempfile.TemporaryDirectory(prefix="rehearsal-bundle-") as folder:
+    with _scratch_folder() as folder:
         sealed = {"root": Path(folder), "statement_timeout": timeout}
         sealed |= {"allowed_signers": str(signers.absolute())} if signers else {}
         workspace = Workspace(Settings.model_construct().model_copy(update=sealed))
@@ -88,6 +91,22 @@ def _opened(file: Path, signers: Path | None, timeout: float = 60) -> Iterator[H
             raise Tampered(f"In {file}: {message}") from None
         except (ValidationError, RecursionError) as error:
             raise Tampered(f"{file} holds a record that cannot be read.") from error
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """A helper removes it once its input closes, as that does however this process ends."""
+    with (
+        tempfile.TemporaryDirectory(prefix="rehearsal-bundle-", ignore_cleanup_errors=True) as name,
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _REMOVER, name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        ),
+    ):
+        yield name
 
 
 def _unpack(items: Iterator[Item], workspace: Workspace) -> None:
