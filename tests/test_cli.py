@@ -8,8 +8,10 @@ import tomllib
 import pytest
 from support import ORDERS, cli
 
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.packet import ARTIFACTS
 from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.sources import read_sources
 
 ALTER = "ALTER TABLE shop.orders RENAME COLUMN total TO grand_total"
 
@@ -152,3 +154,26 @@ def test_help_imports_neither_dagster_nor_datahub(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "typer" in done.stderr
     assert not re.search(r"\b(dagster|datahub|psycopg)\b", done.stderr)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '"postgresql://someone:hunter2@/db?host={folder}"',
+        '["postgresql://someone:hunter2@/db?host={folder}"]',
+        "'host={folder} password=hunter2'",
+        "jdbc:postgresql:db?password=hunter2",
+        "someone:hunter2@nowhere/db",
+        "host={folder};password=hunter2",
+    ],
+)
+def test_a_mangled_connection_string_is_not_repeated(tmp_path, monkeypatch, source):
+    monkeypatch.setenv("REHEARSAL_SOURCE", source.format(folder=tmp_path))
+    with pytest.raises(InvalidInput, match="not a valid PostgreSQL connection") as raised:
+        read_sources(Settings(root=tmp_path))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_list_in_the_environment_may_be_indented_and_have_blank_lines(monkeypatch):
+    monkeypatch.setenv("REHEARSAL_QUERIES", "\n  app/sql\n\n  reports \n")
+    assert Settings().queries == ("app/sql", "reports")

@@ -48,10 +48,13 @@ _INVALID_INDEXES = """
     FROM pg_index WHERE NOT (indisvalid AND indisready)"""
 # Errors that say nothing about what is deployed: connections, resources, locks, timeouts, faults.
 _UNDECIDED = ("08", "40", "53", "55P03", "57", "58", "XX")
+_PASSWORD = r"(password|pwd)\s*="
+_DSN = re.compile(rf"^\s*\w+\s*=|://|:.*@|{_PASSWORD}", re.IGNORECASE)
 
 
 def is_dsn(source: str) -> bool:
-    return bool(re.match(r"\s*(\w[\w+]*://|\w+\s*=)", source)) and not os.path.exists(source)  # noqa: PTH110
+    """A mangled one too, which an error about a missing file would repeat with its password."""
+    return bool(_DSN.search(source)) and not os.path.exists(source)  # noqa: PTH110
 
 
 @dataclass
@@ -79,13 +82,15 @@ class Source:
         # Neither message repeats the text: a mistyped password lands in the host or the port.
         malformed = InvalidInput(
             "The source is not a valid PostgreSQL connection string. "
-            "In a URL, percent-encode special characters of the password."
+            "Give it without quotes and, in a URL, percent-encode the password."
         )
         try:
             self._options = {k: str(v) for k, v in conninfo_to_dict(dsn).items()}
         except psycopg.ProgrammingError:
             raise malformed from None
         misplaced = "@" in self._options.get("host", "")[1:] + self._options.get("dbname", "")
+        for name in self._options.keys() - {"password", "sslpassword"}:  # as after a `;` or a `,`
+            misplaced |= bool(re.search(_PASSWORD, self._options[name], re.IGNORECASE))
         if misplaced or not re.fullmatch(r"[\d,]*", self._options.get("port", "")):
             raise malformed
         self._options.setdefault("connect_timeout", str(CONNECT_SECONDS))
@@ -163,7 +168,7 @@ class Source:
         except subprocess.TimeoutExpired:
             raise EnvironmentFailure(f"pg_dump took more than {DUMP_SECONDS} s.") from None
         if done.returncode:
-            cause = done.stderr.strip().splitlines()[0]
+            cause = done.stderr.strip().partition("\n")[0] or "pg_dump was killed."
             raise EnvironmentFailure(f"Cannot read the source database: {cause}")
         return done.stdout
 

@@ -27,7 +27,10 @@ CONFIG_NAME = "rehearsal.toml"
 
 
 def _one_or_many(value: Any) -> Any:
-    return value.splitlines() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    # A blank line would name the whole of the project's folder.
+    return [line.strip() for line in value.splitlines() if line.strip()]
 
 
 def _bucket_url(value: str) -> str:
