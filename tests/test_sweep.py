@@ -2,11 +2,12 @@
 
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import pytest
-from support import ORDERS_URN, PLAN, PROVE, Project, cli, rename, upsert
+from support import ORDERS_URN, OWNER, PLAN, PROVE, Project, cli, rename, upsert
 from test_dagster import execute
 
 from rehearsal_pipeline.catalog.governance import VERIFIED_TAG
@@ -17,8 +18,10 @@ from rehearsal_pipeline.defs.sensors import webhook_sensor
 from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages import audit, filing, fingerprints, reading, sources
 from rehearsal_pipeline.stages.announcing import announce
+from rehearsal_pipeline.stages.overview import overview
 from rehearsal_pipeline.stages.sweep import sweep
 
 OTHER_TAG = {"tag": "urn:li:tag:theirs"}
@@ -261,3 +264,89 @@ def test_the_webhook_gets_names_as_text_and_its_failure_fails_nothing(
     for url in (f"file://{SECRET}", f"http://{address}{SECRET} x", f"https://{address}{SECRET}"):
         monkeypatch.setenv("REHEARSAL_WEBHOOK", url)
         assert "secret" not in announce(planned.workspace) + caplog.text
+
+
+def withdraw_key(project):
+    project.edit("allowed_signers", OWNER, "somebody.else")
+
+
+def edit_copy(project):
+    (project.workspace.out_folder(project.change) / "migration.sql").write_text("DROP TABLE t")
+
+
+def damage_snapshot(project):
+    for file in project.workspace.home.glob("store/objects/*-snapshot.json"):
+        file.write_text("{}")
+
+
+@pytest.mark.parametrize("spoil", [withdraw_key, edit_copy, damage_snapshot])
+def test_a_proof_that_no_longer_holds_is_not_clean_and_still_drifts(verified, slack, spoil):
+    spoil(verified)
+    assert outcomes(verified) == {verified.change: "damaged"}
+    assert [message["text"].partition(".")[0] for message in slack.heard] == [
+        f"Failed: {verified.change}"
+    ]
+    verified.append("schema.sql", "GRANT DELETE ON shop.orders TO storefront;")
+    assert outcomes(verified) == {verified.change: "drifted"}
+    assert VERIFIED_TAG not in tags(verified)
+
+
+def test_the_webhook_hears_once_of_damage_to_a_change_that_was_whole(planned, slack):
+    overview(planned.workspace, fresh=True)
+    next(planned.workspace.home.glob("store/objects/*-impact.json")).write_text("{}")
+    for _ in range(2):
+        assert in_process.sweep(planned.workspace)["counts"]["damaged"] == 1
+    assert "".join(message["text"] for message in slack.heard).count("Failed: ") == 1
+
+
+def test_a_key_that_was_retired_after_the_proof_does_not_hide_its_deployment(verified, monkeypatch):
+    tomorrow, is_signed_by = datetime.now(UTC) + timedelta(days=1), ssh.is_signed_by
+    verified.edit("allowed_signers", OWNER, f'{OWNER} valid-before="{tomorrow:%Y%m%d%H%M}Z"')
+
+    def next_week(digest, armored, principal, signers, at=None):
+        return is_signed_by(digest, armored, principal, signers, at or tomorrow + timedelta(days=6))
+
+    monkeypatch.setattr(ssh, "is_signed_by", next_week)
+    verified.append("schema.sql", verified.proof.artifacts["migration.sql"])
+    assert outcomes(verified) == {verified.change: "deployed"}
+
+
+@pytest.mark.parametrize("setting", ["source", "catalog", "queries", "allowed_signers"])
+def test_a_setting_that_the_sweep_was_not_given_voids_nothing(verified, setting):
+    verified.append("rehearsal.toml", 'allowed_signers = "keys"\n')
+    (verified.root / "allowed_signers").rename(verified.root / "keys")
+    verified.edit("rehearsal.toml", f"{setting} =", f"# {setting} =")
+    assert outcomes(verified) == {verified.change: "unchecked"}
+    assert (verified.proof.state, f"`{setting}`" in verified.proof.unchecked) == ("verified", True)
+
+
+def test_an_old_dump_does_not_stand_in_for_the_database(shop, database, monkeypatch):
+    database.execute("CREATE TABLE a (total int)")
+    (shop.root / "schema.sql").write_text(database.dump())
+    (shop.root / "rehearsal.toml").write_text('source = "schema.sql"')
+    monkeypatch.setenv("REHEARSAL_SOURCE", database.dsn())
+    change = another(shop, rename("public.a")).change
+    monkeypatch.delenv("REHEARSAL_SOURCE")
+    assert outcomes(shop) == {change: "unchecked"}
+
+
+def test_a_sweep_in_the_wrong_folder_is_no_clean_night(tmp_path):
+    done = cli(tmp_path, "sweep")
+    assert (done.returncode, "--config" in done.stderr) == (2, True)
+
+
+def test_starting_over_gives_up_the_tag_with_the_last_change_that_earned_it(verified):
+    other = another(verified, rename(column="status", to="state"), verified=True)
+    filing.submit(verified.workspace, rename(), again=True)
+    assert VERIFIED_TAG in tags(verified)
+    filing.submit(verified.workspace, other.proof.request, again=True)
+    assert VERIFIED_TAG not in tags(verified)
+
+
+def test_a_botched_deployment_that_was_taken_back_is_no_longer_shown(verified):
+    schema = (verified.root / "schema.sql").read_text()
+    verified.append("schema.sql", "CREATE VIEW shop.orders_compat AS SELECT * FROM shop.orders;")
+    assert outcomes(verified) == {verified.change: "differs"}
+    (verified.root / "schema.sql").write_text(schema)
+    assert outcomes(verified) == {verified.change: "clean"}
+    assert verified.proof.receipt.outcome == "not_deployed"

@@ -1,6 +1,7 @@
 """A catalog made of DataHub's own metadata files, as its file sink and data packs write them."""
 
 import json
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +40,7 @@ class FileCatalog:
         self._writes: dict[str, dict[str, list[Write]]] = {}
         if path.is_dir():
             self._ours = path / f"decisions{WRITE_BACK_SUFFIX}"
-            listed = (file for file in sorted(path.rglob("*")) if file.suffix.lower() == ".json")
-            files = [file for file in listed if file != self._ours]
+            files = [file for file in _files_under(path) if file != self._ours]
             if (path / CHECKSUMS).exists():
                 _check_recording(path, files)
                 self.unreadable.update(read_text(path / UNREADABLE, MAX_FILE_BYTES).splitlines())
@@ -153,6 +153,17 @@ class FileCatalog:
 
     def reopened(self) -> "FileCatalog":
         return FileCatalog(self._path)
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """A folder that the listing does not enter would pass for an empty one."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_dir():
+            is_outside = not path.resolve().is_relative_to(folder.resolve())
+            if is_outside or not os.access(path, os.R_OK | os.X_OK):
+                raise InvalidInput(f"{path} cannot be read, or is a link out of the catalog.")
+        elif path.suffix.lower() == ".json":
+            yield path
 
 
 def _check_recording(folder: Path, files: list[Path]) -> None:

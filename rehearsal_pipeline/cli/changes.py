@@ -80,7 +80,15 @@ def sweep(as_json: AsJson = False) -> None:
     from rehearsal_pipeline.defs import in_process
     from rehearsal_pipeline.stages.workspace import Workspace
 
-    result = in_process.sweep(Workspace.open())
+    workspace = Workspace.open()
+    settings = workspace.settings
+    # As under cron in another folder, which must not pass for a clean night.
+    if not (settings.source or settings.catalog or workspace.store.journal.changes()):
+        raise InvalidInput(
+            f"No source is set, and {workspace.home} holds no change. "
+            "Run this in the folder of rehearsal.toml, or give --config."
+        )
+    result = in_process.sweep(workspace)
     counts = result["counts"]
     if as_json:
         print_json(result)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from rehearsal_pipeline.model.base import digest_of
@@ -24,18 +24,20 @@ _HEADINGS: dict[Kind, str] = {
 }
 
 
-def announce(workspace: Workspace, *, fresh: bool = True) -> str | None:
+def announce(
+    workspace: Workspace, also: Sequence[Notice] = (), *, fresh: bool = True
+) -> str | None:
     """Returns what went wrong, and never raises: what was not taken is offered again next time."""
     url, deadline = workspace.settings.webhook, time.monotonic() + PATIENCE_SECONDS
     if not url:
         return None
     try:
+        known = (notice for glance in overview(workspace, fresh=fresh) for notice in glance.notices)
         notices = [
             notice
-            for glance in overview(workspace, fresh=fresh)
-            for notice in glance.notices
+            for notice in dict.fromkeys((*known, *also))
             if not _is_told(workspace, notice)
-            and workspace.settings_for(glance.change) is workspace.settings  # not a demo
+            and workspace.settings_for(notice.change) is workspace.settings  # not a demo
         ]
         if not notices:
             return None

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Difference
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.settings import Settings
-from rehearsal_pipeline.stages.sources import open_catalog
+from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.interface import Catalog
 
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
-_FAILED_READS = ("catalog_unreadable", "query_log_hidden")
+_UNREADABLE = "unreadable_tables"
+_FAILED_READS = ("catalog_unreadable", "query_log_hidden", "no_query_log", _UNREADABLE)
 
 
 @dataclass
@@ -38,21 +41,66 @@ def find_drift(approved: Proof, settings: Settings, catalog: "Catalog | None" = 
     catalog = catalog or open_catalog(settings)
     try:
         with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
-            found = differences(approved.evidence, now.evidence)
+            evidence = _in_terms_of(approved.evidence, now.evidence)
+            found = differences(approved.evidence, evidence)
             if not found:
-                impact, _ = measure_impact(now.operation, now.evidence, now.notes)
-                packet, _ = compile_packet(request, now.evidence, impact)
+                impact, _ = measure_impact(now.operation, evidence, now.notes)
+                packet, _ = compile_packet(request, evidence, impact)
                 found = differences(approved.impact, impact) or differences(approved.packet, packet)
-            gaps = (gap for gap in now.evidence.gaps if gap not in approved.evidence.gaps)
-            unread = tuple(gap.text for gap in gaps if gap.code in _FAILED_READS)
+            unread = tuple(_unread(approved.evidence, evidence, catalog))
             return Drift(found, now.bench.sandbox.snapshot, now.bench.rows, unread)
     except InvalidRequest as error:
         was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
         lacking = sorted(catalog.unreadable) if catalog and not settings.source else []
-        return Drift(
-            (Difference(field="request", approved=was, now=str(error)),),
-            unread=tuple(f"Cannot read {what}." for what in lacking),
-        )
+        unread = tuple(f"Cannot read {what}." for what in lacking)
+        if settings.source and not _has_tables(settings):
+            unread = ("The source holds no table at all, as after a dump that failed.",)
+        return Drift((Difference(field="request", approved=was, now=str(error)),), unread=unread)
+
+
+def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
+    """Without the differences that only other files, other tables or the reader's name make."""
+    files: dict[str, list[Consumer]] = {}
+    for consumer in (c for c in approved.consumers if c.origin == "query_file"):
+        files.setdefault(consumer.definition, []).append(consumer)
+    consumers = [
+        _same_file(c, files.get(c.definition, [])) if c.origin == "query_file" else c
+        for c in now.consumers
+    ]
+    if len({consumer.id for consumer in consumers}) < len(consumers):
+        consumers = list(now.consumers)
+    gaps = list(now.gaps)
+    if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
+        gaps = [gap for gap in gaps if gap.code != _UNREADABLE] + disclosed
+    return now.model_copy(
+        update={
+            "consumers": tuple(sorted(consumers, key=lambda consumer: consumer.id)),
+            "gaps": tuple(sorted(gaps, key=lambda gap: (gap.code, gap.text))),
+        }
+    )
+
+
+def _same_file(now: Consumer, approved: list[Consumer]) -> Consumer:
+    """Its id counts the files of its name, and its path starts where Rehearsal was run."""
+    path = f"/{now.path}"
+    fits = [c for c in approved if c.path == now.path] or [
+        c for c in approved if path.endswith(f"/{c.path}") or f"/{c.path}".endswith(path)
+    ]
+    return next(iter(fits), now)
+
+
+def _unread(approved: Evidence, now: Evidence, catalog: "Catalog | None") -> Iterator[str]:
+    yield from (g.text for g in now.gaps if g.code in _FAILED_READS and g not in approved.gaps)
+    if catalog and approved.dataset and not now.dataset:
+        stored = catalog.aspects([approved.dataset.urn], [])[approved.dataset.urn]
+        if stored.exists and not stored.removed:
+            yield f"The catalog holds {stored.urn}, and its search does not show it."
+
+
+def _has_tables(settings: Settings) -> bool:
+    dump = (settings.read if isinstance(settings, AlreadyRead) else read_sources(settings)).dump
+    openings = (opening(step.sql) for step in (*dump.schema, *dump.rows))
+    return any(keys[0] == "create" and "table" in keys for keys in openings)
 
 
 def differences(approved: Record, now: Record) -> tuple[Difference, ...]:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
@@ -18,7 +19,7 @@ from rehearsal_pipeline.stages.gates import require_signable
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.request import MAX_REQUEST_BYTES, parse_change
-from rehearsal_pipeline.stages.tagging import settle_tag
+from rehearsal_pipeline.stages.tagging import giving_up_tag, settle_tag
 from rehearsal_pipeline.stages.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -38,9 +39,8 @@ def submit(
         known = workspace.store.journal.entries(change)
         earlier = History(workspace, change).proof() if known else None
         if again or not earlier or earlier.state not in _STILL_STANDING or earlier.stop:
-            if earlier:  # the new round will not know what the last one still owed
-                settle_tag(workspace, change)
-            workspace.store.add(change, request)
+            with giving_up_tag(workspace, change) if earlier else nullcontext():
+                workspace.store.add(change, request)
         return publish(workspace, change)
 
 

@@ -5,6 +5,7 @@ Dagster only calls these, so neither its Materialize button nor run config can s
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.delivery import Delivery
@@ -30,6 +31,7 @@ from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.contracts import deployed_contract, require_completed
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.gates import (
+    approved_at,
     require_approved,
     require_signed,
     require_undrifted,
@@ -41,7 +43,7 @@ from rehearsal_pipeline.stages.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.receipt import take_receipt
-from rehearsal_pipeline.stages.rechecking import recheck
+from rehearsal_pipeline.stages.rechecking import established, recheck
 from rehearsal_pipeline.stages.rehearsal import rehearse
 from rehearsal_pipeline.stages.rollback import roll_back
 from rehearsal_pipeline.stages.settings import Settings
@@ -119,7 +121,12 @@ def _context_diff(history: History, proof: Proof, settings: Settings) -> None:
     require_approved(history, proof, settings)
     # Drift voids the approval for good, and a finished proof is history.
     if not (proof.write_back or (proof.context_diff and proof.context_diff.differences)):
-        _record_drift(history, find_drift(proof, settings))
+        _record_drift(history, _look(proof, settings))
+
+
+def _look(proof: Proof, settings: Settings) -> Drift:
+    drift = find_drift(proof, settings)
+    return replace(drift, differences=established(drift, settings))
 
 
 def _record_drift(history: History, drift: Drift) -> None:
@@ -156,7 +163,7 @@ def _write_back(history: History, proof: Proof, settings: Settings) -> None:
     undelivered = settings.forge and not proof.delivery
     # This stage may be run alone, long after the drift check.
     if (unwritten or undelivered) and not proof.is_deployed:
-        drift = find_drift(proof, settings)
+        drift = _look(proof, settings)
         if drift.differences and done:
             raise Refused(
                 f"The evidence of {history.change} has changed since it was verified. "
@@ -186,7 +193,7 @@ def _delivery(history: History, proof: Proof, settings: Settings) -> None:
 def _receipt(history: History, proof: Proof, settings: Settings) -> None:
     if proof.request.detected:
         raise Refused(f"{history.change} has happened already, so there is nothing to deploy.")
-    require_verified(history, proof, settings)
+    require_verified(history, proof, settings, approved_at(history, proof))
     if contract := deployed_contract(history.workspace, history.change):
         raise Refused(f"Its contract is deployed by now. Run `rehearsal receipt {contract}`.")
     record_receipt(history, proof, settings, take_receipt(history, proof, settings))

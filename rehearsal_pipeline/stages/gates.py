@@ -1,6 +1,7 @@
 """What has to hold before a stage may run. Each gate checks those before it."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import (
@@ -36,13 +37,20 @@ def require_signable(history: History, proof: Proof) -> Packet:
     return proof.packet
 
 
-def require_signed(history: History, proof: Proof, settings: Settings) -> Approval:
+def approved_at(history: History, proof: Proof) -> datetime | None:
+    """When the keys of a finished proof had to be valid. One may have been retired since."""
+    return history.entry(Approval).at if proof.was_verified else None
+
+
+def require_signed(
+    history: History, proof: Proof, settings: Settings, at: datetime | None = None
+) -> Approval:
     packet, evidence = require_signable(history, proof), history.need(Evidence)
     signers = settings.path(settings.allowed_signers)
     valid, refusals = [], []
     for signature in proof.signatures:
         try:
-            recheck_signature(signature, packet, evidence, signers)
+            recheck_signature(signature, packet, evidence, signers, at)
             valid.append(signature)
         except Refused as refusal:
             refusals.append(refusal)
@@ -55,22 +63,28 @@ def require_signed(history: History, proof: Proof, settings: Settings) -> Approv
     return Approval(parents=parents(packet), signatures=tuple(valid))
 
 
-def require_approved(history: History, proof: Proof, settings: Settings) -> Approval:
-    if require_signed(history, proof, settings) != history.need(Approval):
+def require_approved(
+    history: History, proof: Proof, settings: Settings, at: datetime | None = None
+) -> Approval:
+    if require_signed(history, proof, settings, at) != history.need(Approval):
         raise Refused(f"The approval of {history.change} is not of its current signature.")
     return history.need(Approval)
 
 
-def require_undrifted(history: History, proof: Proof, settings: Settings) -> ContextDiff:
-    require_approved(history, proof, settings)
+def require_undrifted(
+    history: History, proof: Proof, settings: Settings, at: datetime | None = None
+) -> ContextDiff:
+    require_approved(history, proof, settings, at)
     if history.need(ContextDiff).differences:
         raise Refused(f"{history.change} is blocked. {proof.reason}")
     return history.need(ContextDiff)
 
 
-def require_verified(history: History, proof: Proof, settings: Settings) -> None:
+def require_verified(
+    history: History, proof: Proof, settings: Settings, at: datetime | None = None
+) -> None:
     """Whatever a recheck has found since, which may be the deployment itself."""
     proof = replace(proof, recheck=None)
-    require_undrifted(history, proof, settings)
+    require_undrifted(history, proof, settings, at)
     if proof.state != "verified":
         raise Refused(f"{history.change} is not verified. {proof.reason}")

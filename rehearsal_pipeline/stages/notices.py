@@ -26,6 +26,11 @@ def notices_of(history: History, proof: Proof) -> Iterator[Notice]:
         yield Notice(kind=kind, key=key, change=history.change, text=text)
 
 
+def notice_of(kind: Kind, change: str, text: str) -> Notice:
+    """Of a fault that the change's journal does not record."""
+    return Notice(kind=kind, key=f"{change} {kind} {text}", change=change, text=text)
+
+
 def _news(history: History, proof: Proof) -> Iterator[tuple[Kind, object, str]]:
     title, receipt = f"{proof.request.title}.", proof.receipt
     if proof.rejection:

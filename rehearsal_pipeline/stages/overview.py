@@ -14,7 +14,7 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.packet import Packet
 from rehearsal_pipeline.stages.history import History
-from rehearsal_pipeline.stages.notices import Notice, notices_of
+from rehearsal_pipeline.stages.notices import Notice, notice_of, notices_of
 from rehearsal_pipeline.stages.tagging import is_tag_owed
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -85,11 +85,10 @@ def glance_at(workspace: Workspace, change: str, known: Glance | None = None) ->
             return known
         return _glance(History(workspace, change))
     except EnvironmentFailure as error:  # the store may answer next time
-        return Glance(change=change, damage=str(error))
+        return Glance(change=change, damage=str(error), state="unread")
     except (RehearsalError, OSError, LookupError, ValueError) as error:
         damage = str(error) if isinstance(error, RehearsalError | OSError) else "It cannot be read."
-        notice = Notice(kind="failed", key=f"{change} damaged", change=change, text=damage)
-        return Glance(change=change, damage=damage, notices=(notice,))
+        return Glance(change=change, damage=damage, notices=(notice_of("failed", change, damage),))
 
 
 def _glance(history: History) -> Glance:

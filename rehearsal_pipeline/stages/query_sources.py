@@ -1,5 +1,6 @@
 """Queries from files and from `pg_stat_statements`."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.postgres.source import MARK, QueryLog
 from rehearsal_pipeline.sandbox.schema import Relation
-from rehearsal_pipeline.sql.logged import shape_of
+from rehearsal_pipeline.sql.logged import shape_of, with_lists_of_one
 from rehearsal_pipeline.sql.names import spell
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.secrets import without_secrets
@@ -28,8 +29,7 @@ def query_files(settings: Settings) -> list[Consumer]:
     for given in (settings.path(name).resolve() for name in settings.queries):
         found = [given]
         if given.is_dir():
-            listed = (path for path in given.rglob("*") if _is_query_file(path, given))
-            found = list(islice(listed, MAX_QUERY_FILES + 1))
+            found = list(islice(_files_under(given), MAX_QUERY_FILES + 1))
             if not found:
                 raise InvalidInput(f"{given} holds no .sql file.")
         # The patch applies from the project's folder, or else from the one above what was given.
@@ -65,21 +65,36 @@ def _require_within_limits(files: Collection[Path]) -> None:
             raise InvalidInput(f"The query files together are larger than the limit of {limit}.")
 
 
-def _is_query_file(path: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-    return path.suffix.lower() == ".sql" and path.is_file() and not hidden
+def _files_under(top: Path) -> Iterator[Path]:
+    """Each folder once, linked ones last. What cannot be read must not pass for absent."""
+    pending, seen = [top], set[Path]()
+    for start in pending:
+        for folder, inner, names in os.walk(start, onerror=_refuse):
+            if (real := Path(folder).resolve()) in seen:
+                inner.clear()
+                continue
+            seen.add(real)
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            pending += [path for name in inner if (path := Path(folder, name)).is_symlink()]
+            paths = (Path(folder, n) for n in names if n.lower().endswith(".sql") and n[0] != ".")
+            yield from (path for path in paths if path.is_file() or not path.exists())
+
+
+def _refuse(error: OSError) -> None:
+    raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.")
 
 
 def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consumer, int]]:
     """Each with its call count."""
-    # A backup names every column, and reads the names afresh each time.
+    # A backup names every column, of each partition too, and reads the names afresh each time.
     columns = ", ".join(spell(a.name) for a in table.attributes if not a.generated)
-    backup = f"COPY {spell(table.schema, table.name)} ({columns}) TO stdout"
+    backup = f" ({columns}) TO stdout"
     calls: Counter[str] = Counter()
     for text, number in query_log.calls.items():
-        ours = MARK in text or text.rstrip(";") == backup or _reads_system_catalog(text)
+        is_backup = text.startswith("COPY ") and text.rstrip(";").endswith(backup)
+        ours = MARK in text or is_backup or _reads_system_catalog(text)
         if not ours and (shape := shape_of(text)):
-            calls[shape] += number
+            calls[with_lists_of_one(shape)] += number
     for shape, number in sorted(calls.items()):
         name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
         if table.name in shape:  # other tables' queries must not stop a run

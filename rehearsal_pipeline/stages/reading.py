@@ -13,7 +13,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Difference
 from rehearsal_pipeline.stages import fingerprints
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
-from rehearsal_pipeline.stages.rechecking import established
+from rehearsal_pipeline.stages.rechecking import established, require_same_settings
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
 
@@ -47,6 +47,7 @@ class Reading:
 
     def differences(self, proof: Proof) -> tuple[Difference, ...]:
         """Raises if the evidence cannot be read."""
+        require_same_settings(proof, self._settings)
         if self._fault:
             raise self._fault.with_traceback(None)
         assert proof.change and proof.packet

@@ -6,14 +6,16 @@ from contextlib import suppress
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.delivery import Receipt
-from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
+from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused, RehearsalError, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.packet import Packet
+from rehearsal_pipeline.model.policy import Policy
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Difference, Recheck
+from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.contracts import deployed_contract
-from rehearsal_pipeline.stages.gates import require_verified
+from rehearsal_pipeline.stages.gates import approved_at, require_verified
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.outcomes import record_receipt
 from rehearsal_pipeline.stages.receipt import take_receipt
@@ -30,10 +32,36 @@ def recheck(history: History, proof: Proof, settings: Settings) -> None:
         settle_tag(history.workspace, history.change)
         return
     try:
+        require_same_settings(proof, settings)
         record_finding(history, settings, established(find_drift(proof, settings), settings), {})
     except RehearsalError as error:
         record_unchecked(History(history.workspace, history.change), str(error))
         raise
+
+
+def require_same_settings(proof: Proof, settings: Settings) -> None:
+    """A scheduler's environment may lack a variable, and what is not read shows nothing."""
+    evidence, notes = proof.evidence, proof.evidence_notes
+    assert evidence
+    was_live = any(re.fullmatch(r"database .* \(live\)", source) for source in notes.sources)
+    used = {
+        "source": evidence.schema_origin == "database",
+        "catalog": all(gap.code != "no_catalog" for gap in evidence.gaps),
+        "queries": notes.out_of_reach or any(c.origin == "query_file" for c in evidence.consumers),
+        "dbt": any(source.startswith("the dbt project ") for source in notes.sources),
+        "policy": evidence.policy != Policy(),
+        "count_values_in": notes.counted,
+    }
+    unset = [f"`{name}`" for name, was in used.items() if was and not getattr(settings, name)]
+    if was_live and settings.source and not any(map(is_dsn, settings.source)):
+        unset.append("a database in `source`")
+    if proof.signed and not settings.path(settings.allowed_signers).exists():
+        unset.append("the file `allowed_signers`")
+    if unset:
+        raise EnvironmentFailure(
+            f"The settings lack what the packet rests on: {', '.join(unset)}. "
+            "Supply that, or submit the change again."
+        )
 
 
 def established(drift: Drift, settings: Settings) -> tuple[Difference, ...]:
@@ -60,12 +88,12 @@ def record_finding(
     proof, workspace = history.proof(), history.workspace
     clean = Recheck(parents=parents(history.need(Packet)))
     receipt = None
-    if found and proof.state == "verified" and settings.source:  # it may have been deployed
+    may_be_deployed = found or is_half_deployed(proof)
+    if may_be_deployed and proof.state == "verified" and settings.source:
         if deployed_contract(workspace, history.change):
             return
-        require_verified(history, proof, settings)
-        receipt = take_receipt(history, proof, settings)
-        deployed[history.change] = receipt.outcome == "matches"
+        receipt = _receipt_if_sound(history, proof, settings)
+        deployed[history.change] = bool(receipt and receipt.outcome == "matches")
     causes: tuple[str, ...] = ()
     if found and not (receipt and receipt.outcome == "matches"):
         causes = tuple(_causes(history, settings, found, deployed))
@@ -79,6 +107,23 @@ def record_finding(
         history.keep(clean)
     if receipt:
         record_receipt(history, proof, settings, receipt)
+
+
+def is_half_deployed(proof: Proof) -> bool:
+    """By its last receipt, which only another receipt can take back."""
+    return bool(proof.receipt and proof.receipt.outcome == "differs")
+
+
+def _receipt_if_sound(history: History, proof: Proof, settings: Settings) -> Receipt | None:
+    """A proof that no longer holds earns no receipt, and must not be spared its drift for that."""
+    try:
+        require_verified(history, proof, settings, approved_at(history, proof))
+    except Refused:
+        return None
+    try:
+        return take_receipt(history, proof, settings)
+    except Tampered:
+        return None
 
 
 def _causes(

@@ -3,21 +3,25 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from rehearsal_pipeline.model.errors import RehearsalError, Tampered
+from rehearsal_pipeline.model.errors import Refused, RehearsalError, Tampered
 from rehearsal_pipeline.model.packet import Packet
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Difference
+from rehearsal_pipeline.stages.announcing import announce
+from rehearsal_pipeline.stages.audit import named_files
 from rehearsal_pipeline.stages.contracts import require_completed
+from rehearsal_pipeline.stages.gates import approved_at, require_signed
 from rehearsal_pipeline.stages.history import History
+from rehearsal_pipeline.stages.notices import Kind, Notice, notice_of
 from rehearsal_pipeline.stages.overview import Glance, overview
 from rehearsal_pipeline.stages.publishing import publish
 from rehearsal_pipeline.stages.reading import Reading
-from rehearsal_pipeline.stages.rechecking import record_finding, record_unchecked
-from rehearsal_pipeline.stages.tagging import settle_tag
+from rehearsal_pipeline.stages.rechecking import is_half_deployed, record_finding, record_unchecked
+from rehearsal_pipeline.stages.tagging import is_tag_owed, settle_tag
 from rehearsal_pipeline.stages.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -42,11 +46,13 @@ def sweep(workspace: Workspace) -> Iterator[Swept]:
         due = [g for g in glances if g.is_watched and g.change not in superseded]
         memory = workspace.home / "cache" / "clean"
         for name in {path.name for path in memory.glob("*")} - {g.change for g in due}:
-            (memory / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                (memory / name).unlink()
         run = _Sweep(workspace, memory)
         for glance in glances:
             if glance.damage:
-                yield Swept(glance.change, "damaged", glance.damage)
+                outcome: Outcome = "damaged" if glance.state == "damaged" else "unchecked"
+                yield run.fault(glance.change, outcome, glance.damage)
             elif glance.is_tag_owed:
                 yield from run.settle_tag(glance.change)
         # The verified first, so that a deployment is on record before the drift that it causes.
@@ -54,6 +60,8 @@ def sweep(workspace: Workspace) -> Iterator[Swept]:
             yield from run.check(glance)
         spared = sum(reading.spared for reading in run.readings.values())
         log.info("%d of %d changes had the inputs that were last found clean", spared, len(due))
+    if run.unrecorded and (fault := announce(workspace, run.unrecorded)):
+        log.warning("%s", fault)
 
 
 class _Sweep:
@@ -61,6 +69,14 @@ class _Sweep:
         self.workspace, self.memory = workspace, memory
         self.readings: dict[Path, Reading] = {}  # a demo has a source of its own
         self.deployed: dict[str, bool] = {}
+        self.unrecorded: list[Notice] = []
+        self._intact: set[tuple[str, str]] = set()  # changes share their snapshots
+
+    def fault(self, change: str, outcome: Outcome, reason: str) -> Swept:
+        """The change's journal does not take it, so only this sweep can tell the webhook."""
+        kind: Kind = "failed" if outcome == "damaged" else "unchecked"
+        self.unrecorded.append(notice_of(kind, change, reason))
+        return Swept(change, outcome, reason)
 
     def settle_tag(self, change: str) -> Iterator[Swept]:
         """After a run that recorded drift and then could not reach the catalog."""
@@ -68,8 +84,9 @@ class _Sweep:
             with self.workspace.lock(change):
                 settle_tag(self.workspace, change)
                 publish(self.workspace, change)
-        except (RehearsalError, OSError) as error:
-            yield Swept(change, "unchecked", f"Its tag is not up to date. {error}")
+        except Exception as error:
+            why = _explained(error, change)
+            yield self.fault(change, "unchecked", f"Its tag is not up to date. {why}")
 
     def check(self, glance: Glance) -> Iterator[Swept]:
         change, found, why = glance.change, tuple[Difference, ...](), None
@@ -83,14 +100,33 @@ class _Sweep:
                 found = self._reading(change).differences(proof)
             except Exception as error:  # even a bug in judging one change must not stop the rest
                 why = _explained(error, change)
-            if why == proof.unchecked and not found:
-                yield Swept(change, "unchecked", why) if why else Swept(change, "clean")
-            else:
-                yield from self._record(glance, found, why)
+            swept = [Swept(change, "unchecked", why) if why else Swept(change, "clean")]
+            if why != proof.unchecked or found or is_half_deployed(proof):
+                swept = self._record(glance, found, why)
+            for one in swept:
+                damage = self._damage(history, proof) if one.outcome == "clean" else None
+                if damage is None:
+                    yield one
+                elif _is_still_due(History(self.workspace, change), glance):  # we hold no lock
+                    yield replace(self.fault(change, "damaged", damage), news=one.news)
         except Tampered as error:
-            yield Swept(change, "damaged", str(error))
+            yield self.fault(change, "damaged", str(error))
         except Exception as error:
-            yield Swept(change, "unchecked", _explained(error, change))
+            yield self.fault(change, "unchecked", _explained(error, change))
+
+    def _damage(self, history: History, proof: Proof) -> str | None:
+        """Equal evidence says nothing of the files that people deploy, or of who signed them."""
+        store = history.store
+        try:
+            for file in {f for e in history.round for f in named_files(store, e)} - self._intact:
+                store.objects.get(*file)
+                self._intact.add(file)
+            if proof.signed:
+                settings = self.workspace.settings_for(history.change)
+                require_signed(history, proof, settings, approved_at(history, proof))
+        except Refused as error:
+            return str(error)
+        return next(history.edited_copies(), None)
 
     def _reading(self, change: str) -> Reading:
         settings = self.workspace.settings_for(change)
@@ -134,14 +170,12 @@ def _is_still_due(history: History, glance: Glance) -> bool:
 
 def _outcome(proof: Proof, *, is_changed: bool) -> tuple[Outcome, str]:
     if proof.drift:
-        return "drifted", proof.reason
+        return "drifted", proof.reason + " The dataset may still have its tag." * is_tag_owed(proof)
     if proof.unchecked:
         return "unchecked", ""
-    if not is_changed:
-        return "clean", ""
-    if proof.receipt and proof.receipt.outcome == "differs":
+    if is_half_deployed(proof):
         return "differs", "What is deployed is not what was proven."
-    return "deployed", ""
+    return "deployed" if is_changed or proof.is_deployed else "clean", ""
 
 
 def _explained(error: Exception, change: str) -> str:

@@ -1,6 +1,7 @@
 """Keep the verified tag true: a dataset has it while a verified change to it has not drifted."""
 
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Literal
 
 from rehearsal_pipeline.model.base import digest_of, short
@@ -49,6 +50,28 @@ def settle_tag(workspace: Workspace, change: str) -> None:
         if tag != "kept":
             set_tag(catalog, dataset, present=tag == "restored")
     history.keep(proof.recheck.model_copy(update={"tag": tag}))
+
+
+@contextmanager
+def giving_up_tag(workspace: Workspace, change: str) -> Iterator[None]:
+    """Around the start of a new round, which will not know that the last one set the tag."""
+    settle_tag(workspace, change)
+    history, settings = History(workspace, change), workspace.settings_for(change)
+    proof = history.proof()
+    dataset = proof.evidence.dataset if proof.evidence else None
+    may_write = settings.write_back and settings.catalog
+    if not (dataset and may_write and _earns(history, dataset.urn)) or proof.is_deployed:
+        yield
+        return
+    from rehearsal_pipeline.catalog.decisions import set_tag
+
+    with tag_lock(history):
+        others = (other for other in history.on_table() if other.change != change)
+        if not any(_earns(other, dataset.urn) for other in others):
+            catalog = open_catalog(settings)
+            assert catalog
+            set_tag(catalog, dataset.urn, present=False)
+        yield
 
 
 def _earns(history: History, dataset: str) -> bool:
