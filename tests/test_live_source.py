@@ -91,6 +91,19 @@ def test_a_role_that_may_read_only_some_tables(tmp_path, live):
     assert "unreadable_tables" in [gap.code for gap in proof.evidence.gaps]
 
 
+def test_a_query_that_also_uses_an_unreadable_table_is_not_taken_for_broken(tmp_path, live):
+    live.execute(
+        """CREATE TABLE shop.secret (id int); GRANT USAGE ON SCHEMA shop TO l_narrow;
+        GRANT SELECT ON shop.orders TO l_narrow"""
+    )
+    queries = {
+        "joined": "SELECT total FROM shop.orders JOIN shop.secret USING (id)",
+        "stale": "SELECT total FROM shop.orders JOIN shop.gone USING (id)",
+    }
+    found = effects(check(tmp_path, None, queries, source=(live.dsn("l_narrow"),)))
+    assert (found["query:joined"], found["query:stale"]) == ("unknown", "already_broken")
+
+
 def test_the_sandbox_takes_the_sources_time_zone_and_search_path(tmp_path, live):
     live.execute(f"ALTER DATABASE {live.name} SET timezone = 'Asia/Tokyo'")
     live.execute(f"ALTER DATABASE {live.name} SET search_path = shop")

@@ -135,7 +135,6 @@ class _Runner:
     def __init__(self, sandbox: Sandbox, session: Session, source: Gathered) -> None:
         self._sandbox, self._session, self._found = sandbox, session, DryRun()
         self._is_faithful = source.origin == "database"  # as the real one would be by now
-        self._unread = {table for _, table in source.live[1].unreadable} if source.live else set()
         self._source = {column.identity: column for column in self._columns()}
         self._state = self._first_state = self._session_state()
         self._script: list[str] = []
@@ -294,7 +293,7 @@ class _Runner:
         if state in _UNDEFINED:
             named = re.findall(r'"([^"]+)"|([\w$]+)\(', failure.message)
             names = {(quoted or called).split(".")[-1] for quoted, called in named}
-            return not names & self._unread and not any(
+            return not any(
                 (lost.where == "extension" and state != "42703")
                 or lost.kind == "include"
                 or (lost.kind != "rows" and names & words(lost.sql))

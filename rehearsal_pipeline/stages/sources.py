@@ -12,7 +12,7 @@ from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.evidence import Elsewhere, Gap, Origin
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
 from rehearsal_pipeline.programs import postgresql
@@ -171,7 +171,8 @@ def _require_readable(request: Request, facts: Facts) -> None:
             raise InvalidInput(
                 f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
                 f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "
-                f"{quote(schema, table)} TO {quote(facts.user)}"
+                f"{quote(schema, table)} TO {quote(facts.user)}; and the same on the tables that "
+                "its keys and consumers use."
             )
 
 
@@ -182,6 +183,15 @@ def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
     supported = postgresql.SUPPORTED
     programs = postgresql.nearest(min(max(facts.major, supported[0]), supported[-1]))
     dump.read("pg_dump", source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable))
+    # Or a consumer that uses one of these would pass for broken already.
+    dump.omissions += [
+        Omission(
+            where=f"{schema}.{table}",
+            sql=f"CREATE TABLE {quote(table)}",
+            reason="the source's role may not read it",
+        )
+        for schema, table in facts.unreadable
+    ]
     dump.named_major, dump.locale = facts.major, facts.locale
     dump.roles = {role.name: role for role in facts.roles}
     return source, facts
