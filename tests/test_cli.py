@@ -6,10 +6,12 @@ import sys
 import tomllib
 
 import pytest
-from support import ORDERS, cli
+from support import ORDERS, cli, rename
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.packet import ARTIFACTS
+from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import read_sources
 
@@ -65,6 +67,19 @@ def test_a_change_from_submit_to_verified(shop):
     assert migration == (shop.workspace.out_folder(shop.change) / "migration.sql").read_text()
     assert cli(shop.root, "replay").returncode == 0
     assert cli(shop.root, "reject", "--reason", "Too late").returncode == 1
+
+
+def test_a_demo_beside_the_only_change_does_not_make_it_need_a_name(planned):
+    workspace = planned.workspace
+    workspace.demo_folder("demo-rename-1").mkdir(parents=True)
+    filing.submit(workspace, rename(), change="demo-rename-1")
+    assert shown(cli(planned.root, "show", "--json"))["change"] == planned.change
+    filing.submit(workspace, rename(), change="another")
+    assert "Say which change" in cli(planned.root, "show").stderr
+
+
+def test_without_a_dbt_project_nobody_is_told_to_apply_its_patch(verified):
+    assert next_step(verified.proof).endswith("apply consumers.patch.")
 
 
 def test_a_rejection_shows_in_status(planned):

@@ -28,7 +28,7 @@ def export(
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    done = bundle_export.export(workspace, workspace.store.find(change), out, with_rows=with_rows)
+    done = bundle_export.export(workspace, workspace.find(change), out, with_rows=with_rows)
     if done.dbt_env:
         tell(f"warning: It holds the values of dbt_env: {', '.join(done.dbt_env)}.", error=True)
     if as_json:

@@ -49,7 +49,7 @@ def run(change: ChangeId = None, as_json: AsJson = False) -> None:
     workspace = Workspace.open()
     for fault in drain_inbox(workspace, limit=1000) if workspace.inbox.exists() else []:
         tell(f"Not filed: {fault}", error=True)
-    change = workspace.store.find(change)
+    change = workspace.find(change)
     proof = advance(workspace, change)
     present(proof, workspace.out_folder(change), as_json=as_json)
     exit_by_verdict(proof)
@@ -64,7 +64,7 @@ def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    change = workspace.store.find(change)
+    change = workspace.find(change)
     proof = take_receipt(workspace, change)
     if as_json:
         present(proof, workspace.out_folder(change), as_json=True)
@@ -131,7 +131,7 @@ def approve(
     if key and signature:
         raise InvalidInput("Give --key or --signature, not both.")
     workspace = Workspace.open()
-    change = workspace.store.find(change)
+    change = workspace.find(change)
     history = History(workspace, change)
     proof = history.proof()
     digest = require_signable(history, proof).digest
@@ -163,6 +163,6 @@ def reject(
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    change = workspace.store.find(change)
+    change = workspace.find(change)
     proof = filing.reject(workspace, change, reason, getpass.getuser())
     present(proof, workspace.out_folder(change), as_json=as_json, brief=True)

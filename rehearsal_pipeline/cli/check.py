@@ -11,7 +11,10 @@ from rehearsal_pipeline.cli.output import AsJson, present_check
 from rehearsal_pipeline.model.errors import InvalidInput
 
 Change = Annotated[
-    str, typer.Argument(help="An ALTER TABLE statement, or a .sql, .yaml or .json file.")
+    str,
+    typer.Argument(
+        metavar="REQUEST", help="An ALTER TABLE statement, or a .sql, .yaml or .json file."
+    ),
 ]
 
 

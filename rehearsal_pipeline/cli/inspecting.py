@@ -90,7 +90,7 @@ def show(
     from rehearsal_pipeline.stages.workspace import Workspace
 
     workspace = Workspace.open()
-    change = workspace.store.find(change)
+    change = workspace.find(change)
     proof, folder = History(workspace, change).proof(), workspace.out_folder(change)
     if artifact is None:
         if not all((folder / name).exists() for name in (*proof.artifacts, "report.html")):
@@ -143,7 +143,7 @@ def verify(
         workspace = Workspace.open()
         changes = workspace.store.journal.changes()
         if change or not changes:
-            changes = [workspace.store.find(change)]
+            changes = [workspace.find(change)]
         found, bundled = audit.verify(workspace, changes), None
         subject, more = count(len(changes), "change"), {}
     for warning in found.warnings:
@@ -177,7 +177,7 @@ def replay(
     if file := _bundle(change, allowed_signers):
         found, bundled = replay_bundle(file, allowed_signers, workspace.settings.statement_timeout)
     else:
-        found = audit.replay(workspace, workspace.store.find(change))
+        found = audit.replay(workspace, workspace.find(change))
     if as_json:
         digests = {s: {"stored": was, "replayed": now} for s, (was, now) in found.digests.items()}
         checks = [check.model_dump() for check in found.checks]

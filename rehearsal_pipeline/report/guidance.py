@@ -90,7 +90,8 @@ def _after_deployment(proof: Proof) -> str:
 
 
 def _patches(proof: Proof) -> str:
-    names = ("consumers.patch", "dbt.patch")
+    # Without a project, dbt.patch was never built, and has nowhere to go.
+    names = ["consumers.patch", *(["dbt.patch"] if proof.evidence and proof.evidence.dbt else [])]
     return " and ".join(name for name in names if "\n+++ " in proof.artifacts.get(name, ""))
 
 

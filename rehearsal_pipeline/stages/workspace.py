@@ -31,6 +31,13 @@ class Workspace:
     def open(cls) -> "Workspace":
         return cls(load_settings(config_file()))
 
+    def find(self, name: str | None) -> str:
+        """With no name, the user's only change, whatever demos lie beside it."""
+        if name is None and not self.settings.store:
+            own = [c for c in self.store.journal.changes() if not self.demo_folder(c).exists()]
+            name = own[0] if len(own) == 1 else None
+        return self.store.find(name)
+
     def demo_folder(self, change: str) -> Path:
         if self.settings.store:  # another host would plan the demo against the real source
             raise InvalidInput("A demo cannot use a shared store. Run it without `store` set.")
