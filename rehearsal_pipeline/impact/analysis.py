@@ -111,10 +111,11 @@ class Analysis(Statements):
         nodes = list(walk(resolution.rewritten))
         called = [trees.function_of(node) for node in nodes if not self._on_other_rows(node)]
         called += [p for o, a in self.schema.aggregates.items() if o in called for p in a.parts]
-        for node in (node for node in nodes if node.tag == "COERCETODOMAIN"):
-            if domain := self.schema.types.get(node.number("resulttype")):
-                checks = identifiers(" ".join(domain.checks))
-                called += [f for f in domain.functions if self.schema.function_names[f] in checks]
+        for node in nodes:
+            if node.tag == "COERCETODOMAIN":
+                called += self.schema.called_by([node.number("resulttype")])
+            elif node.tag == "FUNCEXPR":
+                called += self._in_defaults(node)
         by_name = resolution.tree is None or opening(resolution.sql)[0] == "call"
         named = identifiers(resolution.sql) if by_name else set()
         for routine in self.reach.reached_routines:
@@ -125,6 +126,20 @@ class Analysis(Statements):
                 yield routine, Known()
             for arguments in sites:
                 yield routine, constant_arguments(self.reach.code(routine.oid), arguments)
+
+    def _in_defaults(self, call: Node) -> list[int]:
+        """The functions that stand in for the arguments that a call leaves out."""
+        routine = self.schema.routines.get(call.number("funcid"))
+        if routine is None:
+            return []
+        given = call.items("args")
+        places = {
+            a.number("argnumber") if a.tag == "NAMEDARGEXPR" else i for i, a in enumerate(given)
+        }
+        inputs = enumerate(a for a in routine.arguments if a.is_input)
+        named = identifiers(" ".join(a.default or "" for i, a in inputs if i not in places))
+        used = self.schema.called_by(self.schema.uses.get(routine.oid, ()))
+        return [oid for oid in used if self.schema.function_names[oid] in named]
 
     def _on_other_rows(self, node: Node) -> bool:
         """A call of a function that takes any row, and reaches the table in no other way."""
@@ -152,18 +167,33 @@ class Analysis(Statements):
         for trigger, cause in fired_by(write, self.schema):
             known = trigger_facts(trigger, cause, self.schema)
             fires = can_run([Guard(when_clause(trigger) or "true")], known, self.before)
+            found.append(
+                self._evaluated(trigger.name, trigger.condition_uses).doubted(_NOT_REACHED)
+            )
             if fires is not False:
                 outlook = self.trigger(trigger, known).through(f"fires trigger {trigger.name}")
                 found.append(outlook if fires and cause.certain else outlook.doubted(_NOT_REACHED))
-        for attached in self.schema.attached_to[write.table]:
-            evaluated = attached.kind in ("constraint", "index", "generated_column")
-            if evaluated and write.event in ("INSERT", "UPDATE"):
-                for oid in sorted(self.reach.routines & set(attached.functions)):
-                    routine = self.schema.routines[oid]
-                    path = f"evaluates {attached.name} and so calls {routine.qualified}"
-                    found.append(self.call(routine, Known()).through(path))
-                found.append(self._checked_otherwise(attached, write))
+        if write.event not in ("INSERT", "UPDATE") or write.table not in self.schema.relations:
+            return worst(found)
+        for table in (*self.schema.descendants(write.table), *self.schema.ancestors(write.table)):
+            for attached in self.schema.attached_to[table]:
+                if attached.kind in ("constraint", "index", "generated_column"):
+                    outlook = self._evaluated(attached.name, attached.uses)
+                    if table == write.table:
+                        found += [outlook, self._checked_otherwise(attached, write)]
+                    else:
+                        found.append(outlook.doubted(_NOT_REACHED))
         return worst(found)
+
+    def _evaluated(self, name: str, uses: list[int]) -> Outlook:
+        """Faults in the functions that a stored expression calls."""
+        called = sorted(self.reach.routines & self.schema.called_by(uses))
+        return worst(
+            self.call(routine, Known()).through(
+                f"evaluates {name} and so calls {routine.qualified}"
+            )
+            for routine in (self.schema.routines[oid] for oid in called)
+        )
 
     def _checked_otherwise(self, attached: Attachment, write: Write) -> Outlook:
         """A constraint that now decides otherwise does so for writes to any of its columns."""

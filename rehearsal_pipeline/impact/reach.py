@@ -14,7 +14,9 @@ from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sql.tokens import quoted_words, words
 
-_WRITING = frozenset({"insert", "update", "delete", "merge", "truncate", "copy"})
+_WRITING = frozenset(
+    {"insert", "update", "delete", "merge", "truncate", "copy", "reindex", "cluster"}
+)
 _NAME_CATALOGS = frozenset(
     """pg_attribute information_schema pg_stats pg_indexes pg_views pg_matviews pg_policies pg_rules
     pg_publication_tables pg_get_constraintdef pg_get_indexdef pg_get_viewdef pg_get_triggerdef
@@ -67,17 +69,20 @@ class Reach:
         }
         self.routines |= gone.routines | {trigger.function for trigger in gone.triggers}
         self.derived: dict[str, str] = {}  # tables that a function builds, and that function
+        self._indirect: set[int] = set()  # the types and operators that lead to any of these
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
         size = -1
-        while size != (
-            size := sum(map(len, (self.read, self.written, self.routines, self.derived)))
-        ):
+        while size != (size := self._size):
             self._grow()
         family = {relation.oid for relation in target.family}
         # A trigger function on the table sees its rows, whatever its body names.
         self.routines |= {t.function for t in self.schema.triggers if t.table in family}
         self.routines &= self.schema.routines.keys()
+
+    @property
+    def _size(self) -> int:
+        return sum(map(len, (self.read, self.written, self.routines, self.derived, self._indirect)))
 
     def code(self, oid: int) -> Code:
         if oid not in self._code:
@@ -104,24 +109,38 @@ class Reach:
         found = words(sql) if found is None else found
         return (
             self.is_named_in(found)
-            or any(name in sql for name in self._callers)
+            or any(name in sql for name in self._operators)
             or bool(catalogs and found & _NAME_CATALOGS)
             or bool(found & _RUN_SQL)
             or bool("execute" in found and "do" in found)
         )
 
     @property
-    def _callers(self) -> list[str]:
-        return [name for name, used in self.schema.callers.items() if self.routines & set(used)]
+    def _operators(self) -> list[str]:
+        return [name for name, used in self.schema.operators.items() if self.routines & set(used)]
+
+    def _follow_uses(self) -> None:
+        """One step along what PostgreSQL has recorded, which no text need spell out."""
+        schema = self.schema
+        self._indirect.update(schema.relations[oid].type_oid for oid in self.read)
+        reached = self.read | self.routines | self._indirect
+        for uses in (schema.uses, schema.may_use):
+            for oid in (oid for oid, used in uses.items() if not reached.isdisjoint(used)):
+                if oid in schema.function_names:
+                    self.routines.add(oid)
+                elif oid not in schema.relations:
+                    self._indirect.add(oid)
+                elif uses is schema.uses:
+                    self.read.add(oid)
+                else:
+                    self.written.update(schema.descendants(oid))
 
     def _grow(self) -> None:
         schema = self.schema
-        self.routines |= {o for o, a in schema.aggregates.items() if self.routines & {*a.parts}}
-        domains = {t.oid for t in schema.types.values() if self.routines & {*t.functions}}
-        domains |= {t.oid for t in schema.types.values() if t.inner in domains}
+        self._follow_uses()
         self.read_names = {schema.relations[oid].name for oid in self.read}
         self.read_names |= {schema.function_names[oid] for oid in self.routines}
-        self.read_names |= {schema.types[oid].name for oid in domains}
+        self.read_names |= {schema.types[oid].name for oid in self._indirect & schema.types.keys()}
         for oid in self.routines & schema.routines.keys():
             if "create" in self._words[oid]:
                 self.derived |= dict.fromkeys(
@@ -131,17 +150,12 @@ class Reach:
             found.name for found in self.gone.attachments if found.kind == "index"
         }
         self.written_names = {schema.relations[oid].name for oid in self.written}
-        callers = self._callers
+        operators = self._operators
         for oid, routine in schema.routines.items():
             if oid not in self.routines and (
-                self._is_reached(routine) or any(name in routine.source for name in callers)
+                self._is_reached(routine) or any(name in routine.source for name in operators)
             ):
                 self.routines.add(oid)
-        self.written |= {
-            relation.oid
-            for relation in schema.relations.values()
-            if domains and any(attribute.type_oid in domains for attribute in relation.attributes)
-        }
         guarded = {t.table for t in schema.triggers}
         for relation in schema.relations.values():
             if self.read & {*relation.uses_relations} or self.routines & {*relation.uses_functions}:
@@ -151,12 +165,17 @@ class Reach:
             if relation.oid in self.read or relation.oid in self.written:
                 self.written.update(relation.parents)
                 if relation.oid in guarded or relation.oid in self.written:
-                    self.written.update(k.parent for k in relation.foreign_keys if k.cascades)
-        self.written |= {t.table for t in schema.triggers if t.function in self.routines}
-        for attachment in schema.attachments:
-            if self.routines & {*attachment.functions}:
-                (self.read if attachment.kind == "policy" else self.written).add(attachment.table)
+                    for key in (key for key in relation.foreign_keys if key.cascades):
+                        self.written.update(schema.descendants(key.parent))
+        # TRUNCATE ... CASCADE follows every foreign key.
+        emptied = [t.table for t in schema.triggers if "TRUNCATE" in t.events and self._calls(t)]
+        for table in (schema.relations[oid] for oid in emptied if oid in schema.relations):
+            emptied += {key.parent for key in table.foreign_keys}.difference(emptied)
+        self.written.update(emptied)
         self.written &= schema.relations.keys()
+
+    def _calls(self, trigger: Trigger) -> set[int]:
+        return self.routines & self.schema.called_by([trigger.function, *trigger.condition_uses])
 
     def _is_reached(self, routine: Routine) -> bool:
         found, target = self._words[routine.oid], self.target
@@ -219,7 +238,7 @@ class Reach:
 
     def includes(self, trigger: Trigger) -> bool:
         on_table = any(trigger.table == relation.oid for relation in self.target.family)
-        reached = trigger.function in self.routines and trigger.table in self.written
+        reached = trigger.table in self.written and bool(self._calls(trigger))
         return (on_table or reached) and not trigger.inherited
 
     def triggers_of(self, routine: Routine) -> list[Trigger]:
@@ -250,7 +269,7 @@ class Reach:
             if not (found.table in copies and found.kind in ("default", "generated_column"))
             and (
                 (found in self.gone.attachments and found.kind != "default")
-                or self.routines & {*found.functions}
+                or self.routines & self.schema.called_by(found.uses)
                 or (found.table == table and found.kind in ("policy", "rule"))
                 or (found.table == table and f"{self.target.table.name}.*" in found.definition)
                 or (found.kind == "rule" and any(oid == table for oid, _ in found.columns))

@@ -1,5 +1,6 @@
 """Which triggers a write fires, and what their functions are told."""
 
+import re
 from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.guards import Known
@@ -8,6 +9,7 @@ from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema, Trigg
 from rehearsal_pipeline.sql.tokens import closing, source_of, tokenize
 
 _WHOLE_ROW = "*"
+_ON_UPDATE = "ON UPDATE (CASCADE|SET)"
 
 
 def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
@@ -31,21 +33,25 @@ def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
                 yield trigger, cause
             elif not trigger.inherited:
                 yield trigger, Write(trigger.table, cause.event, certain=False)
-        pending += [found for found in _cascades(cause, schema) if found not in pending]
+        pending += [found for found in _cascades(cause, names, schema) if found not in pending]
 
 
-def _cascades(cause: Write, schema: Schema) -> Iterator[Write]:
-    for child in schema.referring_to[cause.table]:
-        for key in child.foreign_keys:
-            if key.parent != cause.table or not key.cascades:
-                continue
-            moves_key = cause.columns is None or cause.columns & set(key.parent_columns)
-            if cause.event == "DELETE" and "ON DELETE CASCADE" in key.definition:
-                yield Write(child.oid, "DELETE", certain=cause.certain)
+def _cascades(cause: Write, names: set[str] | None, schema: Schema) -> Iterator[Write]:
+    """`names`: of the columns that an UPDATE sets, if they are known."""
+    for table in schema.sharing_rows(cause.table):
+        certain = cause.certain and table == cause.table
+        keys = ((c, k) for c in schema.referring_to[table] for k in c.foreign_keys)
+        for child, key in (found for found in keys if found[1].parent == table):
+            keyed = {a.name for a in schema.relations[table].numbered(key.parent_columns)}
+            moves_key = names is None or names & keyed
+            if cause.cascades:
+                yield Write(child.oid, "TRUNCATE", certain=False, cascades=True)
+            elif cause.event == "DELETE" and "ON DELETE CASCADE" in key.definition:
+                yield Write(child.oid, "DELETE", certain=certain)
             elif (cause.event == "DELETE" and "ON DELETE SET" in key.definition) or (
-                cause.event == "UPDATE" and moves_key and "ON UPDATE" in key.definition
+                cause.event == "UPDATE" and moves_key and re.search(_ON_UPDATE, key.definition)
             ):
-                yield Write(child.oid, "UPDATE", frozenset(key.columns), cause.certain)
+                yield Write(child.oid, "UPDATE", frozenset(key.columns), certain)
 
 
 def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> Known:

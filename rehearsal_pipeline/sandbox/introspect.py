@@ -25,6 +25,8 @@ _USED_BY_RULES = """ARRAY(SELECT DISTINCT d.refobjid::int8 FROM pg_rewrite w
     JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid
     WHERE w.ev_class = c.oid AND d.refclassid = '{}'::regclass AND d.refobjid <> c.oid)"""
 
+_CODE = "('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)"
+
 _RELATIONS = f"""
     SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind,
       pg_get_userbyid(c.relowner) AS owner, c.reltype::int8 AS type_oid,
@@ -94,31 +96,29 @@ _TYPES = """
       CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) END AS inner_text,
       typrelid::int8 AS relation,
       ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks,
-      ARRAY(SELECT refobjid::int8 FROM pg_depend
-            WHERE typtype = 'd' AND refclassid = 'pg_proc'::regclass AND (classid, objid) IN (
-              SELECT 'pg_type'::regclass, t.oid UNION ALL
-              SELECT 'pg_constraint'::regclass, oid FROM pg_constraint WHERE contypid = t.oid))
-        AS functions
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
     FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""
 
-_TRIGGERS = """
+_TRIGGERS = f"""
     SELECT tgname AS name, tgrelid::int8 AS table, tgfoid::int8 AS function,
       (SELECT proname FROM pg_proc WHERE oid = tgfoid) AS function_name, tgtype AS flags,
       tgattr::int2[] AS columns, encode(tgargs, 'hex') AS arguments,
       pg_get_triggerdef(oid) AS definition, tgenabled AS mode,
       tgparentid <> 0 AS inherited,
-      array_remove(ARRAY[tgoldtable, tgnewtable], NULL) AS transition_tables
+      array_remove(ARRAY[tgoldtable, tgnewtable], NULL) AS transition_tables,
+      ARRAY(SELECT refobjid::int8 FROM pg_depend
+            WHERE classid = 'pg_trigger'::regclass AND objid = pg_trigger.oid
+              AND refclassid IN {_CODE} AND refobjid <> tgfoid) AS condition_uses
     FROM pg_trigger WHERE NOT tgisinternal OR (tgparentid <> 0 AND tgconstraint = 0)
     ORDER BY tgrelid::regclass::text, tgname"""
 
-_ATTACHMENTS = """
+_ATTACHMENTS = f"""
     SELECT kind, name, relation::int8 AS table, definition, expression,
       (SELECT coalesce(json_agg(ARRAY[refobjid::int8, refobjsubid]), '[]') FROM pg_depend
        WHERE classid = class AND objid = id AND refclassid = 'pg_class'::regclass
          AND (refobjsubid > 0 OR refobjid <> relation)) AS columns,
       ARRAY(SELECT refobjid::int8 FROM pg_depend
-            WHERE classid = class AND objid = id AND refclassid = 'pg_proc'::regclass) AS functions
+            WHERE classid = class AND objid = id AND refclassid IN {_CODE}) AS uses
     FROM (
       SELECT 'policy', polname, polrelid, 'pg_policy'::regclass, oid,
         concat_ws(' ', 'FOR', polcmd,
@@ -152,16 +152,35 @@ _ATTACHMENTS = """
 
 _AGGREGATES = f"""
     SELECT p.oid::int8, n.nspname || '.' || p.proname AS qualified,
-      ARRAY[aggtransfn::oid::int8, aggfinalfn::oid::int8] AS parts
+      ARRAY[aggtransfn, aggfinalfn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]::int8[]
+        AS parts
     FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
     JOIN pg_namespace n ON n.oid = p.pronamespace WHERE {_USER_SCHEMA}"""
 
-_CALLERS = """
-    SELECT name, array_agg(function::int8) AS functions FROM (
-      SELECT oprname::text, oprcode::oid FROM pg_operator WHERE oid >= 16384 UNION ALL
-      SELECT typname::text, castfunc FROM pg_cast c JOIN pg_type t ON t.oid = casttarget
-      WHERE c.oid >= 16384 AND t.oid >= 16384
-    ) c(name, function) GROUP BY 1"""
+_OPERATORS = """
+    SELECT oprname AS name, array_agg(oprcode::oid::int8) AS functions
+    FROM pg_operator WHERE oid >= 16384 GROUP BY 1"""
+
+# What is stored on a table or a domain counts as the table's or the domain's own.
+_USES = f"""
+    SELECT holder::int8, always, array_agg(used::int8) AS used FROM (
+      SELECT coalesce(ev_class, polrelid, nullif(conrelid, 0), contypid, adrelid, tgrelid, indrelid,
+                      objid),
+        CASE classid WHEN 'pg_rewrite'::regclass THEN rulename = '_RETURN'
+          WHEN 'pg_constraint'::regclass THEN conrelid = 0
+          WHEN 'pg_class'::regclass THEN objsubid > 0
+          WHEN 'pg_type'::regclass THEN refclassid = classid
+          WHEN 'pg_operator'::regclass THEN refclassid = 'pg_proc'::regclass
+          ELSE classid IN ('pg_proc'::regclass, 'pg_policy'::regclass) END,
+        refobjid
+      FROM pg_depend LEFT JOIN pg_rewrite w ON w.oid = objid LEFT JOIN pg_policy p ON p.oid = objid
+      LEFT JOIN pg_constraint k ON k.oid = objid LEFT JOIN pg_attrdef d ON d.oid = objid
+      LEFT JOIN pg_trigger t ON t.oid = objid LEFT JOIN pg_index ON indexrelid = objid
+      WHERE refobjid >= 16384 AND (refclassid IN {_CODE} OR classid = 'pg_policy'::regclass)
+      UNION ALL
+      SELECT unnest(ARRAY[castsource, casttarget]), false, castfunc FROM pg_cast UNION ALL
+      SELECT unnest(ARRAY[oprleft, oprright]), false, oprcode FROM pg_operator
+    ) u(holder, always, used) WHERE holder >= 16384 GROUP BY 1, 2"""
 
 _GRANTS = """
     SELECT CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END AS role,
@@ -197,6 +216,7 @@ def read_schema(session: Session) -> Schema:
             triggers += [Trigger(**row)] if row["table"] in relations else []
         attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
         names = session.records("SELECT oid::int8, proname, provolatile FROM pg_proc")
+        uses = session.records(_USES)
         return Schema(
             relations=relations,
             routines=routines,
@@ -209,7 +229,9 @@ def read_schema(session: Session) -> Schema:
                 row["oid"]: Aggregate(row["qualified"], row["parts"])
                 for row in session.records(_AGGREGATES)
             },
-            callers={row["name"]: row["functions"] for row in session.records(_CALLERS)},
+            operators={row["name"]: row["functions"] for row in session.records(_OPERATORS)},
+            uses={row["holder"]: row["used"] for row in uses if row["always"]},
+            may_use={row["holder"]: row["used"] for row in uses if not row["always"]},
         )
 
 

@@ -41,7 +41,6 @@ class Type:
     relation: int
     labels: list[str]
     checks: list[str]
-    functions: list[int]  # that a domain's checks and default call
 
 
 @dataclass(frozen=True)
@@ -151,6 +150,7 @@ class Trigger:
     mode: str  # pg_trigger.tgenabled
     inherited: bool  # the copy that a partition gets
     transition_tables: list[str]
+    condition_uses: list[int]  # the functions, operators and types in its WHEN clause
 
     @property
     def enabled(self) -> bool:
@@ -176,7 +176,7 @@ class Attachment:
     definition: str
     expression: str | None
     columns: list[list[int]]  # pairs of relation and column number; 0 is the whole row
-    functions: list[int]
+    uses: list[int]  # functions, operators and types
 
 
 @dataclass(frozen=True)
@@ -195,9 +195,11 @@ class Schema:
     function_names: dict[int, str]  # built-in ones too
     volatile: set[int]  # of those
     aggregates: dict[int, Aggregate]
-    callers: dict[
-        str, list[int]
-    ]  # operators, and types that are cast to: the functions behind them
+    operators: dict[str, list[int]]  # the functions behind each symbol
+    # The functions, operators and types that an object is made of, and what its policies read.
+    uses: dict[int, list[int]]
+    # Those that only a write to a table sets off, and a type's default, casts and operators.
+    may_use: dict[int, list[int]]
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
@@ -239,6 +241,14 @@ class Schema:
         """By name, so one volatile overload is enough."""
         return not identifiers(expression).isdisjoint(self.function_names[f] for f in self.volatile)
 
+    def called_by(self, used: Iterable[int]) -> set[int]:
+        """The functions among these objects, behind the operators and in the domains' checks."""
+        found = list(used)
+        for oid in found:
+            if oid not in self.function_names:
+                found += [inner for inner in self.uses.get(oid, ()) if inner not in found]
+        return {oid for oid in found if oid in self.function_names}
+
     def descendants(self, oid: int) -> list[int]:
         """The relation itself, then its partitions or heirs."""
         found = [oid]
@@ -249,6 +259,11 @@ class Schema:
     def ancestors(self, oid: int) -> list[int]:
         parents = self.relations[oid].parents
         return [found for parent in parents for found in (parent, *self.ancestors(parent))]
+
+    def sharing_rows(self, oid: int) -> list[int]:
+        """The relation itself, those below it, and the partitioned tables above it."""
+        above = (found for found in self.ancestors(oid) if self.relations[found].kind == "p")
+        return [*self.descendants(oid), *above]
 
     def named(self, schema: str, name: str) -> Relation | None:
         matches = (r for r in self.relations.values() if (r.schema, r.name) == (schema, name))
