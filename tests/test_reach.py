@@ -63,6 +63,25 @@ WAYS = {
         CREATE TRIGGER tally AFTER TRUNCATE ON c EXECUTE FUNCTION tally();""",
         "TRUNCATE a CASCADE",
     ),
+    "escapes": (
+        r"""CREATE FUNCTION coded() RETURNS void LANGUAGE plpgsql
+            AS $$ BEGIN EXECUTE E'SELECT tot\x61l FROM \157rders'; END $$;
+        CREATE FUNCTION joined() RETURNS void LANGUAGE plpgsql
+            AS $$ BEGIN EXECUTE 'SELECT to' || 'tal FROM ord' || 'ers'; END $$;
+        CREATE FUNCTION nested() RETURNS void LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM query_to_xml_and_xmlschema(
+                'SELECT total FROM U&"\006Frders"', true, true, ''); END $$;""",
+        """SELECT total FROM U&"!006Frders" UESCAPE '!'; SELECT coded(); SELECT joined();"""
+        "SELECT nested()",
+    ),
+    "stored statements": (
+        """CREATE TABLE saved AS SELECT 'SELECT total FROM orders' AS sql;
+        CREATE FUNCTION run() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN EXECUTE NEW.sql; RETURN NEW; END';
+        CREATE TRIGGER run BEFORE UPDATE ON saved FOR EACH ROW EXECUTE FUNCTION run();""",
+        "UPDATE saved SET sql = sql;"
+        "SELECT query_to_xml_and_xmlschema(sql, true, true, '') FROM saved",
+    ),
     "policies": (
         """CREATE VIEW ceiling AS SELECT cap(1); CREATE TABLE guarded AS SELECT 1 AS n;
         ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
@@ -108,3 +127,12 @@ def test_such_a_way_is_followed_where_no_run_takes_it(tmp_path):
     found = effects(check(tmp_path, schema, request=rename("orders")))
     safe = [step for n, step in enumerate(steps) if found[f"function:public.f{n}"] == "unaffected"]
     assert safe == ["PERFORM padded(n => 1)"]
+
+
+def test_a_name_is_found_behind_escapes_in_a_block_and_in_the_catalogs(tmp_path):
+    queries = {
+        "block": r'DO $$ BEGIN PERFORM total FROM U&"\006Frders"; END $$',
+        "export": "SELECT schema_to_xml_and_xmlschema('public', true, true, '')",
+    }
+    found = effects(check(tmp_path, ORDERS, queries, rename("orders")))
+    assert (found["query:block"], found["query:export"]) == ("breaks", "changes")

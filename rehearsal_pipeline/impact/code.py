@@ -55,9 +55,7 @@ class Code:
     def creates(self) -> set[str]:
         """The tables and views that it makes with another's column names."""
         texts = [fragment.text for fragment in self.fragments if fragment.kind == "statement"]
-        for fragment in (f for f in self.fragments if f.kind == "dynamic"):
-            texts += dynamic.commands(fragment, self.fragments, {})
-        return {name for text in texts if (name := created_name(text))}
+        return {name for text in (*texts, *self.commands) if (name := created_name(text))}
 
     def shows_labels(self, fragment: Fragment, sql: str) -> bool:
         """Whether a statement's labels leave the body: in a cursor, a file or a lasting table."""
@@ -66,14 +64,11 @@ class Code:
             return _CURSOR_TYPE in types
         return has_header(sql) or (opening(sql)[0] == "create" and shows_labels(sql))
 
-    @property
-    def has_open_sql(self) -> bool:
-        return any(
-            dynamic.is_open(command)
-            for fragment in self.fragments
-            if fragment.kind == "dynamic"
-            for command in dynamic.commands(fragment, self.fragments, {})
-        )
+    @cached_property
+    def commands(self) -> list[str]:
+        """What its dynamic SQL may be."""
+        built = (fragment for fragment in self.fragments if fragment.kind == "dynamic")
+        return [text for f in built for text in dynamic.commands(f, self.fragments, {})]
 
 
 def read_block(name: str, text: str) -> Code:

@@ -115,9 +115,9 @@ class Observer:
                 if not reply.failure:
                     moved = self._read_writes(found, changed)
         self._sequences.put_back(moved)
-        # Audit triggers record the time and the statement, and both are ours.
+        # Audit triggers and exports record the time, the statement and the database: all ours.
         ours = [probe.sql, json.dumps(probe.sql, ensure_ascii=False)[1:-1]]
-        ours += [str(now), str(now).replace(" ", "T")]
+        ours += [str(now), str(now).replace(" ", "T"), session.database]
 
         def masked(cell: str) -> str:
             for text in ours:

@@ -12,6 +12,7 @@ from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Code, read_routine
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
+from rehearsal_pipeline.sql import dynamic
 from rehearsal_pipeline.sql.tokens import quoted_words, words
 
 _WRITING = frozenset(
@@ -21,10 +22,16 @@ _NAME_CATALOGS = frozenset(
     """pg_attribute information_schema pg_stats pg_indexes pg_views pg_matviews pg_policies pg_rules
     pg_publication_tables pg_get_constraintdef pg_get_indexdef pg_get_viewdef pg_get_triggerdef
     pg_get_ruledef pg_get_expr has_column_privilege table_to_xml schema_to_xml database_to_xml
-    col_description pg_description
+    col_description pg_description pg_describe_object pg_identify_object pg_constraint pg_index
+    pg_identify_object_as_address pg_trigger pg_stats_ext pg_get_functiondef table_to_xmlschema
+    schema_to_xmlschema database_to_xmlschema table_to_xml_and_xmlschema
+    schema_to_xml_and_xmlschema database_to_xml_and_xmlschema
     """.split()  # noqa: SIM905
 )
-_RUN_SQL = frozenset({"query_to_xml", "query_to_xmlschema", "ts_stat", "crosstab"})
+_RUN_SQL = frozenset(
+    """query_to_xml query_to_xmlschema query_to_xml_and_xmlschema ts_stat crosstab crosstab2
+    crosstab3 crosstab4""".split()  # noqa: SIM905
+)
 
 
 def lists_objects(text: str) -> bool:
@@ -52,6 +59,9 @@ class Reach:
             oid: words(routine.source or routine.definition)
             for oid, routine in self.schema.routines.items()
         }
+        for oid, found in self._words.items():
+            if "execute" in found:  # it may put a name together from pieces
+                found.update(*map(words, self.code(oid).commands))
         self.read = {r.oid for r in self.schema.relations.values() if r.type_oid in target.carriers}
         self.read |= {
             view.oid
@@ -184,13 +194,14 @@ class Reach:
             return True
         if routine.takes_any_row and target.old in found:
             return True
-        if routine.returns == TRIGGER_TYPE and target.old not in found:
-            return False
-        if found & (_NAME_CATALOGS | _RUN_SQL):
+        commands = self.code(routine.oid).commands if "execute" in found else []
+        if found & _RUN_SQL or any(map(dynamic.is_unknown, commands)):
             return True
-        if "execute" not in found:
-            return False
-        return target.old in quoted_words(routine.source) or self.code(routine.oid).has_open_sql
+        if routine.returns == TRIGGER_TYPE and target.old not in found:
+            return False  # a table that it leaves open is taken to be its own
+        if found & _NAME_CATALOGS or any(map(dynamic.is_open, commands)):
+            return True
+        return "execute" in found and target.old in quoted_words(routine.source)
 
     @cached_property
     def subjects(self) -> dict[str, Subject]:

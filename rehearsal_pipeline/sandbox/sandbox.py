@@ -55,7 +55,7 @@ class Sandbox:
 
     @contextmanager
     def copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
-        name = f"copy_{next(self._copies)}"
+        name = f"rehearsal_copy_{next(self._copies)}"
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
             admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}")

@@ -63,7 +63,12 @@ def is_open(command: str) -> bool:
     """Whether the command could be aimed at any table."""
     if names_no_column(command):
         return False
-    return HOLE in opening(command)[0] or on_table(command, "t") != command
+    return is_unknown(command) or on_table(command, "t") != command
+
+
+def is_unknown(command: str) -> bool:
+    """Whether it could be any statement at all."""
+    return HOLE in opening(command)[0]
 
 
 def with_arguments(command: str, using: Sequence[str]) -> str:

@@ -15,12 +15,14 @@ Kind = Literal["word", "quoted", "string", "number", "parameter", "symbol"]
 
 _LETTER = r"A-Za-z_\x80-\ufefe\uff00-\U0010ffff"
 _WORD = rf"[{_LETTER}][{_LETTER}0-9$]*"
+_UESCAPE = r"\s*(?i:uescape)\s*'(.)'"
 _NEXT = re.compile(
     rf"""(?:[ \t\r\n\f\v\ufeff]+|--[^\r\n]*)*+(?:
       (?P<comment>/\*)
     | (?P<dollar>\$(?:[{_LETTER}][{_LETTER}0-9]*)?\$)
-    | (?P<string>[Ee]'(?:[^'\\]++|\\.|'')*+'?|(?:[BbXxNn]|[Uu]&)?'(?:[^']++|'')*+'?)
-    | (?P<quoted>(?:[Uu]&)?"(?:[^"]++|"")*+"?)
+    | (?P<string>[Ee]'(?:[^'\\]++|\\.|'')*+'?|[Uu]&'(?:[^']++|'')*+'{_UESCAPE}
+        |(?:[BbXxNn]|[Uu]&)?'(?:[^']++|'')*+'?)
+    | (?P<quoted>[Uu]&"(?:[^"]++|"")*+"{_UESCAPE}|(?:[Uu]&)?"(?:[^"]++|"")*+"?)
     | (?P<word>{_WORD})
     | (?P<parameter>\$[0-9]+)
     | (?P<number>[0-9]+(?:\.(?!\.)[0-9]*)?(?:[Ee][-+]?[0-9]+)?)
@@ -29,9 +31,12 @@ _NEXT = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
-_UNICODE_ESCAPE = re.compile(r"\\\+([0-9A-Fa-f]{6})|\\([0-9A-Fa-f]{4})")
+_CHOSEN_ESCAPE = re.compile(rf"""(?<=['"]){_UESCAPE}\Z""")
+_STRING_ESCAPE = re.compile(
+    r"\\(?:([0-7]{1,3})|(x[0-9A-Fa-f]{1,2}|u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8})|(.))", re.DOTALL
+)
 _SHORT = 20_000
-_BACKSLASH = {"n": "\n", "t": "\t", "r": "\r"}
+_BACKSLASH = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 
 
 class Token(NamedTuple):
@@ -61,15 +66,30 @@ class Token(NamedTuple):
             edge = self.text.index("$", 1) + 1
             return self.text[edge:-edge]
         content = self._unquoted("'")
-        if self.text[0] in "Ee":
-            return re.sub(r"\\(.)", lambda m: _BACKSLASH.get(m[1], m[1]), content)
-        return content
+        return _STRING_ESCAPE.sub(_escaped, content) if self.text[0] in "Ee" else content
 
     def _unquoted(self, mark: str) -> str:
-        content = self.text[self.text.index(mark) + 1 : -1].replace(mark * 2, mark)
-        if self.text[0] in "Uu":
-            return _UNICODE_ESCAPE.sub(lambda m: chr(min(int(m[1] or m[2], 16), 0x10FFFF)), content)
-        return content
+        text, is_unicode = self.text, self.text[0] in "Uu"
+        chosen = _CHOSEN_ESCAPE.search(text) if is_unicode else None
+        end = chosen.start() if chosen else len(text)
+        content = text[text.index(mark) + 1 : end - 1].replace(mark * 2, mark)
+        if not is_unicode:
+            return content
+        escape = re.escape(chosen[1] if chosen else "\\")
+        pattern = rf"{escape}(?:(\+[0-9A-Fa-f]{{6}}|[0-9A-Fa-f]{{4}})|({escape}))"
+        return re.sub(pattern, lambda m: m[2] or _character(int(m[1], 16)), content)
+
+
+def _escaped(match: re.Match[str]) -> str:
+    octal, hexadecimal, other = match.groups()
+    if other:
+        return _BACKSLASH.get(other, other)
+    return _character(int(octal, 8) if octal else int(hexadecimal[1:], 16))
+
+
+def _character(code: int) -> str:
+    """Only one that can be sent to the server again."""
+    return chr(code) if 0 < code < 0xD800 or 0xDFFF < code <= 0x10FFFF else "\ufffd"
 
 
 def scan(text: str, position: int = 0) -> Iterator[Token]:
@@ -156,6 +176,8 @@ def quoted_words(text: str) -> set[str]:
             found.update(re.findall(r'"([^"]+)"', value))
             for word in re.findall(_WORD, value):
                 found.update((word, truncate(fold(word))))
+            if '"' in value:  # a name inside it may be spelled with escapes
+                found |= identifiers(value)
     return found
 
 
