@@ -215,3 +215,34 @@ def test_a_name_longer_than_postgresql_keeps_is_cut_and_said_so(tmp_path):
     proof = check(tmp_path, ORDERS, request=rename(to="é" * 40))
     assert (proof.state, proof.evidence.new_name) == ("verified", "é" * 31)
     assert any("63 bytes" in remark for remark in proof.evidence_notes.remarks)
+
+
+def test_a_statement_that_uses_currval_is_run(tmp_path):
+    schema = f"""{ORDERS} CREATE TABLE shop.lines (order_id int);
+        CREATE FUNCTION shop.tally() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF EXISTS (TABLE shop.orders) THEN PERFORM total FROM shop.orders; END IF;
+            RETURN NEW; END $$;
+        CREATE TRIGGER tally AFTER INSERT ON shop.lines EXECUTE FUNCTION shop.tally();"""
+    queries = {"line": "INSERT INTO shop.lines VALUES (currval('shop.orders_id_seq'))"}
+    assert effects(check(tmp_path, schema, queries))["query:line"] == "breaks"
+
+
+def test_a_prepared_statement_belongs_to_its_own_file(tmp_path):
+    queries = {
+        column: f"PREPARE p AS SELECT max({column}) FROM shop.orders; EXECUTE p"
+        for column in ("id", "note", "total")
+    }
+    proof = check(tmp_path, ORDERS, queries)
+    found = [findings(proof)[f"query:{name}"] for name in queries]
+    assert [finding.effect for finding in found] == ["unaffected", "unaffected", "breaks"]
+    assert found[-1].patched_sql == queries["total"].replace("total", "grand_total")
+    assert proof.state == "verified", proof.reason
+
+
+def test_a_stored_body_is_not_taken_for_a_textual_one_that_reads_alike(tmp_path):
+    schema = f"""{ORDERS} CREATE FUNCTION shop.one() RETURNS int LANGUAGE sql
+            BEGIN ATOMIC SELECT max(total) FROM shop.orders; END;
+        CREATE FUNCTION public.one() RETURNS int LANGUAGE sql
+            AS E'SELECT max(orders.total) AS max\\n    FROM shop.orders';"""
+    found = effects(check(tmp_path, schema))
+    assert (found["function:shop.one"], found["function:public.one"]) == ("unaffected", "breaks")

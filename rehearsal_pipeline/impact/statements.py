@@ -45,17 +45,17 @@ class Statements:
     ) -> None:
         self.reach, self.target, self.schema = reach, reach.target, reach.schema
         self.before, self.after, self.gone, self.retyping = before, after, gone, retyping
-        self._pairs: dict[tuple[str, Context], Pair] = {}
+        self._pairs: dict[tuple[str, Context, bool], Pair] = {}
         self._lost_names = gone.column_names(self.schema)
 
     def pair(self, sql: str, context: Context, *, bound: bool = False) -> Pair:
         """`bound`: PostgreSQL stores this SQL resolved, so a rename cannot alter what it reads."""
-        if (sql, context) not in self._pairs:
+        follows = bound and self.target.new != self.target.old
+        if (sql, context, follows) not in self._pairs:
             before = resolve(self.before, sql, context)
-            follows = bound and self.target.new != self.target.old
             after = before if follows else resolve(self.after, sql, context)
-            self._pairs[sql, context] = Pair(context, before, after)
-        return self._pairs[sql, context]
+            self._pairs[sql, context, follows] = Pair(context, before, after)
+        return self._pairs[sql, context, follows]
 
     def findable(self, sql: str, context: Context) -> Context:
         """Callers often set a search path that the SQL does not show. Try the widest."""

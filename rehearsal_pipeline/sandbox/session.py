@@ -142,6 +142,7 @@ class Session:
         self.database, self.timeout = database, timeout
         self._messages: list[tuple[str, str]] | None = None
         self._depth = 0
+        self._has_prepared = False
         self._memory: dict[object, Any] | None = None
         self._connection = pq.PGconn.connect(_conninfo(socket, database, user))
         if self._connection.status != pq.ConnStatus.OK:
@@ -173,7 +174,9 @@ class Session:
         with self._guarded():
             self._connection.send_query_params(sql.encode(), encoded or None)
             self._connection.set_single_row_mode()
-            return self._collect(copy_data)
+            reply = self._collect(copy_data)
+        self._has_prepared |= reply.tag == "PREPARE"
+        return reply
 
     def run_together(self, statements: Sequence[str]) -> bool:
         """In one message and one transaction. If any fails, none has run."""
@@ -249,6 +252,9 @@ class Session:
             # After a timeout or a crash the connection is busy or gone, and is not used again.
             if self._connection.transaction_status in _IN_TRANSACTION:
                 self._control(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
+                if self._has_prepared:  # which no rollback undoes
+                    self._control("DEALLOCATE ALL")
+                    self._has_prepared = False
 
     def _control(self, sql: str) -> None:
         """Of transactions. These are many, take no time, and run nobody's code."""

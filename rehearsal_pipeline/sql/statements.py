@@ -51,7 +51,7 @@ def prepares_session(sql: str) -> bool:
     selects_into = keys[0] in _READS and inner_query(sql) != sql
     if selects_into or (keys[0] == "select" and "set_config" in opening(sql, 5)):
         return True
-    return keys[0] in ("create", "drop", "alter", "set", "reset", "declare")
+    return keys[0] in ("create", "drop", "alter", "set", "reset", "declare", "prepare")
 
 
 @lru_cache(512)
