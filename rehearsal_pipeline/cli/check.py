@@ -37,7 +37,8 @@ def check(
     ] = None,
     dbt: Annotated[Path | None, typer.Option(help="The folder of a dbt project.")] = None,
     pg_version: Annotated[
-        int | None, typer.Option(min=13, max=18, help="For a source that names no version.")
+        int | None,
+        typer.Option(min=13, max=18, help="For a source that names no version, or one before 13."),
     ] = None,
     sample_rows: Annotated[
         int | None,
