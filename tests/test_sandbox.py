@@ -115,6 +115,14 @@ def test_a_statement_cannot_lift_its_own_time_limit(tmp_path):
         check(tmp_path, ORDERS, {"endless": endless}, statement_timeout=3)
 
 
+def test_the_time_limit_is_for_each_index_that_is_built_on_rows(tmp_path):
+    schema = f"""{ORDERS} CREATE TABLE shop.big (n int); INSERT INTO shop.big SELECT 1;
+        CREATE FUNCTION shop.slow(int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+            AS 'BEGIN PERFORM pg_sleep(0.2); RETURN $1; END';
+        {"CREATE INDEX ON shop.big (shop.slow(n));" * 16}"""
+    assert check(tmp_path, schema, statement_timeout=3).state == "verified"
+
+
 def test_an_endless_result_is_cut_off(monkeypatch):
     monkeypatch.setattr(session, "MAX_ROWS", 1000)
     with empty_sandbox() as sandbox, sandbox.original() as connection:

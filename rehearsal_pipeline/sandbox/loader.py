@@ -65,7 +65,7 @@ class Loader:
                 # Before any of the source's code exists, so that an install script meets none.
                 for extension in snapshot.extensions:
                     self._create_extension(extension)
-                self._apply(snapshot.steps, rows.steps)
+                self._apply(snapshot.steps, rows)
         self.omissions[:0] = snapshot.omissions
         self.roles = self._roles.known
 
@@ -106,15 +106,18 @@ class Loader:
             reason = "this extension is not available here"
         self.omissions.append(Omission(where="extension", sql=sql, reason=reason))
 
-    def _apply(self, schema: tuple[Step, ...], rows: tuple[Step, ...]) -> None:
-        data = {step.position for step in rows}
-        steps = sorted((*schema, *rows), key=lambda step: step.position)
+    def _apply(self, schema: tuple[Step, ...], rows: Rows) -> None:
+        data = {step.position for step in rows.steps}
+        steps = sorted((*schema, *rows.steps), key=lambda step: step.position)
+        # A batch has the time limit of one statement, and indexing many rows may take all of that.
+        size, size_on_rows = _BATCH, _BATCH if rows.are_few else 1
         for is_data, run in groupby(steps, key=lambda step: step.position in data):
             if is_data:
                 self._load_rows(list(run))
+                size = size_on_rows
                 continue
             for is_plain, alike in groupby(run, key=lambda step: bool(_PLAIN.match(step.sql))):
-                while batch := list(islice(alike, _BATCH)):
+                while batch := list(islice(alike, size)):
                     if not (is_plain and self._session.run_together([s.sql for s in batch])):
                         for step in batch:
                             self._load_definition(step)
