@@ -100,7 +100,9 @@ def test_a_query_that_also_uses_an_unreadable_table_is_not_taken_for_broken(tmp_
         "joined": "SELECT total FROM shop.orders JOIN shop.secret USING (id)",
         "stale": "SELECT total FROM shop.orders JOIN shop.gone USING (id)",
     }
-    found = effects(check(tmp_path, None, queries, source=(live.dsn("l_narrow"),)))
+    proof = check(tmp_path, None, queries, source=(live.dsn("l_narrow"),))
+    assert any("may not read shop.secret" in remark for remark in proof.evidence_notes.remarks)
+    found = effects(proof)
     assert (found["query:joined"], found["query:stale"]) == ("unknown", "already_broken")
 
 

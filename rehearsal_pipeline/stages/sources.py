@@ -186,9 +186,9 @@ def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
     # Or a consumer that uses one of these would pass for broken already.
     dump.omissions += [
         Omission(
-            where=f"{schema}.{table}",
+            where="pg_dump",
             sql=f"CREATE TABLE {quote(table)}",
-            reason="the source's role may not read it",
+            reason=f"the source's role may not read {schema}.{table}",
         )
         for schema, table in facts.unreadable
     ]
