@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ ALREADY_FAILING = (_NOW_WORKS, _FAILS_OTHERWISE)
 _OTHER_LABELS, _OTHER_TYPES = "gives its result other labels", "gives its result other types"
 _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
+_NO_CURRVAL = Failure("55000")
 _WRITTEN_TABLES = """
     SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name, c.relkind AS kind,
       (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text
@@ -47,6 +48,7 @@ class Probe:
     context: Context = field(default_factory=Context)
     copy_data: str | None = None
     made_up: bool = False  # with arguments that no real caller need ever give
+    after_inserts: bool = False  # in a session that has used the sequences
 
 
 @dataclass
@@ -100,6 +102,8 @@ class Observer:
         """Writes are read as the `changed` database, which may be this one, would hold them."""
         session, moved = self.session, list[int]()
         self._sequences.rewind(before=(probe.sql, *probe.context.prelude))
+        if probe.after_inserts:
+            self._sequences.as_if_used()
         with probe.context.entered(session):
             is_unplanned = self._has_few_rows and joins_on_keys(probe.sql)
             now = session.value(_START_UNPLANNED if is_unplanned else _START)
@@ -180,6 +184,8 @@ def compare(
     _ = second.layout  # before any probe can alter it
     is_recalled = probe in first.session.memory or other in second.session.memory
     was = first.recall(probe, second)
+    if was.reply.failure == _NO_CURRVAL and not probe.after_inserts:
+        return compare(first, second, *(replace(p, after_inserts=True) for p in (probe, other)))
     now = was if was.reply.gave_up else second.recall(other, second)
     found = _difference(was, now, set(), ordered=ordered)
     if not found.differs or (found.outcome == "breaks" and _is_unresolved(found.failure)):
