@@ -85,7 +85,7 @@ def _after_deployment(proof: Proof) -> str:
     elif proof.delivery.skipped:
         steps.append("Apply the fixes that have no pull request from consumers.patch.")
     if not proof.request.completes:
-        steps.append("Once the consumers have moved, file its contract.")
+        steps.append("The last step is its contract, once the consumers have moved.")
     return " ".join(steps) + _open_fixes(proof)
 
 
