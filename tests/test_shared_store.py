@@ -153,6 +153,20 @@ def test_a_stalled_holder_records_nothing_and_frees_nothing(host, monkeypatch):
     assert other.store.journal.changes() == []
 
 
+def test_a_holder_adds_nothing_after_an_entry_that_its_predecessor_sent_late(host, monkeypatch):
+    late, holder = host("late").store, host("holder")
+    monkeypatch.setattr(late.leases, "confirm", lambda _: None)  # it did, and was then paused
+    with holder.lock(CHANGE):
+        assert holder.store.journal.entries(CHANGE) == []
+        late.add(CHANGE, stop("late"))
+        with pytest.raises(EnvironmentFailure, match="Another run"):
+            holder.store.add(CHANGE, rename())
+    with holder.lock(CHANGE):
+        holder.store.add(CHANGE, rename())
+        holder.store.add(CHANGE, stop("next"))
+    assert [entry.stage for entry in late.journal.entries(CHANGE)] == ["stop", "request", "stop"]
+
+
 @pytest.mark.parametrize("fault", ["retried", "unanswered", "collided"])
 def test_a_write_survives_a_lost_answer_or_a_collision(host, monkeypatch, fault):
     workspace, original, struck = host("a"), BaseClient._make_api_call, set()
@@ -201,6 +215,13 @@ def test_a_listing_shows_what_another_host_has_just_written(host):
         assert len(reader.journal.entries(CHANGE)) == count
     writer.add(f"{CHANGE}-2", rename())
     assert len(reader.journal.entries(CHANGE)) == 2
+
+
+def test_an_empty_folder_is_no_change(host):
+    store = host("a").store
+    store.add(CHANGE, rename())
+    host.bucket.overwrite("store/changes/left-over/", b"")
+    assert store.journal.changes() == [CHANGE]
 
 
 def test_a_survey_of_known_changes_costs_one_listing_and_a_lock_sees_past_it(host, requests):
@@ -287,6 +308,34 @@ def echoing_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
+        server.shutdown()
+
+
+@pytest.mark.parametrize("status", [200, 404])
+def test_a_gateways_own_page_is_no_answer_about_the_store(host, monkeypatch, status):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"<p>Sign in</p>" if status == 200 else b"page not found")
+
+        do_PUT = do_GET
+
+    store = host("a").store
+    digest = store.objects.put("a.json", b"{}")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.server_port}")
+        for ask in (
+            store.journal.changes,
+            lambda: store.journal.entries(CHANGE),
+            lambda: store.objects.get(digest, "a.json"),
+            lambda: store.objects.put("b.json", b"{}"),
+            lambda: store.leases.is_held(CHANGE),
+        ):
+            with pytest.raises(EnvironmentFailure, match="Cannot"):
+                ask()
         server.shutdown()
 
 

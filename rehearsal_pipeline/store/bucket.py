@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 
 URL = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])((?:/[\w=-][\w.=-]*)*)/?", re.ASCII)
-_ABSENT = ("NoSuchKey", "404")
+_ABSENT = ("NoSuchKey",)  # a bare 404 may be a gateway's, whose server is gone
 _CONFLICT_ATTEMPTS = 5
 
 
@@ -54,7 +54,7 @@ class Key:
         return self.path.rpartition("/")[2]
 
     def exists(self) -> bool:
-        with _asking("read", self, unless=_ABSENT) as s3:
+        with _asking("read", self, unless=(*_ABSENT, "404")) as s3:  # HEAD has no error code
             s3.head_object(Bucket=self.bucket, Key=self.path)
             return True
         return False
@@ -99,7 +99,7 @@ class BucketFolder:
 
     def listing(self, pattern: str) -> dict[str, str]:
         base, found = (self.root / "").path, {}
-        for item in self._listed("Contents", Prefix=base + pattern.partition("*")[0]):
+        for item in self._listed(base + pattern.partition("*")[0]):
             name = item["Key"].removeprefix(base)
             if name.count("/") == pattern.count("/") and fnmatchcase(name, pattern):
                 found[name] = item["ETag"]
@@ -107,16 +107,19 @@ class BucketFolder:
         return dict(sorted(found.items()))
 
     def subfolders(self) -> list[str]:
-        found = self._listed("CommonPrefixes", Prefix=(self.root / "").path, Delimiter="/")
-        return [item["Prefix"].split("/")[-2] for item in found]
+        """Not by delimiter, which would also give the empty folders that some servers keep."""
+        return list({name.partition("/")[0] for name in self.listing("*/*.json")})
 
     def create(self, name: str, data: bytes) -> bool:
         return (self.root / name).write(data) is not None
 
-    def _listed(self, kind: str, **query: str) -> list[dict[str, str]]:
+    def _listed(self, prefix: str) -> list[dict[str, str]]:
         with _asking("list", self.root) as s3:
-            pages = s3.get_paginator("list_objects_v2").paginate(Bucket=self.root.bucket, **query)
-            return [item for page in pages for item in page.get(kind, ())]
+            paginator = s3.get_paginator("list_objects_v2")
+            pages = list(paginator.paginate(Bucket=self.root.bucket, Prefix=prefix))
+            if pages[-1]["IsTruncated"]:  # a page without this field is not S3's
+                raise EnvironmentFailure(f"Cannot list {self.root}: the listing ends early.")
+            return [item for page in pages for item in page.get("Contents", ())]
 
 
 @contextmanager
@@ -134,6 +137,8 @@ def _asking(verb: str, key: Key, unless: tuple[str, ...] = ()) -> Iterator[Any]:
         code = code if re.fullmatch(r"[A-Za-z]{1,50}|\d{3}", code) else "with an error"
         if code not in unless:
             raise _Answered(f"Cannot {verb} {key}: S3 answered {code}.", code) from None
+    except KeyError:
+        raise EnvironmentFailure(f"Cannot {verb} {key}: the answer is not S3's.") from None
     except (BotoCoreError, ValueError) as error:
         raise EnvironmentFailure(
             f"Cannot {verb} {key}: {type(error).__name__}. "

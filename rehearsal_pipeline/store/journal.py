@@ -85,6 +85,8 @@ class Journal:
             if (entry.change, entry.previous) != (change, found[-1].digest if found else None):
                 raise Tampered(f"{path} does not follow the entry before it.")
             found.append(entry)
+        if (lease := self._leases and self._leases.held.get(change)) and lease.entries is None:
+            lease.entries = len(found)
         return found
 
     def append(self, change: str, stage: str, record: str, attachments: dict[str, str]) -> None:
@@ -102,7 +104,13 @@ class Journal:
             self._leases.confirm(change)
         # In a bucket the position alone is the name, so that two hosts contend for one key.
         label = "" if self._leases else f"-{stage}"
-        if not self._folder.create(f"{change}/{len(entries) + 1:06}{label}.json", entry.sealed()):
+        name = f"{change}/{len(entries) + 1:06}{label}.json"
+        # An earlier holder's write can land late, after this one has read the journal and decided.
+        lease = self._leases and self._leases.held.get(change)
+        is_overtaken = lease and lease.entries != len(entries)
+        if is_overtaken or not self._folder.create(name, entry.sealed()):
             raise EnvironmentFailure(f"Another run added to {change} meanwhile. Try again.")
+        if lease:
+            lease.entries = len(entries) + 1
         if self._surveyed is not None:
             self._surveyed[change] = {}

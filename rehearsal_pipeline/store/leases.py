@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.5
 class Leases:
     def __init__(self, root: Key, seconds: float) -> None:
         self._root, self._seconds = root, seconds
-        self._held: dict[str, _Lease] = {}
+        self.held: dict[str, _Lease] = {}
         self._server_is_checked = False
 
     def is_held(self, name: str) -> bool:
@@ -36,13 +36,13 @@ class Leases:
         done = threading.Event()
         renewing = threading.Thread(target=lease.renew_until, args=(done,), daemon=True)
         renewing.start()
-        self._held[name] = lease
+        self.held[name] = lease
         try:
             if not self._server_is_checked:
                 self._check_server()
             yield
         finally:
-            del self._held[name]
+            del self.held[name]
             done.set()
             renewing.join()
             with suppress(EnvironmentFailure):  # then it runs out by itself
@@ -50,7 +50,7 @@ class Leases:
 
     def confirm(self, name: str) -> None:
         """A holder that was stalled for longer than its lease must not record what it decided."""
-        if (lease := self._held.get(name)) and not lease.rewrite(self._seconds):
+        if (lease := self.held.get(name)) and not lease.rewrite(self._seconds):
             raise EnvironmentFailure(f"The lock on {name} ran out, and another run took it.")
 
     def _check_server(self) -> None:
@@ -68,6 +68,7 @@ class Leases:
 class _Lease:
     def __init__(self, key: Key, seconds: float) -> None:
         self._key, self._seconds = key, seconds
+        self.entries: int | None = None  # in the journal, as far as the holder knows
         self._tag: str | None = None
         self._unanswered: list[bytes] = []
         self._writing = threading.Lock()
