@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import yaml
@@ -11,17 +12,27 @@ import yaml
 from rehearsal_pipeline.dbt.column_types import in_duckdb
 from rehearsal_pipeline.dbt.templates import call, inert
 from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.names import quote, spell
-from rehearsal_pipeline.sql.references import References
-from rehearsal_pipeline.sql.tokens import scan
+from rehearsal_pipeline.sql.names import NAME_BYTES, quote, spell
+from rehearsal_pipeline.sql.references import References, TableReference
+from rehearsal_pipeline.sql.tokens import Token
 
 _MAX_VIEW_DEPTH = 20
+_MAX_STEM = 46  # leaves room in a relation's name for `stg_` and dbt's `__dbt_backup`
 
 
 def _identifier(text: str) -> str:
     return re.sub(r"\W+", "_", text, flags=re.ASCII).lower()
+
+
+def _distinct(text: str) -> str:
+    """An identifier that no other text gets."""
+    plain = _identifier(text)
+    if plain == text and len(plain) <= _MAX_STEM:
+        return plain
+    return f"{plain[: _MAX_STEM - 9]}_{short(digest_of(text.encode()), 8)}"
 
 
 def _tag(function: str, *arguments: str) -> str:
@@ -36,8 +47,12 @@ class DbtPackage:
     def __post_init__(self) -> None:
         evidence, table = self.evidence, self.evidence.table
         own = f"{table.name}_{evidence.new_name}" if self.relation == table.name else self.relation
-        plain = _identifier(f"{table.schema_name}_{own}")
-        self.model, self.source = f"stg_{plain}"[:50], f"rehearsal_{plain}"
+        # The project may hold the package of an earlier change to this table.
+        nodes = evidence.dbt.code if evidence.dbt else ()
+        taken = {part for node in nodes for part in node.split(".")}
+        stems = (_distinct(f"{table.schema_name}_{own}" + f"_{n}" * (n > 1)) for n in count(1))
+        names = ((f"stg_{stem}", f"rehearsal_{stem}") for stem in stems)
+        self.model, self.source = next(pair for pair in names if taken.isdisjoint(pair))
         self.reference, self.original = (
             _tag("ref", self.model),
             _tag("source", self.source, "original"),
@@ -114,7 +129,8 @@ class DbtPackage:
         return {
             "name": self.model,
             "description": inert(note),
-            "config": {"materialized": "view", "contract": {"enforced": True}},
+            "config": {"materialized": "view", "contract": {"enforced": True}}
+            | ({"enabled": True} if evidence.dbt else {}),  # whatever the project's default is
             "columns": [
                 {"name": inert(name), "data_type": inert(kind)}
                 | ({} if evidence.elsewhere and spell(name) == name else {"quote": True})
@@ -130,9 +146,10 @@ class DbtPackage:
                 self._reading(sql, read, reach, others) for read in (self.original, self.reference)
             )
             if was != now:  # one that cannot reach the table would be a test that cannot fail
-                path = f"{self.model}_keeps_{number}_{_identifier(name)[:30]}.sql"
-                files[self._path(path, is_test=True)] = (
-                    f"with baseline as (\n{was}\n),\nbridged as (\n{now}\n)\n"
+                # With `store_failures`, a test's name is a relation's too.
+                test = f"{self.model}_keeps_{number}_{_identifier(name)}"[:NAME_BYTES]
+                files[self._path(f"{test}.sql", is_test=True)] = (
+                    f"with baseline as (\n{_as_text(was)}\n),\nbridged as (\n{_as_text(now)}\n)\n"
                     "select 1 as fault from (\n"
                     "    (select * from baseline except all select * from bridged)\n"
                     "    union all\n"
@@ -147,14 +164,12 @@ class DbtPackage:
         return files
 
     def _home(self, schema: str) -> str:
-        return f"{self.source}_{_identifier(schema)}"
+        return f"{self.source}_{_distinct(schema)}"
 
     def _reading(
         self, sql: str, read: str, reach: Reach, others: dict[str, dict[str, str]], depth: int = 0
     ) -> str:
         """The SQL with `read` in place of the table, also inside the views that it uses."""
-        short = (token for token in scan(sql) if token.key == "table")
-        sql = apply_edits(sql, (Edit(token.start, token.end, "SELECT * FROM") for token in short))
         table, references = self.evidence.table, References(sql)
         edits = []
         for found in references.tables:
@@ -163,16 +178,20 @@ class DbtPackage:
             relation = min(fitting, key=lambda r: (r.schema != "public", r.schema), default=None)
             if relation is None:
                 continue
+            before, start, end = _extent(found, references.tokens)
+            only = "only " * found.only
             if relation.qualified == table.qualified:
-                text = read
+                text = only + read
             elif relation.definition and relation.oid in reach.read and depth < _MAX_VIEW_DEPTH:
                 inner = relation.definition.strip().rstrip(";")
                 text = f"({self._reading(inner, read, reach, others, depth + 1)})"
             else:
-                others.setdefault(relation.schema, {})[_identifier(found.name)] = found.name
-                text = _tag("source", self._home(relation.schema), _identifier(found.name))
+                others.setdefault(relation.schema, {})[_distinct(found.name)] = found.name
+                text = only + _tag("source", self._home(relation.schema), _distinct(found.name))
             alias = "" if found.aliased else f" as {inert(spell(found.name))}"
-            edits.append(Edit(found.start, found.end, text + alias))
+            edits.append(Edit(start, end, text + alias))
+            if before.key == "table":  # which takes neither an alias nor a subquery
+                edits.append(Edit(before.start, before.end, "SELECT * FROM"))
         for column in (column for column in references.columns if len(column.parts) > 2):
             edits.append(Edit(column.start, column.parts[-2].start, ""))  # it has an alias now
         openers = (match.start() for match in re.finditer(r"\{(?=[{%#])", sql))
@@ -182,6 +201,23 @@ class DbtPackage:
             if not any(edit.start <= at < edit.end for edit in edits)
         ]
         return apply_edits(sql, edits)
+
+
+def _extent(found: TableReference, tokens: list[Token]) -> tuple[Token, int, int]:
+    """The token before a table, and the table's start and end with its `ONLY (...)` or `*`."""
+    inside = [at for at, token in enumerate(tokens) if found.start <= token.start < found.end]
+    first, last = inside[0], inside[-1]
+    if found.only:
+        is_bracketed = tokens[first - 1].key == "("
+        first, last = first - 1 - is_bracketed, last + is_bracketed
+    elif last + 1 < len(tokens) and tokens[last + 1].key == "*":
+        last += 1
+    return tokens[first - 1], tokens[first].start, tokens[last].end
+
+
+def _as_text(sql: str) -> str:
+    """Some types, such as json, have no equality."""
+    return f"select cast(rehearsal_row as text) from (\n{sql}\n) as rehearsal_row"
 
 
 def _source(name: str, schema: str, tables: Mapping[str, str]) -> dict[str, Any]:
