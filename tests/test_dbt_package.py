@@ -72,3 +72,18 @@ def test_a_package_goes_beside_an_earlier_one_where_models_are_off_by_default(tm
     database.execute(ORDERS)
     deploy(database, proof, "migration")
     assert len(dbt_build(project, database)) == 3
+
+
+def test_a_package_whose_tests_dbt_never_runs_is_not_verified(tmp_path):
+    project_with(tmp_path, "test-paths: []\n")
+    proof = check(tmp_path, ORDERS, dbt="dbt")
+    assert proof.state == "failed"
+    assert re.search(r"dbt does not take up tests/\S+\.sql", proof.reason)
+
+
+def test_a_package_that_git_would_refuse_is_not_verified(tmp_path):
+    project = project_with(tmp_path, "")
+    path = project / next(iter(check(tmp_path, ORDERS, dbt="dbt").impact.plan.dbt_files))
+    path.parent.mkdir(parents=True)
+    path.with_suffix(".yml").write_text("version: 2\n")
+    assert f"{path.stem}.yml exists already" in check(tmp_path, ORDERS, dbt="dbt").reason

@@ -75,6 +75,12 @@ def _patched_faults(
     try:
         trial = builder.trial([script], edits | _package(rehearsed, builder))
         yield from _differences(builder, trial, builder.working)
+        taken_up = {trial.graph.nodes[name].path for name in trial.added}
+        for path in impact.plan.dbt_files:
+            if path in builder.scope.project.files:
+                yield f"{path} exists already"
+            elif path.endswith(".sql") and path not in taken_up:
+                yield f"dbt does not take up {path}"
         for name, built in trial.added.items():
             node = trial.graph.nodes[name]
             is_ours = node.path in impact.plan.dbt_files
