@@ -246,5 +246,5 @@ def test_without_the_extra_the_error_names_it(forge, monkeypatch):
     for name in ("api", "client", "gitea", "github"):
         monkeypatch.delitem(sys.modules, f"rehearsal_pipeline.forge.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "httpx", None)
-    with pytest.raises(EnvironmentFailure, match=r"rehearsal\[forge\]"):
+    with pytest.raises(EnvironmentFailure, match="its extra `forge`"):
         deliver(proven(), settings)
