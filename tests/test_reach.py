@@ -136,3 +136,55 @@ def test_a_name_is_found_behind_escapes_in_a_block_and_in_the_catalogs(tmp_path)
     }
     found = effects(check(tmp_path, ORDERS, queries, rename("orders")))
     assert (found["query:block"], found["query:export"]) == ("breaks", "changes")
+
+
+def dynamic_trigger(table, command, argument=""):
+    return f"""CREATE TABLE {table} AS SELECT 1 AS id, 'orders' AS tbl, 'total' AS col;
+        CREATE FUNCTION on_{table}() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN EXECUTE {command}; RETURN NULL; END $$;
+        CREATE TRIGGER built AFTER UPDATE ON {table} FOR EACH ROW
+            EXECUTE FUNCTION on_{table}({argument});"""
+
+
+def test_another_tables_trigger_counts_if_the_name_that_it_builds_can_be_this_tables(
+    tmp_path, database
+):
+    read = "format('SELECT %I FROM %I', NEW.col, {})".format
+    schema = ORDERS + "".join(
+        [
+            dynamic_trigger("from_row", read("NEW.tbl")),
+            dynamic_trigger("from_prefix", read("'ord' || right(NEW.tbl, 3)")),
+            dynamic_trigger("ord", read("TG_TABLE_NAME || 'ers'")),
+            dynamic_trigger("from_argument", read("TG_ARGV[0] || 'rs'"), "'orde'"),
+            "CREATE TABLE own_log (total int); CREATE TABLE month_1 (total int);",
+            dynamic_trigger("own", read("TG_TABLE_NAME || '_log'")),
+            dynamic_trigger("routed", read("'month_' || NEW.id")),
+            dynamic_trigger("itself", "'SELECT id FROM ' || TG_RELID::regclass"),
+        ]
+    )
+    tables = ("from_row", "from_prefix", "ord", "from_argument", "own", "routed", "itself")
+    queries = {table: f"UPDATE {table} SET id = 1" for table in tables}
+    database.execute(schema + ";".join(queries.values()))
+    database.execute("ALTER TABLE orders RENAME total TO grand_total")
+    failing = {table for table, sql in queries.items() if database.psql(sql).returncode}
+    assert failing == set(tables[:4])
+    found = effects(check(tmp_path, schema, queries, rename("orders")))
+    assert {t: found.get(f"query:{t}", "unaffected") for t in tables} == {
+        table: "breaks" if table in failing else "unaffected" for table in tables
+    }
+
+
+def test_another_tables_trigger_counts_if_it_looks_up_a_column_that_a_row_names(tmp_path):
+    schema = ORDERS
+    for table, subject in (("rules", "NEW.tbl"), ("audited", "TG_TABLE_NAME")):
+        schema += f"""CREATE TABLE {table} AS SELECT 'orders' AS tbl, 'total' AS col, 0 AS matches;
+            CREATE FUNCTION on_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                NEW.matches := (SELECT count(*) FROM information_schema.columns
+                    WHERE table_name = {subject} AND column_name = NEW.col);
+                RETURN NEW; END $$;
+            CREATE TRIGGER looks BEFORE UPDATE ON {table} FOR EACH ROW
+                EXECUTE FUNCTION on_{table}();"""
+    queries = {table: f"UPDATE {table} SET col = col" for table in ("rules", "audited")}
+    found = effects(check(tmp_path, schema, queries, rename("orders")))
+    assert found["query:rules"] == "changes"
+    assert "function:public.on_audited" not in found

@@ -67,8 +67,11 @@ class Code:
     @cached_property
     def commands(self) -> list[str]:
         """What its dynamic SQL may be."""
+        return self.commands_given({})
+
+    def commands_given(self, known: Mapping[str, str]) -> list[str]:
         built = (fragment for fragment in self.fragments if fragment.kind == "dynamic")
-        return [text for f in built for text in dynamic.commands(f, self.fragments, {})]
+        return [text for f in built for text in dynamic.commands(f, self.fragments, known)]
 
 
 def read_block(name: str, text: str) -> Code:

@@ -4,12 +4,14 @@ This errs towards too much: PostgreSQL judges each candidate afterwards. What is
 evidence, so an edit to it is not drift.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from rehearsal_pipeline.impact.aftermath import Aftermath
 from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Code, read_routine
 from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.impact.triggers import fixed_variables
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sql import dynamic
@@ -28,6 +30,7 @@ _NAME_CATALOGS = frozenset(
     schema_to_xml_and_xmlschema database_to_xml_and_xmlschema
     """.split()  # noqa: SIM905
 )
+_OWN_TABLE = frozenset({"tg_table_name", "tg_relname", "tg_relid", "tg_argv"})
 _RUN_SQL = frozenset(
     """query_to_xml query_to_xmlschema query_to_xml_and_xmlschema ts_stat crosstab crosstab2
     crosstab3 crosstab4""".split()  # noqa: SIM905
@@ -62,6 +65,13 @@ class Reach:
         for oid, found in self._words.items():
             if "execute" in found:  # it may put a name together from pieces
                 found.update(*map(words, self.code(oid).commands))
+        self._fired: defaultdict[int, set[str]] = defaultdict(set)  # dynamic SQL, by function
+        for trigger in self.schema.triggers:
+            if "execute" in self._words.get(trigger.function, ()):
+                told = fixed_variables(trigger, self.schema.relations.get(trigger.table))
+                self._fired[trigger.function].update(
+                    self.code(trigger.function).commands_given(told)
+                )
         self.read = {r.oid for r in self.schema.relations.values() if r.type_oid in target.carriers}
         self.read |= {
             view.oid
@@ -198,10 +208,20 @@ class Reach:
         if found & _RUN_SQL or any(map(dynamic.is_unknown, commands)):
             return True
         if routine.returns == TRIGGER_TYPE and target.old not in found:
-            return False  # a table that it leaves open is taken to be its own
+            return self._looks_beyond_its_table(routine)
         if found & _NAME_CATALOGS or any(map(dynamic.is_open, commands)):
             return True
         return "execute" in found and target.old in quoted_words(routine.source)
+
+    def _looks_beyond_its_table(self, trigger_function: Routine) -> bool:
+        found = self._words[trigger_function.oid]
+        if found & _NAME_CATALOGS and not found & _OWN_TABLE:
+            return True
+        return any(
+            self.is_named_in(words(command))
+            or dynamic.may_aim_at(command, self.read_names | self.written_names)
+            for command in self._fired[trigger_function.oid]
+        )
 
     @cached_property
     def subjects(self) -> dict[str, Subject]:

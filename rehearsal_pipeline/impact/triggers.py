@@ -54,13 +54,19 @@ def _cascades(cause: Write, names: set[str] | None, schema: Schema) -> Iterator[
                 yield Write(child.oid, "UPDATE", frozenset(key.columns), certain)
 
 
-def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> Known:
-    table = schema.relations[trigger.table]
-    texts = {"tg_op": cause.event, "tg_when": trigger.timing, "tg_name": trigger.name}
-    if table.kind != "p":  # there, the function is told the partition
+def fixed_variables(trigger: Trigger, table: Relation | None) -> dict[str, str]:
+    """What its function is told whenever it fires on that table."""
+    texts = {"tg_when": trigger.timing, "tg_name": trigger.name}
+    if table:
         texts |= {"tg_table_name": table.name, "tg_relname": table.name, "tg_relid": table.quoted}
         texts["tg_table_schema"] = table.schema
-    texts |= {f"tg_argv[{index}]": value for index, value in enumerate(trigger.arguments)}
+    return texts | {f"tg_argv[{index}]": value for index, value in enumerate(trigger.arguments)}
+
+
+def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> Known:
+    table = schema.relations[trigger.table]
+    # On a partitioned table, the function is told the partition.
+    texts = {"tg_op": cause.event} | fixed_variables(trigger, None if table.kind == "p" else table)
     values: list[tuple[str, str, str | None]] = [
         (name, "text", value) for name, value in texts.items()
     ]

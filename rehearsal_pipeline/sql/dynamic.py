@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import literal, quote
@@ -49,14 +49,28 @@ def names_no_column(command: str) -> bool:
 
 def on_table(command: str, table: str) -> str:
     """The command with `table` wherever its relation is only known at run time."""
-    tokens, edits = tokenize(command), []
+    found = _open_relations(command)
+    return apply_edits(command, (Edit(first.start, last.end, table) for first, last in found))
+
+
+def may_aim_at(command: str, names: Collection[str]) -> bool:
+    """Whether a relation that is only known at run time could have one of these names."""
+    if names_no_column(command):
+        return False
+    partly_known = ((last.name or HOLE).split(HOLE) for _, last in _open_relations(command))
+    patterns = [".*".join(map(re.escape, parts)) for parts in partly_known]
+    return any(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns for name in names)
+
+
+def _open_relations(command: str) -> Iterator[tuple[Token, Token]]:
+    """The first and last token of each relation's name that has a hole in it."""
+    tokens = tokenize(command)
     for index, token in enumerate(tokens[:-1]):
         if token.key in _BEFORE_RELATION:
             dotted = index + 3 < len(tokens) and tokens[index + 2].key == "."
             last = tokens[index + (3 if dotted else 1)]
             if HOLE in (last.name or "") or HOLE in (tokens[index + 1].name or ""):
-                edits.append(Edit(tokens[index + 1].start, last.end, table))
-    return apply_edits(command, edits)
+                yield tokens[index + 1], last
 
 
 def is_open(command: str) -> bool:
