@@ -188,3 +188,23 @@ def test_another_tables_trigger_counts_if_it_looks_up_a_column_that_a_row_names(
     found = effects(check(tmp_path, schema, queries, rename("orders")))
     assert found["query:rules"] == "changes"
     assert "function:public.on_audited" not in found
+
+
+def test_dynamic_sql_that_does_not_fit_the_table_is_for_other_tables(tmp_path):
+    commands = {
+        "wider": "format('INSERT INTO %I SELECT ($1).*', NEW.tbl) USING NEW",
+        "other_type": "format('INSERT INTO %I SELECT $1', NEW.tbl) USING NEW.col",
+        "other_column": "format('SELECT col FROM %I', NEW.tbl)",
+        "two_tables": "format('SELECT to_json(a), b.col FROM %I a, %I b', NEW.tbl, NEW.col)",
+    }
+    schema = ORDERS + "".join(dynamic_trigger(*case) for case in commands.items())
+    found = effects(check(tmp_path, schema, request=rename("orders")))
+    assert [found[f"trigger:public.{table}.built"] for table in commands] == [
+        *["unaffected"] * 3,
+        "unknown",
+    ]
+
+    schema += "CREATE TABLE heir (col text) INHERITS (orders);"
+    (tmp_path / "again").mkdir()
+    found = effects(check(tmp_path / "again", schema, request=rename("orders")))
+    assert found["trigger:public.other_column.built"] == "unknown"

@@ -43,6 +43,7 @@ from rehearsal_pipeline.sql.tokens import (
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _OTHER_SHAPE = "if its record holds a row of this table there"
+_MISFITS = ("42703", "42804")  # no such column, or one of another type
 _NOT_REACHED = "on a path that no trial run took"
 
 
@@ -329,15 +330,18 @@ class Analysis(Statements):
     ) -> Iterator[tuple[Pair, str | None]]:
         """Each statement that a fragment stands for, with any doubt that it is the one run."""
         statements: list[tuple[str, str | None]] = []
+        usual, *others = framer.contexts(fragment)
         if fragment.kind != "dynamic":
             statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
         else:
             for command in self._commands(fragment, framer.code, known):
                 aimed = dynamic.on_table(command, self.target.table.quoted)
-                if not dynamic.has_holes(aimed) and not dynamic.names_no_column(command):
+                if dynamic.has_holes(aimed) or dynamic.names_no_column(command):
+                    continue
+                sql = dynamic.with_arguments(aimed, fragment.using)
+                if others or not self._is_for_other_tables(command, sql, usual, framer.code):
                     doubt = "if its dynamic SQL is given this table" if aimed != command else None
-                    statements.append((dynamic.with_arguments(aimed, fragment.using), doubt))
-        usual, *others = framer.contexts(fragment)
+                    statements.append((sql, doubt))
         for sql, doubt in statements:
             if framer.code.is_bound:
                 yield self.pair(sql, usual, bound=True), doubt
@@ -347,6 +351,18 @@ class Analysis(Statements):
             for pair in (self.pair(sql, context) for context in others):
                 if not pair.before.failure:
                     yield pair, doubt or (_OTHER_SHAPE if fragment.guards else None)
+
+    def _is_for_other_tables(self, command: str, sql: str, context: Context, code: Code) -> bool:
+        """Whether `sql`, the command aimed at this table, does not fit it even now."""
+        if "alter" in words(code.text) or not dynamic.leaves_one_relation_open(command):
+            return False
+        shapes = {tuple(a.name for a in table.attributes) for table in self.target.family}
+        if words(sql) & self.target.names or len(shapes) > 1:  # it may fit an heir
+            return False
+        failure = self.pair(sql, context).before.failure
+        return failure is not None and (
+            failure.sqlstate in _MISFITS or failure.message.startswith("INSERT has more")
+        )
 
     def _unread(self, fragment: Fragment, code: Code, known: Known) -> Outlook:
         if fragment.kind != "dynamic":

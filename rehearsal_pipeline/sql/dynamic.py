@@ -62,6 +62,10 @@ def may_aim_at(command: str, names: Collection[str]) -> bool:
     return any(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns for name in names)
 
 
+def leaves_one_relation_open(command: str) -> bool:
+    return len(list(_open_relations(command))) == 1
+
+
 def _open_relations(command: str) -> Iterator[tuple[Token, Token]]:
     """The first and last token of each relation's name that has a hole in it."""
     tokens = tokenize(command)
