@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.aftermath import Aftermath
+from rehearsal_pipeline.impact.aiming import Aiming
 from rehearsal_pipeline.impact.attachments import evaluating
 from rehearsal_pipeline.impact.code import Code, Framer, read_block, statement_of
 from rehearsal_pipeline.impact.exposure import ANY_ROW_TYPES, type_of
@@ -16,7 +17,7 @@ from rehearsal_pipeline.impact.guards import (
     with_trigger_arguments,
 )
 from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, worst
-from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.impact.reach import Reach, looks_up_by_row
 from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
 from rehearsal_pipeline.impact.retyping import Retyping
 from rehearsal_pipeline.impact.safeguards import lost_safeguards
@@ -43,7 +44,6 @@ from rehearsal_pipeline.sql.tokens import (
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _OTHER_SHAPE = "if its record holds a row of this table there"
-_MISFITS = ("42703", "42804")  # no such column, or one of another type
 _NOT_REACHED = "on a path that no trial run took"
 
 
@@ -293,7 +293,7 @@ class Analysis(Statements):
                     outlook = outlook.doubted(_NOT_REACHED)
                 found.append(outlook)
                 in_records |= bool(fragment.assigns or fragment.source) and self._alters_row(pair)
-            found.append(self._unread(fragment, code, known).at(line))
+            found.append(self._unread(fragment, framer, known).at(line))
         if {"diagnostics", "column_name"} <= identifiers(code.text):
             found.append(Outlook("unknown", "reads a column's name from an error"))
         return worst(found)
@@ -319,6 +319,8 @@ class Analysis(Statements):
             own = UNAFFECTED
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
             own = own.doubted("in a variable or a condition")
+        if own.settled_by and framer.table and looks_up_by_row(fragment.text, {framer.table.name}):
+            own = replace(own, settled_by=frozenset())  # another row may name this column
         outlook = worst([own, self.reached(pair, handlers=fragment.handlers)])
         if outlook.effect == "breaks" and _is_swallowed(outlook, fragment):
             reason = f"{outlook.reason} under an exception handler that hides the error"
@@ -335,13 +337,7 @@ class Analysis(Statements):
             statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
         else:
             for command in self._commands(fragment, framer.code, known):
-                aimed = dynamic.on_table(command, self.target.table.quoted)
-                if dynamic.has_holes(aimed) or dynamic.names_no_column(command):
-                    continue
-                sql = dynamic.with_arguments(aimed, fragment.using)
-                if others or not self._is_for_other_tables(command, sql, usual, framer.code):
-                    doubt = "if its dynamic SQL is given this table" if aimed != command else None
-                    statements.append((sql, doubt))
+                statements += Aiming(self, framer, fragment, command).tries()
         for sql, doubt in statements:
             if framer.code.is_bound:
                 yield self.pair(sql, usual, bound=True), doubt
@@ -352,28 +348,12 @@ class Analysis(Statements):
                 if not pair.before.failure:
                     yield pair, doubt or (_OTHER_SHAPE if fragment.guards else None)
 
-    def _is_for_other_tables(self, command: str, sql: str, context: Context, code: Code) -> bool:
-        """Whether `sql`, the command aimed at this table, does not fit it even now."""
-        if "alter" in words(code.text) or not dynamic.leaves_one_relation_open(command):
-            return False
-        shapes = {tuple(a.name for a in table.attributes) for table in self.target.family}
-        if words(sql) & self.target.names or len(shapes) > 1:  # it may fit an heir
-            return False
-        failure = self.pair(sql, context).before.failure
-        return failure is not None and (
-            failure.sqlstate in _MISFITS or failure.message.startswith("INSERT has more")
+    def _unread(self, fragment: Fragment, framer: Framer, known: Known) -> Outlook:
+        commands = (
+            self._commands(fragment, framer.code, known) if fragment.kind == "dynamic" else []
         )
-
-    def _unread(self, fragment: Fragment, code: Code, known: Known) -> Outlook:
-        if fragment.kind != "dynamic":
-            return UNAFFECTED
-        for command in self._commands(fragment, code, known):
-            aimed = dynamic.on_table(command, self.target.table.quoted)
-            if not dynamic.has_holes(aimed) or dynamic.names_no_column(command):
-                continue
-            found = words(aimed) | {word for using in fragment.using for word in words(using)}
-            if dynamic.is_open(command) or self.reach.is_named_in(found) or found & {"new", "old"}:
-                return Outlook("unknown", "builds SQL from values known only at run time")
+        if any(Aiming(self, framer, fragment, command).is_unread for command in commands):
+            return Outlook("unknown", "builds SQL from values known only at run time")
         return UNAFFECTED
 
     def returned_row(self, routine: Routine) -> Outlook:

@@ -55,7 +55,8 @@ class Code:
     def creates(self) -> set[str]:
         """The tables and views that it makes with another's column names."""
         texts = [fragment.text for fragment in self.fragments if fragment.kind == "statement"]
-        return {name for text in (*texts, *self.commands) if (name := created_name(text))}
+        names = map(created_name, (*texts, *self.commands))
+        return {name for name in names if name and dynamic.HOLE not in name}
 
     def shows_labels(self, fragment: Fragment, sql: str) -> bool:
         """Whether a statement's labels leave the body: in a cursor, a file or a lasting table."""
@@ -145,6 +146,14 @@ class Framer:
     def _records(self, fragment: Fragment) -> set[str]:
         variables = (v for block in self._scope(fragment) for v in block.variables)
         return {variable.name for variable in variables if variable.type.lower() == "record"}
+
+    def row_variables(self, fragment: Fragment, types: set[str]) -> set[str]:
+        """The records, and the variables that are declared by one of these names."""
+        found = self._records(fragment)
+        for variable in (v for block in self._scope(fragment) for v in block.variables):
+            if _names(variable.type) & (types | found):  # or as an alias of one
+                found.add(variable.name)
+        return found
 
     def _fillers(self, record: str, fragment: Fragment) -> list[Fragment]:
         """The steps whose row the record may hold when `fragment` runs, the likeliest first."""

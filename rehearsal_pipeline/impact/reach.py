@@ -42,6 +42,13 @@ def lists_objects(text: str) -> bool:
     return bool(words(text) & _NAME_CATALOGS)
 
 
+def looks_up_by_row(text: str, own_tables: set[str]) -> bool:
+    """Whether a trigger's step may look up, in the system catalogs, a table that its row names."""
+    found = words(text)
+    is_own = found & (own_tables | _OWN_TABLE)
+    return bool(found & _NAME_CATALOGS and found & {"new", "old"} and not is_own)
+
+
 @dataclass
 class Subject:
     """A consumer inside the database, with the objects behind it."""
@@ -214,13 +221,21 @@ class Reach:
         return "execute" in found and target.old in quoted_words(routine.source)
 
     def _looks_beyond_its_table(self, trigger_function: Routine) -> bool:
-        found = self._words[trigger_function.oid]
-        if found & _NAME_CATALOGS and not found & _OWN_TABLE:
-            return True
+        oid, relations = trigger_function.oid, self.schema.relations
+        if self._words[oid] & _NAME_CATALOGS:
+            tables = (t.table for t in self.schema.triggers if t.function == oid)
+            own = {relations[table].name for table in tables if table in relations}
+            by_row = any(looks_up_by_row(step.text, own) for step in self.code(oid).fragments)
+            if by_row or not self._words[oid] & (own | _OWN_TABLE):
+                return True
+        reached = [relations[table] for table in (self.read | self.written) & relations.keys()]
         return any(
             self.is_named_in(words(command))
-            or dynamic.may_aim_at(command, self.read_names | self.written_names)
-            for command in self._fired[trigger_function.oid]
+            or (
+                dynamic.is_open(command)
+                and any(dynamic.may_aim_at(command, r.schema, r.name) for r in reached)
+            )
+            for command in self._fired[oid]
         )
 
     @cached_property

@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.names import fold, literal, quote
 from rehearsal_pipeline.sql.plpgsql import Fragment
 from rehearsal_pipeline.sql.tokens import Token, closing, opening, split_at, tokenize
 
@@ -14,6 +14,7 @@ MAX_ALTERNATIVES = 32
 
 _FORMAT = re.compile(r"%(?:(\d+)\$)?-?\d*([sIL%])")
 _BEFORE_RELATION = frozenset({"from", "join", "update", "into", "table", "only"})
+_CLAUSES = frozenset({"from", "select", "where", "by", "having", "returning", "set", "window", ";"})
 _BEFORE_VALUE = frozenset({"=", "<", ">", "<=", ">=", "<>", "!=", "limit", "offset", "like"})
 _NAMES_NO_COLUMN = frozenset(
     {"drop", "truncate", "analyze", "vacuum", "reindex", "lock", "set", "reset", "notify", "listen"}
@@ -25,8 +26,14 @@ Values = Mapping[str, Sequence[str]]
 def commands(fragment: Fragment, body: Sequence[Fragment], known: Mapping[str, str]) -> list[str]:
     """The texts that `fragment` may execute. `known` gives the values of some variables."""
     values: dict[str, Sequence[str]] = {name: [value] for name, value in known.items()}
-    for earlier in body[: body.index(fragment)]:
-        for name in earlier.assigns:
+    at, entered = body.index(fragment), set[int]()
+    for earlier in body[: at + 1]:
+        for loop in set(earlier.loops).intersection(fragment.loops) - entered:
+            entered.add(loop)
+            # What a later step assigns comes round again.
+            for name in {n for later in body[at:] if loop in later.loops for n in later.assigns}:
+                values[name] = _limited([*values.get(name, []), HOLE])
+        for name in earlier.assigns if earlier is not fragment else ():
             plain = earlier.kind == "expression" and not earlier.source
             assigned = _evaluate(tokenize(earlier.text), values) if plain else [HOLE]
             always = earlier.guards == fragment.guards[: len(earlier.guards)]
@@ -53,13 +60,17 @@ def on_table(command: str, table: str) -> str:
     return apply_edits(command, (Edit(first.start, last.end, table) for first, last in found))
 
 
-def may_aim_at(command: str, names: Collection[str]) -> bool:
-    """Whether a relation that is only known at run time could have one of these names."""
-    if names_no_column(command):
-        return False
-    partly_known = ((last.name or HOLE).split(HOLE) for _, last in _open_relations(command))
-    patterns = [".*".join(map(re.escape, parts)) for parts in partly_known]
-    return any(re.fullmatch(pattern, name, re.DOTALL) for pattern in patterns for name in names)
+def may_aim_at(command: str, schema: str, name: str) -> bool:
+    """Whether a relation that is only known at run time could be this one."""
+    return any(
+        _fits(last, name) and (first is last or _fits(first, schema))
+        for first, last in _open_relations(command)
+    )
+
+
+def _fits(token: Token, name: str) -> bool:
+    known_parts = (token.name or HOLE).split(HOLE)
+    return bool(re.fullmatch(".*".join(map(re.escape, known_parts)), name, re.DOTALL))
 
 
 def leaves_one_relation_open(command: str) -> bool:
@@ -68,9 +79,15 @@ def leaves_one_relation_open(command: str) -> bool:
 
 def _open_relations(command: str) -> Iterator[tuple[Token, Token]]:
     """The first and last token of each relation's name that has a hole in it."""
-    tokens = tokenize(command)
+    tokens, in_list = tokenize(command), [False]  # of relations, at each depth of parentheses
     for index, token in enumerate(tokens[:-1]):
-        if token.key in _BEFORE_RELATION:
+        if token.key in ("(", "["):
+            in_list.append(False)
+        elif token.key in (")", "]") and in_list[1:]:
+            in_list.pop()
+        elif token.key in _CLAUSES:
+            in_list[-1] = token.key == "from" and tokens[index - 1].key != "distinct"
+        if token.key in _BEFORE_RELATION or (token.key in (",", "using") and in_list[-1]):
             dotted = index + 3 < len(tokens) and tokens[index + 2].key == "."
             last = tokens[index + (3 if dotted else 1)]
             if HOLE in (last.name or "") or HOLE in (tokens[index + 1].name or ""):
@@ -135,7 +152,12 @@ def _evaluate(tokens: Sequence[Token], values: Values) -> list[str]:
     if tokens[0].key == "(" and closing(tokens, 0) == len(tokens) - 1:
         return _evaluate(tokens[1:-1], values)
     if len(tokens) > 3 and tokens[1].key == "(" and closing(tokens, 1) == len(tokens) - 1:
-        choices = _combinations(split_at(tokens[2:-1], ","), values)
+        parts = split_at(tokens[2:-1], ",")
+        if tokens[0].key == "coalesce" and len(parts) == 2 and "tg_name" in values:
+            argument = "".join(token.name or token.text for token in parts[0])
+            if re.fullmatch(r"tg_argv\[\d+]", argument):  # a trigger's arguments are all known
+                return _evaluate(parts[argument not in values], values)
+        choices = _combinations(parts, values)
         return _limited([_call(tokens[0].key, arguments) for arguments in choices])
     return [HOLE]
 
@@ -145,6 +167,8 @@ def _call(function: str, arguments: Sequence[str]) -> str:
         return quote(arguments[0])
     if function in ("quote_literal", "quote_nullable"):
         return literal(arguments[0])
+    if function == "lower":
+        return fold(arguments[0]) if arguments[0].isascii() else HOLE
     if function == "concat":
         return "".join(arguments)
     if function != "format":

@@ -59,6 +59,7 @@ class Fragment:
     discarded: bool = False  # its value goes nowhere, or only into a message
     handlers: frozenset[str] = frozenset()  # the conditions that a block around it swallows
     is_fallback: bool = False  # it runs when a column is missing
+    loops: tuple[int, ...] = ()  # around it, each by where it starts
     source: "Fragment | None" = None  # the cursor query whose row a FETCH assigns
 
     @property
@@ -250,7 +251,10 @@ class _Reader:
                 self.fetch(over[0], targets)
             else:
                 self.query(over).assigns = self.targets(targets)
+        first, start = len(self.fragments), self.at
         self.statements("end")
+        for fragment in self.fragments[first:]:
+            fragment.loops += (start,)
         self.until(";")
         self.scope = outer
 

@@ -1,0 +1,109 @@
+"""Try dynamic SQL that leaves a table open on each relation that the change reaches."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.impact.code import Framer
+from rehearsal_pipeline.impact.statements import Statements
+from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql import dynamic
+from rehearsal_pipeline.sql.plpgsql import Fragment
+from rehearsal_pipeline.sql.tokens import tokenize, words
+
+_MISFITS = ("42703", "42804")  # no such column, or one of another type
+_MISFIT_MESSAGES = ("INSERT has more", "operator does not exist")
+
+
+class Aiming:
+    """For one text that an EXECUTE may run."""
+
+    def __init__(
+        self, statements: Statements, framer: Framer, fragment: Fragment, command: str
+    ) -> None:
+        self.statements, self.reach, self.target = statements, statements.reach, statements.target
+        self.framer, self.fragment, self.command = framer, fragment, command
+
+    def tries(self) -> Iterator[tuple[str, str | None]]:
+        """Each statement that it stands for, with any doubt that it is the one run."""
+        command, table = self.command, self.target.table
+        if dynamic.names_no_column(command) or self._has_other_holes:
+            return
+        if not dynamic.has_holes(command):
+            yield self._on(table), None
+            return
+        is_plain = self._is_plain
+        if not is_plain or (self._may_name(table) and not _is_misfit(self._failure_on(table))):
+            yield self._on(table), "if its dynamic SQL is given this table"
+        for other in self._others() if dynamic.leaves_one_relation_open(command) else ():
+            if self._may_name(other) and not self._failure_on(other):
+                yield self._on(other), f"if its dynamic SQL is given {other.qualified}"
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether the change may alter it in a way that none of the tries would show."""
+        command = self.command
+        if dynamic.names_no_column(command) or not dynamic.has_holes(command):
+            return False
+        if self._has_other_holes:
+            named = self.reach.is_named_in(self._words) or self._words & {"new", "old"}
+            return bool(dynamic.is_open(command) or named)
+        # It takes this table's rows to one of another shape, which is not known.
+        return self._takes_from_table and self._failure_on(self.target.table) is not None
+
+    @property
+    def _words(self) -> set[str]:
+        return words(self.command).union(*map(words, self.fragment.using))
+
+    @property
+    def _has_other_holes(self) -> bool:
+        return dynamic.has_holes(dynamic.on_table(self.command, self.target.table.quoted))
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether only the one open name can tie it to the change."""
+        return (
+            dynamic.leaves_one_relation_open(self.command)
+            and not self._takes_from_table
+            and not self._words & self.target.names
+            and "alter" not in words(self.framer.code.text)  # it may make the table fit
+            and len(self.framer.contexts(self.fragment)) == 1
+        )
+
+    @property
+    def _takes_from_table(self) -> bool:
+        rows = self.framer.row_variables(self.fragment, self.reach.read_names)
+        for argument in self.fragment.using:
+            keys = [token.name or token.text for token in tokenize(argument)] + ["", ""]
+            for key, dot, field in zip(keys, keys[1:], keys[2:], strict=False):
+                if key in rows and (dot != "." or field == "*"):
+                    return True
+        return self.reach.is_named_in(self._words)
+
+    def _others(self) -> list[Relation]:
+        """An heir with just the table's columns would show nothing new, unless a write does."""
+        reach, shape = self.reach, _shape(self.target.table)
+        alike = {heir.oid for heir in self.target.family if _shape(heir) == shape}
+        oids = ((reach.read - alike) | reach.written) - {self.target.table.oid}
+        return [relation for oid, relation in reach.schema.relations.items() if oid in oids]
+
+    def _may_name(self, relation: Relation) -> bool:
+        return dynamic.may_aim_at(self.command, relation.schema, relation.name)
+
+    def _on(self, relation: Relation) -> str:
+        aimed = dynamic.on_table(self.command, relation.quoted)
+        return dynamic.with_arguments(aimed, self.fragment.using)
+
+    def _failure_on(self, relation: Relation) -> Failure | None:
+        sql, statements = self._on(relation), self.statements
+        context = statements.findable(sql, self.framer.context(self.fragment))
+        return statements.pair(sql, context).before.failure
+
+
+def _shape(table: Relation) -> list[str]:
+    return [attribute.name for attribute in table.attributes]
+
+
+def _is_misfit(failure: Failure | None) -> bool:
+    return failure is not None and (
+        failure.sqlstate in _MISFITS or failure.message.startswith(_MISFIT_MESSAGES)
+    )
