@@ -135,6 +135,22 @@ def test_what_only_the_real_rows_would_break_is_not_called_unaffected(tmp_path, 
     assert [table for table in effect if effect[table] == "unaffected"] == []
 
 
+def test_a_function_is_tried_on_an_heir_on_its_own_copy_and_with_any_argument(tmp_path):
+    bodies = {
+        "heir": "EXECUTE format('SELECT to_json(x) FROM orders_%s x', k)",
+        "copy": "CREATE TEMP TABLE snap_1 AS TABLE orders;"
+        "EXECUTE format('SELECT to_json(x) FROM snap_%s x', k)",
+        "keyed": "EXECUTE format('SELECT to_json(x) FROM %I x WHERE id = $1', t) USING k",
+    }
+    schema = ORDERS + "CREATE TABLE orders_2026 () INHERITS (orders);"
+    for name, body in bodies.items():
+        key = "anyelement" if name == "keyed" else "int"
+        schema += f"""CREATE FUNCTION {name}(t text, k {key}, OUT shown json) LANGUAGE plpgsql
+            AS $$ BEGIN {body} INTO shown; END $$;"""
+    found = effects(check(tmp_path, schema, request=rename("orders")))
+    assert {found[f"function:public.{name}"] for name in bodies} <= {"unknown", "changes"}
+
+
 def test_an_audit_trigger_that_sends_whole_rows_to_a_table_of_the_month_is_unknown(tmp_path):
     schema = f"""{ORDERS} CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             IF md5(NEW.id::text) LIKE '6512bd%' THEN
@@ -156,6 +172,15 @@ ORDINARY = {
     "lists": "SELECT string_agg(column_name, ',') INTO name FROM information_schema.columns "
     "WHERE table_name = 'lists';"
     "EXECUTE format('INSERT INTO h (%s) SELECT ($1).*', name) USING NEW",
+    "compares": "EXECUTE format('SELECT $1.%1$I IS DISTINCT FROM $2.%1$I, trim(both FROM %1$I)',"
+    "NEW.col) USING NEW, OLD",
+    "lists_another": "SELECT string_agg(column_name, ',') INTO name "
+    "FROM information_schema.columns WHERE table_name = 'lists';"
+    "EXECUTE format('INSERT INTO h (%s) SELECT ($1).*', name) USING NEW",
+    "batches": "DECLARE low int := 0; BEGIN WHILE low < 9 LOOP EXECUTE format("
+    "'SELECT id FROM orders WHERE id BETWEEN %s AND 9', low); low := low + 3; END LOOP; END",
+    "reuses": "FOR i IN 1..2 LOOP IF i = 1 THEN name := 'SELECT 1'; ELSE name := 'SELECT 2';"
+    "END IF; EXECUTE name; name := 'SELECT 3'; EXECUTE name; END LOOP",
     "set_each_round": "FOR i IN 1..2 LOOP name := 'a'; EXECUTE format('TABLE %I', name);"
     "name := 'b'; END LOOP",
 }

@@ -1,6 +1,7 @@
 """Try dynamic SQL that leaves a table open on each relation that the change reaches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from itertools import islice
 
 from rehearsal_pipeline.impact.code import Framer
 from rehearsal_pipeline.impact.statements import Statements
@@ -31,11 +32,11 @@ class Aiming:
         if not dynamic.has_holes(command):
             yield self._on(table), None
             return
-        is_plain = self._is_plain
-        if not is_plain or (self._may_name(table) and not _is_misfit(self._failure_on(table))):
+        may_be_table = self._may_name(table) and not _is_misfit(self._failure_on(table))
+        if may_be_table or not self._is_plain:
             yield self._on(table), "if its dynamic SQL is given this table"
-        for other in self._others() if dynamic.leaves_one_relation_open(command) else ():
-            if self._may_name(other) and not self._failure_on(other):
+        if dynamic.leaves_one_relation_open(command):
+            for other in self._others(may_be_table=may_be_table):
                 yield self._on(other), f"if its dynamic SQL is given {other.qualified}"
 
     @property
@@ -61,11 +62,15 @@ class Aiming:
     @property
     def _is_plain(self) -> bool:
         """Whether only the one open name can tie it to the change."""
+        routine = self.framer.code.routine
+        types = [argument.type for argument in routine.arguments] if routine else []
         return (
             dynamic.leaves_one_relation_open(self.command)
             and not self._takes_from_table
             and not self._words & self.target.names
             and "alter" not in words(self.framer.code.text)  # it may make the table fit
+            and not any(name.startswith("any") for name in types)  # we only guess at those
+            and not any(dynamic.may_aim_at(self.command, None, n) for n in self.reach.derived)
             and len(self.framer.contexts(self.fragment)) == 1
         )
 
@@ -79,12 +84,22 @@ class Aiming:
                     return True
         return self.reach.is_named_in(self._words)
 
-    def _others(self) -> list[Relation]:
-        """An heir with just the table's columns would show nothing new, unless a write does."""
-        reach, shape = self.reach, _shape(self.target.table)
-        alike = {heir.oid for heir in self.target.family if _shape(heir) == shape}
-        oids = ((reach.read - alike) | reach.written) - {self.target.table.oid}
-        return [relation for oid, relation in reach.schema.relations.items() if oid in oids]
+    def _others(self, *, may_be_table: bool) -> Iterator[Relation]:
+        """The tables in reach that it fits. An heir or a lost view may stand in for ours."""
+        reach, table = self.reach, self.target.table
+        alike = {heir.oid for heir in self.target.family if _shape(heir) == _shape(table)}
+        tables = {o for o in reach.read - alike if not reach.schema.relations[o].is_view}
+        yield from self._fitting((tables | reach.written) - {table.oid})
+        if not self._may_name(table):
+            yield from islice(self._fitting(alike), 1)
+        if not may_be_table:
+            yield from islice(self._fitting(reach.gone.relations), 1)
+
+    def _fitting(self, oids: Set[int]) -> Iterator[Relation]:
+        relations = self.reach.schema.relations
+        for relation in sorted((relations[oid] for oid in oids), key=lambda r: r.qualified):
+            if self._may_name(relation) and not self._failure_on(relation):
+                yield relation
 
     def _may_name(self, relation: Relation) -> bool:
         return dynamic.may_aim_at(self.command, relation.schema, relation.name)

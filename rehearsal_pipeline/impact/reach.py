@@ -225,8 +225,11 @@ class Reach:
         if self._words[oid] & _NAME_CATALOGS:
             tables = (t.table for t in self.schema.triggers if t.function == oid)
             own = {relations[table].name for table in tables if table in relations}
-            by_row = any(looks_up_by_row(step.text, own) for step in self.code(oid).fragments)
-            if by_row or not self._words[oid] & (own | _OWN_TABLE):
+            lookups = [step.text for step in self.code(oid).fragments if lists_objects(step.text)]
+            is_open = any(words(text).isdisjoint(self.schema.relation_names) for text in lookups)
+            if any(looks_up_by_row(text, own) for text in lookups) or (
+                is_open and not self._words[oid] & (own | _OWN_TABLE)
+            ):
                 return True
         reached = [relations[table] for table in (self.read | self.written) & relations.keys()]
         return any(

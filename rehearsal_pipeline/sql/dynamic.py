@@ -13,6 +13,8 @@ HOLE = "rehearsal_hole"  # stands for text that is only known at run time
 MAX_ALTERNATIVES = 32
 
 _FORMAT = re.compile(r"%(?:(\d+)\$)?-?\d*([sIL%])")
+_NUMBER = re.compile(r"(int[248]?|integer|bigint|smallint|numeric)\b(?!\s*\[)", re.IGNORECASE)
+_TAKE_FROM = frozenset({"extract", "trim", "substring", "overlay"})  # as in extract(year FROM x)
 _BEFORE_RELATION = frozenset({"from", "join", "update", "into", "table", "only"})
 _CLAUSES = frozenset({"from", "select", "where", "by", "having", "returning", "set", "window", ";"})
 _BEFORE_VALUE = frozenset({"=", "<", ">", "<=", ">=", "<>", "!=", "limit", "offset", "like"})
@@ -26,21 +28,27 @@ Values = Mapping[str, Sequence[str]]
 def commands(fragment: Fragment, body: Sequence[Fragment], known: Mapping[str, str]) -> list[str]:
     """The texts that `fragment` may execute. `known` gives the values of some variables."""
     values: dict[str, Sequence[str]] = {name: [value] for name, value in known.items()}
+    variables = (variable for block in fragment.scope for variable in block.variables)
+    numbers = {variable.name for variable in variables if _NUMBER.match(variable.type)}
     at, entered = body.index(fragment), set[int]()
     for earlier in body[: at + 1]:
         for loop in set(earlier.loops).intersection(fragment.loops) - entered:
             entered.add(loop)
-            # What a later step assigns comes round again.
-            for name in {n for later in body[at:] if loop in later.loops for n in later.assigns}:
-                values[name] = _limited([*values.get(name, []), HOLE])
+            # What a later step assigns comes round again. Another number is the same statement.
+            for later in (step for step in body[at:] if loop in step.loops):
+                for name in (name for name in later.assigns if name not in numbers):
+                    values[name] = _limited([*values.get(name, []), *_assigned(later, values)])
         for name in earlier.assigns if earlier is not fragment else ():
-            plain = earlier.kind == "expression" and not earlier.source
-            assigned = _evaluate(tokenize(earlier.text), values) if plain else [HOLE]
             always = earlier.guards == fragment.guards[: len(earlier.guards)]
             declared = any(name == v.name for b in fragment.scope[1:] for v in b.variables)
             kept = [] if always else values.get(name, [] if declared else [HOLE])
-            values[name] = _limited([*kept, *assigned])
+            values[name] = _limited([*kept, *_assigned(earlier, values)])
     return [_values_as_null(text) for text in _evaluate(tokenize(fragment.text), values)]
+
+
+def _assigned(step: Fragment, values: Values) -> list[str]:
+    is_plain = step.kind == "expression" and not step.source
+    return _evaluate(tokenize(step.text), values) if is_plain else [HOLE]
 
 
 def has_holes(command: str) -> bool:
@@ -60,10 +68,10 @@ def on_table(command: str, table: str) -> str:
     return apply_edits(command, (Edit(first.start, last.end, table) for first, last in found))
 
 
-def may_aim_at(command: str, schema: str, name: str) -> bool:
+def may_aim_at(command: str, schema: str | None, name: str) -> bool:
     """Whether a relation that is only known at run time could be this one."""
     return any(
-        _fits(last, name) and (first is last or _fits(first, schema))
+        _fits(last, name) and (first is last or schema is None or _fits(first, schema))
         for first, last in _open_relations(command)
     )
 
@@ -79,15 +87,18 @@ def leaves_one_relation_open(command: str) -> bool:
 
 def _open_relations(command: str) -> Iterator[tuple[Token, Token]]:
     """The first and last token of each relation's name that has a hole in it."""
-    tokens, in_list = tokenize(command), [False]  # of relations, at each depth of parentheses
+    tokens, clauses = tokenize(command), [""]  # one for each depth of parentheses
     for index, token in enumerate(tokens[:-1]):
-        if token.key in ("(", "["):
-            in_list.append(False)
-        elif token.key in (")", "]") and in_list[1:]:
-            in_list.pop()
-        elif token.key in _CLAUSES:
-            in_list[-1] = token.key == "from" and tokens[index - 1].key != "distinct"
-        if token.key in _BEFORE_RELATION or (token.key in (",", "using") and in_list[-1]):
+        key, previous = token.key, tokens[index - 1].key
+        if key == "from" and (previous == "distinct" or clauses[-1] in _TAKE_FROM):
+            continue
+        if key in ("(", "["):
+            clauses.append(previous if previous in _TAKE_FROM else "")
+        elif key in (")", "]") and clauses[1:]:
+            clauses.pop()
+        elif key in _CLAUSES:
+            clauses[-1] = key
+        if key in _BEFORE_RELATION or (key in (",", "using") and clauses[-1] == "from"):
             dotted = index + 3 < len(tokens) and tokens[index + 2].key == "."
             last = tokens[index + (3 if dotted else 1)]
             if HOLE in (last.name or "") or HOLE in (tokens[index + 1].name or ""):
