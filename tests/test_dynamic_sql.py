@@ -151,6 +151,43 @@ def test_a_function_is_tried_on_an_heir_on_its_own_copy_and_with_any_argument(tm
     assert {found[f"function:public.{name}"] for name in bodies} <= {"unknown", "changes"}
 
 
+READ = "EXECUTE format('SELECT to_json(x) FROM %I x', {}) INTO shown;".format
+# Each with the argument that leads it to the change.
+ALTERED_BY_A_RENAME = {
+    "counted": (f"""WHILE n < 2 LOOP {READ("'orders_' || n")} n := n + 1; END LOOP""", ""),
+    "handed_on": (f"FOR i IN 1..3 LOOP {READ('a')} a := b; b := 'orders'; END LOOP", ""),
+    "set_above": (f"FOR i IN 1..2 LOOP b := 'orders'; {READ('a')} a := b; END LOOP", ""),
+    "first_round": (
+        f"FOR i IN 1..2 LOOP {READ('t')} t := 'orders_0'; a := a || shown; END LOOP; shown := a",
+        "orders",
+    ),
+    "view_calls": ("EXECUTE format('SELECT amount FROM %I', t) INTO shown", "kpi"),
+    "view_has_keys": ("EXECUTE format('SELECT doc FROM %I', t) INTO shown", "feed"),
+}
+
+
+def test_later_rounds_of_a_loop_and_views_that_pass_the_change_on_are_followed(tmp_path, database):
+    schema = f"""{ORDERS} CREATE TABLE orders_0 AS SELECT 1 AS id;
+        CREATE TABLE orders_1 () INHERITS (orders); INSERT INTO orders_1 VALUES (2, 6);
+        CREATE FUNCTION revenue() RETURNS bigint LANGUAGE sql AS 'SELECT sum(total) FROM orders';
+        CREATE VIEW kpi AS SELECT revenue() AS amount;
+        CREATE VIEW feed AS SELECT to_json(o) AS doc FROM orders o;
+        CREATE VIEW sales AS SELECT total AS paid FROM orders;"""
+    cases = ALTERED_BY_A_RENAME | {"spared": ("EXECUTE format('SELECT paid FROM %I', t)", "sales")}
+    for name, (body, _) in cases.items():
+        schema += f"""CREATE FUNCTION {name}(t text, k int) RETURNS text LANGUAGE plpgsql AS $$
+            DECLARE shown text := ''; n int := 0; a text := 'orders_0'; b text := a; BEGIN
+            IF md5(k::text) LIKE '6512bd%' THEN {body}; END IF; RETURN shown; END $$;"""
+    calls = {name: f"SELECT {name}('{given}', 11)" for name, (_, given) in cases.items()}
+    database.execute(schema + ";".join(calls.values()))
+    before = {name: database.psql(sql).stdout for name, sql in calls.items()}
+    database.execute("ALTER TABLE orders RENAME total TO grand_total")
+    assert [n for n, sql in calls.items() if database.psql(sql).stdout == before[n]] == ["spared"]
+    found = effects(check(tmp_path, schema, request=rename("orders")))
+    effect = {name: found.get(f"function:public.{name}", "unaffected") for name in cases}
+    assert [name for name in effect if effect[name] == "unaffected"] == ["spared"]
+
+
 def test_an_audit_trigger_that_sends_whole_rows_to_a_table_of_the_month_is_unknown(tmp_path):
     schema = f"""{ORDERS} CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             IF md5(NEW.id::text) LIKE '6512bd%' THEN

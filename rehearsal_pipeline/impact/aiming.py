@@ -24,7 +24,7 @@ class Aiming:
         self.statements, self.reach, self.target = statements, statements.reach, statements.target
         self.framer, self.fragment, self.command = framer, fragment, command
 
-    def tries(self) -> Iterator[tuple[str, str | None]]:
+    def tries(self, altered_views: Set[int]) -> Iterator[tuple[str, str | None]]:
         """Each statement that it stands for, with any doubt that it is the one run."""
         command, table = self.command, self.target.table
         if dynamic.names_no_column(command) or self._has_other_holes:
@@ -36,7 +36,7 @@ class Aiming:
         if may_be_table or not self._is_plain:
             yield self._on(table), "if its dynamic SQL is given this table"
         if dynamic.leaves_one_relation_open(command):
-            for other in self._others(may_be_table=may_be_table):
+            for other in self._others(altered_views, may_be_table=may_be_table):
                 yield self._on(other), f"if its dynamic SQL is given {other.qualified}"
 
     @property
@@ -84,8 +84,8 @@ class Aiming:
                     return True
         return self.reach.is_named_in(self._words)
 
-    def _others(self, *, may_be_table: bool) -> Iterator[Relation]:
-        """The tables in reach that it fits. An heir or a lost view may stand in for ours."""
+    def _others(self, altered_views: Set[int], *, may_be_table: bool) -> Iterator[Relation]:
+        """The tables in reach that it fits. An heir or a view may stand in for ours."""
         reach, table = self.reach, self.target.table
         alike = {heir.oid for heir in self.target.family if _shape(heir) == _shape(table)}
         tables = {o for o in reach.read - alike if not reach.schema.relations[o].is_view}
@@ -93,6 +93,7 @@ class Aiming:
         if not self._may_name(table):
             yield from islice(self._fitting(alike), 1)
         if not may_be_table:
+            yield from self._fitting(altered_views - reach.written)
             yield from islice(self._fitting(reach.gone.relations), 1)
 
     def _fitting(self, oids: Set[int]) -> Iterator[Relation]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.aftermath import Aftermath
@@ -107,6 +108,18 @@ class Analysis(Statements):
         """Whether it may call or fire any function that the change reaches."""
         found = pair.before
         return found.tree is None or bool(found.writes) or any(True for _ in self._callees(found))
+
+    @cached_property
+    def _altered_views(self) -> set[int]:
+        """Those that outlast the change, but may not give what they gave."""
+        found = set()
+        for oid in self.reach.read - self.gone.relations:
+            if (view := self.schema.relations[oid]).is_view:
+                pair = self.pair(f"SELECT * FROM {view.quoted}", Context())
+                outlooks = self.own(pair, labels=True), self.view(view, Flow("row"))[1]
+                if self.runs_code(pair) or worst(outlooks).effect != "unaffected":
+                    found.add(oid)
+        return found
 
     def _callees(self, resolution: Resolution) -> Iterator[tuple[Routine, Known]]:
         nodes = list(walk(resolution.rewritten))
@@ -337,7 +350,7 @@ class Analysis(Statements):
             statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
         else:
             for command in self._commands(fragment, framer.code, known):
-                statements += Aiming(self, framer, fragment, command).tries()
+                statements += Aiming(self, framer, fragment, command).tries(self._altered_views)
         for sql, doubt in statements:
             if framer.code.is_bound:
                 yield self.pair(sql, usual, bound=True), doubt

@@ -12,6 +12,7 @@ from rehearsal_pipeline.sql.tokens import Token, closing, opening, split_at, tok
 HOLE = "rehearsal_hole"  # stands for text that is only known at run time
 MAX_ALTERNATIVES = 32
 
+_ANY_NUMBER = f"{HOLE}_number"
 _FORMAT = re.compile(r"%(?:(\d+)\$)?-?\d*([sIL%])")
 _NUMBER = re.compile(r"(int[248]?|integer|bigint|smallint|numeric)\b(?!\s*\[)", re.IGNORECASE)
 _TAKE_FROM = frozenset({"extract", "trim", "substring", "overlay"})  # as in extract(year FROM x)
@@ -30,20 +31,27 @@ def commands(fragment: Fragment, body: Sequence[Fragment], known: Mapping[str, s
     values: dict[str, Sequence[str]] = {name: [value] for name, value in known.items()}
     variables = (variable for block in fragment.scope for variable in block.variables)
     numbers = {variable.name for variable in variables if _NUMBER.match(variable.type)}
+    declared = {variable.name for block in fragment.scope[1:] for variable in block.variables}
+
+    def held(name: str) -> Sequence[str]:
+        return values.get(name, [] if name in declared else [HOLE])
+
     at, entered = body.index(fragment), set[int]()
     for earlier in body[: at + 1]:
         for loop in set(earlier.loops).intersection(fragment.loops) - entered:
             entered.add(loop)
-            # What a later step assigns comes round again. Another number is the same statement.
+            # What a later step assigns comes round again, made from whatever the loop varies.
+            varied = {name for step in body if loop in step.loops for name in step.assigns}
+            unsettled = values | {n: [_ANY_NUMBER if n in numbers else HOLE] for n in varied}
             for later in (step for step in body[at:] if loop in step.loops):
-                for name in (name for name in later.assigns if name not in numbers):
-                    values[name] = _limited([*values.get(name, []), *_assigned(later, values)])
+                for name in later.assigns:
+                    again = [_ANY_NUMBER] if name in numbers else _assigned(later, unsettled)
+                    values[name] = _limited([*held(name), *again])
         for name in earlier.assigns if earlier is not fragment else ():
             always = earlier.guards == fragment.guards[: len(earlier.guards)]
-            declared = any(name == v.name for b in fragment.scope[1:] for v in b.variables)
-            kept = [] if always else values.get(name, [] if declared else [HOLE])
-            values[name] = _limited([*kept, *_assigned(earlier, values)])
-    return [_values_as_null(text) for text in _evaluate(tokenize(fragment.text), values)]
+            values[name] = _limited([*([] if always else held(name)), *_assigned(earlier, values)])
+    texts = _evaluate(tokenize(fragment.text), values)
+    return [_values_as_null(_with_numbers(text)) for text in texts]
 
 
 def _assigned(step: Fragment, values: Values) -> list[str]:
@@ -126,6 +134,13 @@ def with_arguments(command: str, using: Sequence[str]) -> str:
             if token.kind == "parameter" and 0 < int(token.text[1:]) <= len(using)
         ),
     )
+
+
+def _with_numbers(command: str) -> str:
+    """On its own, one number is as good as another. As part of a name it is a hole."""
+    alone = (token for token in tokenize(command) if token.text == _ANY_NUMBER)
+    numbered = apply_edits(command, (Edit(token.start, token.end, "1") for token in alone))
+    return numbered.replace(_ANY_NUMBER, HOLE)
 
 
 def _values_as_null(command: str) -> str:
