@@ -1,6 +1,6 @@
 """Try dynamic SQL that leaves a table open on each relation that the change reaches."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from itertools import islice
 
 from rehearsal_pipeline.impact.code import Framer
@@ -24,7 +24,7 @@ class Aiming:
         self.statements, self.reach, self.target = statements, statements.reach, statements.target
         self.framer, self.fragment, self.command = framer, fragment, command
 
-    def tries(self, altered_views: Set[int]) -> Iterator[tuple[str, str | None]]:
+    def tries(self, altered_views: Callable[[], Set[int]]) -> Iterator[tuple[str, str | None]]:
         """Each statement that it stands for, with any doubt that it is the one run."""
         command, table = self.command, self.target.table
         if dynamic.names_no_column(command) or self._has_other_holes:
@@ -63,13 +63,13 @@ class Aiming:
     def _is_plain(self) -> bool:
         """Whether only the one open name can tie it to the change."""
         routine = self.framer.code.routine
-        types = [argument.type for argument in routine.arguments] if routine else []
+        arguments = routine.arguments if routine else []
         return (
             dynamic.leaves_one_relation_open(self.command)
             and not self._takes_from_table
             and not self._words & self.target.names
             and "alter" not in words(self.framer.code.text)  # it may make the table fit
-            and not any(name.startswith("any") for name in types)  # we only guess at those
+            and not any(a.is_polymorphic for a in arguments)  # we only guess at those
             and not any(dynamic.may_aim_at(self.command, None, n) for n in self.reach.derived)
             and len(self.framer.contexts(self.fragment)) == 1
         )
@@ -84,7 +84,9 @@ class Aiming:
                     return True
         return self.reach.is_named_in(self._words)
 
-    def _others(self, altered_views: Set[int], *, may_be_table: bool) -> Iterator[Relation]:
+    def _others(
+        self, altered_views: Callable[[], Set[int]], *, may_be_table: bool
+    ) -> Iterator[Relation]:
         """The tables in reach that it fits. An heir or a view may stand in for ours."""
         reach, table = self.reach, self.target.table
         alike = {heir.oid for heir in self.target.family if _shape(heir) == _shape(table)}
@@ -93,7 +95,7 @@ class Aiming:
         if not self._may_name(table):
             yield from islice(self._fitting(alike), 1)
         if not may_be_table:
-            yield from self._fitting(altered_views - reach.written)
+            yield from self._fitting(altered_views() - reach.written)
             yield from islice(self._fitting(reach.gone.relations), 1)
 
     def _fitting(self, oids: Set[int]) -> Iterator[Relation]:

@@ -350,7 +350,8 @@ class Analysis(Statements):
             statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
         else:
             for command in self._commands(fragment, framer.code, known):
-                statements += Aiming(self, framer, fragment, command).tries(self._altered_views)
+                aiming = Aiming(self, framer, fragment, command)
+                statements += aiming.tries(lambda: self._altered_views)  # costly, seldom needed
         for sql, doubt in statements:
             if framer.code.is_bound:
                 yield self.pair(sql, usual, bound=True), doubt

@@ -86,7 +86,7 @@ def read_routine(routine: Routine, target: Target) -> Code:
     variables = []
     for number, argument in enumerate(routine.arguments, 1):
         type_name = argument.type
-        if type_name.startswith("any") or type_name == "record":
+        if argument.is_polymorphic or type_name == "record":
             # Judge it for the call that matters: the one with a row of the table.
             row = target.table.quoted if target.old in words(routine.source) else "text"
             type_name = (

@@ -110,6 +110,10 @@ class Argument:
     def is_input(self) -> bool:
         return self.mode in "ibv"
 
+    @property
+    def is_polymorphic(self) -> bool:
+        return self.type.startswith("any")
+
 
 @dataclass
 class Routine:
@@ -128,9 +132,7 @@ class Routine:
 
     @property
     def takes_any_row(self) -> bool:
-        return any(
-            a.type.startswith("any") or a.type in ("record", "refcursor") for a in self.arguments
-        )
+        return any(a.is_polymorphic or a.type in ("record", "refcursor") for a in self.arguments)
 
     @property
     def qualified(self) -> str:
