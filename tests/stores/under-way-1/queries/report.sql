@@ -1,0 +1,1 @@
+SELECT status, total, note FROM shop.orders WHERE id = $1;

@@ -1,0 +1,22 @@
+-- Offers shop.orders with quantity as bigint.
+-- The table's rows and columns stay. Undo with rollback.sql.
+BEGIN;
+SET LOCAL lock_timeout = '2s';
+SET LOCAL statement_timeout = '60s';
+
+-- The view has no defaults of its own, so an INSERT through it gets the table's.
+CREATE VIEW "shop"."orders_compat" WITH (security_invoker = true) AS
+SELECT
+    "id",
+    "status",
+    "total",
+    CAST("quantity" AS bigint) AS "quantity",
+    "note"
+FROM "shop"."orders";
+
+COMMENT ON VIEW "shop"."orders_compat" IS 'Offers shop.orders with quantity as bigint.';
+
+-- Clear what default privileges gave, then grant no more than the table does.
+REVOKE ALL ON "shop"."orders_compat" FROM PUBLIC;
+
+COMMIT;

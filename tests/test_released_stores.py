@@ -1,0 +1,59 @@
+"""Stores that a release wrote replay, and their open changes can be finished."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from support import PROVE, Project
+
+from rehearsal_pipeline.signing import ssh
+from rehearsal_pipeline.stages import audit, history
+
+KEPT = Path(__file__).parent / "stores" / "under-way-1"
+STATES = {
+    "orders-total": "verified",
+    "orders-status": "verified",  # after a rejection
+    "orders-note": "approved",
+    "orders-quantity": "awaiting_approval",
+}
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Opens one of its changes, on the day of the store's last entry."""
+    root = Path(shutil.copytree(KEPT, tmp_path / "kept"))
+    store = Project(root).workspace.store
+    last = max(store.journal.entries(change)[-1].at for change in store.journal.changes())
+
+    class ThatDay(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return last
+
+    monkeypatch.setattr(history, "datetime", ThatDay)
+    return lambda name: Project(root, store.find(name))
+
+
+@pytest.mark.parametrize(("name", "state"), STATES.items())
+def test_each_change_verifies_and_replays(opened, name, state):
+    project = opened(name)
+    assert project.proof.state == state
+    assert audit.verify(project.workspace, [project.change]).faults == []
+    replayed = audit.replay(project.workspace, project.change)
+    assert replayed.matches
+    assert {check.outcome for check in replayed.checks} == {"passed"}
+
+
+def test_the_signed_change_is_proven_with_the_bytes_that_were_signed(opened):
+    project = opened("orders-note")
+    signed = project.proof
+    proven = project.run(*PROVE)
+    assert (proven.state, proven.artifacts) == ("verified", signed.artifacts)
+
+
+def test_the_unsigned_change_can_be_signed_and_proven(opened):
+    project = opened("orders-quantity")
+    project.append("allowed_signers", f"postgres {ssh.make_key(project.root / 'owner_key')}\n")
+    project.sign()
+    assert project.run(*PROVE).state == "verified"
