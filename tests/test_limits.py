@@ -28,7 +28,7 @@ from rehearsal_pipeline.model.files import KIB, MIB, read_text
 from rehearsal_pipeline.postgres.source import QueryLog
 from rehearsal_pipeline.sandbox import session
 from rehearsal_pipeline.sql.nesting import MAX_DEPTH, require_shallow
-from rehearsal_pipeline.stages import query_sources, sources
+from rehearsal_pipeline.stages import query_log, query_sources, sources
 from rehearsal_pipeline.stages.request import MAX_MIGRATION_BYTES, MAX_REQUEST_BYTES
 
 FROM = "FROM shop.orders"
@@ -151,7 +151,7 @@ def test_so_does_one_from_the_catalog_or_the_query_log(tmp_path):
         list(lineage.read_queries(catalog, {ORDERS_URN}, set()))
     table = SimpleNamespace(schema="shop", name="orders", attributes=[])
     with pytest.raises(InvalidInput, match=r"query:logged-\w+ is nested"):
-        list(query_sources.logged_queries(QueryLog({deep: 1}), table))
+        list(query_log.logged_queries(QueryLog({deep: 1}), table))
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,15 @@ class Figure(Frozen):
     bridged: str
 
 
+class Advice(Frozen):
+    """Worth knowing about the change. It lowers no verdict."""
+
+    rule: str
+    reason: str
+
+
 class ImpactNotes(Frozen):
+    advice: tuple[Advice, ...] = ()
     locks: tuple[Locking, ...] = ()
     figures: tuple[Figure, ...] = ()
     support: dict[str, Support] = {}

@@ -22,7 +22,8 @@ from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import gaps
-from rehearsal_pipeline.stages.query_sources import logged_queries, query_files
+from rehearsal_pipeline.stages.query_log import logged_queries
+from rehearsal_pipeline.stages.query_sources import query_files
 from rehearsal_pipeline.stages.sampling import take_sample
 from rehearsal_pipeline.stages.settings import Settings, load_policy
 from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog

@@ -1,23 +1,16 @@
-"""Queries from files and from `pg_stat_statements`."""
+"""Queries from files."""
 
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 
-from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.files import MIB, read_text
-from rehearsal_pipeline.postgres.source import MARK, QueryLog
-from rehearsal_pipeline.sandbox.schema import Relation
-from rehearsal_pipeline.sql.logged import shape_of, with_lists_of_one
-from rehearsal_pipeline.sql.names import spell
-from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.secrets import without_secrets
-from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.stages.settings import Settings
 
 MAX_QUERY_BYTES = 8 * MIB
@@ -82,29 +75,3 @@ def _files_under(top: Path) -> Iterator[Path]:
 
 def _refuse(error: OSError) -> None:
     raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.")
-
-
-def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consumer, int]]:
-    """Each with its call count."""
-    # A backup names every column, of each partition too, and reads the names afresh each time.
-    columns = ", ".join(spell(a.name) for a in table.attributes if not a.generated)
-    backup = f" ({columns}) TO stdout"
-    calls: Counter[str] = Counter()
-    for text, number in query_log.calls.items():
-        is_backup = text.startswith("COPY ") and text.rstrip(";").endswith(backup)
-        ours = MARK in text or is_backup or _reads_system_catalog(text)
-        if not ours and (shape := shape_of(text)):
-            calls[with_lists_of_one(shape)] += number
-    for shape, number in sorted(calls.items()):
-        name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
-        if table.name in shape:  # other tables' queries must not stop a run
-            require_shallow(shape, name)
-        yield Consumer(id=name, kind="query", origin="query_log", definition=shape), number
-
-
-def _reads_system_catalog(text: str) -> bool:
-    """Such as pg_dump's statements, which each of our own runs would otherwise add."""
-    return any(
-        token.key in ("from", "join") and following.key.startswith("pg_")
-        for token, following in pairwise(tokenize(text))
-    )
