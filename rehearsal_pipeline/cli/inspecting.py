@@ -85,6 +85,7 @@ def show(
 ) -> None:
     """Show a change: its verdict, what breaks, the SQL and the checks."""
     from rehearsal_pipeline.model.packet import ARTIFACTS
+    from rehearsal_pipeline.report.stopped_script import handed_out
     from rehearsal_pipeline.stages.history import History
     from rehearsal_pipeline.stages.publishing import publish
     from rehearsal_pipeline.stages.workspace import Workspace
@@ -101,8 +102,10 @@ def show(
         raise InvalidInput(f"The artifacts are {', '.join(ARTIFACTS)}.")
     elif proof.packet is None:
         raise Refused(f"{change} has no packet yet. Plan it with `rehearsal run`.")
+    elif proof.state in ("awaiting_approval", "approved") and not proof.objections:
+        typer.echo(proof.artifacts[artifact].encode(), nl=False)  # the bytes that are to be signed
     else:
-        typer.echo(proof.artifacts[artifact].encode(), nl=False)
+        typer.echo(handed_out(proof)[artifact].encode(), nl=False)
 
 
 def _bundle(given: str | None, signers: Path | None) -> Path | None:
@@ -184,6 +187,7 @@ def replay(
         print_json(
             {
                 "matches": found.matches,
+                "older": found.is_older,
                 "lacked_rows": found.lacked_rows,
                 "digests": digests,
                 "checks": checks,
@@ -193,10 +197,17 @@ def replay(
     else:
         _tell_claim(bundled)
         for stage, (was, now) in found.digests.items():
-            word = "not stored" if was is None else "same" if was == now else "DIFFERS"
+            word = "not stored" if was is None else "same" if was == now else "same facts"
+            if stage in found.differing:
+                word = "DIFFERS"
             tell(f"{stage:<10} {word:<10} {now}")
         for check in (check for check in found.checks if check.outcome != "passed"):
             tell(f"{check.outcome}: {check.text}")
+        if found.is_older:
+            tell(
+                "An older Rehearsal made this proof, so its facts were compared and not its words. "
+                "A fact can differ too, where this version judges better."
+            )
         if found.lacked_rows:
             tell(
                 "The proof used rows that were supplied or sampled. They are withheld from the "

@@ -7,6 +7,8 @@ import rfc8785
 from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
+# Raise it in each release that judges, plans or words anything differently.
+ENGINE_VERSION = 2
 
 
 def digest_of(data: bytes) -> str:

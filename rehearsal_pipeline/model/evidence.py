@@ -6,7 +6,7 @@ leaves the digest alone.
 
 from typing import ClassVar, Literal
 
-from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, Record
 from rehearsal_pipeline.model.policy import Policy
 
 Origin = Literal["database", "query_file", "query_log", "catalog", "dbt"]
@@ -182,6 +182,7 @@ Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
 class Evidence(Record):
     stage: ClassVar[str] = "evidence"
 
+    engine: int = 1  # the ENGINE_VERSION that collected it
     schema_origin: Origin
     postgres_major: int  # of the sandbox
     source_major: int  # that the migration is written for
@@ -204,6 +205,10 @@ class Evidence(Record):
     @property
     def view(self) -> str:
         return f"{self.table.schema_name}.{self.view_name}"
+
+    @property
+    def is_of_this_engine(self) -> bool:
+        return self.engine == ENGINE_VERSION
 
     @property
     def has_security_invoker(self) -> bool:

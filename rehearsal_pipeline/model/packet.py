@@ -77,7 +77,7 @@ class Signature(Record):
     principal: str
     key_fingerprint: str
     armored: str
-    renewal: int = 0  # how many approvals of this packet had expired
+    renewal: int = 0  # rises each time that this packet's signatures expire or are voided
     resolution: str | None = None  # why the packet may go on although it asks for review
 
 

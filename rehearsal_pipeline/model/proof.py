@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import (
+    ENGINE_FIELD,
     Check,
     ContextDiff,
     Difference,
@@ -198,6 +199,8 @@ class Proof:
             reason = f"The evidence has drifted from the packet: {changed} changed."
             if self.recheck and (others := self.recheck.caused_by):
                 reason += f" It shows the deployment of {', '.join(others)}, on the same table."
+            elif any(difference.field == ENGINE_FIELD for difference in self.drift):
+                reason += " An older Rehearsal planned it, and that may be the cause."
             return "blocked", reason
         if failed := [check.text for check in self.checks if check.outcome == "failed"]:
             return "failed", " ".join(failed)
@@ -208,11 +211,9 @@ class Proof:
                 return "approved", "The packet is signed, and its proof is not finished."
             if doubts:
                 return "review_required", " ".join(doubts)
-            ready = (
-                "The approval has expired"
-                if self.renewal and not self.signatures
-                else "The packet is ready"
-            )
+            ready = "The packet is ready"
+            if self.renewal and not self.signatures:
+                ready = "Its earlier approval has expired or is void. The packet is ready"
             return "awaiting_approval", f"{ready}, and needs {'; '.join(self.waiting_for)}."
         if doubts:
             return "review_required", " ".join(doubts)

@@ -5,6 +5,8 @@ from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
 
+ENGINE_FIELD = "evidence.engine"  # listed among the differences that an upgrade may have caused
+
 
 class Difference(Frozen):
     field: str

@@ -12,6 +12,7 @@ from rehearsal_pipeline.model.file_check import FileCheck
 from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.file_summary import file_summary
+from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
 from rehearsal_pipeline.report.summary import title_of
 from rehearsal_pipeline.sql.secrets import without_secrets
 
@@ -25,7 +26,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 def render_markdown(check: FileCheck) -> str:
     """Lists are shortened until it fits, so that the verdict and every count always show."""
     shown = file_summary(check)
-    artifacts = [change.proof.artifacts.get("migration.sql", "") for change in check.changes]
+    artifacts = [handed_out(change.proof).get(MIGRATION, "") for change in check.changes]
     for room in (100, 30, 10, 3, 0):
         text = "\n\n".join(filter(None, _blocks(shown, artifacts, room, is_lone=check.is_lone)))
         if len(text.encode()) < MAX_BYTES:

@@ -6,6 +6,7 @@ from textwrap import shorten
 from typing import Any
 
 from rehearsal_pipeline.model.impact import MILDEST_FIRST
+from rehearsal_pipeline.model.packet import signed_text
 from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.report.documents import consumer_fields, summary_of
 from rehearsal_pipeline.report.guidance import next_step
@@ -105,6 +106,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "objections": [objection.model_dump() for objection in proof.objections],
         "owners": [owner.model_dump(mode="json") for owner in evidence.owners] if evidence else [],
         "signed_by": [signature.principal for signature in proof.in_force],
+        "to_sign": signed_text(packet.digest, proof.renewal) if packet else None,
         "waiting_for": proof.waiting_for,
         "resolution": proof.resolution
         and proof.resolution.model_dump(include={"principal", "resolution"}),

@@ -7,13 +7,16 @@ from rehearsal_pipeline.model.base import Record, parents
 from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
 from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.packet import Approval, Packet, Signature, signed_text
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.results import Check, ContextDiff, Rehearsal, Rollback
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.approval import recheck_signature
+from rehearsal_pipeline.stages.facts import facts_of
 from rehearsal_pipeline.stages.history import KINDS, PARENTS, History
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
@@ -131,10 +134,27 @@ class Replay:
     digests: dict[str, tuple[str | None, str]]  # for each stage: stored, and replayed
     checks: list[Check]
     lacked_rows: bool
+    differing: list[str]  # stages
+    is_older: bool  # an older Rehearsal made the proof, so facts were compared and not digests
 
     @property
     def matches(self) -> bool:
-        return all(stored in (None, again) for stored, again in self.digests.values())
+        return not self.differing
+
+
+def _compared(proof: Proof, again: list[Record], checks: list[Check], lacked_rows: bool) -> Replay:
+    assert proof.evidence
+    stored = {record.stage: record for record in proof.records}
+    is_older = not proof.evidence.is_of_this_engine
+    digests, differing = {}, []
+    for record in again:
+        was = stored.get(record.stage)
+        digests[record.stage] = (was.digest if was else None, record.digest)
+        if was is None or was.digest == record.digest:
+            continue
+        if not is_older or facts_of(was) != facts_of(record):
+            differing.append(record.stage)
+    return Replay(digests, checks, lacked_rows, differing, is_older)
 
 
 def replayed_entry(history: History) -> Entry:
@@ -147,16 +167,16 @@ def replay(workspace: Workspace, change: str, absent: str | None = None) -> Repl
     history = History(workspace, change)
     proof, evidence, packet = history.proof(), history.need(Evidence), history.need(Packet)
     entry = replayed_entry(history)
-    stored = {record.stage: record.digest for record in proof.records}
     rows = history.store.rows_of(entry)
     try:
         with stored_bench(history, entry, rows or Rows()) as operation:
             impact, _ = measure_impact(operation, evidence, proof.evidence_notes)
             again, _ = compile_packet(proof.request, evidence, impact)
             if proof.request.detected:  # it has no migration to run
-                digests = {r.stage: (stored[r.stage], r.digest) for r in (impact, again)}
-                return Replay(dict(digests), [], rows is None)
-            with rehearse(operation, evidence, impact, packet, proof.artifacts) as rehearsed:
+                return _compared(proof, [impact, again], [], rows is None)
+            # The signed patches and scripts are what runs, whatever would be written today.
+            signed = history.need(Impact)
+            with rehearse(operation, evidence, signed, packet, proof.artifacts) as rehearsed:
                 above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
                 rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
                 checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
@@ -167,10 +187,5 @@ def replay(workspace: Workspace, change: str, absent: str | None = None) -> Repl
             raise Refused(f"{needs} {absent}") from error
         raise
     rollback = Rollback(parents=parents(rehearsal), checks=tuple(checks))
-    return Replay(
-        digests={
-            r.stage: (stored.get(r.stage), r.digest) for r in (impact, again, rehearsal, rollback)
-        },
-        checks=[*rehearsal.checks, *rollback.checks],
-        lacked_rows=rows is None,
-    )
+    records = [impact, again, rehearsal, rollback]
+    return _compared(proof, records, [*rehearsal.checks, *rollback.checks], rows is None)

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.results import Difference
+from rehearsal_pipeline.model.results import ENGINE_FIELD, Difference
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence import collect_evidence
+from rehearsal_pipeline.stages.facts import facts_of
+from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
+from rehearsal_pipeline.stages.stored_bench import stored_bench
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.interface import Catalog
@@ -35,18 +39,31 @@ class Drift:
     unread: tuple[str, ...] = ()  # what could be read for the packet, and cannot now
 
 
-def find_drift(approved: Proof, settings: Settings, catalog: "Catalog | None" = None) -> Drift:
+def find_drift(
+    approved: Proof,
+    settings: Settings,
+    catalog: "Catalog | None" = None,
+    history: History | None = None,
+) -> Drift:
+    """`history` has the schema that the packet was planned on, which an older packet needs."""
     request = approved.request
     assert approved.evidence and approved.impact and approved.packet
     catalog = catalog or open_catalog(settings)
     try:
         with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
             evidence = _in_terms_of(approved.evidence, now.evidence)
-            found = differences(approved.evidence, evidence)
+            is_older = not approved.evidence.is_of_this_engine
+            compare = differences_in_facts if is_older else differences
+            found = compare(approved.evidence, evidence)
             if not found:
                 impact, _ = measure_impact(now.operation, evidence, now.notes)
                 packet, _ = compile_packet(request, evidence, impact)
-                found = differences(approved.impact, impact) or differences(approved.packet, packet)
+                found = compare(approved.impact, impact) or compare(approved.packet, packet)
+                if is_older and not found:
+                    found = _differences_in_scripts(approved, impact, history)
+            if is_older and found:
+                was, is_now = str(approved.evidence.engine), str(evidence.engine)
+                found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
             unread = tuple(_unread(approved.evidence, evidence, catalog))
             return Drift(found, now.bench.sandbox.snapshot, now.bench.rows, unread)
     except InvalidRequest as error:
@@ -56,6 +73,23 @@ def find_drift(approved: Proof, settings: Settings, catalog: "Catalog | None" = 
         if settings.source and not _has_tables(settings):
             unread = ("The source holds no table at all, as after a dump that failed.",)
         return Drift((Difference(field="request", approved=was, now=str(error)),), unread=unread)
+
+
+def _differences_in_scripts(
+    approved: Proof, now: Impact, history: History | None
+) -> tuple[Difference, ...]:
+    """Those that the database causes: this version plans on both the old schema and the new."""
+    assert approved.evidence and approved.impact
+    then = approved.impact
+    if history and _scripts(then) != _scripts(now):
+        entry = history.entry(Evidence)
+        with stored_bench(history, entry, history.store.rows_of(entry) or Rows()) as operation:
+            then, _ = measure_impact(operation, approved.evidence, approved.evidence_notes)
+    return tuple(_compare("impact.plan", _scripts(then), _scripts(now)))
+
+
+def _scripts(impact: Impact) -> dict[str, Any]:
+    return impact.plan.model_dump(include={"migration", "validation", "rollback", "dbt_files"})
 
 
 def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
@@ -90,7 +124,12 @@ def _same_file(now: Consumer, approved: list[Consumer]) -> Consumer:
 
 
 def _unread(approved: Evidence, now: Evidence, catalog: "Catalog | None") -> Iterator[str]:
-    yield from (g.text for g in now.gaps if g.code in _FAILED_READS and g not in approved.gaps)
+    for gap in now.gaps:
+        is_known = gap in approved.gaps
+        if not approved.is_of_this_engine:  # which may have worded it otherwise
+            is_known = any(known.code == gap.code for known in approved.gaps)
+        if gap.code in _FAILED_READS and not is_known:
+            yield gap.text
     if catalog and approved.dataset and not now.dataset:
         stored = catalog.aspects([approved.dataset.urn], [])[approved.dataset.urn]
         if stored.exists and not stored.removed:
@@ -108,6 +147,10 @@ def differences(approved: Record, now: Record) -> tuple[Difference, ...]:
         return ()
     found = tuple(_compare(approved.stage, approved.content(), now.content()))
     return found or (Difference(field=approved.stage, approved=approved.digest, now=now.digest),)
+
+
+def differences_in_facts(approved: Record, now: Record) -> tuple[Difference, ...]:
+    return tuple(_compare(approved.stage, facts_of(approved), facts_of(now)))
 
 
 def _compare(path: str, was: Any, now: Any) -> Iterator[Difference]:

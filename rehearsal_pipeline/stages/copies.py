@@ -6,6 +6,7 @@ from pathlib import Path
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.packet import ARTIFACTS
+from rehearsal_pipeline.report.stopped_script import MIGRATION
 from rehearsal_pipeline.store.store import Store
 
 _REPORT = "report.html"
@@ -40,4 +41,4 @@ class Copies:
         since = {entry.stage for entry in self._store.journal.entries(change)[written:]}
         if since & _PLANNING:
             return (*ARTIFACTS, _REPORT)
-        return (_REPORT,) if since else ()
+        return (_REPORT, MIGRATION) if since else ()  # both follow the verdict

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.base import ENGINE_VERSION, parents
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Role, Table
 from rehearsal_pipeline.model.policy import Policy, Tables
@@ -205,6 +205,7 @@ def _assemble(
     involved = {table.owner, *(grant.role for grant in table.grants)}
     return Evidence(
         parents=parents(request),
+        engine=ENGINE_VERSION,
         schema_origin=gathered.origin,
         postgres_major=bench.sandbox.major,
         source_major=gathered.source_major,

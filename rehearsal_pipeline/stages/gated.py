@@ -121,11 +121,11 @@ def _context_diff(history: History, proof: Proof, settings: Settings) -> None:
     require_approved(history, proof, settings)
     # Drift voids the approval for good, and a finished proof is history.
     if not (proof.write_back or (proof.context_diff and proof.context_diff.differences)):
-        _record_drift(history, _look(proof, settings))
+        _record_drift(history, _look(history, proof, settings))
 
 
-def _look(proof: Proof, settings: Settings) -> Drift:
-    drift = find_drift(proof, settings)
+def _look(history: History, proof: Proof, settings: Settings) -> Drift:
+    drift = find_drift(proof, settings, history=history)
     return replace(drift, differences=established(drift, settings))
 
 
@@ -163,7 +163,7 @@ def _write_back(history: History, proof: Proof, settings: Settings) -> None:
     undelivered = settings.forge and not proof.delivery
     # This stage may be run alone, long after the drift check.
     if (unwritten or undelivered) and not proof.is_deployed:
-        drift = _look(proof, settings)
+        drift = _look(history, proof, settings)
         if drift.differences and done:
             raise Refused(
                 f"The evidence of {history.change} has changed since it was verified. "

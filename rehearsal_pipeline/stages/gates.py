@@ -55,7 +55,7 @@ def require_signed(
         except Refused as refusal:
             refusals.append(refusal)
     if waiting := outstanding(packet.decision.signers, evidence, valid):
-        lapsed = "Its approval has expired. " * bool(proof.renewal)
+        lapsed = "Its earlier approval has expired or is void. " if proof.renewal else ""
         raise next(
             iter(refusals),
             Refused(f"{history.change} is not signed. {lapsed}It needs {'; '.join(waiting)}."),

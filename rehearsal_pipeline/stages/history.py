@@ -24,6 +24,7 @@ from rehearsal_pipeline.model.results import (
     WriteBack,
 )
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
+from rehearsal_pipeline.report.stopped_script import is_stopped
 from rehearsal_pipeline.stages.workspace import Workspace
 from rehearsal_pipeline.store.journal import Entry
 
@@ -108,7 +109,9 @@ class History:
         packet = self.get(Packet)
         for name, digest in packet.artifacts.items() if packet else ():
             copy = self.workspace.out_folder(self.change) / name
-            if copy.exists() and digest_of(copy.read_bytes()) != digest:
+            if not copy.exists() or digest_of(content := copy.read_bytes()) == digest:
+                continue
+            if not (is_stopped(content) and self.workspace.copies.is_ours(copy)):
                 yield f"{copy} is not what the packet holds. Delete it to have it written again."
 
     @property
@@ -126,13 +129,24 @@ class History:
         packet, evidence = self.get(Packet), self.get(Evidence)
         if not (packet and evidence):
             return 0, ()
-        entries = (entry for entry in self.entries if entry.stage == Signature.stage)
-        records = ((entry, self.store.record(entry, Signature)) for entry in entries)
-        made = [(entry, found) for entry, found in records if found.parents == parents(packet)]
-        renewal = max((found.renewal for _, found in made), default=0)
-        current = [(entry, found) for entry, found in made if found.renewal == renewal]
-        done = self.get(WriteBack)
         lasts = timedelta(hours=evidence.policy.signers.lasts_hours)
+        renewal, current = 0, list[tuple[Entry, Signature]]()
+        planned = set[str]()  # packets; `check` gives a digest to sign even before there is one
+        earlier_rounds = len(self.entries) - len(self.round)
+        for index, entry in enumerate(self.entries):
+            if entry.stage == Packet.stage:
+                planned.add(entry.record)
+            elif entry.stage == Signature.stage:
+                signature = self.store.record(entry, Signature)
+                if signature.parents == parents(packet):
+                    if signature.renewal != renewal:
+                        renewal, current = signature.renewal, []
+                    current.append((entry, signature))
+            elif index < earlier_rounds and self._voids(entry, packet, planned):
+                if current and entry.at > current[0][0].at + lasts:
+                    renewal += 1  # a renewal was due already, and may have been signed
+                renewal, current = renewal + 1, []
+        done = self.get(WriteBack)
         if (
             current
             and datetime.now(UTC) > current[0][0].at + lasts
@@ -141,6 +155,16 @@ class History:
             return renewal + 1, ()
         latest = {found.principal: found for entry, found in current if entry in self.round}
         return renewal, tuple(latest.values())
+
+    def _voids(self, entry: Entry, packet: Packet, planned: set[str]) -> bool:
+        """Whether it ends every signature made over the packet so far, handed in or not."""
+        if entry.stage == Rejection.stage:
+            return packet.digest in planned or not planned
+        if entry.stage not in (ContextDiff.stage, Recheck.stage):
+            return False
+        record = self.store.record(entry, KINDS[entry.stage])
+        assert isinstance(record, ContextDiff | Recheck)
+        return bool(record.differences) and record.parents[Packet.stage] == packet.digest
 
     @property
     def table(self) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.packet import ARTIFACTS
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.page import REPORT, render_page
+from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.workspace import Workspace
 
@@ -27,12 +28,15 @@ def publish(workspace: Workspace, change: str) -> Proof:
     history = History(workspace, change)
     proof, folder = history.proof(), workspace.out_folder(change)
     workspace.copies.note_written(change, len(history.entries))
+    artifacts = handed_out(proof)
+    if artifacts != proof.artifacts:  # so that the copy is known for ours, as the report is
+        workspace.store.objects.put(MIGRATION, artifacts[MIGRATION].encode())
     for name in ARTIFACTS:
         copy = folder / name
         if copy.exists() and not is_ours(workspace, copy):
             continue  # somebody's edit: the gates report it, and it is not ours to destroy
-        if name in proof.artifacts:
-            write_atomically(copy, proof.artifacts[name].encode())
+        if name in artifacts:
+            write_atomically(copy, artifacts[name].encode())
         else:
             copy.unlink(missing_ok=True)
     page = render_page(proof).encode()
@@ -43,7 +47,7 @@ def publish(workspace: Workspace, change: str) -> Proof:
 
 def export(proof: Proof, folder: Path) -> None:
     """Write to `--out`. Nothing is touched if a file that is not ours stands in the way."""
-    files = {name: text.encode() for name, text in proof.artifacts.items()}
+    files = {name: text.encode() for name, text in handed_out(proof).items()}
     files = {REPORT: _stamped(render_page(proof).encode(), files), **files}
     with _writing_to(folder):
         ours = _exported(folder)

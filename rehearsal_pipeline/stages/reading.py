@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Difference
 from rehearsal_pipeline.stages import fingerprints
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
+from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.rechecking import established, require_same_settings
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
@@ -45,7 +46,7 @@ class Reading:
         except RehearsalError as error:
             self._fault = error
 
-    def differences(self, proof: Proof) -> tuple[Difference, ...]:
+    def differences(self, history: History, proof: Proof) -> tuple[Difference, ...]:
         """Raises if the evidence cannot be read."""
         require_same_settings(proof, self._settings)
         if self._fault:
@@ -59,9 +60,9 @@ class Reading:
             self.spared += 1
             return ()
         was_used = self._catalog is not None
-        drift, trace = self._compare(proof)
+        drift, trace = self._compare(history, proof)
         if trace is None and was_used:  # what could not be read may have been another's business
-            drift, trace = self._compare(proof)
+            drift, trace = self._compare(history, proof)
         is_clean = not drift.differences and trace is not None
         # Files are read for each change, so they must have stayed as they were digested.
         if is_clean and is_knowable and fingerprints.of_files(self._settings) == self._files:
@@ -69,11 +70,11 @@ class Reading:
                 write_atomically(note, gzip.compress(json.dumps([inputs, trace]).encode()))
         return established(drift, self._settings)
 
-    def _compare(self, proof: Proof) -> tuple[Drift, dict[str, str] | None]:
+    def _compare(self, history: History, proof: Proof) -> tuple[Drift, dict[str, str] | None]:
         """With what the catalog answered, if it answered everything."""
         tracer = self._tracer()
         try:
-            drift = find_drift(proof, self._shared, tracer)
+            drift = find_drift(proof, self._shared, tracer, history)
         except RehearsalError as error:
             if tracer and tracer.has_failed:
                 self._note_failure(error)

@@ -33,7 +33,8 @@ def recheck(history: History, proof: Proof, settings: Settings) -> None:
         return
     try:
         require_same_settings(proof, settings)
-        record_finding(history, settings, established(find_drift(proof, settings), settings), {})
+        drift = find_drift(proof, settings, history=history)
+        record_finding(history, settings, established(drift, settings), {})
     except RehearsalError as error:
         record_unchecked(History(history.workspace, history.change), str(error))
         raise

@@ -97,7 +97,7 @@ class _Sweep:
                 return
             try:
                 require_completed(self.workspace, proof.request)
-                found = self._reading(change).differences(proof)
+                found = self._reading(change).differences(history, proof)
             except Exception as error:  # even a bug in judging one change must not stop the rest
                 why = _explained(error, change)
             swept = [Swept(change, "unchecked", why) if why else Swept(change, "clean")]
