@@ -105,10 +105,10 @@ def test_a_namesake_file_and_another_working_folder_are_not_drift(tmp_path):
 def test_no_linked_folder_or_broken_link_is_passed_over(shop):
     (shop.root / "shared").mkdir()
     (shop.root / "shared/audit.sql").write_text("SELECT total FROM shop.orders")
-    before = {query.path for query in query_files(shop.workspace.settings)}
+    before = {query.path for query in query_files(shop.workspace.settings).queries}
     for link, target in (("queries/team", "shared"), ("shared/loop", "queries")):
         (shop.root / link).symlink_to(shop.root / target)
-    found = [query.path for query in query_files(shop.workspace.settings)]
+    found = [query.path for query in query_files(shop.workspace.settings).queries]
     assert found == sorted([*before, "queries/team/audit.sql"])
     (shop.root / "queries/gone.sql").symlink_to("nowhere")
     with pytest.raises(InvalidInput, match=r"gone\.sql"):

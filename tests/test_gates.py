@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.evidence import Evidence
 from rehearsal_pipeline.model.packet import Approval, Signature
 from rehearsal_pipeline.model.results import Check, ContextDiff, Rehearsal, Rollback
 from rehearsal_pipeline.model.snapshot import Snapshot, Step
+from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages import filing
 from rehearsal_pipeline.stages.gated import run_stage
@@ -175,6 +176,24 @@ def test_a_rejection_ends_the_round_and_its_signature(planned):
     with pytest.raises(Refused, match="rejected"):
         planned.run("approval")
     assert planned.plan().state == "awaiting_approval"
+
+
+@pytest.mark.parametrize("ending", ["rejection", "rejection_before_handing_in", "drift"])
+def test_a_signature_from_before_a_rejection_or_drift_is_refused_afterwards(planned, ending):
+    digest, schema = planned.proof.packet.digest, (planned.root / "schema.sql").read_text()
+    if ending != "rejection_before_handing_in":
+        planned.sign()
+    if ending == "drift":
+        planned.append("schema.sql", "GRANT SELECT ON shop.orders TO PUBLIC;")
+        assert planned.run("approval", "context_diff").state == "blocked"
+        (planned.root / "schema.sql").write_text(schema)
+    else:
+        filing.reject(planned.workspace, planned.change, "I take it back", "sample")
+    assert planned.plan().packet.digest == digest
+    with pytest.raises(Refused, match="not over this packet"):
+        planned.sign(digest=digest)
+    assert planned.sign(digest=summary(planned.proof)["to_sign"]).state == "approved"
+    assert planned.run("approval").approval
 
 
 def test_incomplete_evidence_is_rehearsed_but_never_verified(shop):

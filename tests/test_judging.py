@@ -26,11 +26,12 @@ def test_clocks_sequences_chance_and_order_are_no_difference(tmp_path):
 
 
 def test_what_failed_before_is_not_blamed_on_the_change(tmp_path):
-    schema = f"""{ORDERS} CREATE FUNCTION shop.stale() RETURNS bigint LANGUAGE plpgsql
+    schema = f"""{ORDERS} CREATE TABLE shop.other (id int);
+        CREATE FUNCTION shop.stale() RETURNS bigint LANGUAGE plpgsql
         AS $$ BEGIN RETURN (SELECT sum(price * total) FROM shop.orders); END $$;"""
     queries = {
         "column": "SELECT price, total FROM shop.orders",
-        "elsewhere": "SELECT total FROM nowhere",
+        "elsewhere": "SELECT price FROM shop.other",
     }
     assert set(effects(check(tmp_path, schema, queries)).values()) == {"already_broken"}
 

@@ -104,7 +104,7 @@ def test_a_pipe_has_the_same_limit_as_a_file(tmp_path):
 def test_too_many_queries_are_refused_and_not_left_out(tmp_path, monkeypatch, limit, enough):
     settings = settings_for(tmp_path, None, dict.fromkeys("abc", "SELECT 1"))
     monkeypatch.setattr(query_sources, limit, enough)
-    assert len(query_sources.query_files(settings)) == 3
+    assert len(query_sources.query_files(settings).queries) == 3
     monkeypatch.setattr(query_sources, limit, enough - 1)
     with pytest.raises(InvalidInput, match="query files .*than the limit"):
         query_sources.query_files(settings)

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from support import PROVE, Project
 
+from rehearsal_pipeline.impact import judge, statements
+from rehearsal_pipeline.impact.outlook import Outlook
+from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages import audit, history
 
@@ -57,3 +60,27 @@ def test_the_unsigned_change_can_be_signed_and_proven(opened):
     project.append("allowed_signers", f"postgres {ssh.make_key(project.root / 'owner_key')}\n")
     project.sign()
     assert project.run(*PROVE).state == "verified"
+
+
+def test_other_words_and_other_sql_are_no_drift(opened, monkeypatch):
+    monkeypatch.setattr(judge, "_FOLLOWS", "is worded otherwise now")
+    monkeypatch.setattr(scripts, "LOCK_TIMEOUT", "3s")
+    project = opened("orders-note")
+    assert project.run(*PROVE).state == "verified"
+    assert audit.replay(project.workspace, project.change).matches
+
+
+def test_what_the_database_does_to_the_sql_is_still_drift(opened):
+    project = opened("orders-note")
+    project.append("schema.sql", "COMMENT ON COLUMN shop.orders.note IS 'For the courier.';")
+    proof = project.run("approval", "context_diff")
+    assert (proof.state, proof.drift[0].field) == ("blocked", "impact.plan.migration")
+
+
+def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
+    monkeypatch.setattr(statements.Statements, "own", lambda *_, **__: Outlook("unknown", "may"))
+    project = opened("orders-note")
+    assert audit.replay(project.workspace, project.change).differing == ["impact"]
+    proof = project.run("approval", "context_diff")
+    assert proof.state == "blocked"
+    assert "An older Rehearsal planned it" in proof.reason

@@ -67,7 +67,7 @@ def present_check(check: "FileCheck", out: Path | None, *, as_json: bool, markdo
         typer.echo(render_markdown(check).encode(), nl=False)  # UTF-8, whatever the locale
     elif check.is_lone:
         present(check.changes[0].proof, out, as_json=False)
-        file_terminal.show_skipped(Console(), file_summary(check))
+        file_terminal.show_left_out(Console(), file_summary(check))
     else:
         file_terminal.show_file(Console(), file_summary(check, out))
 

@@ -15,7 +15,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.results import Checked
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.guidance import signers, signing_command
-from rehearsal_pipeline.report.summary import lock_in_words, summary, title_of
+from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary, title_of
 from rehearsal_pipeline.sql.names import comment
 
 MAX_ROWS = 200
@@ -128,7 +128,9 @@ def _details(record: Record, proof: Proof) -> Metadata:
     if record is proof.packet:
         return {
             **standing(proof),
+            "seen": seen_in_words(proof) or "not counted",
             "impact": shown["impact"],
+            "advice": table(shown["advice"], "rule", "reason"),
             "risk": f"{shown['risk']['level']}, {shown['risk']['score']} of 100",
             "risk factors": table(shown["risk"]["factors"], "area", "name", "points", "because"),
             **{

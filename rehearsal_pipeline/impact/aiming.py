@@ -5,11 +5,12 @@ from itertools import islice
 
 from rehearsal_pipeline.impact.code import Framer
 from rehearsal_pipeline.impact.statements import Statements
+from rehearsal_pipeline.impact.unresolved import uses_a_row_variable
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql import dynamic
 from rehearsal_pipeline.sql.plpgsql import Fragment
-from rehearsal_pipeline.sql.tokens import tokenize, words
+from rehearsal_pipeline.sql.tokens import words
 
 _MISFITS = ("42703", "42804")  # no such column, or one of another type
 _MISFIT_MESSAGES = ("INSERT has more", "operator does not exist")
@@ -77,11 +78,8 @@ class Aiming:
     @property
     def _takes_from_table(self) -> bool:
         rows = self.framer.row_variables(self.fragment, self.reach.read_names)
-        for argument in self.fragment.using:
-            keys = [token.name or token.text for token in tokenize(argument)] + ["", ""]
-            for key, dot, field in zip(keys, keys[1:], keys[2:], strict=False):
-                if key in rows and (dot != "." or field == "*"):
-                    return True
+        if any(uses_a_row_variable(argument, rows) for argument in self.fragment.using):
+            return True
         return self.reach.is_named_in(self._words)
 
     def _others(

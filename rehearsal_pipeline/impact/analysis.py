@@ -25,6 +25,7 @@ from rehearsal_pipeline.impact.safeguards import lost_safeguards
 from rehearsal_pipeline.impact.statements import Statements
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_clause
+from rehearsal_pipeline.impact.unresolved import uses_a_row_variable
 from rehearsal_pipeline.model.impact import AFFECTED
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
@@ -44,6 +45,7 @@ from rehearsal_pipeline.sql.tokens import (
 )
 from rehearsal_pipeline.sql.tree import Node, walk
 
+_LACKS_AN_OBJECT = ("42P01", "3F000", "42883", "42704")
 _OTHER_SHAPE = "if its record holds a row of this table there"
 _NOT_REACHED = "on a path that no trial run took"
 
@@ -328,6 +330,10 @@ class Analysis(Statements):
         labels = framer.code.shows_labels(fragment, pair.before.sql)
         flow = flow_of_fragment(fragment, framer, self.target, pair.before)
         own = self.own(pair, labels=labels, flow=flow, in_records=in_records)
+        if (failure := pair.before.failure) and own == UNAFFECTED:
+            rows = framer.row_variables(fragment, self.reach.read_names)
+            if failure.sqlstate in _LACKS_AN_OBJECT and uses_a_row_variable(pair.before.sql, rows):
+                own = self.unresolved(failure, pair.before.sql)
         if framer.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
             own = UNAFFECTED
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):

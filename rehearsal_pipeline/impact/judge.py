@@ -21,8 +21,10 @@ from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of
 from rehearsal_pipeline.impact.reach import Subject
 from rehearsal_pipeline.impact.resolution import Context
+from rehearsal_pipeline.impact.sqlc import star_covers
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import trigger_facts
+from rehearsal_pipeline.impact.unresolved import ABOUT_A_COLUMN, fails_in_production
 from rehearsal_pipeline.impact.uses import uses_in
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.impact import (
@@ -30,6 +32,7 @@ from rehearsal_pipeline.model.impact import (
     Basis,
     Effect,
     Finding,
+    StatementEffect,
     Support,
     Usage,
     Use,
@@ -42,6 +45,7 @@ from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
 _DENIED = "42501"
+_NOT_IN_THE_SOURCE = ("42P01", "3F000")
 _DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
 _READINGS: dict[str, tuple[Effect, str]] = {
     "names_column": ("breaks", "names the column"),
@@ -64,6 +68,7 @@ class Judgement:
     outlook: Outlook
     basis: Basis
     uses: frozenset[Use] = frozenset()
+    statement: StatementEffect | None = None
 
 
 class Judge:
@@ -80,7 +85,11 @@ class Judge:
             parts = [Judgement(Outlook("unknown", "is nested too deeply to judge"), "reading")]
         chosen = max(
             parts,
-            key=lambda part: (severity(part.outlook.effect), part.basis != "rows"),
+            key=lambda part: (
+                severity(part.outlook.effect),
+                part.outlook.effect == "unaffected" and part.outlook.failure is not None,
+                part.basis != "rows",
+            ),
             default=Judgement(Outlook(reason="holds no statement"), "reading"),
         )
         outlook, failure = chosen.outlook, chosen.outlook.failure
@@ -94,7 +103,9 @@ class Judge:
             uses=tuple(sorted({u for p in parts for u in p.uses}, key=lambda u: (u.line, u.how))),
         )
         return finding, Support(
-            basis=chosen.basis, server_message=self._quotable(failure, consumer)
+            basis=chosen.basis,
+            server_message=self._quotable(failure, consumer),
+            statements=tuple(part.statement for part in parts if part.statement),
         )
 
     def _parts(self, consumer: Consumer, subject: Subject | None) -> Iterator[Judgement]:
@@ -140,8 +151,13 @@ class Judge:
                 yield Judgement(Outlook("unknown", "has psql run SQL that it builds"), "reading")
             for piece in pieces:
                 part = self._piece(piece, consumer)
-                located = part.outlook.at(piece.statement.line) if pieces[1:] else part.outlook
-                yield replace(part, outlook=located)
+                outlook, line = part.outlook, piece.statement.line
+                if pieces[1:] or piece.name:
+                    own = StatementEffect(
+                        name=piece.name, line=line, effect=outlook.effect, reason=outlook.sentence
+                    )
+                    part = replace(part, statement=own)
+                yield replace(part, outlook=outlook.at(line) if pieces[1:] else outlook)
 
     def _published(self) -> Outlook:
         if self.target.conversion:
@@ -164,32 +180,53 @@ class Judge:
         if failure and outlook.effect == "unknown" and not outlook.failure:
             return Judgement(outlook, "reading")
         if failure and (is_query(piece.sql) or _is_about_names(failure)):
-            return Judgement(self._failing_before(failure, piece.sql, consumer), "plan")
+            return Judgement(self._failing_before(outlook, failure, piece.sql, consumer), "plan")
+        if piece.is_sqlc and outlook.effect != "breaks" and star_covers(before, self._vanishing):
+            reason = f"has a star or an embed, which sqlc has spelled out with {self.target.old}"
+            return Judgement(Outlook("breaks", reason, Failure("42703")), "plan", uses)
         if before.tree is None and {"header", "match"} <= identifiers(piece.sql):
             outlook = worst([outlook, Outlook("unknown", "matches a file's header by name")])
         part = self._tested(outlook, self.probes.of_piece(piece), piece.sql, consumer)
         return replace(part, uses=uses)
 
-    def _failing_before(self, failure: Failure, sql: str, consumer: Consumer | None) -> Outlook:
-        """Broken already, or only broken here?"""
-        if failure.sqlstate == _DENIED:
-            return Outlook("unknown", "needs a privilege that the sandbox refuses", failure)
-        if self.lost.explain(failure):
-            return Outlook("unknown", "uses something that the sandbox could not load", failure)
-        has_run = consumer and (
-            consumer.origin == "query_log"
-            or (consumer.origin == "catalog" and failure.sqlstate != "42703")
-        )
-        untyped = failure.sqlstate in ("42P18", "42P08", "42P02") or (
-            any(token.kind == "parameter" for token in scan(sql))
-            and failure.sqlstate in ("42725", "42883", "42804")
-        )
-        # Text that does not parse may be a template that some tool fills in.
-        if has_run or untyped or (failure.sqlstate == "42601" and not failure.nested):
-            return Outlook(
-                "unknown", f"cannot be run as it is given ({failure.condition})", failure
+    @property
+    def _vanishing(self) -> set[tuple[int, int]]:
+        """The columns that no longer have their names."""
+        return self.target.columns if self.target.only_renames else set(self.gone.columns)
+
+    def _failing_before(
+        self, outlook: Outlook, failure: Failure, sql: str, consumer: Consumer | None
+    ) -> Outlook:
+        """Broken already, or only broken here? `outlook` is what its text shows."""
+        has_run = consumer is not None and consumer.origin == "query_log"
+        is_lost = self.lost.explain(failure)
+        # A statement stops at its first error. A body has other branches, which may work.
+        is_whole = is_query(sql) and consumer is not None and not failure.nested
+        if (
+            fails_in_production(failure, sql)
+            and not (has_run or is_lost)
+            and (is_whole or outlook.is_stale or outlook.effect == "unaffected")
+        ):
+            reason = f"fails before the change ({failure.condition})"
+            return Outlook("already_broken", reason, failure)
+        if outlook.effect == "unaffected":
+            reason = (
+                f"cannot be run here ({failure.condition}), and uses nothing that the change alters"
             )
-        return Outlook("already_broken", f"fails before the change ({failure.condition})", failure)
+            return Outlook("unaffected", reason, failure)
+        if outlook.failure is None:
+            return outlook
+        if outlook.effect == "breaks" and outlook.failure.sqlstate in ABOUT_A_COLUMN:
+            return outlook  # PostgreSQL misses the column before it comes to the other fault
+        if failure.sqlstate == _DENIED:
+            reason = "needs a privilege that the sandbox refuses"
+        elif is_lost:
+            reason = "uses something that the sandbox could not load"
+        elif failure.sqlstate in _NOT_IN_THE_SOURCE:
+            reason = f"uses something that is not in the source ({failure.condition})"
+        else:
+            reason = f"cannot be run as it is given ({failure.condition})"
+        return Outlook("unknown", reason, failure)
 
     def _view(self, view: Relation) -> Judgement:
         definition, own = self.analysis.view(view, Flow("client"))
@@ -328,8 +365,10 @@ class Judge:
             and len(failures) == len(runs)
             and all(map(_is_about_names, failures))
         ):
-            found = self._failing_before(failures[0], sql, consumer)
-            if found.effect == "already_broken" or outlook.effect != "unaffected" or consumer:
+            # A run may stop at one fault, while reading found another.
+            doubtful = (f for f in failures if not fails_in_production(f, sql))
+            found = self._failing_before(outlook, next(doubtful, failures[0]), sql, consumer)
+            if found.effect != "unaffected":
                 return Judgement(found, "rows")
         if outcomes & outlook.settled_by:
             outlook = UNAFFECTED

@@ -81,9 +81,9 @@ class _Watcher:
             if (relation := relations.get(lock["relation"])) and relation.kind != "S":
                 strength = _WEAKEST_FIRST.index(lock["mode"].removesuffix("Lock"))
                 strongest[relation.qualified] = max(strongest.get(relation.qualified, 0), strength)
-        work = []
+        work, reads_whole = list[str](), set[tuple[str, str]]()
         for name, now in sorted(self._storage().items()):
-            was, table = before.get(name), relations.get(now["relation"])
+            was, table, done = before.get(name), relations.get(now["relation"]), len(work)
             if table and now["is_index"] and (not was or was["file"] != now["file"]):
                 is_renamed = any(row["file"] == now["file"] for row in before.values())
                 work += [] if is_renamed else [f"{REBUILDS if was else 'builds the index'} {name}"]
@@ -91,6 +91,8 @@ class _Watcher:
                 work.append(f"{REWRITES} {table.qualified}")
             elif table and was and not now["is_index"] and now["scans"] > was["scans"]:
                 work.append(f"scans {table.qualified}")
+            if table and table.is_table and len(work) > done:
+                reads_whole.add((table.schema, table.name))
         worst = max(strongest.values(), default=0)
         return Locking(
             script=self.label,
@@ -99,6 +101,7 @@ class _Watcher:
             reads_wait=worst >= _WEAKEST_FIRST.index("AccessExclusive"),
             writes_wait=worst >= _WEAKEST_FIRST.index("Share"),
             work=tuple(work),
+            reads_whole=tuple(sorted(reads_whole)),
         )
 
 

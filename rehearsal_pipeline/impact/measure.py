@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.bench import Bench, Experiment, naming
 from rehearsal_pipeline.impact.downstream import judge_assets
 from rehearsal_pipeline.impact.judge import Judge
 from rehearsal_pipeline.impact.queries import statements_of
+from rehearsal_pipeline.impact.unresolved import fails_in_production
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Values
 from rehearsal_pipeline.model.impact import AFFECTED, Effect, Finding, Support
 from rehearsal_pipeline.model.proof import count
@@ -69,7 +70,7 @@ def measure(
     session = experiment.before.session
     doubtful = set(session.refused([query.definition for query in out_of_reach]))
     found.out_of_reach = tuple(
-        (index in doubtful and _already_broken(query, session))
+        (index in doubtful and _failing(query, session))
         or Finding(id=query.id, effect="unaffected", reason=_OUT_OF_REACH)
         for index, query in enumerate(out_of_reach)
     )
@@ -98,13 +99,16 @@ def _is_part_of_column(bench: Bench, consumer: Consumer, experiment: Experiment)
     return bool(own) and own <= gone.columns and not attached.definition.startswith("PRIMARY KEY")
 
 
-def _already_broken(query: Consumer, session: Session) -> Finding | None:
+def _failing(query: Consumer, session: Session) -> Finding | None:
     statements = [statement.text for statement in statements_of(query.definition)]
     if statements and all(map(is_query, statements)):
-        failure = session.describe(for_server(statements[0])).failure
+        sql = for_server(statements[0])
+        failure = session.describe(sql).failure
         if failure and failure.sqlstate in ("42P01", "42703", "42601"):
-            reason = f"It cannot reach the table, and fails here already ({failure.condition})."
             return Finding(
-                id=query.id, effect="already_broken", reason=reason, sqlstate=failure.sqlstate
+                id=query.id,
+                effect="already_broken" if fails_in_production(failure, sql) else "unaffected",
+                reason=f"It cannot reach the table, and fails here already ({failure.condition}).",
+                sqlstate=failure.sqlstate,
             )
     return None

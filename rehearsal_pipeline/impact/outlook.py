@@ -17,6 +17,7 @@ class Outlook:
     doubt: str = ""  # why a fault that was seen may not apply
     by_keys: bool = False  # the fault is a name that became data
     passes_on: bool = False  # it only shows the changed column to whoever reads it
+    is_stale: bool = False  # it names a column that the source lacks, and so fails already
 
     @property
     def sentence(self) -> str:
@@ -45,9 +46,10 @@ BY_ROWS = frozenset({"same"})  # for a doubt that equal runs clear
 
 
 def worst(outlooks: Iterable[Outlook]) -> Outlook:
-    def rank(outlook: Outlook) -> tuple[int, bool, bool, bool]:
+    def rank(outlook: Outlook) -> tuple[int, bool, bool, bool, bool]:
         return (
             severity(outlook.effect),
+            not outlook.is_stale,
             not outlook.passes_on,
             not outlook.settled_by,
             not outlook.inherited,

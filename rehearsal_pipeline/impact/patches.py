@@ -24,7 +24,7 @@ from rehearsal_pipeline.sandbox.schema import Routine
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
-from rehearsal_pipeline.sql.placeholders import for_server, server_edits
+from rehearsal_pipeline.sql.placeholders import SQLC_EMBED, for_server, server_edits
 from rehearsal_pipeline.sql.plpgsql import Fragment
 from rehearsal_pipeline.sql.statements import has_header, shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
@@ -306,6 +306,8 @@ def _in_file(edits: list[Edit], piece: Piece) -> Iterator[Edit]:
     placeholders = server_edits(piece.statement.text)
     for edit in edits:
         start, end = (original_offset(at, placeholders) for at in (edit.start, edit.end))
+        if SQLC_EMBED.match(piece.statement.text, start):
+            raise NotProven("spelling out `sqlc.embed` would change the code that sqlc generates")
         yield Edit(start, end, edit.text).shifted(piece.statement.start)
 
 

@@ -12,12 +12,17 @@ from rehearsal_pipeline.sql.placeholders import for_server
 from rehearsal_pipeline.sql.statements import prepares_session
 from rehearsal_pipeline.sql.tokens import opening
 
+# As sqlc, yesql and pgtyped name a query. Only sqlc follows the name with a command.
+_HEADER = re.compile(r"(?:--|/\*)\s*(?:name:|@name)\s*([\w-]+)(?:[ \t]+:(\w+))?")
+
 
 @dataclass(frozen=True)
 class Piece:
     statement: script.Statement
     sql: str  # with its placeholders as PostgreSQL spells them
     context: Context
+    name: str | None = None  # that a comment above it gives
+    is_sqlc: bool = False
 
 
 @lru_cache(512)
@@ -35,11 +40,14 @@ def statements_of(text: str) -> tuple[script.Statement, ...]:
 def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
     """Each statement stands alone, after the temporary tables and settings that precede it."""
     pieces: list[Piece] = []
-    context = Context()
+    context, end = Context(), 0
     for statement in statements_of(consumer.definition):
+        headers = list(_HEADER.finditer(consumer.definition, end, statement.start))
+        end = statement.start + len(statement.text)
+        name, command = headers[-1].groups() if headers else (None, None)
         sql = for_server(statement.text)
         context = analysis.findable(sql, context)
-        pieces.append(Piece(statement, sql, context))
+        pieces.append(Piece(statement, sql, context, name, is_sqlc=command is not None))
         if prepares_session(sql):
             context = replace(context, prelude=(*context.prelude, sql))
     return pieces

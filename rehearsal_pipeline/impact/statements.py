@@ -16,14 +16,16 @@ from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, wors
 from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
 from rehearsal_pipeline.impact.retyping import Retyping
+from rehearsal_pipeline.impact.unresolved import fails_in_production, may_reach
 from rehearsal_pipeline.sandbox.schema import Relation, Routine
-from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import copy_target, created_name, has_header, inner_query
 from rehearsal_pipeline.sql.tokens import identifiers, opening, tokenize, words
 from rehearsal_pipeline.sql.tree import Node, walk
 
-_UNDEFINED_NAME = ("42P01", "42883")
+# No such table or function, or a table of that name without the column.
+_FOUND_ELSEWHERE = ("42P01", "42883", "42703")
 _BY_EXPOSURE: dict[Exposure | None, Outlook] = {
     None: UNAFFECTED,
     "certain": Outlook("changes", "uses column names as JSON or hstore keys", by_keys=True),
@@ -62,7 +64,7 @@ class Statements:
         failure = self.pair(sql, context).before.failure
         if (
             not failure
-            or failure.sqlstate not in _UNDEFINED_NAME
+            or failure.sqlstate not in _FOUND_ELSEWHERE
             or context.search_path is not None
         ):
             return context
@@ -258,14 +260,19 @@ class Statements:
 
     def _unresolved(self, pair: Pair) -> Outlook:
         assert pair.before.failure
-        found = words(pair.before.sql)
-        reads = pair.before.tree is None and "select" in found and self.reach.is_named_in(found)
-        if not (found & self.target.names or reads):
+        sql, failure = pair.before.sql, pair.before.failure
+        # In a body, the column may be a record's field, with no table named.
+        names_field = pair.context.frame is not None and bool(words(sql) & self.target.names)
+        if not (names_field or may_reach(sql, self.reach, failure)):
             return UNAFFECTED
-        failure = pair.before.failure
+        return self.unresolved(failure, sql)
+
+    @staticmethod
+    def unresolved(failure: Failure, sql: str) -> Outlook:
         reason = f"could not be resolved before the change ({failure.condition})"
-        # A cursor that another function opens is no fault in this one.
-        return Outlook("unknown", reason, None if failure.sqlstate == "55000" else failure)
+        if failure.sqlstate == "55000":  # a cursor that another function opens is no fault here
+            return Outlook("unknown", reason)
+        return Outlook("unknown", reason, failure, is_stale=fails_in_production(failure, sql))
 
 
 def _rebinding(before: Node, after: Node) -> str:

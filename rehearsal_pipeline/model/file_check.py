@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import rfc8785
 
 from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.model.findings import Acceptance
 from rehearsal_pipeline.model.proof import Proof, State, count
 
 _WORST_FIRST: tuple[State, ...] = ("blocked", "failed", "review_required")
@@ -34,7 +35,13 @@ class FileCheck:
     changes: tuple[Judged, ...] = ()
     unjudged: tuple[Listed, ...] = ()
     skipped: tuple[Listed, ...] = ()  # the down section, which a deployment does not run
+    acceptances: tuple[tuple[int, Acceptance], ...] = ()  # each with its line
     is_lone: bool = False  # one change, and nothing else that matters
+
+    @property
+    def unused_acceptances(self) -> list[tuple[int, Acceptance]]:
+        used = {hazard.accepted for change in self.changes for hazard in change.proof.hazards}
+        return [(line, found) for line, found in self.acceptances if found not in used]
 
     @property
     def refused(self) -> bool:

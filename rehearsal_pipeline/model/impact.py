@@ -74,12 +74,22 @@ class Impact(Record):
         return sorted(found, key=lambda finding: -severity(finding.effect))
 
 
+class StatementEffect(Frozen):
+    """Of one statement in a query file that names its queries or holds several."""
+
+    name: str | None = None
+    line: int
+    effect: Effect
+    reason: str
+
+
 class Support(Frozen):
     """What a finding rests on. It depends on the rows at hand, so it is outside the digest."""
 
     basis: Basis
     server_message: str | None = None
     patch_ran: bool = False  # its patch gave the same rows, and there were some to compare
+    statements: tuple[StatementEffect, ...] = ()
 
 
 class Locking(Frozen):
@@ -91,6 +101,7 @@ class Locking(Frozen):
     reads_wait: bool
     writes_wait: bool
     work: tuple[str, ...] = ()  # rewrites, scans and index builds
+    reads_whole: tuple[tuple[str, str], ...] = ()  # the schema and name of each table in `work`
 
 
 class Figure(Frozen):

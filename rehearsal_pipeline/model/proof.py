@@ -7,8 +7,16 @@ from typing import Literal, get_args
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import NOT_SAFE, Impact, ImpactNotes
-from rehearsal_pipeline.model.packet import Approval, Packet, Rejection, Signature, Verdict
+from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
+from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Impact, ImpactNotes
+from rehearsal_pipeline.model.packet import (
+    Approval,
+    Decision,
+    Packet,
+    Rejection,
+    Signature,
+    Verdict,
+)
 from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.request import Request
@@ -37,7 +45,9 @@ class AsWritten:
     """The user's own ALTER TABLE, when `check` was asked whether it may run."""
 
     sql: str
-    refusal: str | None = None  # the condition that PostgreSQL raised
+    refusal: str | None  # the condition that PostgreSQL raised
+    hazards: tuple[Hazard, ...]
+    decision: Decision  # the policy's, with those hazards in its risk
 
 
 @dataclass(frozen=True)
@@ -152,6 +162,20 @@ class Proof:
         return self.packet.decision.objections if self.packet else ()
 
     @property
+    def hazards(self) -> tuple[Hazard, ...]:
+        if self.as_written:
+            return self.as_written.hazards
+        if not (self.evidence and any(g.code == "no_application" for g in self.evidence.gaps)):
+            return ()
+        unseen = Hazard(
+            rule="no_application",
+            table=self.evidence.table.qualified,
+            reason=NO_APPLICATION,
+            way_out=SHOWING_THE_APPLICATION,
+        )
+        return (unseen,)
+
+    @property
     def state(self) -> State:
         return self._standing()[0]
 
@@ -167,22 +191,39 @@ class Proof:
         state, reason = self.migration_standing()
         if self.as_written is None or self.impact is None or self.evidence is None:
             return state, reason
+        written = self.as_written
         offer = "The safe migration beside it is " + (
             "verified." if state == "verified" else f"not verified: {reason}"
         )
-        if self.as_written.refusal:
-            return "blocked", f"PostgreSQL refuses it ({self.as_written.refusal}). {offer}"
-        if unsafe := self.impact.having(NOT_SAFE):
-            return "blocked", (
-                f"As written, it breaks, changes or may affect {count(len(unsafe), 'consumer')}. "
-                + offer
-            )
-        if state == "verified" and self.evidence.schema_origin == "catalog":
-            return "review_required", (
+        if written.refusal:
+            return "blocked", f"PostgreSQL refuses it ({written.refusal}). {offer}"
+        unsafe = count(len(self.impact.having(NOT_SAFE)), "consumer")
+        if self.impact.having(AFFECTED):
+            return "blocked", f"As written, it breaks, changes or may affect {unsafe}. {offer}"
+        by_risk = [o for o in written.decision.objections if o not in self.objections]
+        by_risk = [objection for objection in by_risk if objection.rule == "risk_threshold"]
+        doubts = [hazard.reason for hazard in written.hazards if not hazard.accepted]
+        doubts += [objection.text for objection in by_risk]
+        if self.impact.having(NOT_SAFE):
+            doubts.insert(0, f"As written, it may affect {unsafe}.")
+        if self.evidence.schema_origin == "catalog":
+            doubts.append(
                 "A catalog does not show functions and triggers. "
                 "Give --source to judge the statement as written."
             )
-        return state, reason
+        if any(objection.verdict == "blocked" for objection in by_risk):
+            return "blocked", " ".join([*doubts, offer])
+        if doubts:
+            worst: State = "review_required" if state == "verified" else state
+            return worst, " ".join([*doubts, offer])
+        if state != "verified":
+            return state, reason
+        accepted = (
+            f"{hazard.reason} That is accepted because {hazard.accepted.reason.rstrip('.')}."
+            for hazard in written.hazards
+            if hazard.accepted
+        )
+        return state, " ".join(["As written, it affects no known consumer.", *accepted])
 
     def migration_standing(self) -> tuple[State, str]:
         """Where the packet's migration stands, and why."""

@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 
 from rehearsal_pipeline.model.base import Frozen, Record, short
+from rehearsal_pipeline.model.findings import Acceptance
 
 CHANGE_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 
@@ -30,6 +31,7 @@ class Request(Record):
     options: dict[str, str | dict[str, str]] = {}  # the fields that only some operations have
     completes: Earlier | None = None
     detected: str | None = None  # the dataset whose schema showed it, if it has already happened
+    accepts: tuple[Acceptance, ...] = ()  # from the comments of a statement that is checked
 
     def option(self, name: str) -> str | None:
         value = self.options.get(name)

@@ -107,7 +107,15 @@ class Counted(Frozen):
         return cls(values=values, failing=failing, lossy=lossy)
 
 
+class Seen(Frozen):
+    """The applications' statements, from query files, the query log, dbt and the catalog."""
+
+    statements: int
+    on_table: int  # directly, or through a view, function or trigger
+
+
 class EvidenceNotes(Frozen):
+    seen: Seen | None = None  # None in a proof from before they were counted
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
     remarks: tuple[str, ...] = ()
     calls: dict[str, int] = {}

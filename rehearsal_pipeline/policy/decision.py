@@ -1,8 +1,9 @@
 """Apply the policy: the rules' objections, the risk, and who has to sign."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rehearsal_pipeline.model.evidence import Evidence
+from rehearsal_pipeline.model.findings import Hazard
 from rehearsal_pipeline.model.impact import NOT_SAFE, Impact
 from rehearsal_pipeline.model.packet import Decision, PolicyStamp, Risk, Signers
 from rehearsal_pipeline.model.plan import Objection
@@ -12,14 +13,16 @@ from rehearsal_pipeline.policy.risk import assess_risk
 from rehearsal_pipeline.policy.rules import RULES
 
 
-def decide(evidence: Evidence, impact: Impact) -> Decision:
+def decide(evidence: Evidence, impact: Impact, hazards: Sequence[Hazard] = ()) -> Decision:
+    """`hazards` are those of a statement that is to run as written."""
     policy = evidence.policy
     objections = [objection for rule in RULES for objection in rule(evidence, impact)]
     lacking = [f"evidence.gaps.{gap.code}" for gap in evidence.gaps if gap.severity != "blind_spot"]
     lacking += [
         f"objections.{o.rule}" for o in objections if o.rule in ("required_evidence", "no_owner")
     ]
-    risk = assess_risk(evidence, impact, lacking)
+    lacking += [f"findings.{h.rule}" for h in hazards if h.rule == "no_application"]
+    risk = assess_risk(evidence, impact, lacking, hazards)
     signers = Signers(
         owners=getattr(policy.signers, risk.level), downstream=_downstream(evidence, impact, risk)
     )

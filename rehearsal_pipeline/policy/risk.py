@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Label
+from rehearsal_pipeline.model.findings import Hazard, Rule
 from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
 from rehearsal_pipeline.model.packet import Area, Factor, Risk
 
@@ -21,6 +22,10 @@ Entry = tuple[str, int, Sequence[str]]  # a factor's name, its points, and what 
 class _Facts:
     evidence: Evidence
     impact: Impact
+    hazards: Sequence[Hazard]
+
+    def harming(self, *rules: Rule) -> list[str]:
+        return [f"findings.{hazard.rule}" for hazard in self.hazards if hazard.rule in rules]
 
     def having(self, *effects: Effect) -> list[Consumer]:
         consumers = {consumer.id: consumer for consumer in self.evidence.consumers}
@@ -54,6 +59,7 @@ def _integrity(facts: _Facts) -> Iterator[Entry]:
     keeps_values = evidence.values in ("harmless", "clean") or evidence.new_name != evidence.column
     if plan.kind == "contract" and not keeps_values:
         yield "Data that a rollback cannot restore", 15, ["impact.plan.no_return"]
+    yield "Data that a rollback cannot restore", 15, facts.harming("destroys_data")
     if evidence.values in ("lossy", "failing"):
         yield "Values that do not convert exactly", 12, [facts.column]
     yield _each("Constraints that vanish", 8, 8, facts.vanishing("constraint", "index"))
@@ -80,6 +86,7 @@ def _operations(facts: _Facts) -> Iterator[Entry]:
     kind = facts.impact.plan.kind
     if kind == "contract" and facts.impact.rewrites:
         yield "The table is rewritten under an exclusive lock", 10, ["impact.rewrites"]
+    yield "A table is read whole under a lock", 10, facts.harming("stalls_reads", "stalls_writes")
     if kind in ("column", "contract"):
         yield "The migration alters the table", 6, ["impact.plan.kind"]
     yield _each("Consumers that break", 3, 12, facts.ids("breaks"))
@@ -135,10 +142,12 @@ _AREAS: dict[Area, tuple[int, Callable[[_Facts], Iterator[Entry]]]] = {
 }
 
 
-def assess_risk(evidence: Evidence, impact: Impact, lacking: Sequence[str]) -> Risk:
+def assess_risk(
+    evidence: Evidence, impact: Impact, lacking: Sequence[str], hazards: Sequence[Hazard] = ()
+) -> Risk:
     """`lacking` cites the evidence that is missing, which is never read as low risk."""
     names = {c.id: c.name for c in evidence.consumers if c.origin == "catalog" and c.name}
-    facts, factors = _Facts(evidence, impact), []
+    facts, factors = _Facts(evidence, impact, hazards), []
     names |= {label.urn: label.name for label in facts.labels}
 
     def enter(area: Area, name: str, points: int, cites: Sequence[str]) -> None:

@@ -20,7 +20,8 @@ def inconsistent_evidence(evidence: Evidence, impact: Impact) -> Iterator[Object
 def missing_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     for gap in evidence.gaps:
         if gap.severity == "missing":
-            yield Objection(rule="missing_evidence", verdict="review_required", text=gap.text)
+            rule = gap.code if gap.code == "no_application" else "missing_evidence"
+            yield Objection(rule=rule, verdict="review_required", text=gap.text)
 
 
 def no_owner(evidence: Evidence, impact: Impact) -> Iterator[Objection]:

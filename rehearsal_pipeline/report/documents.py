@@ -59,16 +59,8 @@ def summary_of(evidence: Evidence, impact: Impact) -> str:
         text = f"{subject} {listed} of {count(len(impact.findings), 'consumer')}."
     elif incomplete:
         text = f"{subject} affects no known consumer, but the evidence is incomplete."
-    elif (
-        refusal
-        or is_contract
-        or impact.plan.objections
-        or impact.rewrites
-        or impact.rebuilds_indexes
-    ):
-        text = f"{subject} affects no known consumer."
     else:
-        text = f"{subject} is safe: it affects no known consumer."
+        text = f"{subject} affects no known consumer."
     if refusal:
         text = f"PostgreSQL refuses it ({refusal}), so it was forced through. {text}"
     if impact.rewrites or impact.rebuilds_indexes:

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from rehearsal_pipeline.model.file_check import FileCheck, Judged
+from rehearsal_pipeline.model.findings import Rule
 from rehearsal_pipeline.model.impact import NOT_SAFE, severity
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.summary import summary
@@ -20,6 +21,8 @@ def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
         for change in check.changes
     ]
     listed = {
+        "findings": [finding for change in changes for finding in change["findings"]],
+        "advice": [advice for change in changes for advice in change["advice"]] + _unused(check),
         "changes": changes,
         "unjudged": [asdict(statement) for statement in check.unjudged],
         "skipped": [asdict(statement) for statement in check.skipped],
@@ -34,6 +37,7 @@ def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
         "title": check.name,
         "packet_digest": check.packet_digest,
         "direct_change": "refused" if check.refused else "applies" if changes else None,
+        "seen": _seen(changes),
         "consumers": _worst_of_each(check, changes),
         **listed,
     }
@@ -47,7 +51,30 @@ def _change(change: Judged) -> dict[str, Any]:
         elif change.name_reused and consumer["effect"] == "breaks":
             consumer["reason"] += _NAME_REUSED
     shown["consumers"].sort(key=lambda consumer: -severity(consumer["effect"]))
+    for item in (*shown["findings"], *shown["advice"]):
+        item["line"] = change.line
     return shown | {"line": change.line}
+
+
+def _seen(changes: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The most that use any one of the changed tables, and a sentence for each."""
+    seen = [change["seen"] for change in changes]
+    if not seen:
+        return None
+    most = {name: max(found[name] for found in seen) for name in ("statements", "on_table")}
+    return most | {"text": " ".join(dict.fromkeys(found["text"] for found in seen))}
+
+
+def _unused(check: FileCheck) -> list[dict[str, Any]]:
+    return [
+        {
+            "rule": "unused_accept",
+            "reason": f"The comment that accepts {found.rule} matches no finding, so it does "
+            f"nothing. These can be accepted: {', '.join(get_args(Rule))}.",
+            "line": line,
+        }
+        for line, found in check.unused_acceptances
+    ]
 
 
 def _worst_of_each(check: FileCheck, changes: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -5,18 +5,20 @@ from typing import Any
 from rich.console import Console
 
 from rehearsal_pipeline.model.impact import NOT_SAFE
-from rehearsal_pipeline.report.summary import title_of
-from rehearsal_pipeline.report.terminal import MAX_LISTED, say, show_rows
+from rehearsal_pipeline.report.terminal import MAX_LISTED, described, say, show_findings, show_rows
 
 
 def show_file(console: Console, shown: dict[str, Any]) -> None:
     say(console, f"{_word(shown)} (preview): {shown['title']}", "bold")
     say(console, shown["reason"])
+    if shown["seen"]:
+        say(console, shown["seen"]["text"])
     for change in shown["changes"]:
         say(console, f"\nLine {change['line']}, {_word(change)}: {change['title']}", "bold")
         say(console, f"{change['reason']}\n{change['impact']}")
         unsafe = [c for c in change["consumers"] if c["effect"] in NOT_SAFE | {"already_broken"}]
-        _show(console, [(c["effect"], f"{title_of(c)}\n{c['reason']}") for c in unsafe])
+        _show(console, [(c["effect"], described(c)) for c in unsafe])
+        show_findings(console, change["findings"], change["advice"])
         if change["report"]:
             say(console, f"Report: {change['report']}")
     if unjudged := sorted(shown["unjudged"], key=lambda s: not s["refused"]):
@@ -24,7 +26,7 @@ def show_file(console: Console, shown: dict[str, Any]) -> None:
         _show(
             console, [(f"line {s['line']}", f"{s['statement']}\n{s['reason']}") for s in unjudged]
         )
-    show_skipped(console, shown)
+    show_left_out(console, shown)
     if spots := dict.fromkeys(text for c in shown["changes"] for text in c["blind_spots"]):
         say(console, "\nBlind spots", "bold")
         _show(console, [("-", text) for text in spots])
@@ -32,7 +34,11 @@ def show_file(console: Console, shown: dict[str, Any]) -> None:
         say(console, "\n`--out DIR` writes each change's safe migration and report.")
 
 
-def show_skipped(console: Console, shown: dict[str, Any]) -> None:
+def show_left_out(console: Console, shown: dict[str, Any]) -> None:
+    """The parts of the file that do nothing."""
+    if unused := [found for found in shown["advice"] if found["rule"] == "unused_accept"]:
+        say(console, "\nComments that accept nothing", "bold")
+        _show(console, [(f"line {found['line']}", found["reason"]) for found in unused])
     if shown["skipped"]:
         say(console, "\nDown section, which a deployment does not run", "bold")
         _show(console, [(f"line {s['line']}", s["statement"]) for s in shown["skipped"]])

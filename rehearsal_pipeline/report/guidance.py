@@ -11,6 +11,11 @@ BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "
 def next_step(proof: Proof) -> str:
     change, (state, _) = proof.change, proof.migration_standing()
     if proof.preview:
+        if state == "verified" and proof.state == "review_required":
+            return (
+                "This is a preview. Resolve what is listed and check again, "
+                "or file the safe migration with `rehearsal submit`."
+            )
         if state == "verified":
             return "This is a preview. For a signed proof, file the change with `rehearsal submit`."
         return "This is a preview. Resolve what is listed and check again."

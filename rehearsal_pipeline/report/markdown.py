@@ -13,7 +13,7 @@ from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
-from rehearsal_pipeline.report.summary import title_of
+from rehearsal_pipeline.report.summary import affected_statements, finding_in_words, title_of
 from rehearsal_pipeline.sql.secrets import without_secrets
 
 MAX_BYTES = 60_000  # a comment holds 65,536 characters, and a workflow may add to ours
@@ -39,6 +39,14 @@ def _blocks(
 ) -> Iterator[str]:
     yield f"## Rehearsal: {_words(shown['verdict'])}"
     yield f"{_code(shown['title'])}: {_prose(shown['reason'])}"
+    if shown["seen"]:
+        yield _prose(shown["seen"]["text"])
+    if shown["findings"]:
+        yield "### Findings"
+        yield _bullets([_by_rule(f, finding_in_words(f)) for f in shown["findings"]], room)
+    if shown["advice"]:
+        yield "### Advice"
+        yield _bullets([_by_rule(found, found["reason"]) for found in shown["advice"]], room)
     if shown["unjudged"]:
         yield "### Not judged"
         yield _statements(sorted(shown["unjudged"], key=lambda s: not s["refused"]), room)
@@ -65,6 +73,7 @@ def _findings(change: dict[str, Any], migration: str, room: int) -> Iterator[str
     yield _bullets(
         [
             f"**{c['effect']}** {_code(title_of(c))}: {_prose(c['reason'])}"
+            + "".join(f"\n  - In it: {_prose(text)}" for text in affected_statements(c)[:room])
             for c in change["consumers"]
             if c["effect"] in NOT_SAFE
         ],
@@ -78,6 +87,13 @@ def _findings(change: dict[str, Any], migration: str, room: int) -> Iterator[str
     else:
         sql = fenced(_CONTROL.sub("\ufffd", without_secrets(migration)))
         yield _folded("The migration that Rehearsal offers", sql)
+
+
+def _by_rule(found: dict[str, Any], text: str) -> str:
+    place = f", line {found['line']}" if found["line"] else ""
+    # Between backquotes, a message of ours has SQL or a comment for the reader to copy.
+    parts = (_code(p) if n % 2 else _prose(p) for n, p in enumerate(text.split("`")) if p.strip())
+    return f"{_code(found['rule'])}{place}: {' '.join(parts)}"
 
 
 def _statements(statements: list[dict[str, Any]], room: int) -> str:

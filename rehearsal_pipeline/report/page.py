@@ -12,7 +12,12 @@ from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
-from rehearsal_pipeline.report.summary import lock_in_words, summary
+from rehearsal_pipeline.report.summary import (
+    affected_statements,
+    finding_in_words,
+    lock_in_words,
+    summary,
+)
 
 REPORT = "report.html"
 # A browser would hide these, or let them reorder the text around a name.
@@ -69,6 +74,8 @@ def render_page(proof: Proof) -> str:
         signers=signers(proof),
         signing_command=signing_command(proof),
         lock_in_words=lock_in_words,
+        finding_in_words=finding_in_words,
+        affected_statements=affected_statements,
         count=count,
         diff=diff,
     )

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from textwrap import shorten
 from typing import Any
 
-from rehearsal_pipeline.model.impact import MILDEST_FIRST
+from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION
+from rehearsal_pipeline.model.impact import MILDEST_FIRST, NOT_SAFE
 from rehearsal_pipeline.model.packet import signed_text
 from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.report.documents import consumer_fields, summary_of
@@ -25,6 +26,7 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
             | {
                 "basis": support.basis if support else "reading",
                 "server_message": support.server_message if support else None,
+                "statements": [s.model_dump() for s in support.statements] if support else [],
                 "calls": proof.evidence_notes.calls.get(finding.id),
             }
         )
@@ -35,6 +37,51 @@ def title_of(consumer: dict[str, Any]) -> str:
     """A catalog's name for an asset reads better than its URN."""
     named = consumer["origin"] == "catalog" and consumer["name"]
     return f"{consumer['kind']} {consumer['name']}" if named else str(consumer["id"])
+
+
+def affected_statements(consumer: dict[str, Any]) -> list[str]:
+    """Those of a query file that are not safe, by name or else by line."""
+    return [
+        f"{found['name'] or 'The statement'} at line {found['line']}: {found['effect']}"
+        for found in consumer["statements"]
+        if found["effect"] in NOT_SAFE
+    ]
+
+
+def seen_in_words(proof: Proof) -> str | None:
+    seen, evidence = proof.evidence_notes.seen, proof.evidence
+    if not (seen and evidence):
+        return None
+    if not seen.statements:
+        return "Seen: 0 statements of any application. What it needs of this table is not known."
+    return (
+        f"Seen: {count(seen.statements, 'statement')} of applications, "
+        f"{seen.on_table:,} of them using {evidence.table.qualified}."
+    )
+
+
+def finding_in_words(finding: dict[str, Any]) -> str:
+    if finding["accepted"]:
+        return f"{finding['reason']} Accepted because {finding['accepted']}"
+    return f"{finding['reason']} {finding['way_out']}"
+
+
+def _impact_in_words(proof: Proof) -> str | None:
+    if not (proof.evidence and proof.impact):
+        return None
+    text, seen = summary_of(proof.evidence, proof.impact), proof.evidence_notes.seen
+    if seen and not seen.statements and not proof.hazards:
+        text += f" {NO_APPLICATION} {SHOWING_THE_APPLICATION}"
+    return text
+
+
+def _no_return(proof: Proof) -> str | None:
+    if any(hazard.rule == "destroys_data" for hazard in proof.hazards):
+        return (
+            "The statement as written cannot be undone. "
+            "rollback.sql undoes only the migration that is offered beside it."
+        )
+    return proof.impact.plan.no_return if proof.impact else None
 
 
 def lock_in_words(found: dict[str, Any]) -> tuple[str, str]:
@@ -68,6 +115,7 @@ def summary(proof: Proof) -> dict[str, Any]:
     direct = impact.direct_change if impact else None
     if proof.as_written:
         direct = "refused" if proof.as_written.refusal else "applies"
+    decided = proof.as_written or packet
     notes, completes = proof.evidence_notes, proof.request.completes
     return {
         "verdict": proof.verdict,
@@ -81,10 +129,17 @@ def summary(proof: Proof) -> dict[str, Any]:
         "packet_digest": packet.digest if packet else None,
         "postgres_major": evidence.postgres_major if evidence else None,
         "direct_change": direct,
-        "impact": summary_of(evidence, impact) if evidence and impact else None,
+        "impact": _impact_in_words(proof),
+        "seen": notes.seen and notes.seen.model_dump() | {"text": seen_in_words(proof)},
+        "findings": [
+            hazard.model_dump()
+            | {"line": None, "accepted": hazard.accepted.reason if hazard.accepted else None}
+            for hazard in proof.hazards
+        ],
+        "advice": [advice.model_dump() | {"line": None} for advice in proof.impact_notes.advice],
         "operation": proof.request.operation,
         "completes": completes.change if completes else None,
-        "no_return": impact.plan.no_return if impact else None,
+        "no_return": _no_return(proof),
         "rewrites_table": impact.rewrites if impact else None,
         "rebuilds_indexes": impact.rebuilds_indexes if impact else None,
         "vanishes": [found.model_dump() for found in impact.vanishes] if impact else [],
@@ -92,7 +147,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "counted": notes.counted and notes.counted.model_dump(),
         "figures": [figure.model_dump() for figure in proof.impact_notes.figures],
         "locks": [
-            found.model_dump(mode="json")
+            found.model_dump(mode="json", exclude={"reads_whole"})
             | {
                 "row_estimates": {
                     n: notes.row_estimates[n] for n in found.locks if n in notes.row_estimates
@@ -101,7 +156,7 @@ def summary(proof: Proof) -> dict[str, Any]:
             for found in proof.impact_notes.locks
         ],
         "consumers": consumers_of(proof),
-        "risk": packet.decision.risk.model_dump(mode="json") if packet else None,
+        "risk": decided.decision.risk.model_dump(mode="json") if decided else None,
         "policy": packet.decision.policy.model_dump() if packet else None,
         "objections": [objection.model_dump() for objection in proof.objections],
         "owners": [owner.model_dump(mode="json") for owner in evidence.owners] if evidence else [],

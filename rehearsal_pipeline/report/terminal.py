@@ -14,7 +14,14 @@ from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.guidance import signers
 from rehearsal_pipeline.report.receipt import OUTCOMES
-from rehearsal_pipeline.report.summary import lock_in_words, summary, title_of
+from rehearsal_pipeline.report.summary import (
+    affected_statements,
+    finding_in_words,
+    lock_in_words,
+    seen_in_words,
+    summary,
+    title_of,
+)
 
 MAX_LISTED = 40
 MAX_DIFF_LINES = 200
@@ -56,6 +63,8 @@ def show_verdict(console: Console, proof: Proof) -> None:
     word = proof.state.replace("_", " ").upper() + (" (preview)" if proof.preview else "")
     say(console, f"{word}: {proof.request.title}", f"bold {_COLOURS.get(proof.state, '')}")
     say(console, proof.reason)
+    if seen := seen_in_words(proof):
+        say(console, seen)
     if proof.unchecked:
         say(console, f"Not checked for drift: {proof.unchecked}", "yellow")
     if related := proof.related():
@@ -73,15 +82,18 @@ def show_proof(console: Console, proof: Proof) -> None:
             say(console, f"  {difference['field']}")
             sides = (("  approved", difference["approved"]), ("  now", difference["now"]))
             show_rows(console, ((side, value or "(absent)") for side, value in sides))
+    show_findings(console, shown["findings"], shown["advice"])
     if proof.packet:
         _heading(console, shown["impact"])
         unsafe = [c for c in shown["consumers"] if c["effect"] in NOT_SAFE | {"already_broken"}]
         if unsafe:
-            show_rows(console, ((c["effect"], _described(c)) for c in unsafe[:MAX_LISTED]))
+            show_rows(console, ((c["effect"], described(c)) for c in unsafe[:MAX_LISTED]))
         if len(unsafe) > MAX_LISTED:
             say(console, f"  and {len(unsafe) - MAX_LISTED:,} more, in the report and in --json")
         _show_observed(console, shown)
-        _heading(console, "The contract" if shown["completes"] else "The safe migration")
+        title = "The contract" if shown["completes"] else "The safe migration"
+        is_verified = proof.migration_standing()[0] == "verified"
+        _heading(console, title if is_verified else f"{title} (not verified)")
         lines = [
             line
             for line in proof.artifacts["migration.sql"].splitlines()
@@ -115,6 +127,17 @@ def show_proof(console: Console, proof: Proof) -> None:
         say(console, f"Written back: {proof.write_back.document}")
     show_deployment(console, proof)
     say(console, f"Next: {shown['next']}")
+
+
+def show_findings(
+    console: Console, findings: list[dict[str, Any]], advice: list[dict[str, Any]]
+) -> None:
+    if findings:
+        _heading(console, "Findings")
+        show_rows(console, ((found["rule"], finding_in_words(found)) for found in findings))
+    if advice:
+        _heading(console, "Advice")
+        show_rows(console, ((found["rule"], found["reason"]) for found in advice))
 
 
 def show_deployment(console: Console, proof: Proof) -> None:
@@ -174,6 +197,9 @@ def _show_observed(console: Console, shown: dict[str, Any]) -> None:
         )
 
 
-def _described(consumer: dict[str, object]) -> str:
+def described(consumer: dict[str, Any]) -> str:
     patched = " (patched)" if consumer["patched_sql"] or consumer["view_sql"] else ""
-    return f"{title_of(consumer)}{patched}\n{consumer['reason']}"
+    statements = affected_statements(consumer)
+    if len(statements) > MAX_LISTED:
+        statements[MAX_LISTED:] = [f"and {len(statements) - MAX_LISTED:,} more, in --json"]
+    return "\n".join([f"{title_of(consumer)}{patched}", consumer["reason"], *statements])

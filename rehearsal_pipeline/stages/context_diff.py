@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
-_UNREADABLE = "unreadable_tables"
+_UNREADABLE, _NO_APPLICATION = "unreadable_tables", "no_application"
 _FAILED_READS = ("catalog_unreadable", "query_log_hidden", "no_query_log", _UNREADABLE)
 
 
@@ -104,6 +104,8 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     if len({consumer.id for consumer in consumers}) < len(consumers):
         consumers = list(now.consumers)
     gaps = list(now.gaps)
+    if approved.is_of_this_engine and all(gap.code != _NO_APPLICATION for gap in approved.gaps):
+        gaps = [gap for gap in gaps if gap.code != _NO_APPLICATION]  # the query log forgets
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
         gaps = [gap for gap in gaps if gap.code != _UNREADABLE] + disclosed
     return now.model_copy(

@@ -108,7 +108,7 @@ def dry_run(parts: list[Part], settings: Settings) -> DryRun:
         open_sandbox(snapshot, gathered.rows, settings.statement_timeout) as sandbox,
         sandbox.original() as session,
     ):
-        broken = {query.id for query in query_files(settings) if _fails(session, query)}
+        broken = {query.id for query in query_files(settings).queries if _fails(session, query)}
         runner = _Runner(sandbox, session, gathered)
         return replace(runner.run(parts), broken_before=broken)
 

@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import ENGINE_VERSION, parents
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Consumer, Evidence, Owner, Role, Table
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap, Owner, Role, Table
 from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted, EvidenceNotes
@@ -20,13 +21,14 @@ from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages import gaps
+from rehearsal_pipeline.stages.application import QueryFile, application_gaps, statements_seen
 from rehearsal_pipeline.stages.query_log import logged_queries
 from rehearsal_pipeline.stages.query_sources import query_files
 from rehearsal_pipeline.stages.sampling import take_sample
 from rehearsal_pipeline.stages.settings import Settings, load_policy
 from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog
+from rehearsal_pipeline.stages.unread_files import unread_files
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.interface import Catalog
@@ -66,14 +68,18 @@ def collect_evidence(
         timeout = settings.statement_timeout
         sandbox = stack.enter_context(open_sandbox(gathered.snapshot, gathered.rows, timeout))
         operation = open_operation(request, sandbox)
-        bench, files = operation.bench, reading.result()
+        bench, (files, unread) = operation.bench, reading.result()
         examined = operation.examine(bench, _counter(gathered, bench, settings, policy))
-        queries = [q for q, found in files if bench.reach.reaches_query(q.definition, found)]
+        queries = [file.query for file in files if file.may_use(bench.reach)]
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
         logged = _logged(bench, gathered, earlier)
         listed = _read_catalog(catalog, request, settings, gathered, bench) if catalog else None
         evidence = _assemble(operation, gathered, [*queries, *logged], listed, examined, policy)
+        seen = statements_seen(files, evidence, gathered, bench)
+        evidence = _with_gaps(
+            evidence, *unread_files(unread, bench.reach), *application_gaps(request, seen)
+        )
         remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
         remarks += [*gaps.remarks(request, gathered, bench), *(catalog.remarks if catalog else ())]
         if settings.sample_rows:
@@ -87,13 +93,20 @@ def collect_evidence(
             row_estimates=_row_estimates(gathered, bench),
             counted=examined.counted,
             calls={query.id: calls for query, calls in logged.items() if calls},
-            out_of_reach=tuple(query for query, _ in files if query.id not in in_reach),
+            seen=seen,
+            out_of_reach=tuple(file.query for file in files if file.query.id not in in_reach),
         )
         yield Collected(evidence, notes, operation)
 
 
-def _read_queries(settings: Settings) -> list[tuple[Consumer, set[str]]]:
-    return [(query, words(query.definition)) for query in query_files(settings)]
+def _read_queries(settings: Settings) -> tuple[list[QueryFile], dict[str, Path]]:
+    found = query_files(settings)
+    return [QueryFile.of(query) for query in found.queries], found.unread
+
+
+def _with_gaps(evidence: Evidence, *more: Gap) -> Evidence:
+    found = sorted({*evidence.gaps, *more}, key=lambda gap: (gap.code, gap.text))
+    return evidence.model_copy(update={"gaps": tuple(found)})
 
 
 def _add_project(gathered: Gathered, settings: Settings) -> None:

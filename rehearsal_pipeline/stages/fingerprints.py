@@ -24,7 +24,9 @@ def of_sources(read: Read) -> str:
 
 def of_files(settings: Settings) -> str:
     """With the settings and the program itself."""
-    parts: list[object] = [_of_program(), settings, load_policy(settings), query_files(settings)]
+    files = query_files(settings)
+    parts: list[object] = [_of_program(), settings, load_policy(settings), files]
+    parts += [(path.stat().st_size, path.stat().st_mtime_ns) for path in files.unread.values()]
     if settings.dbt:
         from rehearsal_pipeline.dbt.project import read_project
 

@@ -10,13 +10,17 @@ from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.evidence import Evidence, Gap
 from rehearsal_pipeline.model.file_check import FileCheck, Judged, Listed
+from rehearsal_pipeline.model.findings import Acceptance
 from rehearsal_pipeline.model.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.model.results import Check
+from rehearsal_pipeline.sql.accepting import acceptances_in
 from rehearsal_pipeline.sql.migration_file import Part, headline, read_migration, substance
+from rehearsal_pipeline.sql.sections import up_and_down
+from rehearsal_pipeline.stages.as_written import as_written
 from rehearsal_pipeline.stages.contracts import with_earlier
 from rehearsal_pipeline.stages.dry_run import Change, dry_run
-from rehearsal_pipeline.stages.preview import as_written, preview
+from rehearsal_pipeline.stages.preview import preview
 from rehearsal_pipeline.stages.request import (
     INLINE,
     is_sql,
@@ -41,14 +45,20 @@ def check_change(given: str, settings: Settings) -> FileCheck:
     parts = read_migration(text) if is_sql(text, name) else None
     why = "It is in the down section, which a deployment does not run."
     skipped = tuple(Listed(p.line, p.headline, why) for p in parts or () if p.role == "down")
+    comments = tuple(acceptances_in(up_and_down(text)[0])) if parts is not None else ()
+    accepts = tuple(acceptance for _, acceptance in comments)
     if parts is not None and (
         not _is_lone(substance(parts), inline=name == INLINE) or _setting_fails(parts, settings)
     ):
-        return replace(_check_in_order(name, parts, settings), skipped=skipped)
+        checked = _check_in_order(name, parts, accepts, settings)
+        return replace(checked, skipped=skipped, acceptances=comments)
     request, statement = parse_change(text, name)
+    request = request.model_copy(update={"accepts": accepts})
     proof = preview(with_earlier(Workspace(settings), request), statement, settings)
     line = substance(parts)[0].line if parts else None
-    return FileCheck(name, (Judged(line, proof),), skipped=skipped, is_lone=True)
+    return FileCheck(
+        name, (Judged(line, proof),), skipped=skipped, acceptances=comments, is_lone=True
+    )
 
 
 def _is_lone(parts: list[Part], *, inline: bool) -> bool:
@@ -67,20 +77,22 @@ def _setting_fails(parts: list[Part], settings: Settings) -> bool:
     return bool(unusual and settings.source and dry_run(unusual, settings).unjudged)
 
 
-def _check_in_order(name: str, parts: list[Part], settings: Settings) -> FileCheck:
+def _check_in_order(
+    name: str, parts: list[Part], accepts: tuple[Acceptance, ...], settings: Settings
+) -> FileCheck:
     run = dry_run(parts, settings)
     judged, unjudged = list[Judged](), run.unjudged
     harmed, broken_before = set[str](), run.broken_before
     for change in run.changes:
         log.info("Judging the change at line %d", change.line)
         try:
-            proof = _preview(change, Path(name).name, settings)
+            proof = _preview(change, Path(name).name, accepts, settings)
         except InvalidRequest as error:
             why = f"PostgreSQL refuses it ({change.refusal})." if change.refusal else str(error)
             unjudged.append(Listed(change.line, headline(change.sql), why, bool(change.refusal)))
             continue
         findings = _findings(proof)
-        failing = {finding.id for finding in findings if finding.effect == "already_broken"}
+        failing = {f.id for f in findings if f.effect not in NOT_SAFE and f.sqlstate}
         hidden = (failing & harmed) | (
             failing - broken_before if change.follows_unjudged else set()
         )
@@ -91,7 +103,9 @@ def _check_in_order(name: str, parts: list[Part], settings: Settings) -> FileChe
     return FileCheck(name, tuple(judged), tuple(sorted(unjudged, key=lambda found: found.line)))
 
 
-def _preview(change: Change, name: str, settings: Settings) -> Proof:
+def _preview(
+    change: Change, name: str, accepts: tuple[Acceptance, ...], settings: Settings
+) -> Proof:
     remarks = [f"This is the change at line {change.line} of {name}, and not the whole file."]
     if change.preceding:
         fields = {**dict(settings), "file_name": name, "preceding": change.preceding}
@@ -103,11 +117,12 @@ def _preview(change: Change, name: str, settings: Settings) -> Proof:
             fields["count_values_in"] = ()
             remarks.append("No values were counted, because earlier statements may alter them.")
         settings = MidFile.model_construct(**fields)
-    proof = preview(change.request, None, settings, amend=partial(_with_catalog_behind, change))
+    request = change.request.model_copy(update={"accepts": accepts})
+    proof = preview(request, None, settings, amend=partial(_with_catalog_behind, change))
     notes = proof.evidence_notes
     return replace(
         proof,
-        as_written=as_written(change.sql, change.refusal, proof.evidence),
+        as_written=as_written(proof, change.sql, change.refusal),
         evidence_notes=notes.model_copy(update={"remarks": (*remarks, *notes.remarks)}),
     )
 

@@ -1,13 +1,15 @@
 """`rehearsal check`: the same stages in one process, with no store, approval or write-back."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.proof import AsWritten, Proof
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import Rehearsal, Rollback
+from rehearsal_pipeline.stages.as_written import as_written
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet import compile_packet
@@ -31,30 +33,27 @@ def preview(
         with rehearse(operation, evidence, impact, packet, artifacts) as rehearsed:
             rehearsal = Rehearsal(parents=parents(packet), checks=tuple(rehearsed.checks))
             checks = roll_back(rehearsed, artifacts["rollback.sql"])
-        return Proof(
+        proof = Proof(
             request=request,
             evidence=evidence,
             impact=impact,
             packet=packet,
             rehearsal=rehearsal,
             rollback=Rollback(parents=parents(rehearsal), checks=tuple(checks)),
-            as_written=_try_as_written(operation.bench, evidence, statement) if statement else None,
             artifacts=artifacts,
             evidence_notes=collected.notes,
             impact_notes=impact_notes,
         )
+        if statement is None:
+            return proof
+        refusal = _refusal_of(statement, operation.bench)
+        return replace(proof, as_written=as_written(proof, statement, refusal))
 
 
-def _try_as_written(bench: Bench, evidence: Evidence, statement: str) -> AsWritten:
+def _refusal_of(statement: str, bench: Bench) -> str | None:
     with bench.sandbox.original() as session, session.scratch():
         failure = session.run(statement).failure
     if failure is None:
-        return as_written(statement, None, evidence)
+        return None
     from_rows = failure.sqlstate[:2] in ("22", "23", "P0")  # such a message may quote a value
-    return AsWritten(statement, failure.condition if from_rows else failure.message)
-
-
-def as_written(statement: str, refusal: str | None, evidence: Evidence | None) -> AsWritten:
-    """The source's values can refuse what the sandbox's rows let through."""
-    failing = evidence and evidence.values == "failing"
-    return AsWritten(statement, refusal or ("a value cannot be converted" if failing else None))
+    return failure.condition if from_rows else failure.message

@@ -4,20 +4,53 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.sql.recognize import is_all_sql, is_server_log, sql_stem
 from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.unread_files import is_prose
 
 MAX_QUERY_BYTES = 8 * MIB
 MAX_QUERY_FILES, MAX_TOTAL_BYTES = 250_000, 512 * MIB
 
 
-def query_files(settings: Settings) -> list[Consumer]:
+@dataclass
+class QueryFiles:
+    queries: list[Consumer] = field(default_factory=list)
+    unread: dict[str, Path] = field(default_factory=dict)  # code, logs and the like, by name
+
+
+def query_files(settings: Settings) -> QueryFiles:
+    files = _named_files(settings)
+    _require_within_limits([path for path in files if sql_stem(path.name)])
+    found, seen = QueryFiles(), Counter[str]()
+    for path, name in sorted(files.items(), key=lambda item: item[1]):
+        text = _sql_in(path)
+        if text is None:
+            found.unread[name] = path
+            continue
+        stem = sql_stem(path.name) or path.stem
+        seen[stem] += 1
+        suffix = f"~{seen[stem]}" if seen[stem] > 1 else ""
+        found.queries.append(
+            Consumer(
+                id=f"query:{stem}{suffix}",
+                kind="query",
+                origin="query_file",
+                path=name,
+                definition=without_secrets(text),
+            )
+        )
+    return found
+
+
+def _named_files(settings: Settings) -> dict[Path, str]:
     files: dict[Path, str] = {}
     for given in (settings.path(name).resolve() for name in settings.queries):
         found = [given]
@@ -29,29 +62,29 @@ def query_files(settings: Settings) -> list[Consumer]:
         root = settings.root.resolve()
         base = root if given.is_relative_to(root) else given.parent
         files |= {path: path.relative_to(base).as_posix() for path in found}
-    _require_within_limits(files)
-    seen: Counter[str] = Counter()
-    consumers = []
-    for path, name in sorted(files.items(), key=lambda item: item[1]):
-        seen[path.stem] += 1
-        suffix = f"~{seen[path.stem]}" if seen[path.stem] > 1 else ""
+    if len(files) > MAX_QUERY_FILES:
+        raise InvalidInput(f"There are more query files than the limit of {MAX_QUERY_FILES:,}.")
+    return files
+
+
+def _sql_in(path: Path) -> str | None:
+    """None for a file that is not SQL. With another suffix than SQL's, all of it has to parse."""
+    if sql_stem(path.name) or not path.is_file():
         text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
-        consumers.append(
-            Consumer(
-                id=f"query:{path.stem}{suffix}",
-                kind="query",
-                origin="query_file",
-                path=name,
-                definition=without_secrets(text),
-            )
-        )
-    return consumers
+        if path.is_file():
+            return None if is_server_log(text) else text
+        if not is_all_sql(text):  # a pipe cannot be read again, to search it
+            raise InvalidInput(f"{path} does not hold SQL alone. Give it as a file.")
+        return text
+    try:
+        text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
+    except InvalidInput:  # it is too large, or no text; it is still searched for the table's name
+        return None
+    return text if is_all_sql(text) else None
 
 
 def _require_within_limits(files: Collection[Path]) -> None:
     """Before any is read. Leaving some out would hide consumers."""
-    if len(files) > MAX_QUERY_FILES:
-        raise InvalidInput(f"There are more query files than the limit of {MAX_QUERY_FILES:,}.")
     with suppress(OSError):  # reading the file will say so
         if sum(path.stat().st_size for path in files) > MAX_TOTAL_BYTES:
             limit = f"{MAX_TOTAL_BYTES // MIB} MiB"
@@ -67,10 +100,14 @@ def _files_under(top: Path) -> Iterator[Path]:
                 inner.clear()
                 continue
             seen.add(real)
-            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            inner[:] = sorted(name for name in inner if name[0] != "." or name == ".sqlx")
             pending += [path for name in inner if (path := Path(folder, name)).is_symlink()]
-            paths = (Path(folder, n) for n in names if n.lower().endswith(".sql") and n[0] != ".")
-            yield from (path for path in paths if path.is_file() or not path.exists())
+            for path in (Path(folder, name) for name in names if name[0] != "."):
+                if sql_stem(path.name):
+                    if path.is_file() or not path.exists():  # a broken link is an error
+                        yield path
+                elif path.is_file() and not is_prose(path):
+                    yield path
 
 
 def _refuse(error: OSError) -> None:

@@ -1,0 +1,95 @@
+"""How much of the application was seen. With none of it, nothing shows that a change is safe."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.queries import statements_of
+from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.impact.unresolved import hides_the_table
+from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap
+from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION
+from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.snapshot import Seen
+from rehearsal_pipeline.sql.placeholders import for_server
+from rehearsal_pipeline.sql.templates import may_hide_a_table
+from rehearsal_pipeline.sql.tokens import opening, words
+from rehearsal_pipeline.stages.query_log import logged_queries
+from rehearsal_pipeline.stages.sources import Gathered
+
+# A file of these alone is a schema or a preamble, and shows nothing of how the tables are used.
+_SETUP = frozenset({"set", "reset", "show", "alter", "drop", "grant", "revoke", "comment"})
+_DBT_STATEMENTS = ("model", "snapshot", "test", "hook")
+
+
+@dataclass(frozen=True)
+class QueryFile:
+    query: Consumer
+    words: set[str]
+    statements: list[str]
+
+    @classmethod
+    def of(cls, query: Consumer) -> "QueryFile":
+        text = query.definition
+        # Most files hold one statement, and need not be read twice to learn that.
+        is_single = (
+            ";" not in text.rstrip().rstrip(";") and "name:" not in text and "\\" not in text
+        )
+        texts = [text] if is_single else [statement.text for statement in statements_of(text)]
+        return cls(query, words(text), list(filter(_uses_data, texts)))
+
+    def may_use(self, reach: Reach) -> bool:
+        text = self.query.definition
+        if reach.reaches_query(text, self.words):
+            return True
+        statements = statements_of(text) if may_hide_a_table(text) else ()
+        return any(hides_the_table(for_server(found.text), reach) for found in statements)
+
+
+def statements_seen(
+    files: list[QueryFile], evidence: Evidence, gathered: Gathered, bench: Bench
+) -> Seen:
+    in_reach = {consumer.id for consumer in evidence.consumers}
+    total = sum(len(file.statements) for file in files)
+    on_table = sum(
+        bench.reach.reaches_query(text) or hides_the_table(for_server(text), bench.reach)
+        for file in files
+        if file.query.id in in_reach
+        for text in file.statements
+    )
+    recorded = [c for c in evidence.consumers if c.origin == "catalog" and c.kind == "query"]
+    total += len(recorded)
+    on_table += sum(bench.reach.reaches_query(query.definition) for query in recorded)
+    logged = {c.id for c in evidence.consumers if c.origin == "query_log"}
+    total += len(logged | set(_logged_on_any_table(gathered, bench)))
+    nodes = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
+    project = gathered.snapshot.dbt.files if gathered.snapshot.dbt else {}
+    models = (name for name in project if name.endswith(".sql") and "macros/" not in name)
+    total += max(nodes, len(list(models)))
+    return Seen(statements=total, on_table=on_table + len(logged) + nodes)
+
+
+def application_gaps(request: Request, seen: Seen) -> Iterator[Gap]:
+    """An expand step leaves the table alone, and needs no application to be safe."""
+    if request.completes and not seen.statements:
+        text = f"{NO_APPLICATION} {SHOWING_THE_APPLICATION}"
+        yield Gap(severity="missing", code="no_application", text=text)
+
+
+def _uses_data(sql: str) -> bool:
+    verb = opening(sql, 1)[0]
+    if verb == "create":
+        return "select" in words(sql)
+    return bool(verb.strip(";")) and verb not in _SETUP
+
+
+def _logged_on_any_table(gathered: Gathered, bench: Bench) -> Iterator[str]:
+    """Health checks and monitoring are logged too, and are not the application."""
+    query_log = gathered.live[1].query_log if gathered.live else None
+    if query_log is None:
+        return
+    names = bench.schema.relation_names | {r.name for r in bench.schema.routines.values()}
+    names = {name for name in names if not name.startswith("pg_stat_statements")}
+    for query, _ in logged_queries(query_log, bench.target.table):
+        if words(query.definition) & names:
+            yield query.id
