@@ -21,6 +21,7 @@ from rehearsal_pipeline.programs import postgresql
 
 SHARED = Path(os.environ["REHEARSAL_SHARED"])
 PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
+TRUST_FAULTS = sorted((SHARED / "corpus/faults/trust").glob("*/"))
 SHOWCASE = SHARED / "data/datahub/showcase-ecommerce"
 ORDER_DETAILS = (
     "urn:li:dataset:(urn:li:dataPlatform:dbt,b2fd91.ORDER_ENTRY_DB.analytics.order_details,PROD)"
@@ -47,17 +48,10 @@ def not_safe(shown):
     return found
 
 
-def score(cases):
+def in_corpus(*command):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        [
-            "bash",
-            "with-postgres",
-            sys.executable,
-            "-B",
-            "score.py",
-            *cases.glob("*/"),
-        ],
+        ["bash", *command],
         cwd=SHARED / "corpus",
         env=os.environ | {"PATH": path, "PG_BIN": str(postgresql.locate(15).bin)},
         capture_output=True,
@@ -69,7 +63,13 @@ def score(cases):
 
 
 def test_the_corpus_passes_its_scorer():
-    assert score(SHARED / "corpus/cases").returncode == 0
+    cases = (SHARED / "corpus/cases").glob("*/")
+    assert in_corpus("with-postgres", sys.executable, "-B", "score.py", *cases).returncode == 0
+
+
+@pytest.mark.parametrize("fault", TRUST_FAULTS, ids=lambda fault: fault.name)
+def test_a_known_fault_is_mended(fault):
+    assert in_corpus("faults/run", fault).returncode == 0
 
 
 def test_pagila_from_its_schema_alone(tmp_path):
