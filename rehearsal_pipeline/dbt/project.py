@@ -58,6 +58,15 @@ def folder_for(project: DbtProject, key: str) -> str:
     )
 
 
+def files_in(project: DbtProject, key: str) -> dict[str, str]:
+    """The SQL files of one kind, such as `macro-paths`."""
+    folders = tuple(
+        f"{name}/" for name in _folders(yaml.safe_load(project.files[PROJECT_FILE]), key)
+    )
+    sql = ((path, text) for path, text in project.files.items() if path.lower().endswith(".sql"))
+    return {path: text for path, text in sql if path.startswith(folders)}
+
+
 def empty_project() -> DbtProject:
     return DbtProject(files={PROJECT_FILE: "name: rehearsal\nconfig-version: 2\n"})
 

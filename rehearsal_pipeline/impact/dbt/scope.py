@@ -14,6 +14,7 @@ from rehearsal_pipeline.dbt.graph import Graph, Node
 from rehearsal_pipeline.dbt.project import PROJECT_FILE, folder_for
 from rehearsal_pipeline.dbt.templates import lookup_of, lookups_in, without_lookups
 from rehearsal_pipeline.dbt.worker import SCHEMA
+from rehearsal_pipeline.impact.dbt.unbuilt import unbuilt_sql
 from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind, DbtFacts, Gap
@@ -234,6 +235,7 @@ class Scope:
             "and a target called rehearsal. A macro's branches for other targets were not run."
         )
         yield Gap(severity="blind_spot", code="dbt_target", text=text)
+        yield from unbuilt_sql(self.project, self.graph, self.reach.target)
         if not (self.anchors or self.nodes):
             text = f"Nothing in the dbt project was found to read {self.table.qualified}."
             yield Gap(severity="blind_spot", code="dbt_unrelated", text=text)
