@@ -1,5 +1,6 @@
 """Other people's SQL stays inside the sandbox, and the sandbox does not outlive its run."""
 
+import json
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.sandbox import session
+from rehearsal_pipeline.sandbox import supervisor as supervising
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.stages.preview import preview
 
@@ -158,6 +160,64 @@ def test_kill_9_leaves_no_server_and_no_files():
     owner.kill()
     owner.communicate()
     eventually(lambda: not directory.exists() and not is_running(postmaster))
+
+
+DEAF_OWNER = """
+import os, signal
+from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sandbox.server import Server
+def die_at_once(server):
+    print(server._supervisor.pid, server._supervisor.stdout.readline(), flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+Server._await_start = die_at_once
+installation = postgresql.locate(postgresql.default_major())
+signals = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+%s
+Server(installation, 60)
+"""
+
+
+@pytest.mark.parametrize(
+    "deafen",
+    [
+        "for number in signals: signal.signal(number, signal.SIG_IGN)",
+        "signal.pthread_sigmask(signal.SIG_BLOCK, signals)",
+    ],
+    ids=["ignored", "blocked"],
+)
+def test_a_job_that_hears_no_signal_leaves_nothing_if_killed_as_its_server_starts(deafen):
+    done = subprocess.run(
+        [sys.executable, "-c", DEAF_OWNER % deafen], stdout=subprocess.PIPE, text=True, check=False
+    )
+    supervisor, started = done.stdout.split(" ", 1)
+    directory = json.loads(started)["directory"]
+    try:
+        eventually(lambda: not is_running(supervisor))
+    except AssertionError:
+        os.kill(
+            int(Path(directory, "data", "postmaster.pid").read_text().split()[0]), signal.SIGQUIT
+        )
+        raise
+    assert not Path(directory).exists()
+    assert directory not in subprocess.check_output(["ps", "-Aww", "-o", "args="], text=True)
+
+
+def test_the_server_is_started_with_its_signals_in_order(tmp_path):
+    """It must hear SIGQUIT before it has set a handler of its own."""
+    (tmp_path / "cluster").mkdir()
+    heard = "import signal as s; print(s.getsignal(3) == s.SIG_DFL, s.pthread_sigmask(0, ()))"
+    order = {"prefix": "s-", "parent": str(tmp_path), "cluster": str(tmp_path / "cluster")}
+    order |= {"command": [sys.executable, "-c", heard], "user": {}}
+
+    def deafen():
+        signal.signal(signal.SIGQUIT, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+
+    command = [sys.executable, supervising.__file__, json.dumps(order)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, preexec_fn=deafen, **pipes) as process:  # noqa: PLW1509
+        directory = Path(json.loads(process.stdout.read())["directory"])
+        assert (directory / "log").read_text() == "True set()\n"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a parent-death signal")

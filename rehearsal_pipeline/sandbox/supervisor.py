@@ -16,17 +16,30 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 MEMORY_LIMIT = 4 << 30  # for each server process
+STOP_SECONDS = 10  # PostgreSQL gives its own children five
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _IPC_RMID = 1, 36, 0
 
 
-def _confine() -> None:
+def _reset_signals() -> None:
+    """What `&`, nohup or a job runner ignores or blocks is inherited, by the server too."""
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, lambda *_: sys.exit(1))  # a child starts with the default instead
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # or the server's exit status would be lost
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def _confine(supervisor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # an early SIGQUIT would leave a core file
     if sys.platform == "linux":
         # Should this process be killed too, the server still ends. The next run sweeps its files.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGQUIT)
+        if os.getppid() != supervisor:  # it was killed before that took effect
+            os._exit(1)
         with suppress(ValueError):  # a lower limit is already in force
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
 
@@ -55,7 +68,7 @@ def _serve(directory: Path, order: dict[str, Any]) -> None:
             stderr=log,
             cwd="/",
             env={"LC_ALL": "C"},
-            preexec_fn=_confine,  # noqa: PLW1509 (this process has one thread)
+            preexec_fn=partial(_confine, os.getpid()),  # noqa: PLW1509 (this process has one thread)
             **user,
         )
     try:
@@ -64,6 +77,9 @@ def _serve(directory: Path, order: dict[str, Any]) -> None:
             pass
     finally:
         server.send_signal(signal.SIGQUIT)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(STOP_SECONDS)
+        server.kill()  # if it is still there
         if server.wait() < 0 and sys.platform == "linux":
             _clear_after_crash(data)
     # The end of our output tells the owner that the server is gone. Its log is kept until then.
@@ -94,8 +110,7 @@ def free_shared_memory(data: Path) -> None:
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(1))
+    _reset_signals()
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # the server's orphans become ours
     order = json.loads(sys.argv[1])
