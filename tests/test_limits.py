@@ -37,6 +37,7 @@ NESTED = {
     "brackets": lambda n: f"SELECT {'(' * n}total{')' * n} {FROM}",
     "calls": lambda n: f"SELECT {'abs(' * n}total{')' * n} {FROM}",
     "sum": lambda n: f"SELECT total{' + id' * n} {FROM}",
+    "not": lambda n: f"SELECT total {FROM} WHERE {'NOT ' * n}id > 0",
     "case": lambda n: f"SELECT {'CASE WHEN id > 0 THEN ' * n}total{' END' * n} {FROM}",
     "subqueries": lambda n: f"{'SELECT total FROM (' * n}SELECT total {FROM}{') s' * n}",
     "unions": lambda n: f"SELECT total {FROM}" + " UNION ALL SELECT 1" * n,
@@ -164,7 +165,6 @@ def test_so_does_one_from_the_catalog_or_the_query_log(tmp_path):
 )
 def test_the_deepest_sql_that_is_let_in_is_never_called_safe(tmp_path, change, known):
     queries = {kind: NESTED[kind](MAX_DEPTH) for kind in NESTED if kind not in ("unions", "joins")}
-    queries["uncounted"] = f"SELECT total {FROM} WHERE {'NOT ' * 2000}id > 0"
     view = f"CREATE VIEW shop.v AS {NESTED['sum'](2 * MAX_DEPTH)};"  # a schema has no such limit
     elsewhere = {"elsewhere": "SELECT 1" + " UNION ALL SELECT 1" * 2 * MAX_DEPTH}
     found = effects(check(tmp_path, ORDERS + view, queries | elsewhere, change))

@@ -50,6 +50,11 @@ def read(tmp_path, name, content):
             "version_num='b2' WHERE alembic_version.version_num = 'a1';\nCOMMIT;",
         ),
         ("set the name.sql", RENAME),
+        ("c.yaml", YAML.replace("\n", "\r\n").encode("utf-16")),
+        (
+            "c.sql",
+            f"\ufeff-- +goose Up\r\n{RENAME}\r\n-- +goose Down\r\n{DROP}".encode("utf-16-be"),
+        ),
     ],
 )
 def test_every_spelling_gives_the_same_request(tmp_path, name, content):
@@ -71,7 +76,8 @@ def test_yaml_does_not_turn_a_name_into_something_else(tmp_path, name):
         ("c.yaml", YAML.replace("rename_column", "drop_table"), "operation must be one of"),
         ("c.yaml", "", "not a request"),
         ("c.yaml", "[" * 5000, "cannot be read"),
-        ("c.yaml", YAML.encode("utf-16"), "not UTF-8"),
+        ("c.yaml", f"# K\xf6ln\n{YAML}".encode("latin-1"), "not UTF-8"),
+        ("c.yaml", YAML.encode("utf-16")[:-1], "not UTF-8"),
         ("c.yaml", YAML + "#" * MAX_REQUEST_BYTES, "larger than the limit"),
         ("c.json", "[]", "not a request"),
         ("c.sql", "ALTER TABLE a RENAME b TO c; DROP TABLE d", "found 2. A request is exactly one"),

@@ -23,5 +23,9 @@ class InvalidRequest(InvalidInput):
     """The request does not fit the database."""
 
 
+class IncompleteDump(InvalidInput):
+    """Whatever wrote the source stopped early."""
+
+
 class EnvironmentFailure(RehearsalError):
     """Something outside the change failed. It is never a finding."""

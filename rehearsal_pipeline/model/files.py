@@ -1,6 +1,8 @@
 """Reading the files that users hand over, and writing ours."""
 
 import fcntl
+import io
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -16,24 +18,44 @@ _DRAFTS = f".{'?' * 32}.draft"
 
 
 def read_text(path: Path, limit: int, *, verbatim: bool = False) -> str:
-    """Read UTF-8. `verbatim` keeps the byte-order mark and line ends, for files we patch."""
+    """`verbatim` is for files that we patch: only UTF-8, with its byte-order mark and line ends."""
+    data = read_bytes(path, limit)
+    return decode(data, path, "utf-8", newline="") if verbatim else decode(data, path)
+
+
+def read_query_text(path: Path, limit: int) -> tuple[str, bool]:
+    """The text, and whether a patch of it fits the file. git takes UTF-16 for binary."""
+    data = read_bytes(path, limit)
+    if b"\0" in data:
+        return decode(data, path), False
+    return decode(data, path, "utf-8", newline=""), True
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     stated = f"{limit // MIB:,} MiB" if limit >= MIB else f"{limit // KIB:,} KiB"
     too_large = InvalidInput(f"{path} is larger than the limit of {stated}.")
     try:
         if (size := path.stat().st_size) > limit:
             raise too_large
-        with path.open(
-            encoding="utf-8" if verbatim else "utf-8-sig", newline="" if verbatim else None
-        ) as file:
-            text = file.read(-1 if size else limit + 1)  # a pipe has no size, and may never end
+        with path.open("rb") as file:
+            data = file.read(-1 if size else limit + 1)  # a pipe has no size, and may never end
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.") from error
-    if len(text) > limit:
+    if len(data) > limit:
         raise too_large
+    return data
+
+
+def decode(data: bytes, path: Path, codec: str | None = None, newline: str | None = None) -> str:
+    """Without a `codec`, by the byte-order mark. What has none is UTF-8."""
+    not_text = InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.")
+    codec = codec or json.detect_encoding(data)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), codec, newline=newline).read()
+    except UnicodeError as error:
+        raise not_text from error
     if "\0" in text:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save or dump it as plain UTF-8.")
+        raise not_text
     return text
 
 

@@ -8,6 +8,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
+from rehearsal_pipeline.sql.nesting import is_too_deep
+
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 Reading = Literal["names_column", "shows_all", "clear", "unclear"]
@@ -17,6 +19,8 @@ _DIALECTS = {"mssql": "tsql", "dbt": "postgres", "glue": "hive", "mariadb": "mys
 def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Reading:
     """How the statement stands to the column. Names are compared without regard to case."""
     if re.search(r"\{[{%#]", sql):  # a template can hide anything
+        return "unclear"
+    if is_too_deep(sql):  # compiled, sqlglot may overflow its stack and end the process
         return "unclear"
     try:
         tree = sqlglot.parse_one(sql, dialect=_DIALECTS.get(platform, platform))

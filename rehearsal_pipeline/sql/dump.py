@@ -1,7 +1,7 @@
 """Sort the statements of a dump into schema, rows, roles and what must not be kept or run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Step
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.dump_ending import require_whole
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.secrets import without_secrets
@@ -61,11 +62,20 @@ class Dump:
     _locales: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def read(self, name: str, text: str) -> None:
+        self._read(name, text, script.split(text))
+
+    def read_whole(self, name: str, text: str, *, is_migration: bool = False) -> None:
+        """As `read`, for text that may have been cut short."""
+        statements = list(script.split(text))
+        require_whole(name, text, statements, is_migration=is_migration)
+        self._read(name, text, statements)
+
+    def _read(self, name: str, text: str, statements: Iterable[script.Statement]) -> None:
         if version := _VERSION.search(text, 0, 4096):
             self.named_major = self.named_major or int(version[1])
         self._keep(self.schema, name, "RESET ALL")
         self._keep(self.schema, name, "RESET ROLE")
-        for statement in script.split(text):
+        for statement in statements:
             self._sort(statement, f"{name}:{statement.line}")
         databases = self._databases_with_tables - {""}
         if len(databases) > 1:

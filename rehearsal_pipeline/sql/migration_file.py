@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal
 
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.alter import Alteration, actions_of
+from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.sections import up_and_down
 from rehearsal_pipeline.sql.syntax import Unreadable, parse
 from rehearsal_pipeline.sql.tokens import opening, scan
@@ -92,10 +94,12 @@ def headline(sql: str) -> str:
     return text + " …" * (end < tokens[-1].end)
 
 
-def read_migration(text: str) -> list[Part]:
-    up, down = up_and_down(text)
+def read_migration(text: str, name: str = "") -> list[Part]:
+    """`name` is the file's path, which may show that its tool runs all of it."""
+    up, down, _ = up_and_down(text, Path(name))
     parts, transaction = list[Part](), _Transaction()
     for statement in script.split(up):
+        require_shallow(statement.text, f"The statement at line {statement.line}")
         part, tree = _read(statement)
         if isinstance(tree, pb.TransactionStmt):
             transaction.follow(parts, part, tree)

@@ -1,7 +1,7 @@
 """Split a script into statements the way psql does, without running any of its commands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rehearsal_pipeline.sql.tokens import Token, scan
@@ -9,6 +9,8 @@ from rehearsal_pipeline.sql.tokens import Token, scan
 _END_OF_DATA = re.compile(r"^\\\.\r?$", re.MULTILINE)
 _COPY_COMMAND = re.compile(r"(?i)\\copy\b.*\bfrom\s+stdin\b")
 _LINE_END = re.compile(r"\n|\Z")
+_COMMENT = re.compile(r"--[^\r\n]*|/\*")
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
 TRANSACTION_CONTROL = frozenset(
     {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
 )
@@ -18,6 +20,7 @@ TRANSACTION_CONTROL = frozenset(
 class Statement:
     text: str
     start: int
+    end: int  # after its semicolon and its rows
     line: int
     copy_data: str | None = None
 
@@ -41,7 +44,33 @@ def split(script: str, *, inline_data: bool = True) -> Iterator[Statement]:
                 data, position = script[first : marker.start()], marker.end()
             elif inline_data:
                 data, position = script[first:], len(script)
-        yield Statement(script[start:end], start, line, data)
+        yield Statement(script[start:end], start, position, line, data)
+
+
+def line_comments(script: str, statements: Iterable[Statement]) -> Iterator[re.Match[str]]:
+    """Each `--` comment, and nothing like one in a string, a block comment or COPY's rows."""
+    position = 0
+    for statement in statements:
+        yield from _comments_between(script, position, statement.start)
+        if "--" in statement.text and not statement.is_psql_command:
+            position = statement.start
+            for token in scan(statement.text):
+                yield from _comments_between(script, position, statement.start + token.start)
+                position = statement.start + token.end
+        has_rows = statement.copy_data is not None
+        position = statement.end if has_rows else statement.start + len(statement.text)
+    yield from _comments_between(script, position, len(script))
+
+
+def _comments_between(script: str, position: int, end: int) -> Iterator[re.Match[str]]:
+    """In a stretch that holds no token but semicolons."""
+    depth = 0
+    while found := (_COMMENT_EDGE if depth else _COMMENT).search(script, position, end):
+        position = found.end()
+        if found[0].startswith("--"):
+            yield found
+        else:
+            depth += 1 if found[0] == "/*" else -1
 
 
 def _end_of_line(script: str, position: int) -> int:

@@ -8,6 +8,10 @@ import postgast
 from google.protobuf.message import DecodeError, Message
 from postgast import pg_query_pb2 as pb
 
+from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.nesting import is_too_deep
+from rehearsal_pipeline.sql.tokens import scan
+
 M = TypeVar("M", bound=Message)
 
 
@@ -15,17 +19,31 @@ class Unreadable(Exception):
     """The text is not one PostgreSQL statement."""
 
 
-def parse(sql: str) -> Any:
-    """The syntax tree of a single statement."""
+class TooDeep(Unreadable):
+    """It may be valid, but its tree cannot be had."""
+
+    def __init__(self) -> None:
+        super().__init__("the statement is nested too deeply")
+
+
+def parse_all(sql: str) -> list[Any]:
+    """The syntax tree of each statement."""
+    if is_too_deep(sql):  # the library would overflow its stack, and end the process
+        raise TooDeep
     try:
-        statements = postgast.parse(sql).stmts
+        return [unwrap(raw.stmt) for raw in postgast.parse(sql).stmts]
     except postgast.PgQueryError as error:
         raise Unreadable(error.message) from error
     except DecodeError as error:
-        raise Unreadable("the statement is nested too deeply") from error
-    if len(statements) != 1:
-        raise Unreadable(f"expected one statement, found {len(statements)}")
-    return unwrap(statements[0].stmt)
+        raise TooDeep from error
+
+
+def parse(sql: str) -> Any:
+    """The syntax tree of a single statement."""
+    trees = parse_all(sql)
+    if len(trees) != 1:
+        raise Unreadable(f"expected one statement, found {len(trees)}")
+    return trees[0]
 
 
 def try_parse(sql: str) -> Any:
@@ -33,6 +51,17 @@ def try_parse(sql: str) -> Any:
         return parse(sql)
     except Unreadable:
         return None
+
+
+def normalize(sql: str) -> str:
+    """With a parameter in place of each constant."""
+    if is_too_deep(sql):  # it must still be seen, so that it can be refused by name
+        constants = (token for token in scan(sql) if token.kind in ("string", "number"))
+        return apply_edits(sql, [Edit(t.start, t.end, "$1") for t in constants])
+    try:
+        return str(postgast.normalize(sql))
+    except postgast.PgQueryError as error:
+        raise Unreadable(error.message) from error
 
 
 def unwrap(node: pb.Node) -> Any:

@@ -17,6 +17,7 @@ from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.alter import Alteration
 from rehearsal_pipeline.sql.expressions import name_parts
 from rehearsal_pipeline.sql.migration_file import read_migration, substance
+from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.tokens import opening
 
 MAX_REQUEST_BYTES = 64 * KIB
@@ -47,7 +48,7 @@ def is_sql(text: str, name: str) -> bool:
 def parse_change(text: str, name: str) -> tuple[Request, str | None]:
     if not is_sql(text, name):
         return from_fields(read_pairs(text, name), name), None
-    parts = substance(read_migration(text))
+    parts = substance(read_migration(text, name))
     only_check = "A request is exactly one change. `rehearsal check` reads a whole migration."
     if len(parts) != 1:
         raise InvalidInput(f"Expected one ALTER TABLE statement, found {len(parts)}. {only_check}")
@@ -145,4 +146,5 @@ def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, An
 def _text(value: object, field: str, name: str) -> str:
     if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
         raise InvalidInput(f"{name}: {field} must be text.")
+    require_shallow(value, f"{name}: {field}")
     return value.strip()

@@ -10,13 +10,15 @@ from pydantic import InstanceOf
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.evidence import Elsewhere, Gap, Origin
-from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.files import MIB, read_bytes
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
 from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sql import layouts
 from rehearsal_pipeline.sql.dump import Dump
+from rehearsal_pipeline.sql.dump_encoding import decode_dump
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
 from rehearsal_pipeline.sql.sections import up_and_down
 from rehearsal_pipeline.stages.settings import Settings
@@ -96,11 +98,29 @@ def read_sources(settings: Settings) -> Read:
     live = _read_live(dsns[0], dump) if dsns else None
     if live:
         descriptions.append(f"database {live[1].database} (live)")
-    for file in (settings.path(source) for source in settings.source if source not in dsns):
-        # An earlier migration may be a source, and its down section has not run.
-        dump.read(file.name, up_and_down(read_text(file, MAX_DUMP_BYTES))[0])
-        descriptions.append(f"{file.name} (recorded)")
+    files = [settings.path(source) for source in settings.source if source not in dsns]
+    descriptions += [_read_file(file, files, dump) for file in files]
     return Read(dump, descriptions, live)
+
+
+def _read_file(file: Path, given: list[Path], dump: Dump) -> str:
+    """Returns its description. It may be an earlier migration, whose way down has not run."""
+    data = read_bytes(file, MAX_DUMP_BYTES)
+    has_up_file = layouts.has_up_file(file, given)
+    if has_up_file or layouts.is_down_file(file):
+        if not has_up_file:
+            _doubt(dump, "A down migration", f"{file.name} is given without its up migration")
+        return f"{file.name} (a down migration, not loaded)"
+    up, _, doubt = up_and_down(decode_dump(data, file), file)
+    if doubt:
+        _doubt(dump, "An earlier migration", f"{file.name} {doubt}")
+    dump.read_whole(file.name, up, is_migration=layouts.is_migration(file))
+    return f"{file.name} (recorded)"
+
+
+def _doubt(dump: Dump, what: str, reason: str) -> None:
+    """Either reading of the file could hide a consumer, so this is missing evidence."""
+    dump.omissions.append(Omission(where="source", sql=what, reason=reason, kind="include"))
 
 
 def gather(
@@ -182,7 +202,8 @@ def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
     facts = source.facts()
     supported = postgresql.SUPPORTED
     programs = postgresql.nearest(min(max(facts.major, supported[0]), supported[-1]))
-    dump.read("pg_dump", source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable))
+    schema = source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable)
+    dump.read_whole("pg_dump", schema)
     # Or a consumer that uses one of these would pass for broken already.
     dump.omissions += [
         Omission(
