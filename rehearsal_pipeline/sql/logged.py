@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-import postgast
-
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.statements import inner_query, is_query
+from rehearsal_pipeline.sql.syntax import Unreadable, normalize
 from rehearsal_pipeline.sql.tokens import Token, closing, opening, source_of, tokenize, top_level
 
 _LIST_ENDS = ([")"], ["]"])
@@ -23,8 +22,8 @@ def shape_of(text: str) -> str | None:
     if query is None:
         return _table_copy(text)
     try:
-        shape = str(postgast.normalize(query.strip()))
-    except postgast.PgQueryError:
+        shape = normalize(query.strip())
+    except Unreadable:
         return None
     return None if any(token.kind == "string" for token in tokenize(shape)) else shape
 

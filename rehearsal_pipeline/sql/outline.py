@@ -7,13 +7,13 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import postgast
-from google.protobuf.message import DecodeError
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.placeholders import for_server
 from rehearsal_pipeline.sql.plpgsql import read_plpgsql
-from rehearsal_pipeline.sql.syntax import Unreadable, strings, unwrap
+from rehearsal_pipeline.sql.syntax import TooDeep, Unreadable, parse_all, strings, unwrap
 
 Name = tuple[str, ...]  # as far as it is qualified
 
@@ -73,6 +73,8 @@ def outline_foreign(text: str) -> Outline | None:
     import sqlglot
     from sqlglot import exp
 
+    if is_too_deep(text):
+        return None
     for dialect in _WAREHOUSES:
         try:
             tree = sqlglot.parse_one(text, dialect=dialect)
@@ -95,12 +97,12 @@ def outline_foreign(text: str) -> Outline | None:
 
 def _outlines(sql: str) -> Iterator[Outline]:
     try:
-        trees = [unwrap(raw.stmt) for raw in postgast.parse(sql).stmts]
-    except postgast.PgQueryError as error:
-        yield Outline(sql, error=error.message)
-        return
-    except DecodeError:  # PostgreSQL's parser took it, and the tree is too deep to hand over
+        trees = parse_all(sql)
+    except TooDeep:  # it may well be valid
         yield Outline(sql)
+        return
+    except Unreadable as error:
+        yield Outline(sql, error=str(error))
         return
     for tree in trees:
         yield Outline(sql, None, _relations(tree), _outputs(tree), tuple(_actions(tree)))
