@@ -42,7 +42,7 @@ _USUAL_TIMEOUT = re.compile(
 def check_change(given: str, settings: Settings) -> FileCheck:
     """`given` is a file's name or the text itself: a request, one statement or a migration."""
     text, name = text_and_name(given)
-    parts = read_migration(text) if is_sql(text, name) else None
+    parts = read_migration(text, name) if is_sql(text, name) else None
     why = "It is in the down section, which a deployment does not run."
     skipped = tuple(Listed(p.line, p.headline, why) for p in parts or () if p.role == "down")
     comments = tuple(acceptances_in(up_and_down(text)[0])) if parts is not None else ()
