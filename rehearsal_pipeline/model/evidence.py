@@ -135,6 +135,7 @@ class Consumer(Frozen):
     name: str = ""
     definition: str = ""
     path: str | None = None  # of a query file or a dbt node, as `consumers.patch` names it
+    is_patchable: bool = True  # not a file in UTF-16, which git takes for binary
     dialect: str | None = None  # set when the SQL is not PostgreSQL's
     owners: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()  # the tables that dbt reads to build it, at any depth

@@ -40,7 +40,7 @@ def _edits(evidence: Evidence, consumer: Consumer, finding: Finding) -> tuple[Fi
     patched = finding.patched_sql if evidence.happened else finding.view_sql
     if not patched:
         return ()
-    if consumer.path:
+    if consumer.path and consumer.is_patchable:
         return (FileEdit(path=consumer.path, before=consumer.definition, after=patched),)
     return (FileEdit(path=_home_for(consumer), after=patched.rstrip("\n") + "\n"),)
 
@@ -68,7 +68,7 @@ def _header(path: str) -> str:
 
 
 def _home_for(consumer: Consumer) -> str:
-    """A new file, for SQL that came from the database or the catalog."""
+    """A new file, for SQL that came from the database, the catalog or a file in UTF-16."""
     folder = "functions" if consumer.kind == "function" else "queries"
     name = consumer.id.rpartition(":")[2]
     safe = re.sub(r"[^a-z0-9_.-]+", "_", name).strip(".")[:80]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer
-from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.files import MIB, read_query_text
 from rehearsal_pipeline.sql.recognize import is_all_sql, is_server_log, sql_stem
 from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.stages.settings import Settings
@@ -31,10 +31,11 @@ def query_files(settings: Settings) -> QueryFiles:
     _require_within_limits([path for path in files if sql_stem(path.name)])
     found, seen = QueryFiles(), Counter[str]()
     for path, name in sorted(files.items(), key=lambda item: item[1]):
-        text = _sql_in(path)
-        if text is None:
+        content = _sql_in(path)
+        if content is None:
             found.unread[name] = path
             continue
+        text, is_patchable = content
         stem = sql_stem(path.name) or path.stem
         seen[stem] += 1
         suffix = f"~{seen[stem]}" if seen[stem] > 1 else ""
@@ -44,6 +45,7 @@ def query_files(settings: Settings) -> QueryFiles:
                 kind="query",
                 origin="query_file",
                 path=name,
+                is_patchable=is_patchable,
                 definition=without_secrets(text),
             )
         )
@@ -67,20 +69,18 @@ def _named_files(settings: Settings) -> dict[Path, str]:
     return files
 
 
-def _sql_in(path: Path) -> str | None:
-    """None for a file that is not SQL. With another suffix than SQL's, all of it has to parse."""
-    if sql_stem(path.name) or not path.is_file():
-        text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
-        if path.is_file():
-            return None if is_server_log(text) else text
-        if not is_all_sql(text):  # a pipe cannot be read again, to search it
-            raise InvalidInput(f"{path} does not hold SQL alone. Give it as a file.")
-        return text
+def _sql_in(path: Path) -> tuple[str, bool] | None:
+    """Its text, and whether a patch can edit it. None for a file that is not SQL."""
     try:
-        text = read_text(path, MAX_QUERY_BYTES, verbatim=True)
-    except InvalidInput:  # it is too large, or no text; it is still searched for the table's name
-        return None
-    return text if is_all_sql(text) else None
+        text, is_patchable = read_query_text(path, MAX_QUERY_BYTES)
+    except InvalidInput:
+        if sql_stem(path.name) or not path.is_file():
+            raise
+        return None  # it is too large, or no text, and is still searched for the table's name
+    is_sql = not is_server_log(text) if sql_stem(path.name) else is_all_sql(text)
+    if not (is_sql or path.is_file()):  # a pipe cannot be read again, to search it
+        raise InvalidInput(f"{path} does not hold SQL alone. Give it as a file.")
+    return (text, is_patchable) if is_sql else None
 
 
 def _require_within_limits(files: Collection[Path]) -> None:
