@@ -179,6 +179,6 @@ def test_what_cannot_be_read_stops_the_proof_and_leaves_its_approval(planned, mo
             planned.run("approval", "context_diff")
     for name in ("schema.sql", "rows.sql"):
         (planned.root / name).write_text("")
-    with pytest.raises(EnvironmentFailure, match="no table at all"):
+    with pytest.raises(EnvironmentFailure, match="stopped early: it is empty"):
         planned.run("context_diff")
     assert planned.proof.state == "approved"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rehearsal_pipeline.model.base import Record
-from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.proof import Proof
@@ -66,6 +66,8 @@ def find_drift(
                 found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
             unread = tuple(_unread(approved.evidence, evidence, catalog))
             return Drift(found, now.bench.sandbox.snapshot, now.bench.rows, unread)
+    except IncompleteDump as error:
+        return Drift((), unread=(str(error),))
     except InvalidRequest as error:
         was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
         lacking = sorted(catalog.unreadable) if catalog and not settings.source else []
