@@ -49,6 +49,19 @@ def test_no_parser_is_given_an_endless_chain(link):
     assert outline_foreign(sql) is None
 
 
+@pytest.mark.parametrize("link", ["[1]", ".b", " AND f(1, 2)", " DIV b"])
+def test_nor_is_sqlglot_given_one_that_only_it_nests(link):
+    def reading(links):
+        return read_foreign(f"SELECT 1 FROM t WHERE x{link * links}", "snowflake", "t", "a", "c")
+
+    assert (reading(5), reading(100_000)) == ("clear", "unclear")
+
+
+def test_a_long_list_in_another_dialect_is_read():
+    sql = f"SELECT x FROM t WHERE x IN ({', '.join(['1'] * 5000)})"
+    assert read_foreign(sql, "snowflake", "t", "a", "c") == "clear"
+
+
 def test_levels_add_up_across_brackets_and_within_a_rule():
     stairs = "(" * 300 + "a" + ("+1" * 300 + ")") * 300
     assert is_too_deep(f"CREATE RULE r AS ON INSERT TO t DO (SELECT {stairs}; SELECT 1)")
@@ -91,7 +104,7 @@ def test_so_is_a_request_s_field_and_a_down_section_is_no_obstacle():
 
 def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_path):
     def objects(name, table):
-        deep = f"SELECT total{'+1' * 30_000} AS n FROM {table}"
+        deep = f"SELECT total{'+1' * 10_000} AS n FROM {table}"
         return f"""CREATE VIEW shop.{name} AS {deep};
             CREATE FUNCTION shop.{name}() RETURNS numeric LANGUAGE plpgsql
                 AS $$ BEGIN RETURN ({deep}); END $$;"""

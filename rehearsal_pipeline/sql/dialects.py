@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
-from rehearsal_pipeline.sql.nesting import is_too_deep
+from rehearsal_pipeline.sql.nesting import is_too_deep_for_sqlglot
 
 logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
@@ -20,7 +20,7 @@ def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Rea
     """How the statement stands to the column. Names are compared without regard to case."""
     if re.search(r"\{[{%#]", sql):  # a template can hide anything
         return "unclear"
-    if is_too_deep(sql):  # compiled, sqlglot may overflow its stack and end the process
+    if is_too_deep_for_sqlglot(sql):  # it would overflow its stack, and end the process
         return "unclear"
     try:
         tree = sqlglot.parse_one(sql, dialect=_DIALECTS.get(platform, platform))

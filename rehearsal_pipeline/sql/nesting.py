@@ -8,6 +8,8 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.sql.tokens import scan
 
 MAX_DEPTH = 400
+MAX_FOREIGN_RUN = 4000  # tokens without a comma, a bracket and its content being one
+_SUBSCRIPT_WEIGHT = MAX_FOREIGN_RUN // MAX_DEPTH  # a longer chain takes sqlglot minutes
 _OPERATOR_SIGNS = "+-*/%^|&#~:@!?`"
 _OPERATOR_WORDS = ("not", "collate", "at", "operator")
 _COMPARISON_SIGNS = "<>="
@@ -63,6 +65,23 @@ class _Level:
 def require_shallow(sql: str, name: str) -> None:
     if is_too_deep(sql):
         raise InvalidInput(f"{name} is nested more deeply than the limit of {MAX_DEPTH} levels.")
+
+
+def is_too_deep_for_sqlglot(sql: str) -> bool:
+    """It also nests chains of AND, of subscripts and of any dialect's own operators."""
+    runs = [0]
+    for token in scan(sql) if len(sql) > MAX_FOREIGN_RUN else ():
+        if token.key == ",":
+            runs[-1] = 0
+        elif token.key in (")", "]") and len(runs) > 1:
+            runs.pop()
+        else:
+            runs[-1] += _SUBSCRIPT_WEIGHT if token.key == "[" else 1
+            if token.key in ("(", "["):
+                runs.append(runs[-1])
+        if runs[-1] > MAX_FOREIGN_RUN:
+            return True
+    return is_too_deep(sql)
 
 
 def is_too_deep(sql: str) -> bool:

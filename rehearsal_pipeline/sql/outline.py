@@ -10,7 +10,7 @@ import postgast
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.nesting import is_too_deep
+from rehearsal_pipeline.sql.nesting import is_too_deep_for_sqlglot
 from rehearsal_pipeline.sql.placeholders import for_server
 from rehearsal_pipeline.sql.plpgsql import read_plpgsql
 from rehearsal_pipeline.sql.syntax import TooDeep, Unreadable, parse_all, strings, unwrap
@@ -73,7 +73,7 @@ def outline_foreign(text: str) -> Outline | None:
     import sqlglot
     from sqlglot import exp
 
-    if is_too_deep(text):
+    if is_too_deep_for_sqlglot(text):
         return None
     for dialect in _WAREHOUSES:
         try:
