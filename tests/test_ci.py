@@ -241,8 +241,7 @@ def test_the_workflow_checks_a_pull_request_against_its_base(tmp_path):
     commit(
         {
             "queries/q.sql": "SELECT 1",
-            "migrations/V9__$(touch leak) it's.sql": f"-- +goose Up\n{ALTER} RENAME note TO memo;\n"
-            f"-- +goose Down\n{ALTER} RENAME memo TO note;",
+            "migrations/V9__$(touch leak) it's.sql": f"{ALTER} RENAME note TO memo;",
             "migrations/V10__next.sql": f"{ALTER} DROP memo, DROP total",
             "migrations/V10__next.down.sql": "DROP TABLE t",
         }
