@@ -45,7 +45,7 @@ def check_change(given: str, settings: Settings) -> FileCheck:
     parts = read_migration(text, name) if is_sql(text, name) else None
     why = "It is in the down section, which a deployment does not run."
     skipped = tuple(Listed(p.line, p.headline, why) for p in parts or () if p.role == "down")
-    comments = tuple(acceptances_in(up_and_down(text)[0])) if parts is not None else ()
+    comments = tuple(acceptances_in(up_and_down(text, Path(name)).up)) if parts is not None else ()
     accepts = tuple(acceptance for _, acceptance in comments)
     if parts is not None and (
         not _is_lone(substance(parts), inline=name == INLINE) or _setting_fails(parts, settings)
