@@ -4,10 +4,14 @@ It follows DataHub's source and its published API tests, traps included: batch r
 entities with no asked aspect, one forbidden URN fails a batch, soft-deleted entities keep their
 edges, a full last page is followed by an empty one, and indexes can trail the stored aspects. It
 shares no code with the product's own reading of aspects.
+
+With `graph = "neo4j"`, it scrolls relationships as Neo4jGraphService does.
 """
 
+import base64
 import io
 import json
+import re
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,7 +26,11 @@ CHANGE_LOG_SCHEMA = json.loads(
 BATCH_PARAMETERS = {"proposals", "async"}
 # For each aspect: the relationship, and the path to its destinations.
 RELATIONSHIPS = {
-    "upstreamLineage": [("DownstreamOf", "upstreams.dataset")],
+    "upstreamLineage": [
+        ("DownstreamOf", "upstreams.dataset"),
+        ("DownstreamOf", "fineGrainedLineages.upstreams"),
+    ],
+    "inputFields": [("consumesField", "fields.schemaFieldUrn")],
     "dataJobInputOutput": [
         ("Consumes", "inputDatasets"),
         ("Consumes", "inputDatasetEdges.destinationUrn"),
@@ -42,6 +50,7 @@ RELATIONSHIPS = {
     ],
     "mlFeatureProperties": [("DerivedFrom", "sources")],
     "mlPrimaryKeyProperties": [("DerivedFrom", "sources")],
+    "mlFeatureTableProperties": [("Contains", "mlFeatures")],
     "mlModelProperties": [("Consumes", "mlFeatures")],
     "assertionInfo": [("Asserts", "datasetAssertion.dataset")],
     "documentInfo": [("RelatedAsset", "relatedAssets.asset")],
@@ -79,6 +88,21 @@ def matches(criteria_filter, values_of):
     )
 
 
+class CypherError(Exception):
+    pass
+
+
+def cypher_string(urn_filter):
+    """The one URN that Neo4j looks for: the filter's first, pasted between double quotes."""
+    if len(urn_filter["and"]) > 1:
+        raise CypherError("no disjunctions")
+    pasted = follow(urn_filter, "and.criteria.values")[0]
+    if not re.fullmatch(r'([^"\\]|\\.)*', pasted):
+        raise CypherError("syntax")
+    escapes = dict(zip("tbnrf", "\t\b\n\r\f", strict=True))
+    return re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), pasted)
+
+
 class LoopbackDataHub:
     token = "a-token-that-must-not-leak"
 
@@ -89,6 +113,9 @@ class LoopbackDataHub:
         self.unindexed = None  # set to a list to hold writes back from the indexes
         self.faults = []  # functions of the path that may return a status, or "drop" the reply
         self.loses_writes = self.cuts_pages = False
+        self.graph = "elasticsearch"
+        self.reorders = False  # Neo4j promises no order, so each page may come from another
+        self.tracks_status = False  # Elasticsearch's graphStatusEnabled
         self._edges = None
 
     def __enter__(self):
@@ -235,24 +262,60 @@ class LoopbackDataHub:
                         yield from (
                             ("DownstreamOf", source, up) for up in link.get("upstreams") or []
                         )
-                for field in (
-                    follow(value, "fields.schemaFieldUrn") if name == "inputFields" else []
-                ):
-                    yield "DownstreamOf", f"urn:li:schemaField:({urn},field)", field
+                for field in follow(value, "fields") if name == "inputFields" else []:
+                    for path in follow(field, "schemaField.fieldPath"):
+                        source = f"urn:li:schemaField:({urn},{path})"
+                        yield "DownstreamOf", source, field["schemaFieldUrn"]
+
+    def _between(self, kinds, sources, destinations):
+        self._edges = self._edges or sorted(self._all_edges())
+        return [
+            (kind, source, destination)
+            for kind, source, destination in self._edges
+            if (destinations is None or destination in destinations)
+            and (sources is None or source in sources)
+            and kind in kinds
+        ]
+
+    def _is_hidden(self, _, source, destination):
+        """If either end is soft-deleted, or the query that the link names."""
+        links = follow(self.indexed.get(source, {}).get("upstreamLineage"), "upstreams")
+        via = [link.get("query") for link in links if link["dataset"] == destination]
+        involved = (self.indexed.get(urn, {}) for urn in (source, destination, *via))
+        return any(follow(aspects, "status.removed") for aspects in involved)
+
+    def _from_elasticsearch(self, query, filters):
+        ends = (found and set(follow(found, "and.criteria.values")) for found in filters)
+        found = self._between(query["relationshipTypes"], *ends)
+        if self.tracks_status and query.get("includeSoftDelete") != ["true"]:
+            found = [edge for edge in found if not self._is_hidden(*edge)]
+        return self._page(found, query)
+
+    def _from_neo4j(self, query, filters):
+        ends = (found and {cypher_string(found)} for found in filters)
+        found = list(dict.fromkeys(self._between(query["relationshipTypes"], *ends)))  # by MERGE
+        offset = 0
+        if "scrollId" in query:
+            offset = int(json.loads(base64.b64decode(query["scrollId"][0]))["pitId"])
+        if self.reorders and offset:
+            found.reverse()
+        page, after = self._page(found, query | {"scrollId": [offset]})
+        wrapper = json.dumps({"sort": None, "pitId": after, "expirationTime": 0})
+        # The query returns "dest, src", which are then taken for source and destination.
+        swapped = [(kind, destination, source) for kind, source, destination in page]
+        return swapped, after and base64.b64encode(wrapper.encode()).decode()
 
     def _relationships(self, query, body):
-        self._edges = self._edges or sorted(self._all_edges())
-        ends = [
-            set(follow(body[side], "and.criteria.values")) if side in body else None
-            for side in ("sourceFilter", "destinationFilter")
-        ]
-        found = [
-            (kind, *pair)
-            for kind, *pair in self._edges
-            if kind in query["relationshipTypes"]
-            and all(wanted is None or urn in wanted for urn, wanted in zip(pair, ends, strict=True))
-        ]
-        page, scroll_id = self._page(found, query)
+        assert query.get("direction", ["OUTGOING"]) == ["OUTGOING"]
+        scroll = self._from_neo4j if self.graph == "neo4j" else self._from_elasticsearch
+        try:
+            page, scroll_id = scroll(
+                query, [body.get("sourceFilter"), body.get("destinationFilter")]
+            )
+        except CypherError as error:
+            return 500, {"error": str(error)}
+        if any(urn in self.forbidden for _, *ends in page for urn in ends):
+            return 403, {"error": "unauthorized"}
         results = [
             {
                 "relationshipType": kind,

@@ -2,25 +2,22 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
 
 from datahub.emitter.mce_builder import make_data_platform_urn, make_schema_field_urn
 from datahub.emitter.rest_emitter import EmitMode
 from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.connection import Absent, Address, Denied, get_json
-from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, FEEDS, LINEAGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.graph_index import FILTER_VALUES, MAX_PAGES, GraphIndex
 from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal, dangling
 from rehearsal_pipeline.catalog.urns import column_name, dataset_of, entity_type
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 BATCH = 200  # entities in one read
-FILTER_VALUES = 1000
 PAGE = 1000
-MAX_PAGES = 5000
 CATCH_UP_SECONDS = 15.0
 REFRESH_SECONDS = 4.0  # from the indexer having read a write until a search shows it
-RECENT_SECONDS = 15 * 60
 _LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
 
 
@@ -39,7 +36,9 @@ class ServerCatalog:
         self.remarks: list[str] = []
         self._entities: dict[str, Entity] = {}
         self._asked: set[tuple[str, str]] = set()
-        self._written_at: dict[str, float] = {}
+        self._index = GraphIndex(address, self._graph, self.unreadable, PAGE)
+        self._walked: set[str] = set()  # whose inbound edges were asked for
+        self._indexed: set[tuple[str, str]] = set()  # the ends of the edges that were given
         self._platforms: dict[str, list[str]] = {}
         self._waited = False
 
@@ -69,7 +68,7 @@ class ServerCatalog:
     def _fetch(self, kind: str, urns: list[str], names: list[str]) -> None:
         try:
             with self._address.failures("read aspects"):
-                found = self._graph.get_entities(kind, urns, names, with_system_metadata=True)
+                found = self._graph.get_entities(kind, urns, names)
         except Exception as error:  # the SDK raises many kinds for a malformed aspect
             if isinstance(error, EnvironmentFailure) and not isinstance(error, Denied):
                 raise
@@ -84,11 +83,7 @@ class ServerCatalog:
         for urn, aspects in found.items():
             entity = self._entities.setdefault(urn, Entity(urn))
             entity.exists = True
-            for name, (aspect, system) in aspects.items():
-                entity.aspects[name] = aspect
-                if system and isinstance(aspect, LINEAGE_ASPECTS):
-                    seconds = (system.lastObserved or 0) / 1000
-                    self._written_at[urn] = max(seconds, self._written_at.get(urn, 0))
+            entity.aspects |= {name: aspect for name, (aspect, _) in aspects.items()}
 
     def _with_fields(self, urns: Collection[str]) -> list[str]:
         datasets = [urn for urn in urns if entity_type(urn) == "dataset"]
@@ -105,7 +100,12 @@ class ServerCatalog:
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
         wanted = set(urns)
-        sources = self._sources(self._with_fields(urns) if "DownstreamOf" in kinds else urns, kinds)
+        self._walked |= wanted
+        if "DownstreamOf" in kinds:
+            # A chart's input field that has no description of its own gives only consumesField.
+            sources = self._sources(self._with_fields(urns), [*kinds, "consumesField"])
+        else:
+            sources = self._sources(urns, kinds)
         declared = self._declared({dataset_of(source) for source in sources})
         # A job's column links are indexed from its output's fields, without the job.
         by_field = {dataset_of(source) for source in sources if dataset_of(source) != source}
@@ -119,36 +119,15 @@ class ServerCatalog:
         return sorted(e for e in declared if e.kind in kinds and e.destination in wanted)
 
     def _sources(self, destinations: Iterable[str], kinds: Collection[str]) -> set[str]:
-        return {
-            source
-            for batch in _batches(destinations, FILTER_VALUES)
-            for source, _ in self._scroll_edges(list(kinds), destination_urns=batch)
-        }
+        self._await_indexer()
+        edges = self._index.edges("destination", destinations, kinds)
+        self._indexed |= {(edge.source, edge.destination) for edge in edges}
+        return {edge.source for edge in edges}
 
     def _declared(self, candidates: set[str]) -> set[Edge]:
         entities = self.aspects(sorted(candidates), EDGE_ASPECTS).values()
         self.unreadable |= {dangling(entity.urn) for entity in entities if not entity.exists}
         return {edge for e in entities for a in e.aspects.values() for edge in edges_of(e.urn, a)}
-
-    def _scroll_edges(self, kinds: list[str], **ends: Any) -> Iterator[tuple[str, str]]:
-        self._await_indexer()
-        what, scroll_id = f"the {', '.join(sorted(kinds))} relationships", None
-        try:
-            for _ in range(MAX_PAGES):
-                with self._address.failures("read relationships"):
-                    page = self._graph.scroll_relationships(
-                        relationship_types=kinds, count=PAGE, scroll_id=scroll_id, **ends
-                    )
-                yield from ((r.source_urn, r.destination_urn) for r in page.relationships)
-                # There is no total, but a full page is always followed by another.
-                if not page.scroll_id and len(page.relationships) < PAGE:
-                    return
-                if page.scroll_id in (None, scroll_id):
-                    break
-                scroll_id = page.scroll_id
-            self.unreadable.add(f"all of {what} (a page was cut short)")
-        except Denied:
-            self.unreadable.add(f"{what} (403 Forbidden)")
 
     def _search(self, kind: str, field: str, values: list[str]) -> set[str]:
         self._await_indexer()
@@ -194,22 +173,24 @@ class ServerCatalog:
         return self._platforms[platform]
 
     def check_index(self) -> None:
-        """Lineage that was written lately and is not indexed means that other writes may not be."""
-        recent = [urn for urn, at in self._written_at.items() if time.time() - at < RECENT_SECONDS]
-        indexed = {
-            pair
-            for batch in _batches(recent, FILTER_VALUES)
-            for pair in self._scroll_edges(list(FEEDS), source_urns=batch)
+        """An index that lacks a stored link between the datasets that were walked may lack more."""
+        stored = {
+            (entity.urn, upstream.dataset)
+            for entity in self._entities.values()
+            if not entity.removed and (lineage := entity.get(dh.UpstreamLineageClass))
+            for upstream in lineage.upstreams
+            if upstream.dataset in self._walked
         }
-        for entity in (self._entities[urn] for urn in recent if not self._entities[urn].removed):
-            lineage = entity.get(dh.UpstreamLineageClass)
-            if any(
-                (entity.urn, u.dataset) not in indexed
-                for u in (lineage.upstreams if lineage else [])
-            ):
-                self.unreadable.add(
-                    f"recent lineage (the index does not show that of {entity.urn} yet)"
-                )
+        unseen = stored - self._indexed
+        upstreams = self.aspects({upstream for _, upstream in unseen}, [])
+        # Deleting an entity for good takes its edges, and may leave what refers to it.
+        unseen = {(urn, upstream) for urn, upstream in unseen if upstreams[upstream].exists}
+        edges = self._index.edges("source", {urn for urn, _ in unseen}, ["DownstreamOf"])
+        for urn, _ in unseen - {(edge.source, edge.destination) for edge in edges}:
+            self.unreadable.add(
+                f"all lineage (the index does not show that of {urn}). If this lasts, run "
+                "DataHub's RestoreIndices job"
+            )
 
     def _await_indexer(self) -> None:
         """Before the first index read, let the indexer get to where the change log ends now."""
