@@ -111,6 +111,7 @@ class LoopbackDataHub:
         self.version, self.page_limit = "v1.6.0", 5000
         self.forbidden = set()  # URNs, or paths
         self.unindexed = None  # set to a list to hold writes back from the indexes
+        self.queued = []  # proposals that were taken asynchronously, and are not stored yet
         self.faults = []  # functions of the path that may return a status, or "drop" the reply
         self.loses_writes = self.cuts_pages = False
         self.graph = "elasticsearch"
@@ -222,6 +223,10 @@ class LoopbackDataHub:
                     "MetadataChangeLog_Versioned_v1": {"partitions": partitions}
                 }
             }
+        if path == "/openapi/operations/kafka/mcp/consumer/offsets":
+            partitions = {"0": {"offset": 0, "lag": len(self.queued)}}
+            topics = {"MetadataChangeProposal_v1": {"partitions": partitions}}
+            return 200, {"generic-mce-consumer-job-client": topics} if self.queued else {}
         if path == "/schema-registry/api/schemas/ids/1":
             return 200, {"schema": json.dumps(CHANGE_LOG_SCHEMA)}
         return 404, {}

@@ -9,7 +9,6 @@ import uuid
 import pytest
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
-from loopback_datahub import LoopbackDataHub
 from support import PROVE, rename
 
 from rehearsal_pipeline.catalog import change_log, governance
@@ -34,13 +33,11 @@ def eventually(condition):
 
 
 @pytest.fixture
-def address(request, monkeypatch):
+def address(request):
     if url := request.config.getoption("--datahub"):
-        yield Address(url, os.environ.get("DATAHUB_GMS_TOKEN"))
-        return
-    with LoopbackDataHub() as hub:
-        monkeypatch.setenv("DATAHUB_GMS_TOKEN", hub.token)
-        yield Address(hub.url, hub.token)
+        return Address(url, os.environ.get("DATAHUB_GMS_TOKEN"))
+    hub = request.getfixturevalue("hub")
+    return Address(hub.url, hub.token)
 
 
 @pytest.fixture

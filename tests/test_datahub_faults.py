@@ -2,6 +2,7 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 from support import ORDERS_URN, PROVE, cli, effects, rename, upsert
@@ -9,13 +10,16 @@ from support import ORDERS_URN, PROVE, cli, effects, rename, upsert
 from rehearsal_pipeline.catalog import connection, server
 from rehearsal_pipeline.catalog.connection import Address
 from rehearsal_pipeline.catalog.decisions import record_decision
+from rehearsal_pipeline.catalog.edges import FEEDS
 from rehearsal_pipeline.catalog.files import FileCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.catalog.server import ServerCatalog
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
-from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.stages.catalog_evidence import personal_columns
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.preview import preview
+from rehearsal_pipeline.stages.reading import Reading
+from rehearsal_pipeline.stages.settings import load_settings
 
 DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
 LEDGER = "urn:li:dataset:(urn:li:dataPlatform:snowflake,finance.revenue_ledger,PROD)"
@@ -26,7 +30,6 @@ LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
 def _impatient(monkeypatch):
     monkeypatch.setattr(connection, "RETRIES", 1)
     monkeypatch.setattr(server, "CATCH_UP_SECONDS", 0.3)
-    monkeypatch.setattr(server, "REFRESH_SECONDS", 0.1)
 
 
 def reads(name, *upstreams):
@@ -126,20 +129,108 @@ def test_a_consumer_that_is_not_indexed_yet_is_missing_evidence(served, hub):
     assert "the index is behind" in missing(served)
 
 
-def test_without_the_right_to_see_the_lag_unindexed_lineage_still_shows(served, hub):
-    hub.forbidden.add(LAG)
+def test_a_proposal_that_is_not_stored_yet_is_missing_evidence(served, hub):
+    hub.queued.append(reads("new", ORDERS_URN))
+    assert "it waits to be stored" in missing(served)
+
+
+def test_an_indexer_that_catches_up_is_waited_for(hub, monkeypatch):
+    def index_it(path):
+        if path == LAG and hub.requests.count(LAG) == 3:
+            hub.unindexed = None
+            hub.load([new])
+
+    monkeypatch.setattr(server, "CATCH_UP_SECONDS", 60)
+    hub.unindexed, new = [], reads("new", ORDERS_URN)
+    hub.load([new])
+    hub.faults.append(index_it)
+    catalog = catalog_of(hub)
+    assert [edge.source for edge in catalog.edges_into([ORDERS_URN], FEEDS)] == [new["entityUrn"]]
+    assert catalog.unreadable == set()
+
+
+def test_a_write_that_the_indexer_has_read_is_given_time_to_show(hub, monkeypatch):
+    hub.unindexed, new = [], reads("new", ORDERS_URN)
+    hub.load([new])
+    hub.unindexed = None  # so there is no lag
+
+    def refresh(seconds):
+        assert seconds == server.REFRESH_SECONDS
+        hub.load([new])
+
+    monkeypatch.setattr(server, "time", SimpleNamespace(monotonic=time.monotonic, sleep=refresh))
+    assert catalog_of(hub).edges_into([ORDERS_URN], FEEDS)
+
+
+@pytest.mark.parametrize(
+    ("status", "way_out"),
+    [(403, "Manage System Operations"), (404, "no proxy hides"), (200, "reaches Kafka")],
+)
+def test_an_index_of_unknown_lag_asks_for_review_and_says_what_clears_it(
+    served, hub, status, way_out
+):
+    hub.faults.append(lambda path: path == LAG and status)
     proof = preview(rename(), None, served.workspace.settings)
-    assert proof.state == "verified"
-    assert "how far its index is behind" in render_page(proof)
-    hub.unindexed = []
-    hub.load(
-        [
-            upsert(
-                ORDERS_URN, "upstreamLineage", {"upstreams": [{"dataset": LEDGER, "type": "COPY"}]}
-            )
-        ]
-    )
-    assert "the index does not show" in missing(served)
+    assert proof.state == "review_required"
+    assert proof.reason.startswith("Cannot read how far the index is behind")
+    assert way_out in proof.reason
+
+
+def test_lineage_and_a_recording_say_that_the_lag_is_unknown(served, hub):
+    hub.forbidden.add(LAG)
+    listed = cli(served.root, "lineage", "--dataset", ORDERS_URN, "--column", "total")
+    assert (listed.returncode, LEDGER in listed.stdout) == (1, True)
+    assert "Manage System Operations" in listed.stderr
+    recorded = cli(served.root, "record", "change.yaml", "--out", "recorded")
+    assert (recorded.returncode, "Manage System Operations" in recorded.stderr) == (0, True)
+    served.edit("rehearsal.toml", hub.url, "recorded")
+    assert "Manage System Operations" in missing(served)
+
+
+def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(served, hub):
+    served.plan()
+    served.sign()
+    hub.forbidden.add(LAG)
+    with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
+        served.run(*PROVE)
+    with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
+        Reading(served.workspace.settings, served.root / "memory").differences(served.proof)
+    hub.forbidden.clear()
+    assert served.run(*PROVE).state == "verified"
+
+
+def test_an_unknown_lag_that_an_owner_resolved_is_no_drift_and_hides_none(served, hub):
+    def drift():
+        return Reading(served.workspace.settings, served.root / "memory").differences(served.proof)
+
+    hub.forbidden.add(LAG)
+    assert served.plan().state == "review_required"
+    served.sign(resolution="Nothing was ingested today.")
+    assert served.run(*PROVE).state == "verified"
+    assert drift() == ()
+    hub.forbidden.clear()
+    assert drift() == ()
+    hub.forbidden.add(LAG)
+    hub.load([reads("new", ORDERS_URN)])
+    assert [":s3,new," in difference.field for difference in drift()] == [True]
+
+
+def test_an_unknown_lag_does_not_stop_a_sample_and_a_hidden_entity_does(served, hub):
+    hub.forbidden.add(LAG)
+    catalog = catalog_of(hub)
+    with collect_evidence(rename(), served.workspace.settings, catalog=catalog) as found:
+        assert {"ship_to"} in personal_columns(catalog, ORDERS_URN, found.bench).values()
+        hub.forbidden.add(LEDGER)
+        catalog = catalog_of(hub)
+        catalog.aspects([LEDGER], [])
+        assert personal_columns(catalog, ORDERS_URN, found.bench) == {}
+
+
+@pytest.mark.parametrize("value", ["true", "false"])
+def test_the_setting_that_let_unknown_lag_pass_is_refused(shop, value):
+    shop.append("rehearsal.toml", f"require_current_index = {value}")
+    with pytest.raises(InvalidInput, match="no longer a setting. Delete that line"):
+        load_settings(shop.root / "rehearsal.toml")
 
 
 def test_deleted_consumers_and_stale_edges_are_left_out_and_dangling_ones_are_named(served, hub):
@@ -234,12 +325,6 @@ def test_lineage_lists_both_sides_through_jobs_and_models(served, hub):
     assert job not in [asset["urn"] for asset in shown["downstream"]]
     unknown = cli(served.root, "lineage", "--dataset", ORDERS_URN, "--column", "totl")
     assert (unknown.returncode, "Nearest: total" in unknown.stderr) == (2, True)
-
-
-def test_an_index_of_unknown_lag_can_be_made_to_need_review(served, hub):
-    hub.forbidden.add(LAG)
-    served.append("rehearsal.toml", "require_current_index = true")
-    assert "how far the index is behind" in missing(served)
 
 
 def test_rarer_kinds_of_lineage_are_the_same_from_files_and_from_a_server(served, hub):

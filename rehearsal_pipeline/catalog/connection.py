@@ -36,7 +36,6 @@ class Address:
     url: str
     token: str | None = field(default=None, repr=False)
     timeout: float = 30
-    require_current_index: bool = False
 
     def connect(self) -> DataHubGraph:
         parts = urlsplit(self.url)

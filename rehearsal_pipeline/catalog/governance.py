@@ -59,6 +59,15 @@ def with_siblings(catalog: Catalog, urn: str) -> list[str]:
 
 
 def read_dataset(catalog: Catalog, urn: str) -> Dataset:
+    dataset = read_stored_dataset(catalog, urn)
+    family = [urn, *dataset.siblings]
+    assertions = tuple(_assertions(catalog, family))
+    documents = tuple(d for d in read_documents(catalog, family) if not is_our_decision(d))
+    return dataset.model_copy(update={"assertions": assertions, "documents": documents})
+
+
+def read_stored_dataset(catalog: Catalog, urn: str) -> Dataset:
+    """Without its assertions and documents, which only an index can find."""
     family = with_siblings(catalog, urn)
     kinds = (dh.SchemaMetadataClass, dh.EditableSchemaMetadataClass, dh.DomainsClass, *_LABELS)
     entities = catalog.aspects(family, kinds)
@@ -85,10 +94,8 @@ def read_dataset(catalog: Catalog, urn: str) -> Dataset:
         ),
         tags=tuple(label for label in labels if urns.entity_type(label.urn) == "tag"),
         terms=tuple(label for label in labels if urns.entity_type(label.urn) != "tag"),
-        assertions=tuple(_assertions(catalog, family)),
         siblings=tuple(family[1:]),
         domains=tuple(Label(urn=domain, name=name) for domain, name in sorted(domains.items())),
-        documents=tuple(d for d in read_documents(catalog, family) if not is_our_decision(d)),
     )
 
 

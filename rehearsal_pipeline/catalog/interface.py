@@ -11,6 +11,8 @@ A = TypeVar("A", bound=_Aspect)
 Aspect = _Aspect
 Proposal = MetadataChangeProposalWrapper | MetadataChangeProposalClass
 
+LAG_UNKNOWN = "how far the index is behind"  # begins the entry in `unreadable` that says so
+
 
 @dataclass
 class Entity:

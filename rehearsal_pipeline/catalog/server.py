@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from datahub.emitter.mce_builder import make_data_platform_urn, make_schema_field_urn
 from datahub.emitter.rest_emitter import EmitMode
@@ -10,15 +11,23 @@ from datahub.metadata import schema_classes as dh
 from rehearsal_pipeline.catalog.connection import Absent, Address, Denied, get_json
 from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.graph_index import FILTER_VALUES, MAX_PAGES, GraphIndex
-from rehearsal_pipeline.catalog.interface import Aspect, Edge, Entity, Proposal, dangling
+from rehearsal_pipeline.catalog.interface import (
+    LAG_UNKNOWN,
+    Aspect,
+    Edge,
+    Entity,
+    Proposal,
+    dangling,
+)
 from rehearsal_pipeline.catalog.urns import column_name, dataset_of, entity_type
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 BATCH = 200  # entities in one read
 PAGE = 1000
 CATCH_UP_SECONDS = 15.0
+POLL_SECONDS = 0.25
 REFRESH_SECONDS = 4.0  # from the indexer having read a write until a search shows it
-_LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
+_OFFSETS = "/openapi/operations/kafka/{topic}/consumer/offsets"
 
 
 def _batches(items: Iterable[str], size: int) -> Iterator[list[str]]:
@@ -193,37 +202,59 @@ class ServerCatalog:
             )
 
     def _await_indexer(self) -> None:
-        """Before the first index read, let the indexer get to where the change log ends now."""
+        """Before the first index read, let the indexes take in all that was written until now.
+
+        Only the consumer offsets can show this. What a reader may ask concerns entities that it
+        knows of, and the danger is a consumer that it does not.
+        """
         if self._waited:
             return
-        self._waited, deadline = True, time.monotonic() + CATCH_UP_SECONDS
+        deadline = time.monotonic() + CATCH_UP_SECONDS
         try:
-            ends = {place: offset + lag for place, (offset, lag) in self._offsets().items() if lag}
-            while ends and time.monotonic() < deadline:
-                time.sleep(REFRESH_SECONDS / 8)
-                if all(at >= ends.get(place, 0) for place, (at, _) in self._offsets().items()):
-                    time.sleep(REFRESH_SECONDS)
-                    return
-            if ends:
+            # Ingestion queues its proposals. Until one has been taken, there are no offsets.
+            with suppress(Absent):
+                if not self._catches_up("mcp", deadline):
+                    self.unreadable.add("recently ingested metadata (it waits to be stored)")
+            if self._catches_up("mcl", deadline):
+                time.sleep(REFRESH_SECONDS)
+            else:
                 self.unreadable.add(
                     "recently written metadata (the index is behind the change log)"
                 )
-        except (Denied, Absent):
-            if self._address.require_current_index:
-                self.unreadable.add("how far the index is behind")
-            self.remarks.append(
-                "DataHub would not say how far its index is behind, so a consumer that was added "
-                "in the last few minutes may be missing."
+        except Denied:
+            self.unreadable.add(
+                f"{LAG_UNKNOWN} (403 Forbidden), so a new consumer may be missing. Grant the "
+                "token's user DataHub's platform privilege Manage System Operations"
             )
+        except Absent:
+            self.unreadable.add(
+                f"{LAG_UNKNOWN} (the server gave no offsets), so a new consumer may be missing. "
+                "See that the server reaches Kafka, and that no proxy hides /openapi/operations"
+            )
+        self._waited = True
 
-    def _offsets(self) -> dict[tuple[str, str], tuple[int, int]]:
+    def _catches_up(self, topic: str, deadline: float) -> bool:
+        """Whether the topic's consumer gets to where the topic ends now."""
+        offsets = self._offsets(topic)
+        ends = {place: offset + lag for place, (offset, lag) in offsets.items()}
+        while any(place not in offsets or offsets[place][0] < end for place, end in ends.items()):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(POLL_SECONDS)
+            offsets = self._offsets(topic)
+        return True
+
+    def _offsets(self, topic: str) -> dict[tuple[str, str], tuple[int, int]]:
+        """Each partition's offset and lag."""
         with self._address.failures("report its index lag"):
-            groups = get_json(self._graph, _LAG, skipCache="true", detailed="true")
+            path = _OFFSETS.format(topic=topic)
+            groups = get_json(self._graph, path, skipCache="true", detailed="true")
         found = {
-            (topic, number): (partition.get("offset"), partition.get("lag"))
+            (name, number): (partition.get("offset"), partition.get("lag"))
             for topics in groups.values()
             if isinstance(topics, dict)
-            for topic, info in topics.items()
+            for name, info in topics.items()
+            if isinstance(info, dict)
             for number, partition in (info.get("partitions") or {}).items()
         }
         # When the server cannot reach Kafka, it answers 200 with nothing in it.

@@ -43,9 +43,11 @@ def trace_lineage(
     return ordered, sorted(catalog.unreadable)
 
 
-def record_catalog(request: Request, settings: Settings, folder: Path) -> tuple[int, str]:
-    """Returns how many entities were saved, and the digest of the evidence."""
+def record_catalog(
+    request: Request, settings: Settings, folder: Path
+) -> tuple[int, str, list[str]]:
+    """Returns how many entities were saved, the evidence's digest, and what could not be read."""
     recorder = Recorder(_required(settings))
     unsampled = settings.model_copy(update={"sample_rows": 0})
     with collect_evidence(request, unsampled, catalog=recorder) as found:
-        return recorder.save(folder), found.evidence.digest
+        return recorder.save(folder), found.evidence.digest, sorted(recorder.unreadable)

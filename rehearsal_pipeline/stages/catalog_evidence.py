@@ -6,7 +6,7 @@ from typing import Any
 
 from rehearsal_pipeline.catalog import governance, lineage, urns
 from rehearsal_pipeline.catalog.elsewhere import is_elsewhere
-from rehearsal_pipeline.catalog.interface import Catalog
+from rehearsal_pipeline.catalog.interface import LAG_UNKNOWN, Catalog
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.evidence import Consumer, Dataset, Document, Gap, Owner
@@ -149,7 +149,7 @@ def personal_columns(catalog: Catalog, urn: str, bench: Bench) -> dict[int, set[
     """For each table that the catalog describes, the columns that it marks as personal data."""
     found = {}
     for other, relation in _relations_by_urn(catalog, urn, bench).items():
-        dataset = governance.read_dataset(catalog, other)
+        dataset = governance.read_stored_dataset(catalog, other)
         marked = {
             (label.column or "").lower()
             for label in (*dataset.tags, *dataset.terms)
@@ -164,4 +164,6 @@ def personal_columns(catalog: Catalog, urn: str, bench: Bench) -> dict[int, set[
             or attribute.name.lower() in marked
             or attribute.name.lower() not in described
         }
-    return {} if catalog.unreadable else found
+    # Lag hides no mark, since marks are read from stored aspects.
+    is_whole = all(what.startswith(LAG_UNKNOWN) for what in catalog.unreadable)
+    return found if is_whole else {}

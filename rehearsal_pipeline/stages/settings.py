@@ -54,7 +54,6 @@ class Settings(BaseSettings):
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
     catalog: str | None = None
     catalog_timeout: float = Field(default=30, gt=0)
-    require_current_index: bool = False
     dataset: str | None = None
     kafka: dict[str, str] = Field(default={}, repr=False)  # it may hold a password
     kafka_topic: str = "MetadataChangeLog_Versioned_v1"
@@ -129,6 +128,11 @@ def _first_fault(error: ValidationError) -> tuple[str, str]:
 
 def _read(file: Path) -> dict[str, Any]:
     values = _toml(file)
+    if "require_current_index" in values:
+        raise InvalidInput(
+            f"{file} sets require_current_index, which is no longer a setting. Delete that line: "
+            "a DataHub index of unknown lag always asks for review."
+        )
     known = Settings.model_fields.keys() - {"root"}
     for name in values.keys() - known:
         near = get_close_matches(name.lower(), known, n=1)

@@ -72,9 +72,7 @@ def server_address(settings: Settings) -> "Address":
     from rehearsal_pipeline.catalog.connection import Address
 
     token = os.environ.get("DATAHUB_GMS_TOKEN", "").strip() or None
-    return Address(
-        settings.catalog or "", token, settings.catalog_timeout, settings.require_current_index
-    )
+    return Address(settings.catalog or "", token, settings.catalog_timeout)
 
 
 def open_catalog(settings: Settings) -> "Catalog | None":
