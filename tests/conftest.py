@@ -29,6 +29,7 @@ def pytest_addoption(parser):
 
 @pytest.fixture
 def hub(monkeypatch):
+    monkeypatch.setattr("rehearsal_pipeline.catalog.server.REFRESH_SECONDS", 0)  # it needs none
     with LoopbackDataHub() as server:
         monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
         yield server
