@@ -105,7 +105,8 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     ]
     if len({consumer.id for consumer in consumers}) < len(consumers):
         consumers = list(now.consumers)
-    gaps = list(now.gaps)
+    # What could not be read for the packet, and can now, is drift only by what it shows.
+    gaps = list({*now.gaps, *(gap for gap in approved.gaps if gap.code == "catalog_unreadable")})
     if approved.is_of_this_engine and all(gap.code != _NO_APPLICATION for gap in approved.gaps):
         gaps = [gap for gap in gaps if gap.code != _NO_APPLICATION]  # the query log forgets
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
