@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from datahub.metadata import schema_classes as dh
-from support import ORDERS_URN, effects, findings, rename, upsert
+from support import ORDERS_URN, check, effects, findings, rename, upsert
 
 from rehearsal_pipeline.catalog import governance
 from rehearsal_pipeline.catalog.decisions import record_decision
@@ -304,3 +304,25 @@ def test_an_unreadable_aspect_is_a_gap_only_if_it_mentions_what_is_walked(shop, 
     catalog = FileCatalog(shop.root / "catalog")
     walk_downstream(catalog, [ORDERS_URN], {"total"})
     assert len(catalog.unreadable) == gaps
+
+
+def test_consumers_of_a_partition_or_of_the_name_in_lower_case_are_seen(tmp_path):
+    def reading(name):
+        links = [{"dataset": dataset(name, "postgres"), "type": "COPY"}]
+        return upsert(dataset(f"of.{name}"), "upstreamLineage", {"upstreams": links})
+
+    schema = """
+        CREATE TABLE "Sale" (day int, total int) PARTITION BY LIST (day);
+        CREATE TABLE "Early" PARTITION OF "Sale" FOR VALUES IN (1);
+        CREATE TABLE early (total int);
+    """
+    tables = ["db.public.Sale", "db.public.Early", "db.public.early"]
+    items = [upsert(dataset(name, "postgres"), "status", {"removed": False}) for name in tables]
+    items += map(reading, [*tables, "db.public.sale"])
+    (tmp_path / "catalog.json").write_text(json.dumps(items))
+    found = effects(
+        check(tmp_path, schema, request=rename('public."Sale"'), catalog="catalog.json")
+    )
+    assert {name: effect for name, effect in found.items() if ",of." in name} == {
+        dataset(f"of.db.public.{name}"): "unknown" for name in ("Sale", "sale", "Early")
+    }

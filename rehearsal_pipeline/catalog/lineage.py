@@ -41,7 +41,7 @@ class _Asset:
 
 
 def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Downstream:
-    """Breadth first, to any depth, keeping every edge. `roots` are a dataset and its siblings."""
+    """Breadth first, to any depth, keeping every edge. All `roots` count as the first."""
     found: dict[str, _Asset] = {}
     frontier, hops = list(roots), 0
     while frontier:

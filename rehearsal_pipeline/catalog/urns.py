@@ -1,4 +1,4 @@
-"""Reading URNs. They are followed as given and never rebuilt, since case matters in them."""
+"""Reading URNs. They are followed as given, since case matters in them."""
 
 import re
 from typing import NamedTuple
@@ -34,6 +34,14 @@ def _unescaped(text: str) -> str:
 def dataset_name(urn: str) -> DatasetName | None:
     match = _DATASET.fullmatch(urn)
     return DatasetName(match[1], _unescaped(match[2]), match[3]) if match else None
+
+
+def in_lower_case(urn: str) -> str:
+    """A dataset's URN as sources write it that fold its name, such as DataHub's SQL parser."""
+    match = _DATASET.fullmatch(urn)
+    assert match
+    name = match[2].lower().replace("%2c", "%2C")
+    return urn[: match.start(2)] + name + urn[match.end(2) :]
 
 
 def dataset_of(urn: str) -> str:

@@ -52,7 +52,8 @@ def read_catalog(
 
     relations = _relations_by_urn(catalog, urn, bench)
     views = {name: f"view:{r.qualified}" for name, r in relations.items() if r.is_view}
-    roots = governance.with_siblings(catalog, urn)
+    siblings = governance.with_siblings(catalog, urn)
+    roots = list(dict.fromkeys([*siblings, *_altered(catalog, relations, bench)]))
     columns = bench.target.names if bench.target.happened else {bench.target.old}
     downstream = lineage.walk_downstream(catalog, roots, columns)
     for asset in downstream.assets:
@@ -68,7 +69,7 @@ def read_catalog(
             found.consumers.append(asset.model_copy(update=links))
     found.upstream = walk_upstream(catalog, urn, columns)
     found.decisions = list(
-        filter(governance.is_our_decision, governance.read_documents(catalog, roots))
+        filter(governance.is_our_decision, governance.read_documents(catalog, siblings))
     )
     builders = {query for asset in found.consumers for query in asset.built_by}
     builders -= {text.id for text in downstream.view_texts}
@@ -107,6 +108,17 @@ def _relations_by_urn(catalog: Catalog, urn: str, bench: Bench) -> dict[str, Rel
         for other, name in datasets.items()
         if home and name.database == home.database and name.table in known
     }
+
+
+def _altered(catalog: Catalog, relations: dict[str, Relation], bench: Bench) -> Iterator[str]:
+    """Each URN by which a consumer may know the table, or a partition or heir of it."""
+    family = {relation.oid for relation in bench.target.family}
+    others = {(r.schema, r.name) for r in bench.schema.relations.values() if r.oid not in family}
+    for urn, relation in sorted(relations.items()):
+        if relation.oid in family:
+            yield from governance.with_siblings(catalog, urn)
+            if (relation.schema.lower(), relation.name.lower()) not in others:
+                yield urns.in_lower_case(urn)
 
 
 def _disagreements(catalog: Catalog, dataset: Dataset, bench: Bench) -> Iterator[Gap]:
