@@ -11,6 +11,7 @@ from rehearsal_pipeline.catalog.files import FileCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, InvalidRequest
 from rehearsal_pipeline.sql.dialects import read_foreign
+from rehearsal_pipeline.stages.catalog_commands import record_catalog, trace_lineage
 from rehearsal_pipeline.stages.preview import preview
 
 DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
@@ -320,9 +321,47 @@ def test_consumers_of_a_partition_or_of_the_name_in_lower_case_are_seen(tmp_path
     items = [upsert(dataset(name, "postgres"), "status", {"removed": False}) for name in tables]
     items += map(reading, [*tables, "db.public.sale"])
     (tmp_path / "catalog.json").write_text(json.dumps(items))
-    found = effects(
-        check(tmp_path, schema, request=rename('public."Sale"'), catalog="catalog.json")
-    )
+    found = effects(check(tmp_path, schema, request=rename("public.Sale"), catalog="catalog.json"))
     assert {name: effect for name, effect in found.items() if ",of." in name} == {
         dataset(f"of.db.public.{name}"): "unknown" for name in ("Sale", "sale", "Early")
     }
+
+
+def test_a_recording_answers_only_for_the_change_that_it_was_made_for(shop):
+    def unreadable(request):
+        gaps = checked(shop, request, catalog="recorded").evidence.gaps
+        return " ".join(gap.text for gap in gaps if gap.code == "catalog_unreadable")
+
+    record_catalog(rename(), shop.workspace.settings, shop.root / "recorded")
+    assert unreadable(rename()) == ""
+    assert "made for another change" in unreadable(rename("shop.customers", "email", "mail"))
+    (shop.root / "recorded/asked.txt").unlink()
+    with pytest.raises(InvalidInput, match="SHA256SUMS"):
+        FileCatalog(shop.root / "recorded")
+
+
+def test_a_data_pack_that_lacks_a_file_is_invalid_input(shop):
+    index = {"version": "4", "files": [{"path": "tables.json"}, "lineage.json"]}
+    (shop.root / "catalog/index.json").write_text(json.dumps(index))
+    assert tags_of(FileCatalog(shop.root / "catalog"))
+    (shop.root / "catalog/lineage.json").unlink()
+    with pytest.raises(InvalidInput, match="lists the file lineage.json"):
+        FileCatalog(shop.root / "catalog")
+
+
+def test_the_lineage_command_lists_the_consumers_of_a_sibling(shop):
+    twin = dataset("store.shop.orders", "dbt")
+    shop.ingest(
+        upsert(ORDERS_URN, "siblings", {"siblings": [twin], "primary": True}),
+        upsert(twin, "status", {"removed": False}),
+        upsert(
+            dataset("by_twin"),
+            "upstreamLineage",
+            {"upstreams": [{"dataset": twin, "type": "COPY"}]},
+        ),
+    )
+    sides, missing = trace_lineage(shop.workspace.settings, ORDERS_URN, "total")
+    assert (dataset("by_twin") in [asset.id for asset in sides["downstream"]], missing) == (
+        True,
+        [],
+    )

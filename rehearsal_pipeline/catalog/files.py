@@ -21,7 +21,8 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
 
 MAX_FILE_BYTES = 512 * MIB
-CHECKSUMS, UNREADABLE = "SHA256SUMS", "unreadable.txt"  # of a recording
+CHECKSUMS, UNREADABLE, ASKED = "SHA256SUMS", "unreadable.txt", "asked.txt"  # of a recording
+QUERIES = ("queries",)  # in place of the kinds of edge, in a question
 WRITE_BACK_SUFFIX = ".rehearsal.json"
 
 # One write to an aspect: parsed already, or a proposal to parse when it is asked for.
@@ -38,12 +39,15 @@ class FileCatalog:
         self.remarks: list[str] = []
         self._doubtful: dict[str, str] = {}  # what an index could not take in, and its raw text
         self._writes: dict[str, dict[str, list[Write]]] = {}
+        self._asked: set[str] | None = None  # all that a recording can answer
         if path.is_dir():
             self._ours = path / f"decisions{WRITE_BACK_SUFFIX}"
             files = [file for file in _files_under(path) if file != self._ours]
             if (path / CHECKSUMS).exists():
                 _check_recording(path, files)
                 self.unreadable.update(read_text(path / UNREADABLE, MAX_FILE_BYTES).splitlines())
+                if (path / ASKED).exists():
+                    self._asked = set(read_text(path / ASKED, MAX_FILE_BYTES).splitlines())
             if not files:
                 raise InvalidInput(f"The catalog folder {path} holds no .json file.")
         else:
@@ -111,6 +115,14 @@ class FileCatalog:
         """An unreadable aspect is missing evidence only if it mentions what was asked about."""
         self.unreadable |= {w for w, raw in self._doubtful.items() if any(u in raw for u in urns)}
 
+    def _require_recorded(self, urns: Collection[str], kinds: Collection[str]) -> None:
+        """A recording holds what one change needed, so its silence on the rest means nothing."""
+        self.unreadable |= {
+            f"all that depends on {urn} (the recording was made for another change)"
+            for urn in urns
+            if self._asked is not None and question(urn, kinds) not in self._asked
+        }
+
     @cached_property
     def _inbound(self) -> dict[str, set[Edge]]:
         found: dict[str, set[Edge]] = {}
@@ -123,6 +135,7 @@ class FileCatalog:
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
         found = sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
         self._doubt(urns)
+        self._require_recorded(urns, kinds)
         return found
 
     def queries(self, datasets: Collection[str]) -> list[str]:
@@ -132,6 +145,7 @@ class FileCatalog:
             if any(dataset_of(subject.entity) in datasets for subject in aspect.subjects)
         )
         self._doubt(datasets)
+        self._require_recorded(datasets, QUERIES)
         return found
 
     def datasets(self, platform: str) -> list[str]:
@@ -155,6 +169,11 @@ class FileCatalog:
         return FileCatalog(self._path)
 
 
+def question(urn: str, kinds: Collection[str]) -> str:
+    """A line of a recording's list of what it asked."""
+    return f"{','.join(sorted(kinds))} {json.dumps(urn)}"
+
+
 def _files_under(folder: Path) -> Iterator[Path]:
     """A folder that the listing does not enter would pass for an empty one."""
     for path in sorted(folder.rglob("*")):
@@ -169,7 +188,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
 def _check_recording(folder: Path, files: list[Path]) -> None:
     lines = read_text(folder / CHECKSUMS, MIB).splitlines()
     recorded = {folder / line[66:]: f"sha256:{line[:64]}" for line in lines}
-    for file in {*files, *recorded, folder / UNREADABLE}:
+    for file in {*files, *recorded, folder / UNREADABLE, *folder.glob(ASKED)}:
         if not file.is_file() or digest_of(file.read_bytes()) != recorded.get(file):
             raise InvalidInput(f"{file} does not match the recording's {CHECKSUMS}.")
 
@@ -179,11 +198,22 @@ def _items(file: Path) -> list[dict[str, Any]]:
         content = json.loads(read_text(file, MAX_FILE_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InvalidInput(f"{file} is not valid JSON: {error}.") from error
+    if isinstance(content, dict) and "files" in content:
+        _check_pack(file, content["files"])
+        return []
     if isinstance(content, dict):
-        return [] if "files" in content else [content]  # a data pack's index lists its files
+        return [content]
     if not isinstance(content, list):
         raise InvalidInput(f"{file} is not a list of DataHub metadata changes.")
     return content
+
+
+def _check_pack(index: Path, listed: Any) -> None:
+    """A data pack that lacks a file would pass for one with fewer consumers."""
+    for entry in listed if isinstance(listed, list) else [listed]:
+        name = entry.get("path") if isinstance(entry, dict) else entry
+        if not (isinstance(name, str) and os.path.isfile(index.parent / name)):
+            raise InvalidInput(f"{index} lists the file {name}, which is not there.")
 
 
 def _applied(current: Aspect | None, write: Write, kind: type[Aspect]) -> Aspect | None:

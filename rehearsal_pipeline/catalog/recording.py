@@ -8,7 +8,7 @@ from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.edges import EDGE_ASPECTS
-from rehearsal_pipeline.catalog.files import CHECKSUMS, UNREADABLE
+from rehearsal_pipeline.catalog.files import ASKED, CHECKSUMS, QUERIES, UNREADABLE, question
 from rehearsal_pipeline.catalog.interface import Aspect, Catalog, Edge, Entity, Proposal
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.files import write_atomically
@@ -20,6 +20,7 @@ class Recorder:
         self.description = catalog.description
         self.unreadable, self.remarks = catalog.unreadable, catalog.remarks
         self._seen: dict[str, dict[str, Aspect]] = {}
+        self._asked: set[str] = set()
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         found = self._catalog.aspects(urns, kinds)
@@ -30,11 +31,13 @@ class Recorder:
         return found
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
+        self._asked |= {question(urn, kinds) for urn in urns}
         edges = self._catalog.edges_into(urns, kinds)
         self.aspects({edge.source for edge in edges}, EDGE_ASPECTS)  # files derive edges from these
         return edges
 
     def queries(self, datasets: Collection[str]) -> list[str]:
+        self._asked |= {question(urn, QUERIES) for urn in datasets}
         return list(self.aspects(self._catalog.queries(datasets), [dh.QuerySubjectsClass]))
 
     def datasets(self, platform: str) -> list[str]:
@@ -61,6 +64,7 @@ class Recorder:
         files = {
             "catalog.json": json.dumps(items, indent=1).encode(),
             UNREADABLE: "".join(f"{what}\n" for what in sorted(self.unreadable)).encode(),
+            ASKED: "".join(f"{line}\n" for line in sorted(self._asked)).encode(),
         }
         sums = (
             f"{digest_of(data).removeprefix('sha256:')}  {name}\n" for name, data in files.items()

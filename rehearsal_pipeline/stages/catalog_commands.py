@@ -34,9 +34,15 @@ def trace_lineage(
     if columns and column.lower() not in columns:
         nearest = ", ".join(get_close_matches(column.lower(), columns, cutoff=0))
         raise InvalidInput(f"That dataset has no column {column}. Nearest: {nearest}.")
+    # A sibling that the dataset feeds is listed itself. Any other only adds its consumers.
+    downstream = {
+        asset.id: asset
+        for roots in (governance.with_siblings(catalog, dataset), [dataset])
+        for asset in walk_downstream(catalog, roots, {column}).assets
+    }
     sides = {
         "upstream": walk_upstream(catalog, dataset, {column}),
-        "downstream": walk_downstream(catalog, [dataset], {column}).assets,
+        "downstream": [downstream[urn] for urn in sorted(downstream)],
     }
     catalog.check_index()
     ordered = {side: sorted(assets, key=lambda a: a.hops or 0) for side, assets in sides.items()}
