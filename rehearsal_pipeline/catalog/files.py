@@ -36,7 +36,6 @@ class FileCatalog:
         self._path = path
         self.description = f"catalog files at {path} (recorded)"
         self.unreadable: set[str] = set()
-        self.remarks: list[str] = []
         self._doubtful: dict[str, str] = {}  # what an index could not take in, and its raw text
         self._writes: dict[str, dict[str, list[Write]]] = {}
         self._asked: set[str] | None = None  # all that a recording can answer

@@ -43,7 +43,6 @@ class Edge(NamedTuple):
 class Catalog(Protocol):
     description: str  # says whether it is live or recorded
     unreadable: set[str]  # what was asked for and could not be read
-    remarks: list[str]
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         """An entity for each URN, with its status and whichever of these aspects it has."""

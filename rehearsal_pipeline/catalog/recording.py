@@ -18,7 +18,7 @@ class Recorder:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.description = catalog.description
-        self.unreadable, self.remarks = catalog.unreadable, catalog.remarks
+        self.unreadable = catalog.unreadable
         self._seen: dict[str, dict[str, Aspect]] = {}
         self._asked: set[str] = set()
 

@@ -42,7 +42,6 @@ class ServerCatalog:
         self._address, self._graph = address, address.connect()
         self.description = f"DataHub at {address.url} (live)"
         self.unreadable: set[str] = set()
-        self.remarks: list[str] = []
         self._entities: dict[str, Entity] = {}
         self._asked: set[tuple[str, str]] = set()
         self._index = GraphIndex(address, self._graph, self.unreadable, PAGE)

@@ -14,7 +14,7 @@ class Tracer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.description = catalog.description
-        self.unreadable, self.remarks = catalog.unreadable, catalog.remarks
+        self.unreadable = catalog.unreadable
         self.trace: dict[str, str] = {}  # each question as JSON, and the digest of its answer
         self.has_failed = False
 

@@ -81,7 +81,7 @@ def collect_evidence(
             evidence, *unread_files(unread, bench.reach), *application_gaps(request, seen)
         )
         remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
-        remarks += [*gaps.remarks(request, gathered, bench), *(catalog.remarks if catalog else ())]
+        remarks += gaps.remarks(request, gathered, bench)
         if settings.sample_rows:
             remarks.append(_sample(gathered, bench, evidence, catalog, settings.sample_rows))
         in_reach = {query.id for query in queries}
