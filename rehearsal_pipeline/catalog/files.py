@@ -211,7 +211,7 @@ def _check_pack(index: Path, listed: Any) -> None:
     """A data pack that lacks a file would pass for one with fewer consumers."""
     for entry in listed if isinstance(listed, list) else [listed]:
         name = entry.get("path") if isinstance(entry, dict) else entry
-        if not (isinstance(name, str) and os.path.isfile(index.parent / name)):
+        if not (isinstance(name, str) and (index.parent / name).is_file()):
             raise InvalidInput(f"{index} lists the file {name}, which is not there.")
 
 
