@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.findings import Acceptance
+from rehearsal_pipeline.sql.script import line_comments, split
 from rehearsal_pipeline.sql.secrets import without_secrets
-from rehearsal_pipeline.sql.tokens import line_at, scan, tokenize
+from rehearsal_pipeline.sql.tokens import line_at, tokenize
 
 MAX_REASON = 4000
-_COMMENT = re.compile(r"--([^\r\n]*)|/\*|\*/")
-_OURS = re.compile(r"(?i)\s*rehearsal\s*:\s*accept\b(.*)")
+_OURS = re.compile(r"(?i)--\s*rehearsal\s*:\s*accept\b(.*)")
 _FORM = re.compile(
     r"""(?ix)\s+ (?P<rule>\S+) (?:\s+ (?P<table>(?:"[^"]+"|[^\s"])+))?? \s+ because \s+
     (?P<reason>\S.*)"""
@@ -21,29 +21,14 @@ def acceptances_in(script: str) -> Iterator[tuple[int, Acceptance]]:
     """Each with its line. One inside a string or a block comment is only text."""
     if "rehearsal" not in script.lower():
         return
-    for offset, comment in _line_comments(script):
-        if ours := _OURS.fullmatch(comment):
-            line = line_at(script, offset)
+    for comment in line_comments(script, split(script)):
+        if ours := _OURS.fullmatch(comment[0].rstrip()):
+            line = line_at(script, comment.start())
             yield line, _read(ours[1], line)
 
 
-def _line_comments(script: str) -> Iterator[tuple[int, str]]:
-    end = 0
-    for start, following in [*((t.start, t.end) for t in scan(script)), (len(script), 0)]:
-        depth = 0
-        while found := _COMMENT.search(script, end, start):
-            end = found.end()
-            if found[1] is None:
-                depth += 1 if found[0] == "/*" else -1
-            elif depth:
-                end = found.start() + 2  # the block may close on this line
-            else:
-                yield found.start(), found[1]
-        end = following
-
-
 def _read(text: str, line: int) -> Acceptance:
-    found = _FORM.fullmatch(text.rstrip())
+    found = _FORM.fullmatch(text)
     parts = tokenize(found["table"] or "") if found else []
     names = tuple(token.name for token in parts[::2] if token.name)
     is_name = len(parts) in (0, 1, 3) and len(names) == (len(parts) + 1) // 2
