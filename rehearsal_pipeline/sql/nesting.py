@@ -33,12 +33,14 @@ class _Level:
 
 
 def require_shallow(sql: str, name: str) -> None:
-    # Nearly every query has too few such signs to be worth reading.
-    if len(sql) > MAX_DEPTH and len(_MAY_DEEPEN.findall(sql)) > MAX_DEPTH and _is_too_deep(sql):
+    if is_too_deep(sql):
         raise InvalidInput(f"{name} is nested more deeply than the limit of {MAX_DEPTH} levels.")
 
 
-def _is_too_deep(sql: str) -> bool:
+def is_too_deep(sql: str) -> bool:
+    # Nearly every query has too few such signs to be worth reading.
+    if len(sql) <= MAX_DEPTH or len(_MAY_DEEPEN.findall(sql)) <= MAX_DEPTH:
+        return False
     levels = [_Level()]
     for token in scan(sql):
         level, key = levels[-1], token.key
