@@ -111,7 +111,13 @@ class Database:
     def another(self):
         name = f"db_{uuid.uuid4().hex}"
         self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"ALTER DATABASE {name} SET pg_stat_statements.track = none")
         return Database(self.socket, name, self.bin)
+
+    def keep_log(self):
+        """From the next connection on, its statements are in the query log."""
+        self.execute(f"ALTER DATABASE {self.name} RESET pg_stat_statements.track")
+        self.execute("CREATE EXTENSION pg_stat_statements")
 
 
 @pytest.fixture(scope="session")

@@ -137,9 +137,9 @@ def test_only_the_repeats_of_a_logged_list_are_dropped(logged, kept):
 
 
 def test_a_longer_list_and_the_backup_of_a_new_partition_are_not_drift(tmp_path, database):
+    database.keep_log()
     database.execute(
-        """CREATE EXTENSION pg_stat_statements;
-        CREATE TABLE orders (id int, total int) PARTITION BY LIST (id);
+        """CREATE TABLE orders (id int, total int) PARTITION BY LIST (id);
         CREATE TABLE first PARTITION OF orders DEFAULT"""
     )
     database.execute("SELECT total FROM orders WHERE id IN (1, 2)")

@@ -25,7 +25,7 @@ from rehearsal_pipeline.cli.main import app
 from rehearsal_pipeline.dbt import project
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
-from rehearsal_pipeline.postgres.source import QueryLog
+from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.sandbox import session
 from rehearsal_pipeline.sql.nesting import MAX_DEPTH, require_shallow
 from rehearsal_pipeline.stages import query_log, query_sources, sources

@@ -33,7 +33,7 @@ def live(database):
 
 @pytest.fixture
 def logging(live):
-    live.execute("CREATE EXTENSION pg_stat_statements")
+    live.keep_log()
     for number in range(3):
         live.execute(f"SELECT id FROM shop.orders WHERE total > {number}")
     live.execute("SELECT count(*), extract(day FROM now() - interval '1 day') FROM shop.orders")

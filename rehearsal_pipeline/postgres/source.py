@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.snapshot import Counted, Locale
+from rehearsal_pipeline.postgres.query_log import QueryLog, read_query_log
+from rehearsal_pipeline.sql.authors import MARK, marked
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL, split
 from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 
-MARK = "/* rehearsal */"  # keeps our own statements out of the query log that we read
 CONNECT_SECONDS = 10
 LOCK_SECONDS = 5
 STATEMENT_SECONDS = 60
@@ -43,6 +44,9 @@ _ROW_ESTIMATES = """
     SELECT n.nspname || '.' || c.relname, c.reltuples::int8
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= 16384 AND c.reltuples > 0"""
+_SUBSCRIBED = """
+    SELECT DISTINCT n.nspname || '.' || c.relname FROM pg_subscription_rel
+      JOIN pg_class c ON c.oid = srrelid JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY 1"""
 _INVALID_INDEXES = """
     SELECT indrelid::regclass::text, indexrelid::regclass::text, pg_get_indexdef(indexrelid)
     FROM pg_index WHERE NOT (indisvalid AND indisready)"""
@@ -58,14 +62,6 @@ def is_dsn(source: str) -> bool:
 
 
 @dataclass
-class QueryLog:
-    calls: dict[str, int] = field(default_factory=dict)
-    lacks_grant: str | None = None
-    reset_hours_ago: float | None = None
-    evicted: bool = False
-
-
-@dataclass
 class Facts:
     major: int
     database: str
@@ -75,6 +71,7 @@ class Facts:
     unreadable: list[tuple[str, str]]
     query_log: QueryLog | None
     row_estimates: dict[str, int]
+    subscribed: list[str]  # the tables that logical replication fills
 
 
 class Source:
@@ -141,7 +138,8 @@ class Source:
                 ],
                 row_estimates=dict(connection.execute(_ROW_ESTIMATES).fetchall()),
                 unreadable=connection.execute(_UNREADABLE).fetchall(),
-                query_log=_query_log(connection),
+                query_log=read_query_log(connection),
+                subscribed=[name for (name,) in connection.execute(_SUBSCRIBED)],
             )
 
     def dump_schema(self, pg_dump: Path, without: Sequence[tuple[str, str]]) -> str:
@@ -180,7 +178,7 @@ class Source:
             connection.execute("SET LOCAL search_path = pg_catalog")
             try:
                 with connection.transaction():
-                    connection.execute(script.encode())
+                    connection.execute(marked(script).encode())
             except errors.InsufficientPrivilege:
                 return None
             [(counts,)] = connection.execute(Counted.READ)
@@ -190,7 +188,7 @@ class Source:
         """Each with its table, its name and its definition."""
         with self._reading() as connection:
             connection.execute("SET LOCAL search_path = pg_catalog")
-            found = connection.execute(MARK + _INVALID_INDEXES).fetchall()
+            found = connection.execute(_INVALID_INDEXES).fetchall()
         return [(table, name, without_secrets(text or "")) for table, name, text in found]
 
     def validate(self, script: str, seconds: float) -> str | None:
@@ -201,7 +199,7 @@ class Source:
             try:
                 with connection.transaction():
                     for statement in (s.text for s in split(script) if not _is_frame(s.text)):
-                        connection.execute(f"{MARK} {statement}".encode())
+                        connection.execute(marked(statement).encode())
             except errors.QueryCanceled:
                 raise EnvironmentFailure(
                     f"validate.sql ran for more than {seconds:g} s on the source. "
@@ -246,7 +244,7 @@ class Sampler:
         matching: tuple[Sequence[str], Sequence[Sequence[str | None]]] | None = None,
     ) -> list[tuple[str | None, ...]]:
         """`matching` is some columns, and the values to look for in them."""
-        query = sql.SQL(MARK + " SELECT {} FROM ONLY {}").format(
+        query = sql.SQL(f"SELECT {MARK} {{}} FROM ONLY {{}}").format(
             sql.SQL(", ").join(sql.SQL("{}::text").format(sql.Identifier(c)) for c in columns),
             sql.Identifier(*table),
         )
@@ -262,37 +260,3 @@ class Sampler:
                 ).fetchall()
         except errors.InsufficientPrivilege:
             return []
-
-
-def _query_log(connection: psycopg.Connection[Any]) -> QueryLog | None:
-    home = connection.execute(
-        """SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
-           WHERE extname = 'pg_stat_statements'"""
-    ).fetchone()
-    if home is None:
-        return None
-    role = quote(connection.info.user)
-    view = sql.Identifier(home[0], "pg_stat_statements")
-    statements = sql.SQL(
-        """SELECT query, sum(calls)::bigint FROM {} s
-           WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
-             AND coalesce(to_jsonb(s) ->> 'toplevel', 'true') = 'true' AND query IS NOT NULL
-           GROUP BY 1"""
-    ).format(view)
-    try:
-        with connection.transaction():
-            found = QueryLog(dict(connection.execute(statements).fetchall()))
-    except errors.InsufficientPrivilege:
-        return QueryLog(lacks_grant=f"GRANT SELECT ON {view.as_string()} TO {role}")
-    except errors.ObjectNotInPrerequisiteState:  # created, but not in shared_preload_libraries
-        return None
-    [(sees_all,)] = connection.execute("SELECT pg_has_role('pg_read_all_stats', 'USAGE')")
-    found.lacks_grant = None if sees_all else f"GRANT pg_read_all_stats TO {role}"
-    info = sql.SQL(
-        "SELECT extract(epoch FROM now() - stats_reset)::float8 / 3600, dealloc > 0 FROM {}"
-    )
-    with suppress(errors.UndefinedTable, errors.InsufficientPrivilege), connection.transaction():
-        [(found.reset_hours_ago, found.evicted)] = connection.execute(
-            info.format(sql.Identifier(home[0], "pg_stat_statements_info"))
-        )
-    return found

@@ -189,7 +189,8 @@ def _assemble(
 ) -> Evidence:
     request, bench = operation.request, operation.bench
     table, consumers = database_facts(operation)
-    found_gaps = [*bench.losses.gaps, *gaps.of_source(gathered, bench, has_catalog=bool(listed))]
+    found_gaps = list(bench.losses.gaps)
+    found_gaps += gaps.of_source(gathered, bench, queries, has_catalog=bool(listed))
     found_gaps += examined.gaps
     role = table.owner or "postgres"
     owners, dataset = [Owner(id=f"role:{role}", origin="database", principals=(role,))], None

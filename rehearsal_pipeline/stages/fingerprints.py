@@ -7,6 +7,7 @@ from pathlib import Path
 
 import rehearsal_pipeline
 from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.stages.query_log import logged_shapes, unread_statements
 from rehearsal_pipeline.stages.query_sources import query_files
 from rehearsal_pipeline.stages.settings import Settings, load_policy
 from rehearsal_pipeline.stages.sources import Read
@@ -17,8 +18,10 @@ def of_sources(read: Read) -> str:
     parts += [read.dump.extensions, read.dump.schema, read.dump.rows, read.dump.omissions]
     if read.live:  # without call counts and row estimates, which are in no digest
         facts, log = read.live[1], read.live[1].query_log
-        parts += [facts.database, facts.user, facts.unreadable]
-        parts += [log and (sorted(log.calls), log.lacks_grant)]
+        parts += [facts.database, facts.user, facts.unreadable, facts.subscribed]
+        if log:
+            parts += [sorted(logged_shapes(log)), unread_statements(log), log.lacks_extension]
+            parts += [log.lacks_grant, log.evicted, log.lost_texts, log.untracked, log.is_standby]
     return digest_of(repr(parts).encode())
 
 

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.model.evidence import Elsewhere, Gap
+from rehearsal_pipeline.model.evidence import Consumer, Elsewhere, Gap
 from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.stages import log_gaps
 from rehearsal_pipeline.stages.sources import Gathered
-
-RECENT_RESET_HOURS = 7 * 24
 
 
 def _blind_spot(code: str, text: str) -> Gap:
     return Gap(severity="blind_spot", code=code, text=text)
 
 
-def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterator[Gap]:
+def of_source(
+    gathered: Gathered, bench: Bench, queries: list[Consumer], *, has_catalog: bool
+) -> Iterator[Gap]:
     yield _blind_spot(
         "dynamic_sql",
         "SQL that applications build at run time is seen only where a query file, the query log "
@@ -41,9 +42,8 @@ def of_source(gathered: Gathered, bench: Bench, *, has_catalog: bool) -> Iterato
     else:
         text = "DO blocks in the query log are not read, because their text keeps its values."
         yield _blind_spot("logged_blocks", text)
-    if facts and facts.query_log and (grant := facts.query_log.lacks_grant):
-        text = f"Other roles' statements in pg_stat_statements are hidden. It needs: {grant}"
-        yield Gap(severity="missing", code="query_log_hidden", text=f"{text}.")
+    if facts:
+        yield from log_gaps.of_log(facts, bench.reach, queries)
     if facts and facts.unreadable:
         text = (
             f"{facts.user} may not read some other tables, so their triggers and policies were "
@@ -82,12 +82,5 @@ def remarks(request: Request, gathered: Gathered, bench: Bench) -> Iterator[str]
     if heirs := [relation.qualified for relation in target.family[1:]]:
         more = f" and {len(heirs) - 10:,} more" if len(heirs) > 10 else ""
         yield f"The change also reaches {', '.join(heirs[:10])}{more}."
-    if query_log := gathered.live and gathered.live[1].query_log:
-        hours = query_log.reset_hours_ago
-        if hours is not None and hours < RECENT_RESET_HOURS:
-            yield (
-                f"The query log's statistics were reset {hours:.0f} hours ago, "
-                "so it lacks queries that run less often."
-            )
-        if query_log.evicted:
-            yield "The query log has overflowed and dropped its rarest statements."
+    if gathered.live:
+        yield from log_gaps.remarks(gathered.live[1])
