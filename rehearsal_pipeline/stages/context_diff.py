@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.log_gaps import HIDDEN, INCOMPLETE, UNREAD
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
 _UNREADABLE = "unreadable_tables"
-_FAILED_READS = ("catalog_unreadable", "query_log_hidden", "no_query_log", _UNREADABLE)
+_FAILED_READS = ("catalog_unreadable", HIDDEN, INCOMPLETE, "no_query_log", _UNREADABLE)
 
 
 @dataclass
@@ -72,6 +73,8 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     gaps = list(now.gaps)
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
         gaps = [gap for gap in gaps if gap.code != _UNREADABLE] + disclosed
+    # A reset clears these, and brings back nothing that the log lacked.
+    gaps += [gap for gap in approved.gaps if gap.code in (INCOMPLETE, UNREAD) and gap not in gaps]
     return now.model_copy(
         update={
             "consumers": tuple(sorted(consumers, key=lambda consumer: consumer.id)),
