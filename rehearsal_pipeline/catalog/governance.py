@@ -133,7 +133,7 @@ def _assertions(catalog: Catalog, datasets: list[str]) -> Iterator[Assertion]:
         if info and not entity.removed:
             yield Assertion(
                 urn=urn,
-                description=info.description or "",
+                description=without_secrets(info.description or ""),
                 column=_asserted_column(info),
                 last_result=str(run.result.type) if run and run.result else None,
             )
@@ -155,13 +155,12 @@ def read_documents(catalog: Catalog, datasets: list[str]) -> list[Document]:
         info, types = entity.get(dh.DocumentInfoClass), entity.get(dh.SubTypesClass)
         if info and not entity.removed:
             kind = next(iter(types.typeNames), "Document") if types else "Document"
-            found.append(Document(id=urn, kind=kind, title=info.title or ""))
+            found.append(Document(id=urn, kind=kind, title=without_secrets(info.title or "")))
     for entity in catalog.aspects(datasets, [dh.InstitutionalMemoryClass]).values():
         memory = entity.get(dh.InstitutionalMemoryClass)
         for link in memory.elements if memory else []:
-            found.append(
-                Document(id=without_secrets(link.url), kind="Link", title=link.description)
-            )
+            url, title = without_secrets(link.url), without_secrets(link.description)
+            found.append(Document(id=url, kind="Link", title=title))
     return sorted(set(found), key=lambda document: document.id)
 
 

@@ -194,7 +194,7 @@ def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterat
             id=urn,
             kind="query",
             origin="catalog",
-            name=properties.name or "",
+            name=without_secrets(properties.name or ""),
             definition=without_secrets(properties.statement.value),
             dialect=None if platform == urns.POSTGRES else platform,
         )

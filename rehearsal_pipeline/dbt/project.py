@@ -11,7 +11,11 @@ import yaml
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.snapshot import DbtAdapter, DbtProject
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.secrets import (
+    setting_without_secrets,
+    without_secrets,
+    yaml_without_secrets,
+)
 
 PROJECT_FILE = "dbt_project.yml"
 MAX_FILES, MAX_FILE_BYTES, MAX_BYTES = 50_000, 32 * MIB, 256 * MIB
@@ -46,9 +50,11 @@ def read_project(
             raise InvalidInput(f"The dbt project {root} is larger than the limit of {limit}.")
         if path.suffix.lower() == ".csv":
             seeds[name], text = text, "".join(text.splitlines(keepends=True)[:1])
-        files[name] = without_secrets(text)
+        is_yaml = path.suffix.lower() in (".yml", ".yaml")
+        files[name] = yaml_without_secrets(text) if is_yaml else without_secrets(text)
     adapter = adapter or _adapter(root, config)
-    return DbtProject(adapter=adapter, files=dict(sorted(files.items())), env=dict(env)), seeds
+    env = {name: setting_without_secrets(name, value) for name, value in env.items()}
+    return DbtProject(adapter=adapter, files=dict(sorted(files.items())), env=env), seeds
 
 
 def folder_for(project: DbtProject, key: str) -> str:

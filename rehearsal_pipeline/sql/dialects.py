@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable, Collection
 from typing import Literal
 
 import sqlglot
@@ -59,3 +60,23 @@ def _read(tree: exp.Expr, table: str, old: str, new: str) -> Reading:
         any(column.name.lower() in aliases for column in tree.find_all(exp.Column)),  # a whole row
     )
     return "unclear" if any(doubts) else "clear"
+
+
+def with_literals_replaced(
+    sql: str, platform: str, kept: Collection[str], stand_in: Callable[[str], str]
+) -> str | None:
+    """And without comments. None if the text cannot be cut into this dialect's tokens."""
+    try:
+        tokens = sqlglot.tokenize(sql, dialect=_DIALECTS.get(platform, platform))
+    except (sqlglot.errors.SqlglotError, ValueError):
+        return None
+    parts, position = list[str](), 0
+    for token in tokens:
+        gap, text = sql[position : token.start], sql[token.start : token.end + 1]
+        if token.token_type.name.endswith("STRING") and token.text not in kept:
+            text = stand_in(token.text)
+        elif token.token_type.name == "NUMBER" and token.text not in kept:
+            text = "1"
+        parts += [" " if gap.strip() else gap, text]
+        position = token.end + 1
+    return "".join(parts).strip()

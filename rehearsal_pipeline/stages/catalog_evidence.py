@@ -11,6 +11,7 @@ from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.evidence import Consumer, Dataset, Document, Gap, Owner
 from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sql.recorded import without_values
 
 # DataHub's kinds of type, and the categories of pg_type that each stands for.
 _CATEGORIES = {"Number": "N", "String": "S", "Boolean": "B", "Date": "D", "Time": "D"}
@@ -81,12 +82,22 @@ def read_catalog(
         if query.id in builders or query.id not in downstream.view_queries
     ]
     found.consumers += downstream.view_texts
+    found.consumers = _without_values(found.consumers, bench)
     found.downstream_owners = governance.resolve_owners(
         catalog, {o for a in downstream.assets for o in a.owners}
     )
     catalog.check_index()
     found.gaps += _unreadable(catalog)
     return found
+
+
+def _without_values(consumers: list[Consumer], bench: Bench) -> list[Consumer]:
+    """The catalog holds statements as people ran them."""
+    relations, columns = bench.schema.relations.values(), set(bench.target.names)
+    names = {name for relation in relations for name in (relation.name, relation.qualified)}
+    names |= {attribute.name for attribute in bench.target.table.attributes}
+    texts = (without_values(c.definition, c.dialect, names, columns) for c in consumers)
+    return [c.model_copy(update={"definition": t}) for c, t in zip(consumers, texts, strict=True)]
 
 
 def _unreadable(catalog: Catalog) -> list[Gap]:
