@@ -25,7 +25,9 @@ def tell(text: str, *, error: bool = False) -> None:
 
 
 def complain(message: str) -> None:
-    tell(f"error: {message}", error=True)
+    from rehearsal_pipeline.sql.secrets import without_secrets
+
+    tell(f"error: {without_secrets(message)}", error=True)
 
 
 def print_json(content: Any) -> None:

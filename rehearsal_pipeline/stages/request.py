@@ -17,6 +17,7 @@ from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.alter import Alteration
 from rehearsal_pipeline.sql.expressions import name_parts
 from rehearsal_pipeline.sql.migration_file import read_migration, substance
+from rehearsal_pipeline.sql.secrets import MASK, without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 
 MAX_REQUEST_BYTES = 64 * KIB
@@ -35,9 +36,9 @@ def text_and_name(given: str) -> tuple[str, str]:
     looks_inline = opening(given)[0] in _SQL_OPENINGS or re.search(r"operation\W*:", given)
     # Unlike Path's, this test does not raise on a text that is too long for a name.
     if looks_inline and len(given.split()) > 2 and not os.path.isfile(given):  # noqa: PTH113
-        return given, INLINE
+        return without_secrets(given), INLINE
     limit = MAX_MIGRATION_BYTES if given.lower().endswith(".sql") else MAX_REQUEST_BYTES
-    return read_text(Path(given), limit), given
+    return without_secrets(read_text(Path(given), limit)), given
 
 
 def is_sql(text: str, name: str) -> bool:
@@ -74,7 +75,7 @@ def request_for(found: Alteration) -> Request | None:
         table=found.table,
         column=found.column,
         to=found.to,
-        options={"using": found.using} if found.using else {},
+        options={"using": _storable(found.using)} if found.using else {},
     )
 
 
@@ -145,4 +146,14 @@ def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, An
 def _text(value: object, field: str, name: str) -> str:
     if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
         raise InvalidInput(f"{name}: {field} must be text.")
-    return value.strip()
+    return _storable(value.strip())
+
+
+def _storable(sql: str) -> str:
+    """Masked, it would make another migration than the one that was asked for."""
+    if MASK in without_secrets(sql):
+        raise InvalidInput(
+            "The change holds a password, and its scripts are stored and shown. "
+            "Read the password from a setting or a user mapping instead."
+        )
+    return sql
