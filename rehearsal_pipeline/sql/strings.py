@@ -97,6 +97,8 @@ class _Reader:
             assigned = self._variables.get(token.name or "")
             return _literal(assigned) if assigned else Built.added(HOLE), index + 1
         end = closing(tokens, opener)
+        if depth == _MAX_DEPTH:  # the literals inside are read each on its own
+            self.taken.update(t.start for t in tokens[opener:end] if t.kind != "string")
         if depth == _MAX_DEPTH or token.key not in {*_BUILDERS, "("}:
             return Built.added(HOLE), end + 1
         arguments = [self.chain(a, 0, depth + 1) for a in split_at(tokens[opener + 1 : end], ",")]
