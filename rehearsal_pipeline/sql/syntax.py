@@ -8,9 +8,7 @@ import postgast
 from google.protobuf.message import DecodeError, Message
 from postgast import pg_query_pb2 as pb
 
-from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.nesting import is_too_deep
-from rehearsal_pipeline.sql.tokens import scan
 
 M = TypeVar("M", bound=Message)
 
@@ -51,17 +49,6 @@ def try_parse(sql: str) -> Any:
         return parse(sql)
     except Unreadable:
         return None
-
-
-def normalize(sql: str) -> str:
-    """With a parameter in place of each constant."""
-    if is_too_deep(sql):  # it must still be seen, so that it can be refused by name
-        constants = (token for token in scan(sql) if token.kind in ("string", "number"))
-        return apply_edits(sql, [Edit(t.start, t.end, "$1") for t in constants])
-    try:
-        return str(postgast.normalize(sql))
-    except postgast.PgQueryError as error:
-        raise Unreadable(error.message) from error
 
 
 def unwrap(node: pb.Node) -> Any:

@@ -17,6 +17,7 @@ from rehearsal_pipeline.stages.evidence import collect_evidence
 from rehearsal_pipeline.stages.facts import facts_of
 from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.log_gaps import HIDDEN, INCOMPLETE, UNREAD
 from rehearsal_pipeline.stages.packet import compile_packet
 from rehearsal_pipeline.stages.settings import Settings
 from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
 _UNREADABLE, _NO_APPLICATION = "unreadable_tables", "no_application"
-_FAILED_READS = ("catalog_unreadable", "query_log_hidden", "no_query_log", _UNREADABLE)
+_MAY_CLOSE = ("catalog_unreadable", INCOMPLETE, UNREAD)
+_FAILED_READS = ("catalog_unreadable", HIDDEN, INCOMPLETE, "no_query_log", _UNREADABLE)
 
 
 @dataclass
@@ -105,8 +107,8 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     ]
     if len({consumer.id for consumer in consumers}) < len(consumers):
         consumers = list(now.consumers)
-    # What could not be read for the packet, and can now, is drift only by what it shows.
-    gaps = list({*now.gaps, *(gap for gap in approved.gaps if gap.code == "catalog_unreadable")})
+    # What could not be read for the packet, and is no gap now, is drift only by what it shows.
+    gaps = list({*now.gaps, *(gap for gap in approved.gaps if gap.code in _MAY_CLOSE)})
     if approved.is_of_this_engine and all(gap.code != _NO_APPLICATION for gap in approved.gaps):
         gaps = [gap for gap in gaps if gap.code != _NO_APPLICATION]  # the query log forgets
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
