@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import ORDERS, PLAN, SHOP, check, cli, effects, rename
+from support import ORDERS, PLAN, SHOP, check, cli, effects, rename, request
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.report.page import render_page
@@ -98,12 +98,38 @@ def test_a_query_that_also_uses_an_unreadable_table_is_not_taken_for_broken(tmp_
     )
     queries = {
         "joined": "SELECT total FROM shop.orders JOIN shop.secret USING (id)",
-        "stale": "SELECT total FROM shop.orders JOIN shop.gone USING (id)",
+        "stale": "SELECT total FROM shop.orders WHERE gone",
     }
     proof = check(tmp_path, None, queries, source=(live.dsn("l_narrow"),))
     assert any("may not read shop.secret" in remark for remark in proof.evidence_notes.remarks)
     found = effects(proof)
     assert (found["query:joined"], found["query:stale"]) == ("unknown", "already_broken")
+
+
+def test_an_unreadable_table_that_depends_on_the_column_is_missing_evidence(tmp_path, live):
+    live.execute(
+        """ALTER TABLE shop.orders ADD UNIQUE (note);
+        CREATE TABLE shop.secret (note text REFERENCES shop.orders (note));
+        GRANT USAGE ON SCHEMA shop TO l_narrow; GRANT SELECT ON shop.orders TO l_narrow"""
+    )
+    settings = Settings(root=tmp_path, source=(live.dsn("l_narrow"),))
+    changes = [request("drop_column", column=name) for name in ("note", "status")]
+    missing = []
+    for change in (*changes, rename(column="note")):
+        with collect_evidence(change, settings) as found:
+            missing.append([g.text for g in found.evidence.gaps if g.severity == "missing"])
+    assert "shop.secret" in missing[0][0]
+    assert missing[1:] == [[], []]
+
+
+@pytest.mark.parametrize(("to", "effect"), [("text", "unknown"), ("bigint", "unaffected")])
+def test_a_logged_parameter_may_be_a_literal_that_the_new_type_refuses(tmp_path, live, to, effect):
+    live.keep_log()
+    live.execute("SELECT id FROM shop.orders WHERE total = 5")
+    live.execute("UPDATE shop.orders SET total = 6 WHERE id = 1")
+    proof = check(tmp_path, None, None, request("change_type", to=to), source=(live.dsn(),))
+    found = {text.split()[0]: effects(proof)[name] for text, name in logged(proof).items()}
+    assert found == {"SELECT": effect, "UPDATE": "unaffected"}
 
 
 def test_the_sandbox_takes_the_sources_time_zone_and_search_path(tmp_path, live):

@@ -21,6 +21,8 @@ READABLE = {
     "interval": "SELECT {} FROM orders WHERE placed_at > now() - interval '%s days'",
     "interval_cast": "SELECT {} FROM orders WHERE placed_at > now() - '%(n)s days'::interval",
     "interval_value": "SELECT {} FROM orders WHERE placed_at > now() - interval %s",
+    "logged_types": "SELECT {}, numeric $1 FROM orders "
+    "WHERE placed_at > timestamp with time zone $2 - interval $3 day",
     "json_key": "SELECT {} FROM orders WHERE meta ->> @tag::text = 'yes' AND meta @> :doc",
     "zone": "SELECT {} FROM orders WHERE placed_at AT TIME ZONE @zone > '2024-01-01'",
     "percent": "SELECT {} FROM orders WHERE id %% 2 = %s",

@@ -20,6 +20,7 @@ from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
 from rehearsal_pipeline.impact.probes import Probes, Trial
 from rehearsal_pipeline.impact.queries import Piece, pieces_of
 from rehearsal_pipeline.impact.reach import Subject
+from rehearsal_pipeline.impact.recorded_values import hidden_literals
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.impact.sqlc import star_covers
 from rehearsal_pipeline.impact.trees import Write
@@ -186,6 +187,9 @@ class Judge:
             return Judgement(Outlook("breaks", reason, Failure("42703")), "plan", uses)
         if before.tree is None and {"header", "match"} <= identifiers(piece.sql):
             outlook = worst([outlook, Outlook("unknown", "matches a file's header by name")])
+        if (retyping := self.analysis.retyping) and consumer.origin in ("query_log", "catalog"):
+            pair = self.analysis.pair(piece.sql, piece.context)
+            outlook = worst([outlook, hidden_literals(pair, retyping, self.analysis.after)])
         part = self._tested(outlook, self.probes.of_piece(piece), piece.sql, consumer)
         return replace(part, uses=uses)
 

@@ -99,7 +99,6 @@ class OwnNames:
 class QueryLog:
     calls: dict[str, int] = field(default_factory=dict)
     names: OwnNames = field(default_factory=OwnNames)
-    lacks_extension: bool = False
     lacks_grant: str | None = None
     reset_hours_ago: float | None = None
     evicted: bool = False
@@ -110,18 +109,16 @@ class QueryLog:
 
 
 def read_query_log(connection: Connection) -> QueryLog | None:
-    """None if the server keeps none for this database. The search path has to be pg_catalog."""
+    """None if this database has none to read. The search path has to be pg_catalog."""
     # Only a module that was loaded at the server's start has this setting.
     capacity = connection.execute(
         "SELECT setting::int FROM pg_settings WHERE name = 'pg_stat_statements.max'"
     ).fetchone()
     if capacity is None:
         return None
-    untracked = tuple(_untracked(connection))
     home = connection.execute(_HOME).fetchone()
-    if home is None:
-        is_off = Untracked("pg_stat_statements.track") in untracked
-        return None if is_off else QueryLog(lacks_extension=True)
+    if home is None:  # hosted servers load the module whether or not anyone uses it
+        return None
     role = quote(connection.info.user)
     view = sql.Identifier(home[0], "pg_stat_statements")
     try:
@@ -144,7 +141,7 @@ def read_query_log(connection: Connection) -> QueryLog | None:
         reset_hours_ago=hours,
         evicted=evicted,
         lost_texts=None in calls,
-        untracked=untracked,
+        untracked=tuple(_untracked(connection)),
         is_standby=is_standby,
         has_standbys=has_standbys,
     )

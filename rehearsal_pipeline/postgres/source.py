@@ -40,6 +40,22 @@ _UNREADABLE = """
     ORDER BY 1, 2"""
 
 
+_DEPENDENTS = """
+    WITH named AS (
+      SELECT c.oid, nspname || '.' || relname AS name
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid >= 16384),
+    owned (kind, object, holder) AS (
+      SELECT 'pg_constraint'::regclass, oid, conrelid FROM pg_constraint
+      UNION ALL SELECT 'pg_policy'::regclass, oid, polrelid FROM pg_policy
+      UNION ALL SELECT 'pg_rewrite'::regclass, oid, ev_class FROM pg_rewrite),
+    uses (holder, used, number) AS (
+      SELECT holder, refobjid, refobjsubid FROM pg_depend
+      JOIN owned ON (kind, object) = (classid, objid) WHERE refclassid = 'pg_class'::regclass
+      UNION ALL SELECT inhrelid, inhparent, NULL FROM pg_inherits)
+    SELECT DISTINCT h.name, u.name, attname::text
+    FROM uses JOIN named h ON h.oid = holder JOIN named u ON u.oid = used
+    JOIN pg_attribute ON attrelid = used AND attnum > 0 AND attnum = coalesce(number, attnum)
+    WHERE holder <> used ORDER BY 1, 2, 3"""
 _ROW_ESTIMATES = """
     SELECT n.nspname || '.' || c.relname, c.reltuples::int8
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -72,6 +88,8 @@ class Facts:
     query_log: QueryLog | None
     row_estimates: dict[str, int]
     subscribed: list[str]  # the tables that logical replication fills
+    # Each table whose keys, policies or rules use another's column, or that inherits it.
+    dependents: list[tuple[str, str, str]]  # the table, and the other with its column
 
 
 class Source:
@@ -117,6 +135,7 @@ class Source:
                    FROM pg_catalog.pg_database d WHERE datname = pg_catalog.current_database()"""
             )
             connection.execute("SET LOCAL search_path = pg_catalog")
+            unreadable = connection.execute(_UNREADABLE).fetchall()
             uses_icu = database.get("datlocprovider") == "i"
             return Facts(
                 major=connection.info.server_version // 10_000,
@@ -137,7 +156,8 @@ class Source:
                     for name, top, bypass, inherit, of in connection.execute(_ROLES)
                 ],
                 row_estimates=dict(connection.execute(_ROW_ESTIMATES).fetchall()),
-                unreadable=connection.execute(_UNREADABLE).fetchall(),
+                unreadable=unreadable,
+                dependents=connection.execute(_DEPENDENTS).fetchall() if unreadable else [],
                 query_log=read_query_log(connection),
                 subscribed=[name for (name,) in connection.execute(_SUBSCRIBED)],
             )

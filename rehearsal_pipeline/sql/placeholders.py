@@ -14,6 +14,12 @@ from rehearsal_pipeline.sql.syntax import index_of, try_parse
 from rehearsal_pipeline.sql.tokens import Token, scan, tokenize, top_level
 
 _TYPED_LITERALS = frozenset({"interval", "date", "time", "timestamp", "timestamptz", "uuid"})
+# pg_stat_statements leaves a parameter where the string of `numeric '1.5'` stood.
+_OTHER_TYPES = frozenset(
+    """numeric decimal integer int bigint smallint real boolean text varchar json jsonb inet cidr
+    bytea point""".split()  # noqa: SIM905
+)
+_INTERVAL_FIELDS = re.compile(r"(?i)(?:\s+(?:year|month|day|hour|minute|second|to)\b)+")
 # These are sent as values, so they can be nothing else.
 _BOUND = re.compile(
     r"""%\(\w+\)[sdb] | %[sdb]\b | [:@$][A-Za-z_]\w*(?:!(?!=))? | :'\w+' | \?\d* | \#\{[\w.,= ]+\}
@@ -77,7 +83,8 @@ class _Reader:
             self._add("*", token)
             return macro.end()
         if slot := self._slot(index, token):
-            self._add(self._in_grammar(slot), token)
+            slot = self._in_grammar(slot)
+            self._add(slot, token)
             return slot.end
         if token.key in ("(", "["):
             self._openers.append("values" if self._is_next_row() else self._previous())
@@ -157,9 +164,13 @@ class _Reader:
     def _in_grammar(self, slot: Slot) -> Slot:
         """Clients and pg_stat_statements put values where the grammar takes no parameter."""
         previous = self._previous()
-        if previous in _TYPED_LITERALS:
-            kind = self._seen[-1]
-            return Slot(kind.start, slot.end, slot.name, f"CAST({{}} AS {kind.text})")
+        has_zone = previous == "zone" and self._previous(3) in ("with", "without")
+        if has_zone or previous in _TYPED_LITERALS | _OTHER_TYPES:
+            start = self._seen[-4 if has_zone and self._previous(4) else -1].start
+            kind = self._sql[start : self._seen[-1].end].replace("{", "{{").replace("}", "}}")
+            fields = _INTERVAL_FIELDS.match(self._sql, slot.end) if previous == "interval" else None
+            end = fields.end() if fields else slot.end
+            return Slot(start, end, slot.name, f"CAST({{}} AS {kind})")
         if (self._previous(2), previous) == ("extract", "("):
             # The field is lost. The parameter must stay, or the others would be renumbered.
             stand_in = "0 * {}::integer + extract(epoch"

@@ -14,7 +14,7 @@ from rehearsal_pipeline.model.snapshot import Seen
 from rehearsal_pipeline.sql.placeholders import for_server
 from rehearsal_pipeline.sql.templates import may_hide_a_table
 from rehearsal_pipeline.sql.tokens import opening, words
-from rehearsal_pipeline.stages.query_log import logged_queries
+from rehearsal_pipeline.stages.query_log import logged_shapes
 from rehearsal_pipeline.stages.sources import Gathered
 
 # A file of these alone is a schema or a preamble, and shows nothing of how the tables are used.
@@ -61,7 +61,8 @@ def statements_seen(
     total += len(recorded)
     on_table += sum(bench.reach.reaches_query(query.definition) for query in recorded)
     logged = {c.id for c in evidence.consumers if c.origin == "query_log"}
-    total += len(logged | set(_logged_on_any_table(gathered, bench)))
+    query_log = gathered.live[1].query_log if gathered.live else None
+    total += max(len(logged), len(logged_shapes(query_log)) if query_log else 0)
     nodes = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
     project = gathered.snapshot.dbt.files if gathered.snapshot.dbt else {}
     models = (name for name in project if name.endswith(".sql") and "macros/" not in name)
@@ -81,15 +82,3 @@ def _uses_data(sql: str) -> bool:
     if verb == "create":
         return "select" in words(sql)
     return bool(verb.strip(";")) and verb not in _SETUP
-
-
-def _logged_on_any_table(gathered: Gathered, bench: Bench) -> Iterator[str]:
-    """Health checks and monitoring are logged too, and are not the application."""
-    query_log = gathered.live[1].query_log if gathered.live else None
-    if query_log is None:
-        return
-    names = bench.schema.relation_names | {r.name for r in bench.schema.routines.values()}
-    names = {name for name in names if not name.startswith("pg_stat_statements")}
-    for query, _ in logged_queries(query_log, bench.target.table):
-        if words(query.definition) & names:
-            yield query.id

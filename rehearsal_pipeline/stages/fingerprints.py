@@ -18,9 +18,9 @@ def of_sources(read: Read) -> str:
     parts += [read.dump.extensions, read.dump.schema, read.dump.rows, read.dump.omissions]
     if read.live:  # without call counts and row estimates, which are in no digest
         facts, log = read.live[1], read.live[1].query_log
-        parts += [facts.database, facts.user, facts.unreadable, facts.subscribed]
+        parts += [facts.database, facts.user, facts.unreadable, facts.dependents, facts.subscribed]
         if log:
-            parts += [sorted(logged_shapes(log)), unread_statements(log), log.lacks_extension]
+            parts += [sorted(logged_shapes(log)), unread_statements(log)]
             parts += [log.lacks_grant, log.evicted, log.lost_texts, log.untracked, log.is_standby]
     return digest_of(repr(parts).encode())
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.model.evidence import Consumer, Elsewhere, Gap
 from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.postgres.source import Facts
 from rehearsal_pipeline.stages import log_gaps
 from rehearsal_pipeline.stages.sources import Gathered
 
@@ -50,6 +52,7 @@ def of_source(
             "not seen. Grant it SELECT on them, or pg_read_all_data."
         )
         yield _blind_spot("unreadable_tables", text)
+        yield from _unreadable_dependents(facts, bench.target)
     if any(omission.sql.endswith("EVENT TRIGGER") for omission in bench.sandbox.omissions):
         text = "The source has event triggers. They will fire on the migration, and were not run."
         yield _blind_spot("event_triggers", text)
@@ -59,6 +62,23 @@ def of_source(
             f"The source is PostgreSQL {gathered.source_major}, and the proof ran on "
             f"{bench.sandbox.major}. The migration uses only what both have.",
         )
+
+
+def _unreadable_dependents(facts: Facts, target: Target) -> Iterator[Gap]:
+    """They follow a rename. Any other change they may refuse, or have to go through too."""
+    unreadable = {".".join(table) for table in facts.unreadable}
+    family = {relation.qualified for relation in target.family}
+    found = {
+        holder
+        for holder, table, column in facts.dependents
+        if holder in unreadable and table in family and column == target.old
+    }
+    if found and not target.only_renames:
+        text = (
+            f"{min(found)} depends on {target.old}, and {facts.user} may not read it. "
+            "Grant it SELECT on the tables that do, or pg_read_all_data."
+        )
+        yield Gap(severity="missing", code="unreadable_dependent", text=text)
 
 
 def _not_postgres(dataset: Elsewhere, *, has_dbt: bool) -> Gap:

@@ -38,11 +38,6 @@ def of_log(facts: Facts, reach: Reach, queries: Iterable[Consumer]) -> Iterator[
 
 
 def _hidden(log: QueryLog) -> Iterator[str]:
-    if log.lacks_extension:
-        yield (
-            "The server logs this database's statements, and they cannot be read here. "
-            f"It needs: CREATE EXTENSION pg_stat_statements. {_WITHOUT_LOG}"
-        )
     if grant := log.lacks_grant:
         yield f"Other roles' statements in pg_stat_statements are hidden. It needs: {grant}."
 
