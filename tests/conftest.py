@@ -116,7 +116,16 @@ class Database:
 
 @pytest.fixture(scope="session")
 def server():
-    programs, user = postgresql.locate(postgresql.default_major()).bin, postgresql.server_user()
+    yield from _serve(postgresql.default_major())
+
+
+@pytest.fixture(scope="session")
+def server_18():
+    yield from _serve(18)
+
+
+def _serve(major):
+    programs, user = postgresql.locate(major).bin, postgresql.server_user()
     folder = tempfile.mkdtemp(prefix="rehearsal-test-", dir="/tmp")
     if user:
         os.chown(folder, user["user"], user["group"])
