@@ -25,6 +25,7 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
         altered = f"{back} IS DISTINCT FROM ({meant})" if numeric else differ(back, meant)
         return f"({name} IS NOT NULL AND {stored} IS NULL)" + f" OR {altered}" * reversible
 
+    refuses_null = column.not_null and not column.has_old_nulls
     columns = ", ".join(quote(found) for found in sorted({column.name, *conversion.other_columns}))
     body = f"""\
     SELECT count({quote(column.name)}) INTO rehearsal_values FROM {table};
@@ -38,7 +39,7 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
         BEGIN
           DECLARE rehearsal_stored {conversion.type} := {conversion.unstored(row="r.")};
           BEGIN
-            IF rehearsal_stored IS NULL AND {column.not_null} THEN RAISE not_null_violation; END IF;
+            IF rehearsal_stored IS NULL AND {refuses_null} THEN RAISE not_null_violation; END IF;
             IF {loses("rehearsal_stored")} THEN rehearsal_lossy := rehearsal_lossy + 1; END IF;
           END;
         EXCEPTION WHEN data_exception OR integrity_constraint_violation OR raise_exception THEN

@@ -10,7 +10,9 @@ _COLUMNS = """
     SELECT format('ALTER TABLE %s ADD COLUMN %I %s', attrelid::regclass, attname,
                   format_type(atttypid, atttypmod))
         || CASE WHEN attcollation <> 0 THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
-      CASE WHEN attnotnull THEN
+      CASE WHEN attnotnull AND NOT EXISTS (SELECT FROM pg_constraint  -- the dump has that one
+          WHERE conrelid = attrelid AND conkey[1] = attnum AND contype = 'n'
+            AND NOT convalidated) THEN
         format('ALTER TABLE %s ALTER COLUMN %I SET NOT NULL', attrelid::regclass, attname) END,
       CASE WHEN attgenerated = '' THEN
         format('ALTER TABLE ONLY %s ALTER COLUMN %I SET DEFAULT ', attrelid::regclass, attname)

@@ -23,7 +23,7 @@ from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.results import Check
 from rehearsal_pipeline.sandbox.session import Failure, Session
-from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.names import literal, quote, spell
 from rehearsal_pipeline.sql.tokens import identifiers
 
 _RESETS = "RESET lock_timeout;\nRESET statement_timeout;\nRESET row_security;\n"
@@ -63,6 +63,11 @@ class DualWrite(Migration):
     @cached_property
     def twins(self) -> Twins:
         return find_twins(self.bench, self.new, self.sync.back)
+
+    @property
+    def _has_no_nulls(self) -> bool:
+        """A NOT NULL that is NOT VALID stays on the old column, where it guards both."""
+        return self.target.column.not_null and not self.target.column.has_old_nulls
 
     def plan(self) -> Plan:
         table = self.evidence.table
@@ -222,14 +227,14 @@ class DualWrite(Migration):
     def _constrain(self) -> str:
         constraints, alter = dict(self.twins.constraints), self.target.altering
         not_null = twin_name("not_null", self.new)
-        if self.target.column.not_null:
+        if self._has_no_nulls:
             constraints[not_null] = f"CHECK ({quote(self.new)} IS NOT NULL)", True
         lines = ["-- 4. Constraints are added at once, and checked while reads and writes go on."]
         for name, (definition, validated) in constraints.items():
             adding = alter(f"ADD CONSTRAINT {quote(name)} {definition} NOT VALID;")
             lines.append(scripts.block(f"    {adding}\nEXCEPTION WHEN duplicate_object THEN NULL;"))
             lines += [alter(f"VALIDATE CONSTRAINT {quote(name)};")] * validated
-        if self.target.column.not_null:  # which needs no scan, given that check
+        if self._has_no_nulls:  # which needs no scan, given that check
             lines += [
                 alter(f"ALTER COLUMN {quote(self.new)} SET NOT NULL;"),
                 alter(f"DROP CONSTRAINT {quote(not_null)};"),
@@ -272,7 +277,7 @@ class DualWrite(Migration):
                 f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})"
             ),
         }
-        if self.target.column.not_null:
+        if self._has_no_nulls:
             faults["the new column allows NULL"] = scripts.has_column(
                 self.table, self.new, "NOT attnotnull"
             )
@@ -295,6 +300,25 @@ class DualWrite(Migration):
                 "subscriber first, or replication stops."
             )
             yield Objection(rule="subscribers_need_column", verdict="review_required", text=text)
+        if unvalidated := self._in_the_backfills_way():
+            text = (
+                f"The backfill updates every row, and stops at one that violates a constraint "
+                f"which is NOT VALID: {', '.join(unvalidated)}. Mend the rows and run "
+                "VALIDATE CONSTRAINT first, or use the view."
+            )
+            yield Objection(rule="backfill_may_fail", verdict="review_required", text=text)
+
+    def _in_the_backfills_way(self) -> list[str]:
+        """An UPDATE has to pass every check of the table, also on columns that it leaves alone."""
+        table, conversion = self.target.table, self.sync.conversion
+        checks = [c for c in table.constraints if c.kind == "c"]
+        columns = [a for a in table.attributes if a.has_old_nulls]
+        if conversion is None or conversion.is_cast:  # then a NULL needs no filling
+            never_null = f"CHECK (({spell(self.old)} IS NOT NULL))"
+            checks = [c for c in checks if not c.definition.startswith(never_null)]
+            columns = [a for a in columns if a.name != self.old]
+        names = [c.name for c in checks if c.definition.endswith("NOT VALID")]
+        return names + [f"NOT NULL on {a.name}" for a in columns]
 
     def _limits(self) -> Iterator[str]:
         old, new, column = self.old, self.new, self.target.column
@@ -340,12 +364,6 @@ class DualWrite(Migration):
             )
         if self.twins.left:
             yield f"These stay on {old} alone until the contract: {', '.join(self.twins.left)}."
-        if any(
-            "NOT VALID" in found.definition
-            for found in self.target.table.constraints
-            if found.kind == "c"
-        ):
-            yield "The backfill stops at a row that violates one of the table's NOT VALID checks."
 
 
 def _invalid(index: str) -> str:

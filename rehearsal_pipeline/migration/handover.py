@@ -15,6 +15,9 @@ from rehearsal_pipeline.sql.tokens import identifiers
 
 _KEYS = {"p": "PRIMARY KEY", "u": "UNIQUE"}
 _LAST, _CALLED = "'rehearsal.last_value'", "'rehearsal.is_called'"
+_UNVALIDATED_NOT_NULL = """SELECT conname FROM pg_catalog.pg_constraint
+    JOIN pg_catalog.pg_attribute ON attrelid = conrelid AND attnum = conkey[1]
+    WHERE conrelid = $1::regclass AND attname = $2 AND contype = 'n' AND NOT convalidated"""
 
 
 class Handover(Ending):
@@ -66,6 +69,7 @@ class Handover(Ending):
         originals = on_column(rebuild.session, target.table.oid, target.column.number)
         diverging = f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})"
         rebuild.run(scripts.guard({"the two columns differ in some rows": diverging}))
+        not_null = self._unvalidated_not_null(rebuild, self.old)
         self._unsync(rebuild)
         rebuild.drop_dependents(self.old)
         self._hand_on_counter(rebuild, self.old, self.new, self.sync.type)
@@ -75,6 +79,8 @@ class Handover(Ending):
             + (f"SET DEFAULT {default}" if default else "DROP DEFAULT")
         )
         rebuild.run(target.plain)
+        if not_null:
+            rebuild.alter(f"ADD CONSTRAINT {quote(not_null)} NOT NULL {quote(self.new)} NOT VALID")
         for original in (o for o in originals if twin_name(o.name, self.new) in self.twins):
             name, twin = quote(original.name), quote(twin_name(original.name, self.new))
             if original.kind in _KEYS:
@@ -89,6 +95,8 @@ class Handover(Ending):
     def backward(self, rebuild: Rebuild) -> None:
         column = self.target.column
         rebuild.drop_dependents(self.new)
+        if not_null := self._unvalidated_not_null(rebuild, self.new):
+            rebuild.alter(f"DROP CONSTRAINT {quote(not_null)}")
         rebuild.alter(
             f"ADD COLUMN {quote(self.old)} {column.typed}",
             # A rewrite fills it without firing a trigger.
@@ -98,6 +106,11 @@ class Handover(Ending):
         rebuild.alter(f"ALTER COLUMN {quote(self.new)} DROP DEFAULT")
         rebuild.restore(rebuild.original)
         self._resume_identity(rebuild, self.old)
+
+    def _unvalidated_not_null(self, rebuild: Rebuild, column: str) -> str | None:
+        """The name of that constraint, which has no twin."""
+        rows = rebuild.session.execute(_UNVALIDATED_NOT_NULL, [self.table, column])
+        return rows[0][0] if rows else None
 
     def _hand_on_counter(self, rebuild: Rebuild, giver: str, taker: str, type_name: str) -> None:
         sequence = rebuild.sequence_of(giver)

@@ -126,7 +126,7 @@ class Rebuild:
         """A foreign key is checked after the commit, when writes can go on meanwhile."""
         tokens = tokenize(sql)
         keys = [token.key for token in tokens]
-        if "constraint" not in keys or keys[-1] == "valid":
+        if "constraint" not in keys or keys[-2:] in (["not", "valid"], ["not", "enforced"]):
             return False
         at = keys.index("constraint")
         if keys[at - 1 : at + 3 : 3] != ["add", "foreign"] or self.attempt(f"{sql} NOT VALID"):

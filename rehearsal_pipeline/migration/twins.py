@@ -99,7 +99,8 @@ def find_twins(bench: Bench, new: str, back: Conversion | None) -> Twins:
                 original.expression or "",
                 lambda n: back.of(quote(new)) if n == target.old else quote(n),
             )
-            twins.constraints[name] = f"CHECK ({condition})", original.is_valid
+            enforced = " NOT ENFORCED" if original.definition.endswith("NOT ENFORCED") else ""
+            twins.constraints[name] = f"CHECK ({condition}){enforced}", original.is_valid
         elif (
             not now
             or (now.is_deferrable and now.kind != "f")

@@ -46,6 +46,8 @@ _ATTRIBUTES = """
       format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid, attnotnull AS not_null,
       pg_get_expr(adbin, adrelid) AS default, attidentity AS identity, atttypmod AS typmod,
       attgenerated <> '' AS generated,
+      attnotnull AND (attrelid, attnum) IN (SELECT conrelid, conkey[1] FROM pg_constraint
+        WHERE contype = 'n' AND NOT convalidated) AS has_old_nulls,
       (SELECT collname FROM pg_collation WHERE oid = attcollation) AS collation,
       CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid)
            THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS collate,
@@ -73,7 +75,7 @@ _ROUTINES = f"""
     SELECT p.oid::int8, n.nspname AS schema, p.proname AS name,
       oidvectortypes(p.proargtypes) AS signature, p.prokind = 'p' AS is_procedure,
       l.lanname AS language, p.prosrc AS source, pg_get_functiondef(p.oid) AS definition,
-      p.prorettype::int8 AS returns,
+      p.prorettype::int8 AS returns, format_type(p.prorettype, NULL) AS result,
       CASE WHEN p.prosecdef THEN pg_get_userbyid(p.proowner) END AS definer,
       (SELECT substr(s, 13) FROM unnest(p.proconfig) s WHERE s LIKE 'search\\_path=%')
         AS search_path,
@@ -94,7 +96,7 @@ _TYPES = """
       coalesce(nullif(typbasetype, 0), rngsubtype,
                CASE WHEN typcategory = 'A' THEN typelem END, 0)::int8 AS inner,
       CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) END AS inner_text,
-      typrelid::int8 AS relation,
+      typrelid::int8 AS relation, typdefault IS NOT NULL AS has_default,
       ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
     FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""

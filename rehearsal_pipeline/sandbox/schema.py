@@ -17,7 +17,8 @@ class Attribute:
     type: str
     type_oid: int
     typmod: int
-    not_null: bool
+    not_null: bool  # of new rows
+    has_old_nulls: bool  # it may, because that constraint is NOT VALID
     default: str | None
     identity: str  # `a` always, `d` by default, or empty
     generated: bool
@@ -41,6 +42,7 @@ class Type:
     relation: int
     labels: list[str]
     checks: list[str]
+    has_default: bool
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,7 @@ class Routine:
     source: str  # empty for BEGIN ATOMIC, whose names are bound when it is created
     definition: str
     returns: int
+    result: str  # the name of that type
     search_path: str | None
     definer: str | None  # the role that it runs as, if not its caller
     arguments: list[Argument]
