@@ -170,7 +170,7 @@ class Evaluator:
                 (f"::{column.typed}", f"::{conversion.type}{conversion.collate}"),
                 pairs or [(None, None)],
             )
-        old, new = self._cast(0, was), self._cast(1, now)
+        old, new = self.cast(0, was), self.cast(1, now)
         retyped = types[0] != types[1]
         if was.is_column or (retyped and types == converted and not was.is_parameter):
             return _Input((old, new), pairs or [(None, None)])
@@ -182,7 +182,7 @@ class Evaluator:
         through = f"::{self.names[0].type(was.type)}" if retyped and not was.is_parameter else ""
         return _Input((old, through + new), [(text, text) for text in texts] or [(None, None)])
 
-    def _cast(self, side: int, leaf: Leaf) -> str:
+    def cast(self, side: int, leaf: Leaf) -> str:
         kind = self.specimens.schema.types.get(leaf.type)
         if kind is None or kind.kind == "p":
             return "::text"

@@ -7,6 +7,7 @@ from typing import Literal
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.code import TRIGGER_TYPE, Framer
 from rehearsal_pipeline.impact.exposure import type_of
+from rehearsal_pipeline.impact.places import Place, places_of
 from rehearsal_pipeline.impact.resolution import Resolution
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.sandbox.schema import Relation
@@ -32,6 +33,9 @@ class Flow:
     types: tuple[str | None, ...] = ()  # of the variables; None follows what it is given
     handlers: frozenset[str] = frozenset()  # the errors that are caught around the statement
     table: Relation | None = None  # whose row type it fills, column by column
+    places: tuple[Place, ...] = ()  # in which a function's body keeps the outputs
+    body: str = ""  # tells apart the functions and blocks that statements are in
+    takes_new_values: bool = True  # the column may come to hold what the old type did not
 
     def fills(self, number: int, lost: Collection[tuple[int, int]], *, after: bool) -> bool:
         """Whether an output has a place to go that is there on both sides of the change."""
@@ -51,7 +55,12 @@ def flow_of_statement(sql: str) -> Flow:
 def flow_of_fragment(
     fragment: Fragment, framer: Framer, target: Target, resolved: Resolution
 ) -> Flow:
-    return replace(_destination(fragment, framer, target, resolved), handlers=fragment.handlers)
+    return replace(
+        _destination(fragment, framer, target, resolved),
+        handlers=fragment.handlers,
+        places=places_of(fragment, framer, target) if target.conversion else (),
+        body=f"{framer.table and framer.table.qualified} {framer.code.text}",
+    )
 
 
 def _destination(fragment: Fragment, framer: Framer, target: Target, resolved: Resolution) -> Flow:

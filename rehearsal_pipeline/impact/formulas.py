@@ -44,6 +44,8 @@ class Leaf:
     origin: tuple[int, int] | None = None  # the table column that it reads
     is_column: bool = False  # the one under change
     is_parameter: bool = False  # a client sends it as text, whatever its type
+    variable: str | None = None  # of a function's body, as it is named there
+    call: "Call | None" = None  # whose result it is
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Renderer:
 
     def _call(self, node: Node, scope: Scope) -> str:
         self._found.calls.append(Call(node, scope))
-        return self._leaf(id(node), Leaf(type_of(node)))
+        return self._leaf(id(node), Leaf(type_of(node), call=self._found.calls[-1]))
 
     def _const(self, node: Node, _: Scope) -> str:
         oid = node.number("consttype")
@@ -138,8 +140,7 @@ class Renderer:
     def _spelling(self, constant: Node) -> str | None:
         oid = constant.number("consttype")
         if oid in (*_INTEGERS, _BOOLEAN):
-            stored = bytes(int(atom) & 0xFF for atom in constant.fields["constvalue"][2:-1])
-            return str(int.from_bytes(stored[: constant.number("constlen")], "little", signed=True))
+            return str(integer_of(constant))
         if (at := self.resolution.offset(constant)) < 0:
             return None
         sign = ""
@@ -211,7 +212,8 @@ class Renderer:
         tokens = zip(
             scan(self.resolution.sql, max(self.resolution.offset(node), 0)), range(3), strict=False
         )
-        is_field = [token.name or token.key for token, _ in tokens][1:] == [".", self.target.old]
+        keys = [token.name or token.key for token, _ in tokens]
+        is_field = keys[1:] == [".", self.target.old]
         leaf = Leaf(
             oid,
             node.number("paramtypmod"),
@@ -220,6 +222,7 @@ class Renderer:
             and self.in_body
             and self._is_unmarked(oid, node.number("paramtypmod")),
             is_parameter=not self.in_body,
+            variable="".join(keys if keys[1:2] == ["."] else keys[:1]) if self.in_body else None,
         )
         return self._leaf(key, leaf)
 
@@ -365,6 +368,11 @@ class Renderer:
         call = f"({direct}) WITHIN GROUP (ORDER BY {inputs})" if is_ordered_set else f"({inputs})"
         over = " OVER ()" * (node.tag == "WINDOWFUNC")
         return f"(SELECT {name}{call}{over} FROM (SELECT {', '.join(rendered)}) one({inputs}))"
+
+
+def integer_of(constant: Node) -> int:
+    stored = bytes(int(atom) & 0xFF for atom in constant.fields["constvalue"][2:-1])
+    return int.from_bytes(stored[: constant.number("constlen")], "little", signed=True)
 
 
 def _row(fields: dict[str, str]) -> str:

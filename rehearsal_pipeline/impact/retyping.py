@@ -15,11 +15,13 @@ from rehearsal_pipeline.impact.exposure import type_of
 from rehearsal_pipeline.impact.flow import THE_COLUMN, Flow
 from rehearsal_pipeline.impact.formulas import Call, Formula, Renderer
 from rehearsal_pipeline.impact.outlook import UNAFFECTED, Outlook, worst
+from rehearsal_pipeline.impact.overflow import Overflow
 from rehearsal_pipeline.impact.resolution import Pair
 from rehearsal_pipeline.impact.sinks import Sink, sinks_in
 from rehearsal_pipeline.impact.specimens import Specimens
 from rehearsal_pipeline.impact.storing import Storing
 from rehearsal_pipeline.impact.target import Target
+from rehearsal_pipeline.model.impact import AFFECTED
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.tree import Node, walk
 
@@ -47,6 +49,7 @@ class Retyping:
         self.target, self.conversion, self.specimens = target, target.conversion, specimens
         self.evaluator, self.gone = Evaluator(specimens, after), gone
         self.storing = Storing(target, self.evaluator)
+        self.overflow = Overflow(target, self.evaluator)
 
     def judge(self, pair: Pair, flow: Flow, *, in_records: bool) -> Outlook:
         assert pair.before.tree and pair.after.tree
@@ -75,6 +78,8 @@ class Retyping:
             if was is None or now is None or was.kind != now.kind:
                 return Outlook("changes", "reads other columns than before")
             found += self._sink(was, now, flow)
+        if flow.takes_new_values and worst(found).effect not in AFFECTED:
+            found += self.overflow.judge(pair, flow, self._renderers)
         return worst(found)
 
     def copied(self, *, into_table: bool) -> Outlook:

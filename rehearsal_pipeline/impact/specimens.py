@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 
 from rehearsal_pipeline.impact.conversion import Conversion, Text
 from rehearsal_pipeline.impact.values import Values
-from rehearsal_pipeline.sandbox.schema import Schema, Type
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema, Type
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import literal, quote
 
@@ -137,7 +137,7 @@ class Specimens:
             if (self._takes_lossy or self.is_exact(text))
             and (self._takes_negative or not text.startswith("-"))
         ]
-        likely += [] if self.column.not_null else [None]
+        likely += [] if self.column.not_null and not self.column.has_old_nulls else [None]
         images = zip(likely, self.conversion.images(self.session, likely), strict=True)
         found = self._own | {old: new for old, new in images if not isinstance(new, Failure)}
         return list(found.items())
@@ -149,6 +149,26 @@ class Specimens:
         held = self._held(texts) if admitted else list(self.values.valid(texts, self.column.type))
         images = zip(held, self.conversion.images(self.session, held), strict=True)
         return [old for old, new in images if isinstance(new, Failure) or not self.is_exact(old)]
+
+    def spanning(self) -> list[str]:
+        """Values from all over the new type, and those at the ends of the old one."""
+        old, new = self.column.type, self.conversion.type
+        sizes = (int(size) for size in re.findall(r"\((\d+)", f"{old} {new}"))
+        long = [letter * n for size in sizes for n in (size, size + 1) for letter in "x1"]
+        was = self.values.valid(
+            [*self._of(self.old, _ORDINARY), *self._of(self.old, _EXTREME)], old
+        )
+        texts = [*was, *self._of(self.new, _ORDINARY), *self._of(self.new, _EXTREME)]
+        if self._element(self.new).category in "SV":
+            texts += [f"{{{text}}}" for text in long] if self.new.category == "A" else long
+        # Nobody widens a column in order to store NaN or infinity.
+        finite = (text for text in texts if not re.search("NaN|[Ii]nfinity", text))
+        valid = dict.fromkeys(self.values.valid(finite, new))
+        return [
+            text
+            for text in valid
+            if self.passes_checks(self.conversion.table, self.column, text, new)
+        ]
 
     @property
     def is_harmless(self) -> bool:
@@ -246,17 +266,22 @@ class Specimens:
     def _is_admitted(self, text: str) -> bool:
         if text not in self._admitted:
             table, column = self.conversion.table, self.column
-            checks = [
-                f"({found.expression}) IS NOT FALSE"
-                for found in self.schema.attachments
-                if found.kind == "constraint"
-                and found.expression
-                and {(oid, number) for oid, number in found.columns} == {(table.oid, column.number)}
-            ]
-            row = f"SELECT CAST({literal(text)} AS {column.type}) AS {quote(column.name)}"
-            query = f"SELECT FROM ({row}) s WHERE {' AND '.join(checks)}"
-            self._admitted[text] = not checks or bool(self.session.attempt(query).rows)
+            self._admitted[text] = self.passes_checks(table, column, text, column.type)
         return self._admitted[text]
+
+    def passes_checks(self, table: Relation, column: Attribute, text: str, type_name: str) -> bool:
+        """Those on this column alone."""
+        checks = [
+            f"({found.expression}) IS NOT FALSE"
+            for found in self.schema.attached_to[table.oid]
+            if found.kind == "constraint"
+            and found.expression
+            and not found.definition.endswith("NOT ENFORCED")
+            and {(oid, number) for oid, number in found.columns} == {(table.oid, column.number)}
+        ]
+        row = f"SELECT CAST({literal(text)} AS {type_name}) AS {quote(column.name)}"
+        query = f"SELECT FROM ({row}) s WHERE {' AND '.join(checks)}"
+        return not checks or bool(self.session.attempt(query).rows)
 
 
 def is_same_value(first: Text, second: Text, of: Type) -> bool:
