@@ -78,6 +78,12 @@ def test_a_view_that_grants_more_than_the_table(failures, grant, fault):
 def test_a_view_that_loses_a_default(failures):
     found = failures(edit=f"ALTER VIEW {VIEW} ALTER status SET DEFAULT 'other';")
     assert "writes other data" in found["write_seen_under_both_names"]
+    assert "defaults are not the table's" in found["validation_passes"]
+
+
+def test_a_view_that_would_write_null_for_default(failures):
+    found = failures(edit=f"ALTER VIEW {VIEW} ALTER status DROP DEFAULT;")
+    assert "defaults are not the table's" in found["validation_passes"]
 
 
 def test_a_view_that_hides_the_new_row(failures):

@@ -66,8 +66,10 @@ class Conversion:
     def default(self) -> str | None:
         if self.column.default is None or self.other_columns:
             return None
-        if self.is_implied and self.column.default.startswith("nextval("):
-            return self.column.default  # a cast to the old type would keep its range
+        if self.is_cast and self.column.default.startswith("nextval("):
+            # A cast to the old type would keep its range.
+            is_stored_as_is = self.is_implied or self.type in ("smallint", "integer", "bigint")
+            return self.column.default if is_stored_as_is else self.of(self.column.default)
         return self.of(f"CAST({self.column.default} AS {self.column.type})")
 
     def images(self, session: Session, texts: Iterable[Text]) -> list[Text | Failure]:

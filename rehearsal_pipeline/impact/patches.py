@@ -26,13 +26,16 @@ from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.placeholders import for_server, server_edits
 from rehearsal_pipeline.sql.plpgsql import Fragment
-from rehearsal_pipeline.sql.statements import has_header, shows_labels
+from rehearsal_pipeline.sql.statements import has_header, inner_query, names_columns, shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
 from rehearsal_pipeline.sql.tokens import Token, line_at, opening, scan, tokenize
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _MAX_CORRECTIONS = 50
 _TRIALS = 6
+_DEFAULT = """SELECT pg_get_expr(adbin, adrelid), attidentity
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE (attrelid, attnum) = ($1, $2)"""
 
 
 class NotProven(Exception):
@@ -65,7 +68,7 @@ class Patcher:
         waits_on_others = False
         for piece in pieces:
             pair = self.analysis.pair(piece.sql, piece.context)
-            labels = shows_labels(piece.sql)
+            labels = shows_labels(piece.sql) or names_columns(piece.sql)
             context = _with_patches(piece.context, patched)
             if self._needs_patch(
                 pair, context, places, flow_of_statement(piece.sql), labels=labels
@@ -93,6 +96,11 @@ class Patcher:
         compared = True
         for piece in pieces:
             context = _with_patches(piece.context, patched)
+            if names_columns(piece.sql):  # which no run shows
+                was = self.analysis.pair(piece.sql, piece.context).before.tree
+                now = resolve(observer.session, patched[piece.sql], context).tree
+                if was and now and trees.labels(was) != trees.labels(now):
+                    raise NotProven("the patched version gives what it creates other columns")
             trials = (
                 (probe, replace(probe, sql=patched[piece.sql], context=context))
                 for probe, _ in self.probes.of_piece(piece)
@@ -124,8 +132,10 @@ class Patcher:
             if pairs:
                 context = replace(context, search_path=pairs[0].context.search_path)
             # A record takes its field names from the labels, and so may a caller.
-            keeps_labels = framer.fills_record(fragment) or code.shows_labels(
-                fragment, fragment.text
+            keeps_labels = (
+                framer.fills_record(fragment)
+                or code.shows_labels(fragment, fragment.text)
+                or (fragment.kind == "statement" and names_columns(fragment.text))
             )
             if not any(
                 self._needs_patch(
@@ -144,8 +154,9 @@ class Patcher:
             if fragment.kind == "declaration":
                 found = self._declaration(fragment)
             else:
+                labels = keeps_labels or fragment.opens_cursor  # anyone may fetch it by name
                 try:
-                    made = self._statement(pairs[0], context, places, labels=keeps_labels)
+                    made = self._statement(pairs[0], context, places, labels=labels)
                 except NotProven as reason:
                     raise NotProven(f"at {where}, {reason}") from reason
                 found = [edit.shifted(statement_of(fragment)[1]) for edit in made]
@@ -195,12 +206,12 @@ class Patcher:
         before, prefix = pair.before, []
         if has_header(before.sql) and self.analysis.copies_column(before.sql):
             raise NotProven("COPY takes its header from the table's column names")
-        first = next(scan(before.sql))
+        first = next(scan(inner_query(before.sql) or before.sql))
         if first.key == "table":
             prefix = [Edit(first.start, first.end, "SELECT * FROM")]
             before = resolve(self.analysis.before, apply_edits(before.sql, prefix), pair.context)
-        if places[0].view and (limit := _limit_of_views(before)):
-            raise NotProven(limit)
+        if places[0].view and opening(before.sql)[0] == "copy" and before.tree is None:
+            raise NotProven("COPY does not take a view")
         try:
             rewriter = Rewriter(before, self.target, places[0].view, labels=labels)
         except Unreadable as error:
@@ -212,12 +223,28 @@ class Patcher:
             refusal = refusal or failure
             sql = apply_edits(before.sql, edits)
             if edits and all(self._same(before, sql, context, p, labels=labels) for p in places):
+                for place in places:
+                    self._require_defaults(sql, context, place)
                 return [Edit(0, len(pair.before.sql), sql)] if prefix else edits
         if places[0].view and any(table is not self.target.table for _, table in rewriter.tables):
             raise NotProven("it names a partition or heir, and the view is of the whole table")
         if places[0].view and refusal:
             raise NotProven(f"PostgreSQL refuses it on a view ({refusal.condition})")
         raise NotProven("no edit was found that PostgreSQL resolves to the same columns")
+
+    def _require_defaults(self, sql: str, context: Context, place: Destination) -> None:
+        """SET ... = DEFAULT takes the default of the column that it names, or else NULL."""
+        session = place.observer.session
+        for oid, number in _set_to_default(resolve(session, sql, context).tree):
+            stand_in = place.stand_ins.get(oid)
+            if stand_in is None or number not in stand_in.numbers:
+                continue
+            [column] = self.target.table.numbered([stand_in.numbers[number]])
+            with session.scratch():
+                session.execute("SET LOCAL search_path = pg_catalog")
+                found = session.execute(_DEFAULT, [str(oid), str(number)])
+            if found != [(column.default, column.identity)]:
+                raise NotProven(f"SET ... = DEFAULT would not get the default of {column.name}")
 
     def _corrected(
         self, rewriter: Rewriter, style: Style, context: Context, place: Destination
@@ -272,6 +299,7 @@ class CastPatcher(Patcher):
     def _needs_patch(
         self, pair: Pair, context: Context, places: list[Destination], flow: Flow, *, labels: bool
     ) -> bool:
+        flow = replace(flow, takes_new_values=False)
         if pair.before.failure or self.analysis.own(pair, labels=labels, flow=flow) == UNAFFECTED:
             return False
         return not self._holds(pair.before, pair.before.sql, context)
@@ -295,7 +323,8 @@ class CastPatcher(Patcher):
 
     def _holds(self, before: Resolution, sql: str, context: Context) -> bool:
         pair = Pair(context, before, resolve(self.analysis.after, sql, context))
-        return self.analysis.own(pair, labels=True).effect == "unaffected"
+        flow = Flow("client", takes_new_values=False)  # a cast back holds for the old values
+        return self.analysis.own(pair, labels=True, flow=flow).effect == "unaffected"
 
 
 def _with_patches(context: Context, patched: Mapping[str, str]) -> Context:
@@ -314,15 +343,14 @@ def _has_whole_rows(resolution: Resolution) -> bool:
     return any(variable.number("varattno") == 0 for variable in written)
 
 
-def _limit_of_views(resolution: Resolution) -> str | None:
-    if opening(resolution.sql)[0] == "copy" and resolution.tree is None:
-        return "COPY does not take a view"
-    for node in walk(resolution.tree):
+def _set_to_default(tree: Node | None) -> Iterator[tuple[int, int]]:
+    """Each relation and column that an UPDATE, a MERGE or an ON CONFLICT sets to DEFAULT."""
+    for node, scope in trees.scoped(tree):
         updates = node.tag in ("QUERY", "MERGEACTION") and node.number("commandType") == 2
-        entries = node.items("targetList") if updates else node.items("onConflictSet")
-        if any(inner.tag == "SETTODEFAULT" for inner in walk(entries)):
-            return "SET ... = DEFAULT through a view writes NULL"
-    return None
+        for entry in node.items("targetList" if updates else "onConflictSet"):
+            if entry.get("expr").tag == "SETTODEFAULT":
+                written = scope[-1].items("rtable")[scope[-1].number("resultRelation") - 1]
+                yield written.number("relid"), entry.number("resno")
 
 
 def _record_fields(body: str) -> set[str | None]:

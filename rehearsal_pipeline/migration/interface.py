@@ -41,6 +41,10 @@ class Migration(ABC):
     def widened(self, session: Session, roles: list[str]) -> Iterator[str]:
         """How any role may do more than before."""
 
+    def resets(self, session: Session) -> list[tuple[str, str]]:
+        """For each default that it adds: SET ... = DEFAULT as before, and in the new shape."""
+        return []
+
     def patching(self, script: str) -> Patching | None:
         return None
 

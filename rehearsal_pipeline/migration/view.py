@@ -9,13 +9,15 @@ from rehearsal_pipeline.impact.rows import NewRow
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.migration.dbt_model import DbtPackage
 from rehearsal_pipeline.migration.interface import Migration, Reading
-from rehearsal_pipeline.model.evidence import Evidence, Grant
+from rehearsal_pipeline.model.evidence import Column, Evidence, Grant
 from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote
 
 _PRIVILEGES = ("SELECT", "INSERT", "UPDATE", "DELETE")
 _VALIDATED_ROWS = 10_000
+_WITH_DEFAULTS = """SELECT attname FROM pg_catalog.pg_attribute
+    WHERE attrelid = pg_catalog.to_regclass($1) AND atthasdef"""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,12 @@ def view_query(table: str, columns: dict[str, Shown]) -> str:
         for name, shown in columns.items()
     )
     return "SELECT\n    " + ",\n    ".join(listed) + f"\nFROM {table}"
+
+
+def _default_of(relation: str, column: str) -> str:
+    return f"""(SELECT pg_get_expr(adbin, adrelid)
+            FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+            WHERE adrelid = {relation} AND attname = {column})"""
 
 
 @dataclass
@@ -131,13 +139,41 @@ class CompatView(Migration):
             origins = {name: shown.origin for name, shown in self.columns.items()}
             yield from access.widened(session, self.evidence, origins, roles)
 
+    def resets(self, session: Session) -> list[tuple[str, str]]:
+        defaulted = {name for (name,) in session.execute(_WITH_DEFAULTS, [self.view])}
+        return [
+            (
+                f"UPDATE {self.table} SET {quote(shown.origin)} = DEFAULT",
+                f"UPDATE {self.view} SET {quote(name)} = DEFAULT",
+            )
+            for name, shown in self.columns.items()
+            if name in defaulted
+        ]
+
+    @property
+    def _writable(self) -> dict[str, Column]:
+        """The table's column behind each of the view's that takes a value."""
+        behind = {
+            name: self.evidence.table.column(shown.origin)
+            for name, shown in self.columns.items()
+            if not shown.sql
+        }
+        return {name: column for name, column in behind.items() if not column.generated}
+
     def _migration(self) -> str:
         table, view = self.evidence.table, self.view
         rights = " WITH (security_invoker = true)" if self.evidence.has_security_invoker else ""
+        defaults = [
+            f"ALTER VIEW {view} ALTER COLUMN {quote(name)} SET DEFAULT {column.default};"
+            for name, column in self._writable.items()
+            if column.default
+        ]
+        if defaults:
+            defaults.insert(0, "-- SET ... = DEFAULT takes the view's default, not the table's.")
         lines = [
-            "-- The view has no defaults of its own, so an INSERT through it gets the table's.",
             f"CREATE VIEW {view}{rights} AS",
             view_query(self.table, self.columns) + ";",
+            *defaults,
             "",
             f"COMMENT ON VIEW {view} IS {literal(self.note)};",
             *(self.also or ())[:1],
@@ -185,6 +221,13 @@ class CompatView(Migration):
         }
         if any(not shown.sql for shown in self.columns.values()):
             faults["the view is not writable"] = "pg_relation_is_updatable(compat, false) <> 28"
+        if self._writable:
+            pairs = (f"({literal(name)}, {literal(c.name)})" for name, c in self._writable.items())
+            faults["the view's defaults are not the table's"] = f"""EXISTS (
+        SELECT FROM (VALUES {", ".join(pairs)}) v(shown, kept)
+        WHERE {_default_of("compat", "shown")}
+        IS DISTINCT FROM {_default_of("original", "kept")}
+    )"""
         for name, shown in self.columns.items():
             if shown.origin != name:
                 faults["the two names give different values"] = f"""EXISTS (
@@ -207,8 +250,15 @@ class CompatView(Migration):
             "Plain COPY, TRUNCATE and ON CONFLICT ON CONSTRAINT refuse a view"
             + (", and so does MERGE before PostgreSQL 17." if evidence.source_major < 17 else "."),
         ]
-        if any((c.default and not c.generated) or c.identity for c in table.columns):
-            limits.append("UPDATE ... SET column = DEFAULT through the view writes NULL.")
+        if any(column.default for column in self._writable.values()):
+            limits.append(
+                "The view has copies of the table's defaults. When you change one on the table, "
+                "change it on the view too: validate.sql fails until they agree."
+            )
+        if computed := [c.name for c in table.columns if c.identity or c.generated]:
+            limits.append(
+                f"Through the view, PostgreSQL refuses SET ... = DEFAULT for {', '.join(computed)}."
+            )
         whole = {(grant.role, grant.privilege) for grant in table.grants if not grant.column}
         partial = {
             g.role or "PUBLIC" for g in table.grants if (g.role, "SELECT") not in whole and g.column

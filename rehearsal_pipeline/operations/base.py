@@ -14,11 +14,12 @@ from rehearsal_pipeline.impact.target import Target, find_table, find_target
 from rehearsal_pipeline.migration.interface import Ending, Migration
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap, Values
-from rehearsal_pipeline.model.impact import Figure, Impact, ImpactNotes, Vanishing
+from rehearsal_pipeline.model.impact import Advice, Figure, Impact, ImpactNotes, Vanishing
 from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.session import Session
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.impact.dbt.builder import Builder
@@ -120,6 +121,10 @@ class Operation(ABC):
     def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
         return ()
 
+    def advice(self, session: Session, column: str) -> tuple[Advice, ...]:
+        """About a database in which the change is made, and the column has this name."""
+        return ()
+
     def measure(
         self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
     ) -> tuple[Impact, ImpactNotes]:
@@ -135,10 +140,14 @@ class Operation(ABC):
             if patching:
                 add_patches(bench, experiment, evidence, patching, found)
             self.judge_dbt(evidence, experiment, bench.forced, patching, found)
+            advice = self.advice(experiment.after.session, bench.target.new)
         objections = (*plan.objections, *migration.objections_on_trial(plan.migration))
-        return self.impact(evidence, plan.model_copy(update={"objections": objections}), found)
+        plan = plan.model_copy(update={"objections": objections})
+        return self.impact(evidence, plan, found, advice)
 
-    def impact(self, evidence: Evidence, plan: Plan, found: Measured) -> tuple[Impact, ImpactNotes]:
+    def impact(
+        self, evidence: Evidence, plan: Plan, found: Measured, advice: tuple[Advice, ...]
+    ) -> tuple[Impact, ImpactNotes]:
         bench = self.bench
         plain = list(locks.observe_locks(bench, bench.forced, "plain"))
         work = [item for statement in plain for item in statement.work]
@@ -166,6 +175,7 @@ class Operation(ABC):
             findings=with_assets(evidence, found.findings),
         )
         return impact, ImpactNotes(
+            advice=advice,
             locks=(*plain, *ours),
             figures=self.figures(evidence, plan),
             support=found.support,

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.impact.conversion import Conversion, find_conversion, find_reverse
+from rehearsal_pipeline.impact.narrow_keys import left_narrow
 from rehearsal_pipeline.impact.offers import Patching
 from rehearsal_pipeline.impact.specimens import Specimens
 from rehearsal_pipeline.impact.target import Target
@@ -23,6 +24,7 @@ from rehearsal_pipeline.migration.twins import fitted
 from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap
+from rehearsal_pipeline.model.impact import Advice
 from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Counted
@@ -31,6 +33,10 @@ from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote, truncate
 from rehearsal_pipeline.sql.tokens import scan
+
+_DEFAULT = """SELECT pg_get_expr(adbin, adrelid)
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = $1::regclass AND attname = $2"""
 
 
 class ChangeType(Operation):
@@ -168,6 +174,9 @@ class ChangeType(Operation):
             patches=self._patching(late=(self.bench.forced,)),
         )
 
+    def advice(self, session: Session, column: str) -> tuple[Advice, ...]:
+        return tuple(left_narrow(session, self.column.schema, self.conversion, column))
+
     def ending(self, contract: Request) -> Ending:
         if wants_dual_write(self.request):
             return Handover(self._sync(contract))
@@ -282,6 +291,26 @@ class _Converting(Ending):
             for sql in rebuild.original
             if not rebuild.sets_default(sql, target.old)
         )
+        self._give_views_default(rebuild)
+
+    def _give_views_default(self, rebuild: Rebuild) -> None:
+        """Our view's column is writable now, and an earlier one's has the default from before."""
+        target, column = self.target, self.target.column
+        if column.default is None or column.generated:
+            return
+        with rebuild.session.scratch():
+            rebuild.session.execute("SET LOCAL search_path = pg_catalog")
+            default = rebuild.session.value(_DEFAULT, [target.table.quoted, target.old])
+        action = f"SET DEFAULT {default}" if default else "DROP DEFAULT"
+        for view in target.schema.relations.values():
+            shown = view.attribute(target.old)
+            if view.kind != "v" or not shown or target.table.oid not in view.uses_relations:
+                continue
+            setting = f"ALTER VIEW {view.quoted} ALTER COLUMN {quote(target.old)} {action}"
+            if view.name in target.ours and view.schema == target.table.schema:
+                rebuild.run(setting)
+            elif shown.default == column.default and not self.conversion.is_implied:
+                rebuild.attempt(setting)  # the impact reports a view that could not be made again
 
     def _unconverted(self, sql: str) -> str:
         """Our own view no longer has anything to convert."""

@@ -12,7 +12,7 @@ from rehearsal_pipeline.migration.interface import Ending, Migration
 from rehearsal_pipeline.migration.rebuild import Rebuild
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import Impact, ImpactNotes
+from rehearsal_pipeline.model.impact import Advice, Impact, ImpactNotes
 from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.operations.base import KINDS, Counter, Examined, Operation
@@ -76,7 +76,13 @@ class Contract(Operation):
         for consumer_id, body in bodies.items():
             replaced = {"patched_sql": body, "patch_note": "The contract replaces its body."}
             found.findings[consumer_id] = found.findings[consumer_id].model_copy(update=replaced)
-        return self.impact(evidence, plan, found)
+        return self.impact(evidence, plan, found, self._advice_after(plan.migration))
+
+    def _advice_after(self, script: str) -> tuple[Advice, ...]:
+        if self.earlier.request.operation != "change_type":  # which saves a copy of the database
+            return ()
+        with self.bench.changed(script) as after:
+            return self.begun.advice(after.session, self.new_name)
 
     def judge(
         self,

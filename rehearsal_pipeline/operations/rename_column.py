@@ -40,9 +40,16 @@ class RenameColumn(Operation):
         if wants_dual_write(self.request):
             return DualWrite(self.bench, evidence, Sync(self.bench.target, new))
         columns = columns_of(evidence)
+        columns[new] = columns[old]
+        writes = f"a write may set {old} or {new}, not both."
+        if self._has_default:
+            # An INSERT assigns every column of a view that has a default, so only one name can have
+            # it. Under the other, DEFAULT would mean NULL. The planner sees through this CASE.
+            columns[old] = replace(columns[old], sql=f"CASE WHEN true THEN {quote(old)} END")
+            writes = f"a write has to name {new}, which has the default: {old} is read-only there."
         return CompatView(
             evidence,
-            columns | {new: columns[old]},
+            columns,
             note=f"Offers {evidence.table.qualified}.{old} also as {new}.",
             steps=(
                 "Merge consumers.patch, which moves queries to the view and the new name. "
@@ -50,12 +57,15 @@ class RenameColumn(Operation):
                 f"Once nothing outside the database needs {old}, file a contract. It renames the "
                 "column and replaces the function bodies that name it. The view stays.",
             ),
-            limits=(
-                f"SELECT * from the view has one more column than the table, and a write may set "
-                f"{old} or {new}, not both.",
-            ),
+            limits=(f"SELECT * from the view has one more column than the table, and {writes}",),
             patches=Patching("name", "view", late=(self.bench.forced,)),
         )
+
+    @property
+    def _has_default(self) -> bool:
+        column = self.column.column
+        of_domain = self.column.schema.types[column.type_oid].has_default
+        return not column.generated and (column.default is not None or of_domain)
 
     def ending(self, contract: Request) -> Ending:
         if wants_dual_write(self.request):

@@ -69,8 +69,10 @@ def inner_query(sql: str) -> str | None:
     if keys[:2] == ["copy", "("]:
         return _only(sql, tokens[2 : closing(tokens, 1)])
     if keys[0] == "explain":
-        start = next((i for i, t in outer if t.key in (_READS | _WRITES) - {"("}), len(tokens))
-        return _only(sql, tokens[start:])
+        verbs = (_READS | _WRITES) - {"("}
+        start = next((i for i, t in outer if t.key in verbs or t.key == "create"), len(tokens))
+        explained = _only(sql, tokens[start:])
+        return explained and inner_query(explained)
     if keys[0] in ("prepare", "declare") or (
         keys[0] == "create" and {"table", "view"} & set(keys[:6])
     ):
@@ -143,5 +145,26 @@ def call_as_select(sql: str) -> str:
 
 def shows_labels(sql: str) -> bool:
     """Whether the labels of the statement's query reach a client or a lasting object."""
-    temporary = prepares_session(sql) and {"temp", "temporary"} & set(opening(sql))
-    return has_header(sql) or not (opening(sql)[0] in ("copy", "explain") or temporary)
+    return has_header(sql) or not (opening(sql)[0] in ("copy", "explain") or _is_temporary(sql))
+
+
+def _is_temporary(sql: str) -> bool:
+    """Whether it creates something that goes when its session ends."""
+    if not prepares_session(sql):
+        return False
+    keys = [token.key for _, token in top_level(tokenize(sql))]
+    if keys[0] != "create":
+        keys = keys[keys.index("into") :] if "into" in keys else []
+    rest = [key for key in keys[1:] if key not in ("or", "replace", "local", "global")]
+    return rest[:1] in (["temp"], ["temporary"]) and rest[1:2] not in (["from"], ["."])
+
+
+def names_columns(sql: str) -> bool:
+    """Whether the labels of its query become the columns of a table, a view or a cursor."""
+    query = inner_query(sql)
+    if query is None or opening(sql)[0] == "copy":
+        return False
+    if opening(sql)[0] == "explain":  # with ANALYZE, it runs what it explains
+        keys = {token.key for _, token in top_level(tokenize(sql))}
+        return bool(keys & {"create", "declare"}) or ("into" in keys and not is_write(sql))
+    return query != sql

@@ -105,6 +105,11 @@ def _keeps_access(rehearsed: Rehearsed, migration: Migration) -> Check:
 
 def _new_row(rehearsed: Rehearsed, experiment: Experiment, migration: Migration) -> Check:
     name, table = "write_seen_under_both_names", rehearsed.bench.target.table
+    for reset, in_new_shape in migration.resets(rehearsed.session):
+        run = compare(experiment.before, experiment.after, Probe(reset), Probe(in_new_shape))
+        if run.differs:
+            text = f"The new shape has another default: {in_new_shape} {run.what}."
+            return Check(name=name, outcome="failed", text=text)
     row = experiment.probes.fresh_row(table)
     if row is None:
         return rehearsed.unproven_write(name)
