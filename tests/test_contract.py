@@ -154,7 +154,7 @@ def test_what_is_made_again_is_what_it_was(tmp_path, database):
     schema = f"""{ORDERS} INSERT INTO shop.orders (total) VALUES (5);
         CREATE VIEW shop.grouped AS SELECT id, status, count(*) FROM shop.orders GROUP BY id;
         CREATE MATERIALIZED VIEW shop.unfilled AS SELECT id FROM shop.orders WITH NO DATA;
-        CREATE FUNCTION shop.last() RETURNS int SECURITY DEFINER
+        CREATE FUNCTION shop.last() RETURNS bigint SECURITY DEFINER
           RETURN (SELECT max(id) FROM shop.orders);
         REVOKE ALL ON FUNCTION shop.last FROM PUBLIC;
         CREATE ROLE c_later; CREATE ROLE c_other;

@@ -95,6 +95,7 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         CREATE TABLE roomy (id bigint, rough float8, exact numeric, spelled varchar(12));
         {trigger("whole", "INSERT", "INSERT INTO audit SELECT NEW.*")}
         {trigger("pair", "UPDATE", "INSERT INTO audit (id) VALUES (OLD.id), (NEW.id)")}
+        {trigger("step", "UPDATE", "INSERT INTO audit (id) VALUES (NEW.id - OLD.id)")}
         {trigger("fits", "DELETE", "INSERT INTO roomy (id) VALUES (OLD.id)")}
         CREATE FUNCTION in_sql() RETURNS int LANGUAGE sql AS 'SELECT max(id) FROM parcel';
         CREATE FUNCTION listed() RETURNS TABLE (n int) LANGUAGE sql AS 'SELECT id FROM parcel';
@@ -116,6 +117,7 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
     functions = {
         "whole": "audit.id",
         "pair": "audit.id",
+        "step": "audit.id",
         "in_sql": "the result of public.in_sql",
         "listed": "the result",
         "shaped": "id in the result",

@@ -21,7 +21,9 @@ class Capacity:
     @cached_property
     def _spanning(self) -> list[str]:
         conversion = self.conversion
-        return [] if conversion.type == conversion.column.type else self.specimens.spanning()
+        types = {conversion.type, conversion.column.type}
+        # The two JSON types hold the same values, and differ in how they spell them.
+        return [] if len(types) == 1 or types == {"json", "jsonb"} else self.specimens.spanning()
 
     @cached_property
     def new_values(self) -> list[str]:

@@ -169,8 +169,9 @@ class Overflow:
         others = [self._beside(leaf, formula) for leaf in leaves]
         rows = dict.fromkeys(
             tuple(
-                texts[index % len(texts)] if texts else pool[variant % len(pool)]
-                for texts, pool in zip(given, others, strict=True)
+                # Shifted against each other, or NEW.total - OLD.total would always be 0.
+                texts[(index + variant * n) % len(texts)] if texts else pool[variant % len(pool)]
+                for n, (texts, pool) in enumerate(zip(given, others, strict=True))
             )
             for variant in range(_VARIANTS)
             for index in range(max(len(texts or ()) for texts in given))
