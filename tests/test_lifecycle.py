@@ -28,7 +28,7 @@ SCHEMA = """
     CREATE FUNCTION shop.touch() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN NEW.touched := OLD.touched + 1; RETURN NEW; END $$;
     CREATE TRIGGER touch BEFORE UPDATE ON shop.orders FOR EACH ROW EXECUTE FUNCTION shop.touch();
-    CREATE FUNCTION shop.largest() RETURNS int LANGUAGE plpgsql AS $$
+    CREATE FUNCTION shop.largest() RETURNS bigint LANGUAGE plpgsql AS $$
         BEGIN RETURN (SELECT max(total) FROM shop.orders); END $$;
     CREATE VIEW shop.listing WITH (security_barrier)
       AS SELECT id, login, total, note FROM shop.orders;
@@ -155,7 +155,9 @@ def destructive(sql, own):
                 found.append(token.key)
             elif token.key == "drop" and (not subject & own or "cascade" in keys[at : at + 8]):
                 found.append(" ".join(keys[at : at + 5]))
-            elif keys[at : at + 2] == ["alter", "column"] and keys[at + 2] not in own:
+            elif (
+                keys[at : at + 2] == ["alter", "column"] and not {keys[at - 1], keys[at + 2]} & own
+            ):
                 found.append(f"alter {keys[at + 2]}")
             elif (
                 token.key == "update"
