@@ -198,6 +198,6 @@ def test_check_from_the_command_line(tmp_path, live):
         "--json",
     )
     shown = json.loads(done.stdout)
-    assert (done.returncode, shown["verdict"], shown["preview"]) == (0, "verified", True)
-    assert "is safe" in shown["impact"]
+    assert (done.returncode, shown["verdict"], shown["preview"]) == (1, "review_required", True)
+    assert [finding["rule"] for finding in shown["findings"]] == ["no_application"]
     assert list(tmp_path.iterdir()) == []
