@@ -39,6 +39,7 @@ ORDERS = """
     CREATE TABLE shop.orders (
         id serial PRIMARY KEY, status text NOT NULL DEFAULT 'new', total int NOT NULL, note text);
 """
+APPLICATION = {"count": "SELECT count(*) FROM shop.orders"}  # no column change affects it
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
 

@@ -271,7 +271,7 @@ def test_an_export_replaces_ours_and_keeps_theirs(tmp_path, renamed, dropped):
     assert found.keys() == {*EXPORTED, "notes.md", "1/rollback.sql"} | {
         f"kept/{n}" for n in EXPORTED
     }
-    assert found["migration.sql"] == dropped.artifacts["migration.sql"]
+    assert found["rollback.sql"] == dropped.artifacts["rollback.sql"]
     assert not (tmp_path / "02-orders").exists()
     clear_exports(tmp_path)
     assert sorted(p.name for p in tmp_path.iterdir()) == ["1", "kept", "notes.md"]

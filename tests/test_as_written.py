@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import ORDERS, check, cli, contract_of, rename, rules, settings_for
+from support import APPLICATION, ORDERS, check, cli, contract_of, rename, rules, settings_for
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.report.file_summary import file_summary
@@ -14,10 +14,15 @@ from rehearsal_pipeline.sql.accepting import acceptances_in
 from rehearsal_pipeline.stages.migration_file import check_change
 
 ALTER = "ALTER TABLE shop.orders"
-COUNT = {"count": "SELECT count(*) FROM shop.orders"}
+NO_APPLICATION = {
+    "empty": "-- To do.\nSET search_path = shop; ANALYZE;",
+    "dump": "SELECT pg_catalog.set_config('search_path', '', false); CREATE TABLE other (n int);",
+    "note": "TODO write queries",
+    "tool": "SELECT version FROM schema_migrations",
+}
 
 
-def checked(folder, migration, queries=COUNT, schema=ORDERS):
+def checked(folder, migration, queries=APPLICATION, schema=ORDERS):
     (folder / "m.sql").write_text(migration)
     return check_change(str(folder / "m.sql"), settings_for(folder, schema, queries))
 
@@ -59,15 +64,16 @@ def test_each_table_that_is_read_under_a_lock_stalls_and_is_accepted_by_itself(t
         {ALTER} ALTER id TYPE bigint;
         ALTER TABLE shop.notes ALTER a TYPE varchar(80);
         ALTER TABLE shop.notes ALTER b TYPE varchar(80);
-        ALTER TABLE shop.events ALTER n TYPE bigint;"""
+        ALTER TABLE shop.events ALTER n TYPE bigint;
+        -- rehearsal: accept stalls_reads events because it is small"""
     shown = file_summary(checked(tmp_path, migration, schema=schema))
     assert found(shown) == [
         ("stalls_reads", "shop.lines", 3, None),
         ("stalls_reads", "shop.orders", 3, "the shop is closed"),
         ("stalls_reads", "shop.notes", 5, None),
-        ("stalls_reads", "shop.events_all", 6, None),
+        ("stalls_reads", "shop.events_all", 6, "it is small"),
     ]
-    assert [change["verdict"] == "verified" for change in shown["changes"]] == [0, 1, 0, 0]
+    assert [change["verdict"] == "verified" for change in shown["changes"]] == [0, 1, 0, 1]
     assert [a["line"] for a in shown["advice"] if a["rule"] == "unused_accept"] == [2]
 
 
@@ -79,7 +85,9 @@ def test_only_a_comment_of_its_own_accepts():
     assert quoted.table == ("shop", "Big Orders")
 
 
-@pytest.mark.parametrize("rest", ["", "destroys_data", "destroys_data because ", "a b c because d"])
+@pytest.mark.parametrize(
+    "rest", ["", "destroys_data", "destroys_data because ", "a b c because d", "a because REASON"]
+)
 def test_an_acceptance_needs_a_rule_and_a_reason(rest):
     with pytest.raises(InvalidInput, match="line 2 must read"):
         list(acceptances_in(f"\n-- rehearsal: accept {rest}\nSELECT 1"))
@@ -91,7 +99,7 @@ def test_an_acceptance_in_the_down_section_is_none(tmp_path):
     assert checked(tmp_path, migration).verdict == "review_required"
 
 
-@pytest.mark.parametrize("queries", [None, {"empty": "-- To do.\nSET search_path = shop;"}])
+@pytest.mark.parametrize("queries", [None, NO_APPLICATION])
 def test_with_no_application_a_statement_as_written_needs_review(tmp_path, queries):
     shown = file_summary(checked(tmp_path, f"{ALTER} RENAME total TO amount", queries))
     assert (shown["verdict"], found(shown)) == (
@@ -110,7 +118,7 @@ def test_with_no_application_an_expand_step_is_verified_and_its_contract_is_not(
     contract = check(tmp_path, deployed, request=contract_of(begun))
     assert rules(contract) == {"no_application": "review_required"}
     assert [finding["rule"] for finding in summary(contract)["findings"]] == ["no_application"]
-    assert check(tmp_path, deployed, COUNT, contract_of(begun)).state == "verified"
+    assert check(tmp_path, deployed, APPLICATION, contract_of(begun)).state == "verified"
 
 
 def test_every_report_opens_with_what_was_seen(tmp_path):
@@ -137,6 +145,10 @@ UNREAD = {
     "server.csv": f'2026-01-05,"app",LOG,00000,"statement: {SECRET}",,,\n',
     "server.log": f"2026-01-05 10:00:00 UTC [42] LOG:  statement: {SECRET}\n",
     "log.sql": f"2026-01-05 10:00:00 UTC [42] LOG:  statement: {SECRET};\n",
+    "authors.py": f'QUERY = "{SECRET}"',
+    "report.rb": "Order.pluck(:total)",
+    "store.js": "knex('orders').where({id})",
+    "rails.log": '\x1b[34mSELECT "orders".* FROM "orders"\x1b[0m',
     "server.log.gz": "packed",
     ".sqlx/query-1.json": json.dumps({"query": SECRET}),
 }
@@ -156,7 +168,7 @@ def test_sql_files_are_read_by_any_name_and_others_are_missing_evidence(tmp_path
         (tmp_path / "queries" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "queries" / name).write_text(text)
     (tmp_path / "queries/wide.cs").write_text(f'var q = "{SECRET}";', "utf-16")
-    proof = check(tmp_path, ORDERS, COUNT, rename())
+    proof = check(tmp_path, ORDERS, APPLICATION, rename())
     broken = {finding.id for finding in proof.impact.having(["breaks"])}
     assert broken == {f"query:{name}" for name in "abcde"}
     named = {o.text.split()[0] for o in proof.objections if o.rule == "missing_evidence"}
@@ -171,3 +183,8 @@ def test_code_that_is_given_by_name_is_missing_evidence_too(tmp_path):
     shown = file_summary(check_change(f"{ALTER} RENAME total TO amount", settings))
     assert (shown["verdict"], shown["consumers"]) == ("review_required", [])
     assert "store.go is not a SQL file" in shown["reason"]
+
+
+def test_a_source_that_lies_among_the_queries_is_no_query(tmp_path):
+    settings = settings_for(tmp_path, ORDERS, APPLICATION).model_copy(update={"queries": (".",)})
+    assert check_change(f"{ALTER} RENAME total TO amount", settings).verdict == "verified"

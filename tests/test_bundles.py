@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from dbt_projects import SOURCE, write_project
-from support import ORDERS, OWNER, PLAN, PROVE, Project, cli, request
+from support import APPLICATION, ORDERS, OWNER, PLAN, PROVE, Project, cli, request
 
 from rehearsal_pipeline.model.base import digest_of, parents
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused, Tampered
@@ -92,7 +92,8 @@ def test_a_replay_that_needs_rows_says_so_and_works_once_they_are_sent(tmp_path)
 
 
 def test_a_contract_travels_with_the_change_that_it_completes(tmp_path):
-    begun = small_project(tmp_path / "project")
+    begun = small_project(tmp_path / "project", 'queries = ["count.sql"]')
+    (begun.root / "count.sql").write_text(APPLICATION["count"])
     begun.plan()
     begun.sign()
     begun.append("schema.sql", begun.run(*PROVE).artifacts["migration.sql"])

@@ -75,7 +75,7 @@ def test_a_harmless_widening_is_safe_as_written_and_its_limit_is_real(tmp_path, 
     )
     shown = json.loads(done.stdout)
     assert (done.returncode, shown["values"], shown["rewrites_table"]) == (0, "harmless", False)
-    assert "is safe" in shown["impact"]
+    assert shown["findings"] == []
     assert any("cached plan" in limit for limit in shown["limits"])
     with database.connect() as client:
         client.execute(

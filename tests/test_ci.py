@@ -117,7 +117,7 @@ def test_what_cannot_be_judged_is_listed_confined_and_never_quoted(tmp_path, mon
         f"{ALTER} RENAME status TO state": "At most 1",
         "ALTER ROLE app PASSWORD secret": "not a rename",
     }
-    found = checked(tmp_path, ";\n".join(statements))
+    found = checked(tmp_path, ";\n".join(statements), {"now": "SELECT now()"})
     assert (found.verdict, found.changes[0].proof.state) == ("review_required", "verified")
     expected = [(line, why) for line, why in enumerate(statements.values(), 1) if why]
     for listed, (line, why) in zip(found.unjudged, expected, strict=True):
@@ -183,7 +183,8 @@ def test_values_are_not_counted_in_a_column_that_only_has_the_same_name(tmp_path
         ALTER TABLE t ALTER a TYPE int USING a::int, ALTER c TYPE int USING a::int"""
     settings = {"source": (database.dsn(),), "count_values_in": ("public.t",), "sample_rows": 5}
     found = checked(tmp_path, migration, schema=None, **settings)
-    assert (found.verdict, found.changes[2].proof.evidence.values) == ("blocked", "unchecked")
+    values = found.changes[2].proof.evidence.values
+    assert (found.verdict, values) == ("review_required", "unchecked")
     assert "the same statement changes" in found.unjudged[0].reason
 
 

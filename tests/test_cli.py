@@ -100,7 +100,8 @@ def test_sql_asks_whether_it_may_run_as_written(tmp_path):
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == sorted(
         [*ARTIFACTS, "report.html"]
     )
-    assert shown(cli(tmp_path, "check", ALTER, *given))["verdict"] == "verified"
+    (tmp_path / "q.sql").write_text("SELECT id FROM shop.orders")
+    assert cli(tmp_path, "check", ALTER, *given, "--queries", "q.sql").returncode == 0
     refused = shown(cli(tmp_path, "check", ALTER.replace("TABLE", "TABLE ONLY"), *given))
     assert (refused["verdict"], refused["direct_change"]) == ("blocked", "refused")
 

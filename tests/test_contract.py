@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support import (
+    APPLICATION,
     ORDERS,
     PLAN,
     Project,
@@ -28,7 +29,7 @@ def contracted(folder, schema, change, queries=None, **options):
     """The contract of a change whose migration is deployed, and that deployed schema."""
     begun = check(folder, schema, request=change)
     deployed = f"{schema}\n{begun.artifacts['migration.sql']}"
-    return check(folder, deployed, queries, contract_of(begun, **options)), deployed
+    return check(folder, deployed, queries or APPLICATION, contract_of(begun, **options)), deployed
 
 
 def test_only_a_verified_change_has_a_contract(planned):

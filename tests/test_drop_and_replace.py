@@ -42,7 +42,7 @@ def test_what_would_vanish_is_listed_and_what_matters_beyond_the_column_is_flagg
     assert (proof.state, proof.impact.direct_change) == ("verified", "refused")
 
 
-def test_an_unused_column_may_be_dropped_as_written_and_its_comment_survives(tmp_path, database):
+def test_a_column_is_marked_as_deprecated_and_its_comment_survives(tmp_path, database):
     schema = (
         f"{ORDERS} CREATE INDEX ON shop.orders (note); COMMENT ON COLUMN shop.orders.note IS "
         "'It''s free.';"
@@ -52,7 +52,7 @@ def test_an_unused_column_may_be_dropped_as_written_and_its_comment_survives(tmp
         *read_change("ALTER TABLE shop.orders DROP note"),
         Settings(root=tmp_path, source=("schema.sql",)),
     )
-    assert proof.state == "verified"
+    assert proof.migration_standing()[0] == "verified"
     database.execute(schema)
     comment = "SELECT col_description('shop.orders'::regclass, 4)"
     deploy(database, proof, "migration", "validate")

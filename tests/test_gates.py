@@ -108,10 +108,11 @@ def test_records_forged_into_the_store_approve_nothing(planned, principal):
         planned.run("context_diff")
 
 
-@pytest.mark.parametrize("where", ["store/objects/*-migration.sql", "out/*/migration.sql"])
+@pytest.mark.parametrize("where", ["store/objects/{}-migration.sql", "out/*/migration.sql"])
 def test_an_edited_artifact_is_refused(planned, where):
     planned.sign()
-    [path] = (planned.root / ".rehearsal").glob(where)
+    digest = planned.proof.packet.artifacts["migration.sql"].removeprefix("sha256:")
+    [path] = (planned.root / ".rehearsal").glob(where.format(digest))
     path.write_text(path.read_text() + "DROP TABLE shop.carts;\n")
     with pytest.raises(Tampered, match="migration.sql"):
         planned.run("approval")

@@ -4,7 +4,7 @@ again, contract, and undo the contract."""
 from dataclasses import dataclass, field, replace
 
 import pytest
-from support import ORDERS, check, contract_of, deploy, effects, request
+from support import APPLICATION, ORDERS, check, contract_of, deploy, effects, request
 
 from rehearsal_pipeline.impact.conversion import find_conversion
 from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
@@ -214,7 +214,7 @@ def test_migrate_write_roll_back_migrate_again_and_contract(tmp_path, database, 
     deploy(database, proof, "migration", "validate")
 
     deployed = schema()
-    contract = check(tmp_path, None, request=contract_of(proof), **source)
+    contract = check(tmp_path, None, APPLICATION, contract_of(proof), **source)
     assert contract.state == "verified", contract.reason
     assert {found.outcome for found in contract.checks} == {"passed"}
     assert destructive(contract.artifacts["migration.sql"], set())

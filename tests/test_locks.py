@@ -27,7 +27,7 @@ def test_a_rewrite_is_observed_and_depends_on_the_indexes(
         tmp_path, NAMES.format(indexed), request=request("change_type", column=column, to=to)
     )
     assert (proof.impact.rewrites, proof.impact.rebuilds_indexes) == (rewrites, rebuilds)
-    assert ("is safe" in summary(proof)["impact"]) == (not rebuilds)
+    assert ("writes wait" in summary(proof)["impact"]) == rebuilds
     assert proof.state == "verified"
 
 

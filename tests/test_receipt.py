@@ -5,7 +5,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from support import ORDERS_URN, PLAN, PROVE, Project, cli, deploy, findings, request, upsert
+from support import (
+    APPLICATION,
+    ORDERS_URN,
+    PLAN,
+    PROVE,
+    Project,
+    cli,
+    deploy,
+    findings,
+    request,
+    upsert,
+)
 from test_dagster import execute, materialized
 from test_lifecycle import LIVES, SCHEMA
 
@@ -147,7 +158,9 @@ def _roles(server):
 def prove(root, database, change, more=""):
     if not (root / "owner_key").exists():
         (root / "allowed_signers").write_text(f"postgres {ssh.make_key(root / 'owner_key')}\n")
-        (root / "rehearsal.toml").write_text(f'source = "{database.dsn()}"\n{more}')
+        (root / "count.sql").write_text(APPLICATION["count"])
+        settings = f'source = "{database.dsn()}"\nqueries = "count.sql"\n{more}'
+        (root / "rehearsal.toml").write_text(settings)
     project = Project(root, filing.submit(Project(root).workspace, change).change)
     project.run(*PLAN)
     project.sign()

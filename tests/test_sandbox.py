@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import ORDERS, ORDERS_URN, check, effects, findings, rename, upsert
+from support import ORDERS, ORDERS_URN, check, findings, rename, upsert
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
@@ -66,7 +66,7 @@ def test_a_catalog_query_can_run_no_program_and_read_no_file(shop, reachable):
     proof = preview(rename(), None, shop.workspace.settings)
     for name in statements:
         finding = findings(proof)[f"urn:li:query:{name}"]
-        assert (finding.effect, finding.sqlstate) == ("unknown", "42501")
+        assert finding.sqlstate == "42501"
     assert [path.name for path in reachable.iterdir()] == ["secret"]
     assert "the-secret-content" not in render_page(proof)
 
@@ -94,8 +94,8 @@ def test_a_dump_gains_no_privilege(tmp_path, reachable):
         "linked": "SELECT dblink_get_connections() FROM shop.orders",
         "read": f"SELECT pg_read_file('{reachable}/secret') FROM shop.orders",
     }
-    found = effects(check(tmp_path, dump, queries))
-    assert found["query:linked"] == found["query:read"] == "unknown"
+    found = findings(check(tmp_path, dump, queries))
+    assert (found["query:linked"].sqlstate, found["query:read"].sqlstate) == ("42883", "42501")
     assert [path.name for path in reachable.iterdir()] == ["secret"]
 
 

@@ -25,6 +25,8 @@ READABLE = {
     "WHERE placed_at > timestamp with time zone $2 - interval $3 day",
     "json_key": "SELECT {} FROM orders WHERE meta ->> @tag::text = 'yes' AND meta @> :doc",
     "zone": "SELECT {} FROM orders WHERE placed_at AT TIME ZONE @zone > '2024-01-01'",
+    "lists": "SELECT {} FROM orders WHERE id IN ($1:csv) OR id IN (<ids>) OR id = <%= id %>",
+    "other_drivers": "SELECT {} FROM orders WHERE id = :1 OR id = $/id/ OR id = %{id}",
     "percent": "SELECT {} FROM orders WHERE id %% 2 = %s",
     "grouped": "SELECT date_trunc($1, placed_at), sum({}) FROM orders WHERE id > $2 "
     "GROUP BY date_trunc($3, placed_at) ORDER BY date_trunc($4, placed_at) DESC LIMIT $5",
@@ -42,6 +44,12 @@ UNREADABLE = {
     "tenant": "SELECT {} FROM {{ schema }}.orders",
     "optional": "SELECT {} FROM orders WHERE true {% if id %} AND id = {{ id }} {% endif %}",
     "branches": "SELECT {% if a %} id {% else %} {} {% endif %} FROM orders",
+    "angled": "SELECT {} FROM <table>",
+    "go": "SELECT {} FROM %[1]s",
+    "many_rows": "INSERT INTO orders (meta, {}) VALUES %s",
+    "other_star": "SELECT x.*, o.{} FROM orders o JOIN ext.x x USING (id)",
+    "deleting": "DELETE FROM orders WHERE {} IN (SELECT n FROM tmp)",
+    "maintenance": "VACUUM ANALYZE orders ({})",
     "untyped": "SELECT json_build_object($1, {}) FROM orders",
 }
 WITHOUT_NAMING_IT = {
@@ -53,6 +61,17 @@ WITHOUT_NAMING_IT = {
     "condition": "SELECT id FROM orders WHERE ${condition}",
     "any_table": "SELECT * FROM {{ table }}",
     "included": "{% include 'report.sql' %}",
+    "aliased_star": "SELECT o.* FROM orders o JOIN tmp USING (id)",
+    "whole_list": "SELECT %s FROM orders",
+    "whole_condition": "SELECT id FROM orders WHERE #{conditions} ORDER BY id",
+    "identifier": "SELECT id FROM orders WHERE 5 < ${column:name}",
+    "variable": "\\set col total\nSELECT id, :col FROM orders",
+    "jinja_variable": "{% set c = 'total' %}SELECT id FROM orders WHERE 5 < {{ c }}",
+    "hyphen": "SELECT total FROM orders WHERE placed_at > :start-day",
+    "quoted": 'SELECT "{{ col }}", total FROM orders',
+    "marked": "SELECT total FROM orders WHERE id = __ID__",
+    "capitals": "SELECT total FROM orders WHERE placed_at > START_DATE",
+    "own_path": "SET search_path = crm, public; SELECT c.rate, total FROM orders, customers c",
     "unknown_sign": "SELECT total FROM orders WHERE id = 1 &least",
 }
 ELSEWHERE = {
@@ -79,7 +98,9 @@ def test_each_is_read_or_else_unknown_and_only_if_the_change_can_reach_it(tmp_pa
     proof = check(tmp_path, SCHEMA, queries, RENAME)
     wanted = {f"query:{name}": effect for effect, group in expected.items() for name in group}
     assert effects(proof) == wanted
-    assert proof.state == "verified", proof.reason
+    [objection] = proof.objections
+    assert objection.text.startswith("queries/included.sql includes a file that was not read")
+    assert {found.outcome for found in proof.checks} == {"passed"}
     for name in READABLE:
         patched = findings(proof)[f"query:{name}_total"].patched_sql
         assert patched and "grand_total" in patched, name
@@ -98,6 +119,14 @@ def test_a_body_that_needs_what_the_sandbox_lacks_is_not_already_broken(tmp_path
             function("caller", "BEGIN UPDATE orders o SET total = i.n FROM incoming i; END"),
             function("joined", "BEGIN PERFORM o.total FROM orders o, auth.users; END"),
             function("harmless", "BEGIN PERFORM o.id FROM orders o, auth.users; END"),
+            function("shadowed", "BEGIN UPDATE orders SET total = c.rate FROM customers c; END"),
+            function(
+                "archive",
+                "BEGIN INSERT INTO audit.log SELECT to_jsonb(g) FROM gone g; RETURN NULL; END",
+                "trigger",
+            ),
+            "CREATE TRIGGER archive AFTER DELETE ON orders REFERENCING OLD TABLE AS gone "
+            "EXECUTE FUNCTION archive();",
             function("stale", "BEGIN PERFORM price, total FROM orders; END"),
             function(
                 "both",

@@ -25,7 +25,7 @@ from rehearsal_pipeline.impact.safeguards import lost_safeguards
 from rehearsal_pipeline.impact.statements import Statements
 from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import fired_by, trigger_facts, when_clause
-from rehearsal_pipeline.impact.unresolved import uses_a_row_variable
+from rehearsal_pipeline.impact.unresolved import takes_whole_rows, uses_a_row_variable
 from rehearsal_pipeline.model.impact import AFFECTED
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
@@ -330,10 +330,10 @@ class Analysis(Statements):
         labels = framer.code.shows_labels(fragment, pair.before.sql)
         flow = flow_of_fragment(fragment, framer, self.target, pair.before)
         own = self.own(pair, labels=labels, flow=flow, in_records=in_records)
-        if (failure := pair.before.failure) and own == UNAFFECTED:
-            rows = framer.row_variables(fragment, self.reach.read_names)
-            if failure.sqlstate in _LACKS_AN_OBJECT and uses_a_row_variable(pair.before.sql, rows):
-                own = self.unresolved(failure, pair.before.sql)
+        failure = pair.before.failure
+        lacks_an_object = failure and failure.sqlstate in _LACKS_AN_OBJECT and own == UNAFFECTED
+        if failure and lacks_an_object and self._takes_rows(framer, fragment, pair.before.sql):
+            own = self.unresolved(failure, pair.before.sql, pair.context)
         if framer.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
             own = UNAFFECTED
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
@@ -345,6 +345,13 @@ class Analysis(Statements):
             reason = f"{outlook.reason} under an exception handler that hides the error"
             return replace(outlook, effect="changes", reason=reason)
         return outlook
+
+    def _takes_rows(self, framer: Framer, fragment: Fragment, sql: str) -> bool:
+        """Whole, from a variable or from a trigger's transition table."""
+        if uses_a_row_variable(sql, framer.row_variables(fragment, self.reach.read_names)):
+            return True
+        tables = identifiers(sql) & set(framer.trigger.transition_tables if framer.trigger else ())
+        return bool(tables) and takes_whole_rows(sql, tables)
 
     def fragment_pairs(
         self, fragment: Fragment, framer: Framer, known: Known

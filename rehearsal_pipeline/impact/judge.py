@@ -43,6 +43,7 @@ from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Tri
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import is_query
+from rehearsal_pipeline.sql.templates import assignments
 from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
 _DENIED = "42501"
@@ -150,6 +151,9 @@ class Judge:
             pieces = pieces_of(consumer, self.analysis)
             if "\\gexec" in consumer.definition:
                 yield Judgement(Outlook("unknown", "has psql run SQL that it builds"), "reading")
+            if any(words(text) & self.target.names for text in assignments(consumer.definition)):
+                reason = "keeps the column's name in a variable, whose text is put into SQL"
+                yield Judgement(Outlook("unknown", reason), "reading")
             for piece in pieces:
                 part = self._piece(piece, consumer)
                 outlook, line = part.outlook, piece.statement.line
@@ -204,12 +208,10 @@ class Judge:
         """Broken already, or only broken here? `outlook` is what its text shows."""
         has_run = consumer is not None and consumer.origin == "query_log"
         is_lost = self.lost.explain(failure)
-        # A statement stops at its first error. A body has other branches, which may work.
-        is_whole = is_query(sql) and consumer is not None and not failure.nested
         if (
             fails_in_production(failure, sql)
             and not (has_run or is_lost)
-            and (is_whole or outlook.is_stale or outlook.effect == "unaffected")
+            and (outlook.is_stale or outlook.effect == "unaffected")
         ):
             reason = f"fails before the change ({failure.condition})"
             return Outlook("already_broken", reason, failure)
@@ -372,8 +374,8 @@ class Judge:
             # A run may stop at one fault, while reading found another.
             doubtful = (f for f in failures if not fails_in_production(f, sql))
             found = self._failing_before(outlook, next(doubtful, failures[0]), sql, consumer)
-            if found.effect != "unaffected":
-                return Judgement(found, "rows")
+            if found.effect != "unaffected" or consumer:
+                return Judgement(found, "plan" if found.effect == "unaffected" else "rows")
         if outcomes & outlook.settled_by:
             outlook = UNAFFECTED
         if outlook.effect == "unknown":

@@ -16,7 +16,11 @@ from rehearsal_pipeline.impact.outlook import BY_ROWS, UNAFFECTED, Outlook, wors
 from rehearsal_pipeline.impact.reach import Reach
 from rehearsal_pipeline.impact.resolution import Context, Pair, Resolution, resolve
 from rehearsal_pipeline.impact.retyping import Retyping
-from rehearsal_pipeline.impact.unresolved import fails_in_production, may_reach
+from rehearsal_pipeline.impact.unresolved import (
+    fails_in_production,
+    may_find_other_tables,
+    may_reach,
+)
 from rehearsal_pipeline.sandbox.schema import Relation, Routine
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import quote
@@ -265,14 +269,17 @@ class Statements:
         names_field = pair.context.frame is not None and bool(words(sql) & self.target.names)
         if not (names_field or may_reach(sql, self.reach, failure)):
             return UNAFFECTED
-        return self.unresolved(failure, sql)
+        return self.unresolved(failure, sql, pair.context)
 
-    @staticmethod
-    def unresolved(failure: Failure, sql: str) -> Outlook:
+    def unresolved(self, failure: Failure, sql: str, context: Context) -> Outlook:
         reason = f"could not be resolved before the change ({failure.condition})"
         if failure.sqlstate == "55000":  # a cursor that another function opens is no fault here
             return Outlook("unknown", reason)
-        return Outlook("unknown", reason, failure, is_stale=fails_in_production(failure, sql))
+        has_own_path = any("search_path" in words(earlier) for earlier in context.prelude)
+        is_stale = fails_in_production(failure, sql) and not (
+            (context.frame or has_own_path) and may_find_other_tables(sql, self.reach)
+        )
+        return Outlook("unknown", reason, failure, is_stale=is_stale)
 
 
 def _rebinding(before: Node, after: Node) -> str:

@@ -122,6 +122,7 @@ class Advice(Frozen):
 
 class ImpactNotes(Frozen):
     advice: tuple[Advice, ...] = ()
+    partitions: tuple[str, ...] = ()  # and child tables, which are altered along with the table
     locks: tuple[Locking, ...] = ()
     figures: tuple[Figure, ...] = ()
     support: dict[str, Support] = {}

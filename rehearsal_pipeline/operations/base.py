@@ -176,6 +176,7 @@ class Operation(ABC):
         )
         return impact, ImpactNotes(
             advice=advice,
+            partitions=tuple(child.qualified for child in bench.target.family[1:]),
             locks=(*plain, *ours),
             figures=self.figures(evidence, plan),
             support=found.support,

@@ -32,10 +32,10 @@ def _read(text: str, line: int) -> Acceptance:
     parts = tokenize(found["table"] or "") if found else []
     names = tuple(token.name for token in parts[::2] if token.name)
     is_name = len(parts) in (0, 1, 3) and len(names) == (len(parts) + 1) // 2
-    if not (found and is_name) or len(found["reason"]) > MAX_REASON:
+    if not (found and is_name) or found["reason"] == "REASON" or len(found["reason"]) > MAX_REASON:
         raise InvalidInput(
             f"The comment at line {line} must read: -- rehearsal: accept RULE [TABLE] because "
-            f"REASON. The reason may have {MAX_REASON:,} characters."
+            f"REASON, with a reason of your own, of at most {MAX_REASON:,} characters."
         )
     reason = without_secrets(" ".join(found["reason"].split()))
     return Acceptance(rule=found["rule"].lower(), table=names, reason=reason)

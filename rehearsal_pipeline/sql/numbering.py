@@ -37,7 +37,7 @@ def numbered(parts: Sequence[Part], *, is_query: bool) -> Iterator[Edit]:
     numbers |= {name: n for n, name in enumerate(others, max(numbers.values(), default=0) + 1)}
     for slot in slots:
         text = slot.form.format(f"${numbers[same.get(slot.name, slot.name)]}")
-        if text != slot.name:
+        if text != slot.name or slot.end - slot.start != len(text):
             yield Edit(slot.start, slot.end, text)
 
 

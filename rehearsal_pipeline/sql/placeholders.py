@@ -11,7 +11,7 @@ from rehearsal_pipeline.sql.edits import Edit, apply_edits, character_offset, or
 from rehearsal_pipeline.sql.numbering import Part, Slot, numbered
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.syntax import index_of, try_parse
-from rehearsal_pipeline.sql.tokens import Token, scan, tokenize, top_level
+from rehearsal_pipeline.sql.tokens import Token, opening, scan, tokenize, top_level
 
 _TYPED_LITERALS = frozenset({"interval", "date", "time", "timestamp", "timestamptz", "uuid"})
 # pg_stat_statements leaves a parameter where the string of `numeric '1.5'` stood.
@@ -20,10 +20,13 @@ _OTHER_TYPES = frozenset(
     bytea point""".split()  # noqa: SIM905
 )
 _INTERVAL_FIELDS = re.compile(r"(?i)(?:\s+(?:year|month|day|hour|minute|second|to)\b)+")
+_LIST_FILTER = re.compile(r":(?:csv|list)\b")  # as in pg-promise's IN ($1:csv)
+_NAMED_LIST = re.compile(r"<\w+>(?=\s*\))")  # as in JDBI's IN (<ids>)
+_CLAUSE_ENDS = re.compile(r"(?i)\s*(?:\Z|\)|(?:group|order|limit)\b)")
 # These are sent as values, so they can be nothing else.
 _BOUND = re.compile(
     r"""%\(\w+\)[sdb] | %[sdb]\b | [:@$][A-Za-z_]\w*(?:!(?!=))? | :'\w+' | \?\d* | \#\{[\w.,= ]+\}
-    | \$<[\w.]+> | \$\([\w.]+\)""",
+    | \$<[\w.]+> | \$\([\w.]+\) | \$/[\w.]+/ | %\{\w+\} | :\d+\b""",
     re.VERBOSE,
 )
 _SQLC_ARGUMENT = re.compile(r"""(?i)sqlc\.(?:n?arg|slice)\s*\(\s*['"]?(\w+)['"]?\s*\)""")
@@ -107,7 +110,8 @@ class _Reader:
     def _slot(self, index: int, token: Token) -> Slot | None:
         sql, start = self._sql, token.start
         if token.kind == "parameter":
-            return Slot(start, token.end, token.text)
+            listed = _LIST_FILTER.match(sql, token.end)
+            return Slot(start, listed.end() if listed else token.end, token.text)
         if token.kind == "string":
             is_filled_in = self._is_filled_in(index, token)
             return Slot(start, token.end, f"'{start}") if is_filled_in else None
@@ -120,11 +124,20 @@ class _Reader:
             return None
         if not found and self._expects_value(token):
             found = _BOUND.match(sql, start)
-        if found is None:
+        if not found and self._openers[-1:] == ["in"] and self._previous() == "(":
+            found = _NAMED_LIST.match(sql, start)
+        if found is None or self._is_whole_clause(found):
             return None
         is_positional = found[0] in ("?", "%s", "%d", "%b", "{}")
         name = f"{found[0]}{start}" if is_positional else found[0].removesuffix("!")
         return Slot(start, found.end(), name)
+
+    def _is_whole_clause(self, placeholder: re.Match[str]) -> bool:
+        """As in `SELECT %s FROM`. Nobody sends a value there, so it stands for SQL."""
+        if self._previous() == "select":
+            return opening(self._sql[placeholder.end() :], 1) == ["from"]
+        is_condition = self._previous() in ("where", "having")
+        return is_condition and bool(_CLAUSE_ENDS.match(self._sql, placeholder.end()))
 
     def _is_filled_in(self, index: int, literal: Token) -> bool:
         """As in `interval '%s days'`, where the client puts the value inside the quotes."""

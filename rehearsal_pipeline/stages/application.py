@@ -12,13 +12,22 @@ from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLIC
 from rehearsal_pipeline.model.request import Request
 from rehearsal_pipeline.model.snapshot import Seen
 from rehearsal_pipeline.sql.placeholders import for_server
+from rehearsal_pipeline.sql.statements import inner_query, is_query
 from rehearsal_pipeline.sql.templates import may_hide_a_table
-from rehearsal_pipeline.sql.tokens import opening, words
+from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 from rehearsal_pipeline.stages.query_log import logged_shapes
 from rehearsal_pipeline.stages.sources import Gathered
 
-# A file of these alone is a schema or a preamble, and shows nothing of how the tables are used.
-_SETUP = frozenset({"set", "reset", "show", "alter", "drop", "grant", "revoke", "comment"})
+_USING_DATA = frozenset(
+    {"call", "do", "copy", "\\", "truncate", "explain", "declare", "prepare", "{"}
+)
+# A dump and a migration tool send such statements, and neither is the application.
+_HOUSEKEEPING = frozenset(
+    """setval schema_migrations flyway_schema_history databasechangelog databasechangeloglock
+    goose_db_version gorp_migrations __diesel_schema_migrations _sqlx_migrations _prisma_migrations
+    __drizzle_migrations atlas_schema_revisions alembic_version django_migrations pgmigrations
+    ar_internal_metadata schema_version""".split()  # noqa: SIM905
+)
 _DBT_STATEMENTS = ("model", "snapshot", "test", "hook")
 
 
@@ -36,7 +45,7 @@ class QueryFile:
             ";" not in text.rstrip().rstrip(";") and "name:" not in text and "\\" not in text
         )
         texts = [text] if is_single else [statement.text for statement in statements_of(text)]
-        return cls(query, words(text), list(filter(_uses_data, texts)))
+        return cls(query, words(text), list(filter(_is_of_application, texts)))
 
     def may_use(self, reach: Reach) -> bool:
         text = self.query.definition
@@ -62,7 +71,8 @@ def statements_seen(
     on_table += sum(bench.reach.reaches_query(query.definition) for query in recorded)
     logged = {c.id for c in evidence.consumers if c.origin == "query_log"}
     query_log = gathered.live[1].query_log if gathered.live else None
-    total += max(len(logged), len(logged_shapes(query_log)) if query_log else 0)
+    shapes = logged_shapes(query_log) if query_log else ()
+    total += max(len(logged), sum(map(_is_of_application, shapes)))
     nodes = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
     project = gathered.snapshot.dbt.files if gathered.snapshot.dbt else {}
     models = (name for name in project if name.endswith(".sql") and "macros/" not in name)
@@ -77,8 +87,10 @@ def application_gaps(request: Request, seen: Seen) -> Iterator[Gap]:
         yield Gap(severity="missing", code="no_application", text=text)
 
 
-def _uses_data(sql: str) -> bool:
-    verb = opening(sql, 1)[0]
-    if verb == "create":
-        return "select" in words(sql)
-    return bool(verb.strip(";")) and verb not in _SETUP
+def _is_of_application(sql: str) -> bool:
+    keys = opening(sql, 5)
+    if keys[0] == "create":
+        return inner_query(sql) is not None
+    if not (is_query(sql) or keys[0] in _USING_DATA) or "set_config" in keys:
+        return False
+    return _HOUSEKEEPING.isdisjoint(identifiers(sql))

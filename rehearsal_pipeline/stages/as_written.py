@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard, Rule
+from rehearsal_pipeline.model.findings import (
+    NO_APPLICATION,
+    SHOWING_THE_APPLICATION,
+    Acceptance,
+    Hazard,
+    Rule,
+)
 from rehearsal_pipeline.model.proof import AsWritten, Proof, count
 from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.sql.names import spell
@@ -21,11 +27,21 @@ def as_written(proof: Proof, statement: str, refusal: str | None) -> AsWritten:
             table=".".join(table),
             reason=reason,
             way_out=_way_out(rule, table),
-            accepted=next((a for a in proof.request.accepts if a.covers(rule, *table)), None),
+            accepted=_acceptance(proof, rule, table),
         )
         for rule, table, reason in _hazards(proof)
     )
     return AsWritten(statement, refusal, hazards, decide(evidence, impact, hazards))
+
+
+def _acceptance(proof: Proof, rule: Rule, table: tuple[str, str]) -> Acceptance | None:
+    """One for a table covers its partitions too."""
+    assert proof.evidence
+    names = [table]
+    if ".".join(table) in proof.impact_notes.partitions:
+        names.append((proof.evidence.table.schema_name, proof.evidence.table.name))
+    covering = (a for a in proof.request.accepts if any(a.covers(rule, *name) for name in names))
+    return next(covering, None)
 
 
 def _hazards(proof: Proof) -> Iterator[tuple[Rule, tuple[str, str], str]]:

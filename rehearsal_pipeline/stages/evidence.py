@@ -28,7 +28,7 @@ from rehearsal_pipeline.stages.query_sources import query_files
 from rehearsal_pipeline.stages.sampling import take_sample
 from rehearsal_pipeline.stages.settings import Settings, load_policy
 from rehearsal_pipeline.stages.sources import Gathered, gather, open_catalog
-from rehearsal_pipeline.stages.unread_files import unread_files
+from rehearsal_pipeline.stages.unread_files import missing_includes, unread_files
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.interface import Catalog
@@ -78,7 +78,10 @@ def collect_evidence(
         evidence = _assemble(operation, gathered, [*queries, *logged], listed, examined, policy)
         seen = statements_seen(files, evidence, gathered, bench)
         evidence = _with_gaps(
-            evidence, *unread_files(unread, bench.reach), *application_gaps(request, seen)
+            evidence,
+            *unread_files(unread, bench.reach),
+            *missing_includes([file.query for file in files]),
+            *application_gaps(request, seen),
         )
         remarks = [*gathered.remarks, *sandbox.remarks, *bench.losses.remarks]
         remarks += gaps.remarks(request, gathered, bench)

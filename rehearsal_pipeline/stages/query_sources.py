@@ -11,6 +11,7 @@ from pathlib import Path
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.files import MIB, read_query_text
+from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.sql.recognize import is_all_sql, is_server_log, sql_stem
 from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.stages.settings import Settings
@@ -54,10 +55,13 @@ def query_files(settings: Settings) -> QueryFiles:
 
 def _named_files(settings: Settings) -> dict[Path, str]:
     files: dict[Path, str] = {}
+    sources = {settings.path(name).resolve() for name in settings.source if not is_dsn(name)}
     for given in (settings.path(name).resolve() for name in settings.queries):
         found = [given]
         if given.is_dir():
-            found = list(islice(_files_under(given), MAX_QUERY_FILES + 1))
+            # sqlc and others keep the schema beside the queries.
+            under = (path for path in _files_under(given) if path not in sources)
+            found = list(islice(under, MAX_QUERY_FILES + 1))
             if not found:
                 raise InvalidInput(f"{given} holds no .sql file.")
         # The patch applies from the project's folder, or else from the one above what was given.
