@@ -62,6 +62,7 @@ WITHOUT_NAMING_IT = {
     "any_table": "SELECT * FROM {{ table }}",
     "included": "{% include 'report.sql' %}",
     "aliased_star": "SELECT o.* FROM orders o JOIN tmp USING (id)",
+    "arithmetic": "SELECT id + {{ column }} FROM orders",
     "whole_list": "SELECT %s FROM orders",
     "whole_condition": "SELECT id FROM orders WHERE #{conditions} ORDER BY id",
     "identifier": "SELECT id FROM orders WHERE 5 < ${column:name}",

@@ -38,10 +38,10 @@ _THREE_PARTS = re.compile(r'[\w"]\s*\.\s*(?:\w+|"[^"]+")\s*\.\s*[\w"]')
 
 # After these a template's text is taken for a value. Elsewhere it may be any SQL.
 _COMPARING = frozenset(
-    """= < > <= >= <> != + - / || like ilike between limit offset zone""".split()  # noqa: SIM905
+    """= < > <= >= <> != like ilike between limit offset zone""".split()  # noqa: SIM905
 )
 _BEFORE_VALUE = _COMPARING | frozenset(
-    """( , * % ^ & | ~ # ? @ -> ->> << >> => := and or not then else when case select where having
+    """( , + - / || * % ^ & | ~ # ? @ -> ->> << >> => := and or not then else when case select where having
     in to escape first next""".split()  # noqa: SIM905
 )
 
@@ -145,7 +145,7 @@ class _Reader:
         is_cast = following[0] in ("::", "as") and following[1] in _TYPED_LITERALS
         if is_cast or self._previous() in _TYPED_LITERALS:
             return bool(_IN_TYPED_LITERAL.search(literal.value))
-        is_pattern = self._previous() in ("like", "ilike", "||")  # valid text, whatever it holds
+        is_pattern = self._previous() in ("like", "ilike")  # valid text, whatever it holds
         return (
             not is_pattern
             and self._follows_comparison()
