@@ -187,7 +187,7 @@ def test_after_dual_write_it_patches_triggers_and_hands_on_an_exhausted_identity
     ):
         begun = check(tmp_path, None, request=change, source=(database.dsn(),))
         deploy(database, begun, "migration")
-        proof = check(tmp_path, None, request=contract_of(begun), source=(database.dsn(),))
+        proof = check(tmp_path, None, APPLICATION, contract_of(begun), source=(database.dsn(),))
         assert proof.state == "verified", proof.reason
         deploy(database, proof, "migration", "validate")
     written = database.execute(

@@ -6,12 +6,13 @@ import pytest
 from support import ORDERS, check, cli, effects
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.sql.dialects import read_foreign
-from rehearsal_pipeline.sql.logged import shape_of
 from rehearsal_pipeline.sql.migration_file import read_migration
 from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.outline import outline_foreign, outline_script
 from rehearsal_pipeline.sql.syntax import TooDeep, parse
+from rehearsal_pipeline.stages.query_log import unread_statements
 from rehearsal_pipeline.stages.request import parse_change
 
 # PostgreSQL's grammar takes any number of each, and nests every one.
@@ -74,11 +75,9 @@ def test_a_wide_table_and_many_tests_are_not_deep():
     assert parse(f"SELECT {tests}")
 
 
-def test_a_logged_statement_is_kept_without_its_values_and_a_body_is_passed_over():
-    shape = shape_of(f"EXPLAIN SELECT 'secret', total{'+7' * 30_000} FROM orders")
-    assert shape.endswith("FROM orders")
-    assert "secret" not in shape
-    assert "7" not in shape
+def test_a_logged_statement_counts_as_unread_and_a_body_is_passed_over():
+    logged = f"EXPLAIN SELECT 'secret', total{'+7' * 30_000} FROM orders"
+    assert unread_statements(QueryLog({logged: 1})) == [logged]
     assert [o.error for o in outline_script(f"DO $$ BEGIN PERFORM {DEEP[:60_001]}; END $$")] == [
         None,
         None,
@@ -114,3 +113,8 @@ def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_p
     assert check(tmp_path, schema, queries).state == "verified"
     found = effects(check(tmp_path, schema + objects("near", "shop.orders"), queries))
     assert {found["view:shop.near"], found["function:shop.near"]} <= {"unknown", "breaks"}
+
+
+def test_a_using_that_is_long_and_not_deep_is_refused_too():
+    with pytest.raises(InvalidInput, match="USING is longer than the limit of 64 KiB"):
+        parse_change(f"ALTER TABLE t ALTER n TYPE bool USING {'n > 0 AND ' * 7000} true", "m.sql")

@@ -102,3 +102,8 @@ def test_a_query_file_in_utf16_is_judged_and_the_patch_leaves_it_alone(tmp_path)
     assert wide.read_bytes() == query.encode("utf-16")
     for patched in ("queries/narrow.sql", "rehearsal/queries/wide.sql"):
         assert "grand_total" in (tmp_path / patched).read_text()
+
+
+def test_a_dump_that_was_converted_to_utf8_still_declares_what_it_was():
+    text = "SET client_encoding = 'LATIN1';\nCREATE TABLE größe ();"
+    assert decode_dump(text.encode(), Path("dump.sql")) == text

@@ -11,7 +11,7 @@ from rehearsal_pipeline.impact import judge, statements
 from rehearsal_pipeline.impact.outlook import Outlook
 from rehearsal_pipeline.migration import scripts
 from rehearsal_pipeline.signing import ssh
-from rehearsal_pipeline.stages import audit, history
+from rehearsal_pipeline.stages import audit, catalog_evidence, evidence, history
 
 KEPT = Path(__file__).parent / "stores" / "under-way-1"
 STATES = {
@@ -84,3 +84,12 @@ def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
     proof = project.run("approval", "context_diff")
     assert proof.state == "blocked"
     assert "An older Rehearsal planned it" in proof.reason
+
+
+def test_the_values_in_an_older_packets_catalog_queries_are_no_drift(shop, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(evidence, "ENGINE_VERSION", 1)
+        older.setattr(catalog_evidence, "without_recorded_values", lambda found, _: found)
+        assert "'refunded'" in shop.plan().evidence.model_dump_json()
+    shop.sign()
+    assert shop.run(*PROVE).state == "verified", shop.proof.drift

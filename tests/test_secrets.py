@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from dbt_projects import SOURCE, write_project
-from support import ORDERS, ORDERS_URN, check, cli, effects, upsert
+from support import ORDERS, ORDERS_URN, check, cli, deploy, effects, request, rules, upsert
 
 from rehearsal_pipeline.dbt.project import read_project
 from rehearsal_pipeline.sql.names import dollar_quote, literal
@@ -43,10 +43,19 @@ CONNECTIONS = [
     "https://h/hook?access_token=§",
     "Server=h;Uid=u;Pwd=§ §;",
     "PGPASSWORD=§ psql",
+    "postgresql://me@corp:§@h/d",
+    "Host=h; Password=§; Database=d",
+    "Host=h;Username=u;Password = §;",
+    '{"host": "h", "password": "§"}',
+    "Authorization: Bearer a1.§",
+    "u:§@tcp(h:3306)/d",
+    "u/§@//h:1521/d",
 ]
 EXPRESSIONS = [
     "'host=h ' || 'user=u password=§'",
     "'host=h password=' || '§' || ' user=u'",
+    "(('host=h '::text || 'password='::text) || '§'::text)",
+    "set_config('app.password', '§', false)",
     "'host=h pass' || 'word=§' || '§'",
     "'host=' || note || ' password=§'",
     "'host=h password=' /* why */ || quote_literal('§ §')",
@@ -351,3 +360,17 @@ def test_a_secret_in_a_migration_a_request_or_a_mistake_reaches_no_output(tmp_pa
         assert done.returncode == status, (arguments, done.stderr)
         said.append((" ".join(arguments), (done.stdout + done.stderr).encode()))
     assert leaks([*said, *everything_under(tmp_path / "out")]) == {}
+
+
+def test_no_script_deploys_the_mask(tmp_path, database):
+    url = "https://cdn.example/none.png?token=public1"
+    schema = f"{ORDERS} ALTER TABLE shop.orders ADD url text DEFAULT '{url}';"
+    proof = check(tmp_path, schema)
+    assert proof.state == "verified", proof.reason
+    assert "public1" not in "".join(proof.artifacts.values())
+    database.execute(schema)
+    deploy(database, proof, "migration", "validate")
+    adding = "INSERT INTO shop.orders_compat (total) VALUES (1) RETURNING url"
+    assert database.execute(adding) == [(url,)]
+    twin = request("rename_column", column="url", to="link", strategy="dual_write")
+    assert rules(check(tmp_path, schema, request=twin))["masked_secret"] == "blocked"

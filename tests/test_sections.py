@@ -36,6 +36,7 @@ def loaded(folder, files):
     "text",
     [
         DBMATE,
+        DBMATE.replace("down", "down -- revert it"),
         f"-- Up Migration\n{UP};\n\n-- Down Migration\n{DOWN};",
         f"  ---- UP  migration ----\n{UP}\n--down migrations\n{DOWN}",
         f"-- Down Migration\n{DOWN};\n-- Up Migration\n-- Down migration: see above\n{UP};",
@@ -49,7 +50,7 @@ def loaded(folder, files):
         f"-- !Ups\n{UP};\n-- !Downs\n{DOWN};",
         f"# --- !Ups\n{UP};\n# --- !Downs\n{DOWN};",
     ],
-    ids=range(13),
+    ids=range(14),
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["LF", "CRLF"])
 def test_each_tool_s_down_section_is_left_out(tmp_path, text, line_end):
@@ -155,3 +156,10 @@ def test_flyway_s_file_is_judged_whole(tmp_path):
         checked = check_change(str(tmp_path / name), settings)
         found[name] = (checked.verdict == "verified", len(checked.skipped), len(checked.unjudged))
     assert found == {"1_rename.sql": (True, 1, 0), "V1__rename.sql": (False, 0, 1)}
+
+
+@pytest.mark.parametrize("markers", [("Up", "Down"), ("upgrade --", "downgrade --")])
+def test_the_markers_of_another_tool_leave_a_source_in_doubt(tmp_path, markers):
+    up, down = markers
+    assert loaded(tmp_path, {"1_a.sql": f"-- {up}\n{UP};\n-- {down}\n{DOWN};"})[1]
+    assert not loaded(tmp_path, {"1_a.sql": f"-- {up}\n{UP};\n-- {down} for repair\n{DOWN};"})[1]

@@ -4,6 +4,7 @@ import pytest
 from support import check, effects, findings, rename, request
 
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.sql.logged import shape_of
 from rehearsal_pipeline.sql.placeholders import for_server
 
 SCHEMA = """
@@ -193,3 +194,15 @@ def test_sqlc_has_spelled_its_stars_out_and_each_query_is_named(tmp_path, change
 )
 def test_what_only_looks_like_a_placeholder_is_left_alone(sql):
     assert for_server(sql) == sql
+
+
+def test_a_temporary_copy_whose_readers_are_elsewhere_is_unknown(tmp_path):
+    queries = {
+        "into": "SELECT * INTO TEMP y FROM orders",
+        "like": "CREATE TEMP TABLE stage (LIKE orders)",
+        "read_here": "SELECT * INTO TEMP y FROM orders; SELECT id FROM y",
+        "other": "CREATE TEMP TABLE z AS SELECT c.* FROM customers c JOIN orders USING (id)",
+    }
+    found = effects(check(tmp_path, SCHEMA, queries, RENAME))
+    assert [found[f"query:{name}"] for name in queries] == ["unknown"] * 2 + ["unaffected"] * 2
+    assert shape_of(queries["like"]) == queries["like"]

@@ -23,7 +23,7 @@ from rehearsal_pipeline.impact.reach import Subject
 from rehearsal_pipeline.impact.recorded_values import hidden_literals
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.impact.sqlc import star_covers
-from rehearsal_pipeline.impact.trees import Write
+from rehearsal_pipeline.impact.trees import Write, labels
 from rehearsal_pipeline.impact.triggers import trigger_facts
 from rehearsal_pipeline.impact.unresolved import ABOUT_A_COLUMN, fails_in_production
 from rehearsal_pipeline.impact.uses import uses_in
@@ -42,9 +42,9 @@ from rehearsal_pipeline.model.impact import (
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.statements import is_query
+from rehearsal_pipeline.sql.statements import is_query, temporary_copy
 from rehearsal_pipeline.sql.templates import assignments
-from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
+from rehearsal_pipeline.sql.tokens import identifiers, line_at, opening, scan, words
 
 _DENIED = "42501"
 _NOT_IN_THE_SOURCE = ("42P01", "3F000")
@@ -156,6 +156,8 @@ class Judge:
                 yield Judgement(Outlook("unknown", reason), "reading")
             for piece in pieces:
                 part = self._piece(piece, consumer)
+                if part.outlook.effect == "unaffected":
+                    part = self._copy_for_others(piece, pieces) or part
                 outlook, line = part.outlook, piece.statement.line
                 if pieces[1:] or piece.name:
                     own = StatementEffect(
@@ -163,6 +165,25 @@ class Judge:
                     )
                     part = replace(part, statement=own)
                 yield replace(part, outlook=outlook.at(line) if pieces[1:] else outlook)
+
+    def _copy_for_others(self, piece: Piece, pieces: list[Piece]) -> Judgement | None:
+        """A temporary copy loses the column too. Its readers may be another file, or in the log."""
+        name, before = (
+            temporary_copy(piece.sql),
+            self.analysis.pair(piece.sql, piece.context).before,
+        )
+        if not (name and self._vanishing):
+            return None
+        if before.tree:
+            takes_column = self.target.old in labels(before.tree)
+        else:  # LIKE
+            takes_column = any(t.name in identifiers(piece.sql) for t in self.target.family)
+        later = (p.sql for p in pieces if p.statement.start > piece.statement.start)
+        is_read_here = any(name in words(sql) and opening(sql)[0] != "drop" for sql in later)
+        if is_read_here or not takes_column:
+            return None
+        reason = f"copies the table's columns into {name}, whose readers are elsewhere"
+        return Judgement(Outlook("unknown", reason), "reading")
 
     def _published(self) -> Outlook:
         if self.target.conversion:
@@ -215,6 +236,9 @@ class Judge:
         ):
             reason = f"fails before the change ({failure.condition})"
             return Outlook("already_broken", reason, failure)
+        if consumer and consumer.origin == "catalog" and not self.analysis.reach.reaches_query(sql):
+            # The catalog ties it to the table, in a way that its text does not show.
+            outlook = worst([outlook, Outlook("unknown", failure=failure)])
         if outlook.effect == "unaffected":
             reason = (
                 f"cannot be run here ({failure.condition}), and uses nothing that the change alters"

@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.evidence import Column, Evidence, Grant
 from rehearsal_pipeline.model.plan import Objection, Plan
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.secrets import MASK
 
 _PRIVILEGES = ("SELECT", "INSERT", "UPDATE", "DELETE")
 _VALIDATED_ROWS = 10_000
@@ -160,11 +161,19 @@ class CompatView(Migration):
         }
         return {name: column for name, column in behind.items() if not column.generated}
 
+    def _copying_default(self, name: str, column: Column) -> str:
+        setting = f"ALTER VIEW {self.view} ALTER COLUMN {quote(name)} SET DEFAULT "
+        if MASK not in (column.default or ""):
+            return f"{setting}{column.default};"
+        # It holds a secret, which only the server still has.
+        stored = _default_of(f"{literal(self.table)}::regclass", literal(column.name))
+        return scripts.block(f"    EXECUTE {literal(setting)} || {stored};")
+
     def _migration(self) -> str:
         table, view = self.evidence.table, self.view
         rights = " WITH (security_invoker = true)" if self.evidence.has_security_invoker else ""
         defaults = [
-            f"ALTER VIEW {view} ALTER COLUMN {quote(name)} SET DEFAULT {column.default};"
+            self._copying_default(name, column)
             for name, column in self._writable.items()
             if column.default
         ]

@@ -6,6 +6,9 @@ from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Impact
 from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.policy import Required
+from rehearsal_pipeline.sql.migration_file import headline
+from rehearsal_pipeline.sql.script import split
+from rehearsal_pipeline.sql.secrets import MASK
 
 # What cannot fail a statement or show a row to the wrong role when it goes.
 _GUARDS_ONLY = ("index", "constraint", "publication")
@@ -87,6 +90,20 @@ def inexact_conversion(evidence: Evidence, impact: Impact) -> Iterator[Objection
         yield Objection(rule="inexact_conversion", verdict="blocked", text=text)
 
 
+def masked_secret(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+    """The sandbox has the mask too, so no rehearsal would show that it is deployed."""
+    scripts = f"{impact.plan.migration};\n{impact.plan.rollback}"
+    masked = (
+        [found.text for found in split(scripts) if MASK in found.text] if MASK in scripts else []
+    )
+    if masked:
+        text = (
+            f"The scripts would repeat a definition that holds a password or a token, with {MASK} "
+            f"in its place: {headline(masked[0])} Move that value to a setting or a table first."
+        )
+        yield Objection(rule="masked_secret", verdict="blocked", text=text)
+
+
 def still_needed(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
     if impact.plan.kind != "contract":
         return
@@ -121,5 +138,6 @@ RULES = (
     no_owner,
     row_security_without_invoker,
     inexact_conversion,
+    masked_secret,
     still_needed,
 )

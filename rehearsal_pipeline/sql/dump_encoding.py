@@ -58,6 +58,8 @@ def _declarations(data: bytes) -> list[tuple[int, str]]:
         return []
     if set(re.findall(_DECLARATION.encode(), data)) <= {b"UTF8"}:
         return []
+    if data.decode(errors="replace").encode() == data:  # saved again as UTF-8, without a mark
+        return []
     statements = script.split(data.decode("latin-1"))  # one character for each byte
     return [(s.start, found[1]) for s in statements if (found := re.match(_DECLARATION, s.text))]
 

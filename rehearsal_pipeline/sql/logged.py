@@ -12,7 +12,7 @@ from rehearsal_pipeline.sql.literals import (
     without_comments,
 )
 from rehearsal_pipeline.sql.plpgsql import read_plpgsql
-from rehearsal_pipeline.sql.statements import inner_query, is_query
+from rehearsal_pipeline.sql.statements import inner_query, is_query, temporary_copy
 from rehearsal_pipeline.sql.syntax import Unreadable
 from rehearsal_pipeline.sql.tokens import (
     Token,
@@ -44,6 +44,8 @@ def shape_of(text: str) -> str | None:
     query = text if is_query(text) or verb == "call" else _query_in(text)
     if query:
         return with_parameters(query.strip())
+    if temporary_copy(text) and not has_literals(text):  # made with LIKE, for one session
+        return text
     if verb == "copy":
         return _table_copy(text)
     return _analysis(text) if verb in ("analyze", "analyse", "vacuum") else None

@@ -41,8 +41,8 @@ _COMPARING = frozenset(
     """= < > <= >= <> != like ilike between limit offset zone""".split()  # noqa: SIM905
 )
 _BEFORE_VALUE = _COMPARING | frozenset(
-    """( , + - / || * % ^ & | ~ # ? @ -> ->> << >> => := and or not then else when case select where having
-    in to escape first next""".split()  # noqa: SIM905
+    """( , + - / || * % ^ & | ~ # ? @ -> ->> << >> => := and or not then else when case select
+    where having in to escape first next""".split()  # noqa: SIM905
 )
 
 

@@ -18,7 +18,9 @@ _MAX_DEPTH = 8  # of strings within strings
 _NEARBY = 400  # characters in which a neighbour is looked for
 
 _SECRET_NAME = r"(?:password|passwd|pwd|secret|token|(?:api|access|private|client|server)_?key)"
-_MAY_HOLD_SECRET = re.compile(r"pass|pwd|secret|token|key['\s]*=|:/", re.IGNORECASE)
+_MAY_HOLD_SECRET = re.compile(
+    r"pass|pwd|secret|token|key['\s]*=|:/|@tcp|@//|bearer|api_?key", re.IGNORECASE
+)
 _KEY = re.compile(rf"(?<!\w)(?P<name>\w*{_SECRET_NAME})(?P<equals>\s*=(?!>)\s*)", re.IGNORECASE)
 _PASSWORD_KEY = re.compile(r"(ssl)?password|pwd", re.IGNORECASE)
 _QUOTED = r"'(?P<quoted>(?:[^'\\]|\\.|'')*)'?"
@@ -27,8 +29,19 @@ _URL_VALUE = re.compile(r"[^\s&]+")
 _ODBC_VALUE = re.compile(r"\{(?P<quoted>(?:[^}]|\}\})*)\}|[^;\n]+")
 # A URL that was taken for a path has lost a slash.
 _IN_URL = re.compile(
-    rf"""://?[^\s:/@"',]*:(?![\d{HOLE}]+[/?"',])([^\s@]{{1,{_NEARBY}}}(?:@[^\s@/?,"']*)*)@"""
+    rf"""://?[^\s:/"',]*:(?![\d{HOLE}]+[/?"',])([^\s@]{{1,{_NEARBY}}}(?:@[^\s@/?,"']*)*)@"""
 )
+
+# These are no SQL, so they can be taken at their word.
+_IN_OTHER_NOTATIONS = re.compile(
+    rf"""(?ix) \\?"\w*{_SECRET_NAME}\\?" \s*:\s* \\?" (?P<json>[^"\\\n]+)
+    | \bbearer[ ] (?P<bearer>(?=[\w.~+/=-]*[\d_.-]\w|[A-Z]{{2}})[\w.~+/=-]{{6,}})
+    | \b\w+: (?P<go>[^\s@'"]{{1,{_NEARBY}}}) @tcp\(
+    | \b\w+/ (?P<oracle>[^\s@'"/]{{1,{_NEARBY}}}) @//
+    | ^[ \t]*\\set[ \t]+(?:pw|\w*{_SECRET_NAME})[ \t]+'? (?P<psql>[^'`:\s][^'\r\n]*)""",
+    re.MULTILINE,
+)
+_SETTING_NAME = re.compile(rf"(?i)[\w.]*{_SECRET_NAME}")
 
 # In SQL, a comma or a keyword parts two comparisons. In a connection string, only a space does.
 _OTHER_KEY = (
@@ -41,7 +54,7 @@ _AFTER_PAIR = re.compile(
 )
 _BEFORE_PAIR = re.compile(rf"(?<![,;)])\s+{_OTHER_KEY}", re.IGNORECASE)
 _AFTER_ODBC_PAIR = re.compile(
-    r"\b(?:(?:server|driver|dsn|uid|user id|username|data source)=[^\n]*; ?|\w+=[^\s;]*;)\Z",
+    r"\b(?:(?:server|(?-i:Host)|driver|dsn|uid|user id|username|data source)=[^\n]*; ?|\w+=[^\s;]*;)\Z",
     re.IGNORECASE,
 )
 _LINE_COMMENT = re.compile(r"\s--.*\n")
@@ -101,6 +114,10 @@ def _secrets(text: str, depth: int = 0, *, connects: bool = False) -> Iterator[S
     tokens = tokenize(text) if depth < _MAX_DEPTH else []
     connects = connects or bool(_MENTIONS_CONNECTION.search(text))
     yield from _spelled_out(text, tokens, is_value=depth > 0, connects=connects)
+    for found in _IN_OTHER_NOTATIONS.finditer(text):
+        if not _NO_VALUE.match(found[found.lastgroup or 0]):
+            yield _content(found)
+    yield from _assigned(tokens)
     for word, literal in pairwise(tokens):  # of a role or a user mapping
         is_option = word.name in ("password", "sslpassword", "secret") and literal.kind == "string"
         if is_option and (word.end < literal.start or len(literal.text.split()) == 1):
@@ -108,6 +125,21 @@ def _secrets(text: str, depth: int = 0, *, connects: bool = False) -> Iterator[S
     for built in built_strings(tokens):
         for start, end in _secrets(built.text, depth + 1, connects=connects):
             yield from filter(None, built.places[start:end])
+
+
+def _assigned(tokens: Sequence[Token]) -> Iterator[Span]:
+    """As by `db_password text := '...'`, or by `set_config('app.password', '...', false)`."""
+    for index, literal in enumerate(tokens):
+        before = tokens[max(index - 4, 0) : index]
+        if literal.kind != "string" or not before or _NO_VALUE.match(literal.value):
+            continue
+        names = []
+        if before[-1].key == ":=":
+            names = [token.name or "" for token in before[-3:-1]]
+        elif len(before) == 4 and before[0].key == "set_config":
+            names = [before[2].value]
+        if any(map(_SETTING_NAME.fullmatch, names)):
+            yield content_of(literal)
 
 
 def _spelled_out(
@@ -158,7 +190,7 @@ def _value_of(key: re.Match[str], text: str, end: int, *, is_alone: bool) -> Spa
     is_password = bool(_PASSWORD_KEY.fullmatch(key["name"]))
     if is_tight and before.endswith(("?", "&")):
         value = _URL_VALUE.match(text, key.end(), end)
-    elif is_tight and is_password and _AFTER_ODBC_PAIR.search(before):
+    elif (is_tight or key["name"].istitle()) and is_password and _AFTER_ODBC_PAIR.search(before):
         value = _ODBC_VALUE.match(text, key.end(), end)
     elif value := _LIBPQ_VALUE.match(text, key.end(), end):
         is_certain = (

@@ -23,7 +23,7 @@ class _Tool:
 
 
 _GOOSE = _Tool("goose", "+goose", r"--\s*\+goose\s*(?i:(?P<up>up)|down)\s*")
-_DBMATE = _Tool("dbmate", "migrate:", r"--\s*migrate:((?P<up>up)(\s.*)?|down(\s+\S+)?\s*)")
+_DBMATE = _Tool("dbmate", "migrate:", r"--\s*migrate:((?P<up>up)(\s.*)?|down(\s.*)?)")
 _SQL_MIGRATE = _Tool(
     "sql-migrate", "+migrate", r"-- \+migrate \s*((?P<up>Up)|Down)(\s.*)?", needs_number=False
 )
@@ -38,6 +38,8 @@ _NODE_PG_MIGRATE = _Tool(
     only_first=True,
 )
 _TOOLS = (_GOOSE, _DBMATE, _SQL_MIGRATE, _TERN, _MYBATIS, _PLAY, _NODE_PG_MIGRATE)
+_ANY_UP = re.compile(r"(?i)--[^\w\n]*(\w+[ :])?(up|upgrade|migrate)[^\w\n]*")
+_ANY_DOWN = re.compile(r"(?i)--[^\w\n]*(\w+[ :])?(down|downgrade|rollback|undo)[^\w\n]*")
 _LIQUIBASE = re.compile(r"(?i)\s*--\s*liquibase\s+formatted")
 
 
@@ -69,7 +71,18 @@ def up_and_down(text: str, path: Path = Path()) -> Sections:
         if (could_run_it or not runner) and _has_statement(_split(text, markers, tool).down):
             unless = f"{runner} would run" if runner else "its other markers do not fit"
             return Sections(text, doubt=f"has a down section of {tool.name}, which {unless}")
+    if not (runner or found) and _has_unknown_sections(text):
+        return Sections(text, doubt="seems to have a down section, of a tool that is not known")
     return Sections(text)
+
+
+def _has_unknown_sections(text: str) -> bool:
+    if not _ANY_DOWN.search(text):
+        return False
+    comments = list(script.line_comments(text, script.split(text)))
+    ups = [found.start() for found in comments if _ANY_UP.fullmatch(found[0])]
+    downs = [found.end() for found in comments if _ANY_DOWN.fullmatch(found[0])]
+    return bool(ups and downs) and ups[0] < downs[-1] and _has_statement(text[downs[-1] :])
 
 
 def _split(text: str, markers: list[_Marker], tool: _Tool) -> Sections:

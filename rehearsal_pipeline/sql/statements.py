@@ -106,6 +106,19 @@ def created_name(sql: str) -> str | None:
     return tokens[at - 1].name if {"*", "like", "table"} & set(keys[at:]) else None
 
 
+def temporary_copy(sql: str) -> str | None:
+    """The temporary table that a statement makes with another's columns, without naming them."""
+    if not _is_temporary(sql):
+        return None
+    if opening(sql)[0] == "create":
+        return created_name(sql)
+    tokens = tokenize(sql)
+    into = next(index for index, token in top_level(tokens) if token.key == "into")
+    after = (t for t in tokens[into + 1 :] if t.key not in ("local", "temp", "temporary", "table"))
+    has_star = any(token.key == "*" for _, token in top_level(tokens[:into]))
+    return next((token.name for token in after), None) if has_star else None
+
+
 def has_header(sql: str) -> bool:
     return opening(sql)[0] == "copy" and "header" in identifiers(sql)
 

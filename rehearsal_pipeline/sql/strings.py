@@ -77,8 +77,9 @@ class _Reader:
         while index < len(tokens):
             operand, index = self._operand(tokens, index, depth)
             found.extend(operand)
-            while index + 1 < len(tokens) and tokens[index].key == "::":
-                index += 2
+            # PostgreSQL prints a chain with a bracket around each link.
+            while index + 1 < len(tokens) and tokens[index].key in ("::", ")"):
+                index += 2 if tokens[index].key == "::" else 1
             if index < len(tokens) and tokens[index].key == "||":
                 index += 1
             elif not (index < len(tokens) and _continues(tokens[index - 1], tokens[index])):

@@ -83,7 +83,7 @@ def read_catalog(
         if query.id in builders or query.id not in downstream.view_queries
     ]
     found.consumers += downstream.view_texts
-    found.consumers = _without_values(found.consumers, bench)
+    found.consumers = without_recorded_values(found.consumers, bench)
     found.downstream_owners = governance.resolve_owners(
         catalog, {o for a in downstream.assets for o in a.owners}
     )
@@ -92,7 +92,7 @@ def read_catalog(
     return found
 
 
-def _without_values(consumers: list[Consumer], bench: Bench) -> list[Consumer]:
+def without_recorded_values(consumers: list[Consumer], bench: Bench) -> list[Consumer]:
     """The catalog holds statements as people ran them."""
     relations, columns = bench.schema.relations.values(), set(bench.target.names)
     names = {name for relation in relations for name in (relation.name, relation.qualified)}

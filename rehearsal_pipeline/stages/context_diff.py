@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
@@ -55,6 +56,8 @@ def find_drift(
         with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
             evidence = _in_terms_of(approved.evidence, now.evidence)
             is_older = not approved.evidence.is_of_this_engine
+            if is_older and catalog:
+                evidence = _with_approved_values(approved.evidence, evidence, now.bench)
             compare = differences_in_facts if is_older else differences
             found = compare(approved.evidence, evidence)
             if not found:
@@ -119,6 +122,22 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
             "gaps": tuple(sorted(gaps, key=lambda gap: (gap.code, gap.text))),
         }
     )
+
+
+def _with_approved_values(approved: Evidence, now: Evidence, bench: Bench) -> Evidence:
+    """An older packet has the catalog's queries with their values, and was judged with those."""
+    from rehearsal_pipeline.stages.catalog_evidence import without_recorded_values
+
+    recorded = [consumer for consumer in approved.consumers if consumer.origin == "catalog"]
+    cleaned = without_recorded_values(recorded, bench)
+    as_approved = {
+        (c.id, c.definition): was.definition for c, was in zip(cleaned, recorded, strict=True)
+    }
+    consumers = (
+        c.model_copy(update={"definition": as_approved.get((c.id, c.definition), c.definition)})
+        for c in now.consumers
+    )
+    return now.model_copy(update={"consumers": tuple(consumers)})
 
 
 def _same_file(now: Consumer, approved: list[Consumer]) -> Consumer:

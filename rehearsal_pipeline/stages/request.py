@@ -70,6 +70,8 @@ def request_for(found: Alteration) -> Request | None:
     kind = next((kind for kind in KINDS.values() if kind.sql_action == found.action), None)
     if kind is None:
         return None
+    if len(found.using or "") > MAX_REQUEST_BYTES:
+        raise InvalidInput(f"USING is longer than the limit of {MAX_REQUEST_BYTES // KIB} KiB.")
     return Request(
         operation=kind.name,
         schema_name=found.schema,
