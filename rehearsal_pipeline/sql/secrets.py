@@ -54,7 +54,8 @@ _AFTER_PAIR = re.compile(
 )
 _BEFORE_PAIR = re.compile(rf"(?<![,;)])\s+{_OTHER_KEY}", re.IGNORECASE)
 _AFTER_ODBC_PAIR = re.compile(
-    r"\b(?:(?:server|(?-i:Host)|driver|dsn|uid|user id|username|data source)=[^\n]*; ?|\w+=[^\s;]*;)\Z",
+    r"\b(?:(?:server|(?-i:Host)|driver|dsn|uid|user id|username|data source)=[^\n]*; ?"
+    r"|\w+=[^\s;]*;)\Z",
     re.IGNORECASE,
 )
 _LINE_COMMENT = re.compile(r"\s--.*\n")
