@@ -14,6 +14,30 @@ TEXT = """
     CREATE TABLE other (d short, checked text CHECK (length(checked) <= 11), n smallint,
         filled text CHECK (filled <> ''), many varchar(10)[]);
     CREATE FUNCTION clean(text) RETURNS text LANGUAGE sql AS 'SELECT trim($1)';
+    CREATE TYPE couple AS (id int, label varchar(10));
+    CREATE TABLE odd (id int, shared text, source text, roomy text, c couple, texts text[],
+        made varchar(10) GENERATED ALWAYS AS (source) STORED,
+        ample text GENERATED ALWAYS AS (roomy) STORED,
+        CHECK (length(shared) <= 10 OR id < 0), CHECK (roomy IS NOT NULL OR id > 0));
+    CREATE FUNCTION put(x text) RETURNS void LANGUAGE sql AS 'UPDATE narrow SET label = x';
+    CREATE FUNCTION put_wide(x text) RETURNS void LANGUAGE sql AS 'UPDATE wide SET label = x';
+    CREATE FUNCTION put_own(x text) RETURNS void LANGUAGE sql AS 'UPDATE parcel SET label = x';
+    CREATE FUNCTION relay(a text, b text) RETURNS void LANGUAGE plpgsql
+        AS 'BEGIN PERFORM put_wide(a); PERFORM put($2); END';
+    CREATE PROCEDURE store(a text, b text) LANGUAGE plpgsql
+        AS 'BEGIN UPDATE wide SET label = a; UPDATE narrow SET label = b; END';
+    CREATE FUNCTION again(x text, n int) RETURNS text LANGUAGE plpgsql
+        AS 'BEGIN IF n = 1 THEN RETURN again(x, 0); END IF; RETURN x; END';
+    CREATE FUNCTION lost(x text) RETURNS void LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO elsewhere VALUES (x); END';
+    CREATE FUNCTION clipped(text) RETURNS text LANGUAGE sql AS 'SELECT left($1, 10)';
+    CREATE FUNCTION latest() RETURNS text LANGUAGE sql AS 'SELECT max(label) FROM parcel';
+    CREATE FUNCTION listed(OUT a text, OUT b text) LANGUAGE plpgsql
+        AS 'BEGIN SELECT copy, label INTO a, b FROM parcel; END';
+    CREATE TABLE inbox (body text, other text);
+    CREATE FUNCTION forward() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM put(NEW.body); RETURN NEW; END';
+    CREATE TRIGGER forward AFTER INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION forward();
 """
 # Each with the place that is too narrow, if there is one.
 QUERIES = {
@@ -36,6 +60,47 @@ QUERIES = {
     "INSERT INTO other (many) SELECT array_agg(label) FROM parcel": "other.many",
     "INSERT INTO wide (id, label) SELECT id, 'p-' || label FROM parcel": "wide.label",
     "CREATE TEMP TABLE t (l varchar(10)); INSERT INTO t SELECT label FROM parcel": "t.l",
+    "WITH u AS (UPDATE parcel SET label = $1) UPDATE narrow SET label = $1": "narrow.label",
+    "WITH u AS (UPDATE parcel SET label = $1) UPDATE narrow SET label = $2": None,
+    "WITH u AS (UPDATE parcel SET label = $1) UPDATE wide SET label = $1": None,
+    "INSERT INTO parcel SELECT id, copy, copy FROM wide": "parcel.copy",
+    "SELECT put(label) FROM parcel": "narrow.label",
+    "SELECT put(left(label, 10)), put_wide(label) FROM parcel": None,
+    "SELECT relay(b => label, a => copy) FROM parcel": "narrow.label",
+    "SELECT relay(label, copy) FROM parcel": None,
+    "UPDATE narrow SET label = latest()": "narrow.label",
+    "UPDATE narrow SET label = again(latest(), 1)": "narrow.label",
+    "UPDATE narrow SET label = clipped(latest())": None,
+    "UPDATE wide SET label = latest()": None,
+    "UPDATE narrow SET label = l.b FROM listed() l": "narrow.label",
+    "UPDATE narrow SET label = (listed()).a": None,
+    "UPDATE narrow SET label = u FROM unnest(ARRAY(SELECT label FROM parcel)) u": "narrow.label",
+    "INSERT INTO inbox (body) SELECT label FROM parcel": "narrow.label",
+    "INSERT INTO inbox (other) SELECT label FROM parcel": None,
+    "INSERT INTO wide (id, copy) SELECT id, label FROM parcel "
+    "ON CONFLICT (id) DO UPDATE SET label = 'p-' || excluded.copy": "wide.label",
+    "INSERT INTO wide (id, copy) SELECT id, label FROM parcel "
+    "ON CONFLICT (id) DO UPDATE SET label = excluded.copy": None,
+    "WITH w AS (UPDATE wide SET copy = latest() RETURNING copy) "
+    "UPDATE narrow SET label = w.copy FROM w": "narrow.label",
+    "SELECT label::varchar(10) FROM parcel": "character varying",
+    "SELECT id FROM parcel WHERE label::short = 'a'": "short",
+    "SELECT label::varchar(20), label::text, label::varchar(3) FROM parcel": None,
+    "SELECT jsonb_populate_record(NULL::narrow, to_jsonb(p)) FROM parcel p": "narrow.label",
+    "SELECT jsonb_populate_record(NULL::wide, to_jsonb(p)) FROM parcel p": None,
+    "SELECT r.* FROM parcel p, json_to_record(to_json(p)) r (label varchar(10))": "field label",
+    "UPDATE other SET many[1] = label FROM parcel": "other.many",
+    "UPDATE odd SET texts[1] = label FROM parcel": None,
+    "UPDATE odd SET c.label = p.label FROM parcel p": "character varying",
+    "INSERT INTO odd (source) SELECT label FROM parcel": "odd.made",
+    "INSERT INTO odd (id, shared) SELECT id, label FROM parcel": "odd.shared",
+    "INSERT INTO odd (id, roomy) SELECT id, label FROM parcel": None,
+    "CREATE TEMP TABLE t AS SELECT label::text AS l FROM parcel; "
+    "UPDATE narrow SET label = x.l FROM t x": "narrow.label",
+    "CREATE TEMP TABLE t (l text); INSERT INTO t SELECT label FROM parcel; "
+    "UPDATE narrow SET label = l FROM t": "narrow.label",
+    "CREATE TEMP TABLE t AS SELECT label::text AS l, copy::text AS c FROM parcel; "
+    "UPDATE narrow SET label = c FROM t": None,
     "INSERT INTO wide SELECT * FROM parcel": None,
     "INSERT INTO wide (id, copy) SELECT id, label || label FROM parcel": None,
     "INSERT INTO narrow (id, label) SELECT id, left(label, 10) FROM parcel": None,
@@ -56,6 +121,23 @@ BODIES = {
     "UPDATE narrow SET label = v; END": None,
     "DECLARE v parcel.label%TYPE; BEGIN SELECT label INTO v FROM parcel; END": None,
     "DECLARE r parcel; BEGIN SELECT * INTO r FROM parcel; END": None,
+    "BEGIN UPDATE parcel SET label = x; UPDATE narrow SET label = x; END": "narrow.label",
+    "BEGIN UPDATE narrow SET label = $1; UPDATE parcel SET label = trim(x); END": "narrow.label",
+    "DECLARE v text := x; BEGIN PERFORM put_own(v); PERFORM put(x); END": "narrow.label",
+    "DECLARE v text; BEGIN SELECT copy INTO v FROM wide; UPDATE parcel SET label = v; "
+    "UPDATE narrow SET label = v; END": "narrow.label",
+    "BEGIN UPDATE parcel SET label = x; UPDATE wide SET label = x; END": None,
+    "BEGIN UPDATE parcel SET label = left(x, 10); UPDATE narrow SET label = x; END": None,
+    "BEGIN x := left(x, 10); UPDATE parcel SET label = x; UPDATE narrow SET label = x; END": None,
+    "BEGIN UPDATE parcel SET label = 'a' WHERE copy = x; UPDATE narrow SET label = x; END": None,
+    "BEGIN SELECT label INTO x FROM parcel; CALL store('a', x); END": "narrow.label",
+    "BEGIN SELECT label INTO x FROM parcel; CALL store(b => 'a', a => x); END": None,
+    "DECLARE n narrow; p parcel; BEGIN SELECT * INTO p FROM parcel; n := p; END": "n.label",
+    "DECLARE n narrow; r record; BEGIN SELECT * INTO r FROM parcel; n := r; END": "n.label",
+    "DECLARE w wide; p parcel; BEGIN SELECT * INTO p FROM parcel; w := p; END": None,
+    "DECLARE r record; BEGIN SELECT id, label::text AS l INTO r FROM parcel; "
+    "UPDATE narrow SET label = r.l; END": "narrow.label",
+    "DECLARE a text[]; BEGIN a[1] := latest(); END": None,
 }
 
 
@@ -64,7 +146,9 @@ def assert_names_places(proof, expected):
     wrong = {}
     for name, place in expected.items():
         found = findings(proof)[name]
-        named = found.effect == "unknown" and re.search(f"into [^(]*{place}", found.reason)
+        named = found.effect == "unknown" and re.search(
+            f"(into|column to) [^(]*{place}", found.reason
+        )
         if not (named if place else found.effect == "unaffected"):
             wrong[name] = (place, found.effect, found.reason)
     assert wrong == {}
@@ -72,13 +156,16 @@ def assert_names_places(proof, expected):
 
 def test_longer_text_that_reaches_a_narrow_place_is_unknown(tmp_path):
     functions = "".join(
-        f"CREATE FUNCTION f{n}() RETURNS void LANGUAGE plpgsql AS $$ {body} $$;"
+        f"CREATE FUNCTION f{n}(x text) RETURNS void LANGUAGE plpgsql AS $$ {body} $$;"
         for n, body in enumerate(BODIES)
     )
     queries = {f"q{n}": sql for n, sql in enumerate(QUERIES)}
     change = request("change_type", "parcel", "label", to="varchar(20)")
+    queries["lost"] = "SELECT lost(label) FROM parcel"
+    proof = check(tmp_path, TEXT + functions, queries, change)
+    assert "to public.lost, which uses it in SQL" in findings(proof)["query:lost"].reason
     assert_names_places(
-        check(tmp_path, TEXT + functions, queries, change),
+        proof,
         {f"query:q{n}": place for n, place in enumerate(QUERIES.values())}
         | {f"function:public.f{n}": place for n, place in enumerate(BODIES.values())},
     )
@@ -97,6 +184,8 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         {trigger("pair", "UPDATE", "INSERT INTO audit (id) VALUES (OLD.id), (NEW.id)")}
         {trigger("step", "UPDATE", "INSERT INTO audit (id) VALUES (NEW.id - OLD.id)")}
         {trigger("fits", "DELETE", "INSERT INTO roomy (id) VALUES (OLD.id)")}
+        CREATE FUNCTION put(n bigint) RETURNS void LANGUAGE sql AS 'UPDATE audit SET id = n';
+        {trigger("passes", "UPDATE", "PERFORM put(NEW.id)")}
         CREATE FUNCTION in_sql() RETURNS int LANGUAGE sql AS 'SELECT max(id) FROM parcel';
         CREATE FUNCTION listed() RETURNS TABLE (n int) LANGUAGE sql AS 'SELECT id FROM parcel';
         CREATE FUNCTION shaped() RETURNS SETOF audit LANGUAGE sql AS 'SELECT * FROM parcel';
@@ -111,6 +200,8 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         "rough": "INSERT INTO roomy (rough) SELECT id FROM parcel",
         "spelled": "INSERT INTO roomy (spelled) SELECT id FROM parcel",
         "summed": "INSERT INTO roomy (id, exact) SELECT sum(id), max(id) FROM parcel",
+        "cast": "SELECT id::int FROM parcel",
+        "counted": "SELECT count(id)::int, max(id % 16)::int, max(id)::numeric FROM parcel",
         "hashed": "INSERT INTO audit (id) SELECT id % 16 FROM parcel",
     }
     proof = check(tmp_path, schema, queries, request("change_type", "parcel", "id", to="bigint"))
@@ -118,6 +209,7 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         "whole": "audit.id",
         "pair": "audit.id",
         "step": "audit.id",
+        "passes": "audit.id",
         "in_sql": "the result of public.in_sql",
         "listed": "the result",
         "shaped": "id in the result",
@@ -128,7 +220,12 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         proof,
         {f"function:public.{name}": place for name, place in functions.items()}
         | {"query:add": "audit.id", "query:rough": "roomy.rough", "query:spelled": "spelled"}
-        | {"query:summed": None, "query:hashed": None},
+        | {
+            "query:summed": None,
+            "query:hashed": None,
+            "query:cast": "integer",
+            "query:counted": None,
+        },
     )
     database.execute(f"{schema} {proof.packet.plain_statement}")
     with pytest.raises(psycopg.errors.NumericValueOutOfRange):

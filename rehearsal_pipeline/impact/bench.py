@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from rehearsal_pipeline.impact.aftermath import Aftermath, aftermath
 from rehearsal_pipeline.impact.analysis import Analysis
+from rehearsal_pipeline.impact.bodies import statements_in
 from rehearsal_pipeline.impact.conversion import Conversion
 from rehearsal_pipeline.impact.forcing import force, remove_unconvertible
 from rehearsal_pipeline.impact.losses import Losses, assess
@@ -169,6 +170,8 @@ class Bench:
         analysis = Analysis(
             self.reach, before.session, after.session, gone or Aftermath(), retyping
         )
+        if retyping:
+            retyping.overflow.statements_in = partial(statements_in, analysis)
         yield Experiment(analysis, Probes(analysis, self.maker(before.session)), before, after)
 
 

@@ -17,6 +17,7 @@ class Capacity:
         self.specimens, self.session = specimens, specimens.session
         self.conversion = specimens.conversion
         self._losses: dict[tuple[str, str, str], Loss | None] = {}
+        self._base_types: dict[str, int | None] = {}
 
     @cached_property
     def _spanning(self) -> list[str]:
@@ -39,9 +40,11 @@ class Capacity:
 
     def base_type(self, type_name: str) -> int | None:
         """None if no such type can be found."""
-        with self.session.scratch():
-            reply = self.session.describe(f"SELECT CAST(NULL AS {type_name})")
-        return None if reply.failure else reply.types[0]
+        if type_name not in self._base_types:
+            with self.session.scratch():
+                reply = self.session.describe(f"SELECT CAST(NULL AS {type_name})")
+            self._base_types[type_name] = None if reply.failure else reply.types[0]
+        return self._base_types[type_name]
 
     def losses(self, texts: Iterable[str], source: str, destination: str) -> dict[str, Loss]:
         """The values of type `source` that a place of type `destination` does not keep."""

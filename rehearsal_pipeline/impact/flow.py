@@ -34,7 +34,8 @@ class Flow:
     handlers: frozenset[str] = frozenset()  # the errors that are caught around the statement
     table: Relation | None = None  # whose row type it fills, column by column
     places: tuple[Place, ...] = ()  # in which a function's body keeps the outputs
-    body: str = ""  # tells apart the functions and blocks that statements are in
+    framer: Framer | None = None  # of the body that the statement is in
+    fragment: Fragment | None = None
     takes_new_values: bool = True  # the column may come to hold what the old type did not
 
     def fills(self, number: int, lost: Collection[tuple[int, int]], *, after: bool) -> bool:
@@ -55,11 +56,13 @@ def flow_of_statement(sql: str) -> Flow:
 def flow_of_fragment(
     fragment: Fragment, framer: Framer, target: Target, resolved: Resolution
 ) -> Flow:
+    labels = trees.labels(resolved.tree) if resolved.tree else []
     return replace(
         _destination(fragment, framer, target, resolved),
         handlers=fragment.handlers,
-        places=places_of(fragment, framer, target) if target.conversion else (),
-        body=f"{framer.table and framer.table.qualified} {framer.code.text}",
+        places=places_of(fragment, framer, target, labels) if target.conversion else (),
+        framer=framer,
+        fragment=fragment,
     )
 
 

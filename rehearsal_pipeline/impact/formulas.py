@@ -7,6 +7,7 @@ is kept, so the formulas from before and after a change of type differ just as t
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.exposure import type_of
@@ -44,8 +45,8 @@ class Leaf:
     origin: tuple[int, int] | None = None  # the table column that it reads
     is_column: bool = False  # the one under change
     is_parameter: bool = False  # a client sends it as text, whatever its type
-    variable: str | None = None  # of a function's body, as it is named there
-    call: "Call | None" = None  # whose result it is
+    node: Node | None = None  # the variable, column, field or call that it stands for
+    scope: Scope = ()
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Renderer:
 
     def _call(self, node: Node, scope: Scope) -> str:
         self._found.calls.append(Call(node, scope))
-        return self._leaf(id(node), Leaf(type_of(node), call=self._found.calls[-1]))
+        return self._leaf(id(node), Leaf(type_of(node), node=node, scope=scope))
 
     def _const(self, node: Node, _: Scope) -> str:
         oid = node.number("consttype")
@@ -182,6 +183,8 @@ class Renderer:
             var.number("varcollid"),
             origin,
             is_column=origin in self.target.columns,
+            node=var,
+            scope=scope,
         )
         return self._leaf((id(entry), number), leaf)
 
@@ -209,11 +212,7 @@ class Renderer:
             return self._output(*self._compared, node.number("paramid"))
         if oid in self.target.carriers or (oid == _RECORD and self.in_records):
             return self._table_row(key)
-        tokens = zip(
-            scan(self.resolution.sql, max(self.resolution.offset(node), 0)), range(3), strict=False
-        )
-        keys = [token.name or token.key for token, _ in tokens]
-        is_field = keys[1:] == [".", self.target.old]
+        is_field = variable_at(self.resolution, node).partition(".")[2] == self.target.old
         leaf = Leaf(
             oid,
             node.number("paramtypmod"),
@@ -222,7 +221,7 @@ class Renderer:
             and self.in_body
             and self._is_unmarked(oid, node.number("paramtypmod")),
             is_parameter=not self.in_body,
-            variable="".join(keys if keys[1:2] == ["."] else keys[:1]) if self.in_body else None,
+            node=node,
         )
         return self._leaf(key, leaf)
 
@@ -233,13 +232,13 @@ class Renderer:
         old = (conversion.column.type_oid, conversion.column.typmod)
         return old == (conversion.type_oid, conversion.typmod) == (oid, typmod)
 
-    def _fieldselect(self, node: Node, _: Scope) -> str:
+    def _fieldselect(self, node: Node, scope: Scope) -> str:
         of_table = type_of(node.get("arg")) == self.target.table.type_oid
         is_column = (
             of_table and (self.target.table.oid, node.number("fieldnum")) in self.target.columns
         )
-        leaf = Leaf(node.number("resulttype"), node.number("resulttypmod"), is_column=is_column)
-        return self._leaf(id(node), leaf)
+        kind, typmod = node.number("resulttype"), node.number("resulttypmod")
+        return self._leaf(id(node), Leaf(kind, typmod, is_column=is_column, node=node, scope=scope))
 
     def _sublink(self, node: Node, scope: Scope) -> str:
         kind, query = node.number("subLinkType"), node.get("subselect")
@@ -368,6 +367,13 @@ class Renderer:
         call = f"({direct}) WITHIN GROUP (ORDER BY {inputs})" if is_ordered_set else f"({inputs})"
         over = " OVER ()" * (node.tag == "WINDOWFUNC")
         return f"(SELECT {name}{call}{over} FROM (SELECT {', '.join(rendered)}) one({inputs}))"
+
+
+def variable_at(resolution: Resolution, parameter: Node) -> str:
+    """A variable or its field, as a function's body names it."""
+    tokens = islice(scan(resolution.sql, max(resolution.offset(parameter), 0)), 3)
+    names = [token.name or token.text for token in tokens]
+    return "".join(names if names[1:2] == ["."] else names[:1])
 
 
 def integer_of(constant: Node) -> int:

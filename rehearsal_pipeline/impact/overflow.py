@@ -3,240 +3,453 @@
 No row has such a value yet, so no run of the statement can show that a place is too narrow.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from rehearsal_pipeline.impact import trees
 from rehearsal_pipeline.impact.capacity import Capacity, Loss
+from rehearsal_pipeline.impact.carried import NOTHING, Carried, merged, through
+from rehearsal_pipeline.impact.code import Code, read_routine
 from rehearsal_pipeline.impact.evaluation import Evaluator
 from rehearsal_pipeline.impact.exposure import type_of
 from rehearsal_pipeline.impact.flow import Flow
-from rehearsal_pipeline.impact.formulas import Formula, Leaf, Renderer, integer_of
+from rehearsal_pipeline.impact.formulas import Leaf
 from rehearsal_pipeline.impact.outlook import Outlook
+from rehearsal_pipeline.impact.passages import (
+    Arguments,
+    arguments_of,
+    calls_in,
+    casts_in,
+    given_to,
+    just_written,
+    made_by,
+    typmod_of,
+)
 from rehearsal_pipeline.impact.places import Place
-from rehearsal_pipeline.impact.resolution import Pair
+from rehearsal_pipeline.impact.resolution import Context, Pair, resolve
 from rehearsal_pipeline.impact.sinks import Sink, sinks_in
+from rehearsal_pipeline.impact.steps import Held, Step
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.impact.trees import Scope
-from rehearsal_pipeline.sql.names import literal
-from rehearsal_pipeline.sql.tree import Node, walk
+from rehearsal_pipeline.impact.triggers import fired_by
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Routine, Trigger
+from rehearsal_pipeline.sql.plpgsql import Fragment
+from rehearsal_pipeline.sql.tokens import identifiers, tokenize
+from rehearsal_pipeline.sql.tree import Node
 
-_VARIANTS = 5  # of the values that stand beside the column's
-_EXPRESSION = 4  # SubLinkType
-_FROM_ROW_ASSIGNMENT = 3  # ParamKind, of SET (a, b) = (SELECT ...)
-_CAST_FORMATS = ("funcformat", "relabelformat", "coerceformat", "coercionformat")
-_EXPLICIT, _IMPLICIT = 1, 2  # CoercionForm
+_TEXT = 25
+_FROM_JSON = re.compile("jsonb?_(populate|to)_record(set)?")
+_COMPILED = ("c", "internal")  # such functions compute, and store nothing
+_MAX_DEPTH = 8
 
 
-@dataclass(frozen=True)
-class Carried:
-    """What an expression gives for the column's old values, and for those that are new."""
+@dataclass
+class Visit:
+    """What became of the values in one pass through a body."""
 
-    old: list[str]
-    new: list[str]
+    outlooks: list[Outlook] = field(default_factory=list)
+    results: list[Carried] = field(default_factory=list)
+    held_before: dict[Fragment | None, Held] = field(default_factory=dict)
 
 
 class Overflow:
+    # Set once there is an analysis, which needs this object first.
+    statements_in: Callable[[Code, Trigger | None], Iterable[tuple[Pair, Flow]]]
+
     def __init__(self, target: Target, evaluator: Evaluator) -> None:
         self.target, self.evaluator, self.conversion = target, evaluator, evaluator.conversion
         self.specimens, self.capacity = evaluator.specimens, Capacity(evaluator.specimens)
-        # By body and name. A body's statements are judged in their order.
-        self._variables: dict[tuple[str, str | None], Carried] = {}
+        self.schema, self.names = target.schema, evaluator.names[1]
+        self._code = cache(lambda oid: read_routine(self.schema.routines[oid], target))
+        self._visits: dict[Hashable, Visit] = {}
+        self._inputs: dict[Hashable, Held] = {}
+        self._in_made_tables: Held = {}  # a file's statements are judged in their order
+        self._depth = 0
 
-    def judge(self, pair: Pair, flow: Flow, renderers: Sequence[Renderer]) -> Iterator[Outlook]:
-        assert pair.before.tree and pair.after.tree
-        self._renderers, self._body = renderers, flow.body
-        for was, now in zip(sinks_in(pair.before.tree), sinks_in(pair.after.tree), strict=False):
-            if was.kind == now.kind and (place := self._place(now, flow)):
-                yield from self._kept(was, now, place)
+    def judge(self, pair: Pair, flow: Flow, *, in_records: bool) -> list[Outlook]:
+        if not self._column:
+            return []
+        step = Step(self.target, self.evaluator, pair, flow, {}, in_records)
+        if flow.framer:
+            visit = self._visit(flow.framer.code, flow.framer.trigger, {})
+            step.held |= visit.held_before.get(flow.fragment, {})
+        else:
+            step.held |= self._in_made_tables | self._feeding([step])
+        found = list(self._follow(step))
+        if not flow.framer:
+            makers = (pair.after.sql, *pair.context.prelude)
+            self._in_made_tables |= {
+                key: carried
+                for key, carried in step.held.items()
+                if isinstance(key, tuple) and key[0] in makers
+            }
+        return found
 
-    def _place(self, sink: Sink, flow: Flow) -> Place | None:
-        if sink.kind == "output" and sink.number:
-            return next(iter(flow.places[sink.number - 1 :]), None)
-        if sink.column is None or sink.column in self.target.columns:
-            return None
-        table = self.target.schema.relations.get(sink.column[0])
-        if table and (columns := table.numbered(sink.column[1:])):
-            name = f"{table.qualified}.{columns[0].name}"
-            return Place(name, columns[0].type, column=(table, columns[0]))
-        return self._made_since(sink)
-
-    def _made_since(self, sink: Sink) -> Place:
-        """A column of a temporary table, say. The cast that PostgreSQL put in shows its type."""
-        assert sink.column
-        query, node = sink.scope[-1], sink.node
-        entry = query.items("rtable")[query.number("resultRelation") - 1]
-        name = (
-            f"{entry.get('eref').text('aliasname')}.{trees.column_names(entry)[sink.column[1] - 1]}"
+    @property
+    def _column(self) -> Carried:
+        capacity = self.capacity
+        return Carried(
+            tuple(capacity.old_values), tuple(capacity.new_values), self.conversion.type_oid
         )
-        typmod = int(node.get("vartypmod") or node.get("resulttypmod") or -1)
-        if node.tag == "FUNCEXPR" and _cast_format(node) and node.items("args")[1:]:
-            typmod = integer_of(node.items("args")[1])
-        return Place(name, self.evaluator.names[1].type(type_of(node), typmod))
 
-    def _kept(self, was: Sink, now: Sink, place: Place) -> Iterator[Outlook]:
-        base = self.capacity.base_type(place.type) if place.type else None
-        given = zip(_given(was, base), _given(now, base), strict=False)
-        evaluated = [self._evaluate(before, after) for before, after in given]
-        if place.is_overwritten:
-            self._variables.pop((self._body, place.variable), None)
-        for carried, type_oid in evaluated:
-            if not carried.new:
+    # Bodies
+
+    def _steps(self, code: Code, trigger: Trigger | None, held: Held) -> list[Step]:
+        statements = self.statements_in(code, trigger)
+        return [Step(self.target, self.evaluator, pair, flow, held) for pair, flow in statements]
+
+    def _visit(self, code: Code, trigger: Trigger | None, given: Held) -> Visit:
+        key = (code, trigger and trigger.table, *given.items())
+        if key in self._visits:
+            return self._visits[key]
+        if self._depth > _MAX_DEPTH:
+            return Visit([Outlook("unknown", "hands it on too often to follow")])
+        visit = self._visits[key] = Visit()  # a recursive call finds it unfinished
+        self._depth += 1
+        try:
+            held = self._inputs_of(code, trigger) | given
+            for step in self._steps(code, trigger, held):
+                visit.held_before.setdefault(step.flow.fragment, dict(held))
+                if step.pair.after.tree:
+                    visit.outlooks += self._follow(step)
+                elif step.pair.after.failure and _names_any(step):
+                    visit.outlooks.append(Outlook("unknown", "uses it in SQL that fails here"))
+        finally:
+            self._depth -= 1
+        arguments = enumerate(code.routine.arguments if code.routine else [], 1)
+        outputs = [f"${n}" for n, argument in arguments if argument.mode in "obt"]
+        returned = [key[1] for key in held if isinstance(key, tuple) and key[0] == "result"]
+        for n in range(1, max([len(outputs), *returned]) + 1):
+            keys = [("result", n), *outputs[n - 1 : n]]
+            visit.results.append(merged(held.get(key, NOTHING) for key in keys))
+        return visit
+
+    def _inputs_of(self, code: Code, trigger: Trigger | None) -> Held:
+        key = (code, trigger and trigger.table)
+        if key not in self._inputs:
+            self._inputs[key] = {}  # for a recursive call
+            self._inputs[key] = self._feeding(self._steps(code, trigger, {}))
+        return self._inputs[key]
+
+    def _feeding(self, steps: list[Step]) -> Held:
+        """Whatever these statements store in the column will be given its new values too."""
+        found: Held = {}
+        for step in (step for step in reversed(steps) if step.pair.after.tree):
+            sinks = [sink for sink in sinks_in(step.tree) if sink.column in self.target.columns]
+            outputs = range(1, len(trees.outputs(step.tree)) + 1)
+            for number, place in zip(outputs, step.flow.places, strict=False):
+                if place.variable and (name := step.variable(place.variable)) in found:
+                    sinks.append(Sink("output", step.tree, (step.tree,), number))
+                    if place.is_overwritten:
+                        del found[name]
+            for routine, arguments in calls_in(step.pair.after, self.schema):
+                inputs = self._inputs_of(self._code(routine.oid), None)
+                sinks += [sink for n, sink in arguments.items() if f"${n}" in inputs]
+            for part in (part for sink in sinks for part in given_to(sink)):
+                found |= self._sources(step, part)
+        return found
+
+    def _sources(self, step: Step, sink: Sink) -> Held:
+        """The leaves from which an expression can get a value that only the new type holds."""
+        formula, column, found = step.formula(sink), self._column, Held()
+        for leaf in formula.leaves.values():
+            kind = self.schema.types.get(leaf.type)
+            if not (leaf.node and kind) or kind.kind == "p" or leaf.is_column:
                 continue
-            if place.variable:
-                known = self._variables.get((self._body, place.variable), Carried([], []))
-                self._variables[self._body, place.variable] = Carried(
-                    list(dict.fromkeys(known.old + carried.old)),
-                    list(dict.fromkeys(known.new + carried.new)),
-                )
-            if place.type and base and (loss := self._loss(carried, type_oid, place)):
-                yield Outlook(
-                    "unknown",
-                    f"copies the column into {place.name} ({place.type}), which {loss} values "
-                    f"that {self.conversion.type} holds",
-                )
+            type_name = self.names.type(leaf.type, leaf.typmod)
+            lost = self.capacity.losses(column.old + column.new, self.conversion.type, type_name)
+            old, new = (tuple(t for t in ts if t not in lost) for ts in (column.old, column.new))
+            carried = Carried(old, new, leaf.type)
+            given = [carried if other is leaf else NOTHING for other in formula.leaves.values()]
+            results = through(formula, given, self.evaluator)
+            source = self.names.type(results.type)
+            refused = self.capacity.losses(results.new, source, self.conversion.type)
+            stored = [text for text in results.new if text not in refused]
+            if self.capacity.losses(stored, source, self.conversion.column.type):
+                found[step.holder(leaf.node, leaf.scope)] = carried
+        return found
 
-    def _loss(self, carried: Carried, type_oid: int, place: Place) -> Loss | None:
-        assert place.type
-        source, capacity = self.evaluator.names[1].type(type_oid), self.capacity
-        kind = self.target.schema.types.get(type_oid)
-        # A length does not grow with the column's range, and a sum can outgrow any type.
-        is_number = kind is not None and kind.category == "N"
-        may_lose = not is_number or (
-            self.specimens.new.category == "N" and capacity.is_too_narrow(place.type)
+    # Places
+
+    def _follow(self, step: Step) -> Iterator[Outlook]:
+        kept: Held = {}  # apart, since the statement reads what was there before it
+        written: defaultdict[int, Held] = defaultdict(dict)
+        for sink, place, holder in self._destinations(step):
+            parts = self._parts(step, sink, place)
+            yield from self._fitting(parts, place)
+            if holder and (place.is_overwritten or any(parts)):
+                earlier = NOTHING if place.is_overwritten else step.held.get(holder, NOTHING)
+                kept[holder] = merged([earlier, kept.get(holder, NOTHING), *parts])
+            if place.column and (carried := merged(parts)):
+                table, column = place.column
+                yield from self._derived(table, column, carried)
+                written[table.oid][f"new.{column.name}"] = carried
+        for carried, place in zip(self._row_assigned(step), step.flow.places, strict=False):
+            yield from self._fitting([carried], place)
+            if place.variable:
+                kept[step.variable(place.variable)] = carried
+        yield from self._fired(step, written)
+        yield from self._called(step)
+        yield from self._unpacked(step)
+        yield from self._cast(step)
+        step.held |= kept
+
+    def _destinations(self, step: Step) -> Iterator[tuple[Sink, Place, Hashable]]:
+        """Each with the holder, if any, in which later statements find the value."""
+        sql, places = step.pair.after.sql, step.flow.places
+        for sink in sinks_in(step.tree):
+            if sink.kind == "output" and sink.number:
+                place = next(iter(places[sink.number - 1 :]), Place("a result", None))
+                if place.variable:
+                    yield sink, place, step.variable(place.variable)
+                elif made_by(sql):
+                    yield sink, place, (sql, sink.number)
+                elif step.flow.fragment and step.flow.fragment.returned:
+                    yield sink, place, ("result", sink.number)
+            elif sink.column and sink.column not in self.target.columns:
+                oid, number = sink.column
+                table = self.schema.relations.get(oid)
+                if table and (columns := table.numbered([number])):
+                    yield sink, _place_of(table, columns[0]), None
+                    continue
+                # Of a temporary table, say. The cast that PostgreSQL put in shows its type.
+                query = sink.scope[-1]
+                entry = query.items("rtable")[query.number("resultRelation") - 1]
+                alias, names = entry.get("eref").text("aliasname"), trees.column_names(entry)
+                place = Place(f"{alias}.{names[number - 1]}", self._type_name(sink.node))
+                yield sink, place, step.column(entry, number)
+
+    def _type_name(self, node: Node) -> str:
+        return self.names.type(type_of(node), typmod_of(node))
+
+    def _row_assigned(self, step: Step) -> list[Carried]:
+        """The fields of a whole row, which PL/pgSQL assigns or returns one by one."""
+        outputs, fragment = trees.outputs(step.tree), step.flow.fragment
+        if len(outputs) != 1 or not fragment or not any(p.is_field for p in step.flow.places):
+            return []
+        [*_, row] = given_to(Sink("value", outputs[0].get("expr"), (step.tree,)))
+        node = row.node
+        if node.tag == "ROWEXPR":
+            return [self._value(step, replace(row, node=part)) for part in node.items("args")]
+        if node.tag == "FUNCEXPR":
+            return self._returned(step, node, row.scope) if self._is_row(node) else []
+        prefix, kind = f"{step.holder(node, row.scope)}.", self.schema.types.get(type_of(node))
+        if table := self.schema.relations.get(kind.relation if kind else 0):
+            return [
+                self._column
+                if (table.oid, a.number) in self.target.columns
+                else step.held.get(prefix + a.name, NOTHING)
+                for a in table.attributes
+            ]
+        return [carried for key, carried in step.held.items() if str(key).startswith(prefix)]
+
+    def _is_row(self, node: Node) -> bool:
+        kind = self.schema.types.get(type_of(node))
+        return kind is not None and kind.category in "CP"
+
+    def _derived(self, table: Relation, column: Attribute, carried: Carried) -> Iterator[Outlook]:
+        """The generated columns over a written one, and the checks that it shares with others."""
+        for attached in self.schema.attached_to[table.oid]:
+            is_generated = attached.kind == "generated_column"
+            is_check = attached.kind == "constraint" and attached.definition.startswith("CHECK")
+            is_enforced = is_check and not attached.definition.endswith("NOT ENFORCED")
+            reads_it = column.name in identifiers(attached.expression or "")
+            if not (reads_it and (is_generated or is_enforced)):
+                continue
+            sql = f"SELECT {attached.expression} FROM {table.quoted}"
+            sides = (resolve(session, sql, Context()) for session in self.evaluator.sessions)
+            pair, held = Pair(Context(), *sides), Held({(table.oid, column.number): carried})
+            if pair.after.tree is None:
+                continue
+            step = Step(self.target, self.evaluator, pair, Flow(), held)
+            output = Sink("output", step.tree, (step.tree,), 1)
+            if is_generated and (generated := table.attribute(attached.name)):
+                place = _place_of(table, generated)
+                yield from self._fitting(self._parts(step, output, place), place)
+            elif "f" in self._value(step, output).new:
+                yield self._copies(_place_of(table, column), "refuses")
+
+    def _fired(self, step: Step, written: dict[int, Held]) -> Iterator[Outlook]:
+        for write in (write for write in step.pair.after.writes if write.table in written):
+            for trigger, cause in fired_by(write, self.schema):
+                is_same_row = cause.table in self.schema.descendants(write.table)
+                if is_same_row and trigger.function in self.schema.routines:
+                    visit = self._visit(self._code(trigger.function), trigger, written[write.table])
+                    yield from (o.through(f"fires trigger {trigger.name}") for o in visit.outlooks)
+
+    def _called(self, step: Step) -> Iterator[Outlook]:
+        for routine, arguments in calls_in(step.pair.after, self.schema):
+            for number, sink in arguments.items():
+                argument = routine.arguments[number - 1]
+                if not argument.is_polymorphic:
+                    place = Place(f"an argument of {routine.qualified}", argument.type)
+                    yield from self._fitting(self._parts(step, sink, place), place)
+            given, code = self._passed(step, arguments), self._code(routine.oid)
+            if not given or routine.language in _COMPILED:
+                continue
+            path = f"passes the column's values to {routine.qualified}"
+            if code.body is None:
+                yield Outlook("unknown", f"{path}, whose body Rehearsal cannot read")
+            yield from (o.through(path) for o in self._visit(code, None, given).outlooks)
+
+    def _passed(self, step: Step, arguments: Arguments) -> Held:
+        found = ((f"${n}", self._value(step, sink)) for n, sink in arguments.items())
+        return {name: carried for name, carried in found if carried}
+
+    def _unpacked(self, step: Step) -> Iterator[Outlook]:
+        for node, scope in trees.scoped(step.tree):
+            for place, carried in self._from_json(step, node, scope):
+                yield from self._fitting([carried], place)
+
+    def _from_json(self, step: Step, call: Node, scope: Scope) -> list[tuple[Place, Carried]]:
+        """The fields of the row that a function fills from a document, by their names."""
+        if not _FROM_JSON.fullmatch(self.schema.function_names.get(call.number("funcid"), "")):
+            return []
+        kind = self.schema.types.get(type_of(call))
+        if table := self.schema.relations.get(kind.relation if kind else 0):
+            own = {a.name for a in table.attributes if (table.oid, a.number) in self.target.columns}
+            places = {a.name: replace(_place_of(table, a), column=None) for a in table.attributes}
+            places |= {name: Place(name, None) for name in own}
+        else:  # the query lists the columns
+            places = {}
+            for listed in (n for n, _ in trees.scoped(scope[-1]) if n.get("funcexpr") is call):
+                types, typmods = (
+                    listed.items("funccoltypes")[1:],
+                    listed.items("funccoltypmods")[1:],
+                )
+                for name, *typed in zip(listed.names("funccolnames"), types, typmods, strict=True):
+                    places[name] = Place(f"the field {name}", self.names.type(*map(int, typed)))
+        documents = self._value(step, Sink("value", call.items("args")[:2][-1], scope))
+        return [
+            (place, Carried(_members(documents.old, name), _members(documents.new, name), _TEXT))
+            for name, place in places.items()
+        ]
+
+    def _cast(self, step: Step) -> Iterator[Outlook]:
+        for cast, operand in casts_in(step.tree):
+            type_name = self._type_name(cast)
+            for carried in self._parts(step, operand, place := Place("a cast", type_name)):
+                source = self.names.type(carried.type)
+                # A cast that cut or refused old values too is there for that purpose.
+                is_meant = not self._is_number(carried) and self.capacity.losses(
+                    carried.old, source, type_name
+                )
+                if not is_meant and self._loss(carried, place):
+                    new = self.conversion.type
+                    reason = f"casts the column to {type_name}, which is too narrow for {new}"
+                    yield Outlook("unknown", reason)
+
+    def _fitting(self, parts: list[Carried], place: Place) -> Iterator[Outlook]:
+        for carried in parts:
+            if loss := self._loss(carried, place):
+                yield self._copies(place, loss)
+
+    def _copies(self, place: Place, loss: Loss) -> Outlook:
+        return Outlook(
+            "unknown",
+            f"copies the column into {place.name} ({place.type}), which {loss} values "
+            f"that {self.conversion.type} holds",
         )
-        if may_lose and (losses := capacity.losses(carried.new, source, place.type).values()):
+
+    def _is_number(self, carried: Carried) -> bool:
+        kind = self.schema.types.get(carried.type)
+        return kind is not None and kind.category == "N"
+
+    def _loss(self, carried: Carried, place: Place) -> Loss | None:
+        capacity, type_name = self.capacity, place.type
+        if not (carried and type_name and capacity.base_type(type_name)):
+            return None
+        source = self.names.type(carried.type)
+        if not carried.new[0].startswith(("{", "[")):  # it is given to one element
+            type_name = type_name.removesuffix("[]")
+        # A length does not grow with the column's range, and a sum can outgrow any type.
+        may_lose = not self._is_number(carried) or (
+            self.specimens.new.category == "N" and capacity.is_too_narrow(type_name)
+        )
+        if may_lose and (losses := capacity.losses(carried.new, source, type_name).values()):
             if "refuses" in losses:
                 return "refuses"
             # Rounding that the old values met too is what the statement is meant to do.
-            if "cuts" not in capacity.losses(carried.old, source, place.type).values():
+            if "cuts" not in capacity.losses(carried.old, source, type_name).values():
                 return "cuts"
-        if self._passes_checks(carried.old, place) and not self._passes_checks(carried.new, place):
-            return "refuses"
         return None
 
-    def _passes_checks(self, texts: list[str], place: Place) -> bool:
-        if place.column is None:
-            return True
-        table, column = place.column
-        held = self.specimens.values.valid(texts, column.type)
-        checked = any(c.kind == "c" and c.columns == [column.number] for c in table.constraints)
-        return not checked or all(
-            self.specimens.passes_checks(table, column, text, column.type) for text in held
-        )
+    # Values
 
-    def _formulas(self, was: Sink, now: Sink) -> tuple[Formula, Formula]:
-        first, second = self._renderers
-        return first.formula(was.node, was.scope), second.formula(now.node, now.scope)
+    def _parts(self, step: Step, sink: Sink, place: Place) -> list[Carried]:
+        base = self.capacity.base_type(place.type) if place.type else None
+        return [found for part in given_to(sink, base) if (found := self._evaluate(step, part))]
 
-    def _carried_by(self, was: Leaf, now: Leaf) -> Carried | None:
-        column, conversion = self.conversion.column, self.conversion
-        if known := self._variables.get((self._body, now.variable)):
+    def _value(self, step: Step, sink: Sink) -> Carried:
+        return merged(self._evaluate(step, part) for part in given_to(sink))
+
+    def _evaluate(self, step: Step, sink: Sink, form: str = "{}") -> Carried:
+        formula = step.formula(sink)
+        formula.sql = form.format(formula.sql)
+        given = [self._carried_by(step, leaf) for leaf in formula.leaves.values()]
+        return through(formula, given, self.evaluator)
+
+    def _carried_by(self, step: Step, leaf: Leaf) -> Carried:
+        node, scope = leaf.node, leaf.scope
+        if node is None:
+            return self._column if leaf.is_column else NOTHING
+        holder = step.holder(node, scope)
+        if known := step.held.get(holder):
             return known
-        converted = ((column.type_oid, column.typmod), (conversion.type_oid, conversion.typmod))
-        follows = ((was.type, was.typmod), (now.type, now.typmod)) == converted
-        is_whole_row = not was.type
-        if (was.is_column and not is_whole_row) or (follows and not was.is_parameter):
-            return Carried(self.capacity.old_values, self.capacity.new_values)
-        if was.call and now.call:  # which is not evaluated, and may hand an argument back
-            arguments = (
-                [Sink("value", trees.uncast(node), call.scope) for node in call.node.items("args")]
-                for call in (was.call, now.call)
-            )
-            for pair in zip(*arguments, strict=False):
-                carried, type_oid = self._evaluate(*pair)
-                kinds = [self.target.schema.types.get(oid) for oid in (type_oid, now.type)]
-                if carried.new and len({kind and kind.category for kind in kinds}) == 1:
-                    return carried
-        return None
+        if leaf.is_column or holder in step.retyped:
+            return self._column
+        number = 1
+        if node.tag == "FIELDSELECT":
+            node, number = node.get("arg"), node.number("fieldnum")
+        elif node.tag == "VAR":
+            if written := just_written(node, scope):
+                return merged(self._value(step, sink) for sink in written)
+            entry, number, scope = trees.base_entry(node, scope)
+            node = next((found.get("funcexpr") for found in entry.items("functions")), node)
+        if node.tag != "FUNCEXPR" or (node is leaf.node and self._is_row(node)):
+            return NOTHING
+        return next(iter(self._returned(step, node, scope)[max(number, 1) - 1 :]), NOTHING)
 
-    def _evaluate(self, was: Sink, now: Sink) -> tuple[Carried, int]:
-        """With the type of the results."""
-        before, after = self._formulas(was, now)
-        leaves = list(after.leaves.values())
-        carried = [
-            self._carried_by(*pair) for pair in zip(before.leaves.values(), leaves, strict=False)
-        ]
-        if len(carried) < len(leaves) or not any(found and found.new for found in carried):
-            return Carried([], []), 0
-        old, _ = self._results(after, [found.old if found else None for found in carried])
-        new, type_oid = self._results(after, [found.new if found else None for found in carried])
-        return Carried(old, [text for text in new if text not in old]), type_oid
-
-    def _results(self, formula: Formula, given: list[list[str] | None]) -> tuple[list[str], int]:
-        """For each of the given values, beside a few for the other leaves. Some may fail."""
-        leaves, session = list(formula.leaves.values()), self.evaluator.sessions[1]
-        others = [self._beside(leaf, formula) for leaf in leaves]
-        rows = dict.fromkeys(
-            tuple(
-                # Shifted against each other, or NEW.total - OLD.total would always be 0.
-                texts[(index + variant * n) % len(texts)] if texts else pool[variant % len(pool)]
-                for n, (texts, pool) in enumerate(zip(given, others, strict=True))
-            )
-            for variant in range(_VARIANTS)
-            for index in range(max(len(texts or ()) for texts in given))
-        )
-        listed = [", ".join(map(literal, row)) for row in rows for _ in range(formula.arms)]
-        casts = (self.evaluator.cast(1, leaf) for leaf in leaves)
-        typed = ", ".join(f"column{n + 2}{cast} AS l{n}" for n, cast in enumerate(casts))
-        results, type_oid = dict[str, None](), 0
-        batches = [[f"({i}, {row})" for i, row in enumerate(listed)]] if listed else []
-        for batch in batches:
-            source = f"SELECT column1 AS i, {typed} FROM (VALUES {', '.join(batch)}) v OFFSET 0"
-            reply = session.attempt(f"SELECT {formula.sql} FROM ({source}) s")
-            if reply.failure is None:
-                results |= dict.fromkeys(text for (text,) in reply.rows if text is not None)
-                type_oid = reply.types[0]
-            elif len(batch) > 1 and not reply.failure.sqlstate.startswith("42"):
-                batches += [[row] for row in batch]
-        return list(results), type_oid
-
-    def _beside(self, leaf: Leaf, formula: Formula) -> list[str | None]:
-        """NULL and the formula's own literals lead into its branches."""
-        kind = self.target.schema.types.get(leaf.type)
-        if kind is None or kind.kind == "p":
-            return [None]
-        name, values = self.evaluator.names[0].type(leaf.type, leaf.typmod), self.specimens.values
-        usual = [values.nth(leaf.type, name, n) for n in (1, 2)]
-        return [None, *usual, *values.valid(formula.literals[:_VARIANTS], name)]
-
-
-def _given(sink: Sink, base: int | None) -> Iterator[Sink]:
-    """The expressions that a place of type `base` is given, before they are made to fit it."""
-    pending = [(sink.node, sink.scope)]
-    if sink.number:
-        pending = trees.producers(sink.node, sink.scope, sink.number)
-    while pending:
-        node, scope = pending.pop(0)
-        while _cast_format(node) == _IMPLICIT or (
-            _cast_format(node) == _EXPLICIT and type_of(node) == base
-        ):
-            node = node.get("arg") or node.items("args")[0]
-        if behind := _behind(node, scope):
-            pending += behind
-        else:
-            yield Sink("value", node, scope)
-
-
-def _cast_format(node: Node) -> int | None:
-    found = next((node.number(name) for name in _CAST_FORMATS if name in node.fields), None)
-    return found if found in (_EXPLICIT, _IMPLICIT) else None
-
-
-def _behind(node: Node, scope: Scope) -> list[tuple[Node, Scope]]:
-    """The expressions that this one only hands on."""
-    if node.tag == "COALESCEEXPR":
-        return [(argument, scope) for argument in node.items("args")]
-    if node.tag == "SUBLINK" and node.number("subLinkType") == _EXPRESSION:
-        return trees.producers(node.get("subselect"), (*scope, node.get("subselect")), 1)
-    if node.tag == "PARAM" and node.number("paramkind") == _FROM_ROW_ASSIGNMENT:
-        link, number = divmod(node.number("paramid"), 1 << 16)
-        queries = [n.get("subselect") for n in walk(scope[-1]) if n.number("subLinkId") == link]
-        return trees.producers(queries[0], (*scope, queries[0]), number)
-    if node.tag != "VAR" or node.number("varattno") < 1:
+    def _returned(self, step: Step, call: Node, scope: Scope) -> list[Carried]:
+        """For each column of a function's result."""
+        routine = self.schema.routines.get(call.number("funcid"))
+        if routine and (code := self._code(routine.oid)).body:
+            given = self._passed(step, arguments_of(call, scope, routine))
+            return self._visit(code, None, given).results
+        if fields := self._from_json(step, call, scope):
+            return [carried for _, carried in fields]
+        # It is not evaluated, and may hand an argument back, or the elements of one.
+        is_unnest = self.schema.function_names.get(call.number("funcid")) == "unnest"
+        for argument in call.items("args"):
+            sink = Sink("value", trees.uncast(argument), scope)
+            if is_unnest:
+                return [self._evaluate(step, sink, "unnest({})")]
+            carried = self._value(step, sink)
+            kinds = [self.schema.types.get(oid) for oid in (carried.type, type_of(call))]
+            if carried and len({kind and kind.category for kind in kinds}) == 1:
+                return [carried]
         return []
-    entry, number, home = trees.base_entry(node, scope)
-    if entry.number("rtekind") == trees.VALUES:
-        return [(row[number - 1], home) for row in entry.items("values_lists")]
-    inner = None if entry.flag("self_reference") else trees.inner_query(entry, home)
-    return trees.producers(*inner, number) if inner else []
+
+
+def _place_of(table: Relation, column: Attribute) -> Place:
+    return Place(f"{table.qualified}.{column.name}", column.type, column=(table, column))
+
+
+def _names_any(step: Step) -> bool:
+    """Whether a statement without a tree names a variable that has new values."""
+    holders = {str(key).partition(".")[0] for key, carried in step.held.items() if carried}
+    return any(step.variable(t.name or t.text) in holders for t in tokenize(step.pair.after.sql))
+
+
+def _members(documents: Iterable[str], name: str) -> tuple[str, ...]:
+    """The scalars of that name in JSON objects, or in arrays of them."""
+    found = []
+    for text in documents:
+        document = json.loads(text, parse_int=str, parse_float=str)
+        rows = document if isinstance(document, list) else [document]
+        found += [row.get(name) for row in rows if isinstance(row, dict)]
+    return tuple(dict.fromkeys(value for value in found if isinstance(value, str)))

@@ -15,10 +15,13 @@ class Place:
     type: str | None  # None if it follows the column under change, or takes any type
     variable: str | None = None  # by which later statements read it
     is_overwritten: bool = False  # whichever branches a call takes
+    is_field: bool = False  # of a row, which one output may fill as a whole
     column: tuple[Relation, Attribute] | None = None
 
 
-def places_of(fragment: Fragment, framer: Framer, target: Target) -> tuple[Place, ...]:
+def places_of(
+    fragment: Fragment, framer: Framer, target: Target, labels: list[str | None]
+) -> tuple[Place, ...]:
     """One for each output, as far as they are known."""
     code = framer.code
     if fragment.returned and code.routine:
@@ -36,10 +39,18 @@ def places_of(fragment: Fragment, framer: Framer, target: Target) -> tuple[Place
         kind = _type_of(name, declared, target)
         if isinstance(kind, Relation):
             fields = {f"{name}.{a.name}": _fixed_type(kind, a, target) for a in kind.attributes}
+        elif declared.get(name, "").lower() == "record" and fragment.kind != "expression":
+            fields = {f"{name}.{label}": None for label in labels}
         else:
             fields = {name: kind}
         found += [
-            Place(f"the variable {field}", type_name, field, is_overwritten=not step.guards)
+            Place(
+                f"the variable {field}",
+                type_name,
+                field,
+                is_overwritten=not step.guards,
+                is_field=field != name,
+            )
             for field, type_name in fields.items()
         ]
     return tuple(found)
@@ -52,7 +63,8 @@ def _results(routine: Routine, target: Target) -> tuple[Place, ...]:
         return ()
     if row := schema.relations.get(returns.relation):
         return tuple(
-            Place(f"{a.name} in {name}", _fixed_type(row, a, target)) for a in row.attributes
+            Place(f"{a.name} in {name}", _fixed_type(row, a, target), is_field=True)
+            for a in row.attributes
         )
     if outputs := [a for a in routine.arguments if a.mode in "obt"]:
         return tuple(Place(name, None if a.is_polymorphic else a.type) for a in outputs)

@@ -79,7 +79,7 @@ class Retyping:
                 return Outlook("changes", "reads other columns than before")
             found += self._sink(was, now, flow)
         if flow.takes_new_values and worst(found).effect not in AFFECTED:
-            found += self.overflow.judge(pair, flow, self._renderers)
+            found += self.overflow.judge(pair, flow, in_records=in_records)
         return worst(found)
 
     def copied(self, *, into_table: bool) -> Outlook:
