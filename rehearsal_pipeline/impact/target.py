@@ -27,6 +27,7 @@ class Target:
     plain: str = ""
     conversion: Conversion | None = None
     happened: bool = False
+    expects_casts_back: bool = False  # consumers have been patched for a change of type
     ours: frozenset[str] = frozenset()  # the names of what an earlier migration added
     also_reads: tuple[str, ...] = ()  # SQL of the request, whose tables need rows too
     prepare_rows: Callable[[Session, "Bench"], None] | None = None  # once the tables are stocked

@@ -1,6 +1,7 @@
 """The contract: make the change that a verified, deployed migration has prepared."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from rehearsal_pipeline.impact.bench import Bench, run_script
@@ -46,7 +47,7 @@ class Contract(Operation):
         return self.begun.ending(self.request)
 
     def target(self) -> Target:
-        return self.end.target
+        return replace(self.end.target, expects_casts_back=True)
 
     def migration(self, evidence: Evidence) -> Migration:
         raise TypeError("A contract does more than add.")
