@@ -91,6 +91,7 @@ QUERIES = {
     "SELECT r.* FROM parcel p, json_to_record(to_json(p)) r (label varchar(10))": "field label",
     "UPDATE other SET many[1] = label FROM parcel": "other.many",
     "UPDATE odd SET texts[1] = label FROM parcel": None,
+    "UPDATE odd SET c = ROW(1, label)::couple FROM parcel": "character varying",
     "UPDATE odd SET c.label = p.label FROM parcel p": "character varying",
     "INSERT INTO odd (source) SELECT label FROM parcel": "odd.made",
     "INSERT INTO odd (id, shared) SELECT id, label FROM parcel": "odd.shared",
@@ -137,6 +138,8 @@ BODIES = {
     "DECLARE w wide; p parcel; BEGIN SELECT * INTO p FROM parcel; w := p; END": None,
     "DECLARE r record; BEGIN SELECT id, label::text AS l INTO r FROM parcel; "
     "UPDATE narrow SET label = r.l; END": "narrow.label",
+    "BEGIN x := latest(); EXECUTE format('UPDATE narrow SET label = %L', x); END": "narrow.label",
+    "BEGIN x := latest(); EXECUTE format('UPDATE wide SET label = %L', x); END": None,
     "DECLARE a text[]; BEGIN a[1] := latest(); END": None,
 }
 
@@ -163,7 +166,7 @@ def test_longer_text_that_reaches_a_narrow_place_is_unknown(tmp_path):
     change = request("change_type", "parcel", "label", to="varchar(20)")
     queries["lost"] = "SELECT lost(label) FROM parcel"
     proof = check(tmp_path, TEXT + functions, queries, change)
-    assert "to public.lost, which uses it in SQL" in findings(proof)["query:lost"].reason
+    assert "to public.lost, which uses them in SQL" in findings(proof)["query:lost"].reason
     assert_names_places(
         proof,
         {f"query:q{n}": place for n, place in enumerate(QUERIES.values())}
@@ -230,6 +233,18 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
     database.execute(f"{schema} {proof.packet.plain_statement}")
     with pytest.raises(psycopg.errors.NumericValueOutOfRange):
         database.execute("INSERT INTO parcel VALUES (2147483648)")
+
+
+def test_a_patch_casts_back_and_its_contract_accepts_that(tmp_path, database):
+    schema = "CREATE TABLE parcel (id int);"
+    change = request("change_type", "parcel", "id", to="bigint")
+    begun = check(tmp_path, schema, {"read": "SELECT id FROM parcel"}, change)
+    patched = findings(begun)["query:read"].patched_sql
+    assert "integer" in patched
+    assert database.psql(f"{schema}\n{begun.artifacts['migration.sql']}").returncode == 0
+    queries = {"read": patched, "small": "SELECT id::smallint FROM parcel"}
+    proof = check(tmp_path, None, queries, contract_of(begun), source=(database.dsn(),))
+    assert_names_places(proof, {"query:read": None, "query:small": "smallint"})
 
 
 def test_more_scale_is_cut_only_where_nothing_was_rounded_before(tmp_path):

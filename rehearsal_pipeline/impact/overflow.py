@@ -3,19 +3,20 @@
 No row has such a value yet, so no run of the statement can show that a place is too narrow.
 """
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 
 from rehearsal_pipeline.impact import trees
-from rehearsal_pipeline.impact.capacity import Capacity, Loss
+from rehearsal_pipeline.impact.capacity import Capacity
 from rehearsal_pipeline.impact.carried import NOTHING, Carried, merged, through
 from rehearsal_pipeline.impact.code import Code, read_routine
+from rehearsal_pipeline.impact.documents import fields_filled_by, member
 from rehearsal_pipeline.impact.evaluation import Evaluator
 from rehearsal_pipeline.impact.exposure import type_of
+from rehearsal_pipeline.impact.fitting import Fitting
 from rehearsal_pipeline.impact.flow import Flow
 from rehearsal_pipeline.impact.formulas import Leaf
 from rehearsal_pipeline.impact.outlook import Outlook
@@ -36,13 +37,11 @@ from rehearsal_pipeline.impact.steps import Held, Step
 from rehearsal_pipeline.impact.target import Target
 from rehearsal_pipeline.impact.trees import Scope
 from rehearsal_pipeline.impact.triggers import fired_by
-from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Trigger
 from rehearsal_pipeline.sql.plpgsql import Fragment
 from rehearsal_pipeline.sql.tokens import identifiers, tokenize
 from rehearsal_pipeline.sql.tree import Node
 
-_TEXT = 25
-_FROM_JSON = re.compile("jsonb?_(populate|to)_record(set)?")
 _COMPILED = ("c", "internal")  # such functions compute, and store nothing
 _MAX_DEPTH = 8
 
@@ -64,6 +63,7 @@ class Overflow:
         self.target, self.evaluator, self.conversion = target, evaluator, evaluator.conversion
         self.specimens, self.capacity = evaluator.specimens, Capacity(evaluator.specimens)
         self.schema, self.names = target.schema, evaluator.names[1]
+        self.fitting = Fitting(self.capacity, self.names)
         self._code = cache(lambda oid: read_routine(self.schema.routines[oid], target))
         self._visits: dict[Hashable, Visit] = {}
         self._inputs: dict[Hashable, Held] = {}
@@ -107,7 +107,7 @@ class Overflow:
         if key in self._visits:
             return self._visits[key]
         if self._depth > _MAX_DEPTH:
-            return Visit([Outlook("unknown", "hands it on too often to follow")])
+            return Visit([Outlook("unknown", "hands them on too often to follow")])
         visit = self._visits[key] = Visit()  # a recursive call finds it unfinished
         self._depth += 1
         try:
@@ -117,7 +117,9 @@ class Overflow:
                 if step.pair.after.tree:
                     visit.outlooks += self._follow(step)
                 elif step.pair.after.failure and _names_any(step):
-                    visit.outlooks.append(Outlook("unknown", "uses it in SQL that fails here"))
+                    visit.outlooks.append(
+                        Outlook("unknown", "uses them in SQL that cannot be resolved")
+                    )
         finally:
             self._depth -= 1
         arguments = enumerate(code.routine.arguments if code.routine else [], 1)
@@ -180,7 +182,7 @@ class Overflow:
         written: defaultdict[int, Held] = defaultdict(dict)
         for sink, place, holder in self._destinations(step):
             parts = self._parts(step, sink, place)
-            yield from self._fitting(parts, place)
+            yield from self.fitting.into(place, parts)
             if holder and (place.is_overwritten or any(parts)):
                 earlier = NOTHING if place.is_overwritten else step.held.get(holder, NOTHING)
                 kept[holder] = merged([earlier, kept.get(holder, NOTHING), *parts])
@@ -189,7 +191,7 @@ class Overflow:
                 yield from self._derived(table, column, carried)
                 written[table.oid][f"new.{column.name}"] = carried
         for carried, place in zip(self._row_assigned(step), step.flow.places, strict=False):
-            yield from self._fitting([carried], place)
+            yield from self.fitting.into(place, [carried])
             if place.variable:
                 kept[step.variable(place.variable)] = carried
         yield from self._fired(step, written)
@@ -269,9 +271,9 @@ class Overflow:
             output = Sink("output", step.tree, (step.tree,), 1)
             if is_generated and (generated := table.attribute(attached.name)):
                 place = _place_of(table, generated)
-                yield from self._fitting(self._parts(step, output, place), place)
+                yield from self.fitting.into(place, self._parts(step, output, place))
             elif "f" in self._value(step, output).new:
-                yield self._copies(_place_of(table, column), "refuses")
+                yield self.fitting.too_narrow(_place_of(table, column), "refuses")
 
     def _fired(self, step: Step, written: dict[int, Held]) -> Iterator[Outlook]:
         for write in (write for write in step.pair.after.writes if write.table in written):
@@ -287,7 +289,7 @@ class Overflow:
                 argument = routine.arguments[number - 1]
                 if not argument.is_polymorphic:
                     place = Place(f"an argument of {routine.qualified}", argument.type)
-                    yield from self._fitting(self._parts(step, sink, place), place)
+                    yield from self.fitting.into(place, self._parts(step, sink, place))
             given, code = self._passed(step, arguments), self._code(routine.oid)
             if not given or routine.language in _COMPILED:
                 continue
@@ -303,80 +305,22 @@ class Overflow:
     def _unpacked(self, step: Step) -> Iterator[Outlook]:
         for node, scope in trees.scoped(step.tree):
             for place, carried in self._from_json(step, node, scope):
-                yield from self._fitting([carried], place)
+                yield from self.fitting.into(place, [carried])
 
     def _from_json(self, step: Step, call: Node, scope: Scope) -> list[tuple[Place, Carried]]:
         """The fields of the row that a function fills from a document, by their names."""
-        if not _FROM_JSON.fullmatch(self.schema.function_names.get(call.number("funcid"), "")):
+        places = fields_filled_by(call, scope[-1], self.target, self.names)
+        if not places:
             return []
-        kind = self.schema.types.get(type_of(call))
-        if table := self.schema.relations.get(kind.relation if kind else 0):
-            own = {a.name for a in table.attributes if (table.oid, a.number) in self.target.columns}
-            places = {a.name: replace(_place_of(table, a), column=None) for a in table.attributes}
-            places |= {name: Place(name, None) for name in own}
-        else:  # the query lists the columns
-            places = {}
-            for listed in (n for n, _ in trees.scoped(scope[-1]) if n.get("funcexpr") is call):
-                types, typmods = (
-                    listed.items("funccoltypes")[1:],
-                    listed.items("funccoltypmods")[1:],
-                )
-                for name, *typed in zip(listed.names("funccolnames"), types, typmods, strict=True):
-                    places[name] = Place(f"the field {name}", self.names.type(*map(int, typed)))
         documents = self._value(step, Sink("value", call.items("args")[:2][-1], scope))
-        return [
-            (place, Carried(_members(documents.old, name), _members(documents.new, name), _TEXT))
-            for name, place in places.items()
-        ]
+        return [(place, member(documents, name)) for name, place in places.items()]
 
     def _cast(self, step: Step) -> Iterator[Outlook]:
         for cast, operand in casts_in(step.tree):
             type_name = self._type_name(cast)
-            for carried in self._parts(step, operand, place := Place("a cast", type_name)):
-                source = self.names.type(carried.type)
-                # A cast that cut or refused old values too is there for that purpose.
-                is_meant = not self._is_number(carried) and self.capacity.losses(
-                    carried.old, source, type_name
-                )
-                if not is_meant and self._loss(carried, place):
-                    new = self.conversion.type
-                    reason = f"casts the column to {type_name}, which is too narrow for {new}"
-                    yield Outlook("unknown", reason)
-
-    def _fitting(self, parts: list[Carried], place: Place) -> Iterator[Outlook]:
-        for carried in parts:
-            if loss := self._loss(carried, place):
-                yield self._copies(place, loss)
-
-    def _copies(self, place: Place, loss: Loss) -> Outlook:
-        return Outlook(
-            "unknown",
-            f"copies the column into {place.name} ({place.type}), which {loss} values "
-            f"that {self.conversion.type} holds",
-        )
-
-    def _is_number(self, carried: Carried) -> bool:
-        kind = self.schema.types.get(carried.type)
-        return kind is not None and kind.category == "N"
-
-    def _loss(self, carried: Carried, place: Place) -> Loss | None:
-        capacity, type_name = self.capacity, place.type
-        if not (carried and type_name and capacity.base_type(type_name)):
-            return None
-        source = self.names.type(carried.type)
-        if not carried.new[0].startswith(("{", "[")):  # it is given to one element
-            type_name = type_name.removesuffix("[]")
-        # A length does not grow with the column's range, and a sum can outgrow any type.
-        may_lose = not self._is_number(carried) or (
-            self.specimens.new.category == "N" and capacity.is_too_narrow(type_name)
-        )
-        if may_lose and (losses := capacity.losses(carried.new, source, type_name).values()):
-            if "refuses" in losses:
-                return "refuses"
-            # Rounding that the old values met too is what the statement is meant to do.
-            if "cuts" not in capacity.losses(carried.old, source, type_name).values():
-                return "cuts"
-        return None
+            if not (self.target.expects_casts_back and type_name == self.conversion.column.type):
+                parts = self._parts(step, operand, Place("a cast", type_name))
+                yield from self.fitting.cast(type_name, parts)
 
     # Values
 
@@ -388,10 +332,22 @@ class Overflow:
         return merged(self._evaluate(step, part) for part in given_to(sink))
 
     def _evaluate(self, step: Step, sink: Sink, form: str = "{}") -> Carried:
+        if sink.node.flag("constisnull"):
+            return self._spliced(step)
         formula = step.formula(sink)
         formula.sql = form.format(formula.sql)
         given = [self._carried_by(step, leaf) for leaf in formula.leaves.values()]
         return through(formula, given, self.evaluator)
+
+    def _spliced(self, step: Step) -> Carried:
+        """A value that is put into the text of dynamic SQL stands there as NULL."""
+        fragment = step.flow.fragment
+        if fragment is None or fragment.kind != "dynamic":
+            return NOTHING
+        names = [token.name or token.text for token in tokenize(fragment.text)]
+        if (".", self.target.old) in pairwise(names):
+            return self._column
+        return merged(step.held.get(step.variable(name), NOTHING) for name in names)
 
     def _carried_by(self, step: Step, leaf: Leaf) -> Carried:
         node, scope = leaf.node, leaf.scope
@@ -443,13 +399,3 @@ def _names_any(step: Step) -> bool:
     """Whether a statement without a tree names a variable that has new values."""
     holders = {str(key).partition(".")[0] for key, carried in step.held.items() if carried}
     return any(step.variable(t.name or t.text) in holders for t in tokenize(step.pair.after.sql))
-
-
-def _members(documents: Iterable[str], name: str) -> tuple[str, ...]:
-    """The scalars of that name in JSON objects, or in arrays of them."""
-    found = []
-    for text in documents:
-        document = json.loads(text, parse_int=str, parse_float=str)
-        rows = document if isinstance(document, list) else [document]
-        found += [row.get(name) for row in rows if isinstance(row, dict)]
-    return tuple(dict.fromkeys(value for value in found if isinstance(value, str)))

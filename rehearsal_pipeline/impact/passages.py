@@ -43,7 +43,8 @@ def given_to(sink: Sink, base: int | None = None) -> Iterator[Sink]:
 def casts_in(tree: Node) -> Iterator[tuple[Node, Sink]]:
     """Those that are written out, and those that fit a value to a field, each with its operand."""
     for node, scope in trees.scoped(tree):
-        casts = [node] if _cast_format(node) == _EXPLICIT else node.items("newvals")
+        fields = node.items("args" if node.tag == "ROWEXPR" else "newvals")
+        casts = [node] if _cast_format(node) == _EXPLICIT else fields
         yield from ((c, Sink("value", _operand(c), scope)) for c in casts if _cast_format(c))
 
 
@@ -56,7 +57,8 @@ def typmod_of(node: Node) -> int:
 def calls_in(resolution: Resolution, schema: Schema) -> Iterator[tuple[Routine, Arguments]]:
     tree = resolution.tree
     for node, scope in trees.scoped(tree):
-        if routine := schema.routines.get(trees.function_of(node)):
+        routine = schema.routines.get(trees.function_of(node))
+        if routine and node.tag in ("FUNCEXPR", "OPEXPR"):
             yield routine, arguments_of(node, scope, routine)
     if tree is None or opening(resolution.sql)[0] != "call":
         return

@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 
 from rehearsal_pipeline.impact.conversion import Conversion, Text
 from rehearsal_pipeline.impact.values import Values
-from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema, Type
+from rehearsal_pipeline.sandbox.schema import Schema, Type
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import literal, quote
 
@@ -164,11 +164,7 @@ class Specimens:
         # Nobody widens a column in order to store NaN or infinity.
         finite = (text for text in texts if not re.search("NaN|[Ii]nfinity", text))
         valid = dict.fromkeys(self.values.valid(finite, new))
-        return [
-            text
-            for text in valid
-            if self.passes_checks(self.conversion.table, self.column, text, new)
-        ]
+        return [text for text in valid if self._passes_checks(text, new)]
 
     @property
     def is_harmless(self) -> bool:
@@ -265,12 +261,12 @@ class Specimens:
 
     def _is_admitted(self, text: str) -> bool:
         if text not in self._admitted:
-            table, column = self.conversion.table, self.column
-            self._admitted[text] = self.passes_checks(table, column, text, column.type)
+            self._admitted[text] = self._passes_checks(text, self.column.type)
         return self._admitted[text]
 
-    def passes_checks(self, table: Relation, column: Attribute, text: str, type_name: str) -> bool:
+    def _passes_checks(self, text: str, type_name: str) -> bool:
         """Those on this column alone."""
+        table, column = self.conversion.table, self.column
         checks = [
             f"({found.expression}) IS NOT FALSE"
             for found in self.schema.attached_to[table.oid]
