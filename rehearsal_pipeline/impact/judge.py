@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.impact.analysis import Analysis
 from rehearsal_pipeline.impact.code import statement_of
+from rehearsal_pipeline.impact.failing_before import failing_before
 from rehearsal_pipeline.impact.flow import Flow
 from rehearsal_pipeline.impact.guards import Known
 from rehearsal_pipeline.impact.losses import Losses
@@ -23,9 +24,10 @@ from rehearsal_pipeline.impact.reach import Subject
 from rehearsal_pipeline.impact.recorded_values import hidden_literals
 from rehearsal_pipeline.impact.resolution import Context
 from rehearsal_pipeline.impact.sqlc import star_covers
-from rehearsal_pipeline.impact.trees import Write, labels
+from rehearsal_pipeline.impact.temporary_copies import copy_for_others
+from rehearsal_pipeline.impact.trees import Write
 from rehearsal_pipeline.impact.triggers import trigger_facts
-from rehearsal_pipeline.impact.unresolved import ABOUT_A_COLUMN, fails_in_production
+from rehearsal_pipeline.impact.unresolved import fails_in_production
 from rehearsal_pipeline.impact.uses import uses_in
 from rehearsal_pipeline.model.evidence import Consumer
 from rehearsal_pipeline.model.impact import (
@@ -42,12 +44,10 @@ from rehearsal_pipeline.model.impact import (
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.statements import is_query, temporary_copy
+from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.templates import assignments
-from rehearsal_pipeline.sql.tokens import identifiers, line_at, opening, scan, words
+from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
-_DENIED = "42501"
-_NOT_IN_THE_SOURCE = ("42P01", "3F000")
 _DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
 _READINGS: dict[str, tuple[Effect, str]] = {
     "names_column": ("breaks", "names the column"),
@@ -156,8 +156,9 @@ class Judge:
                 yield Judgement(Outlook("unknown", reason), "reading")
             for piece in pieces:
                 part = self._piece(piece, consumer)
-                if part.outlook.effect == "unaffected":
-                    part = self._copy_for_others(piece, pieces) or part
+                if part.outlook.effect == "unaffected" and self._vanishing:
+                    copying = copy_for_others(piece, pieces, self.analysis)
+                    part = part if copying == UNAFFECTED else Judgement(copying, "reading")
                 outlook, line = part.outlook, piece.statement.line
                 if pieces[1:] or piece.name:
                     own = StatementEffect(
@@ -165,25 +166,6 @@ class Judge:
                     )
                     part = replace(part, statement=own)
                 yield replace(part, outlook=outlook.at(line) if pieces[1:] else outlook)
-
-    def _copy_for_others(self, piece: Piece, pieces: list[Piece]) -> Judgement | None:
-        """A temporary copy loses the column too. Its readers may be another file, or in the log."""
-        name, before = (
-            temporary_copy(piece.sql),
-            self.analysis.pair(piece.sql, piece.context).before,
-        )
-        if not (name and self._vanishing):
-            return None
-        if before.tree:
-            takes_column = self.target.old in labels(before.tree)
-        else:  # LIKE
-            takes_column = any(t.name in identifiers(piece.sql) for t in self.target.family)
-        later = (p.sql for p in pieces if p.statement.start > piece.statement.start)
-        is_read_here = any(name in words(sql) and opening(sql)[0] != "drop" for sql in later)
-        if is_read_here or not takes_column:
-            return None
-        reason = f"copies the table's columns into {name}, whose readers are elsewhere"
-        return Judgement(Outlook("unknown", reason), "reading")
 
     def _published(self) -> Outlook:
         if self.target.conversion:
@@ -226,37 +208,8 @@ class Judge:
     def _failing_before(
         self, outlook: Outlook, failure: Failure, sql: str, consumer: Consumer | None
     ) -> Outlook:
-        """Broken already, or only broken here? `outlook` is what its text shows."""
-        has_run = consumer is not None and consumer.origin == "query_log"
-        is_lost = self.lost.explain(failure)
-        if (
-            fails_in_production(failure, sql)
-            and not (has_run or is_lost)
-            and (outlook.is_stale or outlook.effect == "unaffected")
-        ):
-            reason = f"fails before the change ({failure.condition})"
-            return Outlook("already_broken", reason, failure)
-        if consumer and consumer.origin == "catalog" and not self.analysis.reach.reaches_query(sql):
-            # The catalog ties it to the table, in a way that its text does not show.
-            outlook = worst([outlook, Outlook("unknown", failure=failure)])
-        if outlook.effect == "unaffected":
-            reason = (
-                f"cannot be run here ({failure.condition}), and uses nothing that the change alters"
-            )
-            return Outlook("unaffected", reason, failure)
-        if outlook.failure is None:
-            return outlook
-        if outlook.effect == "breaks" and outlook.failure.sqlstate in ABOUT_A_COLUMN:
-            return outlook  # PostgreSQL misses the column before it comes to the other fault
-        if failure.sqlstate == _DENIED:
-            reason = "needs a privilege that the sandbox refuses"
-        elif is_lost:
-            reason = "uses something that the sandbox could not load"
-        elif failure.sqlstate in _NOT_IN_THE_SOURCE:
-            reason = f"uses something that is not in the source ({failure.condition})"
-        else:
-            reason = f"cannot be run as it is given ({failure.condition})"
-        return Outlook("unknown", reason, failure)
+        origin = consumer.origin if consumer else "database"
+        return failing_before(outlook, failure, sql, origin, self.analysis.reach, self.lost)
 
     def _view(self, view: Relation) -> Judgement:
         definition, own = self.analysis.view(view, Flow("client"))
