@@ -206,3 +206,11 @@ def test_a_temporary_copy_whose_readers_are_elsewhere_is_unknown(tmp_path):
     found = effects(check(tmp_path, SCHEMA, queries, RENAME))
     assert [found[f"query:{name}"] for name in queries] == ["unknown"] * 2 + ["unaffected"] * 2
     assert shape_of(queries["like"]) == queries["like"]
+
+
+def test_dual_write_is_not_verified_beside_a_star_that_could_not_be_run(tmp_path):
+    change = request("rename_column", "public.orders", to="amount", strategy="dual_write")
+    queries = {"star": WITHOUT_NAMING_IT["star"], "named": UNREADABLE["schema"].format("total")}
+    proof = check(tmp_path, SCHEMA, queries, change)
+    assert proof.state == "review_required"
+    assert proof.reason.endswith("no run showed it: query:star.")

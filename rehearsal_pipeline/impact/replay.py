@@ -17,6 +17,7 @@ from rehearsal_pipeline.impact.probes import Trial
 from rehearsal_pipeline.impact.queries import pieces_of
 from rehearsal_pipeline.impact.reach import Subject
 from rehearsal_pipeline.impact.resolution import Context, Pair
+from rehearsal_pipeline.impact.unresolved import may_see_another_column
 from rehearsal_pipeline.model.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.impact import Impact
 
@@ -57,7 +58,10 @@ def taking_whole_rows(
             )
             for pair in pairs
         )
-        if not {"certain", "possible"}.isdisjoint(found):
+        unresolved = (pair.before.sql for pair in pairs if pair.before.failure)
+        if not {"certain", "possible"}.isdisjoint(found) or any(
+            may_see_another_column(sql, bench.reach) for sql in unresolved
+        ):
             yield consumer
 
 

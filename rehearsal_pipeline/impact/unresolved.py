@@ -88,6 +88,16 @@ def hides_the_table(sql: str, reach: Reach) -> bool:
     return templates.with_holes(sql) != sql and may_reach(sql, reach)
 
 
+def may_see_another_column(sql: str, reach: Reach) -> bool:
+    """Whether a column that dual-write adds to the table may show in it."""
+    text, table = templates.with_holes(sql), reach.target.table
+    if dynamic.may_aim_at(text, table.schema, table.name):
+        text = dynamic.on_table(text, table.quoted)
+    if table.name not in identifiers(text):
+        return False
+    return dynamic.has_holes(_ROWS_TO_COME.sub("", text)) or takes_whole_rows(text, {table.name})
+
+
 def takes_whole_rows(sql: str, tables: set[str]) -> bool:
     """Whether it may use columns of these tables without naming them."""
     if "natural" in identifiers(sql) or "table" in opening(sql, len(sql)):

@@ -81,6 +81,6 @@ def _way_out(rule: Rule, table: tuple[str, str]) -> str:
     if rule == "destroys_data":
         return f"Keep a backup of any that matter. Then say so in the migration: {accept}"
     return (
-        "Ask for the change with `strategy: dual_write`, which fills a second column in batches. "
+        "A request with `strategy: dual_write` fills a second column in batches instead. "
         f"Or, if the wait is bearable, say so in the migration: {accept}"
     )
