@@ -194,14 +194,18 @@ def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(served, hub
     with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
         served.run(*PROVE)
     with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
-        Reading(served.workspace.settings, served.root / "memory").differences(served.proof)
+        Reading(served.workspace.settings, served.root / "memory").differences(
+            served.history, served.proof
+        )
     hub.forbidden.clear()
     assert served.run(*PROVE).state == "verified"
 
 
 def test_an_unknown_lag_that_an_owner_resolved_is_no_drift_and_hides_none(served, hub):
     def drift():
-        return Reading(served.workspace.settings, served.root / "memory").differences(served.proof)
+        return Reading(served.workspace.settings, served.root / "memory").differences(
+            served.history, served.proof
+        )
 
     hub.forbidden.add(LAG)
     assert served.plan().state == "review_required"
