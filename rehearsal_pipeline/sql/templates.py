@@ -29,7 +29,7 @@ _INCLUDE = re.compile(
 )
 _BEFORE_RELATION = re.compile(r"(?i)\b(?:from|join|into|update|table|copy)\s+\Z")
 _MAY_HIDE_A_TABLE = re.compile(
-    r"""(?i)\{|<%|\b(?:from|join|into|update|table|copy)\s+[\w."]*[%:$@?<&#_]"""
+    r"""(?i)\{|<%|\b(?:from|join|into|update|table|copy)\s+[\w."]*(?:[%:$@?<&#]|__)"""
 )
 
 
