@@ -98,7 +98,7 @@ class Planter:
     def plant(self, text):
         """Each secret can be told from all else, and so can a piece of one."""
         letters = lambda: "".join(self.random.choices(string.ascii_letters, k=5))  # noqa: E731
-        return re.sub("§", lambda _: f"zqx{letters()}zqx", text)
+        return re.sub("§", lambda _: f"zqxjkvwz{letters()}zqxjkvwz", text)
 
     def quoted(self, text):
         escaped = "E'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
@@ -116,7 +116,7 @@ def test_each_spelling_of_a_password_goes_at_each_depth_of_quoting(seed):
         sql = planter.plant(f"SELECT dblink_connect({form}), total FROM t")
         for _ in range(4):
             masked = without_secrets(sql)
-            assert "zqx" not in masked, sql
+            assert "zqxjkvwz" not in masked, sql
             assert try_parse(masked) is not None, sql
             assert (masked.count("total"), masked.count("\n")) == (1, sql.count("\n"))
             assert without_secrets(masked) == masked
@@ -139,7 +139,7 @@ def test_each_spelling_of_a_password_goes_at_each_depth_of_quoting(seed):
     ],
 )
 def test_a_password_goes_from_other_statements_and_from_prose(text):
-    assert "zqx" not in without_secrets(Planter(0).plant(text))
+    assert "zqxjkvwz" not in without_secrets(Planter(0).plant(text))
 
 
 @pytest.mark.parametrize("sql", ORDINARY)
@@ -206,14 +206,14 @@ def test_the_catalogs_queries_are_judged_as_before_without_their_values(shop):
         *(
             item
             for number, (sql, platform, _) in enumerate(cases)
-            for item in catalog_query(f"ran{number}", sql.replace("§", "zqx"), platform)
+            for item in catalog_query(f"ran{number}", sql.replace("§", "zqxjkvwz"), platform)
         )
     )
     sources = ("schema.sql", "rows.sql")
     proof = check(shop.root, None, source=sources, catalog="catalog")
     found = [(sql, effects(proof)[f"urn:li:query:ran{n}"]) for n, (sql, _, _) in enumerate(cases)]
     assert found == [(sql, effect) for sql, _, effect in cases]
-    assert re.findall(r"zqx|\b98765\b|2020-01-01", repr(proof)) == []
+    assert re.findall(r"zqxjkvwz|\b98765\b|2020-01-01", repr(proof)) == []
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def everything_under(folder):
 
 def leaks(outputs):
     """Each output that holds a secret, with what stands before it."""
-    found = {name: re.findall(rb".{0,60}zqx", data, re.IGNORECASE) for name, data in outputs}
+    found = {name: re.findall(rb".{0,60}zqxjkvwz", data, re.IGNORECASE) for name, data in outputs}
     return {name: places for name, places in found.items() if places}
 
 
@@ -325,7 +325,7 @@ def test_a_dbt_project_is_read_without_its_secrets(tmp_path):
     env = {"LINK": planter.plant("postgres://u:§@h"), "DBT_ENV_SECRET_A": planter.plant("§")}
     project, _ = read_project(root, None, env)
     assert (len(project.files), set(project.env)) == (22, set(env))
-    assert "zqx" not in project.model_dump_json()
+    assert "zqxjkvwz" not in project.model_dump_json()
 
 
 def test_a_secret_in_a_migration_a_request_or_a_mistake_reaches_no_output(tmp_path):
