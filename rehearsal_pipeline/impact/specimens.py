@@ -137,7 +137,7 @@ class Specimens:
             if (self._takes_lossy or self.is_exact(text))
             and (self._takes_negative or not text.startswith("-"))
         ]
-        likely += [] if self.column.not_null and not self.column.has_old_nulls else [None]
+        likely += [] if self.column.has_no_nulls else [None]
         images = zip(likely, self.conversion.images(self.session, likely), strict=True)
         found = self._own | {old: new for old, new in images if not isinstance(new, Failure)}
         return list(found.items())

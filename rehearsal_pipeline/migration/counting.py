@@ -25,7 +25,7 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
         altered = f"{back} IS DISTINCT FROM ({meant})" if numeric else differ(back, meant)
         return f"({name} IS NOT NULL AND {stored} IS NULL)" + f" OR {altered}" * reversible
 
-    refuses_null = column.not_null and not column.has_old_nulls
+    refuses_null = column.has_no_nulls
     columns = ", ".join(quote(found) for found in sorted({column.name, *conversion.other_columns}))
     body = f"""\
     SELECT count({quote(column.name)}) INTO rehearsal_values FROM {table};

@@ -64,11 +64,6 @@ class DualWrite(Migration):
     def twins(self) -> Twins:
         return find_twins(self.bench, self.new, self.sync.back)
 
-    @property
-    def _has_no_nulls(self) -> bool:
-        """A NOT NULL that is NOT VALID stays on the old column, where it guards both."""
-        return self.target.column.not_null and not self.target.column.has_old_nulls
-
     def plan(self) -> Plan:
         table = self.evidence.table
         note = f"Adds {table.qualified}.{self.new}, which triggers keep in step with {self.old}."
@@ -227,14 +222,15 @@ class DualWrite(Migration):
     def _constrain(self) -> str:
         constraints, alter = dict(self.twins.constraints), self.target.altering
         not_null = twin_name("not_null", self.new)
-        if self._has_no_nulls:
+        # A NOT NULL that is NOT VALID stays on the old column, where it guards both.
+        if self.target.column.has_no_nulls:
             constraints[not_null] = f"CHECK ({quote(self.new)} IS NOT NULL)", True
         lines = ["-- 4. Constraints are added at once, and checked while reads and writes go on."]
         for name, (definition, validated) in constraints.items():
             adding = alter(f"ADD CONSTRAINT {quote(name)} {definition} NOT VALID;")
             lines.append(scripts.block(f"    {adding}\nEXCEPTION WHEN duplicate_object THEN NULL;"))
             lines += [alter(f"VALIDATE CONSTRAINT {quote(name)};")] * validated
-        if self._has_no_nulls:  # which needs no scan, given that check
+        if self.target.column.has_no_nulls:  # which needs no scan, given that check
             lines += [
                 alter(f"ALTER COLUMN {quote(self.new)} SET NOT NULL;"),
                 alter(f"DROP CONSTRAINT {quote(not_null)};"),
@@ -277,7 +273,7 @@ class DualWrite(Migration):
                 f"EXISTS (SELECT FROM {self.table} WHERE {self.sync.diverges()})"
             ),
         }
-        if self._has_no_nulls:
+        if self.target.column.has_no_nulls:
             faults["the new column allows NULL"] = scripts.has_column(
                 self.table, self.new, "NOT attnotnull"
             )

@@ -30,6 +30,10 @@ class Attribute:
     def typed(self) -> str:
         return self.type + self.collate
 
+    @property
+    def has_no_nulls(self) -> bool:
+        return self.not_null and not self.has_old_nulls
+
 
 @dataclass(frozen=True)
 class Type:

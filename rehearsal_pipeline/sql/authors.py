@@ -6,7 +6,6 @@ from collections.abc import Set
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.syntax import index_of, strings, try_parse
 from rehearsal_pipeline.sql.tokens import body_of, identifiers, opening, tokenize
 
@@ -44,7 +43,7 @@ def uses_own_objects(shape: str, relations: Set[str], code: Set[str], overloads:
     names = identifiers(shape)
     if names & relations and not any(n.startswith("pg_") or n in _SYSTEM_SCHEMAS for n in names):
         return True
-    tree = None if is_too_deep(shape) else try_parse(shape)
+    tree = try_parse(shape)
     if tree is None:
         return True
     nodes = index_of(tree)

@@ -8,7 +8,6 @@ from typing import Any
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, character_offset
-from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.syntax import index_of, try_parse, unwrap
 from rehearsal_pipeline.sql.tokens import Token, tokenize
 
@@ -102,7 +101,7 @@ def literals_in(sql: str) -> Iterator[Token]:
 
 
 def _nodes(sql: str) -> dict[type, list[Any]] | None:
-    tree = None if is_too_deep(sql) else try_parse(sql)
+    tree = try_parse(sql)
     return None if tree is None else index_of(tree)
 
 
