@@ -18,7 +18,7 @@ test: $(VENV)/.installed-dev
 # Writes sample metadata to the DataHub at DATAHUB_GMS_URL, and soft-deletes it afterwards.
 test-live: $(VENV)/.installed-dev
 	@test -n "$$DATAHUB_GMS_URL" || { echo "Set DATAHUB_GMS_URL, and DATAHUB_GMS_TOKEN if it needs one."; exit 2; }
-	$(BIN)/pytest tests/test_any_datahub.py --datahub "$$DATAHUB_GMS_URL"
+	$(BIN)/pytest tests/integrations/datahub/test_any_datahub.py --datahub "$$DATAHUB_GMS_URL"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import psycopg
 
+from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import ADMIN
-from rehearsal_pipeline.stages.preview import preview
-from rehearsal_pipeline.stages.request import read_change
-from rehearsal_pipeline.stages.settings import Settings
+from rehearsal_pipeline.stages.request.parse import read_change
+from rehearsal_pipeline.workspace.settings import Settings
 
 SCHEMA = """
     CREATE TABLE orders (

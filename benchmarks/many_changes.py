@@ -20,13 +20,14 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.audit.verify import verify
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.signing import ssh
-from rehearsal_pipeline.stages import audit, filing
-from rehearsal_pipeline.stages.gated import run_stage
-from rehearsal_pipeline.stages.history import History
-from rehearsal_pipeline.stages.settings import load_settings
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.workspace.settings import load_settings
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 TABLES = 20
 PATIENCE_SECONDS = 3 * 3600
@@ -131,13 +132,13 @@ def runs(ask):
 
 
 def sign(workspace, change):
-    digest = History(workspace, change).proof().packet.digest
-    filing.add_signature(workspace, change, ssh.sign(digest, workspace.settings.root / "key"))
+    digest = StoredChange(workspace, change).proof().packet.digest
+    submissions.add_signature(workspace, change, ssh.sign(digest, workspace.settings.root / "key"))
 
 
 def states(workspace):
     changes = workspace.store.journal.changes()
-    return {change: History(workspace, change).proof().state for change in changes}
+    return {change: StoredChange(workspace, change).proof().state for change in changes}
 
 
 def burst(workspace, number):
@@ -172,7 +173,7 @@ def burst(workspace, number):
     documents = sum(item["aspectName"] == "documentInfo" for item in written)
     print(f"{number} changes in {took:.0f} s: {dict(Counter(ended.values()))}")
     print(f"Runs: {dict(started)}. Decision documents: {documents}")
-    faults = audit.verify(workspace, list(ended)).faults
+    faults = verify(workspace, list(ended)).faults
     return ended == wanted and documents == Counter(wanted.values())["verified"] and not faults
 
 
@@ -182,7 +183,7 @@ def fill(workspace, number):
     for n in range(number):
         request = rename(n % TABLES)
         if n < TABLES:
-            changes.append(filing.submit(workspace, request).change)
+            changes.append(submissions.submit(workspace, request).change)
             for stage in ("evidence", "impact", "packet"):
                 run_stage(workspace, request.change_id, stage)
             continue
@@ -201,7 +202,7 @@ def sweep(workspace, number):
         start, wanted[change] = time.monotonic(), "verified"
         sign(workspace, change)
         signed = time.monotonic() - start
-        wait_for(lambda: History(workspace, change).proof().state != "approved")
+        wait_for(lambda: StoredChange(workspace, change).proof().state != "approved")
         return f"signed in {signed:.1f} s, verified in {time.monotonic() - start:.0f} s"
 
     def took(run_id):
@@ -219,7 +220,7 @@ def sweep(workspace, number):
         print(f"Second, with the same inputs: {wait_for(lambda: took(second), 2):.0f} s")
         started = Counter(run["jobName"] for run in runs(ask))
     ended = states(workspace)
-    unchecked = [change for change in changes if History(workspace, change).proof().unchecked]
+    unchecked = [change for change in changes if StoredChange(workspace, change).proof().unchecked]
     print(f"{dict(Counter(ended.values()))}, {len(unchecked)} unchecked. Runs: {dict(started)}")
     return ended == wanted and overlapped and not unchecked and started["sweep"] == 2
 

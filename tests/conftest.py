@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from loopback_datahub import LoopbackDataHub
-from support import PROVE, Project
+from support.loopback_datahub import LoopbackDataHub
+from support.project import PROVE, Project
 
 from rehearsal_pipeline.programs import postgresql
 
@@ -29,7 +29,9 @@ def pytest_addoption(parser):
 
 @pytest.fixture
 def hub(monkeypatch):
-    monkeypatch.setattr("rehearsal_pipeline.catalog.server.REFRESH_SECONDS", 0)  # it needs none
+    monkeypatch.setattr(
+        "rehearsal_pipeline.catalog.client.server.REFRESH_SECONDS", 0
+    )  # it needs none
     with LoopbackDataHub() as server:
         monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
         yield server

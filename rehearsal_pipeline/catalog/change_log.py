@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from rehearsal_pipeline.catalog import urns
-from rehearsal_pipeline.catalog.connection import Address, get_json
+from rehearsal_pipeline.catalog.client import urns
+from rehearsal_pipeline.catalog.client.connection import Address, get_json
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 TOPIC = "MetadataChangeLog_Versioned_v1"

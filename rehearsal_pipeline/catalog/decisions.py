@@ -4,8 +4,8 @@ from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
 from datahub.specific.dataset import DatasetPatchBuilder
 
+from rehearsal_pipeline.catalog.client.interface import Catalog, Proposal
 from rehearsal_pipeline.catalog.governance import DECISION_PREFIX, VERIFIED_TAG
-from rehearsal_pipeline.catalog.interface import Catalog, Proposal
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 _ACTOR = "urn:li:corpuser:rehearsal"

@@ -5,11 +5,18 @@ from collections.abc import Iterable, Iterator
 from datahub.emitter.mce_builder import make_schema_field_urn
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog import urns
-from rehearsal_pipeline.catalog.interface import Catalog, Entity, dangling
+from rehearsal_pipeline.catalog.client import urns
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity, dangling
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Assertion, Column, Dataset, Document, Label, Owner
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.model.records.evidence import (
+    Assertion,
+    Column,
+    Dataset,
+    Document,
+    Label,
+    Owner,
+)
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 VERIFIED_TAG = "urn:li:tag:rehearsal-verified"
 DECISION_PREFIX = "urn:li:document:rehearsal-"

@@ -6,14 +6,14 @@ from itertools import pairwise
 
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog import urns
-from rehearsal_pipeline.catalog.edges import FEEDS, LINEAGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.client import urns
+from rehearsal_pipeline.catalog.client.edges import FEEDS, LINEAGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity, dangling
 from rehearsal_pipeline.catalog.governance import owner_urns
-from rehearsal_pipeline.catalog.interface import Catalog, Entity, dangling
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind
+from rehearsal_pipeline.model.records.evidence import Consumer, ConsumerKind
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 _KINDS: dict[str, ConsumerKind] = {
     "dataset": "dataset",

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog import urns
+from rehearsal_pipeline.catalog.client import urns
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity
 from rehearsal_pipeline.catalog.governance import live_datasets
-from rehearsal_pipeline.catalog.interface import Catalog, Entity
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.syntax import is_type_name, try_parse

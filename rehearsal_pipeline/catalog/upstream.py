@@ -2,10 +2,10 @@
 
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog.edges import FEEDS, LINEAGE_ASPECTS, edges_of
-from rehearsal_pipeline.catalog.interface import Catalog, Entity
+from rehearsal_pipeline.catalog.client.edges import FEEDS, LINEAGE_ASPECTS, edges_of
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity
 from rehearsal_pipeline.catalog.lineage import as_consumer, column_paths
-from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.model.records.evidence import Consumer
 
 _ASPECTS = (*LINEAGE_ASPECTS, dh.OwnershipClass, dh.DataJobInfoClass)
 

@@ -24,8 +24,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a change as one file, which another machine can verify and replay."""
-    from rehearsal_pipeline.stages import bundle_export
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.audit import bundle_export
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     done = bundle_export.export(workspace, workspace.find(change), out, with_rows=with_rows)

@@ -19,8 +19,8 @@ def lineage(
     as_json: AsJson = False,
 ) -> None:
     """List what feeds a column and what it feeds. Exits 1 if the list may be incomplete."""
-    from rehearsal_pipeline.stages.catalog_commands import trace_lineage
-    from rehearsal_pipeline.stages.settings import config_file, load_settings
+    from rehearsal_pipeline.pipeline.lineage import trace_lineage
+    from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
     settings = load_settings(config_file())
     if catalog:
@@ -48,9 +48,9 @@ def record(
     catalog: CatalogOption = None,
 ) -> None:
     """Save the catalog's evidence for a change, to get the same evidence offline."""
-    from rehearsal_pipeline.stages.catalog_commands import record_catalog
-    from rehearsal_pipeline.stages.request import read_change
-    from rehearsal_pipeline.stages.settings import config_file, load_settings
+    from rehearsal_pipeline.pipeline.lineage import record_catalog
+    from rehearsal_pipeline.stages.request.parse import read_change
+    from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InvalidInput(f"{out} exists already. Name a new or empty folder.")

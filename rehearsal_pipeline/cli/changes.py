@@ -25,26 +25,26 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """File a request, after checking that it fits the database."""
-    from rehearsal_pipeline.stages import filing
-    from rehearsal_pipeline.stages.contracts import with_earlier
-    from rehearsal_pipeline.stages.evidence import collect_evidence
-    from rehearsal_pipeline.stages.request import read_change
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.pipeline import submissions
+    from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+    from rehearsal_pipeline.stages.request.contract_link import with_earlier
+    from rehearsal_pipeline.stages.request.parse import read_change
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     request = with_earlier(workspace, read_change(change)[0])
     with collect_evidence(
         request, workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     ):
-        proof = filing.submit(workspace, request, again=again)
+        proof = submissions.submit(workspace, request, again=again)
     present(proof, workspace.out_folder(request.change_id), as_json=as_json, brief=True)
 
 
 def run(change: ChangeId = None, as_json: AsJson = False) -> None:
     """Advance a change as far as it can go, without a daemon. Exits 0 only once it is verified."""
     from rehearsal_pipeline.defs.in_process import advance
-    from rehearsal_pipeline.stages.filing import drain_inbox
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.pipeline.submissions import drain_inbox
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     for fault in drain_inbox(workspace, limit=1000) if workspace.inbox.exists() else []:
@@ -61,7 +61,7 @@ def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
 
     from rehearsal_pipeline.defs.in_process import take_receipt
     from rehearsal_pipeline.report import guidance, terminal
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     change = workspace.find(change)
@@ -78,7 +78,7 @@ def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
 def sweep(as_json: AsJson = False) -> None:
     """Read the evidence again for every change that may yet be deployed, and record any drift."""
     from rehearsal_pipeline.defs import in_process
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     settings = workspace.settings
@@ -120,22 +120,22 @@ def approve(
     from rich.console import Console
 
     from rehearsal_pipeline.model.files import read_text
-    from rehearsal_pipeline.model.packet import signed_text
+    from rehearsal_pipeline.model.records.packet import signed_text
+    from rehearsal_pipeline.pipeline import submissions
+    from rehearsal_pipeline.pipeline.gates import require_signable
     from rehearsal_pipeline.report.terminal import show_proof
     from rehearsal_pipeline.signing import ssh
-    from rehearsal_pipeline.stages import filing
-    from rehearsal_pipeline.stages.gates import require_signable
-    from rehearsal_pipeline.stages.history import History
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.stored_change import StoredChange
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     if key and signature:
         raise InvalidInput("Give --key or --signature, not both.")
     workspace = Workspace.open()
     change = workspace.find(change)
-    history = History(workspace, change)
-    proof = history.proof()
-    digest = require_signable(history, proof).digest
-    resolve = filing.tidy_resolution(proof, resolve)
+    stored = StoredChange(workspace, change)
+    proof = stored.proof()
+    digest = require_signable(stored, proof).digest
+    resolve = submissions.tidy_resolution(proof, resolve)
     if signature:
         text = read_text(signature, ssh.MAX_SIGNATURE_BYTES)
     else:
@@ -144,7 +144,7 @@ def approve(
         if not yes and not _confirmed(f"\nSign this packet with {key}? [y/N] "):
             raise Refused("Not signed. Answer y, or give --yes.")
         text = ssh.sign(signed_text(digest, proof.renewal, resolve), key)
-    proof = filing.add_signature(workspace, change, text, resolve)
+    proof = submissions.add_signature(workspace, change, text, resolve)
     present(proof, workspace.out_folder(change), as_json=as_json, brief=True)
 
 
@@ -159,10 +159,10 @@ def reject(
     as_json: AsJson = False,
 ) -> None:
     """Stop a change, and record why."""
-    from rehearsal_pipeline.stages import filing
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.pipeline import submissions
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     change = workspace.find(change)
-    proof = filing.reject(workspace, change, reason, getpass.getuser())
+    proof = submissions.reject(workspace, change, reason, getpass.getuser())
     present(proof, workspace.out_folder(change), as_json=as_json, brief=True)

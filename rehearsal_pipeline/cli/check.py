@@ -56,9 +56,9 @@ def check(
     ] = False,
 ) -> None:
     """Preview the proof of a change or a migration file, without approval or write-back."""
-    from rehearsal_pipeline.stages.migration_file import check_change
-    from rehearsal_pipeline.stages.publishing import clear_exports, export
-    from rehearsal_pipeline.stages.settings import config_file, load_settings
+    from rehearsal_pipeline.pipeline.check_file import check_change
+    from rehearsal_pipeline.workspace.out_folder import clear_exports, export
+    from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
     gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and hold no cycles
     atexit.register(gc.freeze)  # or Python spends seconds on them before it exits

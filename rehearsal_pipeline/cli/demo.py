@@ -32,7 +32,7 @@ def demo(
 ) -> None:
     """Prove a change in a sample shop. Needs no database, catalog or key of yours."""
     from rehearsal_pipeline.cli.scenarios import play
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     proof = play(workspace, scenario)

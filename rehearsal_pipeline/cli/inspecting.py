@@ -11,7 +11,7 @@ from rehearsal_pipeline.cli.output import AsJson, ChangeId, complain, present, p
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 
 if TYPE_CHECKING:
-    from rehearsal_pipeline.stages.bundle_import import Bundled
+    from rehearsal_pipeline.audit.bundle_import import Bundled
 
 Signers = Annotated[
     Path | None, typer.Option(help="For a bundle: the public keys that you trust, and whose.")
@@ -35,15 +35,15 @@ _STATUS_LISTED, _STATUS_WIDTH = 5, 200
 def status(change: OneOrAll = None, as_json: AsJson = False) -> None:
     """Say where each change stands, and what to do next."""
     from rehearsal_pipeline.report.summary import summary
-    from rehearsal_pipeline.stages.history import History
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.stored_change import StoredChange
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     store, rows = workspace.store, []
     with store.journal.survey():
         for name in [store.find(change)] if change else store.journal.changes():
             try:
-                shown = summary(History(workspace, name).proof())
+                shown = summary(StoredChange(workspace, name).proof())
             except (Tampered, InvalidInput) as error:
                 shown = {"change": name, "title": "", "state": "damaged", "reason": str(error)}
                 shown["next"] = "Run `rehearsal verify`, and restore the store from a copy."
@@ -84,15 +84,15 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a change: its verdict, what breaks, the SQL and the checks."""
-    from rehearsal_pipeline.model.packet import ARTIFACTS
+    from rehearsal_pipeline.model.records.packet import ARTIFACTS
     from rehearsal_pipeline.report.stopped_script import handed_out
-    from rehearsal_pipeline.stages.history import History
-    from rehearsal_pipeline.stages.publishing import publish
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.out_folder import publish
+    from rehearsal_pipeline.workspace.stored_change import StoredChange
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     change = workspace.find(change)
-    proof, folder = History(workspace, change).proof(), workspace.out_folder(change)
+    proof, folder = StoredChange(workspace, change).proof(), workspace.out_folder(change)
     if artifact is None:
         if not all((folder / name).exists() for name in (*proof.artifacts, "report.html")):
             with workspace.lock(change):
@@ -134,10 +134,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Recheck every hash and signature, in the store or in a bundle."""
+    from rehearsal_pipeline.audit.bundle_import import verify_bundle
+    from rehearsal_pipeline.audit.verify import verify
     from rehearsal_pipeline.model.proof import count
-    from rehearsal_pipeline.stages import audit
-    from rehearsal_pipeline.stages.bundle_import import verify_bundle
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     if file := _bundle(change, allowed_signers):
         found, bundled = verify_bundle(file, allowed_signers)
@@ -147,7 +147,7 @@ def verify(
         changes = workspace.store.journal.changes()
         if change or not changes:
             changes = [workspace.find(change)]
-        found, bundled = audit.verify(workspace, changes), None
+        found, bundled = verify(workspace, changes), None
         subject, more = count(len(changes), "change"), {}
     for warning in found.warnings:
         tell(f"warning: {warning}", error=True)
@@ -172,15 +172,15 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run a packet again, from the store or a bundle alone, and compare the digests."""
-    from rehearsal_pipeline.stages import audit
-    from rehearsal_pipeline.stages.bundle_import import replay_bundle
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.audit.bundle_import import replay_bundle
+    from rehearsal_pipeline.audit.replay import replay
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace, bundled = Workspace.open(), None
     if file := _bundle(change, allowed_signers):
         found, bundled = replay_bundle(file, allowed_signers, workspace.settings.statement_timeout)
     else:
-        found = audit.replay(workspace, workspace.find(change))
+        found = replay(workspace, workspace.find(change))
     if as_json:
         digests = {s: {"stored": was, "replayed": now} for s, (was, now) in found.digests.items()}
         checks = [check.model_dump() for check in found.checks]

@@ -24,9 +24,9 @@ def ledger(
     from pydantic_core import to_jsonable_python
     from rich.console import Console
 
+    from rehearsal_pipeline.audit import ledger_queries as questions
     from rehearsal_pipeline.report.terminal import show_rows
-    from rehearsal_pipeline.stages import ledger_questions as questions
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     by_name = ((questions.AWAITING, awaiting), (questions.ON_TABLE, table))
     asked = [(query, [name]) for query, name in by_name if name is not None]

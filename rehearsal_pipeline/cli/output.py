@@ -25,7 +25,7 @@ def tell(text: str, *, error: bool = False) -> None:
 
 
 def complain(message: str) -> None:
-    from rehearsal_pipeline.sql.secrets import without_secrets
+    from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
     tell(f"error: {without_secrets(message)}", error=True)
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from rehearsal_pipeline.cli.output import tell
 from rehearsal_pipeline.defs.in_process import advance, take_receipt
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.signing import ssh
-from rehearsal_pipeline.stages import filing
-from rehearsal_pipeline.stages.request import read_change
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.stages.request.parse import read_change
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 _SIGNERS = "sample.owner@shop.example,shop_owner"  # with a catalog, and without one
 _REQUESTS = {"drop": "drop.yaml", "retype": "retype.yaml"}
@@ -53,12 +53,12 @@ def _copy(workspace: Workspace, source: Path, scenario: str) -> Path:
 
 
 def _prove(workspace: Workspace, folder: Path, request: Request, *, drifts: bool = False) -> Proof:
-    filing.submit(workspace, request, change=folder.name)
+    submissions.submit(workspace, request, change=folder.name)
     proof = advance(workspace, folder.name)
     if not (proof.packet and proof.state == "awaiting_approval"):
         return proof
     tell("Signing as the sample owner, with a throwaway key made for this demo", error=True)
-    filing.add_signature(
+    submissions.add_signature(
         workspace, folder.name, ssh.sign(proof.packet.digest, folder / "throwaway_key")
     )
     if drifts:

@@ -22,7 +22,7 @@ STOP_SECONDS = 30
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 3000) -> None:
     """Start the Dagster UI and its sensors. Stop it with Ctrl-C."""
     from rehearsal_pipeline.defs.instance import dagster_home
-    from rehearsal_pipeline.stages.workspace import Workspace
+    from rehearsal_pipeline.workspace.workspace import Workspace
 
     if _is_listening(port):
         raise EnvironmentFailure(f"Port {port} is in use. Choose another with --port.")

@@ -11,7 +11,7 @@ import yaml
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.snapshot import DbtAdapter, DbtProject
-from rehearsal_pipeline.sql.secrets import (
+from rehearsal_pipeline.sql.redaction.secrets import (
     setting_without_secrets,
     without_secrets,
     yaml_without_secrets,

@@ -7,8 +7,8 @@ import dagster as dg
 from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.stages.gated import run_stage
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.pipeline.run_stage import run_stage
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 GROUP = "rehearsal"
 EXIT_STATUS = "exit status"

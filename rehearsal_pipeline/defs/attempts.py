@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import dagster as dg
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
-from rehearsal_pipeline.model.results import Stop
-from rehearsal_pipeline.stages.overview import Glance, glance_at
-from rehearsal_pipeline.stages.publishing import publish
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.model.records.results import Stop
+from rehearsal_pipeline.monitor.overview import ChangeStatus, glance_at
+from rehearsal_pipeline.workspace.out_folder import publish
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 MAX_ATTEMPTS = 3
 SILENT_SECONDS = 600
@@ -20,7 +20,7 @@ _UNFINISHED = (_Status.QUEUED, _Status.NOT_STARTED, _Status.CANCELING, *_WORKING
 
 
 def due_runs(
-    context: dg.SensorEvaluationContext, workspace: Workspace, job: str, pending: list[Glance]
+    context: dg.SensorEvaluationContext, workspace: Workspace, job: str, pending: list[ChangeStatus]
 ) -> Iterator[dg.RunRequest]:
     """None has a key that is spent, which would take another change's place in the tick."""
     instance = context.instance
@@ -39,12 +39,12 @@ def due_runs(
                 context.log.warning("%s", error)
 
 
-def _key(glance: Glance) -> str:
+def _key(glance: ChangeStatus) -> str:
     """A run key is spent even if its run fails, so each attempt has its own."""
     return "{}:{}:{}".format(glance.change, *glance.attempt)
 
 
-def _after_death(workspace: Workspace, glance: Glance, job: str) -> Glance | None:
+def _after_death(workspace: Workspace, glance: ChangeStatus, job: str) -> ChangeStatus | None:
     """Records the stop that the run could not, and returns the next attempt if there is one."""
     change = glance.change
     if workspace.is_locked(change):

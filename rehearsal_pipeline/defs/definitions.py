@@ -7,7 +7,7 @@ import dagster as dg
 
 from rehearsal_pipeline.defs import jobs, ledger, nightly, sensors
 from rehearsal_pipeline.defs.assets import build_assets
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) -> dg.Definitions:

@@ -13,11 +13,11 @@ from rehearsal_pipeline.defs.instance import open_instance, storage_failures
 from rehearsal_pipeline.defs.nightly import RESULT
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.stages.announcing import announce
-from rehearsal_pipeline.stages.gated import run_stage
-from rehearsal_pipeline.stages.history import History
-from rehearsal_pipeline.stages.publishing import publish
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.monitor.notify import announce
+from rehearsal_pipeline.pipeline.run_stage import run_stage
+from rehearsal_pipeline.workspace.out_folder import publish
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ _ERRORS = {kind.exit_status: kind for kind in (Refused, InvalidInput, Environmen
 
 def advance(workspace: Workspace, change: str) -> Proof:
     """As far as the change can go."""
-    if History(workspace, change).proof().state in ("submitted", "invalid"):
+    if StoredChange(workspace, change).proof().state in ("submitted", "invalid"):
         _execute(workspace, "plan", change)
-    proof = History(workspace, change).proof()
+    proof = StoredChange(workspace, change).proof()
     unwritten = proof.write_back and proof.write_back.outcome == "not_configured"
     if proof.state == "approved" or (unwritten and workspace.settings_for(change).write_back):
         _execute(workspace, "prove", change)
@@ -40,12 +40,12 @@ def advance(workspace: Workspace, change: str) -> Proof:
     else:  # the last run may have ended between its record and its copies
         with workspace.lock(change):
             publish(workspace, change)
-    return History(workspace, change).proof()
+    return StoredChange(workspace, change).proof()
 
 
 def take_receipt(workspace: Workspace, change: str) -> Proof:
     _execute(workspace, "take_receipt", change)
-    return History(workspace, change).proof()
+    return StoredChange(workspace, change).proof()
 
 
 def sweep(workspace: Workspace) -> dict[str, Any]:

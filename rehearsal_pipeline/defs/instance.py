@@ -12,7 +12,7 @@ import yaml
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 _INSTANCE = {
     "telemetry": {"enabled": False},

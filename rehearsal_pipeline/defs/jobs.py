@@ -10,11 +10,11 @@ from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.metadata import drift_events, standing
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.receipt import OUTCOMES
-from rehearsal_pipeline.stages import filing
-from rehearsal_pipeline.stages.gated import run_stage
-from rehearsal_pipeline.stages.request import from_fields, read_pairs
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.stages.request.parse import from_fields, read_pairs
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 plan = dg.define_asset_job(
     "plan",
@@ -72,7 +72,7 @@ def request_form(
         if config.more.strip() and not more:
             raise InvalidInput("`more` takes fields, each as `name: value`.")
         request = from_fields([*given, *more], "The form")
-        proof = filing.submit(workspace, request)
+        proof = submissions.submit(workspace, request)
     context.add_output_metadata({"change": proof.change, "state": proof.state})
 
 
@@ -81,7 +81,7 @@ def signature_form(
     context: dg.OpExecutionContext, config: SignatureForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:
     with _as_failure():
-        proof = filing.add_signature(
+        proof = submissions.add_signature(
             workspace,
             workspace.store.find(config.change),
             config.signature,

@@ -4,7 +4,7 @@ import dagster as dg
 
 from rehearsal_pipeline.defs.assets import GROUP, failure
 from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 @dg.asset(
@@ -16,7 +16,7 @@ def ledger(workspace: dg.ResourceParam[Workspace]) -> dg.MaterializeResult[None]
     # Imported here, so that the runs of a proof do not load DuckDB.
     from dagster_duckdb import DuckDBResource
 
-    from rehearsal_pipeline.stages.ledger import ledger_file, rebuild
+    from rehearsal_pipeline.audit.ledger import ledger_file, rebuild
 
     # Each rebuild is a new file, which is then swapped in, so the resource has no fixed path.
     try:

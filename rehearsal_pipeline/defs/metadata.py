@@ -9,10 +9,10 @@ from typing import Any
 import dagster as dg
 
 from rehearsal_pipeline.model.base import Record
-from rehearsal_pipeline.model.delivery import Receipt
-from rehearsal_pipeline.model.packet import Approval
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.results import Checked
+from rehearsal_pipeline.model.records.delivery import Receipt
+from rehearsal_pipeline.model.records.packet import Approval
+from rehearsal_pipeline.model.records.results import CheckResults
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.guidance import signers, signing_command
 from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary, title_of
@@ -84,7 +84,7 @@ def of_stage(record: Record, proof: Proof) -> Metadata:
 
 def _details(record: Record, proof: Proof) -> Metadata:
     shown, evidence = summary(proof), proof.evidence
-    if isinstance(record, Checked):
+    if isinstance(record, CheckResults):
         return {"checks": table((c.model_dump() for c in record.checks), "outcome", "name", "text")}
     if record is evidence:
         return {

@@ -10,8 +10,8 @@ from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.attempts import unfinished
 from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.stages import sweep as stage
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.monitor import sweep as stage
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 RESULT = "result"
 _QUIET = ("clean", "deployed")

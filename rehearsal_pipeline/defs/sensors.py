@@ -12,11 +12,11 @@ from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.proof import count
-from rehearsal_pipeline.stages.announcing import announce
-from rehearsal_pipeline.stages.filing import drain_inbox
-from rehearsal_pipeline.stages.following import due_receipt, follow_pull_requests
-from rehearsal_pipeline.stages.overview import overview
-from rehearsal_pipeline.stages.workspace import Workspace
+from rehearsal_pipeline.monitor.notify import announce
+from rehearsal_pipeline.monitor.overview import overview
+from rehearsal_pipeline.monitor.pull_request_watch import due_receipt, follow_pull_requests
+from rehearsal_pipeline.pipeline.submissions import drain_inbox
+from rehearsal_pipeline.workspace.workspace import Workspace
 
 INTERVAL_SECONDS = 5
 FORGE_INTERVAL_SECONDS = 60
@@ -83,7 +83,7 @@ def catalog_sensor(
     a change for one that nobody rehearsed."""
     if not workspace.settings.has_live_catalog:
         return dg.SensorResult(skip_reason="The catalog is not a DataHub server.")
-    from rehearsal_pipeline.stages.watching import watch
+    from rehearsal_pipeline.monitor.schema_watch import watch
 
     noticed = watch(workspace, context.cursor)
     for message in noticed.messages:

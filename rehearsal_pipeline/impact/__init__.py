@@ -1,1 +1,1 @@
-"""Judge what a change does to each consumer, and patch those it affects."""
+"""Find what a change does to each consumer."""

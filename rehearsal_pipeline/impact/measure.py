@@ -4,16 +4,16 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rehearsal_pipeline.impact.bench import Bench, Experiment, naming
-from rehearsal_pipeline.impact.downstream import judge_assets
-from rehearsal_pipeline.impact.judge import Judge
-from rehearsal_pipeline.impact.queries import statements_of
-from rehearsal_pipeline.impact.unresolved import fails_in_production
-from rehearsal_pipeline.model.evidence import Consumer, Evidence, Values
-from rehearsal_pipeline.model.impact import AFFECTED, Effect, Finding, Support
+from rehearsal_pipeline.impact.consumers.catalog_assets import judge_assets
+from rehearsal_pipeline.impact.consumers.judge import Judge
+from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, naming
+from rehearsal_pipeline.impact.static.queries import statements_of
+from rehearsal_pipeline.impact.static.unresolved import fails_in_production
 from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
+from rehearsal_pipeline.model.records.impact import AFFECTED, Effect, Finding, Support
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.placeholders import for_server
+from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.statements import is_query
 
 log = logging.getLogger(__name__)
@@ -32,28 +32,30 @@ _VALUES: dict[Values | None, tuple[Effect, str]] = {
 
 
 @dataclass
-class Measured:
+class Findings:
     findings: dict[str, Finding] = field(default_factory=dict)
     support: dict[str, Support] = field(default_factory=dict)
     out_of_reach: tuple[Finding, ...] = ()
 
 
 def measure(
-    bench: Bench,
-    evidence: Evidence,
     experiment: Experiment,
+    evidence: Evidence,
+    databases: BeforeAndAfter,
     consumers: Iterable[Consumer],
     out_of_reach: tuple[Consumer, ...] = (),
-) -> Measured:
+) -> Findings:
     runnable = [
         c
         for c in consumers
-        if not (c.is_catalog_asset or c.origin == "dbt" or _is_part_of_column(bench, c, experiment))
+        if not (
+            c.is_catalog_asset or c.origin == "dbt" or _is_part_of_column(experiment, c, databases)
+        )
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
-    found = Measured()
-    observers = (experiment.before, experiment.after)
-    judge = Judge(experiment.analysis, experiment.probes, observers, bench.losses)
+    found = Findings()
+    observers = (databases.before, databases.after)
+    judge = Judge(databases.analysis, databases.probes, observers, experiment.not_loaded)
     for consumer in runnable:
         if consumer.kind == "column":
             effect, reason = _VALUES[evidence.values]
@@ -63,11 +65,11 @@ def measure(
             )
             continue
         with naming(consumer):
-            subject = bench.reach.subjects.get(consumer.id)
+            subject = experiment.reach.subjects.get(consumer.id)
             found.findings[consumer.id], found.support[consumer.id] = judge.finding(
                 consumer, subject
             )
-    session = experiment.before.session
+    session = databases.before.session
     doubtful = set(session.refused([query.definition for query in out_of_reach]))
     found.out_of_reach = tuple(
         (index in doubtful and _failing(query, session))
@@ -85,9 +87,11 @@ def with_assets(evidence: Evidence, findings: dict[str, Finding]) -> tuple[Findi
     return tuple(findings[c.id] for c in evidence.consumers if c.id in findings)
 
 
-def _is_part_of_column(bench: Bench, consumer: Consumer, experiment: Experiment) -> bool:
+def _is_part_of_column(
+    experiment: Experiment, consumer: Consumer, databases: BeforeAndAfter
+) -> bool:
     """An index or a constraint on a dropped column alone. Dropping it is what was asked for."""
-    subject, gone = bench.reach.subjects.get(consumer.id), experiment.analysis.gone
+    subject, gone = experiment.reach.subjects.get(consumer.id), databases.analysis.gone
     attached = subject.attachment if subject else None
     if (
         attached not in gone.attachments

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import rfc8785
 
 from rehearsal_pipeline.model.base import digest_of
-from rehearsal_pipeline.model.findings import Acceptance
+from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.proof import Proof, State, count
 
 _WORST_FIRST: tuple[State, ...] = ("blocked", "failed", "review_required")
 
 
 @dataclass(frozen=True)
-class Listed:
+class UnjudgedStatement:
     """A statement, or one action of it, that has no proof."""
 
     line: int
@@ -22,7 +22,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Judged:
+class ChangeInFile:
     line: int | None  # None for a request
     proof: Proof
     hidden: frozenset[str] = frozenset()  # consumers that fail here, and may not have before
@@ -32,9 +32,9 @@ class Judged:
 @dataclass(frozen=True)
 class FileCheck:
     name: str
-    changes: tuple[Judged, ...] = ()
-    unjudged: tuple[Listed, ...] = ()
-    skipped: tuple[Listed, ...] = ()  # the down section, which a deployment does not run
+    changes: tuple[ChangeInFile, ...] = ()
+    unjudged: tuple[UnjudgedStatement, ...] = ()
+    skipped: tuple[UnjudgedStatement, ...] = ()  # the down section, which a deployment does not run
     acceptances: tuple[tuple[int, Acceptance], ...] = ()  # each with its line
     is_lone: bool = False  # one change, and nothing else that matters
 
@@ -80,7 +80,7 @@ class FileCheck:
         digests = [change.proof.packet.digest for change in self.changes if change.proof.packet]
         return digest_of(rfc8785.dumps(digests)) if digests[1:] else next(iter(digests), None)
 
-    def folder_of(self, change: Judged) -> str:
+    def folder_of(self, change: ChangeInFile) -> str:
         """Below `--out`."""
         if len(self.changes) == 1:
             return ""

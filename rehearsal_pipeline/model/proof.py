@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from rehearsal_pipeline.model.base import Record
-from rehearsal_pipeline.model.delivery import Delivery, Receipt
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
-from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Impact, ImpactNotes
-from rehearsal_pipeline.model.packet import (
+from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
+from rehearsal_pipeline.model.quorum import outstanding
+from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact, ImpactNotes
+from rehearsal_pipeline.model.records.packet import (
     Approval,
     Decision,
     Packet,
@@ -17,10 +18,9 @@ from rehearsal_pipeline.model.packet import (
     Signature,
     Verdict,
 )
-from rehearsal_pipeline.model.plan import Objection
-from rehearsal_pipeline.model.quorum import outstanding
-from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.results import (
+from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.results import (
     ENGINE_FIELD,
     Check,
     ContextDiff,
@@ -51,7 +51,7 @@ class AsWritten:
 
 
 @dataclass(frozen=True)
-class Related:
+class RelatedChange:
     """Another open change to the same table."""
 
     change: str
@@ -83,7 +83,9 @@ class Proof:
     evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
     impact_notes: ImpactNotes = field(default_factory=ImpactNotes)
     # Looked up only for display, since it reads other changes.
-    related: Callable[[], tuple[Related, ...]] = field(default=tuple, compare=False, repr=False)
+    related: Callable[[], tuple[RelatedChange, ...]] = field(
+        default=tuple, compare=False, repr=False
+    )
 
     @property
     def preview(self) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rehearsal_pipeline.model.evidence import Evidence, Owner
-from rehearsal_pipeline.model.packet import Signature, Signers
+from rehearsal_pipeline.model.records.evidence import Evidence, Owner
+from rehearsal_pipeline.model.records.packet import Signature, Signers
 
 
 def may_sign(signers: Signers, evidence: Evidence, *, resolving: bool = False) -> list[Owner]:

@@ -3,8 +3,8 @@
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen
-from rehearsal_pipeline.model.evidence import Consumer, Document, Role
 from rehearsal_pipeline.model.files import KIB
+from rehearsal_pipeline.model.records.evidence import Consumer, Document, Role
 
 
 class Step(Frozen):
@@ -90,7 +90,7 @@ class Rows(Frozen):
         return bool(self.steps or self.samples or self.seeds)
 
 
-class Counted(Frozen):
+class ValueCounts(Frozen):
     """How the source's values fare under a conversion."""
 
     values: int  # that are not null
@@ -102,12 +102,12 @@ class Counted(Frozen):
     READ: ClassVar[str] = f"SELECT pg_catalog.current_setting('{SETTING}')"
 
     @classmethod
-    def of(cls, counts: str) -> "Counted":
+    def of(cls, counts: str) -> "ValueCounts":
         values, failing, lossy = map(int, counts.split())
         return cls(values=values, failing=failing, lossy=lossy)
 
 
-class Seen(Frozen):
+class StatementCounts(Frozen):
     """The applications' statements, from query files, the query log, dbt and the catalog."""
 
     statements: int
@@ -115,12 +115,12 @@ class Seen(Frozen):
 
 
 class EvidenceNotes(Frozen):
-    seen: Seen | None = None  # None in a proof from before they were counted
+    seen: StatementCounts | None = None  # None in a proof from before they were counted
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
     remarks: tuple[str, ...] = ()
     calls: dict[str, int] = {}
     row_estimates: dict[str, int] = {}  # from the source's statistics
-    counted: Counted | None = None
+    counted: ValueCounts | None = None
     out_of_reach: tuple[Consumer, ...] = ()
     upstream: tuple[Consumer, ...] = ()  # a change cannot affect it
     decisions: tuple[Document, ...] = ()  # Rehearsal's own, earlier ones

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import KINDS, Operation
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 
@@ -16,7 +16,7 @@ def open_operation(request: Request, sandbox: Sandbox) -> Operation:
     """Raises unless the request fits the database."""
     try:
         operation = KINDS[request.operation](request, sandbox)
-        _ = operation.bench
+        _ = operation.experiment
     except InvalidRequest as error:
         for omission in sandbox.omissions:
             if omission.kind == "skipped" and request.table.lower() in omission.sql.lower():

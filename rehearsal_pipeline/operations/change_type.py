@@ -6,29 +6,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from rehearsal_pipeline.impact.bench import Bench
-from rehearsal_pipeline.impact.conversion import Conversion, find_conversion, find_reverse
-from rehearsal_pipeline.impact.narrow_keys import left_narrow
-from rehearsal_pipeline.impact.offers import Patching
-from rehearsal_pipeline.impact.specimens import Specimens
-from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.counting import counting
-from rehearsal_pipeline.migration.definitions import created
-from rehearsal_pipeline.migration.dual_write import DualWrite, require_simple, wants_dual_write
-from rehearsal_pipeline.migration.handover import Handover
-from rehearsal_pipeline.migration.interface import Ending, Migration
-from rehearsal_pipeline.migration.rebuild import Rebuild
-from rehearsal_pipeline.migration.sync import Sync
-from rehearsal_pipeline.migration.twins import fitted
-from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
+from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.expand_contract.counting import counting
+from rehearsal_pipeline.expand_contract.definitions import created
+from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
+from rehearsal_pipeline.expand_contract.dual_write.indexes import fitted
+from rehearsal_pipeline.expand_contract.dual_write.plan import (
+    DualWrite,
+    require_simple,
+    wants_dual_write,
+)
+from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
+from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
+from rehearsal_pipeline.expand_contract.rebuild import Rebuild
+from rehearsal_pipeline.expand_contract.view import CompatView, ViewColumn, columns_of
+from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.impact.delta.conversion import Conversion, find_conversion, find_reverse
+from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
+from rehearsal_pipeline.impact.types.narrow_keys import left_narrow
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.evidence import Consumer, Evidence, Gap
-from rehearsal_pipeline.model.impact import Advice
-from rehearsal_pipeline.model.plan import Objection
-from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.snapshot import Counted
-from rehearsal_pipeline.operations.base import Counter, Examined, Operation
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
+from rehearsal_pipeline.model.records.impact import Advice
+from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.snapshot import ValueCounts
+from rehearsal_pipeline.operations.base import Counter, Operation, ValueFacts
+from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote, truncate
@@ -75,8 +79,8 @@ class ChangeType(Operation):
             some = [old for old, _ in self._specimens(session).pairs() if old][-4:]
             return self.conversion.depends_on_time_zone(session, some)
 
-    def _specimens(self, session: Session) -> Specimens:
-        return Specimens(session, self.column.schema, self.conversion, own_rows=False)
+    def _specimens(self, session: Session) -> EdgeValues:
+        return EdgeValues(session, self.column.schema, self.conversion, own_rows=False)
 
     def target(self) -> Target:
         conversion = self.conversion
@@ -108,21 +112,21 @@ class ChangeType(Operation):
         name = f"{self.column.table.qualified}.{self.column.old}"
         return [Consumer(id=f"column:{name}", kind="column", origin="database", name=name)]
 
-    def examine(self, bench: Bench, count: Counter | None) -> Examined:
+    def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
         if self.is_harmless or self.request.detected:
-            return Examined("harmless" if self.is_harmless else "unchecked")
+            return ValueFacts("harmless" if self.is_harmless else "unchecked")
         script = self._counting()
         counted = count(script) if count else None
         # Rows in a file need not be all the rows, so they can convict but never acquit.
         with self.sandbox.original() as session, session.scratch():
             session.execute(script)
-            seen = [Counted.of(session.value(Counted.READ) or ""), *filter(None, [counted])]
-        if bench.has_unconvertible_rows or any(found.failing for found in seen):
-            return Examined("failing", counted)
+            seen = [ValueCounts.of(session.value(ValueCounts.READ) or ""), *filter(None, [counted])]
+        if experiment.has_unconvertible_rows or any(found.failing for found in seen):
+            return ValueFacts("failing", counted)
         if any(found.lossy for found in seen):
-            return Examined("lossy", counted)
+            return ValueFacts("lossy", counted)
         if counted and counted.values:
-            return Examined("clean", counted)
+            return ValueFacts("clean", counted)
         why = "the source's column is empty or all NULL, which shows nothing"
         if not counted:
             why = (
@@ -131,7 +135,7 @@ class ChangeType(Operation):
                 else "the source's values were not counted. Name the table in `count_values_in`"
             )
         text = f"{self.conversion.type} may not hold every value of {self.column.old}, and {why}."
-        return Examined(
+        return ValueFacts(
             "unchecked", counted, (Gap(severity="missing", code="values_unchecked", text=text),)
         )
 
@@ -143,13 +147,13 @@ class ChangeType(Operation):
         numeric = not reply.failure and types[reply.types[0]].category == "N"
         return counting(conversion, numeric=numeric, reversible=not reply.failure)
 
-    def migration(self, evidence: Evidence) -> Migration:
+    def migration(self, evidence: Evidence) -> ExpandStep:
         conversion, old = self.conversion, evidence.column
         if wants_dual_write(self.request):
             return DualWrite(
-                self.bench, evidence, self._sync(self.request), tuple(self._objections())
+                self.experiment, evidence, self._sync(self.request), tuple(self._objections())
             )
-        converted = Shown(
+        converted = ViewColumn(
             old,
             conversion.type,
             conversion.of() + conversion.collate,
@@ -171,13 +175,13 @@ class ChangeType(Operation):
                 'fails once with "cached plan must not change result type".',
             ),
             objections=tuple(self._objections()),
-            patches=self._patching(late=(self.bench.forced,)),
+            patches=self._patching(late=(self.experiment.script_with_drops,)),
         )
 
     def advice(self, session: Session, column: str) -> tuple[Advice, ...]:
         return tuple(left_narrow(session, self.column.schema, self.conversion, column))
 
-    def ending(self, contract: Request) -> Ending:
+    def ending(self, contract: Request) -> ContractStep:
         if wants_dual_write(self.request):
             return Handover(self._sync(contract))
         assert contract.completes
@@ -187,9 +191,9 @@ class ChangeType(Operation):
             target, self._reverse(contract), self._patching(), zone, lossless=self.is_harmless
         )
 
-    def _patching(self, late: tuple[str, ...] = ()) -> Patching | None:
+    def _patching(self, late: tuple[str, ...] = ()) -> PatchMethod | None:
         return (
-            Patching("cast", "table" if late else None, late=late)
+            PatchMethod("cast", "table" if late else None, late=late)
             if self.conversion.is_cast
             else None
         )
@@ -239,12 +243,12 @@ class ChangeType(Operation):
         return reverse
 
 
-class _Converting(Ending):
+class _Converting(ContractStep):
     def __init__(
         self,
         target: Target,
         reverse: Conversion,
-        patches: Patching | None,
+        patches: PatchMethod | None,
         zone: str | None,
         *,
         lossless: bool,
@@ -263,7 +267,7 @@ class _Converting(Ending):
             f"later that {target.column.type} does not hold."
         )
 
-    def patching(self) -> Patching | None:
+    def patching(self) -> PatchMethod | None:
         return self.patches
 
     def forward(self, rebuild: Rebuild) -> None:

@@ -1,25 +1,26 @@
 """The contract: make the change that a verified, deployed migration has prepared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from rehearsal_pipeline.impact.bench import Bench, run_script
-from rehearsal_pipeline.impact.measure import Measured, measure
-from rehearsal_pipeline.impact.offers import add_patches
-from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.interface import Ending, Migration
-from rehearsal_pipeline.migration.rebuild import Rebuild
+from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
+from rehearsal_pipeline.expand_contract.rebuild import Rebuild
+from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.impact.experiment import Experiment, run_script
+from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import Advice, Impact, ImpactNotes
-from rehearsal_pipeline.model.plan import Objection, Plan
-from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.operations.base import KINDS, Counter, Examined, Operation
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import Advice, Impact, ImpactNotes
+from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.operations.base import KINDS, Counter, Operation, ValueFacts
+from rehearsal_pipeline.operations.replace_column import ReplaceColumn
+from rehearsal_pipeline.patching.choose import add_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Relation
-from rehearsal_pipeline.sandbox.session import OPERATOR
+from rehearsal_pipeline.sandbox.session import OPERATOR, Session
 from rehearsal_pipeline.sql.names import literal
 
 
@@ -43,17 +44,22 @@ class Contract(Operation):
         self.begun = KINDS[self.earlier.request.operation](self.earlier.request, sandbox)
 
     @cached_property
-    def end(self) -> Ending:
+    def end(self) -> ContractStep:
         return self.begun.ending(self.request)
 
     def target(self) -> Target:
         return replace(self.end.target, expects_casts_back=True)
 
-    def migration(self, evidence: Evidence) -> Migration:
+    def migration(self, evidence: Evidence) -> ExpandStep:
         raise TypeError("A contract does more than add.")
 
-    def ending(self, contract: Request) -> Ending:
+    def ending(self, contract: Request) -> ContractStep:
         raise InvalidRequest("A contract is the last step, and has no contract of its own.")
+
+    def row_adjuster(self) -> Callable[[Session], None] | None:
+        if isinstance(expand := self.begun, ReplaceColumn):
+            return lambda session: expand.match_mapping(session, self.experiment)
+        return None
 
     @property
     def new_name(self) -> str:
@@ -63,14 +69,14 @@ class Contract(Operation):
     def own_consumers(self) -> list[Consumer]:
         return self.begun.own_consumers
 
-    def examine(self, bench: Bench, count: Counter | None) -> Examined:
-        return self.begun.examine(bench, count)
+    def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
+        return self.begun.examine(experiment, count)
 
     def measure(
         self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
     ) -> tuple[Impact, ImpactNotes]:
         """Consumers face the contract itself, with its new function bodies and rebuilt views."""
-        self.bench.stock(evidence.consumers)
+        self.experiment.generate_rows(evidence.consumers)
         bodies = self._bodies(evidence)
         plan = self._plan(evidence, bodies)
         found = self.judge(evidence, plan.migration, set(bodies), out_of_reach)
@@ -82,7 +88,7 @@ class Contract(Operation):
     def _advice_after(self, script: str) -> tuple[Advice, ...]:
         if self.earlier.request.operation != "change_type":  # which saves a copy of the database
             return ()
-        with self.bench.changed(script) as after:
+        with self.experiment.changed(script) as after:
             return self.begun.advice(after.session, self.new_name)
 
     def judge(
@@ -91,44 +97,44 @@ class Contract(Operation):
         script: str,
         replaced: set[str],
         out_of_reach: tuple[Consumer, ...] = (),
-    ) -> Measured:
-        bench = self.bench
+    ) -> Findings:
+        experiment = self.experiment
         with (
-            bench.changed(script, converted=True) as after,
-            bench.experiment(after, bench.aftermath(after.session)) as experiment,
+            experiment.changed(script, converted=True) as after,
+            experiment.databases(after, experiment.schema_delta(after.session)) as databases,
         ):
-            experiment.analysis.replaced = {name.removeprefix("function:") for name in replaced}
-            found = measure(bench, evidence, experiment, evidence.consumers, out_of_reach)
-            self.judge_dbt(evidence, experiment, script, None, found)
+            databases.analysis.replaced = {name.removeprefix("function:") for name in replaced}
+            found = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
+            self.judge_dbt(evidence, databases, script, None, found)
             return found
 
     def _bodies(self, evidence: Evidence) -> dict[str, str]:
         """The proven new definition of each function that needs one."""
-        bench, patching = self.bench, self.end.patching()
+        experiment, patching = self.experiment, self.end.patching()
         functions = [consumer for consumer in evidence.consumers if consumer.kind == "function"]
         if not (patching and functions):
             return {}
         # With the views back, but before any body is replaced.
         script = self._plan(evidence, {}, undo=False).migration
         with (
-            bench.changed(script, converted=True) as after,
-            bench.experiment(after, bench.aftermath(after.session)) as experiment,
+            experiment.changed(script, converted=True) as after,
+            experiment.databases(after, experiment.schema_delta(after.session)) as databases,
         ):
-            found = measure(bench, evidence, experiment, functions)
-            add_patches(bench, experiment, evidence, patching, found)
+            found = measure(experiment, evidence, databases, functions)
+            add_patches(experiment, databases, evidence, patching, found)
         return {name: f.patched_sql for name, f in found.findings.items() if f.patched_sql}
 
     def _plan(self, evidence: Evidence, bodies: dict[str, str], *, undo: bool = True) -> Plan:
-        bench, end = self.bench, self.end
-        with bench.sandbox.copy() as session:
-            rebuild = Rebuild(bench, session)
+        experiment, end = self.experiment, self.end
+        with experiment.sandbox.copy() as session:
+            rebuild = Rebuild(experiment, session)
             end.forward(rebuild)
             rebuild.finish(bodies.values())
-            gone, forward = bench.aftermath(session), rebuild.script()
+            gone, forward = experiment.schema_delta(session), rebuild.script()
             if undo:
                 end.backward(rebuild)
                 rebuild.finish(c.definition for c in evidence.consumers if c.id in bodies)
-        views = [bench.schema.relations[stand_in.table] for stand_in in gone.rebuilt.values()]
+        views = [experiment.schema.relations[stand_in.table] for stand_in in gone.rebuilt.values()]
         rebuilt = {
             f"the view {v.qualified} is missing": f"to_regclass({literal(v.quoted)}) IS NULL"
             for v in views
@@ -136,8 +142,8 @@ class Contract(Operation):
         }
         others = sorted(
             f"{table.qualified}.{table.numbered([number])[0].name}"
-            for oid, number in gone.columns - bench.target.columns
-            if (table := bench.schema.relations[oid]).is_table
+            for oid, number in gone.columns - experiment.target.columns
+            if (table := experiment.schema.relations[oid]).is_table
         )
         text = f"The contract would drop {', '.join(others)} too. Drop or redefine that first."
         by_hand = scripts.noted(

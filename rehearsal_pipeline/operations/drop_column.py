@@ -1,11 +1,11 @@
 """Drop a column: mark it as deprecated, offer the table's shape without it, and later drop it."""
 
-from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.migration.dropping import Dropping, dropping, still_required
-from rehearsal_pipeline.migration.interface import Ending, Migration
-from rehearsal_pipeline.migration.view import CompatView, columns_of
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.expand_contract.dropping import Dropping, dropping, still_required
+from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
+from rehearsal_pipeline.expand_contract.view import CompatView, columns_of
+from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.sql.names import literal, quote
 
@@ -23,10 +23,12 @@ class DropColumn(Operation):
     def target(self) -> Target:
         return dropping(self.column)
 
-    def migration(self, evidence: Evidence) -> Migration:
+    def migration(self, evidence: Evidence) -> ExpandStep:
         table, column = self.column.table, self.column.column
         gone = {
-            a.name for a in table.attributes if (table.oid, a.number) in self.bench.gone.columns
+            a.name
+            for a in table.attributes
+            if (table.oid, a.number) in self.experiment.gone.columns
         }
         commenting = f"COMMENT ON COLUMN {table.quoted}.{quote(column.name)} IS"
         marked = " ".join(filter(None, [column.comment, DEPRECATED]))
@@ -47,5 +49,5 @@ class DropColumn(Operation):
             limits=(loss, *still_required(column)),
         )
 
-    def ending(self, contract: Request) -> Ending:
+    def ending(self, contract: Request) -> ContractStep:
         return Dropping(self.column)

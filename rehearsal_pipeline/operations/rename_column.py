@@ -2,18 +2,22 @@
 
 from dataclasses import replace
 
-from rehearsal_pipeline.impact.offers import Patching
-from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.dual_write import DualWrite, require_simple, wants_dual_write
-from rehearsal_pipeline.migration.handover import Handover
-from rehearsal_pipeline.migration.interface import Ending, Migration
-from rehearsal_pipeline.migration.rebuild import Rebuild
-from rehearsal_pipeline.migration.sync import Sync
-from rehearsal_pipeline.migration.view import CompatView, columns_of
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
+from rehearsal_pipeline.expand_contract.dual_write.plan import (
+    DualWrite,
+    require_simple,
+    wants_dual_write,
+)
+from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
+from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
+from rehearsal_pipeline.expand_contract.rebuild import Rebuild
+from rehearsal_pipeline.expand_contract.view import CompatView, columns_of
+from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sql.names import quote, truncate
 
 
@@ -35,10 +39,10 @@ class RenameColumn(Operation):
         plain = column.altering(f"RENAME COLUMN {quote(column.old)} TO {quote(new)}")
         return replace(column, new=new, plain=plain)
 
-    def migration(self, evidence: Evidence) -> Migration:
+    def migration(self, evidence: Evidence) -> ExpandStep:
         old, new = evidence.column, evidence.new_name
         if wants_dual_write(self.request):
-            return DualWrite(self.bench, evidence, Sync(self.bench.target, new))
+            return DualWrite(self.experiment, evidence, Sync(self.experiment.target, new))
         columns = columns_of(evidence)
         columns[new] = columns[old]
         writes = f"a write may set {old} or {new}, not both."
@@ -58,7 +62,7 @@ class RenameColumn(Operation):
                 "column and replaces the function bodies that name it. The view stays.",
             ),
             limits=(f"SELECT * from the view has one more column than the table, and {writes}",),
-            patches=Patching("name", "view", late=(self.bench.forced,)),
+            patches=PatchMethod("name", "view", late=(self.experiment.script_with_drops,)),
         )
 
     @property
@@ -67,20 +71,20 @@ class RenameColumn(Operation):
         of_domain = self.column.schema.types[column.type_oid].has_default
         return not column.generated and (column.default is not None or of_domain)
 
-    def ending(self, contract: Request) -> Ending:
+    def ending(self, contract: Request) -> ContractStep:
         if wants_dual_write(self.request):
             return Handover(Sync(self.column, truncate(self.request.to)))
         return _Renaming(self.target())
 
 
-class _Renaming(Ending):
+class _Renaming(ContractStep):
     no_return = "No step loses data: rollback.sql renames the column back."
 
     def __init__(self, target: Target) -> None:
         self.target, self.survives = target, (quote(target.old), quote(target.new))
 
-    def patching(self) -> Patching:
-        return Patching("name")
+    def patching(self) -> PatchMethod:
+        return PatchMethod("name")
 
     def forward(self, rebuild: Rebuild) -> None:
         rebuild.run(self.target.plain)

@@ -1,32 +1,33 @@
 """Replace a key with one that means something else. A bridge gives the old key from the new."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rehearsal_pipeline.impact.bench import Bench, Experiment, ScriptFailed
-from rehearsal_pipeline.impact.conversion import find_conversion
-from rehearsal_pipeline.impact.offers import Patching
-from rehearsal_pipeline.impact.rows import NewRow
-from rehearsal_pipeline.impact.target import Target, find_column, find_table
-from rehearsal_pipeline.migration import scripts
-from rehearsal_pipeline.migration.dropping import Dropping, dropping, still_required
-from rehearsal_pipeline.migration.interface import Ending, Migration, Reading
-from rehearsal_pipeline.migration.rebuild import Rebuild
-from rehearsal_pipeline.migration.view import CompatView, Shown, columns_of
+from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.expand_contract.dropping import Dropping, dropping, still_required
+from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep, Reading
+from rehearsal_pipeline.expand_contract.rebuild import Rebuild
+from rehearsal_pipeline.expand_contract.view import CompatView, ViewColumn, columns_of
+from rehearsal_pipeline.impact.delta.column import Target, find_column, find_table
+from rehearsal_pipeline.impact.delta.conversion import find_conversion
+from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import Figure
-from rehearsal_pipeline.model.plan import Plan
 from rehearsal_pipeline.model.proof import count
-from rehearsal_pipeline.model.request import Request
-from rehearsal_pipeline.model.results import Check, judged
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import Figure
+from rehearsal_pipeline.model.records.plan import Plan
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.model.snapshot import Sample
 from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.patching.choose import PatchMethod
+from rehearsal_pipeline.rows.row_maker import NewRow
 from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Reply, Session
-from rehearsal_pipeline.sql.expressions import bare, is_select, name_parts
+from rehearsal_pipeline.sql.code.expressions import bare, is_select, name_parts
 from rehearsal_pipeline.sql.names import dollar_quote, quote
 from rehearsal_pipeline.sql.script import split
 
@@ -114,13 +115,12 @@ class ReplaceColumn(Operation):
             plain=column.altering(conversion.clause),
             conversion=conversion,
             also_reads=tuple(tables),
-            prepare_rows=self.prepare_rows,
         )
 
-    def migration(self, evidence: Evidence) -> Migration:
+    def migration(self, evidence: Evidence) -> ExpandStep:
         table, old = self.column.table, self.column.old
         mapping, old_key, new_key = self.mapping
-        bridged = Shown(
+        bridged = ViewColumn(
             old, self.column.column.type, self.lookup(table.quoted), frozenset({self.successor})
         )
         return _Bridge(
@@ -155,7 +155,7 @@ class ReplaceColumn(Operation):
     )""",
                 "the bridge does not give some rows their old key": self.mismatch,
             },
-            patches=Patching("view", "view", late=(f"{dropping(self.column).plain} CASCADE",)),
+            patches=PatchMethod("view", "view", late=(f"{dropping(self.column).plain} CASCADE",)),
             operation=self,
         )
 
@@ -167,14 +167,17 @@ class ReplaceColumn(Operation):
             f"{scripts.differ(old, self.lookup('t'))})"
         )
 
-    def ending(self, contract: Request) -> Ending:
+    def ending(self, contract: Request) -> ContractStep:
         return _Retiring(self)
 
-    def prepare_rows(self, session: Session, bench: Bench) -> None:
+    def row_adjuster(self) -> Callable[[Session], None]:
+        return lambda session: self.match_mapping(session, self.experiment)
+
+    def match_mapping(self, session: Session, experiment: Experiment) -> None:
         """Take away the disagreements with the mapping that only our own rows or sample cause."""
         (mapping, old_key, new_key), table = self.mapping, self.column.table
-        if not self.has_generated_keys(bench):
-            if (sample := _sample(bench, mapping)) and sample.is_partial:
+        if not self.has_generated_keys(experiment):
+            if (sample := _sample(experiment, mapping)) and sample.is_partial:
                 session.attempt(f"DELETE FROM {table.quoted} t WHERE {self.lookup('t')} IS NULL")
             return
         pairs = (
@@ -189,12 +192,12 @@ class ReplaceColumn(Operation):
         )
 
     def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
-        if self.has_generated_keys(self.bench):
+        if self.has_generated_keys(self.experiment):
             return ()
-        with self.bench.changed() as direct:
+        with self.experiment.changed() as direct:
             baseline = self.results(direct.session)
-            rebuild = Rebuild(self.bench, direct.session)
-            rebuild.run(*(statement.text for statement in split(self.bench.forced)))
+            rebuild = Rebuild(self.experiment, direct.session)
+            rebuild.run(*(statement.text for statement in split(self.experiment.script_with_drops)))
             rebuild.restore(rebuild.original)  # the views that were in its way
             rebuild.finish([])
             substituted = self.results(direct.session)
@@ -209,13 +212,13 @@ class ReplaceColumn(Operation):
             for name in baseline
         )
 
-    def has_generated_keys(self, bench: Bench) -> bool:
+    def has_generated_keys(self, experiment: Experiment) -> bool:
         """A sample lacks the columns that are marked as personal data."""
         mapping, *keys = self.mapping
         tables = ((self.column.table, {self.column.old, self.successor}), (mapping, set(keys)))
         return any(
-            table.oid in bench.filled
-            or ((sample := _sample(bench, table)) and names - {*sample.columns})
+            table.oid in experiment.filled
+            or ((sample := _sample(experiment, table)) and names - {*sample.columns})
             for table, names in tables
         )
 
@@ -242,7 +245,7 @@ class ReplaceColumn(Operation):
         view = quote(evidence.table.schema_name, evidence.view_name)
         with (
             suppress(ScriptFailed),
-            self.bench.changed(script) as migrated,
+            self.experiment.changed(script) as migrated,
             migrated.session.scratch(),
         ):
             session = migrated.session
@@ -253,7 +256,7 @@ class ReplaceColumn(Operation):
                 f"UPDATE {table} t SET {old} = (SELECT b.{old} FROM ({keys}) b WHERE "
                 f"b.{new} = t.{new})"
             ).failure:
-                for oid in sorted(self.bench.reach.read):
+                for oid in sorted(self.experiment.reach.read):
                     if (found := self.column.schema.relations[oid]).kind == "m":
                         session.attempt(f"REFRESH MATERIALIZED VIEW {found.quoted}")
                 return self.results(session)
@@ -266,7 +269,7 @@ class _Bridge(CompatView):
 
     def plan(self) -> Plan:
         plan, operation = super().plan(), self.operation
-        tests = self.package.invariant_tests(operation.invariants, operation.bench.reach)
+        tests = self.package.invariant_tests(operation.invariants, operation.experiment.reach)
         return plan.model_copy(update={"dbt_files": plan.dbt_files | tests})
 
     def insert(self, row: NewRow) -> tuple[str, str]:
@@ -289,10 +292,10 @@ class _Bridge(CompatView):
         old = self.operation.column.old
         return [Reading(old, self.view, quote(old), self.operation.lookup(self.table))]
 
-    def checks(self, experiment: Experiment, script: str) -> list[Check]:
+    def checks(self, databases: BeforeAndAfter, script: str) -> list[Check]:
         name, operation = "invariants_hold", self.operation
-        baseline = operation.results(experiment.before.session)
-        if operation.has_generated_keys(operation.bench):
+        baseline = operation.results(databases.before.session)
+        if operation.has_generated_keys(operation.experiment):
             text = (
                 "Generated rows say nothing about the invariants. Supply rows of the table "
                 "and its mapping."
@@ -331,7 +334,6 @@ class _Retiring(Dropping):
             replace(
                 operation.column,
                 also_reads=(operation.mapping[0].quoted,),
-                prepare_rows=operation.prepare_rows,
             )
         )
         self.operation, old = operation, operation.column.old
@@ -366,9 +368,13 @@ class _Retiring(Dropping):
         return True
 
 
-def _sample(bench: Bench, table: Relation) -> Sample | None:
+def _sample(experiment: Experiment, table: Relation) -> Sample | None:
     return next(
-        (s for s in bench.rows.samples if (s.schema_name, s.table) == (table.schema, table.name)),
+        (
+            s
+            for s in experiment.rows.samples
+            if (s.schema_name, s.table) == (table.schema, table.name)
+        ),
         None,
     )
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.findings import Hazard
-from rehearsal_pipeline.model.impact import NOT_SAFE, Impact
-from rehearsal_pipeline.model.packet import Decision, PolicyStamp, Risk, Signers
-from rehearsal_pipeline.model.plan import Objection
+from rehearsal_pipeline.model.hazards import Hazard
 from rehearsal_pipeline.model.policy import LEVELS
 from rehearsal_pipeline.model.quorum import people
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, Impact
+from rehearsal_pipeline.model.records.packet import Decision, PolicyStamp, Risk, Signers
+from rehearsal_pipeline.model.records.plan import Objection
 from rehearsal_pipeline.policy.risk import assess_risk
 from rehearsal_pipeline.policy.rules import RULES
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rehearsal_pipeline.model.evidence import Consumer, Evidence, Label
-from rehearsal_pipeline.model.findings import Hazard, Rule
-from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
-from rehearsal_pipeline.model.packet import Area, Factor, Risk
+from rehearsal_pipeline.model.hazards import Hazard, Rule
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Label
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
+from rehearsal_pipeline.model.records.packet import Area, Factor, Risk
 
 _MONEY = re.compile(
     r"(?<![a-z])(amount|balance|billing|cents|cost|fee|financ[a-z]*|invoice|money|payment|price|"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import AFFECTED, NOT_SAFE, Impact
-from rehearsal_pipeline.model.plan import Objection
 from rehearsal_pipeline.model.policy import Required
-from rehearsal_pipeline.sql.migration_file import headline
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact
+from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.sql.files.migration_file import headline
+from rehearsal_pipeline.sql.redaction.secrets import MASK
 from rehearsal_pipeline.sql.script import split
-from rehearsal_pipeline.sql.secrets import MASK
 
 # What cannot fail a statement or show a row to the wrong role when it goes.
 _GUARDS_ONLY = ("index", "constraint", "publication")
@@ -47,7 +47,7 @@ def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator
 
 
 def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
-    if evidence.happened:
+    if evidence.already_applied:
         text = (
             f"Nobody rehearsed this change. What happened to {evidence.column} is "
             "an inference from "

@@ -14,13 +14,13 @@ from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
-from rehearsal_pipeline.model.evidence import Role
-from rehearsal_pipeline.model.snapshot import Counted, Locale
+from rehearsal_pipeline.model.records.evidence import Role
+from rehearsal_pipeline.model.snapshot import Locale, ValueCounts
 from rehearsal_pipeline.postgres.query_log import QueryLog, read_query_log
-from rehearsal_pipeline.sql.authors import MARK, marked
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.redaction.authors import MARK, marked
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL, split
-from rehearsal_pipeline.sql.secrets import without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 
 CONNECT_SECONDS = 10
@@ -190,7 +190,7 @@ class Source:
             raise EnvironmentFailure(f"Cannot read the source database: {cause}")
         return done.stdout
 
-    def count_values(self, script: str, seconds: float) -> Counted | None:
+    def count_values(self, script: str, seconds: float) -> ValueCounts | None:
         """Only three numbers leave the server. None if a grant or a policy hides any row."""
         with self._reading() as connection:
             connection.execute(f"SET LOCAL statement_timeout = {int(seconds * 1000)}")
@@ -201,8 +201,8 @@ class Source:
                     connection.execute(marked(script).encode())
             except errors.InsufficientPrivilege:
                 return None
-            [(counts,)] = connection.execute(Counted.READ)
-            return Counted.of(counts)
+            [(counts,)] = connection.execute(ValueCounts.READ)
+            return ValueCounts.of(counts)
 
     def invalid_indexes(self) -> list[tuple[str, str, str]]:
         """Each with its table, its name and its definition."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rehearsal_pipeline.model.base import digest_of, short
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import FileEdit, Finding, Impact
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import FileEdit, Finding, Impact
 
 _EMPTY = "# There is nothing to apply.\n"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
@@ -37,7 +37,7 @@ def fixes(evidence: Evidence, impact: Impact) -> list[Fix]:
 
 
 def _edits(evidence: Evidence, consumer: Consumer, finding: Finding) -> tuple[FileEdit, ...]:
-    patched = finding.patched_sql if evidence.happened else finding.view_sql
+    patched = finding.patched_sql if evidence.already_applied else finding.view_sql
     if not patched:
         return ()
     if consumer.path and consumer.is_patchable:

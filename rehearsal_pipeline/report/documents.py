@@ -5,12 +5,18 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import NOT_SAFE, Finding, Impact, Vanishing, needs_review
-from rehearsal_pipeline.model.packet import Decision
 from rehearsal_pipeline.model.proof import Proof, count
 from rehearsal_pipeline.model.quorum import outstanding
-from rehearsal_pipeline.model.request import Request
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import (
+    NOT_SAFE,
+    DroppedObject,
+    Finding,
+    Impact,
+    needs_review,
+)
+from rehearsal_pipeline.model.records.packet import Decision
+from rehearsal_pipeline.model.records.request import Request
 
 
 def plain(text: str) -> str:
@@ -41,7 +47,7 @@ def subject_of(impact: Impact) -> str:
     return "the contract" if impact.plan.kind == "contract" else "the plain statement"
 
 
-def vanishing(found: Vanishing) -> str:
+def vanishing(found: DroppedObject) -> str:
     return found.id + (", without a warning" if found.silently else "")
 
 

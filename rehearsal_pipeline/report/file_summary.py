@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
-from rehearsal_pipeline.model.file_check import FileCheck, Judged
-from rehearsal_pipeline.model.findings import Rule
-from rehearsal_pipeline.model.impact import NOT_SAFE, severity
+from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck
+from rehearsal_pipeline.model.hazards import Rule
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, severity
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.summary import summary
 
@@ -43,7 +43,7 @@ def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
     }
 
 
-def _change(change: Judged) -> dict[str, Any]:
+def _change(change: ChangeInFile) -> dict[str, Any]:
     shown = summary(change.proof)
     for consumer in shown["consumers"]:
         if consumer["id"] in change.hidden:

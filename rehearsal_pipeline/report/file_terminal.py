@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.console import Console
 
-from rehearsal_pipeline.model.impact import NOT_SAFE
+from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.terminal import MAX_LISTED, described, say, show_findings, show_rows
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from rehearsal_pipeline.model.evidence import Consumer
-from rehearsal_pipeline.model.impact import severity
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.evidence import Consumer
+from rehearsal_pipeline.model.records.impact import severity
 
 WIDTH, HEIGHT, GAP_X, GAP_Y = 200, 46, 44, 12
 MAX_IN_COLUMN = 12

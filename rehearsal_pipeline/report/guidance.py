@@ -2,8 +2,8 @@
 
 import shlex
 
-from rehearsal_pipeline.model.packet import signed_text
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.packet import signed_text
 
 BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "reading alone"}
 

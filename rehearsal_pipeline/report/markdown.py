@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from rehearsal_pipeline.model.file_check import FileCheck
-from rehearsal_pipeline.model.impact import NOT_SAFE
+from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
 from rehearsal_pipeline.report.summary import affected_statements, finding_in_words, title_of
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 MAX_BYTES = 60_000  # a comment holds 65,536 characters, and a workflow may add to ours
 _MAX_TEXT = 600

@@ -7,8 +7,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rehearsal_pipeline.model.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.report.diffs import Fix
 from rehearsal_pipeline.report.documents import fenced, plain, summary_of
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 # With these, a body stays under GitHub's 65,536 characters.
 _MOST_ITEMS = 20
@@ -89,7 +89,7 @@ def fix_body(proof: Proof, fix: Fix) -> str:
     assert proof.evidence
     works = (
         "The change has happened already, so this fix is written for the table as it is now."
-        if proof.evidence.happened
+        if proof.evidence.already_applied
         else "This fix works once the migration is deployed, both before and after its contract."
     )
     reasoning = _list(_reasoning(proof, finding) for _, finding in fix.mends)

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
-from rehearsal_pipeline.model.delivery import Receipt
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.results import Difference
+from rehearsal_pipeline.model.records.delivery import Receipt
+from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.report.documents import fenced, plain
 
 OUTCOMES = {

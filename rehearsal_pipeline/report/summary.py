@@ -5,10 +5,10 @@ from dataclasses import asdict
 from textwrap import shorten
 from typing import Any
 
-from rehearsal_pipeline.model.findings import NO_APPLICATION, SHOWING_THE_APPLICATION
-from rehearsal_pipeline.model.impact import MILDEST_FIRST, NOT_SAFE
-from rehearsal_pipeline.model.packet import signed_text
+from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
 from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE
+from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.report.documents import consumer_fields, summary_of
 from rehearsal_pipeline.report.guidance import next_step
 

@@ -9,9 +9,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from rehearsal_pipeline.model.delivery import PullRequest
-from rehearsal_pipeline.model.impact import NOT_SAFE
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.delivery import PullRequest
+from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.guidance import signers
 from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.report.summary import (

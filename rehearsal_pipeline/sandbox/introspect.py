@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from rehearsal_pipeline.model.evidence import Column, Grant, Table
+from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
 from rehearsal_pipeline.sandbox.schema import (
     Aggregate,
     Argument,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
-from rehearsal_pipeline.sql.secrets import without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 OWNER, PARTITION, GRANTS = "owner", "partition of", "grants to "
 Parts = dict[tuple[str, str], str]  # by the object's name and the part's

@@ -3,14 +3,14 @@
 import re
 from itertools import groupby, islice
 
-from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
 from rehearsal_pipeline.sandbox.app_settings import allow_setting, supply_settings
 from rehearsal_pipeline.sandbox.roles import Roles
 from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
+from rehearsal_pipeline.sql.files.repairs import unfiltered_publication, without_element
 from rehearsal_pipeline.sql.names import literal, quote
-from rehearsal_pipeline.sql.repairs import unfiltered_publication, without_element
 from rehearsal_pipeline.sql.tokens import opening
 
 # Extensions that reach no file, program or other server.

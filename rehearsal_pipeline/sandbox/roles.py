@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rehearsal_pipeline.model.evidence import Role
+from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sql.names import quote
 

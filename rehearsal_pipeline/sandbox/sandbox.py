@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import count
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
-from rehearsal_pipeline.model.evidence import Role
 from rehearsal_pipeline.model.files import KIB
+from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.introspect import read_schema

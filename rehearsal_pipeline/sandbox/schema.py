@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from rehearsal_pipeline.model.evidence import ConsumerKind
+from rehearsal_pipeline.model.records.evidence import ConsumerKind
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import identifiers
 

@@ -1,1 +1,1 @@
-"""One plain function per stage, and the gates between them."""
+"""One folder or file for each stage, named as its Dagster asset is."""

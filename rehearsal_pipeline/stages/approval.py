@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import Refused
-from rehearsal_pipeline.model.evidence import Evidence, Owner
-from rehearsal_pipeline.model.packet import Packet, Signature, signed_text
 from rehearsal_pipeline.model.quorum import may_sign
+from rehearsal_pipeline.model.records.evidence import Evidence, Owner
+from rehearsal_pipeline.model.records.packet import Packet, Signature, signed_text
 from rehearsal_pipeline.signing import ssh
 
 

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rehearsal_pipeline.impact.bench import Bench
+from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import Impact
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.results import ENGINE_FIELD, Difference
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.results import ENGINE_FIELD, Difference
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.sql.tokens import opening
-from rehearsal_pipeline.stages.evidence import collect_evidence
+from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.evidence.log_gaps import HIDDEN, INCOMPLETE, UNREAD
+from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, open_catalog, read_sources
 from rehearsal_pipeline.stages.facts import facts_of
-from rehearsal_pipeline.stages.history import History
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.log_gaps import HIDDEN, INCOMPLETE, UNREAD
-from rehearsal_pipeline.stages.packet import compile_packet
-from rehearsal_pipeline.stages.settings import Settings
-from rehearsal_pipeline.stages.sources import AlreadyRead, open_catalog, read_sources
-from rehearsal_pipeline.stages.stored_bench import stored_bench
+from rehearsal_pipeline.stages.packet.compile import compile_packet
+from rehearsal_pipeline.stages.restore import restored_operation
+from rehearsal_pipeline.workspace.settings import Settings
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 if TYPE_CHECKING:
-    from rehearsal_pipeline.catalog.interface import Catalog
+    from rehearsal_pipeline.catalog.client.interface import Catalog
 
 # The fields that tell the items of a list apart, so that a difference names its item.
 _IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
@@ -46,7 +46,7 @@ def find_drift(
     approved: Proof,
     settings: Settings,
     catalog: "Catalog | None" = None,
-    history: History | None = None,
+    stored: StoredChange | None = None,
 ) -> Drift:
     """`history` has the schema that the packet was planned on, which an older packet needs."""
     request = approved.request
@@ -57,7 +57,7 @@ def find_drift(
             evidence = _in_terms_of(approved.evidence, now.evidence)
             is_older = not approved.evidence.is_of_this_engine
             if is_older and catalog:
-                evidence = _with_approved_values(approved.evidence, evidence, now.bench)
+                evidence = _with_approved_values(approved.evidence, evidence, now.experiment)
             compare = differences_in_facts if is_older else differences
             found = compare(approved.evidence, evidence)
             if not found:
@@ -65,12 +65,12 @@ def find_drift(
                 packet, _ = compile_packet(request, evidence, impact)
                 found = compare(approved.impact, impact) or compare(approved.packet, packet)
                 if is_older and not found:
-                    found = _differences_in_scripts(approved, impact, history)
+                    found = _differences_in_scripts(approved, impact, stored)
             if is_older and found:
                 was, is_now = str(approved.evidence.engine), str(evidence.engine)
                 found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
             unread = tuple(_unread(approved.evidence, evidence, catalog))
-            return Drift(found, now.bench.sandbox.snapshot, now.bench.rows, unread)
+            return Drift(found, now.experiment.sandbox.snapshot, now.experiment.rows, unread)
     except IncompleteDump as error:
         return Drift((), unread=(str(error),))
     except InvalidRequest as error:
@@ -83,14 +83,14 @@ def find_drift(
 
 
 def _differences_in_scripts(
-    approved: Proof, now: Impact, history: History | None
+    approved: Proof, now: Impact, stored: StoredChange | None
 ) -> tuple[Difference, ...]:
     """Those that the database causes: this version plans on both the old schema and the new."""
     assert approved.evidence and approved.impact
     then = approved.impact
-    if history and _scripts(then) != _scripts(now):
-        entry = history.entry(Evidence)
-        with stored_bench(history, entry, history.store.rows_of(entry) or Rows()) as operation:
+    if stored and _scripts(then) != _scripts(now):
+        entry = stored.entry(Evidence)
+        with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
             then, _ = measure_impact(operation, approved.evidence, approved.evidence_notes)
     return tuple(_compare("impact.plan", _scripts(then), _scripts(now)))
 
@@ -124,12 +124,12 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     )
 
 
-def _with_approved_values(approved: Evidence, now: Evidence, bench: Bench) -> Evidence:
+def _with_approved_values(approved: Evidence, now: Evidence, experiment: Experiment) -> Evidence:
     """An older packet has the catalog's queries with their values, and was judged with those."""
-    from rehearsal_pipeline.stages.catalog_evidence import without_recorded_values
+    from rehearsal_pipeline.stages.evidence.catalog import without_recorded_values
 
     recorded = [consumer for consumer in approved.consumers if consumer.origin == "catalog"]
-    cleaned = without_recorded_values(recorded, bench)
+    cleaned = without_recorded_values(recorded, experiment)
     as_approved = {
         (c.id, c.definition): was.definition for c, was in zip(cleaned, recorded, strict=True)
     }

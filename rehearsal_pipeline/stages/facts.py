@@ -6,10 +6,10 @@ Records of one version are compared whole, by their digests.
 from typing import Any
 
 from rehearsal_pipeline.model.base import Record
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import Impact
-from rehearsal_pipeline.model.packet import Packet
-from rehearsal_pipeline.model.results import Checked
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.packet import Packet
+from rehearsal_pipeline.model.records.results import CheckResults
 
 _EACH = "__all__"
 _OBJECTIONS = {_EACH: {"rule", "verdict"}}
@@ -38,5 +38,5 @@ def facts_of(record: Record) -> dict[str, Any]:
         return record.model_dump(mode="json", exclude_defaults=True, include=_OF_IMPACT)
     if isinstance(record, Packet):
         return record.model_dump(mode="json", exclude_defaults=True, include=_OF_PACKET)
-    assert isinstance(record, Checked)
+    assert isinstance(record, CheckResults)
     return {"checks": {check.name: check.outcome for check in record.checks}}

@@ -1,8 +1,8 @@
 """Stage `impact`: what the plain change does to each consumer, measured in the sandbox."""
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.evidence import Evidence
-from rehearsal_pipeline.model.impact import Impact, ImpactNotes
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import Impact, ImpactNotes
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.operations.base import Operation
 

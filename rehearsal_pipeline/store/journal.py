@@ -9,7 +9,7 @@ import rfc8785
 
 from rehearsal_pipeline.model.base import Frozen, digest_of
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
-from rehearsal_pipeline.model.request import CHANGE_ID
+from rehearsal_pipeline.model.records.request import CHANGE_ID
 from rehearsal_pipeline.store.cache import Cache
 from rehearsal_pipeline.store.folders import Folder
 from rehearsal_pipeline.store.leases import Leases

@@ -8,14 +8,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from loopback_datahub import BATCH_PARAMETERS, CHANGE_LOG_SCHEMA
-from support import cli, upsert
+from support.loopback_datahub import BATCH_PARAMETERS, CHANGE_LOG_SCHEMA
+from support.project import cli, upsert
 
-from rehearsal_pipeline.catalog.connection import Address
-from rehearsal_pipeline.catalog.files import FileCatalog
+from rehearsal_pipeline.catalog.client.connection import Address
+from rehearsal_pipeline.catalog.client.files import FileCatalog
+from rehearsal_pipeline.catalog.client.server import ServerCatalog
 from rehearsal_pipeline.catalog.governance import type_families
 from rehearsal_pipeline.catalog.lineage import walk_downstream
-from rehearsal_pipeline.catalog.server import ServerCatalog
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.programs import postgresql
 

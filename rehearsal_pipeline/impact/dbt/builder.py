@@ -9,9 +9,9 @@ from typing import Literal
 
 from rehearsal_pipeline.dbt.graph import Graph, Node
 from rehearsal_pipeline.dbt.runner import Dbt
-from rehearsal_pipeline.impact.bench import Bench
 from rehearsal_pipeline.impact.dbt.scope import Scope
 from rehearsal_pipeline.impact.dbt.warehouses import Build, Built, DuckDb, Warehouse
+from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.snapshot import DbtProject
 
 log = logging.getLogger(__name__)
@@ -49,12 +49,12 @@ class Trial:
 
 
 class Builder:
-    def __init__(self, bench: Bench, project: DbtProject) -> None:
-        self.bench, sandbox = bench, bench.sandbox
+    def __init__(self, experiment: Experiment, project: DbtProject) -> None:
+        self.experiment, sandbox = experiment, experiment.sandbox
         log.info("Reading the dbt project")
-        self.dbt = Dbt(project, bench.rows.seeds, sandbox.server.timeout)
+        self.dbt = Dbt(project, experiment.rows.seeds, sandbox.server.timeout)
         sandbox.companions.callback(self.dbt.close)
-        self.scope = Scope(project, self.dbt.parse(), bench.reach)
+        self.scope = Scope(project, self.dbt.parse(), experiment.reach)
         self._warehouse = (DuckDb if project.adapter == "duckdb" else Warehouse)(sandbox, self.dbt)
         self._trials: dict[object, Trial] = {}
         self._unstable: set[tuple[str, int]] = set()  # columns that vary, and -1 for the row count

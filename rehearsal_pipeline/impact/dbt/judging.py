@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from rehearsal_pipeline.dbt.branches import has_word, may_use, names_in_a_branch, takes_whole_rows
 from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.templates import Template
-from rehearsal_pipeline.impact.bench import Experiment
 from rehearsal_pipeline.impact.dbt.builder import Builder, Outcome
 from rehearsal_pipeline.impact.dbt.proxies import Proxies, as_query
 from rehearsal_pipeline.impact.dbt.warehouses import Build
-from rehearsal_pipeline.impact.measure import Measured, measure
-from rehearsal_pipeline.impact.queries import pieces_of
-from rehearsal_pipeline.model.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.impact import (
+from rehearsal_pipeline.impact.experiment import BeforeAndAfter
+from rehearsal_pipeline.impact.measure import Findings, measure
+from rehearsal_pipeline.impact.static.queries import pieces_of
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import (
     AFFECTED,
     NOT_SAFE,
     Basis,
@@ -45,9 +45,9 @@ class _Judged:
 
 
 class DbtJudge:
-    def __init__(self, builder: Builder, evidence: Evidence, experiment: Experiment) -> None:
-        self.builder, self.evidence, self.experiment = builder, evidence, experiment
-        self.scope, self.target = builder.scope, builder.bench.target
+    def __init__(self, builder: Builder, evidence: Evidence, databases: BeforeAndAfter) -> None:
+        self.builder, self.evidence, self.databases = builder, evidence, databases
+        self.scope, self.target = builder.scope, builder.experiment.target
         self.proxies = Proxies(builder)
         self.nodes = [node for node in self.scope.nodes if self.proxies.has_sql(node)]
         direct = (node for node in self.nodes if node.id in self.scope.direct)
@@ -58,7 +58,7 @@ class DbtJudge:
 
     def _resolving(self, queries: Iterable[Consumer]) -> list[Consumer]:
         """DuckDB's own syntax, for one, does not."""
-        analysis = self.experiment.analysis
+        analysis = self.databases.analysis
         last = ((query, pieces_of(query, analysis)[-1:]) for query in queries)
         return [
             query
@@ -66,12 +66,12 @@ class DbtJudge:
             if pieces and not analysis.pair(pieces[0].sql, pieces[0].context).before.failure
         ]
 
-    def _measured(self, queries: list[Consumer]) -> Measured:
+    def _measured(self, queries: list[Consumer]) -> Findings:
         if not queries:
-            return Measured()
-        return measure(self.builder.bench, self.evidence, self.experiment, queries)
+            return Findings()
+        return measure(self.builder.experiment, self.evidence, self.databases, queries)
 
-    def add_findings(self, script: str, found: Measured) -> None:
+    def add_findings(self, script: str, found: Findings) -> None:
         """`script` makes the change."""
         self.trial = self.builder.trial([script])
         analysed = self.nodes if self.scope.project.adapter == "postgres" else []
@@ -201,9 +201,9 @@ class DbtJudge:
         evidence, relations = self.evidence, self.target.schema.relations.values()
         if node.materialized not in ("view", "materialized_view"):
             return False
-        columns = self.experiment.analysis.gone.columns
+        columns = self.databases.analysis.gone.columns
         columns = columns | self.target.columns if self.target.conversion else columns
-        if evidence.happened or evidence.elsewhere or not columns & self._depends_on(node):
+        if evidence.already_applied or evidence.elsewhere or not columns & self._depends_on(node):
             return False
         # One that the source holds is a consumer in its own right.
         return not any(found.is_view and found.name == node.identifier for found in relations)

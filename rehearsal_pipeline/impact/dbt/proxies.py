@@ -6,7 +6,7 @@ from rehearsal_pipeline.dbt.column_types import in_postgres
 from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.templates import TABLE, is_alias
 from rehearsal_pipeline.impact.dbt.builder import Builder
-from rehearsal_pipeline.model.evidence import Consumer
+from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import Token, tokenize

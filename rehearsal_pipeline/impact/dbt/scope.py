@@ -15,9 +15,9 @@ from rehearsal_pipeline.dbt.project import PROJECT_FILE, folder_for
 from rehearsal_pipeline.dbt.templates import lookup_of, lookups_in, without_lookups
 from rehearsal_pipeline.dbt.worker import SCHEMA
 from rehearsal_pipeline.impact.dbt.unbuilt import unbuilt_sql
-from rehearsal_pipeline.impact.reach import Reach
+from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.base import digest_of
-from rehearsal_pipeline.model.evidence import Consumer, ConsumerKind, DbtFacts, Gap
+from rehearsal_pipeline.model.records.evidence import Consumer, ConsumerKind, DbtFacts, Gap
 from rehearsal_pipeline.model.snapshot import DbtProject
 from rehearsal_pipeline.sandbox.schema import Relation
 

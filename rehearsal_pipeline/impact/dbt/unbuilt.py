@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from rehearsal_pipeline.dbt.branches import has_word
 from rehearsal_pipeline.dbt.graph import Graph
 from rehearsal_pipeline.dbt.project import files_in
-from rehearsal_pipeline.impact.target import Target
-from rehearsal_pipeline.model.evidence import Gap
+from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.model.records.evidence import Gap
 from rehearsal_pipeline.model.snapshot import DbtProject
 
 _MACRO = re.compile(r"\{%-?\s*macro\s+(\w+).*?\{%-?\s*endmacro", re.DOTALL)

@@ -10,7 +10,7 @@ from rehearsal_pipeline.dbt.column_types import in_duckdb
 from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.runner import Dbt
 from rehearsal_pipeline.dbt.worker import DUCKDB_NAME
-from rehearsal_pipeline.impact.bench import ScriptFailed, run_script
+from rehearsal_pipeline.impact.experiment import ScriptFailed, run_script
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import MAX_ROWS, OPERATOR, Row, Session

@@ -1,0 +1,1 @@
+"""Reading and writing DataHub: a server, or its metadata files."""

@@ -1,0 +1,158 @@
+"""Ask a server's graph index for edges, and get all of them whichever database keeps it.
+
+On Elasticsearch, a filter takes many URNs and the pages are those of one snapshot. On Neo4j,
+DataHub heeds only a filter's first URN, pastes it into Cypher unescaped, swaps each edge's ends,
+and pages by offset in no stated order. `/config` does not say which it is, so the server is treated
+as Neo4j until it has shown that it is not.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Literal
+
+from datahub.ingestion.graph.client import DataHubGraph
+from datahub.ingestion.graph.openapi import RelationshipScrollResult
+
+from rehearsal_pipeline.catalog.client.connection import Address, Denied
+from rehearsal_pipeline.catalog.client.interface import Edge
+
+End = Literal["source", "destination"]
+
+FILTER_VALUES = 1000
+MAX_PAGES = 5000
+MAX_READINGS = 4  # of an answer whose pages may shift
+_COMMON_KINDS = ("DownstreamOf", "IsPartOf", "OwnedBy")
+_NO_SUCH_URN = "urn:li:dataset:(urn:li:dataPlatform:rehearsal,no-such-dataset,PROD)"
+
+
+class _Incomplete(Exception):
+    """Says why an answer may lack edges."""
+
+
+class GraphIndex:
+    def __init__(
+        self, address: Address, graph: DataHubGraph, unreadable: set[str], page_size: int
+    ) -> None:
+        self._address, self._graph = address, graph
+        self._unreadable, self._page_size = unreadable, page_size
+        self._takes_batches: bool | None = None  # None until there is an edge to try it with
+        self._answers: dict[tuple[End, str, tuple[str, ...]], set[Edge]] = {}
+
+    def edges(self, end: End, urns: Iterable[str], kinds: Collection[str]) -> set[Edge]:
+        """Those that have one of these URNs at that end. A doubt goes into `unreadable`."""
+        wanted, types = set(urns), tuple(sorted(kinds))
+        what = f"the {', '.join(types)} relationships"
+        try:
+            self._read(
+                end, sorted(u for u in wanted if (end, u, types) not in self._answers), types
+            )
+        except Denied:
+            self._unreadable.add(f"{what} (403 Forbidden)")
+        except _Incomplete as why:
+            self._unreadable.add(f"all of {what} ({why})")
+        return {edge for urn in wanted for edge in self._answers.get((end, urn, types), ())}
+
+    def _read(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> None:
+        if urns and self._takes_batches is None and not self._may_have(kinds):
+            return
+        done = 0
+        while done < len(urns):
+            batch = urns[done : done + (FILTER_VALUES if self._takes_batches else 1)]
+            done += len(batch)
+            if self._takes_batches:
+                found = self._of_batch(end, batch, kinds)
+            else:
+                found = self._of_one(end, batch[0], kinds)
+            self._answers |= {(end, urn, kinds): set() for urn in batch}
+            for edge in found:
+                self._answers[end, getattr(edge, end), kinds].add(edge)
+
+    def _may_have(self, kinds: tuple[str, ...]) -> bool:
+        """Both databases answer a question without a filter alike, and it yields edges to try."""
+        try:
+            sample = _edges_on(self._page(sorted({*kinds, *_COMMON_KINDS}), count=100))
+        except Denied:  # the token may still see the edges that matter
+            return True
+        self._try_a_batch(sample)
+        return bool(sample)
+
+    def _try_a_batch(self, known: Iterable[Edge]) -> None:
+        """Ask for a known edge by a URN that is not the filter's first."""
+        usable = (e for e in known if e.source != e.destination and _is_plain(e.destination))
+        if self._takes_batches is not None or not (edge := next(usable, None)):
+            return
+        try:
+            page = self._page(
+                [edge.kind], count=10, destination_urns=[_NO_SUCH_URN, edge.destination]
+            )
+        except Denied:
+            return
+        found = [e for e in _edges_on(page) if e.source != e.destination]
+        self._takes_batches = {e.destination for e in found} == {edge.destination}
+
+    def _of_batch(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> set[Edge]:
+        found = {edge for page in self._pages(end, urns, kinds) for edge in page}
+        if not {getattr(edge, end) for edge in found} <= set(urns):
+            raise _Incomplete("the server did not keep to the filter")
+        return found
+
+    def _of_one(self, end: End, urn: str, kinds: tuple[str, ...]) -> set[Edge]:
+        """With one URN, it is plain which way round an edge belongs."""
+        if not _is_plain(urn):
+            self._unreadable.add(
+                f"the relationships of {urn} (on Neo4j, DataHub cannot look up a URN that holds "
+                "a double quote or a backslash)"
+            )
+            return set()
+        pages = self._pages(end, [urn], kinds)
+        if pages[1:]:
+            pages = self._settled(pages, end, urn, kinds)
+        given = {edge for page in pages for edge in page}
+        if any(urn not in (edge.source, edge.destination) for edge in given):
+            raise _Incomplete("the server did not keep to the filter")
+        found = {
+            e if getattr(e, end) == urn else Edge(e.kind, e.destination, e.source) for e in given
+        }
+        self._try_a_batch(sorted(found))
+        return found
+
+    def _settled(
+        self, pages: list[list[Edge]], end: End, urn: str, kinds: tuple[str, ...]
+    ) -> list[list[Edge]]:
+        """Pages that change their order repeat an edge, and a write makes two readings differ."""
+        for _ in range(MAX_READINGS - 1):
+            earlier, pages = pages, self._pages(end, [urn], kinds)
+            found = set().union(*pages)
+            if found == set().union(*earlier) and len(found) == sum(len(set(p)) for p in pages):
+                return pages
+        raise _Incomplete("the pages kept shifting")
+
+    def _pages(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> list[list[Edge]]:
+        pages, scroll_id = [], None
+        for _ in range(MAX_PAGES):
+            page = self._page(
+                kinds, count=self._page_size, scroll_id=scroll_id, **{f"{end}_urns": urns}
+            )
+            pages.append(_edges_on(page))
+            # There is no total, but a full page is always followed by another.
+            if not page.scroll_id and len(page.relationships) != self._page_size:
+                return pages
+            if not page.scroll_id or page.scroll_id == scroll_id:
+                break
+            scroll_id = page.scroll_id
+        raise _Incomplete("a page was cut short")
+
+    def _page(self, kinds: Iterable[str], **options: Any) -> RelationshipScrollResult:
+        with self._address.failures("read relationships"):
+            # Otherwise Elasticsearch may hide a live consumer's edge because its query was deleted.
+            return self._graph.scroll_relationships(
+                relationship_types=list(kinds), include_soft_delete=True, **options
+            )
+
+
+def _edges_on(page: RelationshipScrollResult) -> list[Edge]:
+    return [Edge(r.relationship_type, r.source_urn, r.destination_urn) for r in page.relationships]
+
+
+def _is_plain(urn: str) -> bool:
+    """Whether it stays what it is between double quotes in Cypher."""
+    return '"' not in urn and "\\" not in urn

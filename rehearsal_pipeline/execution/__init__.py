@@ -1,0 +1,1 @@
+"""Run a script, and observe what it locks, scans and rewrites."""

@@ -1,0 +1,1 @@
+"""The SQL of a column change in two steps: first add the new form, later remove the old."""

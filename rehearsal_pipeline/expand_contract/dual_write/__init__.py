@@ -1,0 +1,1 @@
+"""Expanding by a second column, which triggers keep equal to the first."""

@@ -1,0 +1,85 @@
+"""Fill a new column in batches that neither wait for a writer nor fire the table's triggers."""
+
+from rehearsal_pipeline.expand_contract.scripts import block
+from rehearsal_pipeline.sql.names import literal
+
+PAGES = 64  # in a batch: half a megabyte
+PASSES = 100  # over the batches that held a locked row, a third of a second apart
+
+
+def backfill(table: str, assignment: str, diverges: str, *, major: int, sync: str | None) -> str:
+    """`sync` is our trigger function, given if the table has other triggers or rules on UPDATE.
+
+    Only the pages that exist at the start are visited. Later row versions came through the trigger.
+    """
+    in_batch = "ctid >= rehearsal_first AND ctid < rehearsal_last"
+    bounds = f"""rehearsal_first := format('(%s,0)', rehearsal_page);
+            rehearsal_last := format('(%s,0)', rehearsal_page + {PAGES});"""
+    if major < 14:  # which would scan the table for a range of addresses
+        in_batch = "ctid = ANY (rehearsal_batch)"
+        bounds = f"""rehearsal_batch := ARRAY(
+                SELECT format('(%s,%s)', p, r)::tid
+                FROM generate_series(rehearsal_page, rehearsal_page + {PAGES - 1}) p,
+                     generate_series(1, current_setting('block_size')::int / 28) r);"""
+    addresses = (
+        "rehearsal_batch tid[];" if major < 14 else "rehearsal_first tid;\n    rehearsal_last tid;"
+    )
+    declare = f"""\
+    rehearsal_pages bigint[] := ARRAY(SELECT generate_series(
+        0, pg_relation_size({literal(table)}) / current_setting('block_size')::int - 1, {PAGES}));
+    rehearsal_busy bigint[];
+    rehearsal_page bigint;
+    {addresses}"""
+    silence, wake = "", ""
+    if sync:
+        declare += "\n    rehearsal_off text;\n    rehearsal_on text;"
+        silence = _silencing(table, sync)
+        wake = "\n            IF rehearsal_on IS NOT NULL THEN EXECUTE rehearsal_on; END IF;"
+    body = f"""\
+    FOR rehearsal_pass IN 1..{PASSES} LOOP
+        rehearsal_busy := '{{}}';
+        FOREACH rehearsal_page IN ARRAY rehearsal_pages LOOP
+            {bounds}{silence}
+            UPDATE ONLY {table} SET {assignment}
+            WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM ONLY {table}
+                WHERE {in_batch} AND {diverges}
+                FOR NO KEY UPDATE SKIP LOCKED));{wake}
+            IF EXISTS (SELECT FROM ONLY {table} WHERE {in_batch} AND {diverges}) THEN
+                rehearsal_busy := rehearsal_busy || rehearsal_page;
+            END IF;
+            COMMIT;
+        END LOOP;
+        rehearsal_pages := rehearsal_busy;
+        IF cardinality(rehearsal_pages) = 0 THEN RETURN; END IF;
+        PERFORM pg_sleep(0.3);
+    END LOOP;
+    RAISE EXCEPTION 'other transactions keep some rows locked; run this file again';"""
+    return block(body, declare)
+
+
+def _silencing(table: str, sync: str) -> str:
+    return f"""
+            -- The table's own triggers and rules must not see this. Replica mode keeps them quiet.
+            -- Without that privilege they are off inside the batch, and writers wait for it.
+            BEGIN
+                PERFORM set_config('session_replication_role', 'replica', true);
+            EXCEPTION WHEN insufficient_privilege THEN NULL;
+            END;
+            SELECT string_agg(format('ALTER TABLE %s DISABLE %s %I',
+              {literal(table)}, kind, name), ';'),
+                   string_agg(format('ALTER TABLE %s ENABLE %s %s %I', {literal(table)},
+                       CASE mode WHEN 'A' THEN 'ALWAYS' WHEN 'R' THEN 'REPLICA' END,
+                         kind, name), ';')
+            INTO rehearsal_off, rehearsal_on
+            FROM (
+                SELECT 'TRIGGER', tgname, tgenabled::text FROM pg_trigger
+                WHERE tgrelid = {literal(table)}::regclass AND NOT tgisinternal AND tgtype & 16 > 0
+                  AND tgfoid <> {literal(sync + "()")}::regprocedure
+                UNION ALL
+                SELECT 'RULE', rulename, ev_enabled::text FROM pg_rewrite
+                WHERE ev_class = {literal(table)}::regclass AND ev_type = '2'
+            ) firing(kind, name, mode)
+            WHERE mode IN ('A', CASE current_setting('session_replication_role')
+              WHEN 'replica' THEN 'R' ELSE 'O' END);
+            IF rehearsal_off IS NOT NULL THEN EXECUTE rehearsal_off; END IF;"""

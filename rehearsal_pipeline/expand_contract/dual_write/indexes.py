@@ -1,0 +1,143 @@
+"""The indexes, constraints and triggers that a second column needs to stand in for the first."""
+
+from dataclasses import dataclass, field
+
+from rehearsal_pipeline.impact.delta.conversion import Conversion
+from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.sandbox.schema import Trigger
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.code.expressions import with_columns
+from rehearsal_pipeline.sql.names import NAME_BYTES, quote, truncate
+from rehearsal_pipeline.sql.tokens import identifiers, tokenize
+
+_ON_COLUMN = """
+    WITH used AS (SELECT classid, objid FROM pg_depend
+                  WHERE refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) = ($1, $2))
+    SELECT conname AS name, contype::text AS kind, convalidated AS is_valid,
+      condeferrable AS is_deferrable,
+      CASE WHEN contype IN ('c', 'f') THEN pg_get_constraintdef(oid)
+        ELSE pg_get_indexdef(conindid) END AS definition,
+      pg_get_expr(conbin, conrelid) AS expression
+    FROM pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x')
+      AND ('pg_constraint'::regclass, oid) IN (TABLE used)
+        AND (contype <> 'f' OR $2::int2 = ANY (conkey))
+    UNION ALL
+    SELECT relname, 'i', true, false, pg_get_indexdef(oid),
+      concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
+    FROM pg_class JOIN pg_index ON indexrelid = oid
+    WHERE relkind = 'i' AND ('pg_class'::regclass, oid) IN (TABLE used)
+    ORDER BY 1"""
+
+
+_TUNING = """
+    SELECT 'SET STATISTICS ' || nullif(attstattarget, -1),
+      'SET (' || array_to_string(attoptions, ', ') || ')',
+      CASE WHEN $3 THEN 'SET STORAGE ' || CASE nullif(attstorage, typstorage) WHEN 'p' THEN 'PLAIN'
+        WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN' WHEN 'x' THEN 'EXTENDED' END END,
+      CASE WHEN $3 THEN 'SET COMPRESSION ' || CASE to_jsonb(a) ->> 'attcompression'
+        WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' END END
+    FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE (attrelid, attnum) = ($1, $2)"""
+
+
+@dataclass(frozen=True)
+class OnColumn:
+    name: str
+    kind: str  # pg_constraint.contype, or `i` for an index
+    is_valid: bool
+    is_deferrable: bool
+    definition: str
+    expression: str | None
+
+
+@dataclass
+class ColumnCopies:
+    constraints: dict[str, tuple[str, bool]] = field(
+        default_factory=dict
+    )  # and whether to validate
+    indexes: dict[str, str] = field(default_factory=dict)
+    triggers: dict[str, str] = field(default_factory=dict)
+    settings: list[str] = field(default_factory=list)  # of the column itself, for ALTER COLUMN
+    left: list[str] = field(default_factory=list)  # the originals that get none
+
+
+def fitted(name: str) -> str:
+    """Long names that begin alike stay apart."""
+    if len(name.encode()) <= NAME_BYTES:
+        return name
+    return f"{truncate(name, NAME_BYTES - 7)}_{short(digest_of(name.encode()), 6)}"
+
+
+def twin_name(original: str, column: str) -> str:
+    return fitted(f"{original}_as_{column}")
+
+
+def on_column(session: Session, table: int, number: int) -> list[OnColumn]:
+    with session.scratch():
+        session.execute("SET LOCAL search_path = pg_catalog")
+        return [OnColumn(**row) for row in session.records(_ON_COLUMN, [str(table), str(number)])]
+
+
+def find_twins(experiment: Experiment, new: str, back: Conversion | None) -> ColumnCopies:
+    """PostgreSQL words each one: the column is changed for a moment, and they are read again."""
+    target, twins = experiment.target, ColumnCopies()
+    place = (target.table.oid, target.column.number)
+    keeps_meaning = target.conversion is None or target.conversion.is_cast
+    with experiment.sandbox.original() as session, session.scratch():
+        originals = on_column(session, *place)
+        tuning = session.execute(_TUNING, [*map(str, place), str(back is None)])
+        twins.settings = [setting for setting in tuning[0] if setting]
+        for statement in script.split(experiment.script_with_drops if target.conversion else ""):
+            session.attempt(statement.text)
+        session.execute(target.altering(f"RENAME {quote(target.old)} TO {quote(new)}"))
+        changed = {found.name: found for found in on_column(session, *place)}
+    for original in originals:
+        name, now = twin_name(original.name, new), changed.get(original.name)
+        if original.kind == "c" and back and not (now and keeps_meaning):
+            condition = with_columns(
+                original.expression or "",
+                lambda n: back.of(quote(new)) if n == target.old else quote(n),
+            )
+            enforced = " NOT ENFORCED" if original.definition.endswith("NOT ENFORCED") else ""
+            twins.constraints[name] = f"CHECK ({condition}){enforced}", original.is_valid
+        elif (
+            not now
+            or (now.is_deferrable and now.kind != "f")
+            or now.kind == "x"
+            or (not keeps_meaning and (now.kind == "f" or new in identifiers(now.expression or "")))
+        ):
+            twins.left.append(original.name)
+        elif now.kind in "cf":
+            twins.constraints[name] = now.definition.removesuffix(" NOT VALID"), original.is_valid
+        else:
+            twins.indexes[name] = _concurrent(now.definition, name)
+    for trigger in experiment.schema.triggers:
+        if trigger.table == place[0] and place[1] in trigger.columns and trigger.enabled:
+            name = twin_name(trigger.name, new)
+            twins.triggers[name] = _on_update_of(trigger, name, new)
+            if mode := {"A": "ALWAYS", "R": "REPLICA"}.get(trigger.mode):
+                twins.triggers[name] += ";\n" + target.altering(
+                    f"ENABLE {mode} TRIGGER {quote(name)}"
+                )
+    return twins
+
+
+def _concurrent(definition: str, name: str) -> str:
+    tokens = tokenize(definition)
+    at = next(index for index, token in enumerate(tokens) if token.key == "index")
+    return (
+        f"{definition[: tokens[at].end]} CONCURRENTLY IF NOT EXISTS "
+        f"{quote(name)}{definition[tokens[at + 1].end :]}"
+    )
+
+
+def _on_update_of(trigger: Trigger, name: str, column: str) -> str:
+    """A write that names only the new column does not fire a trigger on UPDATE OF the old."""
+    tokens = tokenize(trigger.definition)
+    head = next(token for token in tokens if token.key == "trigger")
+    table = next(token for token in tokens if token.key == "on")
+    return (
+        f"{trigger.definition[: head.end]} {quote(name)} {trigger.timing} UPDATE OF "
+        f"{quote(column)} {trigger.definition[table.start :]}"
+    )

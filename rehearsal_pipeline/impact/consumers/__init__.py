@@ -1,0 +1,1 @@
+"""The effect on each kind of consumer: a query, a view, a function, a trigger."""

@@ -1,0 +1,1 @@
+"""The change itself: its column, and what it does to the schema."""

@@ -1,0 +1,1 @@
+"""Which consumers a change can reach, and by which route."""

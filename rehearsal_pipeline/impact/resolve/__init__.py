@@ -1,0 +1,1 @@
+"""PostgreSQL's own reading of a statement, as a query tree."""

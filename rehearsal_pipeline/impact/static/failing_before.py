@@ -1,0 +1,50 @@
+"""The effect on a consumer that fails before the change: broken already, or only broken here?"""
+
+from rehearsal_pipeline.impact.reach.consumers import Reach
+from rehearsal_pipeline.impact.reach.not_loaded import NotLoaded
+from rehearsal_pipeline.impact.resolve.assessment import Assessment, worst
+from rehearsal_pipeline.impact.static.unresolved import ABOUT_A_COLUMN, fails_in_production
+from rehearsal_pipeline.model.records.evidence import Origin
+from rehearsal_pipeline.sandbox.session import Failure
+
+_DENIED = "42501"
+_NOT_IN_THE_SOURCE = ("42P01", "3F000")
+
+
+def failing_before(
+    assessment: Assessment,
+    failure: Failure,
+    sql: str,
+    origin: Origin,
+    reach: Reach,
+    lost: NotLoaded,
+) -> Assessment:
+    """`outlook` is what its text shows."""
+    is_lost = lost.explain(failure)
+    may_work = origin == "query_log" or is_lost  # what is in the log has run
+    has_no_other_fault = assessment.is_stale or assessment.effect == "unaffected"
+    if fails_in_production(failure, sql) and has_no_other_fault and not may_work:
+        return Assessment(
+            "already_broken", f"fails before the change ({failure.condition})", failure
+        )
+    if origin == "catalog" and not reach.reaches_query(sql):
+        # The catalog ties it to the table, in a way that its text does not show.
+        assessment = worst([assessment, Assessment("unknown", failure=failure)])
+    if assessment.effect == "unaffected":
+        reason = "and uses nothing that the change alters"
+        return Assessment(
+            "unaffected", f"cannot be run here ({failure.condition}), {reason}", failure
+        )
+    if assessment.failure is None:
+        return assessment
+    if assessment.effect == "breaks" and assessment.failure.sqlstate in ABOUT_A_COLUMN:
+        return assessment  # PostgreSQL misses the column before it comes to the other fault
+    if failure.sqlstate == _DENIED:
+        reason = "needs a privilege that the sandbox refuses"
+    elif is_lost:
+        reason = "uses something that the sandbox could not load"
+    elif failure.sqlstate in _NOT_IN_THE_SOURCE:
+        reason = f"uses something that is not in the source ({failure.condition})"
+    else:
+        reason = f"cannot be run as it is given ({failure.condition})"
+    return Assessment("unknown", reason, failure)

@@ -1,0 +1,53 @@
+"""A query consumer, cut into the statements that it sends."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from rehearsal_pipeline.impact.resolve.resolution import Context
+from rehearsal_pipeline.impact.static.calls import Analysis
+from rehearsal_pipeline.model.records.evidence import Consumer
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.statements import prepares_session
+from rehearsal_pipeline.sql.tokens import opening
+
+# As sqlc, yesql and pgtyped name a query. Only sqlc follows the name with a command.
+_HEADER = re.compile(r"(?:--|/\*)\s*(?:name:|@name)\s*([\w-]+)(?:[ \t]+:(\w+))?")
+
+
+@dataclass(frozen=True)
+class Piece:
+    statement: script.Statement
+    sql: str  # with its placeholders as PostgreSQL spells them
+    context: Context
+    name: str | None = None  # that a comment above it gives
+    is_sqlc: bool = False
+
+
+@lru_cache(512)
+def statements_of(text: str) -> tuple[script.Statement, ...]:
+    # Files of named queries, as sqlc and yesql read them, need no semicolons.
+    separated = re.sub(r"(?m)^-- name:", ";--name:", text)
+    return tuple(
+        statement
+        for statement in script.split(separated, inline_data=False)
+        if opening(statement.text)[0] not in script.TRANSACTION_CONTROL
+        and (not statement.is_psql_command or opening(statement.text)[1] == "copy")
+    )
+
+
+def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
+    """Each statement stands alone, after the temporary tables and settings that precede it."""
+    pieces: list[Piece] = []
+    context, end = Context(), 0
+    for statement in statements_of(consumer.definition):
+        headers = list(_HEADER.finditer(consumer.definition, end, statement.start))
+        end = statement.start + len(statement.text)
+        name, command = headers[-1].groups() if headers else (None, None)
+        sql = for_server(statement.text)
+        context = analysis.findable(sql, context)
+        pieces.append(Piece(statement, sql, context, name, is_sqlc=command is not None))
+        if prepares_session(sql):
+            context = replace(context, prelude=(*context.prelude, sql))
+    return pieces

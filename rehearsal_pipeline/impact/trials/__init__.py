@@ -1,0 +1,1 @@
+"""Run a consumer in the databases from before and after the change, and compare."""

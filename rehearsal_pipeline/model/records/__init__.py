@@ -1,0 +1,1 @@
+"""What each stage stores, under its digest."""

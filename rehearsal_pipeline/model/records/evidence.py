@@ -1,0 +1,216 @@
+"""The facts that a packet rests on.
+
+Only what the change can reach is here, so an edit elsewhere in the database or the catalog
+leaves the digest alone.
+"""
+
+from typing import ClassVar, Literal
+
+from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, Record
+from rehearsal_pipeline.model.policy import Policy
+
+Origin = Literal["database", "query_file", "query_log", "catalog", "dbt"]
+ConsumerKind = Literal[
+    "query",
+    "view",
+    "materialized_view",
+    "function",
+    "trigger",
+    "policy",
+    "rule",
+    "index",
+    "constraint",
+    "generated_column",
+    "default",
+    "partition",
+    "column",
+    "publication",
+    "dataset",
+    "job",
+    "chart",
+    "dashboard",
+    "model",
+    "seed",
+    "snapshot",
+    "test",
+    "exposure",
+    "hook",
+]
+
+
+class Column(Frozen):
+    name: str
+    type: str
+    not_null: bool = False
+    default: str | None = None
+    identity: Literal["always", "by_default"] | None = None
+    generated: bool = False
+
+
+class Grant(Frozen):
+    role: str | None = None  # None is PUBLIC
+    privilege: str
+    column: str | None = None
+    grantable: bool = False
+
+
+class Table(Frozen):
+    schema_name: str
+    name: str
+    owner: str | None = None  # None when the source does not say
+    columns: tuple[Column, ...]
+    row_security: bool = False
+    grants: tuple[Grant, ...] = ()
+    default_grantees: tuple[str, ...] = ()  # roles that default privileges give new views to
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.schema_name}.{self.name}"
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+
+class Role(Frozen):
+    name: str
+    superuser: bool = False
+    bypass_rls: bool = False
+    inherit: bool = True
+    member_of: tuple[str, ...] = ()
+
+
+class Owner(Frozen):
+    id: str
+    origin: Origin
+    principals: tuple[str, ...]  # the names under which this owner may sign
+    aliases: dict[str, str] = {}  # those that are an address, each with its user's name
+
+    def person(self, principal: str) -> str:
+        return self.aliases.get(principal, principal)
+
+
+class Label(Frozen):
+    """A tag or glossary term, on the table or on one of its columns."""
+
+    urn: str
+    name: str
+    column: str | None = None
+
+    @property
+    def marks_personal_data(self) -> bool:
+        text = f"{self.urn} {self.name}".lower()
+        return any(word in text for word in ("pii", "personal", "gdpr", "sensitive"))
+
+
+class Assertion(Frozen):
+    urn: str
+    description: str = ""
+    column: str | None = None
+    last_result: str | None = None
+
+
+class Document(Frozen):
+    id: str
+    kind: str  # such as Runbook or Decision
+    title: str
+
+
+class Dataset(Frozen):
+    """The table as the catalog describes it."""
+
+    urn: str
+    columns: tuple[Column, ...] = ()
+    tags: tuple[Label, ...] = ()
+    terms: tuple[Label, ...] = ()
+    assertions: tuple[Assertion, ...] = ()
+    siblings: tuple[str, ...] = ()
+    domains: tuple[Label, ...] = ()
+    documents: tuple[Document, ...] = ()
+
+
+class Consumer(Frozen):
+    id: str
+    kind: ConsumerKind
+    origin: Origin
+    name: str = ""
+    definition: str = ""
+    path: str | None = None  # of a query file or a dbt node, as `consumers.patch` names it
+    is_patchable: bool = True  # not a file in UTF-16, which git takes for binary
+    dialect: str | None = None  # set when the SQL is not PostgreSQL's
+    owners: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()  # the tables that dbt reads to build it, at any depth
+    # The rest is lineage, for what the catalog knows.
+    fed_by: tuple[str, ...] = ()
+    by_column: tuple[str, ...] = ()  # those of `fed_by` from which a link carries the column
+    built_by: tuple[str, ...] = ()
+    partly_built: bool = False  # it also reads the table in a way that no query explains
+    precision: Literal["column", "table"] | None = None
+    hops: int | None = None
+
+    @property
+    def is_catalog_asset(self) -> bool:
+        return self.origin == "catalog" and self.kind != "query"
+
+
+class ExternalDataset(Frozen):
+    """A dataset that is not in PostgreSQL. The sandbox holds a stand-in."""
+
+    urn: str
+    platform: str
+    database: str | None = None
+    is_dbt_model: bool = False
+
+
+class DbtFacts(Frozen):
+    adapter: str
+    model_path: str
+    test_path: str
+    code: dict[str, str] = {}  # a digest of each node and macro that the consumers' builds run
+
+
+class Gap(Frozen):
+    """What the evidence does not show. A blind spot is disclosed; the others set the verdict."""
+
+    severity: Literal["blind_spot", "missing", "inconsistent"]
+    code: str
+    text: str
+
+
+# What a conversion does to the values that the column holds.
+Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
+
+
+class Evidence(Record):
+    stage: ClassVar[str] = "evidence"
+
+    engine: int = 1  # the ENGINE_VERSION that collected it
+    schema_origin: Origin
+    postgres_major: int  # of the sandbox
+    source_major: int  # that the migration is written for
+    table: Table
+    column: str
+    new_name: str  # the same, if the column keeps its name or has no successor
+    view_name: str
+    already_applied: bool = False  # the change was detected, and the sandbox has it undone
+    roles: tuple[Role, ...] = ()
+    owners: tuple[Owner, ...] = ()
+    downstream_owners: tuple[Owner, ...] = ()
+    values: Values | None = None
+    policy: Policy = Policy()
+    dataset: Dataset | None = None
+    elsewhere: ExternalDataset | None = None
+    dbt: DbtFacts | None = None
+    consumers: tuple[Consumer, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+    @property
+    def view(self) -> str:
+        return f"{self.table.schema_name}.{self.view_name}"
+
+    @property
+    def is_of_this_engine(self) -> bool:
+        return self.engine == ENGINE_VERSION
+
+    @property
+    def has_security_invoker(self) -> bool:
+        return min(self.source_major, self.postgres_major) >= 15

@@ -1,0 +1,57 @@
+"""What about a change calls for a person."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from rehearsal_pipeline.model.base import Frozen
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.results import Recheck
+from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+
+MAX_FIELDS = 5
+Kind = Literal["drifted", "failed", "unchecked", "awaiting"]
+
+
+class Notice(Frozen):
+    kind: Kind
+    key: str  # the same for as long as it is the same news
+    change: str
+    text: str
+
+
+def notices_of(stored: StoredChange, proof: Proof) -> Iterator[Notice]:
+    for kind, occasion, text in _news(stored, proof):
+        key = f"{stored.round[0].digest} {kind} {occasion}"
+        yield Notice(kind=kind, key=key, change=stored.change, text=text)
+
+
+def notice_of(kind: Kind, change: str, text: str) -> Notice:
+    """Of a fault that the change's journal does not record."""
+    return Notice(kind=kind, key=f"{change} {kind} {text}", change=change, text=text)
+
+
+def _news(stored: StoredChange, proof: Proof) -> Iterator[tuple[Kind, object, str]]:
+    title, receipt = f"{proof.request.title}.", proof.receipt
+    if proof.rejection:
+        return
+    if proof.drift:
+        # Names only: a definition's text is not for a chat channel.
+        fields = ", ".join(difference.field for difference in proof.drift[:MAX_FIELDS])
+        more = ", …" * (len(proof.drift) > MAX_FIELDS)
+        yield "drifted", "", f"{title} {proof.reason} Changed: {fields}{more}"
+    elif proof.request.detected and proof.packet:
+        yield "drifted", "", f"{title} Nobody rehearsed it. {next_step(proof)}"
+    elif proof.state in ("failed", "blocked", "invalid"):
+        yield "failed", "verdict", f"{title} It is {proof.state}: {proof.reason}"
+    elif proof.stop:
+        yield "failed", stored.attempt[0], f"{title} {next_step(proof)}"
+    elif receipt and receipt.outcome == "differs":
+        yield "failed", receipt.diff, f"{title} {next_step(proof)}"
+    elif proof.state == "review_required" and proof.write_back:
+        yield "failed", "review", f"{title} It is not verified: {proof.reason}"
+    elif proof.packet and proof.state in ("awaiting_approval", "review_required"):
+        occasion = f"{proof.packet.digest} {proof.renewal}"
+        yield "awaiting", occasion, f"{title} {proof.reason} {next_step(proof)}"
+    if proof.unchecked:
+        yield "unchecked", stored.entry(Recheck).digest, proof.unchecked

@@ -1,0 +1,136 @@
+"""What a schema change in the catalog means for the changes in the store."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from rehearsal_pipeline.catalog import change_log
+from rehearsal_pipeline.catalog.change_log import SchemaChange
+from rehearsal_pipeline.catalog.client import urns
+from rehearsal_pipeline.catalog.rebuild import sql_type
+from rehearsal_pipeline.model.errors import Tampered
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.monitor.overview import overview
+from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.postgres.source import Source, is_dsn
+from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.stages.evidence.sources import server_address
+from rehearsal_pipeline.workspace.settings import Settings
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.workspace import Workspace
+
+_STANDING = ("awaiting_approval", "review_required", "approved", "verified")
+
+
+@dataclass
+class WatchResult:
+    cursor: str
+    recheck: set[str] = field(default_factory=set)
+    messages: list[str] = field(default_factory=list)
+
+
+def watch(workspace: Workspace, cursor: str | None) -> WatchResult:
+    """Handling an event twice does no harm, so the cursor is saved only afterwards."""
+    settings = workspace.settings
+    # A cursor is of one log only.
+    log = f"{settings.catalog} {settings.kafka_topic if settings.kafka else 'events'} "
+    position = cursor.removeprefix(log) if cursor and cursor.startswith(log) else None
+    if settings.kafka:
+        registry = settings.schema_registry or f"{settings.catalog}/schema-registry/api/"
+        found, position = change_log.poll_kafka(
+            settings.kafka, registry, settings.kafka_topic, position
+        )
+    else:
+        found, position = change_log.poll_events(server_address(settings), position)
+    noticed = WatchResult(log + position)
+    proofs = _proofs(workspace) if found else []
+    for change in found:
+        _handle(workspace, change, proofs, noticed)
+    return noticed
+
+
+def _proofs(workspace: Workspace) -> list[Proof]:
+    found = []
+    for glance in overview(workspace, fresh=True):
+        if glance.is_watched or glance.was_verified:
+            with suppress(Tampered):  # `verify` reports it
+                found.append(StoredChange(workspace, glance.change).proof())
+    return found
+
+
+def _handle(
+    workspace: Workspace, change: SchemaChange, proofs: list[Proof], noticed: WatchResult
+) -> None:
+    found, foreseen = _requests(change), set()
+    added = change.after.keys() - change.before.keys()
+    for proof in proofs:
+        evidence = proof.evidence
+        if not (evidence and evidence.dataset and proof.change) or proof.request.detected:
+            continue
+        on_table = evidence.dataset.urn == change.dataset
+        if on_table and proof.was_verified and _foresees(proof, found.get(evidence.column)):
+            foreseen.add(evidence.column)
+        elif on_table and proof.was_verified and added == {evidence.new_name} and not found:
+            continue  # dual-write's second column
+        elif proof.is_deployed:
+            continue  # what happens to the table from here on is no drift from its packet
+        elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
+            noticed.recheck.add(proof.change)
+    name = urns.dataset_name(change.dataset)
+    surprises = [request for column, request in found.items() if column not in foreseen]
+    for request in (
+        surprises if surprises and name and _is_the_source(name, workspace.settings) else ()
+    ):
+        submissions.submit(workspace, request)
+        noticed.messages.append(f"Opened {request.change_id}: {request.title}.")
+
+
+def _requests(change: SchemaChange) -> dict[str, Request]:
+    """What seems to have been done, by column."""
+    name, renames = urns.dataset_name(change.dataset), dict(change.renames)
+    found = {}
+    for column, was in change.before.items() if name and change.after else ():
+        assert name
+        now = change.after.get(column)
+        fields: dict[str, Any] = {"operation": "drop_column", "options": {"was": sql_type(was)}}
+        if column in renames:
+            fields = {"operation": "rename_column", "to": renames[column]}
+        elif now:
+            fields |= {"operation": "change_type", "to": sql_type(now)}
+        if now != was:
+            found[column] = Request(
+                schema_name=name.table[0],
+                table=name.table[1],
+                column=column,
+                detected=change.dataset,
+                **fields,
+            )
+    return found
+
+
+def _foresees(proof: Proof, detected: Request | None) -> bool:
+    """A contract does whatever it does to its column. Another change, only what it asked for."""
+    if detected is None or proof.request.completes:
+        return detected is not None
+    is_same_name = detected.operation != "rename_column" or detected.to == proof.request.to
+    return detected.operation == proof.request.operation and is_same_name
+
+
+def _is_the_source(name: urns.DatasetName, settings: Settings) -> bool:
+    """The log covers every database in the catalog."""
+    if home := urns.dataset_name(settings.dataset or ""):
+        return home.database == name.database
+    dsn = next(filter(is_dsn, settings.source), None)
+    return dsn is None or Source(dsn).facts().database.lower() == name.database[-1].lower()
+
+
+def _is_used(change: SchemaChange, proof: Proof) -> bool:
+    """Whether the dataset is a consumer, or a table that one names."""
+    name = urns.dataset_name(change.dataset)
+    consumers = proof.evidence.consumers if proof.evidence else ()
+    return name is not None and any(
+        consumer.id == change.dataset
+        or name.table[1] in words(f"{consumer.name} {consumer.definition}")
+        for consumer in consumers
+    )

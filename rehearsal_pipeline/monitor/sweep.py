@@ -1,0 +1,185 @@
+"""Read the evidence again for every change that may yet be deployed."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from rehearsal_pipeline.audit.verify import named_files
+from rehearsal_pipeline.model.errors import Refused, RehearsalError, Tampered
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.packet import Packet
+from rehearsal_pipeline.model.records.results import Difference
+from rehearsal_pipeline.monitor.notices import Kind, Notice, notice_of
+from rehearsal_pipeline.monitor.notify import announce
+from rehearsal_pipeline.monitor.overview import ChangeStatus, overview
+from rehearsal_pipeline.monitor.sweep_cache import Reading
+from rehearsal_pipeline.pipeline.gates import approved_at, require_signed
+from rehearsal_pipeline.pipeline.recheck import is_half_deployed, record_finding, record_unchecked
+from rehearsal_pipeline.stages.request.contract_link import require_completed
+from rehearsal_pipeline.stages.write_back.tag import is_tag_owed, settle_tag
+from rehearsal_pipeline.workspace.out_folder import publish
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+LOCK = "sweep"
+Outcome = Literal["clean", "deployed", "drifted", "differs", "unchecked", "damaged"]
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    change: str
+    outcome: Outcome
+    reason: str = ""
+    news: Proof | None = None  # as it stands, if the sweep recorded anything
+
+
+def sweep(workspace: Workspace) -> Iterator[SweepResult]:
+    """A change is locked only to record news of it, so a clean one is never held up."""
+    with workspace.lock(LOCK):
+        glances = overview(workspace, fresh=True)
+        superseded = {glance.completes for glance in glances if glance.is_deployed}
+        due = [g for g in glances if g.is_watched and g.change not in superseded]
+        memory = workspace.home / "cache" / "clean"
+        for name in {path.name for path in memory.glob("*")} - {g.change for g in due}:
+            with suppress(OSError):
+                (memory / name).unlink()
+        run = _Sweep(workspace, memory)
+        for glance in glances:
+            if glance.damage:
+                outcome: Outcome = "damaged" if glance.state == "damaged" else "unchecked"
+                yield run.fault(glance.change, outcome, glance.damage)
+            elif glance.is_tag_owed:
+                yield from run.settle_tag(glance.change)
+        # The verified first, so that a deployment is on record before the drift that it causes.
+        for glance in sorted(due, key=lambda glance: glance.state != "verified"):
+            yield from run.check(glance)
+        spared = sum(reading.spared for reading in run.readings.values())
+        log.info("%d of %d changes had the inputs that were last found clean", spared, len(due))
+    if run.unrecorded and (fault := announce(workspace, run.unrecorded)):
+        log.warning("%s", fault)
+
+
+class _Sweep:
+    def __init__(self, workspace: Workspace, memory: Path) -> None:
+        self.workspace, self.memory = workspace, memory
+        self.readings: dict[Path, Reading] = {}  # a demo has a source of its own
+        self.deployed: dict[str, bool] = {}
+        self.unrecorded: list[Notice] = []
+        self._intact: set[tuple[str, str]] = set()  # changes share their snapshots
+
+    def fault(self, change: str, outcome: Outcome, reason: str) -> SweepResult:
+        """The change's journal does not take it, so only this sweep can tell the webhook."""
+        kind: Kind = "failed" if outcome == "damaged" else "unchecked"
+        self.unrecorded.append(notice_of(kind, change, reason))
+        return SweepResult(change, outcome, reason)
+
+    def settle_tag(self, change: str) -> Iterator[SweepResult]:
+        """After a run that recorded drift and then could not reach the catalog."""
+        try:
+            with self.workspace.lock(change):
+                settle_tag(self.workspace, change)
+                publish(self.workspace, change)
+        except Exception as error:
+            why = _explained(error, change)
+            yield self.fault(change, "unchecked", f"Its tag is not up to date. {why}")
+
+    def check(self, glance: ChangeStatus) -> Iterator[SweepResult]:
+        change, found, why = glance.change, tuple[Difference, ...](), None
+        try:
+            stored = StoredChange(self.workspace, change)
+            proof = stored.proof()
+            if not _is_still_due(stored, glance):
+                return
+            try:
+                require_completed(self.workspace, proof.request)
+                found = self._reading(change).differences(stored, proof)
+            except Exception as error:  # even a bug in judging one change must not stop the rest
+                why = _explained(error, change)
+            swept = [SweepResult(change, "unchecked", why) if why else SweepResult(change, "clean")]
+            if why != proof.unchecked or found or is_half_deployed(proof):
+                swept = self._record(glance, found, why)
+            for one in swept:
+                damage = self._damage(stored, proof) if one.outcome == "clean" else None
+                if damage is None:
+                    yield one
+                elif _is_still_due(StoredChange(self.workspace, change), glance):  # we hold no lock
+                    yield replace(self.fault(change, "damaged", damage), news=one.news)
+        except Tampered as error:
+            yield self.fault(change, "damaged", str(error))
+        except Exception as error:
+            yield self.fault(change, "unchecked", _explained(error, change))
+
+    def _damage(self, stored: StoredChange, proof: Proof) -> str | None:
+        """Equal evidence says nothing of the files that people deploy, or of who signed them."""
+        store = stored.store
+        try:
+            for file in {f for e in stored.round for f in named_files(store, e)} - self._intact:
+                store.objects.get(*file)
+                self._intact.add(file)
+            if proof.signed:
+                settings = self.workspace.settings_for(stored.change)
+                require_signed(stored, proof, settings, approved_at(stored, proof))
+        except Refused as error:
+            return str(error)
+        return next(stored.edited_copies(), None)
+
+    def _reading(self, change: str) -> Reading:
+        settings = self.workspace.settings_for(change)
+        if settings.root not in self.readings:
+            self.readings[settings.root] = Reading(settings, self.memory)
+        return self.readings[settings.root]
+
+    def _record(
+        self, glance: ChangeStatus, found: tuple[Difference, ...], why: str | None
+    ) -> list[SweepResult]:
+        workspace, change = self.workspace, glance.change
+        with workspace.lock(change):
+            stored = StoredChange(workspace, change)
+            if not _is_still_due(stored, glance):
+                return []
+            try:
+                if why is None:
+                    record_finding(stored, workspace.settings_for(change), found, self.deployed)
+            except Exception as error:
+                why = _explained(error, change)
+            if why:
+                record_unchecked(StoredChange(workspace, change), why)
+            now = StoredChange(workspace, change)
+            is_news = now.entries != stored.entries
+            proof = now.proof()
+            with suppress(OSError):  # the record stands without its readable copy
+                proof = publish(workspace, change) if is_news else proof
+        outcome, reason = _outcome(proof, is_changed=bool(found))
+        return [
+            SweepResult(
+                change, outcome, " ".join(filter(None, [reason, why])), proof if is_news else None
+            )
+        ]
+
+
+def _is_still_due(stored: StoredChange, glance: ChangeStatus) -> bool:
+    """A packet that was made since the sweep began may be newer than what it read."""
+    is_same = stored.get(Packet) and stored.entry(Packet).digest == glance.packet_entry
+    return bool(is_same) and stored.proof().is_open
+
+
+def _outcome(proof: Proof, *, is_changed: bool) -> tuple[Outcome, str]:
+    if proof.drift:
+        return "drifted", proof.reason + " The dataset may still have its tag." * is_tag_owed(proof)
+    if proof.unchecked:
+        return "unchecked", ""
+    if is_half_deployed(proof):
+        return "differs", "What is deployed is not what was proven."
+    return "deployed" if is_changed or proof.is_deployed else "clean", ""
+
+
+def _explained(error: Exception, change: str) -> str:
+    if isinstance(error, RehearsalError | OSError):
+        return str(error)
+    log.error("Rehearsal has a bug, met in %s. Please report this:", change, exc_info=error)
+    return f"Rehearsal has a bug ({type(error).__name__}). The sweep's log has more."

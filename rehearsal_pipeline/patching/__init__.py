@@ -1,0 +1,1 @@
+"""Edit the consumers that a change affects, and prove each edit by running it."""

@@ -1,0 +1,271 @@
+"""Attach to each affected consumer the patches that could be proven, or the reason for none."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Literal
+
+from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.measure import Findings
+from rehearsal_pipeline.impact.resolve.trees import StandIn
+from rehearsal_pipeline.impact.trials.compare import Observer
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Finding
+from rehearsal_pipeline.patching.prove import CastPatcher, Destination, NotProven, Patcher
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.sql.redaction.secrets import MASK
+from rehearsal_pipeline.sql.tokens import words
+
+log = logging.getLogger(__name__)
+
+_NOT_ITS_TEXT = "the fault is not in its own text, but in what it calls, fires or returns"
+
+
+@dataclass(frozen=True)
+class PatchMethod:
+    """How an operation's consumers are patched."""
+
+    by: Literal["name", "cast", "view"]  # the last only moves them to the view
+    # For patches that are merged before the contract: where they read, and the scripts that give
+    # the database as it is then and afterwards.
+    reads: Literal["view", "table"] | None = None
+    early: tuple[str, ...] = ()
+    late: tuple[str, ...] = ()
+
+
+def add_patches(
+    experiment: Experiment,
+    databases: BeforeAndAfter,
+    evidence: Evidence,
+    patching: PatchMethod,
+    found: Findings,
+) -> None:
+    findings = found.findings
+    affected = [
+        consumer
+        for consumer in evidence.consumers
+        if consumer.kind in ("query", "function")
+        and consumer.id in findings
+        and findings[consumer.id].effect in AFFECTED
+    ]
+    if not affected:
+        return
+    log.info("Patching and proving %d of them", len(affected))
+    kind = CastPatcher if patching.by == "cast" else Patcher
+    offers = _Offers(
+        experiment, kind(databases.analysis, databases.probes, databases.before), evidence, findings
+    )
+    on_table: dict[str, str | NotProven] = {}
+    if patching.by != "view":
+        both = _both_columns(experiment, databases.before)
+        on_table = offers.prove(affected, [(Destination(databases.after, None, both, both), True)])
+    bodies = [
+        text
+        for c in affected
+        if c.kind == "function" and isinstance(text := on_table.get(c.id), str)
+    ]
+    interim = _interim(offers, affected, patching, bodies) if patching.reads else {}
+    for c in affected:
+        patches = on_table.get(c.id), interim.get(c.id)
+        findings[c.id] = findings[c.id].model_copy(
+            update=_fields(c, *patches, patching, experiment)
+        )
+        if any(isinstance(p, str) for p in patches) and c.id not in offers.patcher.not_run:
+            found.support[c.id] = found.support[c.id].model_copy(update={"patch_ran": True})
+
+
+def _interim(
+    offers: "_Offers", affected: list[Consumer], patching: PatchMethod, bodies: list[str]
+) -> dict[str, str | NotProven]:
+    experiment, evidence = offers.experiment, offers.evidence
+    try:
+        early, late = (
+            experiment.shared_copy(*patching.early),
+            experiment.shared_copy(*patching.late, *bodies),
+        )
+        if patching.reads == "view":
+            places = [
+                (through_view(experiment, evidence, early), False),
+                (through_view(experiment, evidence, late), True),
+            ]
+            return offers.prove(affected, places)
+        places = [(Destination(late, interim=True), True)]
+        places.append((Destination(early, None, _both_columns(experiment, early)), False))
+        # While both columns exist, the last sync trigger overwrites what another sets.
+        waits = [c for c in affected if patching.by == "name" and "RETURNS trigger" in c.definition]
+        found = offers.prove([c for c in affected if c not in waits], places)
+        return found | {c.id: NotProven("it is a trigger function") for c in waits}
+    except ScriptFailed as error:
+        return {
+            c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
+        }
+
+
+def _both_columns(experiment: Experiment, observer: Observer) -> dict[int, StandIn]:
+    """Where the new name is a second column, it stands for the first."""
+    target = experiment.target
+    query = "SELECT attnum FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attname = $2"
+    rows = observer.session.execute(query, [str(target.table.oid), target.new])
+    number = int(rows[0][0] or 0) if rows else target.column.number
+    if number == target.column.number:
+        return {}
+    return {target.table.oid: StandIn(target.table.oid, {number: target.column.number})}
+
+
+def _is_mended(result: str | NotProven | None) -> bool:
+    """One whose own text is sound is mended once what it calls is."""
+    return isinstance(result, str) or str(result) == _NOT_ITS_TEXT
+
+
+def _fields(
+    consumer: Consumer,
+    table: str | NotProven | None,
+    early: str | NotProven | None,
+    patching: PatchMethod,
+    experiment: Experiment,
+) -> dict[str, object]:
+    note = None
+    if not (isinstance(table, str) or isinstance(early, str)):
+        note = f"No patch is offered: {table or early}."
+    elif isinstance(table, NotProven):
+        note = f"Only the patch for before the contract is offered. For afterwards, {table}."
+    elif isinstance(early, NotProven) and consumer.kind == "function":
+        note = "The contract replaces it with the patched body."
+    elif isinstance(early, NotProven):
+        note = f"It cannot move before the contract: {early}. Its patch fits the changed table."
+    elif patching.by == "cast":
+        note = (
+            f"The patch casts back to {experiment.target.column.type}, so it holds while "
+            "values fit that."
+        )
+    return {
+        "patched_sql": table if isinstance(table, str) else None,
+        "view_sql": early if isinstance(early, str) else None,
+        "patch_note": note,
+    }
+
+
+def through_view(experiment: Experiment, evidence: Evidence, observer: Observer) -> Destination:
+    table, view = experiment.target.table, (evidence.table.schema_name, evidence.view_name)
+    oid = observer.session.value("SELECT pg_catalog.to_regclass($1)::oid", [quote(*view)])
+    numbers = [attribute.number for attribute in table.attributes]
+    numbers += [number for owner, number in experiment.target.columns if owner == table.oid]
+    stand_in = StandIn(table.oid, dict(enumerate(numbers, 1)))
+    return Destination(observer, spell(*view), {int(oid or 0): stand_in}, interim=True)
+
+
+@contextmanager
+def replaced(observer: Observer, definitions: list[str]) -> Iterator[None]:
+    """Have these functions in place for a while."""
+    with observer.session.scratch() if definitions else nullcontext():
+        for statement in (s for text in definitions for s in script.split(text)):
+            observer.session.attempt(statement.text)
+        yield
+
+
+class _Offers:
+    def __init__(
+        self,
+        experiment: Experiment,
+        patcher: Patcher,
+        evidence: Evidence,
+        findings: Mapping[str, Finding],
+    ) -> None:
+        self.experiment, self.patcher, self.evidence, self.findings = (
+            experiment,
+            patcher,
+            evidence,
+            findings,
+        )
+        self._unmended: set[str] | None = None  # functions that the rename would leave affected
+
+    def prove(
+        self, consumers: list[Consumer], places: list[tuple[Destination, bool]]
+    ) -> dict[str, str | NotProven]:
+        """Each place comes with whether the column is already renamed there."""
+        destinations = [place for place, _ in places]
+        results: dict[str, str | NotProven] = {}
+        for consumer in consumers:
+            with naming(consumer):
+                try:
+                    results[consumer.id] = self._patch(consumer, destinations)
+                except NotProven as reason:
+                    results[consumer.id] = reason
+                except RecursionError:
+                    results[consumer.id] = NotProven("it is nested too deeply")
+        functions = [consumer for consumer in consumers if consumer.kind == "function"]
+        while self._withdraw_one(functions, results, places):
+            pass
+        if self._unmended is None:  # the patches against the table come first, and decide this
+            self._unmended = {
+                name
+                for name, finding in self.findings.items()
+                if name.startswith("function:")
+                and finding.effect in NOT_SAFE
+                and not _is_mended(results.get(name))
+            }
+        for consumer in consumers:
+            needed = {
+                f"function:{r.qualified}"
+                for r in self.experiment.reach.used_by(consumer.definition)
+            }
+            waiting = sorted(needed & self._unmended - {consumer.id})
+            if waiting and isinstance(results[consumer.id], str):
+                results[consumer.id] = NotProven(f"it depends on {waiting[0]}, which has no patch")
+        return results
+
+    def _locked_out(self, consumer: Consumer) -> str | None:
+        """A role that could run this on the table with its column grants, but not on the view."""
+        table = self.evidence.table
+        if not self.evidence.has_security_invoker:
+            return None
+        used = {column.name for column in table.columns} & words(consumer.definition)
+        readable: dict[str, set[str | None]] = {}
+        for grant in (grant for grant in table.grants if grant.privilege == "SELECT"):
+            readable.setdefault(grant.role or "PUBLIC", set()).add(grant.column)
+        partial = (role for role, held in readable.items() if None not in held and used <= held)
+        return next(partial, None) if used else None
+
+    def _patch(self, consumer: Consumer, places: list[Destination]) -> str:
+        if consumer.dialect:
+            raise NotProven("only PostgreSQL's SQL can be run, and so proven")
+        if consumer.kind == "query":
+            text = self.patcher.query(consumer, places)
+        else:
+            routines = self.experiment.reach.subjects[consumer.id].routines
+            text = "".join(self.patcher.routine(routine, places) or "" for routine in routines)
+        if not text:
+            raise NotProven(_NOT_ITS_TEXT)
+        if MASK in consumer.definition:
+            raise NotProven("it holds a password, which was taken out")
+        if places[0].view and (role := self._locked_out(consumer)):
+            raise NotProven(f"{role} has only column grants, and could no longer run it")
+        return text
+
+    def _withdraw_one(
+        self,
+        functions: list[Consumer],
+        results: dict[str, str | NotProven],
+        places: list[tuple[Destination, bool]],
+    ) -> bool:
+        """Functions call one another, so they are run with all patches in place."""
+        offered = {c.id: text for c in functions if isinstance(text := results[c.id], str)}
+        with ExitStack() as stack:
+            for place, _ in places:
+                stack.enter_context(replaced(place.observer, list(offered.values())))
+            for consumer in (c for c in functions if c.id in offered):
+                try:
+                    with naming(consumer):
+                        for routine in self.experiment.reach.subjects[consumer.id].routines:
+                            for place, renamed in places:
+                                observer = place.observer
+                                if not self.patcher.prove_routine(
+                                    routine, observer, renamed=renamed
+                                ):
+                                    self.patcher.not_run.add(consumer.id)
+                except NotProven as reason:
+                    results[consumer.id] = reason
+                    return True
+        return False

@@ -1,0 +1,179 @@
+"""Show that consumers, patched or not, behave under the migration as they did before."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
+from rehearsal_pipeline.impact.reach.branches import KnownFacts
+from rehearsal_pipeline.impact.reach.consumers import Subject
+from rehearsal_pipeline.impact.reach.names_as_data import exposure
+from rehearsal_pipeline.impact.resolve import trees
+from rehearsal_pipeline.impact.resolve.normal_form import meaning
+from rehearsal_pipeline.impact.resolve.resolution import Context, Pair
+from rehearsal_pipeline.impact.resolve.unused_columns import unused_outputs
+from rehearsal_pipeline.impact.static.queries import pieces_of
+from rehearsal_pipeline.impact.static.unresolved import may_see_another_column
+from rehearsal_pipeline.impact.trials.arguments import Trial
+from rehearsal_pipeline.impact.trials.compare import compare
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.patching.choose import PatchMethod, replaced
+from rehearsal_pipeline.patching.prove import NotProven, Patcher
+
+_TRIALS = 4
+
+
+def disturbed(
+    experiment: Experiment, databases: BeforeAndAfter, evidence: Evidence
+) -> Iterator[tuple[Consumer, str]]:
+    """Each consumer that differs between the two databases, and how."""
+    for consumer, subject in _runnable(experiment, evidence):
+        with naming(consumer):
+            if fault := next(_faults(databases, consumer, subject), None):
+                yield consumer, fault
+
+
+def taking_whole_rows(
+    experiment: Experiment, databases: BeforeAndAfter, evidence: Evidence
+) -> Iterator[Consumer]:
+    """Those that a second column may reach inside a row, on data or a path that no run had."""
+    gained = replace(experiment.target, old=evidence.new_name, new=evidence.new_name)
+    for consumer, subject in _runnable(experiment, evidence):
+        with naming(consumer):
+            pairs = [pair for pair, _ in _exercises(databases, consumer, subject) if pair]
+            if subject and subject.view:
+                sql = (subject.view.definition or "").rstrip(";")
+                pairs.append(databases.analysis.pair(sql, Context(), bound=True))
+        in_body = bool(subject and subject.routines)
+        in_records = in_body and any(_shows_more(pair) for pair in pairs)
+        found = (
+            exposure(
+                pair.before.rewritten,
+                gained,
+                set(),
+                in_records=in_records,
+                lost=[(gained.table.oid, 0)],  # a row differs as much by a column that it gains
+                shows_rows=not in_body,
+            )
+            for pair in pairs
+        )
+        unresolved = (pair.before.sql for pair in pairs if pair.before.failure)
+        if not {"certain", "possible"}.isdisjoint(found) or any(
+            may_see_another_column(sql, experiment.reach) for sql in unresolved
+        ):
+            yield consumer
+
+
+def _runnable(
+    experiment: Experiment, evidence: Evidence
+) -> Iterator[tuple[Consumer, Subject | None]]:
+    for consumer in evidence.consumers:
+        subject = experiment.reach.subjects.get(consumer.id)
+        if subject or (consumer.kind == "query" and not consumer.dialect):
+            yield consumer, subject
+
+
+def _faults(
+    databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None
+) -> Iterator[str]:
+    for pair, trials in _exercises(databases, consumer, subject):
+        for probe, _ in islice(trials, _TRIALS):
+            run = compare(databases.before, databases.after, probe)
+            if run.differs:
+                yield run.what
+            if run.outcome in ("same", "abandoned"):
+                break
+        if pair and not _resolves_alike(pair, databases):
+            yield "resolves its names differently"
+
+
+def _exercises(
+    databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None
+) -> Iterator[tuple[Pair | None, Iterator[Trial]]]:
+    analysis, probes = databases.analysis, databases.probes
+    if subject is None:
+        for piece in pieces_of(consumer, analysis):
+            yield analysis.pair(piece.sql, piece.context), probes.of_piece(piece)
+        return
+    if subject.view:
+        yield from ((None, iter([trial])) for trial in probes.of_view(subject.view))
+    if subject.trigger:
+        yield None, probes.of_trigger(subject.trigger)
+    for routine in subject.routines:
+        yield None, probes.of_routine(routine)
+        code = analysis.reach.code(routine.oid)
+        scope_builder = analysis.scope_builder(
+            code, next(iter(analysis.reach.triggers_of(routine)), None)
+        )
+        for fragment in code.fragments:
+            pairs = analysis.fragment_pairs(fragment, scope_builder, KnownFacts())
+            yield from ((pair, iter(())) for pair, _ in pairs)
+
+
+def _resolves_alike(pair: Pair, databases: BeforeAndAfter) -> bool:
+    before, after, schema = pair.before.tree, pair.after.tree, databases.analysis.schema
+    in_body = pair.context.frame is not None and _shows_more(pair)
+    if before is None or after is None:
+        return pair.before.failure == pair.after.failure
+    if before is after:
+        return True
+    try:
+        # A column that a subquery's star gains, and nothing uses, makes no difference.
+        was, now = (
+            meaning(tree, schema, unused=unused_outputs(tree, lambda _: not in_body))
+            for tree in (before, after)
+        )
+    except RecursionError:  # the impact calls it unknown, and the run above has compared it
+        return True
+    return was == now and (in_body or trees.labels(before) == trees.labels(after))
+
+
+def _shows_more(pair: Pair) -> bool:
+    """In a body, a wider row is harmless by itself. What matters is where it goes."""
+    if pair.before.tree is None or pair.after.tree is None:
+        return False
+    was, now = trees.labels(pair.before.tree), trees.labels(pair.after.tree)
+    return len(now) > len(was) and [name for name in now if name in was] == was
+
+
+def failing_patches(
+    experiment: Experiment,
+    databases: BeforeAndAfter,
+    evidence: Evidence,
+    impact: Impact,
+    patching: PatchMethod,
+) -> Iterator[str]:
+    """Run what `consumers.patch` holds, after the migration and again after the change itself."""
+    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+    moved = [(consumers[f.id], f.view_sql) for f in impact.findings if f.view_sql]
+    if not moved:
+        return
+    functions = [text for consumer, text in moved if consumer.kind == "function"]
+    bodies = [f.patched_sql for f in impact.findings if consumers[f.id].kind == "function"]
+    contract = (*patching.late, *filter(None, bodies))
+    patcher = Patcher(databases.analysis, databases.probes, databases.before)
+    analysis = databases.analysis
+
+    def runs_code(consumer: Consumer) -> bool:
+        pieces = pieces_of(consumer, analysis) if consumer.kind == "query" else ()
+        return not pieces or any(
+            analysis.runs_code(analysis.pair(p.sql, p.context)) for p in pieces
+        )
+
+    for when, scripts in (("before", patching.early), ("after", contract)):
+        try:
+            place = experiment.shared_copy(*scripts)
+        except ScriptFailed as error:
+            yield f"the column cannot be changed afterwards ({error.failure.condition})"
+            continue
+        for consumer, text in moved:
+            try:
+                with naming(consumer), replaced(place, functions if runs_code(consumer) else []):
+                    if consumer.kind == "query":
+                        patcher.prove_query(consumer, text, place)
+                        continue
+                    for routine in experiment.reach.subjects[consumer.id].routines:
+                        patcher.prove_routine(routine, place, renamed=when == "after")
+            except NotProven as reason:
+                yield f"{consumer.id}, {when} the column is changed: {reason}"

@@ -1,0 +1,1 @@
+"""What drives the stages: `check` in memory, and stored changes behind their gates."""

@@ -1,0 +1,1 @@
+"""Generated rows, for tables that the source leaves empty."""

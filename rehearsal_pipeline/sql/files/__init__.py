@@ -1,0 +1,1 @@
+"""Read dumps and migration files."""

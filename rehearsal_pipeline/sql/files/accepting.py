@@ -1,0 +1,41 @@
+"""The comments with which a migration accepts a finding."""
+
+import re
+from collections.abc import Iterator
+
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.hazards import Acceptance
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
+from rehearsal_pipeline.sql.script import line_comments, split
+from rehearsal_pipeline.sql.tokens import line_at, tokenize
+
+MAX_REASON = 4000
+_OURS = re.compile(r"(?i)--\s*rehearsal\s*:\s*accept\b(.*)")
+_FORM = re.compile(
+    r"""(?ix)\s+ (?P<rule>\S+) (?:\s+ (?P<table>(?:"[^"]+"|[^\s"])+))?? \s+ because \s+
+    (?P<reason>\S.*)"""
+)
+
+
+def acceptances_in(script: str) -> Iterator[tuple[int, Acceptance]]:
+    """Each with its line. One inside a string or a block comment is only text."""
+    if "rehearsal" not in script.lower():
+        return
+    for comment in line_comments(script, split(script)):
+        if ours := _OURS.fullmatch(comment[0].rstrip()):
+            line = line_at(script, comment.start())
+            yield line, _read(ours[1], line)
+
+
+def _read(text: str, line: int) -> Acceptance:
+    found = _FORM.fullmatch(text)
+    parts = tokenize(found["table"] or "") if found else []
+    names = tuple(token.name for token in parts[::2] if token.name)
+    is_name = len(parts) in (0, 1, 3) and len(names) == (len(parts) + 1) // 2
+    if not (found and is_name) or found["reason"] == "REASON" or len(found["reason"]) > MAX_REASON:
+        raise InvalidInput(
+            f"The comment at line {line} must read: -- rehearsal: accept RULE [TABLE] because "
+            f"REASON, with a reason of your own, of at most {MAX_REASON:,} characters."
+        )
+    reason = without_secrets(" ".join(found["reason"].split()))
+    return Acceptance(rule=found["rule"].lower(), table=names, reason=reason)

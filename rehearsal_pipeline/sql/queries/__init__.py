@@ -1,0 +1,1 @@
+"""Read an application's queries as its drivers and tools write them."""

@@ -1,0 +1,45 @@
+"""Tell a file of SQL from code and logs, which hold SQL too."""
+
+import re
+
+from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.syntax import try_parse
+
+_SQL_SUFFIX = re.compile(
+    r"(?i)\.(?:sql|pgsql|psql|plpgsql|postgres|postgresql|ddl|dml)"
+    r"(?:\.(?:j2|jinja2?|tmpl|tpl|template|erb|in))?\Z"
+)
+# The server's own formats: stderr, csvlog and jsonlog.
+_LOG_LINE = re.compile(r"\b(?:LOG|STATEMENT):  \S|,LOG,00000,\"|\"error_severity\" ?: ?\"LOG\"")
+
+
+def sql_stem(file_name: str) -> str | None:
+    """The name without its suffixes, if those are SQL's."""
+    suffix = _SQL_SUFFIX.search(file_name)
+    return file_name[: suffix.start()] if suffix else None
+
+
+def is_server_log(text: str) -> bool:
+    """A comment that quotes a line of the log makes no log of a query file."""
+    if not _LOG_LINE.search(text):
+        return False
+    first = next(script.split(text, inline_data=False), None)
+    return (
+        first is not None
+        and not _parses(first)
+        and any(
+            _LOG_LINE.search(line) and not line.lstrip().startswith(("--", "*", "/*"))
+            for line in text.splitlines()
+        )
+    )
+
+
+def is_all_sql(text: str) -> bool:
+    statements = script.split(text, inline_data=False)
+    first = next(statements, None)
+    return first is not None and _parses(first) and all(map(_parses, statements))
+
+
+def _parses(statement: script.Statement) -> bool:
+    return statement.is_psql_command or try_parse(for_server(statement.text)) is not None

@@ -1,0 +1,1 @@
+"""Take passwords and values out of SQL."""

@@ -1,0 +1,1 @@
+"""Stage `evidence`: the schema, the consumers, the owners, and what is missing."""

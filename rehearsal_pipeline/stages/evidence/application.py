@@ -1,0 +1,96 @@
+"""How much of the application was seen. With none of it, nothing shows that a change is safe."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.impact.reach.consumers import Reach
+from rehearsal_pipeline.impact.static.queries import statements_of
+from rehearsal_pipeline.impact.static.unresolved import hides_the_table
+from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.snapshot import StatementCounts
+from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
+from rehearsal_pipeline.sql.statements import inner_query, is_query
+from rehearsal_pipeline.sql.tokens import identifiers, opening, words
+from rehearsal_pipeline.stages.evidence.query_log import logged_shapes
+from rehearsal_pipeline.stages.evidence.sources import SourceContents
+
+_USING_DATA = frozenset(
+    {"call", "do", "copy", "\\", "truncate", "explain", "declare", "prepare", "{"}
+)
+# A dump and a migration tool send such statements, and neither is the application.
+_HOUSEKEEPING = frozenset(
+    """setval schema_migrations flyway_schema_history databasechangelog databasechangeloglock
+    goose_db_version gorp_migrations __diesel_schema_migrations _sqlx_migrations _prisma_migrations
+    __drizzle_migrations atlas_schema_revisions alembic_version django_migrations pgmigrations
+    ar_internal_metadata schema_version""".split()  # noqa: SIM905
+)
+_DBT_STATEMENTS = ("model", "snapshot", "test", "hook")
+
+
+@dataclass(frozen=True)
+class QueryFile:
+    query: Consumer
+    words: set[str]
+    statements: list[str]
+
+    @classmethod
+    def of(cls, query: Consumer) -> "QueryFile":
+        text = query.definition
+        # Most files hold one statement, and need not be read twice to learn that.
+        is_single = (
+            ";" not in text.rstrip().rstrip(";") and "name:" not in text and "\\" not in text
+        )
+        texts = [text] if is_single else [statement.text for statement in statements_of(text)]
+        return cls(query, words(text), list(filter(_is_of_application, texts)))
+
+    def may_use(self, reach: Reach) -> bool:
+        text = self.query.definition
+        if reach.reaches_query(text, self.words):
+            return True
+        statements = statements_of(text) if may_hide_a_table(text) else ()
+        return any(hides_the_table(for_server(found.text), reach) for found in statements)
+
+
+def statements_seen(
+    files: list[QueryFile], evidence: Evidence, inputs: SourceContents, experiment: Experiment
+) -> StatementCounts:
+    in_reach = {consumer.id for consumer in evidence.consumers}
+    total = sum(len(file.statements) for file in files)
+    on_table = sum(
+        experiment.reach.reaches_query(text) or hides_the_table(for_server(text), experiment.reach)
+        for file in files
+        if file.query.id in in_reach
+        for text in file.statements
+    )
+    recorded = [c for c in evidence.consumers if c.origin == "catalog" and c.kind == "query"]
+    total += len(recorded)
+    on_table += sum(experiment.reach.reaches_query(query.definition) for query in recorded)
+    logged = {c.id for c in evidence.consumers if c.origin == "query_log"}
+    query_log = inputs.live[1].query_log if inputs.live else None
+    shapes = logged_shapes(query_log) if query_log else ()
+    total += max(len(logged), sum(map(_is_of_application, shapes)))
+    nodes = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
+    project = inputs.snapshot.dbt.files if inputs.snapshot.dbt else {}
+    models = (name for name in project if name.endswith(".sql") and "macros/" not in name)
+    total += max(nodes, len(list(models)))
+    return StatementCounts(statements=total, on_table=on_table + len(logged) + nodes)
+
+
+def application_gaps(request: Request, seen: StatementCounts) -> Iterator[Gap]:
+    """An expand step leaves the table alone, and needs no application to be safe."""
+    if request.completes and not seen.statements:
+        text = f"{NO_APPLICATION} {SHOWING_THE_APPLICATION}"
+        yield Gap(severity="missing", code="no_application", text=text)
+
+
+def _is_of_application(sql: str) -> bool:
+    keys = opening(sql, 5)
+    if keys[0] == "create":
+        return inner_query(sql) is not None
+    if not (is_query(sql) or keys[0] in _USING_DATA) or "set_config" in keys:
+        return False
+    return _HOUSEKEEPING.isdisjoint(identifiers(sql))

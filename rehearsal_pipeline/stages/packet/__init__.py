@@ -1,0 +1,1 @@
+"""Stage `packet`: the plan and its artifacts, frozen under one digest."""

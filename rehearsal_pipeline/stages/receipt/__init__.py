@@ -1,0 +1,1 @@
+"""Stage `receipt`: whether what was deployed is what was proven."""

@@ -1,0 +1,1 @@
+"""Stages `rehearsal` and `rollback`, which share one database."""

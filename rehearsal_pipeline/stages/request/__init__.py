@@ -1,0 +1,1 @@
+"""Stage `request`: what the engineer asks for."""

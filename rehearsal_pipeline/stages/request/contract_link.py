@@ -1,0 +1,99 @@
+"""Tie a contract to the verified change that it completes."""
+
+from contextlib import suppress
+
+from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.request import ExpandChange, Request
+from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.workspace import Workspace
+
+
+def with_earlier(workspace: Workspace, request: Request) -> Request:
+    """A contract names a change, or the column of one. Any other request is left as it is."""
+    if request.operation != "contract" or request.completes:
+        return request
+    proof = _find(workspace, request)
+    earlier = _earlier(proof)
+    assert proof.evidence
+    return Request(
+        operation="contract",
+        schema_name=proof.evidence.table.schema_name,
+        table=proof.evidence.table.name,
+        column=proof.evidence.column,
+        options={name: value for name, value in request.options.items() if name != "change"},
+        completes=earlier,
+    )
+
+
+def require_completed(workspace: Workspace, request: Request) -> None:
+    """A stored request only claims that its change was verified."""
+    claimed = request.completes
+    if claimed and _earlier(StoredChange(workspace, claimed.change).proof()) != claimed:
+        raise Refused(f"{claimed.change} has another packet by now. Submit the contract again.")
+
+
+def deployed_contract(workspace: Workspace, change: str) -> str | None:
+    """The contract that has taken the table on from this change, if a receipt says so."""
+    for other in StoredChange(workspace, change).on_table():
+        with suppress(Tampered):  # `verify` reports it
+            proof = other.proof()
+            earlier = proof.request.completes
+            if earlier and earlier.change == change and proof.is_deployed:
+                return other.change
+    return None
+
+
+def _find(workspace: Workspace, request: Request) -> Proof:
+    if named := request.option("change"):
+        proof = StoredChange(workspace, workspace.store.find(named)).proof()
+        if not _fits(proof, request):
+            raise InvalidInput(
+                f"{proof.change} is another change than the one described: {proof.request.title}."
+            )
+        return proof
+    if not (request.table and request.column):
+        raise InvalidInput("A contract needs `change`, or else `table` and `column`.")
+    found = []
+    for change in workspace.store.journal.changes():
+        with suppress(Tampered):  # `verify` reports it
+            proof = StoredChange(workspace, change).proof()
+            is_demo = workspace.settings_for(change) is not workspace.settings
+            if not (proof.request.completes or is_demo):
+                found += [proof] * _fits(proof, request)
+    found = [proof for proof in found if proof.was_verified] or found
+    if len(found) != 1:
+        known = ", ".join(proof.change or "" for proof in found)
+        subject = f"{request.relation}.{request.column}"
+        raise InvalidInput(
+            f"Several changes are about {subject}. Name one in `change`: {known}."
+            if found
+            else f"No change to {subject} is stored here. A contract completes a verified one."
+        )
+    return found[0]
+
+
+def _fits(proof: Proof, contract: Request) -> bool:
+    request = proof.request
+    schema = proof.evidence.table.schema_name if proof.evidence else request.schema_name
+    given = (contract.schema_name, contract.table, contract.column, contract.to)
+    stored = (schema, request.table, request.column, request.to)
+    return all(not part or part == other for part, other in zip(given, stored, strict=True))
+
+
+def _earlier(proof: Proof) -> ExpandChange:
+    if proof.request.completes:
+        raise InvalidInput(f"{proof.change} is itself a contract.")
+    if not (proof.was_verified and proof.change and proof.packet and proof.evidence):
+        raise Refused(
+            f"A contract completes a verified change, and {proof.change} is "
+            f"{proof.state.replace('_', ' ')}."
+        )
+    return ExpandChange(
+        change=proof.change,
+        packet=proof.packet.digest,
+        request=proof.request,
+        view_name=proof.evidence.view_name,
+        new_name=proof.evidence.new_name,
+        validation=proof.artifacts["validate.sql"],
+    )

@@ -1,0 +1,163 @@
+"""Stage `request`: read what the engineer wants, from SQL, YAML or JSON."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import KIB, MIB, read_text
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.sql.code.expressions import name_parts
+from rehearsal_pipeline.sql.files.alter import Alteration
+from rehearsal_pipeline.sql.files.migration_file import read_migration, substance
+from rehearsal_pipeline.sql.nesting import require_shallow
+from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
+from rehearsal_pipeline.sql.tokens import opening
+
+MAX_REQUEST_BYTES = 64 * KIB
+MAX_MIGRATION_BYTES = 8 * MIB
+INLINE = "The change"
+Pairs = Sequence[tuple[Any, Any]]
+_SQL_OPENINGS = ("alter", "begin", "start", "set")
+
+
+def read_change(given: str) -> tuple[Request, str | None]:
+    """From a file's name or the text itself. With the ALTER TABLE, if it was given as SQL."""
+    return parse_change(*text_and_name(given))
+
+
+def text_and_name(given: str) -> tuple[str, str]:
+    looks_inline = opening(given)[0] in _SQL_OPENINGS or re.search(r"operation\W*:", given)
+    # Unlike Path's, this test does not raise on a text that is too long for a name.
+    if looks_inline and len(given.split()) > 2 and not os.path.isfile(given):  # noqa: PTH113
+        return without_secrets(given), INLINE
+    limit = MAX_MIGRATION_BYTES if given.lower().endswith(".sql") else MAX_REQUEST_BYTES
+    return without_secrets(read_text(Path(given), limit)), given
+
+
+def is_sql(text: str, name: str) -> bool:
+    return name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS
+
+
+def parse_change(text: str, name: str) -> tuple[Request, str | None]:
+    if not is_sql(text, name):
+        return from_fields(read_pairs(text, name), name), None
+    parts = substance(read_migration(text, name))
+    only_check = "A request is exactly one change. `rehearsal check` reads a whole migration."
+    if len(parts) != 1:
+        raise InvalidInput(f"Expected one ALTER TABLE statement, found {len(parts)}. {only_check}")
+    [part] = parts
+    if part.why:
+        raise InvalidInput(f"The statement at line {part.line} cannot be proven. {part.why}")
+    if part.syntax_error:
+        raise InvalidInput(f"The change is not valid SQL: {part.syntax_error}.")
+    if len(part.actions) != 1:
+        raise InvalidInput(f"Expected an ALTER TABLE with one action on one column. {only_check}")
+    if request := request_for(part.actions[0]):
+        return request, part.sql
+    raise InvalidInput("Rehearsal proves an ALTER TABLE that renames, drops or retypes a column.")
+
+
+def request_for(found: Alteration) -> Request | None:
+    """None, if no operation proves this action."""
+    kind = next((kind for kind in KINDS.values() if kind.sql_action == found.action), None)
+    if kind is None:
+        return None
+    if len(found.using or "") > MAX_REQUEST_BYTES:
+        raise InvalidInput(f"USING is longer than the limit of {MAX_REQUEST_BYTES // KIB} KiB.")
+    return Request(
+        operation=kind.name,
+        schema_name=found.schema,
+        table=found.table,
+        column=found.column,
+        to=found.to,
+        options={"using": _storable(found.using)} if found.using else {},
+    )
+
+
+def read_pairs(text: str, name: str) -> Pairs:
+    """Pairs, so that a repeated key is seen. Scalars stay text: a column may be called `on`."""
+
+    def plain(node: yaml.Node | None, depth: int = 0) -> Any:
+        if isinstance(node, yaml.MappingNode) and depth < 2:
+            return tuple((key.value, plain(value, depth + 1)) for key, value in node.value)
+        return node and node.value
+
+    try:
+        if name.lower().endswith(".json"):
+            pairs = json.loads(text, object_pairs_hook=tuple)
+        else:
+            pairs = plain(yaml.compose(text, yaml.BaseLoader))
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InvalidInput(f"{name} is not valid YAML{line}: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"{name} cannot be read: {str(error).splitlines()[0]}.") from error
+    return pairs if isinstance(pairs, tuple) else ()
+
+
+def from_fields(pairs: Pairs, name: str) -> Request:
+    if not pairs:
+        raise InvalidInput(f"{name} is not a request. It needs operation, table and column.")
+    given = _by_key(pairs, name, str.lower)
+    kind = KINDS.get(_text(given.pop("operation", ""), "operation", name).lower())
+    if kind is None:
+        raise InvalidInput(f"{name}: operation must be one of {', '.join(sorted(KINDS))}.")
+    known = (*kind.required, *kind.optional)
+    for field in sorted(given.keys() - set(known)):
+        near = get_close_matches(field, known, n=1) or [", ".join(known)]
+        raise InvalidInput(f"{name}: {kind.name} has no field {field}. Expected: {near[0]}.")
+    if missing := [field for field in kind.required if field not in given]:
+        raise InvalidInput(f"{name} lacks {', '.join(missing)}.")
+    options: dict[str, Any] = {
+        field: {key: _text(item, key, name) for key, item in _by_key(value, name, str).items()}
+        if field in kind.nested and isinstance(value, tuple)
+        else _text(value, field, name)
+        for field, value in given.items()
+    }
+    *schema, table = name_parts(options.pop("table", ""), 2)
+    column, to = name_parts(options.pop("column", ""), 1)[0], options.pop("to", "")
+    if options.get("strategy", "").lower() == "view":  # the default, so the same request
+        del options["strategy"]
+    return Request(
+        operation=kind.name,
+        schema_name=schema[0] if schema else None,
+        table=table,
+        column=column,
+        to=name_parts(to, 1)[0] if kind.to_is_name else to,
+        options=options,
+    )
+
+
+def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        field = fold(_text(key, "each key", name))
+        if field in found:
+            raise InvalidInput(f"{name} gives {field} twice.")
+        found[field] = value
+    return found
+
+
+def _text(value: object, field: str, name: str) -> str:
+    if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
+        raise InvalidInput(f"{name}: {field} must be text.")
+    require_shallow(value, f"{name}: {field}")
+    return _storable(value.strip())
+
+
+def _storable(sql: str) -> str:
+    """Masked, it would make another migration than the one that was asked for."""
+    if MASK in without_secrets(sql):
+        raise InvalidInput(
+            "The change holds a password, and its scripts are stored and shown. "
+            "Read the password from a setting or a user mapping instead."
+        )
+    return sql

@@ -1,0 +1,41 @@
+"""Rebuild a sandbox from what the store holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure, Tampered
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.operations import open_operation
+from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.stages.evidence.collect import database_facts
+from rehearsal_pipeline.store.journal import Entry
+from rehearsal_pipeline.workspace.stored_change import SNAPSHOT, StoredChange
+
+
+@contextmanager
+def restored_operation(
+    stored: StoredChange, entry: Entry, rows: Rows | None = None
+) -> Iterator[Operation]:
+    """From the snapshot attached to `entry`, with its own rows unless others are given."""
+    store, evidence = stored.store, stored.need(Evidence)
+    snapshot = store.attachment(entry, SNAPSHOT, Snapshot)
+    if rows is None and (rows := store.rows_of(entry)) is None:
+        raise EnvironmentFailure(
+            f"The rows that {stored.change} was planned with are not in {store.rows.root}. "
+            "Submit it again with --again."
+        )
+    timeout = stored.workspace.settings_for(stored.change).statement_timeout
+    snapshot = snapshot.model_copy(update={"postgres_major": evidence.postgres_major})
+    with open_sandbox(snapshot, rows, timeout) as sandbox:
+        if sandbox.major != evidence.postgres_major:
+            raise EnvironmentFailure(f"PostgreSQL {evidence.postgres_major} cannot be installed.")
+        operation = open_operation(stored.need(Request), sandbox)
+        # The snapshot is outside the signed digest, so it has to yield the facts that are inside.
+        table, consumers = database_facts(operation)
+        signed = {c.id: c.definition for c in evidence.consumers if c.origin == "database"}
+        if table != evidence.table or {c.id: c.definition for c in consumers} != signed:
+            raise Tampered(f"The stored schema of {stored.change} does not match its evidence.")
+        yield operation

@@ -1,0 +1,1 @@
+"""Stage `write_back`: the proof goes to the catalog, and to pull requests."""

@@ -1,0 +1,77 @@
+"""The commits that a packet calls for, placed in the repository."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+
+from rehearsal_pipeline.forge.settings import confined
+from rehearsal_pipeline.forge.values import Proposal
+from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.report import pull_requests
+from rehearsal_pipeline.report.diffs import Fix
+from rehearsal_pipeline.workspace.settings import Settings
+
+_WITH_THE_MIGRATION = (
+    "migration.sql",
+    "validate.sql",
+    "rollback.sql",
+    "decision.md",
+    "impact.json",
+)
+
+
+class Proposals:
+    def __init__(self, proof: Proof, settings: Settings) -> None:
+        assert proof.packet and settings.forge
+        self.proof, self.settings, self.forge = proof, settings, settings.forge
+        self.packet = proof.packet.digest
+        self._of_change = f"rehearsal/{proof.change}/"
+        self._of_packet = f"{self._of_change}{short(self.packet)}/"
+
+    def supersedes(self, branch: str) -> bool:
+        return branch.startswith(self._of_change) and not branch.startswith(self._of_packet)
+
+    def migration(self) -> Proposal:
+        folder = f"{self.forge.migrations}/{self.proof.change}/{short(self.packet)}"
+        edits = (FileEdit(path=n, after=self.proof.artifacts[n]) for n in _WITH_THE_MIGRATION)
+        return self._place("migration", pull_requests.migration_title(self.proof), folder, edits)
+
+    def dbt_model(self) -> Proposal | None:
+        """Apart from the migration, since dbt cannot build it until that is deployed."""
+        assert self.proof.impact
+        files = sorted(self.proof.impact.plan.dbt_files.items())
+        if not (files and self.settings.dbt):
+            return None
+        edits = (FileEdit(path=path, after=text) for path, text in files)
+        return self._place("dbt", pull_requests.dbt_title(self.proof), self._dbt_folder(), edits)
+
+    def fix(self, fix: Fix) -> Proposal:
+        first = fix.mends[0][0]
+        words = "-".join(re.findall(r"[a-z0-9_]+", first.id.lower()))[:50]
+        name = f"{words}-{short(digest_of(first.id.encode()), 8)}"
+        folder = self._dbt_folder() if first.origin == "dbt" else self.forge.folder
+        return self._place(name, pull_requests.fix_title(self.proof, fix), folder, fix.edits)
+
+    def _dbt_folder(self) -> str:
+        if self.forge.dbt_folder:
+            return self.forge.dbt_folder
+        if self.settings.dbt is None:
+            raise InvalidInput("The packet edits a dbt project. Set dbt or forge.dbt_folder.")
+        relative = os.path.relpath(self.settings.path(self.settings.dbt), self.settings.root)
+        return posixpath.join(self.forge.folder, relative)
+
+    def _place(self, name: str, title: str, folder: str, edits: Iterable[FileEdit]) -> Proposal:
+        placed = []
+        for edit in edits:
+            path = posixpath.join(folder, edit.path)
+            try:
+                placed.append(edit.model_copy(update={"path": confined(path)}))
+            except ValueError:
+                raise InvalidInput(
+                    f"{path} is not in the repository. Check forge.folder and forge.dbt_folder."
+                ) from None
+        return Proposal(self._of_packet + name, title, self.packet, tuple(placed))

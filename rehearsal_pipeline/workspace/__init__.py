@@ -1,0 +1,1 @@
+"""A project's settings, its stored changes, and their readable copies."""

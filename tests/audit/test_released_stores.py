@@ -1,0 +1,100 @@
+"""Stores that a release wrote replay, and their open changes can be finished."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from support.project import DATA, PROVE, Project
+
+from rehearsal_pipeline.audit.replay import replay
+from rehearsal_pipeline.audit.verify import verify
+from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.impact.consumers import judge
+from rehearsal_pipeline.impact.resolve.assessment import Assessment
+from rehearsal_pipeline.impact.static import statements
+from rehearsal_pipeline.signing import ssh
+from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
+from rehearsal_pipeline.stages.evidence import collect as evidence
+from rehearsal_pipeline.workspace import stored_change as stored
+
+KEPT = DATA / "stores" / "under-way-1"
+STATES = {
+    "orders-total": "verified",
+    "orders-status": "verified",  # after a rejection
+    "orders-note": "approved",
+    "orders-quantity": "awaiting_approval",
+}
+
+
+@pytest.fixture
+def opened(tmp_path, monkeypatch):
+    """Opens one of its changes, on the day of the store's last entry."""
+    root = Path(shutil.copytree(KEPT, tmp_path / "kept"))
+    store = Project(root).workspace.store
+    last = max(store.journal.entries(change)[-1].at for change in store.journal.changes())
+
+    class ThatDay(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return last
+
+    monkeypatch.setattr(stored, "datetime", ThatDay)
+    return lambda name: Project(root, store.find(name))
+
+
+@pytest.mark.parametrize(("name", "state"), STATES.items())
+def test_each_change_verifies_and_replays(opened, name, state):
+    project = opened(name)
+    assert project.proof.state == state
+    assert verify(project.workspace, [project.change]).faults == []
+    replayed = replay(project.workspace, project.change)
+    assert replayed.matches
+    assert {check.outcome for check in replayed.checks} == {"passed"}
+
+
+def test_the_signed_change_is_proven_with_the_bytes_that_were_signed(opened):
+    project = opened("orders-note")
+    signed = project.proof
+    proven = project.run(*PROVE)
+    assert (proven.state, proven.artifacts) == ("verified", signed.artifacts)
+
+
+def test_the_unsigned_change_can_be_signed_and_proven(opened):
+    project = opened("orders-quantity")
+    project.append("allowed_signers", f"postgres {ssh.make_key(project.root / 'owner_key')}\n")
+    project.sign()
+    assert project.run(*PROVE).state == "verified"
+
+
+def test_other_words_and_other_sql_are_no_drift(opened, monkeypatch):
+    monkeypatch.setattr(judge, "_FOLLOWS", "is worded otherwise now")
+    monkeypatch.setattr(scripts, "LOCK_TIMEOUT", "3s")
+    project = opened("orders-note")
+    assert project.run(*PROVE).state == "verified"
+    assert replay(project.workspace, project.change).matches
+
+
+def test_what_the_database_does_to_the_sql_is_still_drift(opened):
+    project = opened("orders-note")
+    project.append("schema.sql", "COMMENT ON COLUMN shop.orders.note IS 'For the courier.';")
+    proof = project.run("approval", "context_diff")
+    assert (proof.state, proof.drift[0].field) == ("blocked", "impact.plan.migration")
+
+
+def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
+    monkeypatch.setattr(statements.Statements, "own", lambda *_, **__: Assessment("unknown", "may"))
+    project = opened("orders-note")
+    assert replay(project.workspace, project.change).differing == ["impact"]
+    proof = project.run("approval", "context_diff")
+    assert proof.state == "blocked"
+    assert "An older Rehearsal planned it" in proof.reason
+
+
+def test_the_values_in_an_older_packets_catalog_queries_are_no_drift(shop, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(evidence, "ENGINE_VERSION", 1)
+        older.setattr(catalog_evidence, "without_recorded_values", lambda found, _: found)
+        assert "'refunded'" in shop.plan().evidence.model_dump_json()
+    shop.sign()
+    assert shop.run(*PROVE).state == "verified", shop.proof.drift

@@ -1,0 +1,304 @@
+"""Each check of the artifacts, with bytes that make it fail, and writing them to `--out`."""
+
+from dataclasses import replace
+
+import pytest
+from support.project import ORDERS, contract_of, rename, request, settings_for
+
+from rehearsal_pipeline.model.errors import InvalidInput, Refused
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.evidence import Consumer
+from rehearsal_pipeline.model.records.impact import FileEdit, Finding
+from rehearsal_pipeline.model.records.packet import ARTIFACTS
+from rehearsal_pipeline.report import diffs
+from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet.checks import artifact_checks, manifest_check
+from rehearsal_pipeline.stages.packet.compile import compile_packet
+from rehearsal_pipeline.workspace.out_folder import clear_exports, export
+
+SCHEMA = f"""{ORDERS}
+    CREATE TABLE shop.rates (percent int);
+    CREATE VIEW shop.notes AS SELECT note, percent FROM shop.orders, shop.rates;
+    CREATE FUNCTION shop.largest() RETURNS int LANGUAGE plpgsql AS $$
+        BEGIN RETURN (SELECT max(total) FROM shop.orders); END $$;
+"""
+QUERIES = {"größe 1": "\\set x 1\r\nSELECT total FROM shop.orders, shop.rates WHERE id = :id"}
+EXPORTED = sorted([*ARTIFACTS, "report.html"])
+
+
+def planned_in(folder, schema, change, queries=None):
+    with collect_evidence(change, settings_for(folder, schema, queries)) as found:
+        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
+    return compiled(Proof(change, evidence=found.evidence, impact=impact))
+
+
+def compiled(proof):
+    packet, artifacts = compile_packet(proof.request, proof.evidence, proof.impact)
+    return replace(proof, packet=packet, artifacts=artifacts)
+
+
+def faults(proof, name="dbt.patch", old="", new=""):
+    """With `old` replaced in an artifact, or else with `new` appended."""
+    text = proof.artifacts[name]
+    assert old in text
+    artifacts = proof.artifacts | {name: text.replace(old, new) if old else text + new}
+    checks = artifact_checks(proof.request, proof.evidence, proof.impact, artifacts)
+    return {check.name: check.text for check in checks if check.outcome != "passed"}
+
+
+def adding(path, text="select 1 as one\n"):
+    return diffs.diff(path, None, text)
+
+
+@pytest.fixture(scope="module")
+def renamed(tmp_path_factory):
+    return planned_in(tmp_path_factory.mktemp("renamed"), SCHEMA, rename(), QUERIES)
+
+
+@pytest.fixture(scope="module")
+def dropped(tmp_path_factory):
+    change = request("drop_column", column="note")
+    return planned_in(tmp_path_factory.mktemp("dropped"), SCHEMA, change)
+
+
+def test_a_sound_packet_passes(renamed):
+    assert "shop.largest" in renamed.artifacts["consumers.patch"]
+    assert "grand_total AS total FROM shop.orders_compat" in renamed.artifacts["consumers.patch"]
+    assert [check.outcome for check in renamed.packet.checks] == ["passed"] * 7
+
+
+@pytest.mark.parametrize("strategy", ["view", "dual_write"])
+def test_hostile_names_raise_no_alarm(tmp_path, strategy):
+    table, old = "../{{ t }}'; --", '{% x "$rehearsal$\\\n#}'
+    quoted = old.replace('"', '""')
+    schema = f'CREATE TABLE "{table}" ("{quoted}" int UNIQUE, "A" int, a int, "*" int, "null" int)'
+    change = rename("t", old, "é" * 40).model_copy(
+        update={"table": table, "options": {"strategy": strategy}}
+    )
+    proof = planned_in(tmp_path, schema, change, {'a"b..\\c': f'SELECT "{quoted}" FROM "{table}"'})
+    assert proof.artifacts["consumers.patch"].startswith("---")
+    assert faults(proof) == {}
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        adding("/etc/cron.d/x"),
+        adding("models/../../x.sql"),
+        adding("models\\..\\..\\x.sql"),
+        adding("C:\\x.sql"),
+        adding("sub/.GIT/hooks/pre-commit"),
+        adding("x").replace("b/x", '"b/\\056\\056/x"'),
+        adding("x").replace("b/x", "/x"),
+        adding("rehearsal/functions/./shop.largest.sql"),
+        "diff --git a/x b/x\nnew file mode 120000\n" + adding("x"),
+    ],
+)
+@pytest.mark.parametrize("name", ["consumers.patch", "dbt.patch"])
+def test_a_patch_that_is_not_confined(renamed, name, more):
+    assert "paths_confined" in faults(renamed, name, new=more)
+
+
+def test_a_removed_comment_is_not_read_as_a_header(renamed):
+    [query] = (c for c in renamed.evidence.consumers if c.path)
+    query = query.model_copy(update={"path": "q.sql", "definition": "-- /etc/x\nSELECT 1"})
+    evidence = renamed.evidence.model_copy(
+        update={"consumers": (*renamed.evidence.consumers, query)}
+    )
+    more = diffs.diff("q.sql", query.definition, "SELECT 2")
+    assert faults(replace(renamed, evidence=evidence), "consumers.patch", new=more) == {}
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "old", "new"),
+    [
+        ("artifacts_parse", "migration.sql", "COMMIT", "COMIT"),
+        ("artifacts_parse", "migration.sql", "", "\\i other.sql"),
+        ("artifacts_parse", "validate.sql", "SELECT FROM pg_class c", "SELECT FROM FROM c"),
+        ("artifacts_parse", "validate.sql", "END IF;", ""),
+        ("artifacts_parse", "rollback.sql", "COMMIT", "COMMIT ("),
+        ("artifacts_parse", "consumers.patch", "AS total FROM", "AS total FROM FROM"),
+        ("artifacts_parse", "consumers.patch", "max(grand_total)", "max(grand_total,)"),
+        ("artifacts_parse", "consumers.patch", "-SELECT total", "-SELECT other"),
+        ("artifacts_parse", "dbt.patch", "", adding("a.yml", "a: [b\n")),
+        ("artifacts_parse", "dbt.patch", "", adding("a.sql", "select {{ a(\n")),
+        ("artifacts_parse", "dbt.patch", "", adding("a.sql", "select a,, b\n")),
+        ("artifacts_parse", "dbt.patch", "", adding("a.sql").replace("+1 @@", "+1,2 @@")),
+        ("request_matches_evidence", "migration.sql", '"total" AS', '"id" AS'),
+        ("request_matches_evidence", "migration.sql", 'CREATE VIEW "shop".', "CREATE VIEW "),
+        ("request_matches_evidence", "impact.json", '"column": "total"', '"column": "id"'),
+        ("outputs_explicit", "migration.sql", '"note",', '"note", *,'),
+        ("outputs_explicit", "migration.sql", '"note",', '"note", 1 + 1,'),
+        ("outputs_explicit", "migration.sql", '"note",', '"note", note,'),
+        ("outputs_explicit", "dbt.patch", '+    "note",', '+    "note", "note",'),
+        ("outputs_explicit", "dbt.patch", "name: note", "name: other"),
+        ("relations_known", "migration.sql", 'FROM "shop"."orders"', 'FROM "old"."orders"'),
+        ("relations_known", "validate.sql", "FROM pg_attribute", "FROM shop.rates"),
+        ("relations_known", "consumers.patch", "orders_compat", "secrets"),
+        ("relations_known", "dbt.patch", "identifier: orders_compat", "identifier: secrets"),
+        ("relations_known", "dbt.patch", "'compat')", "'secrets')"),
+        ("relations_known", "dbt.patch", "", adding("a.sql", "table {{ ref('secrets') }}")),
+        ("relations_known", "dbt.patch", "", adding("a.sql", "select 1 from secrets")),
+        ("old_outputs_kept", "migration.sql", '"note",', ""),
+        ("old_outputs_kept", "migration.sql", '"note",', '"status" AS "note",'),
+        ("old_outputs_kept", "migration.sql", "", "ALTER TABLE shop.orders RENAME total TO t;"),
+        ("old_outputs_kept", "dbt.patch", '+    "total",', "+"),
+        ("rollback_reverses", "rollback.sql", "DROP VIEW", "-- DROP VIEW"),
+        ("rollback_reverses", "rollback.sql", "RESTRICT", "CASCADE"),
+        ("rollback_reverses", "rollback.sql", "", "DROP VIEW shop.notes;"),
+    ],
+)
+def test_an_edit_fails_its_check(renamed, check, name, old, new):
+    assert check in faults(renamed, name, old, new)
+
+
+@pytest.mark.parametrize(
+    ("other", "fault"),
+    [
+        (rename(column="note"), "names shop.orders.note"),
+        (rename(to="sum"), "the name sum"),
+        (request("drop_column"), "another request"),
+    ],
+)
+def test_evidence_for_another_request(renamed, other, fault):
+    assert fault in faults(replace(renamed, request=other))["request_matches_evidence"]
+
+
+def test_a_manifest_that_lacks_an_artifact(renamed):
+    six = {name: text for name, text in renamed.artifacts.items() if name != "dbt.patch"}
+    listed = {name: renamed.packet.artifacts[name] for name in six}
+    packet = renamed.packet.model_copy(update={"artifacts": listed})
+    assert manifest_check(renamed.packet, renamed.artifacts).outcome == "passed"
+    assert "dbt.patch" in manifest_check(packet, six).text
+
+
+def test_a_drop_may_lose_only_its_column_and_has_to_restore_its_comment(dropped):
+    assert faults(dropped) == {}
+    assert "lacks status" in faults(dropped, "migration.sql", '"status",', "")["old_outputs_kept"]
+    found = faults(dropped, "rollback.sql", "COMMENT ON", "-- COMMENT ON")
+    assert "leaves the comment" in found["rollback_reverses"]
+
+
+def test_dual_write_is_undone_from_the_last_step_to_the_first(tmp_path):
+    change = request("rename_column", to="amount", strategy="dual_write")
+    proof = planned_in(tmp_path, ORDERS, change)
+    [drop] = (line for line in proof.artifacts["rollback.sql"].split("\n") if "DROP COLUMN" in line)
+    early = drop + "\n" + proof.artifacts["rollback.sql"].replace(drop, "")
+    found = faults(proof, "rollback.sql", proof.artifacts["rollback.sql"], early)
+    assert list(found) == ["rollback_reverses"]
+    assert "amount before the trigger" in found["rollback_reverses"]
+
+
+def test_a_contract_brings_the_column_back_before_its_views(tmp_path, dropped):
+    proof = planned_in(tmp_path, SCHEMA + dropped.artifacts["migration.sql"], contract_of(dropped))
+    assert faults(proof) == {}
+    for old, new, fault in [
+        ('ADD COLUMN "note"', "ADD COLUMN other", "does not bring back"),
+        ("BEGIN;", "BEGIN; CREATE VIEW shop.notes AS SELECT 1;", "shop.notes before the column"),
+    ]:
+        assert fault in faults(proof, "rollback.sql", old, new)["rollback_reverses"]
+    assert faults(proof, "rollback.sql", new="ALTER INDEX a ATTACH PARTITION b;") == {}
+    more = "ALTER TABLE shop.orders DROP status; SELECT FROM secrets;"
+    assert list(faults(proof, "migration.sql", new=more)) == ["relations_known", "old_outputs_kept"]
+
+
+def test_an_invariant_may_read_a_view_that_the_evidence_lacks(tmp_path):
+    schema = f"""{SCHEMA}
+        CREATE TABLE shop.keys (note text, status text);
+        CREATE TABLE shop.far (n int);
+        CREATE VIEW shop.near AS SELECT n FROM shop.far;
+    """
+    fields = {
+        "mapping": "shop.keys",
+        "invariants": {"n": "TABLE shop.near UNION SELECT id FROM shop.orders"},
+    }
+    change = request("replace_column", column="note", to="status", **fields)
+    proof = planned_in(tmp_path, schema, change)
+    assert faults(proof) == {}
+    assert "relations_known" in faults(proof, "dbt.patch", ": orders_compat", ": secrets")
+
+
+MODEL = """{% set kinds = [] %}{% do kinds.append(1) %}
+select total, * exclude (note) from {{ source('app', 'orders') }} join {{ ref('rates') }} using (id)
+"""
+
+
+@pytest.mark.parametrize(
+    ("after", "failing"),
+    [
+        (MODEL.replace("total", "grand_total as total"), []),
+        (f"{{% snapshot s %}}{MODEL}{{% endsnapshot %}}", []),
+        (MODEL.replace("source('app', 'orders')", "ref('added')"), []),
+        (MODEL + "{% if is_incremental() %}", ["artifacts_parse"]),
+        (MODEL.replace("rates", "secrets"), ["relations_known"]),
+    ],
+)
+def test_the_edits_of_a_dbt_project_in_another_dialect(renamed, after, failing):
+    edits = (
+        FileEdit(path="models/m.sql", before=MODEL, after=after),
+        FileEdit(path="models/m.yml", before="version: 2\n", after="version: 2\nmodels: []\n"),
+        FileEdit(path="models/added.sql", after="select * exclude (note) from shop.orders\n"),
+    )
+    node = Consumer(id="dbt:m", kind="model", origin="dbt", path="models/m.sql", dialect="duckdb")
+    finding = Finding(id=node.id, effect="breaks", reason="", edits=edits)
+    evidence = renamed.evidence.model_copy(update={"consumers": (node,)})
+    impact = renamed.impact.model_copy(update={"findings": (finding,)})
+    proof = compiled(replace(renamed, evidence=evidence, impact=impact))
+    assert [check.name for check in proof.packet.checks if check.outcome != "passed"] == failing
+
+
+def test_a_faulty_packet_cannot_be_signed(shop, monkeypatch):
+    monkeypatch.setattr(diffs, "consumers_patch", lambda *_: adding("../x.sql"))
+    proof = shop.plan()
+    assert proof.state == "blocked"
+    assert "not confined" in proof.artifacts["decision.md"]
+    with pytest.raises(Refused, match="not confined"):
+        shop.sign()
+
+
+def listing(folder):
+    return {p.relative_to(folder).as_posix(): p.read_text() for p in folder.rglob("*.*")}
+
+
+def test_an_export_replaces_ours_and_keeps_theirs(tmp_path, renamed, dropped):
+    for folder in (tmp_path, tmp_path / "1", tmp_path / "02-orders", tmp_path / "kept"):
+        export(renamed, folder)
+    (tmp_path / "notes.md").write_text("mine")
+    (tmp_path / "1" / "rollback.sql").write_text("edited")
+    export(dropped, tmp_path)
+    found = listing(tmp_path)
+    assert found.keys() == {*EXPORTED, "notes.md", "1/rollback.sql"} | {
+        f"kept/{n}" for n in EXPORTED
+    }
+    assert found["rollback.sql"] == dropped.artifacts["rollback.sql"]
+    assert not (tmp_path / "02-orders").exists()
+    clear_exports(tmp_path)
+    assert sorted(p.name for p in tmp_path.iterdir()) == ["1", "kept", "notes.md"]
+
+
+@pytest.mark.parametrize("name", ["rollback.sql", "report.html"])
+@pytest.mark.parametrize("was_ours", [False, True])
+def test_an_export_destroys_no_file_of_the_same_name(tmp_path, renamed, dropped, name, was_ours):
+    if was_ours:
+        export(renamed, tmp_path)
+    with (tmp_path / name).open("a") as file:
+        file.write("<!-- mine -->")
+    before = listing(tmp_path)
+    with pytest.raises(InvalidInput, match=f"{name} was not written by Rehearsal"):
+        export(dropped, tmp_path)
+    assert listing(tmp_path) == before
+
+
+def test_an_export_follows_no_link(tmp_path, renamed):
+    out, elsewhere = tmp_path / "out", tmp_path / "elsewhere"
+    export(renamed, elsewhere)
+    before = listing(elsewhere)
+    out.mkdir()
+    (out / "1").symlink_to(elsewhere)
+    (out / "migration.sql").symlink_to(elsewhere / "new.sql")
+    for folder in (out, out / "1"):
+        with pytest.raises(InvalidInput, match="symbolic link"):
+            export(renamed, folder)
+    clear_exports(out)
+    assert listing(elsewhere) == before

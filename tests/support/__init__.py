@@ -1,0 +1,1 @@
+"""Helpers, fixtures and stand-in servers that the tests share."""
