@@ -21,7 +21,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rehearsal_pipeline.audit.verify import verify
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import RenameRequest
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.signing import ssh
@@ -87,7 +87,7 @@ def make_project(root):
 
 
 def rename(number, column="amount"):
-    return Request(
+    return RenameRequest(
         operation="rename_column",
         schema_name="app",
         table=f"t{number % TABLES:02}",

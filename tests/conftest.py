@@ -14,6 +14,7 @@ import pytest
 from support.loopback_datahub import LoopbackDataHub
 from support.project import PROVE, Project
 
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.programs import postgresql
 
 # The tests must never read the database or the store of whoever runs them.
@@ -21,6 +22,13 @@ for _name in list(os.environ):
     kept = _name in ("REHEARSAL_CACHE", "REHEARSAL_PG_PATH", "REHEARSAL_SHARED")
     if _name.startswith(("REHEARSAL_", "PG", "DAGSTER_")) and not kept:
         del os.environ[_name]
+
+
+def _not_in_words(message):
+    raise TypeError(f"The message {message.code} was used as text, without in_words().")
+
+
+Message.__str__ = _not_in_words
 
 
 def pytest_addoption(parser):

@@ -14,8 +14,8 @@ from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.snapshot import Snapshot
-from rehearsal_pipeline.store.store import ROWS
-from rehearsal_pipeline.workspace.stored_change import SNAPSHOT, StoredChange
+from rehearsal_pipeline.store.store import ROWS, SNAPSHOT
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 

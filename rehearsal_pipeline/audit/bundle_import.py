@@ -26,8 +26,9 @@ from rehearsal_pipeline.model.records.request import CHANGE_ID, Request
 from rehearsal_pipeline.model.snapshot import DbtProject, Rows, Snapshot
 from rehearsal_pipeline.programs.postgresql import SUPPORTED
 from rehearsal_pipeline.stages.request.contract_link import require_completed
+from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
 from rehearsal_pipeline.workspace.settings import Settings
-from rehearsal_pipeline.workspace.stored_change import NOTES, SNAPSHOT, StoredChange
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.quorum import may_sign, outstanding
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.packet import Signature
 from rehearsal_pipeline.model.records.results import ContextDiff, Recheck
+from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 TABLES = {
@@ -69,7 +70,7 @@ def _change(stored: StoredChange, proof: Proof) -> dict[str, Any]:
         "table_name": evidence.table.name if evidence else request.table,
         "column_name": evidence.column if evidence else request.column,
         "state": proof.state,
-        "reason": proof.reason,
+        "reason": in_words(proof.reason),
         "risk": packet and packet.decision.risk.level,
         "risk_score": packet and packet.decision.risk.score,
         "packet_digest": packet and packet.digest,
@@ -109,7 +110,7 @@ def _events(stored: StoredChange, proof: Proof) -> Iterator[Row]:
             is_diff = entry.stage == ContextDiff.stage
             look = store.record(entry, ContextDiff) if is_diff else store.record(entry, Recheck)
             for difference in look.differences:
-                row = {"stage": entry.stage, **dict(difference), "found_at": entry.at}
+                row = {"stage": entry.stage, **worded(difference), "found_at": entry.at}
                 yield "drift", row | {"is_current": is_current and difference in proof.drift}
 
 
@@ -132,10 +133,10 @@ def _consumers(proof: Proof) -> Iterator[Row]:
         return
     known = {consumer.id: consumer for consumer in proof.evidence.consumers}
     for finding in proof.impact.findings:
-        row = finding.model_dump(include={"effect", "reason", "sqlstate"})
+        row = worded(finding, include={"effect", "reason", "sqlstate"})
         if consumer := known.get(finding.id):
             row |= consumer.model_dump(include={"kind", "origin", "owners"})
-        patched = bool(finding.patched_sql or finding.view_sql or finding.edits)
+        patched = bool(proof.packet and proof.packet.plan.patch_of(finding.id).has_edit)
         yield "consumers", row | {"consumer": finding.id, "patched": patched}
 
 
@@ -151,7 +152,7 @@ def _awaiting(proof: Proof) -> Iterator[Row]:
         for principal in owner.principals:
             theirs = Signature(owner=owner.id, principal=principal, key_fingerprint="", armored="")
             helps = outstanding(signers, evidence, (*proof.signatures, theirs)) != waiting
-            needs = waiting if helps else []
+            needs = list(map(in_words, waiting)) if helps else []
             if unresolved and owner in evidence.owners:
                 needs = [*needs, "an owner to resolve its review"]
             if needs:

@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-from rehearsal_pipeline.model.base import Record, parents
+from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import InvalidRequest, Refused, Tampered
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact
 from rehearsal_pipeline.model.records.packet import Packet
-from rehearsal_pipeline.model.records.results import Check, ContextDiff, Rehearsal, Rollback
+from rehearsal_pipeline.model.records.results import Check, ContextDiff, Rehearsal
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.stages.facts import facts_of
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
-from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
-from rehearsal_pipeline.stages.rehearsal.run import rehearse
+from rehearsal_pipeline.stages.packet.compile import plan_packet
+from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.store.journal import Entry
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -63,21 +62,19 @@ def replay(workspace: Workspace, change: str, absent: str | None = None) -> Repl
     try:
         with restored_operation(stored, entry, rows or Rows()) as operation:
             impact, _ = measure_impact(operation, evidence, proof.evidence_notes)
-            again, _ = compile_packet(proof.request, evidence, impact)
+            again, _ = plan_packet(operation, evidence, impact)
             if proof.request.detected:  # it has no migration to run
                 return _compared(proof, [impact, again], [], rows is None)
             # The signed patches and scripts are what runs, whatever would be written today.
-            signed = stored.need(Impact)
-            with rehearse(operation, evidence, signed, packet, proof.artifacts) as rehearsed:
-                above = proof.rehearsal.parents if proof.rehearsal else parents(packet)
-                rehearsal = Rehearsal(parents=above, checks=tuple(rehearsed.checks))
-                checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
+            drift_check = proof.context_diff if proof.rehearsal else None
+            rehearsal, rollback = rehearse_and_roll_back(
+                operation, evidence, stored.need(Impact), packet, proof.artifacts, drift_check
+            )
     except (Tampered, InvalidRequest) as error:
         if rows is None:
             absent = absent or f"They are not in {stored.store.rows.root}."
             needs = "This proof needs rows that were supplied or sampled."
             raise Refused(f"{needs} {absent}") from error
         raise
-    rollback = Rollback(parents=parents(rehearsal), checks=tuple(checks))
     records = [impact, again, rehearsal, rollback]
     return _compared(proof, records, [*rehearsal.checks, *rollback.checks], rows is None)

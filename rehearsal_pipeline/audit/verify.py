@@ -51,8 +51,8 @@ def _verify_change(stored: StoredChange, audit: Audit, unnamed: str | None) -> N
         audit.files += 1
         if not set(record.parents.values()) <= seen.keys():
             raise Tampered(f"A parent of the {entry.stage} of {stored.change} is not stored.")
-        above = {stage: type(seen[digest]) for stage, digest in record.parents.items()}
-        if above != {kind.stage: kind for kind in PARENTS[type(record)]}:
+        above = {stage: seen[digest].stage for stage, digest in record.parents.items()}
+        if above != {kind.stage: kind.stage for kind in PARENTS[KINDS[entry.stage]]}:
             raise Tampered(f"The {entry.stage} of {stored.change} does not name its parents.")
         if isinstance(record, Receipt) and not record.is_consistent:
             raise Tampered(f"A receipt of {stored.change} says other than its checks do.")

@@ -37,7 +37,7 @@ def submit(
         request, workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     ):
         proof = submissions.submit(workspace, request, again=again)
-    present(proof, workspace.out_folder(request.change_id), as_json=as_json, brief=True)
+    present(proof, workspace.out_folder(proof.change or ""), as_json=as_json, brief=True)
 
 
 def run(change: ChangeId = None, as_json: AsJson = False) -> None:

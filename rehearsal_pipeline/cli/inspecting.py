@@ -9,6 +9,9 @@ import typer
 
 from rehearsal_pipeline.cli.output import AsJson, ChangeId, complain, present, print_json, tell
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.report.documents import all_artifacts
+from rehearsal_pipeline.report.wording import in_words, worded
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.audit.bundle_import import Bundled
@@ -94,7 +97,7 @@ def show(
     change = workspace.find(change)
     proof, folder = StoredChange(workspace, change).proof(), workspace.out_folder(change)
     if artifact is None:
-        if not all((folder / name).exists() for name in (*proof.artifacts, "report.html")):
+        if not all((folder / name).exists() for name in (*all_artifacts(proof), "report.html")):
             with workspace.lock(change):
                 proof = publish(workspace, change)
         present(proof, folder, as_json=as_json)
@@ -103,7 +106,9 @@ def show(
     elif proof.packet is None:
         raise Refused(f"{change} has no packet yet. Plan it with `rehearsal run`.")
     elif proof.state in ("awaiting_approval", "approved") and not proof.objections:
-        typer.echo(proof.artifacts[artifact].encode(), nl=False)  # the bytes that are to be signed
+        typer.echo(
+            all_artifacts(proof)[artifact].encode(), nl=False
+        )  # the bytes that are to be signed
     else:
         typer.echo(handed_out(proof)[artifact].encode(), nl=False)
 
@@ -136,7 +141,6 @@ def verify(
     """Recheck every hash and signature, in the store or in a bundle."""
     from rehearsal_pipeline.audit.bundle_import import verify_bundle
     from rehearsal_pipeline.audit.verify import verify
-    from rehearsal_pipeline.model.proof import count
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     if file := _bundle(change, allowed_signers):
@@ -183,7 +187,7 @@ def replay(
         found = replay(workspace, workspace.find(change))
     if as_json:
         digests = {s: {"stored": was, "replayed": now} for s, (was, now) in found.digests.items()}
-        checks = [check.model_dump() for check in found.checks]
+        checks = [worded(check) for check in found.checks]
         print_json(
             {
                 "matches": found.matches,
@@ -202,7 +206,7 @@ def replay(
                 word = "DIFFERS"
             tell(f"{stage:<10} {word:<10} {now}")
         for check in (check for check in found.checks if check.outcome != "passed"):
-            tell(f"{check.outcome}: {check.text}")
+            tell(f"{check.outcome}: {in_words(check.text)}")
         if found.is_older:
             tell(
                 "An older Rehearsal made this proof, so its facts were compared and not its words. "

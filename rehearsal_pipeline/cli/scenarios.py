@@ -8,7 +8,7 @@ from pathlib import Path
 from rehearsal_pipeline.cli.output import tell
 from rehearsal_pipeline.defs.in_process import advance, take_receipt
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ContractRequest, Request
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.request.parse import read_change
@@ -36,7 +36,7 @@ def play(workspace: Workspace, scenario: str) -> Proof:
         return proof
     tell("Its receipt matches. Filing the contract", error=True)
     later = _copy(workspace, folder, scenario)
-    contract = Request(operation="contract", table="", column="", options={"change": folder.name})
+    contract = ContractRequest(operation="contract", change=folder.name)
     if (proof := _prove(workspace, later, contract)).state != "verified":
         return proof
     tell(f"{proof.change} is verified. Deploying it", error=True)
@@ -73,9 +73,9 @@ def _deploy(folder: Path, proof: Proof) -> None:
 
 
 def _move_consumers(folder: Path, proof: Proof) -> None:
-    assert proof.evidence and proof.impact
+    assert proof.evidence and proof.packet
     paths = {consumer.id: consumer.path for consumer in proof.evidence.consumers}
-    for finding in proof.impact.findings:
-        if finding.view_sql and (path := paths[finding.id]):
-            (folder / path).write_text(finding.view_sql, "utf-8")
+    for patch in proof.packet.plan.patches:
+        if patch.view_sql and (path := paths[patch.id]):
+            (folder / path).write_text(patch.view_sql, "utf-8")
     shutil.copy(folder / "later" / "moved.json", folder / "catalog" / "zz-later.json")

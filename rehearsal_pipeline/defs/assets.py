@@ -8,6 +8,7 @@ from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.pipeline.run_stage import run_stage
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 GROUP = "rehearsal"
@@ -55,18 +56,15 @@ _STAGES: dict[str, tuple[tuple[str, ...], str | None, str]] = {
 
 def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
     """What stops the stage, and what only keeps it from verifying."""
-    if stage == "packet":
-        blocking = [o.text for o in proof.objections if o.verdict == "blocked"]
-        return blocking, [] if proof.resolution else [o.text for o in proof.objections]
-    if stage in ("context_diff", "write_back"):
-        return [proof.reason] if proof.state == "blocked" else [], []
     if stage == "receipt" and proof.receipt:
-        faults = [check.text for check in proof.receipt.checks if check.outcome != "passed"]
+        faults = [in_words(c.text) for c in proof.receipt.checks if c.outcome != "passed"]
         return (faults, []) if proof.receipt.outcome == "differs" else ([], faults)
-    checked = {"rehearsal": proof.rehearsal, "rollback": proof.rollback}.get(stage)
-    checks = checked.checks if checked else ()
-    failed = [check.text for check in checks if check.outcome == "failed"]
-    return failed, [check.text for check in checks if check.outcome == "unknown"]
+    found_by = "context_diff" if stage == "write_back" else stage  # which checks for drift again
+    obstacles = [obstacle for obstacle in proof.obstacles if obstacle.stage == found_by]
+    return (
+        [in_words(o.why) for o in obstacles if o.verdict != "review_required"],
+        [in_words(o.why) for o in obstacles if o.verdict == "review_required"],
+    )
 
 
 def _results(
@@ -91,7 +89,11 @@ def _results(
         if blocking:  # without an output and by raising, so that the partition shows red
             why = metadata.standing(proof) | details | report
             context.log_event(dg.AssetObservation(stage, partition=proof.change, metadata=why))
-            said = " ".join(blocking) if stage == "receipt" else f"{proof.state}: {proof.reason}"
+            said = (
+                " ".join(blocking)
+                if stage == "receipt"
+                else f"{proof.state}: {in_words(proof.reason)}"
+            )
             raise dg.Failure(said, why, allow_retries=False)
         yield dg.MaterializeResult(
             asset_key=stage,

@@ -16,6 +16,7 @@ from rehearsal_pipeline.model.records.results import CheckResults
 from rehearsal_pipeline.report.documents import fenced
 from rehearsal_pipeline.report.guidance import signers, signing_command
 from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary, title_of
+from rehearsal_pipeline.report.wording import worded
 from rehearsal_pipeline.sql.names import comment
 
 MAX_ROWS = 200
@@ -85,7 +86,7 @@ def of_stage(record: Record, proof: Proof) -> Metadata:
 def _details(record: Record, proof: Proof) -> Metadata:
     shown, evidence = summary(proof), proof.evidence
     if isinstance(record, CheckResults):
-        return {"checks": table((c.model_dump() for c in record.checks), "outcome", "name", "text")}
+        return {"checks": table(map(worded, record.checks), "outcome", "name", "text")}
     if record is evidence:
         return {
             "sources": "; ".join(proof.evidence_notes.sources),
@@ -96,7 +97,7 @@ def _details(record: Record, proof: Proof) -> Metadata:
             "consumers": table(
                 (c.model_dump() for c in evidence.consumers), "id", "kind", "origin"
             ),
-            "gaps": table((gap.model_dump() for gap in evidence.gaps), "severity", "text"),
+            "gaps": table(map(worded, evidence.gaps), "severity", "text"),
         }
     if record is proof.impact:
         patched = [c for c in shown["consumers"] if c["patched_sql"]][:MAX_ROWS]
@@ -152,6 +153,6 @@ def _details(record: Record, proof: Proof) -> Metadata:
     if record is proof.write_back:
         return standing(proof) | {k: v for k, v in shown["write_back"].items() if v}
     if isinstance(record, Receipt):
-        checks = table((c.model_dump() for c in record.checks), "outcome", "name", "text")
+        checks = table(map(worded, record.checks), "outcome", "name", "text")
         return standing(proof) | {"checks": checks, "document": record.document or "none"}
     return {"drift": "none"} if record is proof.context_diff else {}

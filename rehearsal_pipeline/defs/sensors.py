@@ -11,7 +11,7 @@ from rehearsal_pipeline.defs.jobs import plan, prove, recheck, take_receipt
 from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.monitor.notify import announce
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.monitor.pull_request_watch import due_receipt, follow_pull_requests

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rehearsal_pipeline.impact.experiment import Experiment, run_script
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.impact import StatementLocks
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.tokens import opening
 
-REWRITES, REBUILDS = "rewrites", "rebuilds the index"
 PATIENCE_SECONDS = 5  # that a reader may be kept waiting
 _WEAKEST_FIRST = (
     *("AccessShare", "RowShare", "RowExclusive", "ShareUpdateExclusive"),
@@ -64,10 +64,10 @@ class _Watcher:
                 other.execute(release)
             failure = running.result().failure
         found = self._locking(sql, asked, before)
-        batches = ("updates its rows in batches",) * (opening(sql)[0] == "do")
-        return failure or found.model_copy(
-            update={"work": tuple(w for w in found.work if not w.startswith("scans")) + batches}
-        )
+        work = [done for done in found.work if done.code != "scans_table"]
+        if opening(sql)[0] == "do":
+            work.append(message("updates_in_batches"))
+        return failure or found.model_copy(update={"work": tuple(work)})
 
     def _storage(self) -> dict[str, dict[str, Any]]:
         return {row["name"]: row for row in self.session.records(_STORAGE)}
@@ -81,16 +81,19 @@ class _Watcher:
             if (relation := relations.get(lock["relation"])) and relation.kind != "S":
                 strength = _WEAKEST_FIRST.index(lock["mode"].removesuffix("Lock"))
                 strongest[relation.qualified] = max(strongest.get(relation.qualified, 0), strength)
-        work, reads_whole = list[str](), set[tuple[str, str]]()
+        work, reads_whole = list[Message](), set[tuple[str, str]]()
         for name, now in sorted(self._storage().items()):
             was, table, done = before.get(name), relations.get(now["relation"]), len(work)
             if table and now["is_index"] and (not was or was["file"] != now["file"]):
                 is_renamed = any(row["file"] == now["file"] for row in before.values())
-                work += [] if is_renamed else [f"{REBUILDS if was else 'builds the index'} {name}"]
+                if was and not is_renamed:
+                    work.append(message("rebuilds_index", index=name))
+                elif not is_renamed:
+                    work.append(message("builds_index", index=name))
             elif table and was and was["file"] != now["file"]:
-                work.append(f"{REWRITES} {table.qualified}")
+                work.append(message("rewrites_table", table=table.qualified))
             elif table and was and not now["is_index"] and now["scans"] > was["scans"]:
-                work.append(f"scans {table.qualified}")
+                work.append(message("scans_table", table=table.qualified))
             if table and table.is_table and len(work) > done:
                 reads_whole.add((table.schema, table.name))
         worst = max(strongest.values(), default=0)

@@ -57,7 +57,7 @@ class DbtPackage:
             _tag("ref", self.model),
             _tag("source", self.source, "original"),
         )
-        if evidence.elsewhere and evidence.elsewhere.is_dbt_model:
+        if evidence.external and evidence.external.is_dbt_model:
             self.original = _tag("ref", table.name)
 
     def _path(self, name: str, *, is_test: bool = False) -> str:
@@ -67,14 +67,14 @@ class DbtPackage:
 
     def _column(self, name: str) -> str:
         """Another warehouse folds names its own way, so there they are left unquoted."""
-        return inert(spell(name) if self.evidence.elsewhere else quote(name))
+        return inert(spell(name) if self.evidence.external else quote(name))
 
     def files(
         self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
     ) -> dict[str, str]:
         """`twins`: for a new column, the old one that it has to agree with."""
         # In another warehouse nothing is migrated, so the model itself gives the new shape.
-        is_computed = self.evidence.elsewhere is not None
+        is_computed = self.evidence.external is not None
         columns = (
             f"{self._column(twins[name])} as {self._column(name)}"
             if is_computed and name in twins
@@ -108,7 +108,7 @@ class DbtPackage:
         }
 
     def _sources(self) -> dict[str, Any]:
-        table, elsewhere = self.evidence.table, self.evidence.elsewhere
+        table, elsewhere = self.evidence.table, self.evidence.external
         if elsewhere is None:
             named = {"compat": self.relation, "original": table.name}
             return {"sources": [_source(self.source, table.schema_name, named)]}
@@ -121,7 +121,7 @@ class DbtPackage:
         self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
     ) -> dict[str, Any]:
         evidence = self.evidence
-        if evidence.elsewhere and evidence.dataset:
+        if evidence.external and evidence.dataset:
             native = {column.name.lower(): column.type for column in evidence.dataset.columns}
             types = {name: native[twins.get(name, name)] for name in types}
         elif evidence.dbt and evidence.dbt.adapter == "duckdb":
@@ -133,7 +133,7 @@ class DbtPackage:
             | ({"enabled": True} if evidence.dbt else {}),  # whatever the project's default is
             "columns": [
                 {"name": inert(name), "data_type": inert(kind)}
-                | ({} if evidence.elsewhere and spell(name) == name else {"quote": True})
+                | ({} if evidence.external and spell(name) == name else {"quote": True})
                 for name, kind in types.items()
             ],
         }

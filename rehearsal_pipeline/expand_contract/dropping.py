@@ -14,7 +14,7 @@ from rehearsal_pipeline.sql.tokens import identifiers, opening
 
 def dropping(target: Target) -> Target:
     return replace(
-        target, plain=target.altering(f"DROP COLUMN {quote(target.old)}"), conversion=None
+        target, statement=target.altering(f"DROP COLUMN {quote(target.old)}"), conversion=None
     )
 
 
@@ -37,7 +37,7 @@ class Dropping(ContractStep):
 
     def forward(self, rebuild: Rebuild) -> None:
         rebuild.drop_dependents(self.target.old)
-        rebuild.run(self.target.plain)
+        rebuild.run(self.target.statement)
         rebuild.restore(rebuild.original)
 
     def backward(self, rebuild: Rebuild) -> None:

@@ -97,7 +97,7 @@ class CompatView(ExpandStep):
             ),
             objections=self.objections,
         )
-        return self._for_elsewhere(plan) if self.evidence.elsewhere else plan
+        return self._for_elsewhere(plan) if self.evidence.external else plan
 
     def _for_elsewhere(self, plan: Plan) -> Plan:
         """The dbt model takes the view's place."""
@@ -108,8 +108,8 @@ class CompatView(ExpandStep):
             f"Merge dbt.patch, and run `dbt build --select {self.package.model}` in the warehouse.",
             f"Move each consumer to that model. Change {self.evidence.column} once none needs it.",
         )
-        return plan.model_copy(
-            update={"migration": warning + plan.migration, "steps": steps, "limits": ()}
+        return Plan.model_validate(
+            dict(plan) | {"migration": warning + plan.migration, "steps": steps, "limits": ()}
         )
 
     def patching(self, script: str) -> PatchMethod | None:

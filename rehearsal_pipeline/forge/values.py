@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.model.base import Frozen
-from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.model.records.plan import FileEdit
 
 
 @dataclass(frozen=True)

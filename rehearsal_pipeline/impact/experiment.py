@@ -58,7 +58,7 @@ class Experiment:
         self._hints: dict[str, list[str]] | None = None
         with sandbox.original() as session:
             with session.scratch():
-                self.refusal = session.run(target.plain).failure
+                self.refusal = session.run(target.statement).failure
             self.has_unconvertible_rows = bool(self.refusal) and remove_unconvertible(
                 session, target
             )
@@ -70,7 +70,7 @@ class Experiment:
     def schema_delta(self, session: Session) -> SchemaDelta:
         if self.target.only_renames:
             return SchemaDelta()
-        return schema_delta(self.schema, read_schema(session), self.target.ours)
+        return schema_delta(self.schema, read_schema(session), self.target.added_by_expand)
 
     @cached_property
     def not_loaded(self) -> NotLoaded:
@@ -158,10 +158,7 @@ class Experiment:
     def _twin(self) -> Observer:
         return self.sandbox.companions.enter_context(self.changed())
 
-    @contextmanager
-    def databases(
-        self, after: Observer, gone: SchemaDelta | None = None
-    ) -> Iterator[BeforeAndAfter]:
+    def databases(self, after: Observer, gone: SchemaDelta | None = None) -> BeforeAndAfter:
         """`gone`: what the second database lacks, if it has been through the change."""
         before = self.shared_copy()
         before.twin = lambda: self._twin
@@ -178,7 +175,7 @@ class Experiment:
         )
         if type_judge:
             type_judge.overflow.statements_in = partial(statements_in, analysis)
-        yield BeforeAndAfter(analysis, Probes(analysis, self.maker(before.session)), before, after)
+        return BeforeAndAfter(analysis, Probes(analysis, self.maker(before.session)), before, after)
 
 
 class ScriptFailed(EnvironmentFailure):

@@ -9,9 +9,9 @@ from rehearsal_pipeline.impact.consumers.judge import Judge
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, naming
 from rehearsal_pipeline.impact.static.queries import statements_of
 from rehearsal_pipeline.impact.static.unresolved import fails_in_production
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
-from rehearsal_pipeline.model.records.impact import AFFECTED, Effect, Finding, Support
+from rehearsal_pipeline.model.records.impact import AFFECTED, Advice, Effect, Finding, Support
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.statements import is_query
@@ -36,6 +36,7 @@ class Findings:
     findings: dict[str, Finding] = field(default_factory=dict)
     support: dict[str, Support] = field(default_factory=dict)
     out_of_reach: tuple[Finding, ...] = ()
+    advice: tuple[Advice, ...] = ()
 
 
 def measure(

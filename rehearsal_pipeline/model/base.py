@@ -1,14 +1,16 @@
 """Frozen values, canonical JSON and digests."""
 
 import hashlib
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-FORMAT_VERSION = 1
-# Raise it in each release that judges, plans or words anything differently.
-ENGINE_VERSION = 2
+FORMAT_VERSION = 2
+# Raise it in each release that finds other facts or writes other SQL. Rewording needs neither.
+ENGINE_VERSION = 3
 
 
 def digest_of(data: bytes) -> str:
@@ -30,16 +32,40 @@ class Frozen(BaseModel):
         return rfc8785.dumps(self.content())
 
 
+@dataclass(frozen=True)
+class _OlderBytes:
+    """Left out of comparisons: two records with the same facts are equal, in any format."""
+
+    data: bytes | None = field(default=None, compare=False)
+
+
 class Record(Frozen):
     """The output of a stage. It names its parents, so one digest covers the chain above it."""
 
     stage: ClassVar[str]
 
-    format: int = FORMAT_VERSION
     parents: dict[str, str] = {}
+    _older: _OlderBytes = PrivateAttr(_OlderBytes())
 
-    def content(self) -> dict[str, Any]:
-        return super().content() | {"format": self.format}
+    @classmethod
+    def model_for(cls, content: Mapping[str, Any]) -> type[Self]:
+        """The class that reads this stored content."""
+        return cls
+
+    def stored_as(self, data: bytes) -> Self:
+        """The record with its bytes in an older format, which its digest and signatures cover."""
+        copy = self.model_copy()
+        copy._older = _OlderBytes(data)
+        return copy
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        if update:
+            copy._older = _OlderBytes()
+        return copy
+
+    def canonical(self) -> bytes:
+        return self._older.data or rfc8785.dumps(self.content() | {"format": FORMAT_VERSION})
 
     @property
     def digest(self) -> str:

@@ -1,14 +1,15 @@
 """What `check` found in a whole migration file, and the verdict that follows from it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import rfc8785
 
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.hazards import Acceptance
-from rehearsal_pipeline.model.proof import Proof, State, count
-
-_WORST_FIRST: tuple[State, ...] = ("blocked", "failed", "review_required")
+from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.verdict import Obstacle, Verdict, sentences, verdict_of
 
 
 @dataclass(frozen=True)
@@ -49,30 +50,33 @@ class FileCheck:
         return any(w and w.refusal for w in written) or any(s.refused for s in self.unjudged)
 
     @property
-    def verdict(self) -> State:
-        states = {change.proof.state for change in self.changes}
-        if self.refused:
-            return "blocked"
-        if states == {"verified"} and not self.unjudged:
-            return "verified"
-        return next((state for state in _WORST_FIRST if state in states), "review_required")
+    def verdict(self) -> Verdict:
+        of_changes = [obstacle for change in self.changes for obstacle in change.proof.obstacles]
+        return verdict_of([*of_changes, *self._obstacles()])
 
     @property
-    def reason(self) -> str:
+    def reason(self) -> Message:
         if self.is_lone:
             return self.changes[0].proof.reason
-        sentences = [f"PostgreSQL refuses line {s.line}." for s in self.unjudged if s.refused]
-        held = sum(change.proof.state != "verified" for change in self.changes)
-        judged = count(len(self.changes), "column change")
+        parts = [obstacle.why for obstacle in self._obstacles()]
+        unverified = sum(change.proof.state != "verified" for change in self.changes)
+        judged = len(self.changes)
+        if unverified:
+            parts.insert(0, message("changes_not_verified", unverified=unverified, changes=judged))
+        elif judged:
+            parts.insert(0, message("changes_verified", changes=judged))
+        return sentences(*parts)
+
+    def _obstacles(self) -> Iterator[Obstacle]:
+        """Beyond those of its changes."""
+        for statement in self.unjudged:
+            if statement.refused:
+                yield Obstacle("blocked", message("line_refused", line=statement.line))
         if not self.changes:
-            sentences.append("No rename, drop or change of type of a column was judged.")
-        elif held:
-            sentences.append(f"Not verified as written: {held} of {judged}.")
-        else:
-            sentences.append(f"Verified as written: {judged}.")
+            yield Obstacle("review_required", message("no_change_judged"))
         if self.unjudged:
-            sentences.append(f"Not judged: {count(len(self.unjudged), 'statement')}.")
-        return " ".join(sentences)
+            why = message("statements_not_judged", statements=len(self.unjudged))
+            yield Obstacle("review_required", why)
 
     @property
     def packet_digest(self) -> str | None:

@@ -3,16 +3,12 @@
 from typing import Literal
 
 from rehearsal_pipeline.model.base import Frozen
+from rehearsal_pipeline.model.message import Message, message
 
 Rule = Literal["stalls_reads", "stalls_writes", "destroys_data", "no_application"]
 
-NO_APPLICATION = (
-    "No statement of any application was seen, so any of them may still need the column."
-)
-SHOWING_THE_APPLICATION = (
-    "Give the application's SQL with --queries, its dbt project with --dbt, a database that has "
-    "pg_stat_statements as --source, or a --catalog that records its queries."
-)
+NO_APPLICATION = message("no_application")
+SHOWING_THE_APPLICATION = message("show_the_application")
 
 
 class Acceptance(Frozen):
@@ -31,6 +27,6 @@ class Hazard(Frozen):
 
     rule: Rule
     table: str
-    reason: str
-    way_out: str
+    reason: Message
+    way_out: Message
     accepted: Acceptance | None = None

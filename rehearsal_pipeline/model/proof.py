@@ -1,11 +1,12 @@
 """Everything known about one change, and the verdict that follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
+from typing import get_args
 
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.records.evidence import Evidence
@@ -16,9 +17,8 @@ from rehearsal_pipeline.model.records.packet import (
     Packet,
     Rejection,
     Signature,
-    Verdict,
 )
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import Objection, PlanNotes
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.records.results import (
     ENGINE_FIELD,
@@ -32,12 +32,7 @@ from rehearsal_pipeline.model.records.results import (
     WriteBack,
 )
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
-
-State = Verdict | Literal["submitted", "invalid", "awaiting_approval", "approved", "rejected"]
-
-
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+from rehearsal_pipeline.model.verdict import Obstacle, State, Verdict, sentences, verdict_of
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class AsWritten:
     """The user's own ALTER TABLE, when `check` was asked whether it may run."""
 
     sql: str
-    refusal: str | None  # the condition that PostgreSQL raised
+    refusal: Message | None
     hazards: tuple[Hazard, ...]
     decision: Decision  # the policy's, with those hazards in its risk
 
@@ -79,9 +74,10 @@ class Proof:
     receipt: Receipt | None = None
     stop: Stop | None = None
     as_written: AsWritten | None = None
-    artifacts: dict[str, str] = field(default_factory=dict)
+    artifacts: dict[str, str] = field(default_factory=dict)  # those that the packet lists
     evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
     impact_notes: ImpactNotes = field(default_factory=ImpactNotes)
+    plan_notes: PlanNotes = field(default_factory=PlanNotes)
     # Looked up only for display, since it reads other changes.
     related: Callable[[], tuple[RelatedChange, ...]] = field(
         default=tuple, compare=False, repr=False
@@ -92,7 +88,7 @@ class Proof:
         return self.change is None
 
     @property
-    def waiting_for(self) -> list[str]:
+    def waiting_for(self) -> list[Message]:
         if not (self.packet and self.evidence):
             return []
         return outstanding(self.packet.decision.signers, self.evidence, self.signatures)
@@ -179,95 +175,107 @@ class Proof:
 
     @property
     def state(self) -> State:
-        return self._standing()[0]
-
-    @property
-    def reason(self) -> str:
-        return self._standing()[1]
+        if self.as_written:
+            return verdict_of(self.obstacles)
+        return self.migration_standing()[0]
 
     @property
     def verdict(self) -> State | None:
         return self.state if self.state in get_args(Verdict) else None
 
-    def _standing(self) -> tuple[State, str]:
+    @property
+    def obstacles(self) -> list[Obstacle]:
+        return [*self._obstacles_as_written(), *self._obstacles_to_migration()]
+
+    @property
+    def reason(self) -> Message:
         state, reason = self.migration_standing()
-        if self.as_written is None or self.impact is None or self.evidence is None:
-            return state, reason
-        written = self.as_written
-        offer = "The safe migration beside it is " + (
-            "verified." if state == "verified" else f"not verified: {reason}"
-        )
-        if written.refusal:
-            return "blocked", f"PostgreSQL refuses it ({written.refusal}). {offer}"
-        unsafe = count(len(self.impact.having(NOT_SAFE)), "consumer")
-        if self.impact.having(AFFECTED):
-            return "blocked", f"As written, it breaks, changes or may affect {unsafe}. {offer}"
-        by_risk = [o for o in written.decision.objections if o not in self.objections]
-        by_risk = [objection for objection in by_risk if objection.rule == "risk_threshold"]
-        doubts = [hazard.reason for hazard in written.hazards if not hazard.accepted]
-        doubts += [objection.text for objection in by_risk]
-        if self.impact.having(NOT_SAFE):
-            doubts.insert(0, f"As written, it may affect {unsafe}.")
-        if self.evidence.schema_origin == "catalog":
-            doubts.append(
-                "A catalog does not show functions and triggers. "
-                "Give --source to judge the statement as written."
-            )
-        if any(objection.verdict == "blocked" for objection in by_risk):
-            return "blocked", " ".join([*doubts, offer])
-        if doubts:
-            worst: State = "review_required" if state == "verified" else state
-            return worst, " ".join([*doubts, offer])
+        if self.as_written is None:
+            return reason
+        if found := [obstacle.why for obstacle in self._obstacles_as_written()]:
+            if state == "verified":
+                return sentences(*found, message("safe_form_verified"))
+            return sentences(*found, message("safe_form_not_verified", why=reason))
         if state != "verified":
-            return state, reason
+            return reason
         accepted = (
-            f"{hazard.reason} That is accepted because {hazard.accepted.reason.rstrip('.')}."
-            for hazard in written.hazards
+            message("hazard_accepted", hazard=hazard.reason, because=hazard.accepted.reason)
+            for hazard in self.hazards
             if hazard.accepted
         )
-        return state, " ".join(["As written, it affects no known consumer.", *accepted])
+        return sentences(message("statement_verified"), *accepted)
 
-    def migration_standing(self) -> tuple[State, str]:
+    def migration_standing(self) -> tuple[State, Message]:
         """Where the packet's migration stands, and why."""
-        if self.rejection:
-            return "rejected", f"Rejected by {self.rejection.recorded_by}: {self.rejection.reason}"
-        if self.stop and self.stop.final:
-            return "invalid", self.stop.message
-        if self.packet is None or self.impact is None:
-            return "submitted", "The request is filed and has no packet yet."
-        if blocking := [o.text for o in self.objections if o.verdict == "blocked"]:
-            return "blocked", " ".join(blocking)
-        if self.drift:
-            changed = count(len(self.drift), "field")
-            reason = f"The evidence has drifted from the packet: {changed} changed."
-            if self.recheck and (others := self.recheck.caused_by):
-                reason += f" It shows the deployment of {', '.join(others)}, on the same table."
-            elif any(difference.field == ENGINE_FIELD for difference in self.drift):
-                reason += " An older Rehearsal planned it, and that may be the cause."
-            return "blocked", reason
-        if failed := [check.text for check in self.checks if check.outcome == "failed"]:
-            return "failed", " ".join(failed)
-        doubts = [] if self.resolution else [objection.text for objection in self.objections]
-        doubts += [check.text for check in self.checks if check.outcome == "unknown"]
-        if not (self.rehearsal and self.rollback and (self.preview or self.write_back)):
-            if self.signed:
-                return "approved", "The packet is signed, and its proof is not finished."
-            if doubts:
-                return "review_required", " ".join(doubts)
-            ready = "The packet is ready"
-            if self.renewal and not self.signatures:
-                ready = "Its earlier approval has expired or is void. The packet is ready"
-            return "awaiting_approval", f"{ready}, and needs {'; '.join(self.waiting_for)}."
-        if doubts:
-            return "review_required", " ".join(doubts)
-        proven = (
-            "No known consumer behaves differently under the migration, "
-            "the new shape works, and the rollback restores the schema and every row."
-        )
-        if self.impact.plan.no_return:
-            proven = f"The contract and its rollback work as planned. {self.impact.plan.no_return}"
-        if self.resolution:
-            proven += (
-                f" {self.resolution.principal} resolved its review: {self.resolution.resolution}"
+        if rejection := self.rejection:
+            return "rejected", message(
+                "rejected", by=rejection.recorded_by, reason=rejection.reason
             )
-        return "verified", proven
+        if self.stop and self.stop.final:
+            return "invalid", message("invalid_request", error=self.stop.message)
+        if self.packet is None:
+            return "submitted", message("not_planned")
+        obstacles = list(self._obstacles_to_migration())
+        verdict = verdict_of(obstacles)
+        is_finished = self.rehearsal and self.rollback and (self.preview or self.write_back)
+        if not is_finished and self.signed and verdict in ("verified", "review_required"):
+            return "approved", message("proof_unfinished")
+        if obstacles:
+            return verdict, sentences(*(o.why for o in obstacles if o.verdict == verdict))
+        if not is_finished:
+            lapsed = self.renewal > 0 and not self.signatures
+            needs = tuple(self.waiting_for)
+            return "awaiting_approval", message("awaiting_approval", lapsed=lapsed, needs=needs)
+        return verdict, self._what_was_proven(self.packet)
+
+    def _obstacles_to_migration(self) -> Iterator[Obstacle]:
+        for objection in self.objections:
+            if objection.verdict == "blocked" or not self.resolution:
+                yield Obstacle(objection.verdict, objection.text, Packet.stage)
+        if self.drift:
+            yield Obstacle("blocked", self._why_drifted(), ContextDiff.stage)
+        for record in filter(None, (self.rehearsal, self.rollback)):
+            for check in record.checks:
+                if check.outcome == "failed":
+                    yield Obstacle("failed", check.text, record.stage)
+                elif check.outcome == "unknown":
+                    yield Obstacle("review_required", check.text, record.stage)
+
+    def _obstacles_as_written(self) -> Iterator[Obstacle]:
+        written = self.as_written
+        if not (written and self.impact and self.evidence):
+            return
+        if written.refusal:
+            yield Obstacle("blocked", message("statement_refused", refusal=written.refusal))
+            return
+        unsafe = len(self.impact.having(NOT_SAFE))
+        if self.impact.having(AFFECTED):
+            yield Obstacle("blocked", message("statement_affects", consumers=unsafe))
+            return
+        if unsafe:
+            yield Obstacle("review_required", message("statement_may_affect", consumers=unsafe))
+        for hazard in written.hazards:
+            if not hazard.accepted:
+                yield Obstacle("review_required", hazard.reason)
+        for objection in written.decision.objections:
+            if objection.rule == "risk_threshold" and objection not in self.objections:
+                yield Obstacle(objection.verdict, objection.text)
+        if self.evidence.schema_origin == "catalog":
+            yield Obstacle("review_required", message("statement_needs_source"))
+
+    def _why_drifted(self) -> Message:
+        drifted = message("drifted", fields=len(self.drift))
+        if self.recheck and (others := self.recheck.caused_by):
+            return sentences(drifted, message("drift_from_other_change", changes=others))
+        if any(difference.field == ENGINE_FIELD for difference in self.drift):
+            return sentences(drifted, message("drift_from_upgrade"))
+        return drifted
+
+    def _what_was_proven(self, packet: Packet) -> Message:
+        proven = message("expand_verified")
+        if packet.plan.no_return:
+            proven = message("contract_verified", no_return=packet.plan.no_return)
+        if signed := self.resolution:
+            resolved = message("review_resolved", by=signed.principal, resolution=signed.resolution)
+            return sentences(proven, resolved)
+        return proven

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Evidence, Owner
 from rehearsal_pipeline.model.records.packet import Signature, Signers
 
@@ -16,8 +17,10 @@ def people(owners: Sequence[Owner]) -> set[str]:
     return {owner.person(principal) for owner in owners for principal in owner.principals}
 
 
-def outstanding(signers: Signers, evidence: Evidence, signatures: Sequence[Signature]) -> list[str]:
-    """What is still needed, in words. Two signatures count as two only from two people and keys."""
+def outstanding(
+    signers: Signers, evidence: Evidence, signatures: Sequence[Signature]
+) -> list[Message]:
+    """What is still needed. Two signatures count as two only from two people and keys."""
     by_owners = [
         (owner.person(signature.principal), signature.key_fingerprint)
         for signature in signatures
@@ -26,12 +29,14 @@ def outstanding(signers: Signers, evidence: Evidence, signatures: Sequence[Signa
     ]
     given = min(len({person for person, _ in by_owners}), len({key for _, key in by_owners}))
     waiting = []
-    if (more := signers.owners - given) > 0:
-        whose = f"the signatures of {more}{' more' * bool(given)} owners"
-        waiting.append(whose if more > 1 else f"{'another' if given else 'an'} owner's signature")
+    more = signers.owners - given
+    if more > 1:
+        waiting.append(message("needs_owners", owners=more, some_signed=given > 0))
+    elif more == 1:
+        waiting.append(message("needs_owner", some_signed=given > 0))
     signed = {signature.principal for signature in signatures}
     acknowledged = {o.id for o in evidence.downstream_owners if signed.intersection(o.principals)}
     for owners in signers.downstream:
         if acknowledged.isdisjoint(owners):
-            waiting.append(f"an acknowledgement from {' or '.join(owners)}")
+            waiting.append(message("needs_acknowledgement", owners=owners))
     return waiting

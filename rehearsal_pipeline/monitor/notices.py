@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.results import Recheck
 from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 MAX_FIELDS = 5
@@ -39,19 +40,19 @@ def _news(stored: StoredChange, proof: Proof) -> Iterator[tuple[Kind, object, st
         # Names only: a definition's text is not for a chat channel.
         fields = ", ".join(difference.field for difference in proof.drift[:MAX_FIELDS])
         more = ", …" * (len(proof.drift) > MAX_FIELDS)
-        yield "drifted", "", f"{title} {proof.reason} Changed: {fields}{more}"
+        yield "drifted", "", f"{title} {in_words(proof.reason)} Changed: {fields}{more}"
     elif proof.request.detected and proof.packet:
         yield "drifted", "", f"{title} Nobody rehearsed it. {next_step(proof)}"
     elif proof.state in ("failed", "blocked", "invalid"):
-        yield "failed", "verdict", f"{title} It is {proof.state}: {proof.reason}"
+        yield "failed", "verdict", f"{title} It is {proof.state}: {in_words(proof.reason)}"
     elif proof.stop:
         yield "failed", stored.attempt[0], f"{title} {next_step(proof)}"
     elif receipt and receipt.outcome == "differs":
         yield "failed", receipt.diff, f"{title} {next_step(proof)}"
     elif proof.state == "review_required" and proof.write_back:
-        yield "failed", "review", f"{title} It is not verified: {proof.reason}"
+        yield "failed", "review", f"{title} It is not verified: {in_words(proof.reason)}"
     elif proof.packet and proof.state in ("awaiting_approval", "review_required"):
         occasion = f"{proof.packet.digest} {proof.renewal}"
-        yield "awaiting", occasion, f"{title} {proof.reason} {next_step(proof)}"
+        yield "awaiting", occasion, f"{title} {in_words(proof.reason)} {next_step(proof)}"
     if proof.unchecked:
         yield "unchecked", stored.entry(Recheck).digest, proof.unchecked

@@ -7,7 +7,7 @@ from typing import get_args
 
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.errors import RehearsalError, Tampered
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.monitor import webhook
 from rehearsal_pipeline.monitor.notices import Kind, Notice
 from rehearsal_pipeline.monitor.overview import overview

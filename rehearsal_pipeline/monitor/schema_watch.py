@@ -10,7 +10,7 @@ from rehearsal_pipeline.catalog.client import urns
 from rehearsal_pipeline.catalog.rebuild import sql_type
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.postgres.source import Source, is_dsn
@@ -82,8 +82,8 @@ def _handle(
     for request in (
         surprises if surprises and name and _is_the_source(name, workspace.settings) else ()
     ):
-        submissions.submit(workspace, request)
-        noticed.messages.append(f"Opened {request.change_id}: {request.title}.")
+        opened = submissions.submit(workspace, request)
+        noticed.messages.append(f"Opened {opened.change}: {request.title}.")
 
 
 def _requests(change: SchemaChange) -> dict[str, Request]:
@@ -93,13 +93,13 @@ def _requests(change: SchemaChange) -> dict[str, Request]:
     for column, was in change.before.items() if name and change.after else ():
         assert name
         now = change.after.get(column)
-        fields: dict[str, Any] = {"operation": "drop_column", "options": {"was": sql_type(was)}}
+        fields: dict[str, Any] = {"operation": "drop_column", "was": sql_type(was)}
         if column in renames:
             fields = {"operation": "rename_column", "to": renames[column]}
         elif now:
             fields |= {"operation": "change_type", "to": sql_type(now)}
         if now != was:
-            found[column] = Request(
+            found[column] = MODELS[fields["operation"]](
                 schema_name=name.table[0],
                 table=name.table[1],
                 column=column,
@@ -113,7 +113,9 @@ def _foresees(proof: Proof, detected: Request | None) -> bool:
     """A contract does whatever it does to its column. Another change, only what it asked for."""
     if detected is None or proof.request.completes:
         return detected is not None
-    is_same_name = detected.operation != "rename_column" or detected.to == proof.request.to
+    is_same_name = (
+        detected.operation != "rename_column" or detected.becomes == proof.request.becomes
+    )
     return detected.operation == proof.request.operation and is_same_name
 
 

@@ -18,6 +18,7 @@ from rehearsal_pipeline.monitor.overview import ChangeStatus, overview
 from rehearsal_pipeline.monitor.sweep_cache import Reading
 from rehearsal_pipeline.pipeline.gates import approved_at, require_signed
 from rehearsal_pipeline.pipeline.recheck import is_half_deployed, record_finding, record_unchecked
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.request.contract_link import require_completed
 from rehearsal_pipeline.stages.write_back.tag import is_tag_owed, settle_tag
 from rehearsal_pipeline.workspace.out_folder import publish
@@ -170,7 +171,8 @@ def _is_still_due(stored: StoredChange, glance: ChangeStatus) -> bool:
 
 def _outcome(proof: Proof, *, is_changed: bool) -> tuple[Outcome, str]:
     if proof.drift:
-        return "drifted", proof.reason + " The dataset may still have its tag." * is_tag_owed(proof)
+        tag = " The dataset may still have its tag." if is_tag_owed(proof) else ""
+        return "drifted", in_words(proof.reason) + tag
     if proof.unchecked:
         return "unchecked", ""
     if is_half_deployed(proof):

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.operations.base import KINDS, Operation
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 
@@ -14,6 +14,8 @@ for _module in pkgutil.iter_modules(__path__):
 
 def open_operation(request: Request, sandbox: Sandbox) -> Operation:
     """Raises unless the request fits the database."""
+    if not isinstance(request, MODELS[request.operation]):
+        raise InvalidRequest(f"The stored options do not fit {request.operation}. Submit it anew.")
     try:
         operation = KINDS[request.operation](request, sandbox)
         _ = operation.experiment

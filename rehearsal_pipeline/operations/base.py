@@ -1,4 +1,4 @@
-"""What an operation says about itself, and what every one of them does with that."""
+"""What an operation says about itself, and how each is judged and planned."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,29 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-from rehearsal_pipeline.execution import locks
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
 from rehearsal_pipeline.impact.delta.column import Target, find_table, find_target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
-from rehearsal_pipeline.impact.measure import Findings, measure, with_assets
+from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap, Values
-from rehearsal_pipeline.model.records.impact import (
-    Advice,
-    DroppedObject,
-    Figure,
-    Impact,
-    ImpactNotes,
-)
-from rehearsal_pipeline.model.records.plan import Objection, Plan
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.impact import Advice, Impact
+from rehearsal_pipeline.model.records.plan import Figure, Plan
+from rehearsal_pipeline.model.records.request import ContractRequest, Request
 from rehearsal_pipeline.model.snapshot import ValueCounts
-from rehearsal_pipeline.patching.choose import PatchMethod, add_patches
+from rehearsal_pipeline.patching.choose import Patches, PatchMethod, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.impact.dbt.builder import Builder
+    from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 
 KINDS: dict[str, type["Operation"]] = {}
 Counter = Callable[[str], ValueCounts | None]  # runs a read-only script on the source
@@ -46,17 +40,14 @@ class ValueFacts:
 class Operation(ABC):
     name: ClassVar[str]
     sql_action: ClassVar[str | None] = None  # of ALTER TABLE, if a statement can ask for it
-    # A request's fields besides `operation`. Those in `nested` may hold names with values.
-    required: ClassVar[tuple[str, ...]] = ("table", "column")
-    optional: ClassVar[tuple[str, ...]] = ()
-    nested: ClassVar[tuple[str, ...]] = ()
-    to_is_name: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.name] = cls
 
     def __init__(self, request: Request, sandbox: Sandbox) -> None:
         self.request, self.sandbox = request, sandbox
+        self._databases: BeforeAndAfter | None = None
+        self._dbt_judge: DbtJudge | None = None
         with sandbox.original() as session:
             table = find_table(session, sandbox.schema, request.schema_name, request.table)
         found = find_target(sandbox.schema, table, request.column)
@@ -67,15 +58,15 @@ class Operation(ABC):
         """`self.column`, with the plain statement that changes it."""
 
     @abstractmethod
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         """The step that only adds."""
 
     @abstractmethod
-    def ending(self, contract: Request) -> ContractStep:
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
         """What a contract does, on a database in which that step is deployed."""
 
     @classmethod
-    def undoing(cls, request: Request) -> str:
+    def undo_action(cls, request: Request) -> str:
         """An action of ALTER TABLE that gives the schema from before a detected change."""
         raise NotImplementedError
 
@@ -96,27 +87,6 @@ class Operation(ABC):
 
         return Builder(self.experiment, project)
 
-    def judge_dbt(
-        self,
-        evidence: Evidence,
-        databases: BeforeAndAfter,
-        script: str,
-        patching: PatchMethod | None,
-        found: Findings,
-    ) -> None:
-        if self.dbt is None:
-            return
-        from rehearsal_pipeline.impact.dbt.judging import DbtJudge
-        from rehearsal_pipeline.patching.dbt import DbtPatcher
-
-        # The stored project is outside the signed digest, so it has to yield the facts inside.
-        if self.dbt.scope.facts != evidence.dbt:
-            raise Tampered("The stored dbt project does not match its evidence.")
-        judge = DbtJudge(self.dbt, evidence, databases)
-        judge.add_findings(script, found)
-        if patching:
-            DbtPatcher(judge, patching, found).add_patches()
-
     @property
     def new_name(self) -> str:
         return self.experiment.target.new
@@ -135,70 +105,65 @@ class Operation(ABC):
         """About a database in which the change is made, and the column has this name."""
         return ()
 
-    def measure(
-        self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
-    ) -> tuple[Impact, ImpactNotes]:
-        experiment = self.experiment
-        experiment.generate_rows(evidence.consumers)
-        migration = self.migration(evidence)
-        plan = _nothing_to_deploy(self.request) if self.request.detected else migration.plan()
-        patching = migration.patching(plan.migration)
-        if patching and self.request.detected:
-            patching = replace(patching, reads=None)
-        with experiment.databases(
-            experiment.shared_copy(experiment.script_with_drops), experiment.gone
-        ) as databases:
-            found = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
-            if patching:
-                add_patches(experiment, databases, evidence, patching, found)
-            self.judge_dbt(evidence, databases, experiment.script_with_drops, patching, found)
-            advice = self.advice(databases.after.session, experiment.target.new)
-        objections = (*plan.objections, *migration.objections_on_trial(plan.migration))
-        plan = plan.model_copy(update={"objections": objections})
-        return self.impact(evidence, plan, found, advice)
+    def judge(self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]) -> Findings:
+        """What the change as written does to each consumer."""
+        databases = self._as_written(evidence)
+        found = measure(self.experiment, evidence, databases, evidence.consumers, out_of_reach)
+        if self.dbt:
+            self._dbt_judge = self.judge_dbt(evidence, databases, self._script, found)
+        found.advice = self.advice(databases.after.session, self.experiment.target.new)
+        return found
 
-    def impact(
-        self, evidence: Evidence, plan: Plan, found: Findings, advice: tuple[Advice, ...]
-    ) -> tuple[Impact, ImpactNotes]:
-        experiment = self.experiment
-        plain = list(locks.observe_locks(experiment, experiment.script_with_drops, "plain"))
-        work = [item for statement in plain for item in statement.work]
-        ours = list(locks.observe_locks(experiment, plan.migration, "migration"))
-        if plan.kind != "contract" and any(
-            w.startswith(locks.REWRITES) for s in ours for w in s.work
-        ):
-            text = "The migration itself rewrites the table, while reads and writes wait."
-            slow = Objection(rule="migration_rewrites", verdict="review_required", text=text)
-            plan = plan.model_copy(update={"objections": (*plan.objections, slow)})
-        refusal = experiment.refusal.condition if experiment.refusal else None
-        if evidence.values == "failing":
-            refusal = refusal or "a value cannot be converted"
-        impact = Impact(
-            direct_change="refused" if refusal else "applies",
-            plain=experiment.target.plain,
-            plan=plan,
-            refusal=refusal,
-            rewrites=any(item.startswith(locks.REWRITES) for item in work),
-            rebuilds_indexes=any(item.startswith(locks.REBUILDS) for item in work),
-            vanishes=tuple(
-                DroppedObject(id=name, silently=not experiment.refusal or name.startswith(_SILENT))
-                for name in sorted(set(experiment.gone.ids(experiment.schema)))
-            ),
-            findings=with_assets(evidence, found.findings),
-        )
-        return impact, ImpactNotes(
-            advice=advice,
-            partitions=tuple(child.qualified for child in experiment.target.family[1:]),
-            locks=(*plain, *ours),
-            figures=self.figures(evidence, plan),
-            support=found.support,
-            out_of_reach=found.out_of_reach,
-            remarks=tuple(experiment.remarks),
-        )
+    def judge_dbt(
+        self, evidence: Evidence, databases: BeforeAndAfter, script: str, found: Findings
+    ) -> "DbtJudge":
+        from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 
+        assert self.dbt
+        # The stored project is outside the signed digest, so it has to yield the facts inside.
+        if self.dbt.scope.facts != evidence.dbt:
+            raise Tampered("The stored dbt project does not match its evidence.")
+        judge = DbtJudge(self.dbt, evidence, databases)
+        judge.add_findings(script, found)
+        return judge
 
-# Even a refusal does not name these.
-_SILENT = ("index:", "constraint:", "sequence:")
+    def plan(self, evidence: Evidence, impact: Impact) -> tuple[Plan, Patches]:
+        """The scripts to deploy in its place, and patches for the consumers that it affects."""
+        self.experiment.generate_rows(evidence.consumers)
+        step = self.expand_step(evidence)
+        plan = _nothing_to_deploy(self.request) if self.request.detected else step.plan()
+        patches = Patches()
+        if method := step.patching(plan.migration):
+            if self.request.detected:
+                method = replace(method, reads=None)
+            patches = self._patches(evidence, impact, method)
+        objections = (*plan.objections, *step.objections_on_trial(plan.migration))
+        return plan.model_copy(update={"objections": objections}), patches
+
+    def _patches(self, evidence: Evidence, impact: Impact, method: PatchMethod) -> Patches:
+        databases = self._as_written(evidence)
+        of_dbt = {consumer.id for consumer in evidence.consumers if consumer.origin == "dbt"}
+        findings = {finding.id: finding for finding in impact.findings if finding.id not in of_dbt}
+        patches = prove_patches(self.experiment, databases, evidence, method, findings)
+        if self.dbt:
+            from rehearsal_pipeline.patching.dbt import DbtPatcher
+
+            judge = self._dbt_judge or self.judge_dbt(evidence, databases, self._script, Findings())
+            DbtPatcher(judge, method, patches).add_patches()
+        return patches
+
+    @property
+    def _script(self) -> str:
+        return self.experiment.script_with_drops
+
+    def _as_written(self, evidence: Evidence) -> BeforeAndAfter:
+        """Judging and patching share these databases, and what was already resolved in them."""
+        if self._databases is None:
+            experiment = self.experiment
+            experiment.generate_rows(evidence.consumers)
+            after = experiment.shared_copy(self._script)
+            self._databases = experiment.databases(after, experiment.gone)
+        return self._databases
 
 
 def _nothing_to_deploy(request: Request) -> Plan:

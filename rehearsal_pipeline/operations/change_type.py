@@ -11,11 +11,7 @@ from rehearsal_pipeline.expand_contract.counting import counting
 from rehearsal_pipeline.expand_contract.definitions import created
 from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
 from rehearsal_pipeline.expand_contract.dual_write.indexes import fitted
-from rehearsal_pipeline.expand_contract.dual_write.plan import (
-    DualWrite,
-    require_simple,
-    wants_dual_write,
-)
+from rehearsal_pipeline.expand_contract.dual_write.plan import DualWrite, require_simple
 from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
@@ -29,7 +25,7 @@ from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.model.records.plan import Objection
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ChangeTypeRequest, ContractRequest, Request
 from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.operations.base import Counter, Operation, ValueFacts
 from rehearsal_pipeline.patching.choose import PatchMethod
@@ -46,13 +42,12 @@ _DEFAULT = """SELECT pg_get_expr(adbin, adrelid)
 class ChangeType(Operation):
     name = "change_type"
     sql_action = "AT_AlterColumnType"
-    required = ("table", "column", "to")
-    optional = ("using", "reverse", "strategy", "new_column")
-    to_is_name = False
+    request: ChangeTypeRequest
 
     @classmethod
-    def undoing(cls, request: Request) -> str:
-        column, was = quote(request.column), request.option("was")
+    def undo_action(cls, request: Request) -> str:
+        assert isinstance(request, ChangeTypeRequest)
+        column, was = quote(request.column), request.was
         return f"ALTER COLUMN {column} TYPE {was} USING {column}::text::{was}"
 
     @cached_property
@@ -65,7 +60,7 @@ class ChangeType(Operation):
                 column.table,
                 column.old,
                 request.to,
-                request.option("using"),
+                request.using,
             )
 
     @cached_property
@@ -89,23 +84,25 @@ class ChangeType(Operation):
                 f"The type that {self.column.old} had could not be put back in the sandbox, so "
                 "the change cannot be judged."
             )
-        if wants_dual_write(self.request):
+        if self.request.strategy == "dual_write":
             require_simple(self.column)
             self.column.require_free(self._sync(self.request).new)
-        elif self.request.option("new_column"):
+        elif self.request.new_column:
             raise InvalidRequest("`new_column` goes with `strategy: dual_write`.")
         # As it was asked for: where PostgreSQL wants USING and got none, it refuses this.
-        asked = conversion if self.request.option("using") else replace(conversion, is_implied=True)
-        return replace(self.column, plain=self.column.altering(asked.clause), conversion=conversion)
+        asked = conversion if self.request.using else replace(conversion, is_implied=True)
+        return replace(
+            self.column, statement=self.column.altering(asked.clause), conversion=conversion
+        )
 
     @property
     def new_name(self) -> str:
-        if not wants_dual_write(self.request):
+        if self.request.strategy == "view":
             return self.column.old
         kind = re.sub(r"\W+", "_", self.column.schema.types[self.conversion.type_oid].name).strip(
             "_"
         )
-        return truncate(self.request.option("new_column") or fitted(f"{self.column.old}_{kind}"))
+        return truncate(self.request.new_column or fitted(f"{self.column.old}_{kind}"))
 
     @property
     def own_consumers(self) -> list[Consumer]:
@@ -147,9 +144,9 @@ class ChangeType(Operation):
         numeric = not reply.failure and types[reply.types[0]].category == "N"
         return counting(conversion, numeric=numeric, reversible=not reply.failure)
 
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         conversion, old = self.conversion, evidence.column
-        if wants_dual_write(self.request):
+        if self.request.strategy == "dual_write":
             return DualWrite(
                 self.experiment, evidence, self._sync(self.request), tuple(self._objections())
             )
@@ -181,11 +178,11 @@ class ChangeType(Operation):
     def advice(self, session: Session, column: str) -> tuple[Advice, ...]:
         return tuple(left_narrow(session, self.column.schema, self.conversion, column))
 
-    def ending(self, contract: Request) -> ContractStep:
-        if wants_dual_write(self.request):
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
+        if self.request.strategy == "dual_write":
             return Handover(self._sync(contract))
         assert contract.completes
-        target = replace(self.target(), ours=frozenset({contract.completes.view_name}))
+        target = replace(self.target(), added_by_expand=frozenset({contract.completes.view_name}))
         zone = self.sandbox.snapshot.locale.time_zone if self.depends_on_zone else None
         return _Converting(
             target, self._reverse(contract), self._patching(), zone, lossless=self.is_harmless
@@ -206,20 +203,20 @@ class ChangeType(Operation):
             )
             yield Objection(
                 rule="time_zone",
-                verdict="blocked" if wants_dual_write(self.request) else "review_required",
+                verdict="blocked" if self.request.strategy == "dual_write" else "review_required",
                 text=text,
             )
-        if wants_dual_write(self.request) and not self.is_harmless:
+        if self.request.strategy == "dual_write" and not self.is_harmless:
             text = (
                 f"From the first step on, a write fails if {self.conversion.type} cannot take its "
                 f"value of {self.column.old}."
             )
             yield Objection(rule="writes_may_fail", verdict="review_required", text=text)
 
-    def _sync(self, request: Request) -> Sync:
+    def _sync(self, request: ChangeTypeRequest | ContractRequest) -> Sync:
         return Sync(self.column, self.new_name, self.conversion, self._reverse(request))
 
-    def _reverse(self, request: Request) -> Conversion:
+    def _reverse(self, request: ChangeTypeRequest | ContractRequest) -> Conversion:
         """Converting what it gives has to lead to the same value again."""
         conversion, schema = self.conversion, self.column.schema
         with self.sandbox.original() as session:
@@ -227,7 +224,7 @@ class ChangeType(Operation):
                 session,
                 schema,
                 conversion,
-                request.option("reverse") or self.request.option("reverse"),
+                request.reverse or self.request.reverse,
             )
             values = [new for _, new in self._specimens(session).pairs()]
             with session.scratch():
@@ -311,7 +308,7 @@ class _Converting(ContractStep):
             if view.kind != "v" or not shown or target.table.oid not in view.uses_relations:
                 continue
             setting = f"ALTER VIEW {view.quoted} ALTER COLUMN {quote(target.old)} {action}"
-            if view.name in target.ours and view.schema == target.table.schema:
+            if view.name in target.added_by_expand and view.schema == target.table.schema:
                 rebuild.run(setting)
             elif shown.default == column.default and not self.conversion.is_implied:
                 rebuild.attempt(setting)  # the impact reports a view that could not be made again
@@ -319,7 +316,9 @@ class _Converting(ContractStep):
     def _unconverted(self, sql: str) -> str:
         """Our own view no longer has anything to convert."""
         table = self.target.table
-        if created(sql, "view") not in {(table.schema, name) for name in self.target.ours}:
+        if created(sql, "view") not in {
+            (table.schema, name) for name in self.target.added_by_expand
+        }:
             return sql
         head = sql[: next(token.end for token in scan(sql) if token.key == "as")]
         return (

@@ -12,12 +12,12 @@ from rehearsal_pipeline.impact.experiment import Experiment, run_script
 from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.records.impact import Advice, Impact, ImpactNotes
-from rehearsal_pipeline.model.records.plan import Objection, Plan
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.impact import Advice, Impact
+from rehearsal_pipeline.model.records.plan import Objection, Patch, Plan
+from rehearsal_pipeline.model.records.request import ContractRequest, Request
 from rehearsal_pipeline.operations.base import KINDS, Counter, Operation, ValueFacts
 from rehearsal_pipeline.operations.replace_column import ReplaceColumn
-from rehearsal_pipeline.patching.choose import add_patches
+from rehearsal_pipeline.patching.choose import Patches, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import OPERATOR, Session
@@ -26,14 +26,13 @@ from rehearsal_pipeline.sql.names import literal
 
 class Contract(Operation):
     name = "contract"
-    required = ()
-    optional = ("change", "table", "column", "to", "reverse")
-    to_is_name = False
+    request: ContractRequest
 
     def __init__(self, request: Request, sandbox: Sandbox) -> None:
         super().__init__(request, sandbox)
         assert request.completes
         self.earlier = request.completes
+        self._scripts: tuple[Plan, dict[str, str]] | None = None
         with sandbox.original() as session:
             if failure := run_script(session, self.earlier.validation):
                 why = failure.message if failure.raised else failure.condition
@@ -45,15 +44,15 @@ class Contract(Operation):
 
     @cached_property
     def end(self) -> ContractStep:
-        return self.begun.ending(self.request)
+        return self.begun.contract_step(self.request)
 
     def target(self) -> Target:
         return replace(self.end.target, expects_casts_back=True)
 
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         raise TypeError("A contract does more than add.")
 
-    def ending(self, contract: Request) -> ContractStep:
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
         raise InvalidRequest("A contract is the last step, and has no contract of its own.")
 
     def row_adjuster(self) -> Callable[[Session], None] | None:
@@ -72,18 +71,26 @@ class Contract(Operation):
     def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
         return self.begun.examine(experiment, count)
 
-    def measure(
-        self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]
-    ) -> tuple[Impact, ImpactNotes]:
+    def judge(self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]) -> Findings:
         """Consumers face the contract itself, with its new function bodies and rebuilt views."""
-        self.experiment.generate_rows(evidence.consumers)
-        bodies = self._bodies(evidence)
-        plan = self._plan(evidence, bodies)
-        found = self.judge(evidence, plan.migration, set(bodies), out_of_reach)
-        for consumer_id, body in bodies.items():
-            replaced = {"patched_sql": body, "patch_note": "The contract replaces its body."}
-            found.findings[consumer_id] = found.findings[consumer_id].model_copy(update=replaced)
-        return self.impact(evidence, plan, found, self._advice_after(plan.migration))
+        plan, bodies = self._written(evidence)
+        found = self.judge_script(evidence, plan.migration, set(bodies), out_of_reach)
+        found.advice = self._advice_after(plan.migration)
+        return found
+
+    def plan(self, evidence: Evidence, impact: Impact) -> tuple[Plan, Patches]:
+        plan, bodies = self._written(evidence)
+        note = "The contract replaces its body."
+        patches = {name: Patch(id=name, patched_sql=sql, note=note) for name, sql in bodies.items()}
+        return plan, Patches(patches)
+
+    def _written(self, evidence: Evidence) -> tuple[Plan, dict[str, str]]:
+        """The contract's scripts, and the function bodies that they replace."""
+        if self._scripts is None:
+            self.experiment.generate_rows(evidence.consumers)
+            bodies = self._bodies(evidence)
+            self._scripts = self._plan(evidence, bodies), bodies
+        return self._scripts
 
     def _advice_after(self, script: str) -> tuple[Advice, ...]:
         if self.earlier.request.operation != "change_type":  # which saves a copy of the database
@@ -91,7 +98,7 @@ class Contract(Operation):
         with self.experiment.changed(script) as after:
             return self.begun.advice(after.session, self.new_name)
 
-    def judge(
+    def judge_script(
         self,
         evidence: Evidence,
         script: str,
@@ -99,13 +106,12 @@ class Contract(Operation):
         out_of_reach: tuple[Consumer, ...] = (),
     ) -> Findings:
         experiment = self.experiment
-        with (
-            experiment.changed(script, converted=True) as after,
-            experiment.databases(after, experiment.schema_delta(after.session)) as databases,
-        ):
+        with experiment.changed(script, converted=True) as after:
+            databases = experiment.databases(after, experiment.schema_delta(after.session))
             databases.analysis.replaced = {name.removeprefix("function:") for name in replaced}
             found = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
-            self.judge_dbt(evidence, databases, script, None, found)
+            if self.dbt:
+                self.judge_dbt(evidence, databases, script, found)
             return found
 
     def _bodies(self, evidence: Evidence) -> dict[str, str]:
@@ -116,13 +122,11 @@ class Contract(Operation):
             return {}
         # With the views back, but before any body is replaced.
         script = self._plan(evidence, {}, undo=False).migration
-        with (
-            experiment.changed(script, converted=True) as after,
-            experiment.databases(after, experiment.schema_delta(after.session)) as databases,
-        ):
+        with experiment.changed(script, converted=True) as after:
+            databases = experiment.databases(after, experiment.schema_delta(after.session))
             found = measure(experiment, evidence, databases, functions)
-            add_patches(experiment, databases, evidence, patching, found)
-        return {name: f.patched_sql for name, f in found.findings.items() if f.patched_sql}
+            patches = prove_patches(experiment, databases, evidence, patching, found.findings)
+        return {name: p.patched_sql for name, p in patches.by_consumer.items() if p.patched_sql}
 
     def _plan(self, evidence: Evidence, bodies: dict[str, str], *, undo: bool = True) -> Plan:
         experiment, end = self.experiment, self.end

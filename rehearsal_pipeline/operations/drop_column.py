@@ -5,7 +5,7 @@ from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandSte
 from rehearsal_pipeline.expand_contract.view import CompatView, columns_of
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ContractRequest, DropRequest, Request
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.sql.names import literal, quote
 
@@ -17,13 +17,14 @@ class DropColumn(Operation):
     sql_action = "AT_DropColumn"
 
     @classmethod
-    def undoing(cls, request: Request) -> str:
-        return f"ADD COLUMN {quote(request.column)} {request.option('was')}"
+    def undo_action(cls, request: Request) -> str:
+        assert isinstance(request, DropRequest)
+        return f"ADD COLUMN {quote(request.column)} {request.was}"
 
     def target(self) -> Target:
         return dropping(self.column)
 
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         table, column = self.column.table, self.column.column
         gone = {
             a.name
@@ -49,5 +50,5 @@ class DropColumn(Operation):
             limits=(loss, *still_required(column)),
         )
 
-    def ending(self, contract: Request) -> ContractStep:
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
         return Dropping(self.column)

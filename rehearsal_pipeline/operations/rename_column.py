@@ -4,18 +4,14 @@ from dataclasses import replace
 
 from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
-from rehearsal_pipeline.expand_contract.dual_write.plan import (
-    DualWrite,
-    require_simple,
-    wants_dual_write,
-)
+from rehearsal_pipeline.expand_contract.dual_write.plan import DualWrite, require_simple
 from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.expand_contract.view import CompatView, columns_of
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ContractRequest, RenameRequest, Request
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sql.names import quote, truncate
@@ -24,24 +20,23 @@ from rehearsal_pipeline.sql.names import quote, truncate
 class RenameColumn(Operation):
     name = "rename_column"
     sql_action = "RENAME"
-    required = ("table", "column", "to")
-    optional = ("strategy",)
+    request: RenameRequest
 
     @classmethod
-    def undoing(cls, request: Request) -> str:
-        return f"RENAME {quote(request.to)} TO {quote(request.column)}"
+    def undo_action(cls, request: Request) -> str:
+        return f"RENAME {quote(request.becomes)} TO {quote(request.column)}"
 
     def target(self) -> Target:
         column, new = self.column, truncate(self.request.to)
         column.require_free(new)
-        if wants_dual_write(self.request):
+        if self.request.strategy == "dual_write":
             require_simple(column)
         plain = column.altering(f"RENAME COLUMN {quote(column.old)} TO {quote(new)}")
-        return replace(column, new=new, plain=plain)
+        return replace(column, new=new, statement=plain)
 
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         old, new = evidence.column, evidence.new_name
-        if wants_dual_write(self.request):
+        if self.request.strategy == "dual_write":
             return DualWrite(self.experiment, evidence, Sync(self.experiment.target, new))
         columns = columns_of(evidence)
         columns[new] = columns[old]
@@ -71,8 +66,8 @@ class RenameColumn(Operation):
         of_domain = self.column.schema.types[column.type_oid].has_default
         return not column.generated and (column.default is not None or of_domain)
 
-    def ending(self, contract: Request) -> ContractStep:
-        if wants_dual_write(self.request):
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
+        if self.request.strategy == "dual_write":
             return Handover(Sync(self.column, truncate(self.request.to)))
         return _Renaming(self.target())
 
@@ -87,7 +82,7 @@ class _Renaming(ContractStep):
         return PatchMethod("name")
 
     def forward(self, rebuild: Rebuild) -> None:
-        rebuild.run(self.target.plain)
+        rebuild.run(self.target.statement)
 
     def backward(self, rebuild: Rebuild) -> None:
         rebuild.alter(f"RENAME COLUMN {quote(self.target.new)} TO {quote(self.target.old)}")

@@ -14,11 +14,10 @@ from rehearsal_pipeline.impact.delta.column import Target, find_column, find_tab
 from rehearsal_pipeline.impact.delta.conversion import find_conversion
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import Figure
-from rehearsal_pipeline.model.records.plan import Plan
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.plan import Figure, Plan
+from rehearsal_pipeline.model.records.request import ContractRequest, ReplaceRequest
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.model.snapshot import Sample
 from rehearsal_pipeline.operations.base import Operation
@@ -38,8 +37,7 @@ Results = dict[str, Reply]
 
 class ReplaceColumn(Operation):
     name = "replace_column"
-    required = ("table", "column", "to", "mapping", "invariants")
-    nested = ("mapping", "invariants")
+    request: ReplaceRequest
 
     @cached_property
     def successor(self) -> str:
@@ -51,21 +49,15 @@ class ReplaceColumn(Operation):
     @cached_property
     def mapping(self) -> tuple[Relation, str, str]:
         """The table, and its columns with the old key and the new."""
-        given = self.request.table_option("mapping") or {
-            "table": self.request.option("mapping") or ""
-        }
-        if "table" not in given or given.keys() - {"table", "old", "new"}:
-            raise InvalidRequest(
-                "`mapping` is a table's name, or has the fields table, old and new."
-            )
+        given = self.request.mapping
         with self.sandbox.original() as session:
-            table = find_table(session, self.column.schema, *name_parts(given["table"], 2))
-        old, new = given.get("old", self.column.old), given.get("new", self.successor)
+            table = find_table(session, self.column.schema, *name_parts(given.table, 2))
+        old, new = given.old or self.column.old, given.new or self.successor
         return table, find_column(table, old).name, find_column(table, new).name
 
     @cached_property
     def invariants(self) -> dict[str, str]:
-        given = {name: bare(sql) for name, sql in self.request.table_option("invariants").items()}
+        given = {name: bare(sql) for name, sql in self.request.invariants.items()}
         if not given or MATCHED in given:
             raise InvalidRequest(
                 f"`invariants` needs names, each with a SELECT. `{MATCHED}` is built in."
@@ -112,12 +104,12 @@ class ReplaceColumn(Operation):
         tables = [self.mapping[0].quoted, *self.invariants.values()]
         return replace(
             column,
-            plain=column.altering(conversion.clause),
+            statement=column.altering(conversion.clause),
             conversion=conversion,
             also_reads=tuple(tables),
         )
 
-    def migration(self, evidence: Evidence) -> ExpandStep:
+    def expand_step(self, evidence: Evidence) -> ExpandStep:
         table, old = self.column.table, self.column.old
         mapping, old_key, new_key = self.mapping
         bridged = ViewColumn(
@@ -155,7 +147,9 @@ class ReplaceColumn(Operation):
     )""",
                 "the bridge does not give some rows their old key": self.mismatch,
             },
-            patches=PatchMethod("view", "view", late=(f"{dropping(self.column).plain} CASCADE",)),
+            patches=PatchMethod(
+                "view", "view", late=(f"{dropping(self.column).statement} CASCADE",)
+            ),
             operation=self,
         )
 
@@ -167,7 +161,7 @@ class ReplaceColumn(Operation):
             f"{scripts.differ(old, self.lookup('t'))})"
         )
 
-    def ending(self, contract: Request) -> ContractStep:
+    def contract_step(self, contract: ContractRequest) -> ContractStep:
         return _Retiring(self)
 
     def row_adjuster(self) -> Callable[[Session], None]:

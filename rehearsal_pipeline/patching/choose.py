@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
-from rehearsal_pipeline.impact.measure import Findings
 from rehearsal_pipeline.impact.resolve.trees import StandIn
 from rehearsal_pipeline.impact.trials.compare import Observer
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Finding
+from rehearsal_pipeline.model.records.plan import Patch
 from rehearsal_pipeline.patching.prove import CastPatcher, Destination, NotProven, Patcher
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.names import quote, spell
@@ -35,14 +35,20 @@ class PatchMethod:
     late: tuple[str, ...] = ()
 
 
-def add_patches(
+@dataclass
+class Patches:
+    by_consumer: dict[str, Patch] = field(default_factory=dict)
+    run: set[str] = field(default_factory=set)  # those that gave the same rows, and gave some
+
+
+def prove_patches(
     experiment: Experiment,
     databases: BeforeAndAfter,
     evidence: Evidence,
     patching: PatchMethod,
-    found: Findings,
-) -> None:
-    findings = found.findings
+    findings: Mapping[str, Finding],
+) -> Patches:
+    found = Patches()
     affected = [
         consumer
         for consumer in evidence.consumers
@@ -51,7 +57,7 @@ def add_patches(
         and findings[consumer.id].effect in AFFECTED
     ]
     if not affected:
-        return
+        return found
     log.info("Patching and proving %d of them", len(affected))
     kind = CastPatcher if patching.by == "cast" else Patcher
     offers = _Offers(
@@ -69,11 +75,10 @@ def add_patches(
     interim = _interim(offers, affected, patching, bodies) if patching.reads else {}
     for c in affected:
         patches = on_table.get(c.id), interim.get(c.id)
-        findings[c.id] = findings[c.id].model_copy(
-            update=_fields(c, *patches, patching, experiment)
-        )
+        found.by_consumer[c.id] = _patch_of(c, *patches, patching, experiment)
         if any(isinstance(p, str) for p in patches) and c.id not in offers.patcher.not_run:
-            found.support[c.id] = found.support[c.id].model_copy(update={"patch_ran": True})
+            found.run.add(c.id)
+    return found
 
 
 def _interim(
@@ -119,13 +124,13 @@ def _is_mended(result: str | NotProven | None) -> bool:
     return isinstance(result, str) or str(result) == _NOT_ITS_TEXT
 
 
-def _fields(
+def _patch_of(
     consumer: Consumer,
     table: str | NotProven | None,
     early: str | NotProven | None,
     patching: PatchMethod,
     experiment: Experiment,
-) -> dict[str, object]:
+) -> Patch:
     note = None
     if not (isinstance(table, str) or isinstance(early, str)):
         note = f"No patch is offered: {table or early}."
@@ -140,11 +145,12 @@ def _fields(
             f"The patch casts back to {experiment.target.column.type}, so it holds while "
             "values fit that."
         )
-    return {
-        "patched_sql": table if isinstance(table, str) else None,
-        "view_sql": early if isinstance(early, str) else None,
-        "patch_note": note,
-    }
+    return Patch(
+        id=consumer.id,
+        patched_sql=table if isinstance(table, str) else None,
+        view_sql=early if isinstance(early, str) else None,
+        note=note,
+    )
 
 
 def through_view(experiment: Experiment, evidence: Evidence, observer: Observer) -> Destination:

@@ -8,21 +8,21 @@ from rehearsal_pipeline.dbt.runner import Unparsable
 from rehearsal_pipeline.impact.dbt.builder import Trial
 from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 from rehearsal_pipeline.impact.experiment import ScriptFailed
-from rehearsal_pipeline.impact.measure import Findings
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, FileEdit, Finding
-from rehearsal_pipeline.patching.choose import PatchMethod, add_patches
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE
+from rehearsal_pipeline.model.records.plan import FileEdit, Patch
+from rehearsal_pipeline.patching.choose import Patches, PatchMethod, prove_patches
 from rehearsal_pipeline.patching.dbt_candidates import Candidates, Edits
 
 log = logging.getLogger(__name__)
 
 
 def states_for(
-    evidence: Evidence, patching: PatchMethod, plain: str, findings: Iterable[Finding]
+    evidence: Evidence, patching: PatchMethod, plain: str, patches: Iterable[Patch]
 ) -> list[Sequence[str]]:
     """The scripts for each state of the database that a merged patch will meet."""
     functions = {consumer.id for consumer in evidence.consumers if consumer.kind == "function"}
-    bodies = [f.patched_sql for f in findings if f.id in functions and f.patched_sql]
+    bodies = [p.patched_sql for p in patches if p.id in functions and p.patched_sql]
     if evidence.already_applied:
         return [(plain, *bodies)]
     return [patching.early, (*patching.late, *bodies)]
@@ -33,16 +33,19 @@ def files_of(edits: Iterable[FileEdit]) -> dict[str, str]:
 
 
 class DbtPatcher:
-    def __init__(self, judge: DbtJudge, patching: PatchMethod, found: Findings) -> None:
+    def __init__(self, judge: DbtJudge, patching: PatchMethod, found: Patches) -> None:
         self.judge, self.scope, self.builder, self.found = judge, judge.scope, judge.builder, found
         experiment, evidence = self.builder.experiment, judge.evidence
         self.states = states_for(
-            evidence, patching, experiment.script_with_drops, found.findings.values()
+            evidence, patching, experiment.script_with_drops, found.by_consumer.values()
         )
         self.affected = [node for node in self.scope.nodes if judge.effects[node.id] in AFFECTED]
+        self.own = Patches()  # of the nodes' compiled SQL
         if self.affected:
             queries = evidence.model_copy(update={"consumers": tuple(judge.own_queries)})
-            add_patches(experiment, judge.databases, queries, patching, judge.own)
+            self.own = prove_patches(
+                experiment, judge.databases, queries, patching, judge.own.findings
+            )
         candidates = Candidates(judge, patching)
         self.choices = {node.id: self._choices(node, candidates) for node in self.affected}
         # The tests that the source's YAML declares on the column move along with it.
@@ -57,7 +60,8 @@ class DbtPatcher:
             self.judge.own.findings.get(node.id),
             self.judge.evidence.already_applied,
         )
-        patched = (own.patched_sql if already_applied else own.view_sql) if own else None
+        patch = self.own.by_consumer.get(node.id, Patch(id=node.id))
+        patched = patch.patched_sql if already_applied else patch.view_sql
         found = candidates.of(node, patched)
         is_at_fault = own.effect in AFFECTED if own else self._is_first(node, [self.judge.trial])
         return found if is_at_fault or not found else [(), *found]
@@ -95,13 +99,11 @@ class DbtPatcher:
             self.choices, self.declaration, trials = {}, (), []
         for node in (n for n in self.scope.nodes if self.judge.effects[n.id] in NOT_SAFE):
             name = self.scope.ids[node.id]
-            fields = self._fields(node, trials)
-            self.found.findings[name] = self.found.findings[name].model_copy(update=fields)
+            if fields := self._fields(node, trials):
+                self.found.by_consumer[name] = Patch.model_validate({"id": name} | fields)
             outcomes = [trial.outcome(node.id) for trial in trials]
             if node.id in self.chosen and all(o and o.kind == "same" for o in outcomes):
-                self.found.support[name] = self.found.support[name].model_copy(
-                    update={"patch_ran": True}
-                )
+                self.found.run.add(name)
 
     def _withdraw(self, trials: list[Trial]) -> bool:
         """Move on from each edit that did not hold. False if there was none."""
@@ -160,7 +162,7 @@ class DbtPatcher:
         if self.judge.effects[node.id] not in AFFECTED or node.type == "exposure":
             return {}
         why = self.notes.get(node.id, "no edit of its own file was found that mends it")
-        return {"patch_note": f"No patch is offered: {why}."}
+        return {"note": f"No patch is offered: {why}."}
 
     def _is_only_downstream(self, node: Node) -> bool:
         """Equal rows do not clear a fault that analysis found in its own SQL."""
@@ -174,5 +176,5 @@ def _mended_by(names: Iterable[str]) -> dict[str, object]:
     more = " and others" * (len(found) > 3)
     return {
         "mended_by": found,
-        "patch_note": f"The patch of {', '.join(found[:3])}{more} mends it.",
+        "note": f"The patch of {', '.join(found[:3])}{more} mends it.",
     }

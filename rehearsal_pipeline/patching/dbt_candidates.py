@@ -11,7 +11,7 @@ from rehearsal_pipeline.dbt.graph import Node
 from rehearsal_pipeline.dbt.templates import TABLE, Template, call, inert
 from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 from rehearsal_pipeline.impact.dbt.proxies import with_one_word
-from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.model.records.plan import FileEdit
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.names import spell

@@ -17,7 +17,7 @@ from rehearsal_pipeline.impact.static.unresolved import may_see_another_column
 from rehearsal_pipeline.impact.trials.arguments import Trial
 from rehearsal_pipeline.impact.trials.compare import compare
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.patching.choose import PatchMethod, replaced
 from rehearsal_pipeline.patching.prove import NotProven, Patcher
 
@@ -141,16 +141,16 @@ def failing_patches(
     experiment: Experiment,
     databases: BeforeAndAfter,
     evidence: Evidence,
-    impact: Impact,
+    plan: Plan,
     patching: PatchMethod,
 ) -> Iterator[str]:
     """Run what `consumers.patch` holds, after the migration and again after the change itself."""
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
-    moved = [(consumers[f.id], f.view_sql) for f in impact.findings if f.view_sql]
+    moved = [(consumers[f.id], f.view_sql) for f in plan.patches if f.view_sql]
     if not moved:
         return
     functions = [text for consumer, text in moved if consumer.kind == "function"]
-    bodies = [f.patched_sql for f in impact.findings if consumers[f.id].kind == "function"]
+    bodies = [f.patched_sql for f in plan.patches if consumers[f.id].kind == "function"]
     contract = (*patching.late, *filter(None, bodies))
     patcher = Patcher(databases.analysis, databases.probes, databases.before)
     analysis = databases.analysis

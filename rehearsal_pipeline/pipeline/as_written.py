@@ -9,7 +9,8 @@ from rehearsal_pipeline.model.hazards import (
     Hazard,
     Rule,
 )
-from rehearsal_pipeline.model.proof import AsWritten, Proof, count
+from rehearsal_pipeline.model.message import Message, count, message
+from rehearsal_pipeline.model.proof import AsWritten, Proof
 from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.sql.names import spell
 
@@ -17,10 +18,12 @@ _BLOCKS_WRITES = ("Share", "ShareRowExclusive", "Exclusive")
 
 
 def as_written(proof: Proof, statement: str, refusal: str | None) -> AsWritten:
-    evidence, impact = proof.evidence, proof.impact
-    assert evidence and impact
+    """`refusal` is what PostgreSQL said to the statement, if it failed."""
+    evidence, impact, packet = proof.evidence, proof.impact, proof.packet
+    assert evidence and impact and packet
+    refused = message("refused_with", condition=refusal) if refusal else None
     if evidence.values == "failing":  # the source's values refuse what the sandbox's let through
-        refusal = refusal or "a value cannot be converted"
+        refused = refused or message("value_not_convertible")
     hazards = tuple(
         Hazard(
             rule=rule,
@@ -31,7 +34,7 @@ def as_written(proof: Proof, statement: str, refusal: str | None) -> AsWritten:
         )
         for rule, table, reason in _hazards(proof)
     )
-    return AsWritten(statement, refusal, hazards, decide(evidence, impact, hazards))
+    return AsWritten(statement, refused, hazards, decide(evidence, impact, packet.plan, hazards))
 
 
 def _acceptance(proof: Proof, rule: Rule, table: tuple[str, str]) -> Acceptance | None:
@@ -44,7 +47,7 @@ def _acceptance(proof: Proof, rule: Rule, table: tuple[str, str]) -> Acceptance 
     return next(covering, None)
 
 
-def _hazards(proof: Proof) -> Iterator[tuple[Rule, tuple[str, str], str]]:
+def _hazards(proof: Proof) -> Iterator[tuple[Rule, tuple[str, str], Message | str]]:
     assert proof.evidence
     table, notes = proof.evidence.table, proof.evidence_notes
     own = (table.schema_name, table.name)
@@ -64,7 +67,7 @@ def _hazards(proof: Proof) -> Iterator[tuple[Rule, tuple[str, str], str]]:
 
 def _stalls(proof: Proof) -> dict[tuple[str, str], Rule]:
     found: dict[tuple[str, str], Rule] = {}
-    for observed in (o for o in proof.impact_notes.locks if o.script == "plain"):
+    for observed in proof.impact_notes.locks:
         for table in observed.reads_whole:
             mode = observed.locks.get(".".join(table))
             if mode == "AccessExclusive":
@@ -74,7 +77,7 @@ def _stalls(proof: Proof) -> dict[tuple[str, str], Rule]:
     return found
 
 
-def _way_out(rule: Rule, table: tuple[str, str]) -> str:
+def _way_out(rule: Rule, table: tuple[str, str]) -> Message | str:
     accept = f"`-- rehearsal: accept {rule} {spell(*table)} because REASON`"
     if rule == "no_application":
         return SHOWING_THE_APPLICATION

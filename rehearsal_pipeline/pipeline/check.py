@@ -4,17 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rehearsal_pipeline.impact.experiment import Experiment
-from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.request import Request
-from rehearsal_pipeline.model.records.results import Rehearsal, Rollback
 from rehearsal_pipeline.pipeline.as_written import as_written
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
-from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
-from rehearsal_pipeline.stages.rehearsal.run import rehearse
+from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
+from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
 from rehearsal_pipeline.workspace.settings import Settings
 
 
@@ -29,20 +26,20 @@ def preview(
     with collect_evidence(request, settings) as collected:
         evidence, operation = amend(collected.evidence), collected.operation
         impact, impact_notes = measure_impact(operation, evidence, collected.notes)
-        packet, artifacts = compile_packet(request, evidence, impact)
-        with rehearse(operation, evidence, impact, packet, artifacts) as rehearsed:
-            rehearsal = Rehearsal(parents=parents(packet), checks=tuple(rehearsed.checks))
-            checks = roll_back(rehearsed, artifacts["rollback.sql"])
+        packet, plan_notes = plan_packet(operation, evidence, impact)
+        artifacts = signed_artifacts(evidence, packet.plan)
+        rehearsal, rollback = rehearse_and_roll_back(operation, evidence, impact, packet, artifacts)
         proof = Proof(
             request=request,
             evidence=evidence,
             impact=impact,
             packet=packet,
             rehearsal=rehearsal,
-            rollback=Rollback(parents=parents(rehearsal), checks=tuple(checks)),
+            rollback=rollback,
             artifacts=artifacts,
             evidence_notes=collected.notes,
             impact_notes=impact_notes,
+            plan_notes=plan_notes,
         )
         if statement is None:
             return proof

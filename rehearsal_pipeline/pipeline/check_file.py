@@ -10,7 +10,8 @@ from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck, UnjudgedStatement
 from rehearsal_pipeline.model.hazards import Acceptance
-from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Evidence, Gap
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.results import Check

@@ -15,6 +15,7 @@ from rehearsal_pipeline.model.records.packet import Approval, Packet
 from rehearsal_pipeline.model.records.results import (
     ContextDiff,
 )
+from rehearsal_pipeline.report.wording import all_in_words, in_words
 from rehearsal_pipeline.stages.approval import recheck_signature
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -28,12 +29,11 @@ def require_signable(stored: StoredChange, proof: Proof) -> Packet:
     if proof.request.detected:
         raise Refused(f"{stored.change} has happened already, so there is nothing to approve.")
     if proof.recheck and proof.recheck.differences and not proof.is_deployed:
-        raise Refused(f"{stored.change} is blocked. {proof.reason}")
-    for fault in stored.edited_copies():
-        raise Tampered(fault)
-    for objection in proof.objections:
-        if objection.verdict == "blocked":
-            raise Refused(f"{stored.change} is blocked: {objection.text}")
+        raise Refused(f"{stored.change} is blocked. {in_words(proof.reason)}")
+    if edited := next(stored.edited_copies(), None):
+        raise Tampered(edited)
+    if blocking := [o.text for o in proof.objections if o.verdict == "blocked"]:
+        raise Refused(f"{stored.change} is blocked: {in_words(blocking[0])}")
     return proof.packet
 
 
@@ -55,11 +55,11 @@ def require_signed(
         except Refused as refusal:
             refusals.append(refusal)
     if waiting := outstanding(packet.decision.signers, evidence, valid):
+        if refusals:
+            raise refusals[0]
         lapsed = "Its earlier approval has expired or is void. " if proof.renewal else ""
-        raise next(
-            iter(refusals),
-            Refused(f"{stored.change} is not signed. {lapsed}It needs {'; '.join(waiting)}."),
-        )
+        needs = all_in_words(waiting, "; ")
+        raise Refused(f"{stored.change} is not signed. {lapsed}It needs {needs}.")
     return Approval(parents=parents(packet), signatures=tuple(valid))
 
 
@@ -76,7 +76,7 @@ def require_undrifted(
 ) -> ContextDiff:
     require_approved(stored, proof, settings, at)
     if stored.need(ContextDiff).differences:
-        raise Refused(f"{stored.change} is blocked. {proof.reason}")
+        raise Refused(f"{stored.change} is blocked. {in_words(proof.reason)}")
     return stored.need(ContextDiff)
 
 
@@ -87,4 +87,4 @@ def require_verified(
     proof = replace(proof, recheck=None)
     require_undrifted(stored, proof, settings, at)
     if proof.state != "verified":
-        raise Refused(f"{stored.change} is not verified. {proof.reason}")
+        raise Refused(f"{stored.change} is not verified. {in_words(proof.reason)}")

@@ -33,7 +33,7 @@ def recheck(stored: StoredChange, proof: Proof, settings: Settings) -> None:
         return
     try:
         require_same_settings(proof, settings)
-        drift = find_drift(proof, settings, stored=stored)
+        drift = find_drift(stored, proof, settings)
         record_finding(stored, settings, established(drift, settings), {})
     except RehearsalError as error:
         record_unchecked(StoredChange(stored.workspace, stored.change), str(error))
@@ -72,8 +72,10 @@ def established(drift: Drift, settings: Settings) -> tuple[Difference, ...]:
     sure = tuple(d for d in drift.differences if d.field.startswith(_FROM_THE_SOURCE))
     if sure and settings.source:
         return sure
-    more = len(drift.unread) - MAX_NAMED
-    raise EnvironmentFailure(" ".join(drift.unread[:MAX_NAMED]) + f" And {more} more." * (more > 0))
+    why = " ".join(drift.unread[:MAX_NAMED])
+    if len(drift.unread) > MAX_NAMED:
+        why += f" And {len(drift.unread) - MAX_NAMED} more."
+    raise EnvironmentFailure(why)
 
 
 def record_unchecked(stored: StoredChange, why: str) -> None:
@@ -137,7 +139,7 @@ def _causes(
     deployed: dict[str, bool],
 ) -> Iterator[str]:
     """The changes deployed since this packet was made, whose objects the differences name."""
-    text = "\n".join(f"{d.field} {d.approved} {d.now}" for d in found)
+    text = "\n".join(" ".join(map(str, d.content().values())) for d in found)
     for other in stored.on_table():
         with suppress(RehearsalError):  # the drift is recorded whether or not its cause is known
             theirs = other.proof()

@@ -36,20 +36,21 @@ from rehearsal_pipeline.pipeline.gates import (
 )
 from rehearsal_pipeline.pipeline.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.pipeline.recheck import established, recheck
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
+from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
 from rehearsal_pipeline.stages.receipt.take import take_receipt
-from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
-from rehearsal_pipeline.stages.rehearsal.run import rehearse
+from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
 from rehearsal_pipeline.stages.request.contract_link import deployed_contract, require_completed
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.stages.write_back.catalog import concluded, write_back
 from rehearsal_pipeline.stages.write_back.tag import tag_lock
+from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
 from rehearsal_pipeline.workspace.out_folder import publish
 from rehearsal_pipeline.workspace.settings import Settings
-from rehearsal_pipeline.workspace.stored_change import NOTES, SNAPSHOT, StoredChange
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 
@@ -104,10 +105,12 @@ def _impact(stored: StoredChange, proof: Proof, settings: Settings) -> None:
 
 def _packet(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if proof.packet is None:
-        packet, texts = compile_packet(proof.request, stored.need(Evidence), stored.need(Impact))
-        for name, text in texts.items():
+        evidence, impact = stored.need(Evidence), stored.need(Impact)
+        with restored_operation(stored, stored.entry(Evidence)) as operation:
+            packet, notes = plan_packet(operation, evidence, impact)
+        for name, text in signed_artifacts(evidence, packet.plan).items():
             stored.store.objects.put(name, text.encode())
-        stored.store.add(stored.change, packet)
+        stored.store.add(stored.change, packet, {NOTES: notes})
     if proof.request.detected:
         stored = StoredChange(stored.workspace, stored.change)
         _delivery(stored, stored.proof(), settings)
@@ -125,7 +128,7 @@ def _context_diff(stored: StoredChange, proof: Proof, settings: Settings) -> Non
 
 
 def _look(stored: StoredChange, proof: Proof, settings: Settings) -> Drift:
-    drift = find_drift(proof, settings, stored=stored)
+    drift = find_drift(stored, proof, settings)
     return replace(drift, differences=established(drift, settings))
 
 
@@ -142,20 +145,16 @@ def _rehearsal(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if proof.rollback:
         return
     evidence, impact = stored.need(Evidence), stored.need(Impact)
-    with (
-        restored_operation(stored, stored.entry(ContextDiff)) as operation,
-        rehearse(operation, evidence, impact, packet, proof.artifacts) as rehearsed,
-    ):
-        rehearsal = Rehearsal(parents=parents(packet, diff), checks=tuple(rehearsed.checks))
-        checks = roll_back(rehearsed, proof.artifacts["rollback.sql"])
-    stored.keep(rehearsal)
-    stored.keep(Rollback(parents=parents(rehearsal), checks=tuple(checks)))
+    with restored_operation(stored, stored.entry(ContextDiff)) as operation:
+        records = rehearse_and_roll_back(operation, evidence, impact, packet, proof.artifacts, diff)
+    for record in records:
+        stored.keep(record)
 
 
 def _write_back(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     require_undrifted(stored, proof, settings)
     if stored.need(Rehearsal).failed or stored.need(Rollback).failed:
-        raise Refused(f"{stored.change} failed its rehearsal. {proof.reason}")
+        raise Refused(f"{stored.change} failed its rehearsal. {in_words(proof.reason)}")
     done = stored.get(WriteBack)
     if done and done.outcome == "not_verified":
         return

@@ -2,11 +2,11 @@
 
 import logging
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import InvalidInput, Refused, RehearsalError
+from rehearsal_pipeline.model.errors import InvalidInput, Refused, RehearsalError, Tampered
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.quorum import may_sign
@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import Rejection
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.pipeline.gates import require_signable
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.approval import accept_signature
 from rehearsal_pipeline.stages.request.contract_link import with_earlier
 from rehearsal_pipeline.stages.request.parse import MAX_REQUEST_BYTES, parse_change
@@ -34,7 +35,7 @@ def submit(
 ) -> Proof:
     """A request that is under way or verified is left as it is, unless `again`."""
     request = with_earlier(workspace, request)
-    change = change or request.change_id
+    change = change or _id_of(workspace, request)
     with workspace.lock(change):
         known = workspace.store.journal.entries(change)
         earlier = StoredChange(workspace, change).proof() if known else None
@@ -42,6 +43,17 @@ def submit(
             with giving_up_tag(workspace, change) if earlier else nullcontext():
                 workspace.store.add(change, request)
         return publish(workspace, change)
+
+
+def _id_of(workspace: Workspace, request: Request) -> str:
+    """An id ends in the request's digest, so one filed in another store format has another id."""
+    journal, stem = workspace.store.journal, request.change_id.rpartition("-")[0]
+    if not journal.entries(request.change_id):
+        for change in (c for c in journal.changes() if c.rpartition("-")[0] == stem):
+            with suppress(Tampered):  # `verify` reports it
+                if workspace.store.record(journal.entries(change)[0], Request) == request:
+                    return change
+    return request.change_id
 
 
 def tidy_resolution(proof: Proof, reason: str | None) -> str | None:
@@ -67,7 +79,7 @@ def add_signature(
         proof = stored.proof()
         packet = require_signable(stored, proof)
         if proof.drift:
-            raise Refused(f"{proof.reason} Submit it again for a new packet.")
+            raise Refused(f"{in_words(proof.reason)} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
         resolution = tidy_resolution(proof, resolution)
         owners = may_sign(

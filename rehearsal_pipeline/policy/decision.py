@@ -8,21 +8,23 @@ from rehearsal_pipeline.model.quorum import people
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.packet import Decision, PolicyStamp, Risk, Signers
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.policy.risk import assess_risk
 from rehearsal_pipeline.policy.rules import RULES
 
 
-def decide(evidence: Evidence, impact: Impact, hazards: Sequence[Hazard] = ()) -> Decision:
+def decide(
+    evidence: Evidence, impact: Impact, plan: Plan, hazards: Sequence[Hazard] = ()
+) -> Decision:
     """`hazards` are those of a statement that is to run as written."""
     policy = evidence.policy
-    objections = [objection for rule in RULES for objection in rule(evidence, impact)]
+    objections = [objection for rule in RULES for objection in rule(evidence, impact, plan)]
     lacking = [f"evidence.gaps.{gap.code}" for gap in evidence.gaps if gap.severity != "blind_spot"]
     lacking += [
         f"objections.{o.rule}" for o in objections if o.rule in ("required_evidence", "no_owner")
     ]
     lacking += [f"findings.{h.rule}" for h in hazards if h.rule == "no_application"]
-    risk = assess_risk(evidence, impact, lacking, hazards)
+    risk = assess_risk(evidence, impact, plan, lacking, hazards)
     signers = Signers(
         owners=getattr(policy.signers, risk.level), downstream=_downstream(evidence, impact, risk)
     )
@@ -30,7 +32,7 @@ def decide(evidence: Evidence, impact: Impact, hazards: Sequence[Hazard] = ()) -
         policy=PolicyStamp(name=policy.name, version=policy.version, digest=policy.digest),
         risk=risk,
         signers=signers,
-        objections=(*objections, *impact.plan.objections, *_by_risk(evidence, risk, signers)),
+        objections=(*objections, *plan.objections, *_by_risk(evidence, risk, signers)),
     )
 
 

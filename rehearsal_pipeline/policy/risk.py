@@ -8,6 +8,7 @@ from rehearsal_pipeline.model.hazards import Hazard, Rule
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Label
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
 from rehearsal_pipeline.model.records.packet import Area, Factor, Risk
+from rehearsal_pipeline.model.records.plan import Plan
 
 _MONEY = re.compile(
     r"(?<![a-z])(amount|balance|billing|cents|cost|fee|financ[a-z]*|invoice|money|payment|price|"
@@ -22,6 +23,7 @@ Entry = tuple[str, int, Sequence[str]]  # a factor's name, its points, and what 
 class _Facts:
     evidence: Evidence
     impact: Impact
+    plan: Plan
     hazards: Sequence[Hazard]
 
     def harming(self, *rules: Rule) -> list[str]:
@@ -55,10 +57,10 @@ def _each(name: str, points: int, most: int, cites: Sequence[str]) -> Entry:
 
 
 def _integrity(facts: _Facts) -> Iterator[Entry]:
-    plan, evidence = facts.impact.plan, facts.evidence
+    plan, evidence = facts.plan, facts.evidence
     keeps_values = evidence.values in ("harmless", "clean") or evidence.new_name != evidence.column
     if plan.kind == "contract" and not keeps_values:
-        yield "Data that a rollback cannot restore", 15, ["impact.plan.no_return"]
+        yield "Data that a rollback cannot restore", 15, ["packet.plan.no_return"]
     yield "Data that a rollback cannot restore", 15, facts.harming("destroys_data")
     if evidence.values in ("lossy", "failing"):
         yield "Values that do not convert exactly", 12, [facts.column]
@@ -83,12 +85,12 @@ def _privacy(facts: _Facts) -> Iterator[Entry]:
 
 
 def _operations(facts: _Facts) -> Iterator[Entry]:
-    kind = facts.impact.plan.kind
+    kind = facts.plan.kind
     if kind == "contract" and facts.impact.rewrites:
         yield "The table is rewritten under an exclusive lock", 10, ["impact.rewrites"]
     yield "A table is read whole under a lock", 10, facts.harming("stalls_reads", "stalls_writes")
     if kind in ("column", "contract"):
-        yield "The migration alters the table", 6, ["impact.plan.kind"]
+        yield "The migration alters the table", 6, ["packet.plan.kind"]
     yield _each("Consumers that break", 3, 12, facts.ids("breaks"))
     yield _each(
         "Replication", 6, 6, [c.id for c in facts.having(*NOT_SAFE) if c.kind == "publication"]
@@ -143,11 +145,15 @@ _AREAS: dict[Area, tuple[int, Callable[[_Facts], Iterator[Entry]]]] = {
 
 
 def assess_risk(
-    evidence: Evidence, impact: Impact, lacking: Sequence[str], hazards: Sequence[Hazard] = ()
+    evidence: Evidence,
+    impact: Impact,
+    plan: Plan,
+    lacking: Sequence[str],
+    hazards: Sequence[Hazard] = (),
 ) -> Risk:
     """`lacking` cites the evidence that is missing, which is never read as low risk."""
     names = {c.id: c.name for c in evidence.consumers if c.origin == "catalog" and c.name}
-    facts, factors = _Facts(evidence, impact, hazards), []
+    facts, factors = _Facts(evidence, impact, plan, hazards), []
     names |= {label.urn: label.name for label in facts.labels}
 
     def enter(area: Area, name: str, points: int, cites: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rehearsal_pipeline.model.policy import Required
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.redaction.secrets import MASK
 from rehearsal_pipeline.sql.script import split
@@ -14,31 +14,29 @@ from rehearsal_pipeline.sql.script import split
 _GUARDS_ONLY = ("index", "constraint", "publication")
 
 
-def inconsistent_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def inconsistent_evidence(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     for gap in evidence.gaps:
         if gap.severity == "inconsistent":
             yield Objection(rule="inconsistent_evidence", verdict="blocked", text=gap.text)
 
 
-def missing_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def missing_evidence(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     for gap in evidence.gaps:
         if gap.severity == "missing":
             rule = gap.code if gap.code == "no_application" else "missing_evidence"
             yield Objection(rule=rule, verdict="review_required", text=gap.text)
 
 
-def no_owner(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def no_owner(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     if not any(owner.principals for owner in evidence.owners):
         text = f"The catalog names no owner of {evidence.table.qualified} who could sign."
         yield Objection(rule="no_owner", verdict="review_required", text=text)
 
 
-def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
-    if (
-        evidence.table.row_security
-        and impact.plan.kind == "view"
-        and not evidence.has_security_invoker
-    ):
+def row_security_without_invoker(
+    evidence: Evidence, impact: Impact, plan: Plan
+) -> Iterator[Objection]:
+    if evidence.table.row_security and plan.kind == "view" and not evidence.has_security_invoker:
         text = (
             f"{evidence.table.qualified} has row-level security, which a view cannot honour "
             "before PostgreSQL 15. The view is therefore granted to nobody."
@@ -46,7 +44,7 @@ def row_security_without_invoker(evidence: Evidence, impact: Impact) -> Iterator
         yield Objection(rule="row_security_without_invoker", verdict="review_required", text=text)
 
 
-def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def detected_change(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     if evidence.already_applied:
         text = (
             f"Nobody rehearsed this change. What happened to {evidence.column} is "
@@ -56,13 +54,13 @@ def detected_change(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
         yield Objection(rule="detected_change", verdict="review_required", text=text)
 
 
-def table_not_allowed(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def table_not_allowed(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     if not evidence.policy.tables.allows(evidence.table.qualified):
         text = f"The policy {evidence.policy.name} allows no change to {evidence.table.qualified}."
         yield Objection(rule="table_not_allowed", verdict="blocked", text=text)
 
 
-def required_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def required_evidence(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     gaps, dataset = {gap.code for gap in evidence.gaps}, evidence.dataset
     present: dict[Required, bool] = {
         "source": evidence.schema_origin == "database",
@@ -78,7 +76,7 @@ def required_evidence(evidence: Evidence, impact: Impact) -> Iterator[Objection]
             yield Objection(rule="required_evidence", verdict="review_required", text=text)
 
 
-def inexact_conversion(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def inexact_conversion(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     if evidence.values == "lossy":
         text = f"Some values of {evidence.column} lose precision in the conversion."
         yield Objection(rule="inexact_conversion", verdict="review_required", text=text)
@@ -90,9 +88,9 @@ def inexact_conversion(evidence: Evidence, impact: Impact) -> Iterator[Objection
         yield Objection(rule="inexact_conversion", verdict="blocked", text=text)
 
 
-def masked_secret(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
+def masked_secret(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     """The sandbox has the mask too, so no rehearsal would show that it is deployed."""
-    scripts = f"{impact.plan.migration};\n{impact.plan.rollback}"
+    scripts = f"{plan.migration};\n{plan.rollback}"
     masked = (
         [found.text for found in split(scripts) if MASK in found.text] if MASK in scripts else []
     )
@@ -104,8 +102,8 @@ def masked_secret(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
         yield Objection(rule="masked_secret", verdict="blocked", text=text)
 
 
-def still_needed(evidence: Evidence, impact: Impact) -> Iterator[Objection]:
-    if impact.plan.kind != "contract":
+def still_needed(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
+    if plan.kind != "contract":
         return
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
     table = evidence.dataset.urn if evidence.dataset else None

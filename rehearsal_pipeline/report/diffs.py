@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
-from rehearsal_pipeline.model.records.impact import FileEdit, Finding, Impact
+from rehearsal_pipeline.model.records.plan import FileEdit, Patch, Plan
 
 _EMPTY = "# There is nothing to apply.\n"
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
@@ -17,27 +17,27 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")  # git ends lines at \n alone
 class Fix:
     """A part of `consumers.patch` that can be merged alone. Several may add the same new file."""
 
-    mends: tuple[tuple[Consumer, Finding], ...]
+    mends: tuple[Consumer, ...]
     edits: tuple[FileEdit, ...]
 
 
-def consumers_patch(evidence: Evidence, impact: Impact) -> str:
-    edits = dict.fromkeys(edit for fix in fixes(evidence, impact) for edit in fix.edits)
+def consumers_patch(evidence: Evidence, plan: Plan) -> str:
+    edits = dict.fromkeys(edit for fix in fixes(evidence, plan) for edit in fix.edits)
     return "".join(diff(edit.path, edit.before, edit.after) for edit in edits) or _EMPTY
 
 
-def fixes(evidence: Evidence, impact: Impact) -> list[Fix]:
+def fixes(evidence: Evidence, plan: Plan) -> list[Fix]:
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
-    mended: dict[tuple[FileEdit, ...], list[tuple[Consumer, Finding]]] = {}
-    for finding in impact.findings:
-        consumer = consumers[finding.id]
-        if edits := finding.edits or _edits(evidence, consumer, finding):
-            mended.setdefault(edits, []).append((consumer, finding))
+    mended: dict[tuple[FileEdit, ...], list[Consumer]] = {}
+    for patch in plan.patches:
+        consumer = consumers[patch.id]
+        if edits := patch.edits or _edits(evidence, consumer, patch):
+            mended.setdefault(edits, []).append(consumer)
     return [Fix(tuple(found), edits) for edits, found in mended.items()]
 
 
-def _edits(evidence: Evidence, consumer: Consumer, finding: Finding) -> tuple[FileEdit, ...]:
-    patched = finding.patched_sql if evidence.already_applied else finding.view_sql
+def _edits(evidence: Evidence, consumer: Consumer, patch: Patch) -> tuple[FileEdit, ...]:
+    patched = patch.patched_sql if evidence.already_applied else patch.view_sql
     if not patched:
         return ()
     if consumer.path and consumer.is_patchable:

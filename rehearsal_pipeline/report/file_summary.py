@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.hazards import Rule
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, severity
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import in_words
 
 _HIDDEN = "It fails at this point of the file, so the change could not be tried on it."
 _NO_PATCH: dict[str, Any] = {"patched_sql": None, "view_sql": None, "edits": []}
@@ -32,7 +33,7 @@ def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
     return {
         "verdict": check.verdict,
         "state": check.verdict,
-        "reason": check.reason,
+        "reason": in_words(check.reason),
         "preview": True,
         "title": check.name,
         "packet_digest": check.packet_digest,

@@ -7,7 +7,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
@@ -18,6 +19,7 @@ from rehearsal_pipeline.report.summary import (
     lock_in_words,
     summary,
 )
+from rehearsal_pipeline.report.wording import in_words
 
 REPORT = "report.html"
 # A browser would hide these, or let them reorder the text around a name.
@@ -34,7 +36,9 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(changed_lines=_changed_lines, marked_lines=_marked_lines)
+    environment.filters.update(
+        in_words=in_words, changed_lines=_changed_lines, marked_lines=_marked_lines
+    )
     environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
     return environment.get_template("report.html.j2")
 

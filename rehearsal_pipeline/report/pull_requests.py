@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.report.diffs import Fix
 from rehearsal_pipeline.report.documents import fenced, plain, summary_of
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 # With these, a body stays under GitHub's 65,536 characters.
@@ -49,7 +50,7 @@ def dbt_title(proof: Proof) -> str:
 def fix_title(proof: Proof, fix: Fix) -> str:
     others = f" and {len(fix.mends) - 1} more" * (len(fix.mends) > 1)
     request = proof.request
-    return _title(f"Adapt {fix.mends[0][0].id}{others} to {request.relation}.{request.column}")
+    return _title(f"Adapt {fix.mends[0].id}{others} to {request.relation}.{request.column}")
 
 
 def migration_body(proof: Proof) -> str:
@@ -61,15 +62,19 @@ def migration_body(proof: Proof) -> str:
         "This migration and its rollback were rehearsed in a throwaway PostgreSQL. Deploy "
         "`migration.sql` unedited; `decision.md` has the whole reasoning.",
         _text(f"The risk is {packet.decision.risk.level}. Signed by {signers}."),
-        _text(summary_of(proof.evidence, proof.impact)),
-        _list(f"{finding.id} ({finding.effect}): {finding.reason}" for finding in unsafe),
+        _text(summary_of(proof.evidence, proof.impact, is_contract=bool(proof.request.completes))),
+        _list(f"{finding.id} ({finding.effect}): {in_words(finding.reason)}" for finding in unsafe),
     ]
-    if no_return := proof.impact.plan.no_return:
-        sections += ["## The point of no return", _text(no_return)]
+    if no_return := packet.plan.no_return:
+        sections += ["## The point of no return", _text(in_words(no_return))]
     if proof.resolution:
         sections += ["## Review", _text(f"An owner resolved it: {proof.resolution.resolution}")]
-    sections += ["## Steps", _list(packet.steps, "1.")] if packet.steps else []
-    sections += ["## Limits", _list(packet.limits)] if packet.limits else []
+    sections += (
+        ["## Steps", _list(map(in_words, packet.plan.steps), "1.")] if packet.plan.steps else []
+    )
+    sections += (
+        ["## Limits", _list(map(in_words, packet.plan.limits))] if packet.plan.limits else []
+    )
     sections += [
         "## Proof",
         _list(f"{check.name}: {check.outcome}" for check in proof.checks),
@@ -86,26 +91,25 @@ def dbt_body(proof: Proof) -> str:
 
 
 def fix_body(proof: Proof, fix: Fix) -> str:
-    assert proof.evidence
+    assert proof.evidence and proof.impact
     works = (
         "The change has happened already, so this fix is written for the table as it is now."
         if proof.evidence.already_applied
         else "This fix works once the migration is deployed, both before and after its contract."
     )
-    reasoning = _list(_reasoning(proof, finding) for _, finding in fix.mends)
+    reasoning = _list(_reasoning(proof, proof.impact.finding_of(c.id)) for c in fix.mends)
     return _joined([f"{_text(proof.request.title)}.", works, "## Why", reasoning])
 
 
 def _reasoning(proof: Proof, finding: Finding) -> str:
-    support = proof.impact_notes.support.get(finding.id)
     uses = ", ".join(dict.fromkeys(f"{use.how} on line {use.line}" for use in finding.uses))
     return " ".join(
         [
-            f"{finding.id} ({finding.effect}): {finding.reason}",
+            f"{finding.id} ({finding.effect}): {in_words(finding.reason)}",
             *[f"The column is {uses}."] * bool(uses),
             *["It needs a full refresh."] * finding.needs_full_refresh,
             "Run with the fix, it gave the same rows as before."
-            if support and support.patch_ran
+            if finding.id in proof.plan_notes.patches_run
             else "No rows were compared for its fix.",
         ]
     )

@@ -3,10 +3,12 @@
 import difflib
 from collections.abc import Iterable
 
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.report.documents import fenced, plain
+from rehearsal_pipeline.report.wording import in_words
 
 OUTCOMES = {
     "matches": "The deployment matches what was proven",
@@ -19,11 +21,16 @@ def schema_diff(differences: Iterable[Difference]) -> str:
     """Unified, with a hunk for each part that differs, headed by the part's name."""
     lines: list[str] = []
     for difference in differences:
-        sides = (text.split("\n") if text else [] for text in (difference.approved, difference.now))
+        sides = (_lines(side) for side in (difference.approved, difference.now))
         heading = " ".join(difference.field.split())
         hunks = list(difflib.unified_diff(next(sides), next(sides), lineterm=""))[2:]
         lines += (f"{line} {heading}" if line.startswith("@@") else line for line in hunks)
     return "\n".join(["--- proven", "+++ deployed", *lines, ""]) if lines else ""
+
+
+def _lines(side: str | Message | None) -> list[str]:
+    text = in_words(side) if isinstance(side, Message) else side
+    return text.split("\n") if text else []
 
 
 def receipt_title(proof: Proof, receipt: Receipt, number: int) -> str:
@@ -34,7 +41,7 @@ def receipt_document(proof: Proof, receipt: Receipt, number: int) -> str:
     """It holds no time, so a retry is identical."""
     sections = [
         f"# {plain(receipt_title(proof, receipt, number))}",
-        "\n".join(f"- {check.outcome}: {plain(check.text)}" for check in receipt.checks),
+        "\n".join(f"- {check.outcome}: {plain(in_words(check.text))}" for check in receipt.checks),
         *[fenced(receipt.diff, "diff")] * bool(receipt.diff),
         fenced("\n".join(f"{s:<13}{d}" for s, d in sorted(receipt.parents.items())), "text"),
     ]

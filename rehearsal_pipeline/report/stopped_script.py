@@ -3,6 +3,8 @@
 import re
 
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.report.documents import all_artifacts
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.names import comment, dollar_quote, literal
 
 MIGRATION = "migration.sql"
@@ -13,10 +15,13 @@ _MAX_REASON = 1000
 def handed_out(proof: Proof) -> dict[str, str]:
     """The artifacts as people get them. The packet keeps the bytes that are signed and proven."""
     state, reason = proof.migration_standing()
+    artifacts = all_artifacts(proof)
     if state == "verified" or proof.packet is None or proof.request.detected:
-        return proof.artifacts
-    why = f"Rehearsal has not verified this migration ({state.replace('_', ' ')}). {reason}"
-    return proof.artifacts | {MIGRATION: _stopped(proof.artifacts[MIGRATION], why[:_MAX_REASON])}
+        return artifacts
+    why = (
+        f"Rehearsal has not verified this migration ({state.replace('_', ' ')}). {in_words(reason)}"
+    )
+    return artifacts | {MIGRATION: _stopped(proof.artifacts[MIGRATION], why[:_MAX_REASON])}
 
 
 def is_stopped(script: bytes) -> bool:

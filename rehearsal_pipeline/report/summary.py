@@ -6,11 +6,14 @@ from textwrap import shorten
 from typing import Any
 
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
-from rehearsal_pipeline.model.proof import Proof, count
+from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE
 from rehearsal_pipeline.model.records.packet import signed_text
+from rehearsal_pipeline.model.records.plan import Patch
 from rehearsal_pipeline.report.documents import consumer_fields, summary_of
 from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.wording import all_in_words, in_words, worded
 
 
 def consumers_of(proof: Proof) -> list[dict[str, Any]]:
@@ -18,15 +21,18 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
     if not (proof.impact and proof.evidence):
         return []
     known = {c.id: c for c in (*proof.evidence.consumers, *proof.evidence_notes.out_of_reach)}
+    patches = {patch.id: patch for patch in proof.packet.plan.patches} if proof.packet else {}
     found = []
     for finding in proof.impact.having(MILDEST_FIRST) + list(proof.impact_notes.out_of_reach):
         support = proof.impact_notes.support.get(finding.id)
         found.append(
-            consumer_fields(finding, known.get(finding.id))
+            consumer_fields(
+                finding, known.get(finding.id), patches.get(finding.id) or Patch(id=finding.id)
+            )
             | {
                 "basis": support.basis if support else "reading",
                 "server_message": support.server_message if support else None,
-                "statements": [s.model_dump() for s in support.statements] if support else [],
+                "statements": [worded(s) for s in support.statements] if support else [],
                 "calls": proof.evidence_notes.calls.get(finding.id),
             }
         )
@@ -69,9 +75,12 @@ def finding_in_words(finding: dict[str, Any]) -> str:
 def _impact_in_words(proof: Proof) -> str | None:
     if not (proof.evidence and proof.impact):
         return None
-    text, seen = summary_of(proof.evidence, proof.impact), proof.evidence_notes.seen
+    text, seen = (
+        summary_of(proof.evidence, proof.impact, is_contract=bool(proof.request.completes)),
+        proof.evidence_notes.seen,
+    )
     if seen and not seen.statements and not proof.hazards:
-        text += f" {NO_APPLICATION} {SHOWING_THE_APPLICATION}"
+        text += f" {all_in_words([NO_APPLICATION, SHOWING_THE_APPLICATION])}"
     return text
 
 
@@ -81,7 +90,8 @@ def _no_return(proof: Proof) -> str | None:
             "The statement as written cannot be undone. "
             "rollback.sql undoes only the migration that is offered beside it."
         )
-    return proof.impact.plan.no_return if proof.impact else None
+    no_return = proof.packet.plan.no_return if proof.packet else None
+    return in_words(no_return) if no_return else None
 
 
 def lock_in_words(found: dict[str, Any]) -> tuple[str, str]:
@@ -120,7 +130,7 @@ def summary(proof: Proof) -> dict[str, Any]:
     return {
         "verdict": proof.verdict,
         "state": proof.state,
-        "reason": proof.reason,
+        "reason": in_words(proof.reason),
         "next": next_step(proof),
         "preview": proof.preview,
         "detected": proof.request.detected is not None,
@@ -132,11 +142,11 @@ def summary(proof: Proof) -> dict[str, Any]:
         "impact": _impact_in_words(proof),
         "seen": notes.seen and notes.seen.model_dump() | {"text": seen_in_words(proof)},
         "findings": [
-            hazard.model_dump()
+            worded(hazard)
             | {"line": None, "accepted": hazard.accepted.reason if hazard.accepted else None}
             for hazard in proof.hazards
         ],
-        "advice": [advice.model_dump() | {"line": None} for advice in proof.impact_notes.advice],
+        "advice": [worded(advice) | {"line": None} for advice in proof.impact_notes.advice],
         "operation": proof.request.operation,
         "completes": completes.change if completes else None,
         "no_return": _no_return(proof),
@@ -145,41 +155,38 @@ def summary(proof: Proof) -> dict[str, Any]:
         "vanishes": [found.model_dump() for found in impact.vanishes] if impact else [],
         "values": evidence.values if evidence else None,
         "counted": notes.counted and notes.counted.model_dump(),
-        "figures": [figure.model_dump() for figure in proof.impact_notes.figures],
+        "figures": [figure.model_dump() for figure in proof.plan_notes.figures],
         "locks": [
-            found.model_dump(mode="json", exclude={"reads_whole"})
+            worded(found, exclude={"reads_whole"})
             | {
                 "row_estimates": {
                     n: notes.row_estimates[n] for n in found.locks if n in notes.row_estimates
                 }
             }
-            for found in proof.impact_notes.locks
+            for found in (*proof.impact_notes.locks, *proof.plan_notes.locks)
         ],
         "consumers": consumers_of(proof),
-        "risk": decided.decision.risk.model_dump(mode="json") if decided else None,
+        "risk": worded(decided.decision.risk) if decided else None,
         "policy": packet.decision.policy.model_dump() if packet else None,
-        "objections": [objection.model_dump() for objection in proof.objections],
+        "objections": [worded(objection) for objection in proof.objections],
         "owners": [owner.model_dump(mode="json") for owner in evidence.owners] if evidence else [],
         "signed_by": [signature.principal for signature in proof.in_force],
         "to_sign": signed_text(packet.digest, proof.renewal) if packet else None,
-        "waiting_for": proof.waiting_for,
+        "waiting_for": list(map(in_words, proof.waiting_for)),
         "resolution": proof.resolution
         and proof.resolution.model_dump(include={"principal", "resolution"}),
-        "drift": [difference.model_dump() for difference in proof.drift],
+        "drift": [worded(difference) for difference in proof.drift],
         "unchecked": proof.unchecked,
         "related": [asdict(other) for other in proof.related()],
-        "checks": [check.model_dump() for check in proof.checks],
+        "checks": [worded(check) for check in proof.checks],
         "write_back": proof.write_back
         and proof.write_back.model_dump(include={"outcome", "document", "tag"})
         | ({"tag": None} if proof.recheck and proof.recheck.tag == "withdrawn" else {}),
-        "pull_requests": [p.model_dump(mode="json") for p in delivery.pull_requests]
-        if delivery
-        else [],
+        "pull_requests": [worded(p) for p in delivery.pull_requests] if delivery else [],
         "without_pull_request": list(delivery.skipped) if delivery else [],
-        "receipt": proof.receipt
-        and proof.receipt.model_dump(mode="json", exclude={"format", "parents"}),
-        "limits": list(packet.limits) if packet else [],
-        "blind_spots": [g.text for g in evidence.gaps if g.severity == "blind_spot"]
+        "receipt": proof.receipt and worded(proof.receipt, exclude={"parents"}),
+        "limits": list(map(in_words, packet.plan.limits)) if packet else [],
+        "blind_spots": [in_words(g.text) for g in evidence.gaps if g.severity == "blind_spot"]
         if evidence
         else [],
         "remarks": [*proof.evidence_notes.remarks, *proof.impact_notes.remarks],

@@ -22,6 +22,7 @@ from rehearsal_pipeline.report.summary import (
     summary,
     title_of,
 )
+from rehearsal_pipeline.report.wording import in_words
 
 MAX_LISTED = 40
 MAX_DIFF_LINES = 200
@@ -62,7 +63,7 @@ def _heading(console: Console, text: str) -> None:
 def show_verdict(console: Console, proof: Proof) -> None:
     word = proof.state.replace("_", " ").upper() + (" (preview)" if proof.preview else "")
     say(console, f"{word}: {proof.request.title}", f"bold {_COLOURS.get(proof.state, '')}")
-    say(console, proof.reason)
+    say(console, in_words(proof.reason))
     if seen := seen_in_words(proof):
         say(console, seen)
     if proof.unchecked:
@@ -145,7 +146,7 @@ def show_deployment(console: Console, proof: Proof) -> None:
     if receipt := proof.receipt:
         console.print()
         say(console, f"Receipt: {OUTCOMES[receipt.outcome]}", f"bold {_COLOURS[receipt.outcome]}")
-        show_rows(console, ((check.outcome, check.text) for check in receipt.checks))
+        show_rows(console, ((check.outcome, in_words(check.text)) for check in receipt.checks))
         lines = receipt.diff.splitlines()
         for line in lines[:MAX_DIFF_LINES]:
             say(console, f"  {line}", {"-": "red", "+": "green", "@": "bold"}.get(line[:1], ""))

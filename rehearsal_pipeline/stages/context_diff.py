@@ -1,25 +1,26 @@
 """Stage `context_diff`: collect the evidence again, recompile, and show what differs."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.experiment import Experiment
-from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, in_order
 from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.results import ENGINE_FIELD, Difference
-from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows, Snapshot
+from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.evidence.log_gaps import HIDDEN, INCOMPLETE, UNREAD
 from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, open_catalog, read_sources
-from rehearsal_pipeline.stages.facts import facts_of
+from rehearsal_pipeline.stages.facts import differences, differences_in_facts
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
+from rehearsal_pipeline.stages.packet.compile import plan_packet
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -27,8 +28,6 @@ from rehearsal_pipeline.workspace.stored_change import StoredChange
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.client.interface import Catalog
 
-# The fields that tell the items of a list apart, so that a difference names its item.
-_IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
 _UNREADABLE, _NO_APPLICATION = "unreadable_tables", "no_application"
 _MAY_CLOSE = ("catalog_unreadable", INCOMPLETE, UNREAD)
 _FAILED_READS = ("catalog_unreadable", HIDDEN, INCOMPLETE, "no_query_log", _UNREADABLE)
@@ -43,12 +42,8 @@ class Drift:
 
 
 def find_drift(
-    approved: Proof,
-    settings: Settings,
-    catalog: "Catalog | None" = None,
-    stored: StoredChange | None = None,
+    stored: StoredChange, approved: Proof, settings: Settings, catalog: "Catalog | None" = None
 ) -> Drift:
-    """`history` has the schema that the packet was planned on, which an older packet needs."""
     request = approved.request
     assert approved.evidence and approved.impact and approved.packet
     catalog = catalog or open_catalog(settings)
@@ -61,11 +56,8 @@ def find_drift(
             compare = differences_in_facts if is_older else differences
             found = compare(approved.evidence, evidence)
             if not found:
-                impact, _ = measure_impact(now.operation, evidence, now.notes)
-                packet, _ = compile_packet(request, evidence, impact)
-                found = compare(approved.impact, impact) or compare(approved.packet, packet)
-                if is_older and not found:
-                    found = _differences_in_scripts(approved, impact, stored)
+                planned = _judge_and_plan(now.operation, evidence, now.notes)
+                found = _differences_in_plan(stored, approved, evidence, planned)
             if is_older and found:
                 was, is_now = str(approved.evidence.engine), str(evidence.engine)
                 found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
@@ -82,21 +74,30 @@ def find_drift(
         return Drift((Difference(field="request", approved=was, now=str(error)),), unread=unread)
 
 
-def _differences_in_scripts(
-    approved: Proof, now: Impact, stored: StoredChange | None
+def _judge_and_plan(
+    operation: Operation, evidence: Evidence, notes: EvidenceNotes
+) -> tuple[Impact, Packet]:
+    impact, _ = measure_impact(operation, evidence, notes)
+    packet, _ = plan_packet(operation, evidence, impact)
+    return impact, packet
+
+
+def _differences_in_plan(
+    stored: StoredChange, approved: Proof, evidence: Evidence, now: tuple[Impact, Packet]
 ) -> tuple[Difference, ...]:
-    """Those that the database causes: this version plans on both the old schema and the new."""
-    assert approved.evidence and approved.impact
-    then = approved.impact
-    if stored and _scripts(then) != _scripts(now):
-        entry = stored.entry(Evidence)
-        with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
-            then, _ = measure_impact(operation, approved.evidence, approved.evidence_notes)
-    return tuple(_compare("impact.plan", _scripts(then), _scripts(now)))
-
-
-def _scripts(impact: Impact) -> dict[str, Any]:
-    return impact.plan.model_dump(include={"migration", "validation", "rollback", "dbt_files"})
+    """Those in the facts, or else those in details that the database causes and no upgrade."""
+    assert approved.impact and approved.packet
+    impact, packet = now
+    if packet.digest == approved.packet.digest:
+        return ()
+    found = differences_in_facts(approved.impact, impact)
+    if found := found or differences_in_facts(approved.packet, packet):
+        return found
+    # This version plans on the approved schema too, so that only the schemas differ.
+    entry = stored.entry(Evidence)
+    with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
+        impact_then, packet_then = _judge_and_plan(operation, evidence, approved.evidence_notes)
+    return differences(impact_then, impact) or differences(packet_then, packet)
 
 
 def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
@@ -119,7 +120,7 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
     return now.model_copy(
         update={
             "consumers": tuple(sorted(consumers, key=lambda consumer: consumer.id)),
-            "gaps": tuple(sorted(gaps, key=lambda gap: (gap.code, gap.text))),
+            "gaps": in_order(gaps),
         }
     )
 
@@ -155,7 +156,7 @@ def _unread(approved: Evidence, now: Evidence, catalog: "Catalog | None") -> Ite
         if not approved.is_of_this_engine:  # which may have worded it otherwise
             is_known = any(known.code == gap.code for known in approved.gaps)
         if gap.code in _FAILED_READS and not is_known:
-            yield gap.text
+            yield in_words(gap.text)
     if catalog and approved.dataset and not now.dataset:
         stored = catalog.aspects([approved.dataset.urn], [])[approved.dataset.urn]
         if stored.exists and not stored.removed:
@@ -166,46 +167,3 @@ def _has_tables(settings: Settings) -> bool:
     dump = (settings.read if isinstance(settings, AlreadyRead) else read_sources(settings)).dump
     openings = (opening(step.sql) for step in (*dump.schema, *dump.rows))
     return any(keys[0] == "create" and "table" in keys for keys in openings)
-
-
-def differences(approved: Record, now: Record) -> tuple[Difference, ...]:
-    if approved.digest == now.digest:
-        return ()
-    found = tuple(_compare(approved.stage, approved.content(), now.content()))
-    return found or (Difference(field=approved.stage, approved=approved.digest, now=now.digest),)
-
-
-def differences_in_facts(approved: Record, now: Record) -> tuple[Difference, ...]:
-    return tuple(_compare(approved.stage, facts_of(approved), facts_of(now)))
-
-
-def _compare(path: str, was: Any, now: Any) -> Iterator[Difference]:
-    if was == now:
-        return
-    if isinstance(was or now, list) and isinstance((was or now)[0], dict):
-        old, new = _by_identity(was or []), _by_identity(now or [])
-        for key in dict.fromkeys([*old, *new]):
-            yield from _compare(f"{path}[{key}]", old.get(key), new.get(key))
-        if old == new:
-            yield Difference(field=f"{path} (order)", approved=", ".join(old), now=", ".join(new))
-    elif isinstance(was, dict) and isinstance(now, dict):
-        for key in dict.fromkeys([*was, *now]):
-            yield from _compare(f"{path}.{key}", was.get(key), now.get(key))
-    else:
-        yield Difference(field=path, approved=_shown(was), now=_shown(now))
-
-
-def _by_identity(items: list[dict[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for item in items:
-        key = " ".join(str(item[f]) for f in _IDENTITY if f in item) or str(item.get("name", ""))
-        found[key if key and key not in found else f"{key}#{len(found) + 1}"] = item
-    return found
-
-
-def _shown(value: Any) -> str | None:
-    if isinstance(value, dict):
-        return ", ".join(f"{name}: {_shown(part)}" for name, part in value.items())
-    return (
-        value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )

@@ -12,7 +12,8 @@ from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.stages.evidence.collect import database_facts
 from rehearsal_pipeline.store.journal import Entry
-from rehearsal_pipeline.workspace.stored_change import SNAPSHOT, StoredChange
+from rehearsal_pipeline.store.store import SNAPSHOT
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 
 @contextmanager

@@ -2,12 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import rfc8785
 
 from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, Record
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
+from rehearsal_pipeline.model.records.impact import ImpactNotes
+from rehearsal_pipeline.model.records.plan import PlanNotes
 from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.store import format_1
 from rehearsal_pipeline.store.bucket import BucketFolder, Key
 from rehearsal_pipeline.store.cache import Cache
 from rehearsal_pipeline.store.folders import Folder, LocalFolder
@@ -17,7 +23,7 @@ from rehearsal_pipeline.store.objects import Objects
 
 R = TypeVar("R", bound=Record)
 F = TypeVar("F", bound=Frozen)
-ROWS = "rows.json"
+ROWS, NOTES, SNAPSHOT = "rows.json", "notes.json", "snapshot.json"  # attachments
 
 
 class Store:
@@ -56,12 +62,38 @@ class Store:
             content = json.loads(data)
             if content["format"] > FORMAT_VERSION:
                 raise EnvironmentFailure("This store was written by a later Rehearsal. Upgrade.")
-            record = kind.model_validate(content)
-        except (ValueError, KeyError, TypeError):
+            if content["format"] == 1:
+                is_canonical = rfc8785.dumps(content) == data
+                parent = partial(self._parent, content)
+                record = format_1.read_record(kind, content, parent).stored_as(data)
+            else:
+                del content["format"]
+                record = kind.model_for(content).model_validate(content)
+                is_canonical = record.canonical() == data
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise Tampered(f"The {kind.stage} record {entry.record} cannot be read.") from None
-        if record.digest != entry.record:
+        if not is_canonical:
             raise Tampered(f"The {kind.stage} record {entry.record} is not in canonical form.")
         return record
+
+    def impact_notes(self, impact: Entry) -> ImpactNotes:
+        if self._is_in_format_1(impact):
+            return format_1.read_impact_notes(self._json(impact.attachments[NOTES], NOTES))
+        return self.attachment(impact, NOTES, ImpactNotes)
+
+    def plan_notes(self, packet: Entry, impact: Entry) -> PlanNotes:
+        if self._is_in_format_1(packet):
+            return format_1.read_plan_notes(self._json(impact.attachments[NOTES], NOTES))
+        return self.attachment(packet, NOTES, PlanNotes)
+
+    def _is_in_format_1(self, entry: Entry) -> bool:
+        return bool(self._json(entry.record, f"{entry.stage}.json")["format"] == 1)
+
+    def _parent(self, content: dict[str, Any], stage: str) -> dict[str, Any]:
+        return self._json(content["parents"][stage], f"{stage}.json")
+
+    def _json(self, digest: str, name: str) -> dict[str, Any]:
+        return dict(json.loads(self.objects.get(digest, name)))
 
     def attachment(self, entry: Entry, name: str, kind: type[F]) -> F:
         return kind.model_validate_json(self.objects.get(entry.attachments[name], name))

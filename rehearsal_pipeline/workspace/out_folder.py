@@ -11,7 +11,7 @@ from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
 from rehearsal_pipeline.report.page import REPORT, render_page
-from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
+from rehearsal_pipeline.report.stopped_script import handed_out
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -29,8 +29,11 @@ def publish(workspace: Workspace, change: str) -> Proof:
     proof, folder = stored.proof(), workspace.out_folder(change)
     workspace.copies.note_written(change, len(stored.entries))
     artifacts = handed_out(proof)
-    if artifacts != proof.artifacts:  # so that the copy is known for ours, as the report is
-        workspace.store.objects.put(MIGRATION, artifacts[MIGRATION].encode())
+    for name, text in artifacts.items():
+        if text != proof.artifacts.get(
+            name
+        ):  # so that the copy is known for ours, as the report is
+            workspace.store.objects.put(name, text.encode())
     for name in ARTIFACTS:
         copy = folder / name
         if copy.exists() and not is_ours(workspace, copy):

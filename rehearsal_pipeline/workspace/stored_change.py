@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -15,12 +16,14 @@ from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact, ImpactNotes
 from rehearsal_pipeline.model.records.packet import (
     ARTIFACTS,
+    SIGNED,
     Approval,
     Packet,
     Rejection,
     Signature,
 )
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.plan import PlanNotes
+from rehearsal_pipeline.model.records.request import Request, id_stem
 from rehearsal_pipeline.model.records.results import (
     ContextDiff,
     Recheck,
@@ -32,11 +35,11 @@ from rehearsal_pipeline.model.records.results import (
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.report.stopped_script import is_stopped
 from rehearsal_pipeline.store.journal import Entry
+from rehearsal_pipeline.store.store import NOTES
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 R = TypeVar("R", bound=Record)
 
-SNAPSHOT, NOTES = "snapshot.json", "notes.json"
 PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
     Request: (),
     Evidence: (Request,),
@@ -106,19 +109,26 @@ class StoredChange:
         packet = self.get(Packet)
         if packet is None:
             return {}
-        if sorted(packet.artifacts) != sorted(ARTIFACTS):
-            raise Tampered(f"The packet of {self.change} does not list the seven artifacts.")
-        return {n: self.store.objects.get(packet.artifacts[n], n).decode() for n in ARTIFACTS}
+        if not set(SIGNED) <= set(packet.artifacts) <= set(ARTIFACTS):
+            raise Tampered(f"The packet of {self.change} does not list its artifacts.")
+        listed = (name for name in ARTIFACTS if name in packet.artifacts)
+        return {n: self.store.objects.get(packet.artifacts[n], n).decode() for n in listed}
 
     def edited_copies(self) -> Iterator[str]:
         """People deploy the copies, so those must be what was proven too."""
         packet = self.get(Packet)
-        for name, digest in packet.artifacts.items() if packet else ():
+        for name in ARTIFACTS if packet else ():
             copy = self.workspace.out_folder(self.change) / name
-            if not copy.exists() or digest_of(content := copy.read_bytes()) == digest:
-                continue
-            if not (is_stopped(content) and self.workspace.copies.is_ours(copy)):
+            if packet and copy.exists() and not self._is_true_copy(copy, packet):
                 yield f"{copy} is not what the packet holds. Delete it to have it written again."
+
+    def _is_true_copy(self, copy: Path, packet: Packet) -> bool:
+        content = copy.read_bytes()
+        if digest_of(content) == packet.artifacts.get(copy.name):
+            return True
+        # A document, or a script with the stop that it has until it is verified.
+        may_differ = copy.name not in packet.artifacts or is_stopped(content)
+        return may_differ and self.workspace.copies.is_ours(copy)
 
     @property
     def attempt(self) -> tuple[int, int]:
@@ -187,8 +197,9 @@ class StoredChange:
             yield StoredChange(workspace, self.change)
             return
         # An id begins with its table's name, so few journals are read.
-        stem = Request(operation="", table=table, column="").change_id.rpartition("-")[0]
-        stem = stem[:50].removesuffix("change")  # which stands for a name that no id can hold
+        stem = id_stem(table)[:50].removesuffix(
+            "change"
+        )  # which stands for a name that no id can hold
         for change in self.store.journal.changes():
             if change.startswith((stem, f"contract-{stem}")):
                 with suppress(Tampered):  # `verify` reports it
@@ -220,11 +231,13 @@ class StoredChange:
         return recheck
 
     def proof(self) -> Proof:
-        evidence_notes, impact_notes = EvidenceNotes(), ImpactNotes()
+        evidence_notes, impact_notes, plan_notes = EvidenceNotes(), ImpactNotes(), PlanNotes()
         if self.get(Evidence):
             evidence_notes = self.store.attachment(self.entry(Evidence), NOTES, EvidenceNotes)
         if self.get(Impact):
-            impact_notes = self.store.attachment(self.entry(Impact), NOTES, ImpactNotes)
+            impact_notes = self.store.impact_notes(self.entry(Impact))
+        if self.get(Packet):
+            plan_notes = self.store.plan_notes(self.entry(Packet), self.entry(Impact))
         renewal, signatures = self.signatures()
         last = next(entry for entry in reversed(self.round) if entry.stage != Recheck.stage)
         proof: Proof = Proof(
@@ -248,6 +261,7 @@ class StoredChange:
             artifacts=self.artifacts(),
             evidence_notes=evidence_notes,
             impact_notes=impact_notes,
+            plan_notes=plan_notes,
             related=lambda: self._related(proof),
         )
         return proof

@@ -22,8 +22,9 @@ from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.store.journal import Entry
+from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
 from rehearsal_pipeline.workspace.settings import Settings
-from rehearsal_pipeline.workspace.stored_change import NOTES, SNAPSHOT, StoredChange
+from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 STORES = sorted((DATA / "stores").glob("format-*"))

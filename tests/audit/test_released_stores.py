@@ -5,14 +5,16 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from support.project import DATA, PROVE, Project
+from support.project import DATA, PROVE, Project, rename
 
 from rehearsal_pipeline.audit.replay import replay
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.impact.consumers import judge
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.static import statements
+from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report import wording
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
 from rehearsal_pipeline.stages.evidence import collect as evidence
@@ -67,19 +69,42 @@ def test_the_unsigned_change_can_be_signed_and_proven(opened):
     assert project.run(*PROVE).state == "verified"
 
 
-def test_other_words_and_other_sql_are_no_drift(opened, monkeypatch):
-    monkeypatch.setattr(judge, "_FOLLOWS", "is worded otherwise now")
+def test_other_sql_from_a_later_version_is_no_drift(opened, monkeypatch):
     monkeypatch.setattr(scripts, "LOCK_TIMEOUT", "3s")
     project = opened("orders-note")
     assert project.run(*PROVE).state == "verified"
     assert replay(project.workspace, project.change).matches
 
 
+def test_submitting_a_stored_request_again_finds_its_change(opened):
+    project = opened("orders-total")
+    proof = submissions.submit(project.workspace, rename())
+    assert (proof.change, proof.state) == (project.change, "verified")
+
+
+def test_rewording_every_sentence_changes_no_digest_and_a_signed_change_proves(
+    planned, monkeypatch
+):
+    signed = planned.sign()
+    reworded = {code: f"Put otherwise: {text}" for code, text in wording.templates().items()}
+    monkeypatch.setattr(wording, "templates", lambda: reworded)
+    proven = planned.run(*PROVE)
+    assert (proven.state, proven.packet.digest) == ("verified", signed.packet.digest)
+    assert (
+        "Put otherwise"
+        in (planned.workspace.out_folder(planned.change) / "decision.md").read_text()
+    )
+    assert verify(planned.workspace, [planned.change]).faults == []
+    assert all(
+        was == now for was, now in replay(planned.workspace, planned.change).digests.values()
+    )
+
+
 def test_what_the_database_does_to_the_sql_is_still_drift(opened):
     project = opened("orders-note")
     project.append("schema.sql", "COMMENT ON COLUMN shop.orders.note IS 'For the courier.';")
     proof = project.run("approval", "context_diff")
-    assert (proof.state, proof.drift[0].field) == ("blocked", "impact.plan.migration")
+    assert (proof.state, proof.drift[0].field) == ("blocked", "packet.plan.migration")
 
 
 def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
@@ -88,7 +113,7 @@ def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
     assert replay(project.workspace, project.change).differing == ["impact"]
     proof = project.run("approval", "context_diff")
     assert proof.state == "blocked"
-    assert "An older Rehearsal planned it" in proof.reason
+    assert "An older Rehearsal planned it" in in_words(proof.reason)
 
 
 def test_the_values_in_an_older_packets_catalog_queries_are_no_drift(shop, monkeypatch):

@@ -7,6 +7,7 @@ from support.project import DATA, effects
 
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.request.parse import read_change
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -31,6 +32,6 @@ def test_effects_are_what_postgresql_did(case):
     assert "unaffected" not in excused.values()
     assert found == expected["consumers"] | excused
     assert proof.impact.direct_change == expected["direct_change"]
-    assert {check.outcome for check in proof.checks} == {"passed"}, proof.reason
+    assert {check.outcome for check in proof.checks} == {"passed"}, in_words(proof.reason)
     # A conversion that may lose values asks for review, since no case has a source to count in.
-    assert proof.state == "verified" or request.operation == "change_type", proof.reason
+    assert proof.state == "verified" or request.operation == "change_type", in_words(proof.reason)

@@ -239,7 +239,7 @@ def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
         noted = request(
             "change_type", to="BIGINT -- wider", using="orders.total -- as it is\n + 0;"
         )
-        assert open_operation(noted, found.experiment.sandbox).experiment.target.plain.endswith(
+        assert open_operation(noted, found.experiment.sandbox).experiment.target.statement.endswith(
             "TYPE bigint USING (total + 0)"
         )
 

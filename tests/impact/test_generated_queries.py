@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from support.project import check, findings, rename
 
+from rehearsal_pipeline.report.wording import in_words
+
 COLUMNS = {"t": ["id", "a", "b"], "u": ["id", "a", "c"], "w": ["k", "b", "c"]}
 NAMES = ["id", "a", "b", "c", "k"]
 SCHEMA = """
@@ -119,17 +121,17 @@ def test_nothing_affected_is_called_unaffected_and_no_patch_changes_a_result(ser
         queries = {f"q{number}": text for number, text in enumerate(dict.fromkeys(statements))}
         with tempfile.TemporaryDirectory() as folder:
             proof = check(Path(folder), SCHEMA, queries, rename("public.t", old, new))
-        assert proof.state == "verified", proof.reason
+        assert proof.state == "verified", in_words(proof.reason)
         found = {text: findings(proof)[f"query:{name}"] for name, text in queries.items()}
         with server.another().connect() as connection:
             connection.execute(SCHEMA + ROWS)
             before = {text: outcome(connection, text) for text in found}
             working = {text: finding for text, finding in found.items() if before[text]}
-            for script in (proof.artifacts["migration.sql"], proof.packet.plain_statement):
+            for script in (proof.artifacts["migration.sql"], proof.impact.script):
                 connection.execute(script)
                 for text, finding in working.items():
                     assert outcome(connection, finding.view_sql or text) == before[text] or (
-                        script == proof.packet.plain_statement and not finding.view_sql
+                        script == proof.impact.script and not finding.view_sql
                     ), finding.view_sql
             for text, finding in working.items():
                 after = outcome(connection, text)

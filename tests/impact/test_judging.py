@@ -5,6 +5,7 @@ from support.project import ORDERS, check, effects, findings, rename
 
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import consumers_of
+from rehearsal_pipeline.report.wording import in_words
 
 CARTS = "CREATE TABLE shop.carts (id int PRIMARY KEY, total int NOT NULL);"
 
@@ -22,7 +23,7 @@ def test_clocks_sequences_chance_and_order_are_no_difference(tmp_path):
     }
     proof = check(tmp_path, schema, queries)
     assert set(effects(proof).values()) == {"unaffected"}
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
 
 
 def test_what_failed_before_is_not_blamed_on_the_change(tmp_path):
@@ -237,7 +238,7 @@ def test_a_prepared_statement_belongs_to_its_own_file(tmp_path):
     found = [findings(proof)[f"query:{name}"] for name in queries]
     assert [finding.effect for finding in found] == ["unaffected", "unaffected", "breaks"]
     assert found[-1].patched_sql == queries["total"].replace("total", "grand_total")
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
 
 
 def test_a_stored_body_is_not_taken_for_a_textual_one_that_reads_alike(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from support.project import ORDERS, check, effects, findings
 
 from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.redaction.logged import shape_of
 
 
@@ -110,7 +111,7 @@ def test_a_common_habit_raises_no_alarm(tmp_path, habit):
     script = """CREATE FUNCTION pg_temp.twice(int) RETURNS int LANGUAGE sql AS 'SELECT $1 * 2';
         SELECT pg_temp.twice(id) FROM shop.orders"""
     proof = check(tmp_path, ORDERS + HABITS[habit], {"script": script}, statement_timeout=4)
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     assert set(effects(proof).values()) == {"unaffected"}
 
 
@@ -118,7 +119,7 @@ def test_a_password_in_a_connection_string_is_taken_out(tmp_path):
     link = "'host=far dbname=x password=hunter2', 'postgresql://u:hunter2@far/x'"
     schema = ORDERS + plpgsql("shop.f() RETURNS void", f"PERFORM total, {link} FROM shop.orders;")
     proof = check(tmp_path, schema, {"q": f"SELECT total, {link} FROM shop.orders"})
-    assert [(f.effect, f.patched_sql) for f in proof.impact.findings] == [("breaks", None)] * 2
+    assert [(f.effect, f.patched_sql) for f in findings(proof).values()] == [("breaks", None)] * 2
     assert "hunter2" not in render_page(proof) + repr(proof)
 
 

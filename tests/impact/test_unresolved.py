@@ -4,6 +4,7 @@ import pytest
 from support.project import check, effects, findings, rename, request
 
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.redaction.logged import shape_of
 
@@ -101,7 +102,9 @@ def test_each_is_read_or_else_unknown_and_only_if_the_change_can_reach_it(tmp_pa
     wanted = {f"query:{name}": effect for effect, group in expected.items() for name in group}
     assert effects(proof) == wanted
     [objection] = proof.objections
-    assert objection.text.startswith("queries/included.sql includes a file that was not read")
+    assert in_words(objection.text).startswith(
+        "queries/included.sql includes a file that was not read"
+    )
     assert {found.outcome for found in proof.checks} == {"passed"}
     for name in READABLE:
         patched = findings(proof)[f"query:{name}_total"].patched_sql
@@ -213,4 +216,4 @@ def test_dual_write_is_not_verified_beside_a_star_that_could_not_be_run(tmp_path
     queries = {"star": WITHOUT_NAMING_IT["star"], "named": UNREADABLE["schema"].format("total")}
     proof = check(tmp_path, SCHEMA, queries, change)
     assert proof.state == "review_required"
-    assert proof.reason.endswith("no run showed it: query:star.")
+    assert in_words(proof.reason).endswith("no run showed it: query:star.")

@@ -6,6 +6,8 @@ import psycopg
 import pytest
 from support.project import check, contract_of, deploy, findings, request
 
+from rehearsal_pipeline.report.wording import in_words
+
 TEXT = """
     CREATE TABLE parcel (id int PRIMARY KEY, label varchar(10), copy varchar(10));
     CREATE DOMAIN short AS varchar(10);
@@ -230,7 +232,7 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
             "query:counted": None,
         },
     )
-    database.execute(f"{schema} {proof.packet.plain_statement}")
+    database.execute(f"{schema} {proof.impact.script}")
     with pytest.raises(psycopg.errors.NumericValueOutOfRange):
         database.execute("INSERT INTO parcel VALUES (2147483648)")
 
@@ -279,7 +281,10 @@ READS = {"read": "SELECT count(*) FROM parcel"}
 
 
 def advised(proof):
-    return [(a.rule, a.reason.partition("Widen it too: ")[2]) for a in proof.impact_notes.advice]
+    return [
+        (a.rule, in_words(a.reason).partition("Widen it too: ")[2])
+        for a in proof.impact_notes.advice
+    ]
 
 
 SEQUENCE = ("narrow_sequence", "ALTER SEQUENCE public.parcel_id_seq AS bigint;")
@@ -304,7 +309,7 @@ KEY = ("narrow_foreign_key", "ALTER TABLE public.scan ALTER COLUMN parcel TYPE b
 def test_advice_names_what_stays_narrow(tmp_path, database, column, to, expected):
     proof = check(tmp_path, KEYS, READS, request("change_type", "parcel", column, to=to))
     assert (advised(proof), proof.state) == (expected, "verified")
-    database.execute(f"{KEYS} {proof.packet.plain_statement}; {''.join(s for _, s in expected)}")
+    database.execute(f"{KEYS} {proof.impact.script}; {''.join(s for _, s in expected)}")
     if column != "code":
         sequence = {"drawn": "loose", "free": "roomy"}.get(column, f"parcel_{column}_seq")
         database.execute(f"SELECT setval('{sequence}', 2147483647)")

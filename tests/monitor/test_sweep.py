@@ -25,6 +25,7 @@ from rehearsal_pipeline.monitor.sweep import sweep
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import sources
 
@@ -216,7 +217,7 @@ def test_two_changes_know_of_each_other_and_one_deployment_is_the_others_drift(v
     assert verified.change in (other.workspace.out_folder(other.change) / "report.html").read_text()
     verified.append("schema.sql", verified.proof.artifacts["migration.sql"])
     assert outcomes(verified) == {other.change: "drifted", verified.change: "deployed"}
-    assert f"the deployment of {verified.change}" in other.proof.reason
+    assert f"the deployment of {verified.change}" in in_words(other.proof.reason)
     assert (other.proof.recheck.tag, VERIFIED_TAG in tags(verified)) == ("kept", True)
     assert (verified.proof.is_deployed, verified.proof.related()) == (True, ())
     assert outcomes(verified) == {}

@@ -16,6 +16,7 @@ from rehearsal_pipeline.defs.definitions import build_definitions
 from rehearsal_pipeline.defs.sensors import catalog_sensor
 from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
 from rehearsal_pipeline.monitor.schema_watch import watch
+from rehearsal_pipeline.report.wording import in_words
 
 TOPIC = "MetadataChangeLog_Versioned_v1"
 STRING = {"type": {"com.linkedin.schema.StringType": {}}}
@@ -74,7 +75,7 @@ def test_a_rename_that_nobody_rehearsed_opens_a_detected_change(served, hub, sou
     proof = detected.run(*PLAN)
     # With no source, the catalog's view still has the old name, and so cannot be rebuilt.
     assert len(proof.objections) == (2 if source == "none" else 1)
-    assert (proof.state, "inference" in proof.reason) == ("review_required", True)
+    assert (proof.state, "inference" in in_words(proof.reason)) == ("review_required", True)
     assert findings(proof)["query:order_history"].effect == "breaks"
     assert findings(proof)["query:fixed"].effect == "unaffected"
     assert (

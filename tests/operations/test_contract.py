@@ -21,6 +21,8 @@ from support.project import (
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest, Refused
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.documents import all_artifacts
+from rehearsal_pipeline.report.wording import in_words
 
 CONTRACT = request("contract")
 
@@ -56,9 +58,11 @@ def test_it_is_blocked_with_names_and_owners_and_tied_to_its_packet(verified):
         "blocked",
         verified.proof.packet.digest,
     )
-    assert "query:order_history (no known owner)" in proof.reason
-    assert "daily_revenue,PROD) (urn:li:corpGroup:finance)" in proof.reason
-    assert "function:" not in proof.reason and "refund_order" not in proof.reason
+    assert "query:order_history (no known owner)" in in_words(proof.reason)
+    assert "daily_revenue,PROD) (urn:li:corpGroup:finance)" in in_words(proof.reason)
+    assert "function:" not in in_words(proof.reason) and "refund_order" not in in_words(
+        proof.reason
+    )
     with pytest.raises(Refused, match="still need total"):
         contract.sign()
     submissions.submit(verified.workspace, rename(), again=True)
@@ -92,7 +96,7 @@ def test_what_cannot_be_mended_holds_a_drop_back(tmp_path):
           AS 'SELECT max(note) FROM shop.orders';"""
     queries = {"moved": "SELECT id FROM shop.shows", "stays": "SELECT note FROM shop.shows"}
     proof, _ = contracted(tmp_path, schema, request("drop_column", column="note"), queries)
-    blocking, doubt, others = (objection.text for objection in proof.objections)
+    blocking, doubt, others = (in_words(objection.text) for objection in proof.objections)
     for name in (
         "view:shop.filters",
         "view:shop.merges",
@@ -113,8 +117,8 @@ def test_a_drop_says_that_its_rollback_cannot_restore_data(tmp_path, database):
     proof, deployed = contracted(tmp_path, schema, request("drop_column"))
     assert proof.state == "verified"
     for text in (
-        proof.reason,
-        *(proof.artifacts[n] for n in ("migration.sql", "rollback.sql", "decision.md")),
+        in_words(proof.reason),
+        *(all_artifacts(proof)[n] for n in ("migration.sql", "rollback.sql", "decision.md")),
     ):
         assert "the values of total are gone" in text
     assert (
@@ -162,7 +166,10 @@ def test_what_is_made_again_is_what_it_was(tmp_path, database):
         ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO c_later;
         ALTER DEFAULT PRIVILEGES FOR ROLE c_other GRANT ALL ON TABLES TO postgres;"""
     proof, deployed = contracted(tmp_path, schema, request("change_type", column="id", to="bigint"))
-    assert (proof.state, "shop.unfilled held is not kept" in proof.reason) == ("verified", True)
+    assert (proof.state, "shop.unfilled held is not kept" in in_words(proof.reason)) == (
+        "verified",
+        True,
+    )
     assert database.psql(deployed).returncode == 0
     deploy(database, proof, "migration", "validate")
     assert database.execute("TABLE shop.grouped") == [(1, "new", 1)]
@@ -188,7 +195,7 @@ def test_after_dual_write_it_patches_triggers_and_hands_on_an_exhausted_identity
         begun = check(tmp_path, None, request=change, source=(database.dsn(),))
         deploy(database, begun, "migration")
         proof = check(tmp_path, None, APPLICATION, contract_of(begun), source=(database.dsn(),))
-        assert proof.state == "verified", proof.reason
+        assert proof.state == "verified", in_words(proof.reason)
         deploy(database, proof, "migration", "validate")
     written = database.execute(
         "INSERT INTO shop.orders (amount) VALUES (-3) RETURNING id_int8, amount"

@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.operations import open_operation
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.request.parse import read_change
 from rehearsal_pipeline.workspace.settings import Settings, load_settings
@@ -103,7 +104,7 @@ def test_other_rows_give_other_figures_under_the_same_digest(identity):
         INSERT INTO crm.identities VALUES ('crm-2', 'crm-2');
         INSERT INTO shop.orders (customer_id, shopper_id, total)
           VALUES ('crm-2', 'crm-2', 5.51);""")
-    assert figures(f.model_dump() for f in proof.impact_notes.figures) == {
+    assert figures(f.model_dump() for f in proof.plan_notes.figures) == {
         "identities matched": ("4 of 4", "1 of 4", "4 of 4"),
         "customers": ("2", "4", "2"),
         "average lifetime value": ("100.00", "50.00", "100.00"),
@@ -126,7 +127,9 @@ def test_other_rows_give_other_figures_under_the_same_digest(identity):
 )
 def test_a_mapping_that_does_not_restore_the_baseline_fails(identity, rows):
     proof = identity(rows)
-    failed = {check.name: check.text for check in proof.checks if check.outcome == "failed"}
+    failed = {
+        check.name: in_words(check.text) for check in proof.checks if check.outcome == "failed"
+    }
     assert proof.state == "failed"
     assert "average lifetime value" in failed["invariants_hold"] and "validation_passes" in failed
 
@@ -141,12 +144,12 @@ def test_a_sample_of_the_mapping_is_not_blamed_for_the_keys_that_it_lacks(identi
         "UPDATE shop.orders SET total = total WHERE id IN (2, 3)"
     )  # web-c comes second
     proof = identity(source=(database.dsn(),), sample_rows=2)
-    assert (proof.state, proof.impact_notes.figures[0].bridged) == ("verified", "1 of 1")
+    assert (proof.state, proof.plan_notes.figures[0].bridged) == ("verified", "1 of 1")
 
 
 def test_generated_rows_prove_no_invariant(identity):
     proof = identity(source=("schema.sql",))
-    assert (proof.state, proof.impact_notes.figures) == ("review_required", ())
+    assert (proof.state, proof.plan_notes.figures) == ("review_required", ())
     assert [check.name for check in proof.checks if check.outcome != "passed"] == [
         "invariants_hold"
     ]
@@ -159,7 +162,7 @@ def test_an_invariant_shows_no_value_but_a_number_and_an_empty_one_proves_nothin
         )
     proof = identity()
     assert "crm-1" not in render_page(proof)
-    assert proof.state == "review_required" and "proves nothing: nobody" in proof.reason
+    assert proof.state == "review_required" and "proves nothing: nobody" in in_words(proof.reason)
 
 
 def test_requests_that_do_not_fit_are_refused(identity):

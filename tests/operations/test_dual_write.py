@@ -6,6 +6,7 @@ import pytest
 from support.project import ORDERS, check, deploy, failures_of, request, rules
 
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql import script
 
 SCHEMA = """
@@ -177,7 +178,7 @@ def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, 
     found = check(tmp_path, ORDERS, queries, RENAME)
     assert rules(found) == {"sees_second_column": "blocked"}
     assert "query:star " in found.reason and "query:inner" not in found.reason
-    assert any("cached plan" in limit for limit in proof.packet.limits)
+    assert any("cached plan" in limit for limit in map(in_words, proof.packet.plan.limits))
     database.execute(SCHEMA)
     with database.connect() as client:
         client.execute("PREPARE everything AS SELECT * FROM shop.orders")
@@ -212,7 +213,7 @@ def test_whole_rows_that_no_run_shows_ask_for_review(tmp_path):
     found = check(tmp_path, schema, queries, RENAME)
     [doubt] = (c for c in found.checks if c.outcome != "passed")
     assert (found.state, doubt.name) == ("review_required", "consumers_unchanged")
-    assert set(doubt.text.partition(": ")[2].rstrip(".").split(", ")) == {
+    assert set(in_words(doubt.text).partition(": ")[2].rstrip(".").split(", ")) == {
         "query:document",
         "view:shop.texts",
         "function:shop.audit",

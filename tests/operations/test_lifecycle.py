@@ -2,6 +2,7 @@
 again, contract, and undo the contract."""
 
 from dataclasses import replace
+from typing import Literal
 
 import pytest
 from support.lives import LIVES, SCHEMA
@@ -9,7 +10,9 @@ from support.project import APPLICATION, ORDERS, check, contract_of, deploy, eff
 
 from rehearsal_pipeline.expand_contract.view import CompatView, ViewColumn, columns_of
 from rehearsal_pipeline.impact.delta.conversion import find_conversion
+from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import KINDS, Operation
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.tokens import scan
 
@@ -26,6 +29,9 @@ def test_every_operation_has_a_life_here():
 def test_a_new_operation_is_one_class(tmp_path, monkeypatch):
     monkeypatch.setitem(KINDS, "widen_column", None)  # so that it is taken out again
 
+    class WidenRequest(Request):
+        operation: Literal["widen_column"]
+
     class WidenColumn(Operation):
         name = "widen_column"
 
@@ -35,15 +41,15 @@ def test_a_new_operation_is_one_class(tmp_path, monkeypatch):
                 found = find_conversion(
                     session, column.schema, column.table, column.old, "bigint", None
                 )
-            return replace(column, plain=column.altering(found.clause), conversion=found)
+            return replace(column, statement=column.altering(found.clause), conversion=found)
 
-        def migration(self, evidence):
+        def expand_step(self, evidence):
             wider = ViewColumn(evidence.column, "bigint", self.experiment.target.conversion.of())
             return CompatView(
                 evidence, columns_of(evidence) | {evidence.column: wider}, "Is wider.", ()
             )
 
-        def ending(self, contract):
+        def contract_step(self, contract):
             raise NotImplementedError
 
     proof = check(
@@ -104,7 +110,7 @@ def test_migrate_write_roll_back_migrate_again_and_contract(tmp_path, database, 
     database.execute(SCHEMA)
     source = {"source": (database.dsn(),), **life.settings}
     proof = check(tmp_path, None, request=life.request, **source)
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     theirs = {token.name for token in scan(database.dump("--schema-only"))}
     own = {
         token.name
@@ -130,7 +136,7 @@ def test_migrate_write_roll_back_migrate_again_and_contract(tmp_path, database, 
 
     deployed = schema()
     contract = check(tmp_path, None, APPLICATION, contract_of(proof), **source)
-    assert contract.state == "verified", contract.reason
+    assert contract.state == "verified", in_words(contract.reason)
     assert {found.outcome for found in contract.checks} == {"passed"}
     assert destructive(contract.artifacts["migration.sql"], set())
     assert database.psql(contract.artifacts["validate.sql"]).returncode != 0

@@ -3,6 +3,8 @@
 import pytest
 from support.project import check, contract_of, deploy, request, rules
 
+from rehearsal_pipeline.report.wording import in_words
+
 SCHEMA = """
     CREATE SCHEMA shop;
     CREATE TABLE shop.prices (total int PRIMARY KEY);
@@ -30,7 +32,7 @@ CHANGES = {
 
 def unpassed(proof):
     assert proof.checks
-    return {check.name: check.text for check in proof.checks if check.outcome != "passed"}
+    return {check.name: in_words(check.text) for check in proof.checks if check.outcome != "passed"}
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
@@ -39,7 +41,7 @@ def test_each_script_runs_on_violating_rows_that_it_never_saw(tmp_path, server_1
     database.execute(SCHEMA)
     source = (database.dsn(),)
     begun = check(tmp_path, None, READS, change, source=source)
-    assert (begun.evidence.postgres_major, begun.state) == (18, "verified"), begun.reason
+    assert (begun.evidence.postgres_major, begun.state) == (18, "verified"), in_words(begun.reason)
     deploy(database, begun, "migration", "validate")
     before = database.execute(UNVALIDATED)
     proof = check(tmp_path, None, READS, contract_of(begun), source=source)

@@ -2,7 +2,9 @@
 
 import psycopg
 import pytest
-from support.project import check, deploy, rename
+from support.project import check, deploy, findings, rename
+
+from rehearsal_pipeline.report.wording import in_words
 
 SCHEMA = """
     CREATE SCHEMA shop;
@@ -36,7 +38,7 @@ def _roles(server):
 def test_the_view_keeps_policies_grants_and_defaults(tmp_path, database):
     proof = check(tmp_path, SCHEMA + POLICY)
     assert proof.state == "verified"
-    assert any("m_partial" in limit for limit in proof.packet.limits)
+    assert any("m_partial" in limit for limit in map(in_words, proof.packet.plan.limits))
     database.execute(SCHEMA + POLICY)
     deploy(database, proof, "migration", "validate")
     view = "shop.orders_compat"
@@ -111,7 +113,7 @@ def test_the_oldest_and_newest_versions_prove_the_same_thing(tmp_path, major):
         BEGIN FOR r IN SELECT * FROM shop.orders LOOP PERFORM r.total; END LOOP; END $$;"""
     proof = check(tmp_path, SCHEMA.replace("(id, total)", "") + function, queries, pg_version=major)
     assert (proof.state, proof.evidence.postgres_major) == ("verified", major)
-    moved = {f.id: f.effect for f in proof.impact.findings if f.patched_sql and f.view_sql}
+    moved = {f.id: f.effect for f in findings(proof).values() if f.patched_sql and f.view_sql}
     assert moved == {
         "function:shop.p": "breaks",
         "query:grouped": "breaks",

@@ -4,6 +4,8 @@ import psycopg
 import pytest
 from support.project import check, contract_of, deploy, findings, rename, request
 
+from rehearsal_pipeline.report.wording import in_words
+
 SCHEMA = """
     CREATE SCHEMA shop;
     CREATE DOMAIN shop.tier AS text DEFAULT 'of the domain';
@@ -24,7 +26,7 @@ READS = {"read": "SELECT count(*) FROM shop.orders"}
 
 def contracted(folder, database, begun):
     proof = check(folder, None, READS, contract_of(begun), source=(database.dsn(),))
-    assert {check.outcome for check in proof.checks} == {"passed"}, proof.reason
+    assert {check.outcome for check in proof.checks} == {"passed"}, in_words(proof.reason)
     deploy(database, proof, "migration", "validate")
     return proof
 
@@ -36,7 +38,7 @@ def test_a_renamed_column_and_the_others_get_their_defaults(tmp_path, database):
         "DO UPDATE SET total = DEFAULT, tier = DEFAULT",
     }
     proof = check(tmp_path, SCHEMA, queries)
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     database.execute(SCHEMA)
     deploy(database, proof, "migration", "validate")
     for name in queries:
@@ -66,7 +68,7 @@ def test_a_renamed_column_and_the_others_get_their_defaults(tmp_path, database):
 
 def test_a_renamed_column_with_its_domains_default(tmp_path, database):
     proof = check(tmp_path, SCHEMA, READS, rename(column="tier", to="level"))
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     database.execute(SCHEMA)
     deploy(database, proof, "migration", "validate")
     added = database.execute(f"INSERT INTO {VIEW} (level) VALUES (DEFAULT), ('a') RETURNING tier")

@@ -77,7 +77,7 @@ def test_the_patch_applies_and_works_before_and_after_the_rename(tmp_path, datab
     database.execute(proof.artifacts["migration.sql"])
     database.execute((tmp_path / "rehearsal/functions/shop.largest.sql").read_text())
     assert results() == before
-    database.execute(proof.packet.plain_statement)
+    database.execute(proof.impact.script)
     assert results() == before
     assert (tmp_path / "queries/from windows.sql").read_bytes().count(b"\r\n") == 3
 
@@ -129,7 +129,7 @@ def test_a_patch_keeps_the_columns_of_what_its_statement_creates(tmp_path, datab
 
     call = "SELECT shop.keep()"
     before = [columns(sql) for sql in (*CREATING, call)]
-    database.execute(proof.packet.plain_statement)
+    database.execute(proof.impact.script)
     for form in ("patched_sql", "view_sql"):
         patches = [getattr(found[f"query:{name}"], form) for name in queries]
         assert [sql for sql, patch in zip(CREATING, patches, strict=True) if not patch] == []
@@ -141,7 +141,7 @@ def test_the_rehearsal_fails_a_patch_that_renames_a_created_column(tmp_path):
     with failures_of(tmp_path, ORDERS, rename(), {"q": CREATING[0]}) as failures:
         wrong = {"view_sql": "SELECT grand_total INTO TEMP y FROM shop.orders_compat"}
         edited = tuple(
-            f.model_copy(update=wrong) if f.view_sql else f for f in failures.impact.findings
+            f.model_copy(update=wrong) if f.view_sql else f for f in failures.plan.patches
         )
-        found = failures(impact=failures.impact.model_copy(update={"findings": edited}))
+        found = failures(plan=failures.plan.model_copy(update={"patches": edited}))
     assert "other columns" in found["patched_consumers_work"]

@@ -16,10 +16,12 @@ from support.project import (
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.pipeline.check_file import check_change
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
 
 ALTER = "ALTER TABLE shop.orders"
@@ -122,7 +124,7 @@ def test_with_no_application_an_expand_step_is_verified_and_its_contract_is_not(
     begun = check(tmp_path, ORDERS)
     assert (begun.state, summary(begun)["findings"]) == ("verified", [])
     assert "No statement of any application was seen" in summary(begun)["impact"]
-    assert "is safe" not in render_page(begun) + begun.artifacts["decision.md"]
+    assert "is safe" not in render_page(begun) + all_artifacts(begun)["decision.md"]
     deployed = ORDERS + begun.artifacts["migration.sql"]
     contract = check(tmp_path, deployed, request=contract_of(begun))
     assert rules(contract) == {"no_application": "review_required"}
@@ -180,7 +182,7 @@ def test_sql_files_are_read_by_any_name_and_others_are_missing_evidence(tmp_path
     proof = check(tmp_path, ORDERS, APPLICATION, rename())
     broken = {finding.id for finding in proof.impact.having(["breaks"])}
     assert broken == {f"query:{name}" for name in "abcde"}
-    named = {o.text.split()[0] for o in proof.objections if o.rule == "missing_evidence"}
+    named = {in_words(o.text).split()[0] for o in proof.objections if o.rule == "missing_evidence"}
     assert named == {f"queries/{name}" for name in (*UNREAD, "wide.cs")}
     assert proof.state == "review_required"
     assert "SECRET" not in render_page(proof) + "".join(proof.artifacts.values())

@@ -17,8 +17,9 @@ from rehearsal_pipeline.model.snapshot import Snapshot, Step
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
-from rehearsal_pipeline.workspace.stored_change import SNAPSHOT
+from rehearsal_pipeline.store.store import SNAPSHOT
 
 
 def written_back(project):
@@ -173,7 +174,10 @@ def test_a_failed_rehearsal_is_not_written_back(planned):
 def test_a_rejection_ends_the_round_and_its_signature(planned):
     planned.sign()
     proof = submissions.reject(planned.workspace, planned.change, "Not before the sale", "sample")
-    assert (proof.state, proof.reason) == ("rejected", "Rejected by sample: Not before the sale")
+    assert (proof.state, in_words(proof.reason)) == (
+        "rejected",
+        "Rejected by sample: Not before the sale",
+    )
     with pytest.raises(Refused, match="rejected"):
         planned.run("approval")
     assert planned.plan().state == "awaiting_approval"
@@ -211,7 +215,7 @@ def test_inconsistent_evidence_cannot_be_signed(shop):
     shop.append("schema.sql", "ALTER TABLE shop.orders ADD coupon text;")
     proof = shop.plan()
     assert proof.state == "blocked"
-    assert "only the database has coupon" in proof.reason
+    assert "only the database has coupon" in in_words(proof.reason)
     with pytest.raises(Refused, match="blocked"):
         shop.sign()
 

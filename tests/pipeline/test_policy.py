@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.errors import InvalidInput, Refused
 from rehearsal_pipeline.model.policy import Policy
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.policy.decision import decide
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.workspace import stored_change as stored
 from rehearsal_pipeline.workspace.settings import Settings, load_policy
@@ -86,7 +87,9 @@ def test_a_pack_that_is_wrong_is_refused_with_the_place(tmp_path, text, message)
 )
 def test_what_a_pack_objects_to(planned, pack, expected):
     proof, policy = planned.proof, Policy.model_validate(pack)
-    decision = decide(proof.evidence.model_copy(update={"policy": policy}), proof.impact)
+    decision = decide(
+        proof.evidence.model_copy(update={"policy": policy}), proof.impact, proof.packet.plan
+    )
     assert (rules(decision), decision.policy.digest) == (expected, policy.digest)
 
 
@@ -98,10 +101,12 @@ def test_each_factor_cites_evidence_and_missing_evidence_is_never_low_risk(plann
     for cite in (cite for factor in risk.factors for cite in factor.cites):
         assert cite.rpartition(".")[2] in known
     harmless = proof.impact.model_copy(update={"findings": ()})
-    assert decide(proof.evidence, harmless).risk.level == "low"
+    assert decide(proof.evidence, harmless, proof.packet.plan).risk.level == "low"
     strict = Policy.model_validate({"evidence": {"require": ["query_log"]}, "risk": {"medium": 60}})
     assert (
-        decide(proof.evidence.model_copy(update={"policy": strict}), harmless).risk.level
+        decide(
+            proof.evidence.model_copy(update={"policy": strict}), harmless, proof.packet.plan
+        ).risk.level
         == "medium"
     )
 
@@ -155,7 +160,7 @@ def test_an_approval_expires_and_its_signature_cannot_be_handed_in_again(planned
     with monkeypatch.context() as later:
         later.setattr(stored, "datetime", Later)
         later.setattr("rehearsal_pipeline.store.journal.datetime", Later)
-        assert (planned.proof.state, "has expired" in planned.proof.reason) == (
+        assert (planned.proof.state, "has expired" in in_words(planned.proof.reason)) == (
             "awaiting_approval",
             True,
         )
@@ -194,7 +199,7 @@ def test_an_owner_resolves_a_review_and_the_reason_is_signed_into_the_proof(shop
     proof = shop.run(*PROVE)
     assert (
         proof.state == "verified"
-        and f"{OWNER} resolved its review: We read the gateway's log." in proof.reason
+        and f"{OWNER} resolved its review: We read the gateway's log." in in_words(proof.reason)
     )
     assert (
         "We read the gateway's log."

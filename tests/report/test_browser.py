@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
+from support.project import saying
 
 from rehearsal_pipeline.model.records.delivery import Delivery, PullRequest, Receipt
-from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.model.records.plan import FileEdit
 from rehearsal_pipeline.model.records.results import Check, Difference
 from rehearsal_pipeline.report.page import render_page
 
@@ -40,7 +41,12 @@ def report(_stages, tmp_path_factory):
     """The shop's, with every optional section, and hostile text wherever others supply it."""
     proof = _stages("planned").proof
     edit = FileEdit(path=HOSTILE, before="-- note\nselect total\n", after=f"select {HOSTILE}\n")
-    mended = {"reason": HOSTILE, "edits": (edit,), "needs_full_refresh": True}
+    mended = {"reason": saying(HOSTILE), "needs_full_refresh": True}
+    patches = tuple(
+        proof.packet.plan.patch_of(f.id).model_copy(update={"edits": (edit,)})
+        for f in proof.impact.findings
+    )
+    plan = proof.packet.plan.model_copy(update={"patches": patches})
     findings = (f.model_copy(update=mended) for f in proof.impact.findings)
     named = {"name": HOSTILE, "owners": (HOSTILE,)}
     consumers = (c.model_copy(update=named) for c in proof.evidence.consumers)
@@ -60,12 +66,13 @@ def report(_stages, tmp_path_factory):
         request=proof.request.model_copy(update={"to": HOSTILE}),
         evidence=proof.evidence.model_copy(update={"consumers": tuple(consumers)}),
         impact=proof.impact.model_copy(update={"findings": tuple(findings)}),
+        packet=proof.packet.model_copy(update={"plan": plan}),
         delivery=Delivery(pull_requests=(pull, fix), skipped=(HOSTILE,)),
         receipt=Receipt(
             outcome="differs",
             diff=f"--- proven\n+++ deployed\n@@ -1 +1 @@\n-GRANT SELECT\n+GRANT {HOSTILE}\n",
             differences=(Difference(field=HOSTILE, now=HOSTILE),),
-            checks=(Check(name="validation_passes", outcome="failed", text=HOSTILE),),
+            checks=(Check(name="validation_passes", outcome="failed", text=saying(HOSTILE)),),
         ),
     )
     path = tmp_path_factory.mktemp("report") / "report.html"

@@ -5,8 +5,10 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from support.project import check, rename
 
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.terminal import show_proof
+from rehearsal_pipeline.report.wording import in_words
 
 HOSTILE = "<img src=x>![a](//x) ``` [red]|\x1b[2J"
 
@@ -36,7 +38,7 @@ def test_the_page_is_self_contained_and_starts_with_the_verdict(verified):
     body = page.text.split("Rehearsal " + verified.change)[1]
     order = [
         "Verified",
-        verified.proof.reason,
+        in_words(verified.proof.reason),
         "query:converted_carts",
         "CREATE VIEW",
         "Every row is kept",
@@ -48,7 +50,7 @@ def test_hostile_names_stay_text_in_html_markdown_and_the_terminal(tmp_path):
     query = f'SELECT "{HOSTILE}" FROM t -- </pre><script>'
     request = rename("t", HOSTILE, "www.example.org")
     proof = check(tmp_path, f'CREATE TABLE t ("{HOSTILE}" int)', {"<b>": query}, request)
-    markdown = MarkdownIt().enable("table").render(proof.artifacts["decision.md"])
+    markdown = MarkdownIt().enable("table").render(all_artifacts(proof)["decision.md"])
     for page in map(Elements, (render_page(proof), markdown)):
         assert not page.tags & {"script", "img"}
         assert all(link.startswith("#") for link in page.links)

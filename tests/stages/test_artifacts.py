@@ -6,15 +6,19 @@ import pytest
 from support.project import ORDERS, contract_of, rename, request, settings_for
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer
-from rehearsal_pipeline.model.records.impact import FileEdit, Finding
+from rehearsal_pipeline.model.records.impact import Finding
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
+from rehearsal_pipeline.model.records.plan import FileEdit, Patch
 from rehearsal_pipeline.report import diffs
+from rehearsal_pipeline.report.documents import all_artifacts
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, manifest_check
-from rehearsal_pipeline.stages.packet.compile import compile_packet
+from rehearsal_pipeline.stages.packet.compile import compile_packet, plan_packet, signed_artifacts
 from rehearsal_pipeline.workspace.out_folder import clear_exports, export
 
 SCHEMA = f"""{ORDERS}
@@ -30,12 +34,13 @@ EXPORTED = sorted([*ARTIFACTS, "report.html"])
 def planned_in(folder, schema, change, queries=None):
     with collect_evidence(change, settings_for(folder, schema, queries)) as found:
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-    return compiled(Proof(change, evidence=found.evidence, impact=impact))
+        packet, _ = plan_packet(found.operation, found.evidence, impact)
+    return compiled(Proof(change, evidence=found.evidence, impact=impact), packet.plan)
 
 
-def compiled(proof):
-    packet, artifacts = compile_packet(proof.request, proof.evidence, proof.impact)
-    return replace(proof, packet=packet, artifacts=artifacts)
+def compiled(proof, plan):
+    packet = compile_packet(proof.request, proof.evidence, proof.impact, plan)
+    return replace(proof, packet=packet, artifacts=signed_artifacts(proof.evidence, plan))
 
 
 def faults(proof, name="dbt.patch", old="", new=""):
@@ -43,8 +48,8 @@ def faults(proof, name="dbt.patch", old="", new=""):
     text = proof.artifacts[name]
     assert old in text
     artifacts = proof.artifacts | {name: text.replace(old, new) if old else text + new}
-    checks = artifact_checks(proof.request, proof.evidence, proof.impact, artifacts)
-    return {check.name: check.text for check in checks if check.outcome != "passed"}
+    checks = artifact_checks(proof.request, proof.evidence, proof.packet.plan, artifacts)
+    return {check.name: in_words(check.text) for check in checks if check.outcome != "passed"}
 
 
 def adding(path, text="select 1 as one\n"):
@@ -127,7 +132,6 @@ def test_a_removed_comment_is_not_read_as_a_header(renamed):
         ("artifacts_parse", "dbt.patch", "", adding("a.sql").replace("+1 @@", "+1,2 @@")),
         ("request_matches_evidence", "migration.sql", '"total" AS', '"id" AS'),
         ("request_matches_evidence", "migration.sql", 'CREATE VIEW "shop".', "CREATE VIEW "),
-        ("request_matches_evidence", "impact.json", '"column": "total"', '"column": "id"'),
         ("outputs_explicit", "migration.sql", '"note",', '"note", *,'),
         ("outputs_explicit", "migration.sql", '"note",', '"note", 1 + 1,'),
         ("outputs_explicit", "migration.sql", '"note",', '"note", note,'),
@@ -241,10 +245,11 @@ def test_the_edits_of_a_dbt_project_in_another_dialect(renamed, after, failing):
         FileEdit(path="models/added.sql", after="select * exclude (note) from shop.orders\n"),
     )
     node = Consumer(id="dbt:m", kind="model", origin="dbt", path="models/m.sql", dialect="duckdb")
-    finding = Finding(id=node.id, effect="breaks", reason="", edits=edits)
+    finding = Finding(id=node.id, effect="breaks", reason=message("no_application"))
+    plan = renamed.packet.plan.model_copy(update={"patches": (Patch(id=node.id, edits=edits),)})
     evidence = renamed.evidence.model_copy(update={"consumers": (node,)})
     impact = renamed.impact.model_copy(update={"findings": (finding,)})
-    proof = compiled(replace(renamed, evidence=evidence, impact=impact))
+    proof = compiled(replace(renamed, evidence=evidence, impact=impact), plan)
     assert [check.name for check in proof.packet.checks if check.outcome != "passed"] == failing
 
 
@@ -252,7 +257,7 @@ def test_a_faulty_packet_cannot_be_signed(shop, monkeypatch):
     monkeypatch.setattr(diffs, "consumers_patch", lambda *_: adding("../x.sql"))
     proof = shop.plan()
     assert proof.state == "blocked"
-    assert "not confined" in proof.artifacts["decision.md"]
+    assert "not confined" in all_artifacts(proof)["decision.md"]
     with pytest.raises(Refused, match="not confined"):
         shop.sign()
 

@@ -3,6 +3,8 @@
 import pytest
 from support.project import ORDERS, check, failures_of, rename
 
+from rehearsal_pipeline.report.wording import in_words
+
 SCHEMA = f"""{ORDERS}
     CREATE TABLE public.rates (percent int);
     INSERT INTO shop.orders (total) VALUES (10), (20);
@@ -29,9 +31,9 @@ def test_the_compiled_packet_passes_every_check(failures):
 
 
 def test_an_artifact_that_is_not_the_one_in_the_packet(failures):
-    found = failures("decision.md", "Approved by all.", listed=False)
+    found = failures("consumers.patch", "# Approved by all.\n", listed=False)
     assert list(found) == ["manifest_matches"]
-    assert "decision.md" in found["manifest_matches"]
+    assert "consumers.patch" in found["manifest_matches"]
 
 
 def test_the_rehearsal_reads_the_artifacts_again(failures):
@@ -93,10 +95,8 @@ def test_a_view_that_hides_the_new_row(failures):
 
 def test_a_patch_that_gives_other_rows(failures):
     wrong = {"view_sql": f"SELECT taxed(id) FROM {VIEW}"}
-    edited = tuple(
-        f.model_copy(update=wrong) if f.view_sql else f for f in failures.impact.findings
-    )
-    found = failures(impact=failures.impact.model_copy(update={"findings": edited}))
+    edited = tuple(f.model_copy(update=wrong) if f.view_sql else f for f in failures.plan.patches)
+    found = failures(plan=failures.plan.model_copy(update={"patches": edited}))
     assert "returns other rows" in found["patched_consumers_work"]
 
 
@@ -117,4 +117,4 @@ def test_a_rollback_that_loses_the_new_row(failures):
 def test_a_table_that_takes_no_row_is_not_verified(tmp_path):
     proof = check(tmp_path, f"{ORDERS} ALTER TABLE shop.orders ADD CHECK (total <> total);")
     assert proof.state == "review_required"
-    assert "writing is unproven" in proof.reason
+    assert "writing is unproven" in in_words(proof.reason)

@@ -22,10 +22,11 @@ from support.project import (
 
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused, Tampered
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ContractRequest
 from rehearsal_pipeline.model.records.results import ContextDiff
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.postgres.source import Source
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema
 from rehearsal_pipeline.stages.receipt.take import compare_source
@@ -165,12 +166,12 @@ def prove(root, database, change, more=""):
     project = Project(root, submissions.submit(Project(root).workspace, change).change)
     project.run(*PLAN)
     project.sign()
-    assert project.run(*PROVE).state == "verified", project.proof.reason
+    assert project.run(*PROVE).state == "verified", in_words(project.proof.reason)
     return project
 
 
 def contract_of(project):
-    return Request(operation="contract", table="", column="", options={"change": project.change})
+    return ContractRequest(operation="contract", change=project.change)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import httpx
 from rehearsal_pipeline.forge.settings import ForgeSettings
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.records.delivery import Receipt
-from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.model.records.plan import FileEdit
 from rehearsal_pipeline.report.diffs import fixes
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.write_back.pull_requests import deliver
@@ -77,17 +77,25 @@ def detected(proof):
 def with_findings(proof, *names, **fields):
     """Only these findings, each with `fields` replaced."""
     kept = [f for f in proof.impact.findings if f.id.removeprefix("query:") in names]
-    return altered(proof, "impact", findings=tuple(f.model_copy(update=fields) for f in kept))
+    names = {finding.id for finding in kept}
+    proof = altered(proof, "impact", findings=tuple(f.model_copy(update=fields) for f in kept))
+    return with_patches(proof, [p for p in proof.packet.plan.patches if p.id in names])
+
+
+def with_patches(proof, patches):
+    plan = proof.packet.plan.model_copy(update={"patches": tuple(patches)})
+    return altered(proof, "packet", plan=plan)
 
 
 def sharing_a_file(proof):
     """Both fixes are low risk, and add SHARED."""
-    uses = proof.impact.findings[0].uses
-    findings = (
-        fix.mends[0][1].model_copy(update={"edits": (*fix.edits, SHARED), "uses": uses})
-        for fix in fixes(proof.evidence, proof.impact)
-    )
-    return altered(proof, "impact", findings=tuple(findings))
+    uses, plan = proof.impact.findings[0].uses, proof.packet.plan
+    patches = [
+        plan.patch_of(fix.mends[0].id).model_copy(update={"edits": (*fix.edits, SHARED)})
+        for fix in fixes(proof.evidence, plan)
+    ]
+    findings = (proof.impact.finding_of(p.id).model_copy(update={"uses": uses}) for p in patches)
+    return with_patches(altered(proof, "impact", findings=tuple(findings)), patches)
 
 
 def settings_of(forge, **options):

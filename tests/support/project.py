@@ -9,21 +9,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.packet import signed_text
-from rehearsal_pipeline.model.records.request import ExpandChange, Request
+from rehearsal_pipeline.model.records.request import (
+    ContractRequest,
+    ExpandChange,
+    RenameRequest,
+)
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
-from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
-from rehearsal_pipeline.stages.rehearsal.run import rehearse
+from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
+from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
 from rehearsal_pipeline.stages.request.parse import parse_change
 from rehearsal_pipeline.workspace.settings import Settings, load_settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -46,7 +52,7 @@ needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not insta
 
 def rename(table="shop.orders", column="total", to="grand_total"):
     *schema, name = table.split(".", 1)
-    return Request(
+    return RenameRequest(
         operation="rename_column",
         schema_name=schema[0] if schema else None,
         table=name,
@@ -71,13 +77,13 @@ def contract_of(proof, **options):
         new_name=evidence.new_name,
         validation=proof.artifacts["validate.sql"],
     )
-    return Request(
+    return ContractRequest(
         operation="contract",
         schema_name=evidence.table.schema_name,
         table=evidence.table.name,
         column=evidence.column,
-        options=options,
         completes=earlier,
+        **options,
     )
 
 
@@ -85,6 +91,11 @@ def deploy(database, proof, *names):
     for name in names:
         done = database.psql(proof.artifacts[f"{name}.sql"])
         assert done.returncode == 0, done.stderr
+
+
+def saying(text):
+    """A message that reads exactly so."""
+    return message("stored_sentence", text=text)
 
 
 def rules(proof):
@@ -108,27 +119,39 @@ def check(folder, schema, queries=None, request=None, **settings):
 
 
 @contextmanager
-def failures_of(folder, schema, change, queries=None):
+def failures_of(folder, schema, change, queries=None, **settings):
     """The checks that fail when an artifact is extended, or replaced by way of a function."""
-    with collect_evidence(change, settings_for(folder, schema, queries)) as found:
+    with collect_evidence(change, settings_for(folder, schema, queries, **settings)) as found:
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-        packet, artifacts = compile_packet(change, found.evidence, impact)
+        packet, _ = plan_packet(found.operation, found.evidence, impact)
+        artifacts = signed_artifacts(found.evidence, packet.plan)
 
-        def run(name="migration.sql", edit="", impact=impact, listed=True):
+        def run(name="migration.sql", edit="", plan=packet.plan, listed=True):
             edited = edit(artifacts[name]) if callable(edit) else artifacts[name] + edit
             scripts = artifacts | {name: edited}
             digests = packet.artifacts | ({name: digest_of(edited.encode())} if listed else {})
-            signed = packet.model_copy(update={"artifacts": digests})
-            with rehearse(found.operation, found.evidence, impact, signed, scripts) as rehearsed:
-                checks = rehearsed.checks + roll_back(rehearsed, scripts["rollback.sql"])
-            return {c.name: c.text for c in checks if c.outcome != "passed"}
+            signed = packet.model_copy(update={"artifacts": digests, "plan": plan})
+            stages = rehearse_and_roll_back(
+                found.operation, found.evidence, impact, signed, scripts
+            )
+            checks = (check for stage in stages for check in stage.checks)
+            return {c.name: in_words(c.text) for c in checks if c.outcome != "passed"}
 
-        run.impact = impact
+        run.plan, run.artifacts = packet.plan, artifacts
         yield run
 
 
 def findings(proof):
-    return {f.id: f for f in (*proof.impact.findings, *proof.impact_notes.out_of_reach)}
+    """Each consumer's finding in words, together with its patch."""
+    found = {}
+    for finding in (*proof.impact.findings, *proof.impact_notes.out_of_reach):
+        patch = proof.packet.plan.patch_of(finding.id)
+        words = {
+            "reason": in_words(finding.reason),
+            "patch_note": patch.note and in_words(patch.note),
+        }
+        found[finding.id] = SimpleNamespace(**(dict(finding) | dict(patch) | words))
+    return found
 
 
 def effects(proof):

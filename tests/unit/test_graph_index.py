@@ -13,7 +13,7 @@ from rehearsal_pipeline.catalog.client.server import ServerCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.pipeline.check import preview
-from rehearsal_pipeline.stages.context_diff import differences
+from rehearsal_pipeline.stages.facts import differences
 
 SCROLL = "/openapi/v3/relationship/scroll"
 STAMP = {"time": 0, "actor": "urn:li:corpuser:x"}

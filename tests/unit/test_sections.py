@@ -7,6 +7,7 @@ from support.project import effects, rename
 
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.check_file import check_change
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.stages.evidence.sources import read_sources
@@ -143,7 +144,7 @@ def test_the_verdict_follows_what_ran(tmp_path):
         change, None, sources(tmp_path, {"schema.sql": TABLE, "1_a.up.sql": DBMATE})
     )
     assert as_unknown.state == "review_required"
-    assert any("down section of dbmate" in gap.text for gap in as_unknown.evidence.gaps)
+    assert any("down section of dbmate" in in_words(gap.text) for gap in as_unknown.evidence.gaps)
 
 
 def test_flyway_s_file_is_judged_whole(tmp_path):

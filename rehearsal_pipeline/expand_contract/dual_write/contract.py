@@ -30,7 +30,9 @@ class Handover(ContractStep):
         ours = frozenset({*self.twins, *sync.triggers, sync.function_name})
         # The views that are rebuilt on the new column show its type to their readers.
         shown = sync.conversion if sync.conversion and sync.conversion.is_cast else None
-        self.target = replace(dropping(target), new=sync.new, ours=ours, conversion=shown)
+        self.target = replace(
+            dropping(target), new=sync.new, added_by_expand=ours, conversion=shown
+        )
         self.survives = (quote(sync.new), quote(sync.new))
         self.no_return = (
             f"No step loses data: rollback.sql fills {self.old} again from {self.new}, and "
@@ -78,7 +80,7 @@ class Handover(ContractStep):
             f"ALTER COLUMN {quote(self.new)} "
             + (f"SET DEFAULT {default}" if default else "DROP DEFAULT")
         )
-        rebuild.run(target.plain)
+        rebuild.run(target.statement)
         if not_null:
             rebuild.alter(f"ADD CONSTRAINT {quote(not_null)} NOT NULL {quote(self.new)} NOT VALID")
         for original in (o for o in originals if twin_name(o.name, self.new) in self.twins):

@@ -24,7 +24,6 @@ from rehearsal_pipeline.impact.reach.consumers import lists_objects
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.plan import Objection, Plan
-from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.patching.replay import disturbed
@@ -34,13 +33,6 @@ from rehearsal_pipeline.sql.names import literal, quote, spell
 from rehearsal_pipeline.sql.tokens import identifiers
 
 _RESETS = "RESET lock_timeout;\nRESET statement_timeout;\nRESET row_security;\n"
-
-
-def wants_dual_write(request: Request) -> bool:
-    strategy = (request.option("strategy") or "view").lower()
-    if strategy not in ("view", "dual_write"):
-        raise InvalidRequest(f"There is no strategy {strategy}. Choose view or dual_write.")
-    return strategy == "dual_write"
 
 
 def require_simple(target: Target) -> None:
@@ -158,10 +150,8 @@ class DualWrite(ExpandStep):
 
     def objections_on_trial(self, script: str) -> list[Objection]:
         try:
-            with (
-                self.experiment.changed(script) as after,
-                self.experiment.databases(after) as databases,
-            ):
+            with self.experiment.changed(script) as after:
+                databases = self.experiment.databases(after)
                 found = list(disturbed(self.experiment, databases, self.evidence))
         except ScriptFailed:  # which the rehearsal reports
             return []

@@ -29,7 +29,7 @@ def _judge(
     builders = [found[query] for query in asset.built_by if query in found]
     worst = max(builders, key=lambda finding: severity(finding.effect), default=None)
     if worst and worst.effect in AFFECTED:
-        reason = f"It is built by {worst.id}, which {worst.reason.removeprefix('It ')}"
+        reason = f"It is built by {worst.id}, which {str(worst.reason.params['text'])[3:]}"
         return Finding(id=asset.id, effect=worst.effect, reason=reason)
     if worst and worst.effect != "unaffected":
         reason = f"It is built by {worst.id}, which could not be judged."

@@ -134,7 +134,9 @@ class DbtJudge:
             and (outcome or analysed.effect in AFFECTED)
         ):
             basis: Basis = "rows" if analysed.effect == built.effect else "plan"
-            return _Judged(analysed.effect, analysed.reason, basis, analysed.sqlstate)
+            return _Judged(
+                analysed.effect, str(analysed.reason.params["text"]), basis, analysed.sqlstate
+            )
         if built.effect == "unaffected" and (doubt := self._doubt(node, outcome)):
             return _Judged("unknown", f"It builds as before, but {doubt}.", "reading")
         return built
@@ -203,7 +205,7 @@ class DbtJudge:
             return False
         columns = self.databases.analysis.gone.columns
         columns = columns | self.target.columns if self.target.conversion else columns
-        if evidence.already_applied or evidence.elsewhere or not columns & self._depends_on(node):
+        if evidence.already_applied or evidence.external or not columns & self._depends_on(node):
             return False
         # One that the source holds is a consumer in its own right.
         return not any(found.is_view and found.name == node.identifier for found in relations)

@@ -12,11 +12,11 @@ _HAS_DEPENDENTS = "2BP01"
 
 def force(session: Session, target: Target) -> str:
     """The script that does it. The change stays applied in the caller's transaction."""
-    failure = session.attempt(target.plain).failure
+    failure = session.attempt(target.statement).failure
     if failure is None:
-        return target.plain
+        return target.statement
     if failure.sqlstate == _HAS_DEPENDENTS:
-        cascading = f"{target.plain} CASCADE"
+        cascading = f"{target.statement} CASCADE"
         if not (failure := session.attempt(cascading).failure):
             return cascading
     for carried in (False, True) if target.conversion else ():

@@ -20,11 +20,11 @@ class Target:
     table: Relation
     old: str
     new: str  # the name that consumers move to, which may be the same
-    plain: str = ""
+    statement: str = ""  # the ALTER TABLE, as written
     conversion: Conversion | None = None
     already_applied: bool = False
     expects_casts_back: bool = False  # consumers have been patched for a change of type
-    ours: frozenset[str] = frozenset()  # the names of what an earlier migration added
+    added_by_expand: frozenset[str] = frozenset()  # names, for a contract to remove
     also_reads: tuple[str, ...] = ()  # SQL of the request, whose tables need rows too
 
     @property
@@ -59,7 +59,7 @@ class Target:
         return {relation.type_oid for relation in self.family}
 
     @cached_property
-    def carriers(self) -> set[int]:
+    def containing_types(self) -> set[int]:
         """Types whose values have such a row somewhere inside, and so the column's name."""
         found: set[int] = set()
         grown = self.row_types

@@ -79,7 +79,9 @@ class Reach:
                 self._fired[trigger.function].update(
                     self.code(trigger.function).commands_given(told)
                 )
-        self.read = {r.oid for r in self.schema.relations.values() if r.type_oid in target.carriers}
+        self.read = {
+            r.oid for r in self.schema.relations.values() if r.type_oid in target.containing_types
+        }
         self.read |= {
             view.oid
             for view in self.schema.relations.values()
@@ -207,7 +209,7 @@ class Reach:
     def _is_reached(self, routine: Routine) -> bool:
         found, target = self._words[routine.oid], self.target
         types = {routine.returns, *(argument.type_oid for argument in routine.arguments)}
-        if self.is_named_in(found) or types & target.carriers:
+        if self.is_named_in(found) or types & target.containing_types:
             return True
         if routine.takes_any_row and target.old in found:
             return True
@@ -248,7 +250,9 @@ class Reach:
             # One entry for all, so that tomorrow's partition is not drift.
             found.append(Subject(_consumer("partition", self.target.table.qualified, "")))
         theirs = (
-            s for s in found if s.consumer.name.rpartition(".")[2] not in self.target.ours or s.view
+            s
+            for s in found
+            if s.consumer.name.rpartition(".")[2] not in self.target.added_by_expand or s.view
         )
         return {subject.consumer.id: subject for subject in theirs}
 

@@ -148,7 +148,7 @@ class _Flow:
             return Taint.ROW if oid in self.row_types else Taint.CLEAN
         if node.tag == "PARAM" and oid in _RECORDS and self.in_records:
             return Taint.ROW
-        return Taint.HOLDS_ROW if oid in self.target.carriers else Taint.CLEAN
+        return Taint.HOLDS_ROW if oid in self.target.containing_types else Taint.CLEAN
 
     def of_value(self, node: Node, scope: Scope) -> Taint:
         if node.tag == "VAR":
@@ -209,7 +209,7 @@ class _Flow:
                 for a in self.target.table.attributes
             )
         )
-        keeps_rows = type_of(node) in self.target.carriers or name in _COUNTING
+        keeps_rows = type_of(node) in self.target.containing_types or name in _COUNTING
         clean = node.tag == "FIELDSELECT" or keeps_rows or is_anti_join
         return Taint.CLEAN if clean or (in_trigger and type_of(node) == 16) else Taint.MAY_DIFFER
 

@@ -87,7 +87,7 @@ def _destination(
         return OutputTarget("client")
     if fragment.returned and code.routine:
         returns = target.schema.types.get(code.routine.returns)
-        if code.routine.returns in (TRIGGER_TYPE, *target.carriers) or not returns:
+        if code.routine.returns in (TRIGGER_TYPE, *target.containing_types) or not returns:
             table = next((t for t in target.family if t.type_oid == code.routine.returns), None)
             return filling(table, "result" if code.routine.language == "plpgsql" else "variables")
         if returns.name == "void":

@@ -80,7 +80,9 @@ class Analysis(Statements):
     def view(self, view: Relation, flow: OutputTarget) -> tuple[Pair, Assessment]:
         """Its own query, which only a view that was made again can resolve otherwise."""
         pair = self.pair((view.definition or "").rstrip(";"), Context(), bound=True)
-        if view.name in self.target.ours or any(oid == view.oid for oid, _ in self.gone.columns):
+        if view.name in self.target.added_by_expand or any(
+            oid == view.oid for oid, _ in self.gone.columns
+        ):
             return pair, UNAFFECTED  # it was rewritten for the change
         if self.type_judge and self.target.new != self.target.old:  # it reads the second column now
             rows = self.after.attempt("SELECT pg_get_viewdef(to_regclass($1))", [view.quoted]).rows
@@ -167,7 +169,7 @@ class Analysis(Statements):
         if not routine or not self.reach.only_through_arguments(routine):
             return False
         types = {type_of(argument) for argument in node.items("args")}
-        return not types & (self.target.carriers | ANY_ROW_TYPES)
+        return not types & (self.target.containing_types | ANY_ROW_TYPES)
 
     def _writes(self, resolution: Resolution) -> list[Write]:
         keys = opening(resolution.sql)
@@ -277,7 +279,7 @@ class Analysis(Statements):
     ) -> Assessment:
         if routine.oid in self.gone.routines:
             return Assessment("breaks", "is dropped along with the change")
-        if routine.name in self.target.ours:
+        if routine.name in self.target.added_by_expand:
             return UNAFFECTED
         key = (routine.oid, known, trigger and (trigger.table, trigger.name), entered)
         if key not in self._calls:

@@ -102,7 +102,7 @@ class Probes:
 
     def _argument(self, argument: Argument, value: str | None) -> str:
         target = self.target
-        if target.only_renames or argument.type_oid not in target.carriers:
+        if target.only_renames or argument.type_oid not in target.containing_types:
             return (
                 f"{literal(value)}::{'text' if argument.type.startswith('any') else argument.type}"
             )
@@ -114,7 +114,7 @@ class Probes:
         """Writes that fire this trigger alone, so that it is not blamed for its neighbours."""
         table = self.schema.relations[trigger.table]
         family = self.schema.descendants(table.oid)
-        kept = {trigger.name, *self.target.ours}
+        kept = {trigger.name, *self.target.added_by_expand}
         others = [t for t in self.schema.triggers if t.table in family and t.name not in kept]
         alone = tuple(
             f"ALTER TABLE {self.schema.relations[t.table].quoted} DISABLE TRIGGER {quote(t.name)}"

@@ -225,7 +225,7 @@ class TypeChangeJudge:
         if routine and was.node.number("inputcollid") != now.node.number("inputcollid"):
             yield Assessment("unknown", f"passes another collation to {routine.qualified}")
         for sinks in zip(old, new, strict=False):
-            is_row = type_of(sinks[0].node) in self.target.carriers
+            is_row = type_of(sinks[0].node) in self.target.containing_types
             if is_row and routine and not routine.takes_any_row:
                 continue  # the function is judged by itself
             for assessment in self._sink(*sinks, OutputTarget()):

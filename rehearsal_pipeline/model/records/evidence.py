@@ -4,9 +4,11 @@ Only what the change can reach is here, so an edit elsewhere in the database or 
 leaves the digest alone.
 """
 
+from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, Record
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.policy import Policy
 
 Origin = Literal["database", "query_file", "query_log", "catalog", "dbt"]
@@ -173,35 +175,96 @@ class Gap(Frozen):
 
     severity: Literal["blind_spot", "missing", "inconsistent"]
     code: str
-    text: str
+    text: Message
+
+
+def in_order(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
+    """Each once, in an order that depends on nothing else."""
+    return tuple(sorted(set(gaps), key=lambda gap: (gap.code, gap.text.canonical())))
 
 
 # What a conversion does to the values that the column holds.
 Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
 
 
+class ChangedTable(Frozen):
+    """A table that the change touches, as the database and the catalog describe it."""
+
+    table: Table
+    owners: tuple[Owner, ...] = ()
+    dataset: Dataset | None = None
+    external: ExternalDataset | None = None
+
+
+class ChangedColumn(Frozen):
+    kind: Literal["column"]
+    table: str  # qualified
+    name: str
+    new_name: str  # the same, if the column keeps its name or has no successor
+    view_name: str  # one that no schema uses, or the view of the change that a contract completes
+    values: Values | None = None
+
+
 class Evidence(Record):
     stage: ClassVar[str] = "evidence"
 
-    engine: int = 1  # the ENGINE_VERSION that collected it
+    engine: int  # the ENGINE_VERSION that collected it
     schema_origin: Origin
     postgres_major: int  # of the sandbox
     source_major: int  # that the migration is written for
-    table: Table
-    column: str
-    new_name: str  # the same, if the column keeps its name or has no successor
-    view_name: str
+    tables: tuple[ChangedTable, ...]
+    objects: tuple[ChangedColumn, ...]  # `kind` tells them apart
     already_applied: bool = False  # the change was detected, and the sandbox has it undone
     roles: tuple[Role, ...] = ()
-    owners: tuple[Owner, ...] = ()
     downstream_owners: tuple[Owner, ...] = ()
-    values: Values | None = None
     policy: Policy = Policy()
-    dataset: Dataset | None = None
-    elsewhere: ExternalDataset | None = None
     dbt: DbtFacts | None = None
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()
+
+    # Each operation changes one column of one table. The properties below raise for more.
+
+    @property
+    def changed_table(self) -> ChangedTable:
+        [only] = self.tables
+        return only
+
+    @property
+    def changed_column(self) -> ChangedColumn:
+        [only] = self.objects
+        return only
+
+    @property
+    def table(self) -> Table:
+        return self.changed_table.table
+
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        return self.changed_table.owners
+
+    @property
+    def dataset(self) -> Dataset | None:
+        return self.changed_table.dataset
+
+    @property
+    def external(self) -> ExternalDataset | None:
+        return self.changed_table.external
+
+    @property
+    def column(self) -> str:
+        return self.changed_column.name
+
+    @property
+    def new_name(self) -> str:
+        return self.changed_column.new_name
+
+    @property
+    def view_name(self) -> str:
+        return self.changed_column.view_name
+
+    @property
+    def values(self) -> Values | None:
+        return self.changed_column.values
 
     @property
     def view(self) -> str:

@@ -1,10 +1,10 @@
-"""What the plain ALTER TABLE does to each consumer."""
+"""What the change as written does to each consumer."""
 
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
-from rehearsal_pipeline.model.records.plan import Plan
+from rehearsal_pipeline.model.message import Message
 
 Effect = Literal["unaffected", "already_broken", "unknown", "changes", "breaks"]
 Basis = Literal["rows", "plan", "reading"]
@@ -28,24 +28,13 @@ def needs_review(uses: Iterable[Use]) -> bool:
     return any(use.how in ("joined", "aggregated") for use in uses)
 
 
-class FileEdit(Frozen):
-    path: str
-    before: str | None = None  # None for a new file
-    after: str
-
-
 class Finding(Frozen):
     id: str
     effect: Effect
-    reason: str
+    reason: Message
     sqlstate: str | None = None
     uses: tuple[Use, ...] = ()
-    patched_sql: str | None = None  # against the table, after the plain change
-    view_sql: str | None = None  # for the time between the migration and its contract
     passes_on: bool = False  # it only shows the changed column to its own consumers
-    patch_note: str | None = None  # why a form of the patch is not offered
-    edits: tuple[FileEdit, ...] = ()  # of a dbt project, in place of `view_sql`
-    mended_by: tuple[str, ...] = ()  # the consumers whose patches mend it
     needs_full_refresh: bool = False  # an incremental model whose stored rows would not follow
 
 
@@ -59,14 +48,19 @@ class DroppedObject(Frozen):
 class Impact(Record):
     stage: ClassVar[str] = "impact"
 
-    direct_change: Literal["applies", "refused"]
-    plain: str  # the ALTER TABLE that the migration avoids
-    plan: Plan
-    refusal: str | None = None  # the condition that PostgreSQL raised
-    rewrites: bool = False  # the plain statement writes the table anew
+    script: str  # the change as written, which the packet's migration may replace
+    refusal: Message | None = None  # why PostgreSQL refuses it
+    rewrites: bool = False  # the script writes the table anew
     rebuilds_indexes: bool = False
     vanishes: tuple[DroppedObject, ...] = ()
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def direct_change(self) -> Literal["applies", "refused"]:
+        return "refused" if self.refusal else "applies"
+
+    def finding_of(self, consumer: str) -> Finding:
+        return next(finding for finding in self.findings if finding.id == consumer)
 
     def having(self, effects: Iterable[Effect]) -> list[Finding]:
         wanted = set(effects)
@@ -80,7 +74,7 @@ class StatementEffect(Frozen):
     name: str | None = None
     line: int
     effect: Effect
-    reason: str
+    reason: Message
 
 
 class Support(Frozen):
@@ -88,7 +82,6 @@ class Support(Frozen):
 
     basis: Basis
     server_message: str | None = None
-    patch_ran: bool = False  # its patch gave the same rows, and there were some to compare
     statements: tuple[StatementEffect, ...] = ()
 
 
@@ -100,31 +93,24 @@ class StatementLocks(Frozen):
     locks: dict[str, str]  # the strongest mode held on each, when the statement ends
     reads_wait: bool
     writes_wait: bool
-    work: tuple[str, ...] = ()  # rewrites, scans and index builds
+    work: tuple[Message, ...] = ()  # rewrites, scans and index builds
     reads_whole: tuple[tuple[str, str], ...] = ()  # the schema and name of each table in `work`
 
-
-class Figure(Frozen):
-    """One invariant of a replacement, computed from rows."""
-
-    name: str
-    baseline: str
-    direct: str
-    bridged: str
+    def does(self, code: str) -> bool:
+        return any(done.code == code for done in self.work)
 
 
 class Advice(Frozen):
     """Worth knowing about the change. It lowers no verdict."""
 
     rule: str
-    reason: str
+    reason: Message
 
 
 class ImpactNotes(Frozen):
     advice: tuple[Advice, ...] = ()
     partitions: tuple[str, ...] = ()  # and child tables, which are altered along with the table
     locks: tuple[StatementLocks, ...] = ()
-    figures: tuple[Figure, ...] = ()
     support: dict[str, Support] = {}
     out_of_reach: tuple[Finding, ...] = ()  # queries that cannot reach the table
     remarks: tuple[str, ...] = ()

@@ -3,22 +3,16 @@
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.policy import Level
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.model.records.results import Check
 
-Verdict = Literal["verified", "review_required", "blocked", "failed"]
-
-ARTIFACTS = (
-    "migration.sql",
-    "validate.sql",
-    "rollback.sql",
-    "consumers.patch",
-    "dbt.patch",
-    "impact.json",
-    "decision.md",
-)
-
+# The packet lists these by their digests, so a signature covers their bytes.
+SIGNED = ("migration.sql", "validate.sql", "rollback.sql", "consumers.patch", "dbt.patch")
+# These put the signed facts into words, and are written anew whenever they are asked for.
+DOCUMENTS = ("impact.json", "decision.md")
+ARTIFACTS = (*SIGNED, *DOCUMENTS)
 
 Area = Literal[
     "data integrity", "privacy", "operations", "trust in decisions", "money", "organization"
@@ -27,9 +21,9 @@ Area = Literal[
 
 class Factor(Frozen):
     area: Area
-    name: str
+    name: Message
     points: int
-    because: str
+    because: Message
     cites: tuple[str, ...]  # the ids of consumers and labels, or fields of the evidence
 
 
@@ -63,10 +57,8 @@ class Packet(Record):
     stage: ClassVar[str] = "packet"
 
     decision: Decision
-    plain_statement: str
-    limits: tuple[str, ...] = ()  # of the migration, where they apply to this table
-    steps: tuple[str, ...] = ()  # the order in which to deploy
-    artifacts: dict[str, str]
+    plan: Plan
+    artifacts: dict[str, str]  # the digest of each
     checks: tuple[Check, ...] = ()  # of the artifacts, so that nobody signs a faulty one
 
 

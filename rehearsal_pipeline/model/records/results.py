@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.message import Message, message
 
+MAX_FAULTS = 5  # that a failed check names
 ENGINE_FIELD = "evidence.engine"  # listed among the differences that an upgrade may have caused
 
 
 class Difference(Frozen):
     field: str
-    approved: str | None = None
-    now: str | None = None
+    approved: str | Message | None = None
+    now: str | Message | None = None
 
 
 class ContextDiff(Record):
@@ -34,15 +36,18 @@ class Recheck(Record):
 class Check(Frozen):
     name: str
     outcome: Literal["passed", "failed", "unknown"]
-    text: str
+    text: Message
 
 
-def judged(name: str, faults: Iterable[str], passed: str, failed: str) -> Check:
-    found = list(faults)
+def judged(
+    name: str, faults: Iterable[Message | str], passed: Message | str, failed: Message | str
+) -> Check:
+    """A check that passes if there is no fault. A fault given as text is a name or SQL."""
+    found = tuple(faults)
     if not found:
         return Check(name=name, outcome="passed", text=passed)
-    more = f"; and {len(found) - 5} more" if len(found) > 5 else ""
-    return Check(name=name, outcome="failed", text=f"{failed}: {'; '.join(found[:5])}{more}.")
+    text = message("check_failed", what=failed, faults=found[:MAX_FAULTS], total=len(found))
+    return Check(name=name, outcome="failed", text=text)
 
 
 class CheckResults(Record):

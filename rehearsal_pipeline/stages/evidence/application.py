@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICA
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.snapshot import StatementCounts
+from rehearsal_pipeline.model.verdict import sentences
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
 from rehearsal_pipeline.sql.statements import inner_query, is_query
@@ -83,7 +84,7 @@ def statements_seen(
 def application_gaps(request: Request, seen: StatementCounts) -> Iterator[Gap]:
     """An expand step leaves the table alone, and needs no application to be safe."""
     if request.completes and not seen.statements:
-        text = f"{NO_APPLICATION} {SHOWING_THE_APPLICATION}"
+        text = sentences(NO_APPLICATION, SHOWING_THE_APPLICATION)
         yield Gap(severity="missing", code="no_application", text=text)
 
 

@@ -12,7 +12,16 @@ from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.base import ENGINE_VERSION, parents
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.policy import Policy, Tables
-from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap, Owner, Role, Table
+from rehearsal_pipeline.model.records.evidence import (
+    ChangedColumn,
+    ChangedTable,
+    Consumer,
+    Evidence,
+    Owner,
+    Role,
+    Table,
+    in_order,
+)
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, ValueCounts
 from rehearsal_pipeline.operations import open_operation
@@ -81,12 +90,13 @@ def collect_evidence(
         listed = _read_catalog(catalog, request, settings, inputs, experiment) if catalog else None
         evidence = _assemble(operation, inputs, [*queries, *logged], listed, examined, policy)
         seen = statements_seen(files, evidence, inputs, experiment)
-        evidence = _with_gaps(
-            evidence,
+        found_gaps = [
+            *evidence.gaps,
             *unread_files(unread, experiment.reach),
             *missing_includes([file.query for file in files]),
             *application_gaps(request, seen),
-        )
+        ]
+        evidence = evidence.model_copy(update={"gaps": in_order(found_gaps)})
         remarks = [*inputs.remarks, *sandbox.remarks, *experiment.not_loaded.remarks]
         remarks += gaps.remarks(request, inputs, experiment)
         if settings.sample_rows:
@@ -109,11 +119,6 @@ def collect_evidence(
 def _read_queries(settings: Settings) -> tuple[list[QueryFile], dict[str, Path]]:
     found = query_files(settings)
     return [QueryFile.of(query) for query in found.queries], found.unread
-
-
-def _with_gaps(evidence: Evidence, *more: Gap) -> Evidence:
-    found = sorted({*evidence.gaps, *more}, key=lambda gap: (gap.code, gap.text))
-    return evidence.model_copy(update={"gaps": tuple(found)})
 
 
 def _add_project(inputs: SourceContents, settings: Settings) -> None:
@@ -214,6 +219,7 @@ def _assemble(
     policy: Policy,
 ) -> Evidence:
     request, experiment = operation.request, operation.experiment
+    completes = request.completes
     table, consumers = database_facts(operation)
     found_gaps = list(experiment.not_loaded.gaps)
     found_gaps += gaps.of_source(inputs, experiment, queries, has_catalog=bool(listed))
@@ -236,25 +242,32 @@ def _assemble(
         schema_origin=inputs.origin,
         postgres_major=experiment.sandbox.major,
         source_major=inputs.source_major,
-        table=table,
-        column=experiment.target.old,
-        new_name=operation.new_name,
-        view_name=request.completes.view_name if request.completes else _free_view_name(experiment),
+        tables=(
+            ChangedTable(
+                table=table, owners=tuple(owners), dataset=dataset, external=inputs.elsewhere
+            ),
+        ),
+        objects=(
+            ChangedColumn(
+                kind="column",
+                table=table.qualified,
+                name=experiment.target.old,
+                new_name=operation.new_name,
+                view_name=completes.view_name if completes else _free_view_name(experiment),
+                values=examined.values,
+            ),
+        ),
         already_applied=experiment.target.already_applied,
         roles=tuple(
             Role(name=name, superuser=True) if role.superuser else role  # the rest is moot
             for name, role in sorted(experiment.sandbox.roles.items())
             if name in involved
         ),
-        owners=tuple(owners),
         downstream_owners=tuple(listed.downstream_owners if listed else ()),
-        values=examined.values,
         policy=policy,
-        dataset=dataset,
-        elsewhere=inputs.elsewhere,
         dbt=scope.facts if scope else None,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
-        gaps=tuple(sorted(set(found_gaps), key=lambda gap: (gap.code, gap.text))),
+        gaps=in_order(found_gaps),
     )
 
 

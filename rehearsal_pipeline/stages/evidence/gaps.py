@@ -97,7 +97,7 @@ def _not_postgres(dataset: ExternalDataset, *, has_dbt: bool) -> Gap:
 
 def remarks(request: Request, inputs: SourceContents, experiment: Experiment) -> Iterator[str]:
     target = experiment.target
-    if target.only_renames and request.to and target.new != request.to:
+    if target.only_renames and request.becomes and target.new != request.becomes:
         yield f"PostgreSQL keeps 63 bytes of a name, so the new name is {target.new}."
     if heirs := [relation.qualified for relation in target.family[1:]]:
         more = f" and {len(heirs) - 10:,} more" if len(heirs) > 10 else ""

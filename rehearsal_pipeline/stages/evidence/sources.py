@@ -11,7 +11,7 @@ from pydantic import InstanceOf
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import MIB, read_bytes
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Gap, Origin
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
@@ -176,7 +176,7 @@ def gather(
 def _undoing(request: Request) -> str:
     """Gives the previous schema, whether the source is from before the change or after it."""
     table = quote(request.schema_name or "public", request.table)
-    undo = f"ALTER TABLE {table} {KINDS[request.operation].undoing(request)};"
+    undo = f"ALTER TABLE {table} {KINDS[request.operation].undo_action(request)};"
     handler = (
         "EXCEPTION WHEN undefined_column OR duplicate_column OR feature_not_supported THEN NULL;"
     )
@@ -229,7 +229,9 @@ def _rebuild(
         urn = governance.find_dataset(catalog, *table, database=None, given=given)
     if urn is None and (elsewhere.is_elsewhere(given) or not given):
         other = elsewhere.find_elsewhere(catalog, *table, given)
-    if other and (request.operation not in _PORTABLE or request.options):
+    is_dual_write = isinstance(request, RenameRequest) and request.strategy == "dual_write"
+    has_old_type = isinstance(request, DropRequest) and request.was is not None
+    if other and (request.operation not in _PORTABLE or is_dual_write or has_old_type):
         raise InvalidRequest(
             f"{request.relation} is on {other.platform}. Outside PostgreSQL, Rehearsal can only "
             "prepare a rename or a drop, with a dbt model."

@@ -1,14 +1,13 @@
 """The checks that need no database: what the artifacts' bytes say, held against the evidence."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from rehearsal_pipeline.model.base import digest_of, parents
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import Impact
-from rehearsal_pipeline.model.records.packet import ARTIFACTS, Packet
+from rehearsal_pipeline.model.records.packet import SIGNED, Packet
+from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.sql.names import truncate
@@ -21,9 +20,9 @@ _INVERSE = {"create": "drop", "drop": "create", "rename": "rename", "retype": "r
 
 
 def artifact_checks(
-    request: Request, evidence: Evidence, impact: Impact, artifacts: Mapping[str, str]
+    request: Request, evidence: Evidence, plan: Plan, artifacts: Mapping[str, str]
 ) -> list[Check]:
-    contents, kind = Contents(evidence, impact, artifacts), impact.plan.kind
+    contents, kind = Contents(evidence, plan, artifacts), plan.kind
     has_outputs = contents.view is not None or contents.models
     return [
         judged(
@@ -40,7 +39,7 @@ def artifact_checks(
         ),
         judged(
             "request_matches_evidence",
-            _mismatches(request, contents, kind, artifacts.get("impact.json", "")),
+            _mismatches(request, contents, kind),
             "The request, the evidence and the artifacts are about the same column.",
             "The request does not match",
         ),
@@ -79,7 +78,7 @@ def artifact_checks(
 
 def manifest_check(packet: Packet, artifacts: Mapping[str, str]) -> Check:
     found = {name: digest_of(text.encode()) for name, text in artifacts.items()}
-    names = dict.fromkeys([*ARTIFACTS, *found, *packet.artifacts])
+    names = dict.fromkeys([*SIGNED, *found, *packet.artifacts])
     return judged(
         "manifest_matches",
         (n for n in names if n not in found or found[n] != packet.artifacts.get(n)),
@@ -113,25 +112,18 @@ def _column(evidence: Evidence, name: str) -> tuple[str, str, str]:
     return evidence.table.schema_name, evidence.table.name, name
 
 
-def _mismatches(request: Request, contents: Contents, kind: str, impact_json: str) -> Iterator[str]:
+def _mismatches(request: Request, contents: Contents, kind: str) -> Iterator[str]:
     evidence, table = contents.evidence, contents.evidence.table
     asked = (request.schema_name or table.schema_name, request.table, request.column)
     subject = f"{table.qualified}.{evidence.column}"
     if tuple(map(truncate, asked)) != _column(evidence, evidence.column):
         yield f"it names {request.relation}.{request.column}, and the evidence {subject}"
-    elif request.operation == "rename_column" and truncate(request.to) != evidence.new_name:
-        yield f"it asks for the name {request.to}, and the evidence has {evidence.new_name}"
+    elif request.operation == "rename_column" and truncate(request.becomes) != evidence.new_name:
+        yield f"it asks for the name {request.becomes}, and the evidence has {evidence.new_name}"
     elif evidence.parents != parents(request):
         yield "the evidence was collected for another request"
     if all(column.name != evidence.column for column in table.columns):
         yield f"the evidence does not list {subject}"
-    try:
-        said = json.loads(impact_json)
-        about = said["table"], said["column"], said["to"]
-    except (ValueError, KeyError, TypeError):
-        about = None
-    if about != (table.qualified, evidence.column, evidence.new_name):
-        yield f"impact.json is not about {subject}"
     actions, old, new = contents.actions("migration.sql"), evidence.column, evidence.new_name
     if kind == "view" and contents.view is None:
         yield f"migration.sql does not create {evidence.view}"

@@ -1,43 +1,64 @@
-"""Stage `packet`: freeze the plan and its seven artifacts under one digest."""
+"""Stage `packet`: write the plan, and freeze it and its artifacts under one digest."""
 
+from rehearsal_pipeline.execution.locks import observe_locks
 from rehearsal_pipeline.model.base import digest_of, parents
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact
 from rehearsal_pipeline.model.records.packet import Packet
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import Objection, Plan, PlanNotes
 from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.policy.decision import decide
-from rehearsal_pipeline.report import diffs, documents
+from rehearsal_pipeline.report import diffs
 from rehearsal_pipeline.stages.packet.checks import artifact_checks
 
 
-def compile_packet(
-    request: Request, evidence: Evidence, impact: Impact
-) -> tuple[Packet, dict[str, str]]:
-    plan, decision = impact.plan, decide(evidence, impact)
-    artifacts = {
-        "migration.sql": plan.migration,
-        "validate.sql": plan.validation,
-        "rollback.sql": plan.rollback,
-        "consumers.patch": diffs.consumers_patch(evidence, impact),
-        "dbt.patch": diffs.new_files(plan.dbt_files),
-        "impact.json": documents.impact_json(evidence, impact),
-    }
-    checks = artifact_checks(request, evidence, impact, artifacts)
+def plan_packet(
+    operation: Operation, evidence: Evidence, impact: Impact
+) -> tuple[Packet, PlanNotes]:
+    plan, patches = operation.plan(evidence, impact)
+    locks = tuple(observe_locks(operation.experiment, plan.migration, "migration"))
+    objections = list(plan.objections)
+    if plan.kind != "contract" and any(statement.does("rewrites_table") for statement in locks):
+        text = "The migration itself rewrites the table, while reads and writes wait."
+        objections.append(
+            Objection(rule="migration_rewrites", verdict="review_required", text=text)
+        )
+    in_order = (patches.by_consumer.get(finding.id) for finding in impact.findings)
+    plan = plan.model_copy(
+        update={"patches": tuple(filter(None, in_order)), "objections": tuple(objections)}
+    )
+    notes = PlanNotes(
+        locks=locks,
+        figures=operation.figures(evidence, plan),
+        patches_run=tuple(sorted(patches.run)),
+    )
+    return compile_packet(operation.request, evidence, impact, plan), notes
+
+
+def compile_packet(request: Request, evidence: Evidence, impact: Impact, plan: Plan) -> Packet:
+    artifacts = signed_artifacts(evidence, plan)
+    checks = artifact_checks(request, evidence, plan, artifacts)
     faults = (
         Objection(rule=check.name, verdict="blocked", text=check.text)
         for check in checks
         if check.outcome != "passed"
     )
-    decision = decision.model_copy(update={"objections": (*decision.objections, *faults)})
-    artifacts["decision.md"] = documents.decision_markdown(request, evidence, impact, decision)
-    packet = Packet(
+    decision = decide(evidence, impact, plan)
+    return Packet(
         parents=parents(request, evidence, impact),
-        decision=decision,
-        plain_statement=impact.plain,
-        limits=plan.limits,
-        steps=plan.steps,
+        decision=decision.model_copy(update={"objections": (*decision.objections, *faults)}),
+        plan=plan,
         artifacts={name: digest_of(text.encode()) for name, text in artifacts.items()},
         checks=tuple(checks),
     )
-    return packet, artifacts
+
+
+def signed_artifacts(evidence: Evidence, plan: Plan) -> dict[str, str]:
+    return {
+        "migration.sql": plan.migration,
+        "validate.sql": plan.validation,
+        "rollback.sql": plan.rollback,
+        "consumers.patch": diffs.consumers_patch(evidence, plan),
+        "dbt.patch": diffs.new_files(plan.dbt_files),
+    }

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.sql.queries.outline import (
     Action,
     Outline,
@@ -52,9 +52,9 @@ class Model:
 
 
 class Contents:
-    def __init__(self, evidence: Evidence, impact: Impact, artifacts: Mapping[str, str]) -> None:
+    def __init__(self, evidence: Evidence, plan: Plan, artifacts: Mapping[str, str]) -> None:
         self.evidence = evidence
-        self.edits = [edit for finding in impact.findings for edit in finding.edits]
+        self.edits = [edit for patch in plan.patches for edit in patch.edits]
         self.files = [File(n, n, outline_script(artifacts.get(n, ""))) for n in SCRIPTS]
         self.patches: list[FilePatch] = []
         self.unread: list[str] = []  # why a patch could not be read to its end

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import ReplaceRequest, Request
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.queries.outline import Name, outline_script
 from rehearsal_pipeline.sql.tokens import identifiers
@@ -31,9 +31,10 @@ class _Known:
         self.request = request.completes.request if request.completes else request
         table, view = contents.evidence.table, contents.evidence.view_name
         self.own: list[Name] = [(table.schema_name, table.name), (table.schema_name, view)]
-        mapping = self.request.table_option("mapping").get("table")
-        if mapping := mapping or self.request.option("mapping"):
-            self.own.append(tuple(name_parts(mapping, 2)))
+        self.invariants: dict[str, str] = {}
+        if isinstance(self.request, ReplaceRequest):
+            self.own.append(tuple(name_parts(self.request.mapping.table, 2)))
+            self.invariants = self.request.invariants
 
     def unknown_to_postgres(self, file: File) -> Iterator[str]:
         # A contract makes consumers again, and a patch holds one. Other scripts need none.
@@ -73,7 +74,7 @@ class _Known:
 
     @cached_property
     def _in_invariants(self) -> list[Name]:
-        invariants = self.request.table_option("invariants").values()
+        invariants = self.invariants.values()
         return [name for sql in invariants for s in outline_script(sql) for name in s.relations]
 
     def _is_mentioned(self, name: str) -> bool:

@@ -40,10 +40,10 @@ class ProvenSchema:
 
     @classmethod
     def of(cls, proof: Proof, experiment: Experiment) -> "ProvenSchema":
-        assert proof.evidence and proof.impact
+        assert proof.evidence and proof.packet
         evidence, sandbox = proof.evidence, experiment.sandbox
         functions = {c.id for c in evidence.consumers if c.kind == "function"}
-        bodies = [f.view_sql for f in proof.impact.findings if f.id in functions and f.view_sql]
+        bodies = [p.view_sql for p in proof.packet.plan.patches if p.id in functions and p.view_sql]
         experiment.generate_rows(evidence.consumers)
         dump = Dump()
         with sandbox.copy() as session:

@@ -2,6 +2,7 @@
 
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.impact.trials.compare import Observer
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.impact import severity
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.operations.contract import Contract
@@ -49,12 +50,12 @@ def _keeps_rows(rehearsed: RehearsalDatabase, original: Session, contract: Contr
 
 def _consumers_as_signed(rehearsed: RehearsalDatabase, contract: Contract, script: str) -> Check:
     signed = {finding.id: finding for finding in rehearsed.impact.findings}
-    replaced = {name for name, finding in signed.items() if finding.patched_sql}
-    found = contract.judge(rehearsed.evidence, script, replaced).findings
+    replaced = {patch.id for patch in rehearsed.plan.patches if patch.patched_sql}
+    found = contract.judge_script(rehearsed.evidence, script, replaced).findings
     return judged(
         "consumers_as_planned",
         (
-            f"{name}: {finding.reason.rstrip('.')}"
+            message("about", subject=name, what=finding.reason)
             for name, finding in found.items()
             if name not in signed or severity(finding.effect) > severity(signed[name].effect)
         ),
@@ -77,9 +78,9 @@ def _new_row(rehearsed: RehearsalDatabase) -> Check:
     name, experiment = "write_after_contract", rehearsed.experiment
     after = Observer(rehearsed.session, experiment.schema)
     after.conversion = experiment.target.conversion
-    with experiment.databases(after, experiment.gone) as changed:
-        row = changed.probes.fresh_row(experiment.target.table)
-        written = row and changed.probes.changed(row)
+    changed = experiment.databases(after, experiment.gone)
+    row = changed.probes.fresh_row(experiment.target.table)
+    written = row and changed.probes.changed(row)
     if row is None or written is None:
         return rehearsed.unproven_write(name)
     fault = rehearsed.write(*row.parents, written.insert())

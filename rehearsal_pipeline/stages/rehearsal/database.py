@@ -1,12 +1,13 @@
 """The database under rehearsal, which is also where the rollback starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rehearsal_pipeline.expand_contract.definitions import definitions
 from rehearsal_pipeline.expand_contract.interface import ContractStep
 from rehearsal_pipeline.impact.experiment import Experiment, run_script
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.sandbox.session import Row, Session
 from rehearsal_pipeline.sql.names import quote
@@ -22,8 +23,8 @@ class RehearsalDatabase:
     session: Session
     evidence: Evidence
     impact: Impact
+    plan: Plan
     end: ContractStep | None  # of a contract
-    checks: list[Check] = field(default_factory=list)
     applied: bool = False
     wrote: bool = False
 

@@ -7,7 +7,7 @@ from rehearsal_pipeline.dbt.templates import inert
 from rehearsal_pipeline.impact.dbt.builder import Builder, Trial
 from rehearsal_pipeline.impact.dbt.judging import hides_whole_rows
 from rehearsal_pipeline.impact.experiment import ScriptFailed
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.patching.choose import PatchMethod
@@ -47,7 +47,7 @@ def _doubt(rehearsed: RehearsalDatabase, builder: Builder, script: str) -> str |
     unbuilt = [n for n in models if n.id not in builder.working and scope.ids[n.id] in unsafe]
     # A view cannot disturb what is not built. But a project of which nothing builds is unseen.
     is_unseen = not any(node.is_relation and node.id in builder.working for node in scope.nodes)
-    adds_column = rehearsed.impact.plan.kind == "column"
+    adds_column = rehearsed.plan.kind == "column"
     if unbuilt and (is_unseen or adds_column):
         listed = ", ".join(scope.ids[node.id] for node in unbuilt[:5])
         return f"These dbt models could not be built in the sandbox: {listed}."
@@ -69,28 +69,28 @@ def _doubt(rehearsed: RehearsalDatabase, builder: Builder, script: str) -> str |
 def _patched_faults(
     rehearsed: RehearsalDatabase, builder: Builder, patching: PatchMethod | None, script: str
 ) -> Iterator[str]:
-    evidence, impact = rehearsed.evidence, rehearsed.impact
-    edits = files_of(edit for finding in impact.findings for edit in finding.edits)
-    mended = {finding.id for finding in impact.findings if finding.edits or finding.mended_by}
+    evidence, plan = rehearsed.evidence, rehearsed.plan
+    edits = files_of(edit for patch in plan.patches for edit in patch.edits)
+    mended = {patch.id for patch in plan.patches if patch.edits or patch.mended_by}
     try:
         trial = builder.trial([script], edits | _package(rehearsed, builder))
         yield from _differences(builder, trial, builder.working)
         taken_up = {trial.graph.nodes[name].path for name in trial.added}
-        for path in impact.plan.dbt_files:
+        for path in plan.dbt_files:
             if path in builder.scope.project.files:
                 yield f"{path} exists already"
             elif path.endswith(".sql") and path not in taken_up:
                 yield f"dbt does not take up {path}"
         for name, built in trial.added.items():
             node = trial.graph.nodes[name]
-            is_ours = node.path in impact.plan.dbt_files
+            is_ours = node.path in plan.dbt_files
             if built.status != "built" and (is_ours or not node.is_test):
                 yield f"{node.name} does not build"
             elif is_ours and node.is_test and built.rows != [("0",)]:
                 yield f"the test {node.name} fails"
         if edits and patching:
             state = states_for(
-                evidence, patching, builder.experiment.script_with_drops, impact.findings
+                evidence, patching, builder.experiment.script_with_drops, plan.patches
             )[-1]
             names = {node for node, name in builder.scope.ids.items() if name in mended}
             later = _differences(builder, builder.trial(state, edits), names)
@@ -102,7 +102,7 @@ def _patched_faults(
 
 
 def _package(rehearsed: RehearsalDatabase, builder: Builder) -> dict[str, str]:
-    files, elsewhere = dict(rehearsed.impact.plan.dbt_files), rehearsed.evidence.elsewhere
+    files, elsewhere = dict(rehearsed.plan.dbt_files), rehearsed.evidence.external
     if elsewhere:  # its contract has the other warehouse's types
         files = {n: text.replace("enforced: true", "enforced: false") for n, text in files.items()}
     if elsewhere and elsewhere.is_dbt_model and not builder.scope.anchors:

@@ -9,7 +9,7 @@ from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.impact.reach.consumers import lists_objects
 from rehearsal_pipeline.impact.resolve.resolution import Context
 from rehearsal_pipeline.impact.trials.compare import Probe, compare
-from rehearsal_pipeline.model.proof import count
+from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.patching import replay
@@ -58,7 +58,7 @@ def _consumers_unchanged(rehearsed: RehearsalDatabase, databases: BeforeAndAfter
             f"system catalogs: {listed}."
         )
         return Check(name=name, outcome="unknown", text=text)
-    if not found and rehearsed.impact.plan.kind == "column":
+    if not found and rehearsed.plan.kind == "column":
         taking = replay.taking_whole_rows(rehearsed.experiment, databases, rehearsed.evidence)
         if listed := ", ".join(consumer.id for consumer in islice(taking, 5)):
             text = f"These take whole rows, which gain a column, and no run showed it: {listed}."
@@ -74,11 +74,11 @@ def _consumers_unchanged(rehearsed: RehearsalDatabase, databases: BeforeAndAfter
 def _patches_work(
     rehearsed: RehearsalDatabase, databases: BeforeAndAfter, migration: ExpandStep, script: str
 ) -> Check:
-    evidence, impact, patching = rehearsed.evidence, rehearsed.impact, migration.patching(script)
-    moved = sum(finding.view_sql is not None for finding in impact.findings)
+    evidence, plan, patching = rehearsed.evidence, rehearsed.plan, migration.patching(script)
+    moved = sum(patch.view_sql is not None for patch in plan.patches)
     return judged(
         "patched_consumers_work",
-        replay.failing_patches(rehearsed.experiment, databases, evidence, impact, patching)
+        replay.failing_patches(rehearsed.experiment, databases, evidence, plan, patching)
         if patching
         else [],
         (

@@ -24,7 +24,7 @@ def roll_back(rehearsed: RehearsalDatabase, script: str) -> list[Check]:
     changed = [name for name in contents if contents[name] != after[name]]
     if survives and values != rehearsed.checksum(table.quoted, survives[0]):
         changed.append(table.qualified)
-    unrestored = set(rehearsed.impact.plan.unrestored)
+    unrestored = set(rehearsed.plan.unrestored)
     wanted = [line for line in rehearsed.original_schema if line not in unrestored]
     restored = "pg_dump gives the same schema as before the migration"
     restored += ", apart from the order of columns" * bool(

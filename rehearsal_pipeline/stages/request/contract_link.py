@@ -4,24 +4,24 @@ from contextlib import suppress
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import ExpandChange, Request
+from rehearsal_pipeline.model.records.request import ContractRequest, ExpandChange, Request
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 def with_earlier(workspace: Workspace, request: Request) -> Request:
     """A contract names a change, or the column of one. Any other request is left as it is."""
-    if request.operation != "contract" or request.completes:
+    if not isinstance(request, ContractRequest) or request.completes:
         return request
     proof = _find(workspace, request)
     earlier = _earlier(proof)
     assert proof.evidence
-    return Request(
+    return ContractRequest(
         operation="contract",
         schema_name=proof.evidence.table.schema_name,
         table=proof.evidence.table.name,
         column=proof.evidence.column,
-        options={name: value for name, value in request.options.items() if name != "change"},
+        reverse=request.reverse,
         completes=earlier,
     )
 
@@ -44,8 +44,8 @@ def deployed_contract(workspace: Workspace, change: str) -> str | None:
     return None
 
 
-def _find(workspace: Workspace, request: Request) -> Proof:
-    if named := request.option("change"):
+def _find(workspace: Workspace, request: ContractRequest) -> Proof:
+    if named := request.change:
         proof = StoredChange(workspace, workspace.store.find(named)).proof()
         if not _fits(proof, request):
             raise InvalidInput(
@@ -59,8 +59,8 @@ def _find(workspace: Workspace, request: Request) -> Proof:
         with suppress(Tampered):  # `verify` reports it
             proof = StoredChange(workspace, change).proof()
             is_demo = workspace.settings_for(change) is not workspace.settings
-            if not (proof.request.completes or is_demo):
-                found += [proof] * _fits(proof, request)
+            if not (proof.request.completes or is_demo) and _fits(proof, request):
+                found.append(proof)
     found = [proof for proof in found if proof.was_verified] or found
     if len(found) != 1:
         known = ", ".join(proof.change or "" for proof in found)
@@ -76,8 +76,8 @@ def _find(workspace: Workspace, request: Request) -> Proof:
 def _fits(proof: Proof, contract: Request) -> bool:
     request = proof.request
     schema = proof.evidence.table.schema_name if proof.evidence else request.schema_name
-    given = (contract.schema_name, contract.table, contract.column, contract.to)
-    stored = (schema, request.table, request.column, request.to)
+    given = (contract.schema_name, contract.table, contract.column, contract.becomes)
+    stored = (schema, request.table, request.column, request.becomes)
     return all(not part or part == other for part, other in zip(given, stored, strict=True))
 
 

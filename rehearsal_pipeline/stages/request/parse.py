@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.files.alter import Alteration
@@ -25,6 +26,7 @@ MAX_REQUEST_BYTES = 64 * KIB
 MAX_MIGRATION_BYTES = 8 * MIB
 INLINE = "The change"
 Pairs = Sequence[tuple[Any, Any]]
+_NOT_FOR_USERS = ("parents", "operation", "schema_name", "completes", "detected", "accepts", "was")
 _SQL_OPENINGS = ("alter", "begin", "start", "set")
 
 
@@ -72,13 +74,13 @@ def request_for(found: Alteration) -> Request | None:
         return None
     if len(found.using or "") > MAX_REQUEST_BYTES:
         raise InvalidInput(f"USING is longer than the limit of {MAX_REQUEST_BYTES // KIB} KiB.")
-    return Request(
+    own = {"to": found.to, "using": found.using and _storable(found.using)}
+    return MODELS[kind.name](
         operation=kind.name,
         schema_name=found.schema,
         table=found.table,
         column=found.column,
-        to=found.to,
-        options={"using": _storable(found.using)} if found.using else {},
+        **{name: value for name, value in own.items() if value},
     )
 
 
@@ -107,33 +109,47 @@ def from_fields(pairs: Pairs, name: str) -> Request:
     if not pairs:
         raise InvalidInput(f"{name} is not a request. It needs operation, table and column.")
     given = _by_key(pairs, name, str.lower)
-    kind = KINDS.get(_text(given.pop("operation", ""), "operation", name).lower())
-    if kind is None:
+    operation = _text(given.pop("operation", ""), "operation", name).lower()
+    if operation not in KINDS:
         raise InvalidInput(f"{name}: operation must be one of {', '.join(sorted(KINDS))}.")
-    known = (*kind.required, *kind.optional)
-    for field in sorted(given.keys() - set(known)):
-        near = get_close_matches(field, known, n=1) or [", ".join(known)]
-        raise InvalidInput(f"{name}: {kind.name} has no field {field}. Expected: {near[0]}.")
-    if missing := [field for field in kind.required if field not in given]:
-        raise InvalidInput(f"{name} lacks {', '.join(missing)}.")
-    options: dict[str, Any] = {
-        field: {key: _text(item, key, name) for key, item in _by_key(value, name, str).items()}
-        if field in kind.nested and isinstance(value, tuple)
-        else _text(value, field, name)
-        for field, value in given.items()
-    }
-    *schema, table = name_parts(options.pop("table", ""), 2)
-    column, to = name_parts(options.pop("column", ""), 1)[0], options.pop("to", "")
-    if options.get("strategy", "").lower() == "view":  # the default, so the same request
-        del options["strategy"]
-    return Request(
-        operation=kind.name,
-        schema_name=schema[0] if schema else None,
-        table=table,
-        column=column,
-        to=name_parts(to, 1)[0] if kind.to_is_name else to,
-        options=options,
-    )
+    model = MODELS[operation]
+    known = [field for field in model.model_fields if field not in _NOT_FOR_USERS]
+    if unknown := sorted(given.keys() - set(known)):
+        [expected] = get_close_matches(unknown[0], known, n=1) or [", ".join(known)]
+        raise InvalidInput(f"{name}: {operation} has no field {unknown[0]}. Expected: {expected}.")
+    fields = {field: _value(value, field, name) for field, value in given.items()}
+    if isinstance(table := fields.get("table"), str):
+        *schema, fields["table"] = name_parts(table, 2)
+        fields["schema_name"] = schema[0] if schema else None
+    for field in ("column", "to") if model.to_is_name else ("column",):
+        if isinstance(text := fields.get(field), str):
+            [fields[field]] = name_parts(text, 1)
+    if isinstance(strategy := fields.get("strategy"), str):
+        fields["strategy"] = strategy.lower()
+    try:
+        return model.model_validate(fields | {"operation": operation})
+    except ValidationError as error:
+        raise InvalidInput(_what_is_wrong(error, name)) from None
+
+
+def _what_is_wrong(error: ValidationError, name: str) -> str:
+    faults = {".".join(map(str, fault["loc"])): fault for fault in error.errors()}
+    if missing := [field for field, fault in faults.items() if fault["type"] == "missing"]:
+        return f"{name} lacks {', '.join(missing)}."
+    field, fault = next(iter(faults.items()))
+    if fault["type"] == "literal_error":
+        return f"{name}: there is no {field} {fault['input']}. Choose {fault['ctx']['expected']}."
+    if fault["type"] == "extra_forbidden":
+        return f"{name}: there is no field {field}."
+    wanted = "names, each with its text" if fault["type"] == "dict_type" else "text"
+    return f"{name}: {field} must be {wanted}."
+
+
+def _value(value: object, field: str, name: str) -> Any:
+    """Text, or names with their texts."""
+    if isinstance(value, tuple):
+        return {key: _text(item, key, name) for key, item in _by_key(value, name, str).items()}
+    return _text(value, field, name)
 
 
 def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, Any]:

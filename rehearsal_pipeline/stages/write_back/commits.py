@@ -10,9 +10,10 @@ from rehearsal_pipeline.forge.values import Proposal
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.impact import FileEdit
+from rehearsal_pipeline.model.records.plan import FileEdit
 from rehearsal_pipeline.report import pull_requests
 from rehearsal_pipeline.report.diffs import Fix
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.workspace.settings import Settings
 
 _WITH_THE_MIGRATION = (
@@ -37,20 +38,21 @@ class Proposals:
 
     def migration(self) -> Proposal:
         folder = f"{self.forge.migrations}/{self.proof.change}/{short(self.packet)}"
-        edits = (FileEdit(path=n, after=self.proof.artifacts[n]) for n in _WITH_THE_MIGRATION)
+        artifacts = all_artifacts(self.proof)
+        edits = (FileEdit(path=n, after=artifacts[n]) for n in _WITH_THE_MIGRATION)
         return self._place("migration", pull_requests.migration_title(self.proof), folder, edits)
 
     def dbt_model(self) -> Proposal | None:
         """Apart from the migration, since dbt cannot build it until that is deployed."""
-        assert self.proof.impact
-        files = sorted(self.proof.impact.plan.dbt_files.items())
+        assert self.proof.packet
+        files = sorted(self.proof.packet.plan.dbt_files.items())
         if not (files and self.settings.dbt):
             return None
         edits = (FileEdit(path=path, after=text) for path, text in files)
         return self._place("dbt", pull_requests.dbt_title(self.proof), self._dbt_folder(), edits)
 
     def fix(self, fix: Fix) -> Proposal:
-        first = fix.mends[0][0]
+        first = fix.mends[0]
         words = "-".join(re.findall(r"[a-z0-9_]+", first.id.lower()))[:50]
         name = f"{words}-{short(digest_of(first.id.encode()), 8)}"
         folder = self._dbt_folder() if first.origin == "dbt" else self.forge.folder

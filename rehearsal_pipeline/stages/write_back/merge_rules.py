@@ -34,7 +34,7 @@ def too_early(proof: Proof) -> str | None:
 
 def review_reasons(proof: Proof, fix: Fix, packs: Sequence[PullRequestRules]) -> Iterator[str]:
     """Why a fix needs a person even then."""
-    assert proof.packet
+    assert proof.packet and proof.impact
     level = proof.packet.decision.risk.level
     if not all(pack.merge_fixes for pack in packs):
         yield "The policy lets no fix merge by itself."
@@ -44,10 +44,10 @@ def review_reasons(proof: Proof, fix: Fix, packs: Sequence[PullRequestRules]) ->
         yield "The packet has objections that no owner has resolved."
     if all(edit.before is None for edit in fix.edits):
         yield "It only adds a file, which someone has to put to use."
-    for consumer, finding in fix.mends:
+    for consumer in fix.mends:
+        finding = proof.impact.finding_of(consumer.id)
         yield from (f"{finding.id} {risk}." for risk in _risks(consumer, finding))
-        support = proof.impact_notes.support.get(finding.id)
-        if not (support and support.patch_ran):
+        if consumer.id not in proof.plan_notes.patches_run:
             yield f"The fix of {finding.id} was not shown equal by running it on rows."
 
 

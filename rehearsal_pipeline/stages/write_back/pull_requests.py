@@ -15,6 +15,7 @@ from rehearsal_pipeline.model.records.delivery import Delivery, PullRequest
 from rehearsal_pipeline.model.records.results import WriteBack
 from rehearsal_pipeline.report import pull_requests as words
 from rehearsal_pipeline.report.diffs import fixes
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.write_back.commits import Proposals
 from rehearsal_pipeline.stages.write_back.merge_rules import review_reasons, too_early
 from rehearsal_pipeline.workspace.settings import Settings, load_policy
@@ -52,7 +53,9 @@ def _require_deliverable(proof: Proof) -> None:
     else:
         deliverable = proof.approval is not None and finished.state == "verified"
     if not deliverable:
-        raise Refused(f"{proof.change} is not verified, so it gets no pull request. {proof.reason}")
+        raise Refused(
+            f"{proof.change} is not verified, so it gets no pull request. {in_words(proof.reason)}"
+        )
 
 
 class _Round:
@@ -70,12 +73,12 @@ class _Round:
         proof, proposals = self.proof, self.proposals
         assert proof.evidence and proof.impact and proof.packet
         # Placed before anything is written, so that a wrong folder leaves nothing behind.
-        placed = [(fix, proposals.fix(fix)) for fix in fixes(proof.evidence, proof.impact)]
+        placed = [(fix, proposals.fix(fix)) for fix in fixes(proof.evidence, proof.packet.plan)]
         dbt_model = None if proof.request.detected else proposals.dbt_model()
         if not proof.request.detected:
             self._migration(proposals.migration())
         for fix, proposal in placed:
-            mended = tuple(consumer.id for consumer, _ in fix.mends)
+            mended = tuple(consumer.id for consumer in fix.mends)
             reasons = list(review_reasons(proof, fix, packs))
             self._fix(proposal, mended, words.fix_body(proof, fix), reasons)
         if dbt_model:

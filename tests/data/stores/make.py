@@ -1,4 +1,4 @@
-"""Make the store that later versions must open: `python tests/stores/make.py`.
+"""Make the store that later versions must open: `python tests/data/stores/make.py`.
 
 It replaces the one of the present format. Once a format is released, leave its folder alone.
 """

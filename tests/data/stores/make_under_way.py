@@ -1,6 +1,6 @@
 """Make a project whose changes later versions must replay and carry on.
 
-Run it with the release that is to be kept: `python tests/stores/make_under_way.py`.
+Run it with the release that is to be kept: `python tests/data/stores/make_under_way.py`.
 Once a format is released, leave its folder alone.
 """
 

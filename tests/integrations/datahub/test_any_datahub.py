@@ -14,8 +14,9 @@ from support.project import PROVE, rename
 from rehearsal_pipeline.catalog import change_log, governance
 from rehearsal_pipeline.catalog.client.connection import Address
 from rehearsal_pipeline.catalog.client.server import ServerCatalog
-from rehearsal_pipeline.stages.context_diff import differences, find_drift
+from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.facts import differences
 
 
 def evidence_from(shop, catalog):

@@ -12,6 +12,7 @@ from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, InvalidRequest
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.dialects import read_foreign
 
 DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
@@ -61,7 +62,9 @@ def test_evidence_holds_owners_labels_assertions_lineage_and_queries(planned):
 def test_risk_is_the_sum_of_its_factors_and_counts_personal_data(shop):
     risk = checked(shop, rename(column="ship_to", to="address")).packet.decision.risk
     assert risk.score == sum(factor.points for factor in risk.factors)
-    assert ("Personal data", "PII") in [(factor.name, factor.because) for factor in risk.factors]
+    assert ("Personal data", "PII") in [
+        (factor.name, in_words(factor.because)) for factor in risk.factors
+    ]
 
 
 def test_with_no_source_the_tables_are_rebuilt_from_the_catalog(shop):
@@ -107,14 +110,14 @@ def test_incomplete_evidence_needs_review(shop, proposal, reason):
     shop.ingest(proposal)
     proof = checked(shop)
     assert proof.state == "review_required"
-    assert reason in proof.reason
+    assert reason in in_words(proof.reason)
 
 
 def test_a_type_that_the_catalog_has_wrong_blocks(shop):
     shop.edit("schema.sql", "ship_to text", "ship_to boolean")
     proof = checked(shop)
     assert proof.state == "blocked"
-    assert "ship_to is boolean in the database and TEXT in the catalog" in proof.reason
+    assert "ship_to is boolean in the database and TEXT in the catalog" in in_words(proof.reason)
 
 
 def test_a_query_in_another_dialect_is_read_and_not_run(shop):
@@ -330,7 +333,7 @@ def test_consumers_of_a_partition_or_of_the_name_in_lower_case_are_seen(tmp_path
 def test_a_recording_answers_only_for_the_change_that_it_was_made_for(shop):
     def unreadable(request):
         gaps = checked(shop, request, catalog="recorded").evidence.gaps
-        return " ".join(gap.text for gap in gaps if gap.code == "catalog_unreadable")
+        return " ".join(in_words(gap.text) for gap in gaps if gap.code == "catalog_unreadable")
 
     record_catalog(rename(), shop.workspace.settings, shop.root / "recorded")
     assert unreadable(rename()) == ""

@@ -17,6 +17,7 @@ from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.monitor.sweep_cache import Reading
 from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.catalog import personal_columns
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.workspace.settings import load_settings
@@ -44,7 +45,9 @@ def evidence(project, **update):
 
 
 def missing(project):
-    return " ".join(gap.text for gap in evidence(project).gaps if gap.severity == "missing")
+    return " ".join(
+        in_words(gap.text) for gap in evidence(project).gaps if gap.severity == "missing"
+    )
 
 
 def once(status, path):
@@ -82,13 +85,13 @@ def test_a_403_is_missing_evidence(served, hub, what):
     hub.forbidden.add(what)
     proof = preview(rename(), None, served.workspace.settings)
     assert proof.state == "review_required"
-    assert "403 Forbidden" in proof.reason
+    assert "403 Forbidden" in in_words(proof.reason)
 
 
 def test_one_malformed_entity_is_named_and_its_batch_is_still_read(served, hub):
     hub.load([upsert(LEDGER, "ownership", {"owners": [{"nonsense": 1}]})])
     found = evidence(served)
-    assert [gap.text for gap in found.gaps if gap.severity == "missing"] == [
+    assert [in_words(gap.text) for gap in found.gaps if gap.severity == "missing"] == [
         f"Cannot read {LEDGER} (malformed)."
     ]
     assert "marketing.customer_segments" in [consumer.name for consumer in found.consumers]
@@ -172,8 +175,8 @@ def test_an_index_of_unknown_lag_asks_for_review_and_says_what_clears_it(
     hub.faults.append(lambda path: path == LAG and status)
     proof = preview(rename(), None, served.workspace.settings)
     assert proof.state == "review_required"
-    assert proof.reason.startswith("Cannot read how far the index is behind")
-    assert way_out in proof.reason
+    assert in_words(proof.reason).startswith("Cannot read how far the index is behind")
+    assert way_out in in_words(proof.reason)
 
 
 def test_lineage_and_a_recording_say_that_the_lag_is_unknown(served, hub):
@@ -246,7 +249,7 @@ def test_deleted_consumers_and_stale_edges_are_left_out_and_dangling_ones_are_na
     del hub.stored[vanished["entityUrn"]]
     proof = preview(rename(), None, served.workspace.settings)
     assert not [name for name in effects(proof) if ":s3," in name]
-    assert proof.reason == f"Cannot read {vanished['entityUrn']} (a dangling reference)."
+    assert in_words(proof.reason) == f"Cannot read {vanished['entityUrn']} (a dangling reference)."
 
 
 def test_ten_thousand_assets_are_read_in_batches(hub):

@@ -7,6 +7,8 @@ import sys
 
 from support.project import ORDERS, check, effects, upsert
 
+from rehearsal_pipeline.report.wording import in_words
+
 
 def test_a_rename_is_proven_from_the_file_that_ingestion_writes(tmp_path, database):
     database.execute(
@@ -34,7 +36,7 @@ pipeline = Pipeline.create({recipe!r}); pipeline.run(); pipeline.raise_from_stat
     for source in ((), (database.dsn(),)):
         queries = {"q": "SELECT total FROM shop.orders"}
         proof = check(tmp_path, None, queries, catalog="catalog", source=source)
-        assert proof.state == "verified", proof.reason
+        assert proof.state == "verified", in_words(proof.reason)
         assert effects(proof) == {
             "query:q": "breaks",
             "view:shop.large": "unaffected",

@@ -12,6 +12,7 @@ from support.project import (
     check,
     deploy,
     effects,
+    failures_of,
     findings,
     needs_git,
     request,
@@ -21,8 +22,7 @@ from support.project import (
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
-from rehearsal_pipeline.stages.packet.compile import compile_packet
-from rehearsal_pipeline.stages.rehearsal.run import rehearse
+from rehearsal_pipeline.stages.packet.compile import plan_packet
 
 STYLES = DATA / "dbt_styles"
 
@@ -72,7 +72,7 @@ def test_models_in_many_styles_are_judged(styles):
     assert found["dbt:labelled"].mended_by == ("dbt:fleeting",)
     assert "No patch" in found["dbt:by_variable"].patch_note
     assert not found["dbt:by_target"].edits  # in production it may be another table
-    ran = {name for name, support in styles.impact_notes.support.items() if support.patch_ran}
+    ran = set(styles.plan_notes.patches_run)
     assert "dbt:star" in ran and "dbt:no_rows" not in ran
 
 
@@ -119,6 +119,7 @@ def test_duckdb_builds_from_a_seed_and_reaches_no_file_profile_or_variable(tmp_p
     change = request("rename_column", to="grand_total")
     with collect_evidence(change, settings_for(tmp_path, ORDERS, dbt="dbt")) as found:
         impact, _ = measure_impact(found.operation, found.evidence, found.notes)
+        plan = plan_packet(found.operation, found.evidence, impact)[0].plan
         stored = found.experiment.sandbox.snapshot.canonical().decode()
         built = found.operation.dbt.baseline.nodes["model.sample.others"]
         assert {row[1] for row in built.rows} == {""}
@@ -127,7 +128,9 @@ def test_duckdb_builds_from_a_seed_and_reaches_no_file_profile_or_variable(tmp_p
             measure_impact(
                 found.operation, found.evidence.model_copy(update={"dbt": facts}), found.notes
             )
-    judged = {f.id: (f.effect, [edit.path for edit in f.edits]) for f in impact.findings}
+    judged = {
+        f.id: (f.effect, [edit.path for edit in plan.patch_of(f.id).edits]) for f in impact.findings
+    }
     assert judged == {
         "dbt:coded": ("unknown", []),
         "dbt:file": ("unknown", []),
@@ -190,17 +193,9 @@ def test_the_invariants_become_tests_and_each_dbt_check_can_fail(tmp_path):
         mapping="shop.keys",
         invariants=invariants,
     )
-    with collect_evidence(change, settings_for(tmp_path, schema, dbt="dbt")) as found:
-        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-        packet, artifacts = compile_packet(change, found.evidence, impact)
-
-        def faults(extra):
-            scripts = artifacts | {"migration.sql": artifacts["migration.sql"] + extra}
-            with rehearse(found.operation, found.evidence, impact, packet, scripts) as rehearsed:
-                return {c.name: c.text for c in rehearsed.checks if c.outcome != "passed"}
-
-        assert "orders_compat" in artifacts["consumers.patch"]
-        assert faults("") == {}
-        failed = faults("UPDATE shop.orders SET customer = 'c2';")
+    with failures_of(tmp_path, schema, change, dbt="dbt") as failures:
+        assert "orders_compat" in failures.artifacts["consumers.patch"]
+        assert failures() == {}
+        failed = failures(edit="UPDATE shop.orders SET customer = 'c2';")
     assert "dbt:customers has other rows" in failed["dbt_unchanged"]
     assert "keeps_1_known_buyers fails" in failed["dbt_patched_builds"]

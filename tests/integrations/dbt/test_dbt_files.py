@@ -16,6 +16,7 @@ from rehearsal_pipeline.dbt.project import read_project
 from rehearsal_pipeline.dbt.properties import with_column_moved
 from rehearsal_pipeline.dbt.templates import TABLE, Template
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.report.wording import in_words
 
 ANCHOR = SimpleNamespace(source_name="shop", name="orders")
 DECLARED = """\
@@ -118,7 +119,7 @@ def test_a_variable_that_dbt_lacks_is_named_and_can_be_given(tmp_path):
     with pytest.raises(InvalidInput, match=r"WHICH.*dbt_env"):
         check(tmp_path, ORDERS, dbt="dbt")
     proof = check(tmp_path, ORDERS, dbt="dbt", dbt_env={"WHICH": "id"})
-    assert proof.state == "review_required" and "could not be built" in proof.reason
+    assert proof.state == "review_required" and "could not be built" in in_words(proof.reason)
 
 
 def test_dbt_and_its_folder_go_when_their_owner_is_killed(tmp_path):
@@ -162,7 +163,9 @@ def test_a_dataset_in_another_warehouse_gets_a_package_and_a_plain_account(tmp_p
     (tmp_path / "catalog.json").write_text(json.dumps([upsert(urn, "schemaMetadata", schema)]))
     proof = check(tmp_path, None, request=rename(), catalog="catalog.json")
     assert (proof.state, rules(proof)["missing_evidence"]) == ("review_required", "review_required")
-    assert "on snowflake, not PostgreSQL" in proof.reason and "Not run" in proof.reason
+    assert "on snowflake, not PostgreSQL" in in_words(proof.reason) and "Not run" in in_words(
+        proof.reason
+    )
     assert {c.name: c.outcome for c in proof.checks}["dbt_patched_builds"] == "passed"
     for part in ("total as grand_total", "data_type: NUMBER(38,2)", "database: SALES"):
         assert part in proof.artifacts["dbt.patch"]

@@ -6,6 +6,8 @@ import pytest
 from support.dbt_projects import BASICS, SOURCE, dbt_build, git_apply, write_project
 from support.project import ORDERS, check, deploy, needs_git, rename, request
 
+from rehearsal_pipeline.report.wording import in_words
+
 pytestmark = needs_git
 
 KEYED = """
@@ -41,7 +43,7 @@ def test_each_invariant_passes_and_can_fail(tmp_path, database):
     fields = {"column": "customer", "to": "shopper", "mapping": "shop.keys"}
     change = request("replace_column", invariants=INVARIANTS, **fields)
     proof = check(tmp_path, KEYED, request=change, dbt="dbt")
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     database.execute(KEYED)
     deploy(database, proof, "migration")
     git_apply(project, proof.artifacts["dbt.patch"])
@@ -78,12 +80,12 @@ def test_a_package_whose_tests_dbt_never_runs_is_not_verified(tmp_path):
     project_with(tmp_path, "test-paths: []\n")
     proof = check(tmp_path, ORDERS, dbt="dbt")
     assert proof.state == "failed"
-    assert re.search(r"dbt does not take up tests/\S+\.sql", proof.reason)
+    assert re.search(r"dbt does not take up tests/\S+\.sql", in_words(proof.reason))
 
 
 def test_a_package_that_git_would_refuse_is_not_verified(tmp_path):
     project = project_with(tmp_path, "")
-    path = project / next(iter(check(tmp_path, ORDERS, dbt="dbt").impact.plan.dbt_files))
+    path = project / next(iter(check(tmp_path, ORDERS, dbt="dbt").packet.plan.dbt_files))
     path.parent.mkdir(parents=True)
     path.with_suffix(".yml").write_text("version: 2\n")
     assert f"{path.stem}.yml exists already" in check(tmp_path, ORDERS, dbt="dbt").reason

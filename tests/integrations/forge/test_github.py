@@ -20,6 +20,7 @@ from support.delivering import (
 )
 from support.github_description import operation
 from support.loopback_github import Answer, LoopbackGitHub, github  # noqa: F401
+from support.project import saying
 
 from rehearsal_pipeline.forge import api
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
@@ -203,7 +204,7 @@ def test_a_repeat_costs_one_request_and_skipped_fixes_add_only_their_folders(for
 
 
 def test_the_longest_texts_still_fit(forge):
-    proof = with_findings(proven(), "shown", reason="<" * 100_000)
+    proof = with_findings(proven(), "shown", reason=saying("<" * 100_000))
     findings = proof.impact.findings * 500
     proof = replace(proof, impact=proof.impact.model_copy(update={"findings": findings}))
     assert states(deliver(proof, settings_of(forge))) == ["open"] * 2

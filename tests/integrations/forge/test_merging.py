@@ -21,9 +21,9 @@ from support.loopback_github import Answer, github  # noqa: F401
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused
 from rehearsal_pipeline.model.policy import Policy, PullRequestRules
-from rehearsal_pipeline.model.records.impact import FileEdit, ImpactNotes, Support, Use
+from rehearsal_pipeline.model.records.impact import ImpactNotes, Support, Use
 from rehearsal_pipeline.model.records.packet import Rejection
-from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.model.records.plan import FileEdit, Objection
 from rehearsal_pipeline.model.records.results import Check, Difference, Recheck
 from rehearsal_pipeline.stages.write_back.pull_requests import deliver
 from rehearsal_pipeline.workspace.settings import load_settings
@@ -254,7 +254,7 @@ def test_dbt_files_go_to_the_project_and_its_new_model_waits_for_the_receipt(for
     proof = consumed(with_findings(proof, "shown", edits=(edit,)), origin="dbt", kind="model")
     settings = settings_of(forge, folder="db").model_copy(update={"dbt": "../analytics"})
     migration, _, model = deliver(proof, settings).pull_requests
-    for path, text in proof.impact.plan.dbt_files.items():
+    for path, text in proof.packet.plan.dbt_files.items():
         assert forge.read(f"analytics/{path}", model.branch) == text
         assert forge.read(f"analytics/{path}", migration.branch) is None
     assert "No receipt" in model.held and forge.pull(model.number)["draft"]

@@ -60,7 +60,7 @@ def test_a_publisher_killed_after_each_write_leaves_one_of_everything(forge):
     assert [pull.commit for pull in done.pull_requests] == [p.commit for p in waiting.pull_requests]
     assert forge.branches() == sorted(["main", *(pull.branch for pull in done.pull_requests)])
     assert [pull["draft"] for pull in forge.pulls()] == [False] * 3
-    assert forge.read(SHOWN) == fixes(proof.evidence, proof.impact)[0].edits[0].after
+    assert forge.read(SHOWN) == fixes(proof.evidence, proof.packet.plan)[0].edits[0].after
     assert forge.read(SUMMED) == QUERIES[SUMMED]
     assert done.pull_requests[2].held == "query:summed aggregates the column."
     assert "aggregates the column" in forge.pull(summed.number)["body"]
@@ -109,7 +109,7 @@ def test_gitea_shows_hostile_names_as_text(forge):
         "https://x.example www.x.example a@x.example &#64;acme\n\n# big postgres://u:hunter2@h/db"
     )
     proof = with_findings(altered(proven(), "request", column=hostile), "shown", reason=hostile)
-    [fix] = fixes(proof.evidence, proof.impact)
+    [fix] = fixes(proof.evidence, proof.packet.plan)
     fix_body = pull_requests.with_status(pull_requests.fix_body(proof, fix), hostile, [hostile])
 
     def active(text):

@@ -22,6 +22,7 @@ from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
 from rehearsal_pipeline.model.records.results import Stop
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.workspace.out_folder import publish
 from rehearsal_pipeline.workspace.settings import Settings, load_settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -270,7 +271,7 @@ def test_a_copy_that_another_host_outdated_is_dropped_but_an_edit_stops_the_proo
         laptop.sign()
     (folder / "validate.sql").unlink()
     assert laptop.sign().state == "approved"
-    assert old != (folder / "impact.json").read_text() == laptop.proof.artifacts["impact.json"]
+    assert old != (folder / "impact.json").read_text() == all_artifacts(laptop.proof)["impact.json"]
     worker.run("approval")
     left = {path.name for path in laptop.workspace.out_folder(laptop.change).iterdir()}
     assert left == set(laptop.proof.artifacts) - {"migration.sql"}  # it follows the verdict too

@@ -4,7 +4,9 @@ import pytest
 from support.project import ORDERS, SHOP, check, effects, findings
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.dump import Dump
 
 
@@ -73,8 +75,8 @@ def test_a_missing_extension_elsewhere_is_disclosed_and_costs_nothing(tmp_path):
 def test_what_fails_to_load_on_the_table_needs_review(tmp_path, more):
     proof = check(tmp_path, f"{ORDERS}\n{more}\n")
     assert proof.state == "review_required"
-    assert "was not loaded as written" in proof.reason
-    assert "is safe" not in render_page(proof) + proof.artifacts["decision.md"]
+    assert "was not loaded as written" in in_words(proof.reason)
+    assert "is safe" not in render_page(proof) + all_artifacts(proof)["decision.md"]
 
 
 def test_a_function_in_an_untrusted_language_is_unknown(tmp_path):
@@ -112,7 +114,7 @@ def test_an_older_dump_runs_on_a_later_server_and_says_so(tmp_path):
     assert proof.state == "verified"
     assert proof.evidence.postgres_major >= 15
     assert "security_invoker" not in proof.artifacts["migration.sql"]
-    assert "The source is PostgreSQL 11" in proof.artifacts["decision.md"]
+    assert "The source is PostgreSQL 11" in all_artifacts(proof)["decision.md"]
 
 
 def test_credentials_and_rows_are_kept_out_of_the_snapshot():

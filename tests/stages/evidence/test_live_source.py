@@ -10,6 +10,7 @@ from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.workspace.settings import Settings
@@ -66,7 +67,7 @@ def test_logged_queries_are_consumers_for_a_role_that_is_no_superuser(tmp_path, 
 def test_a_role_that_cannot_see_the_log_is_told_which_grant_is_missing(tmp_path, logging):
     proof = check(tmp_path, None, source=(logging.dsn("l_blind"),))
     assert proof.state == "review_required"
-    assert 'GRANT pg_read_all_stats TO "l_blind"' in proof.reason
+    assert 'GRANT pg_read_all_stats TO "l_blind"' in in_words(proof.reason)
 
 
 def test_more_calls_and_a_reset_are_not_drift_but_a_new_query_is(tmp_path, logging):
@@ -117,7 +118,9 @@ def test_an_unreadable_table_that_depends_on_the_column_is_missing_evidence(tmp_
     missing = []
     for change in (*changes, rename(column="note")):
         with collect_evidence(change, settings) as found:
-            missing.append([g.text for g in found.evidence.gaps if g.severity == "missing"])
+            missing.append(
+                [in_words(g.text) for g in found.evidence.gaps if g.severity == "missing"]
+            )
     assert "shop.secret" in missing[0][0]
     assert missing[1:] == [[], []]
 

@@ -16,6 +16,7 @@ from rehearsal_pipeline.monitor import fingerprints
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.redaction.logged import shape_of
 from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence import log_gaps
@@ -83,7 +84,9 @@ def missing_evidence(folder, database):
 
         def texts(dsn=None):
             facts = Source(dsn or database.dsn()).facts()
-            return " ".join(gap.text for gap in log_gaps.of_log(facts, found.experiment.reach, []))
+            return " ".join(
+                in_words(gap.text) for gap in log_gaps.of_log(facts, found.experiment.reach, [])
+            )
 
         yield texts
 
@@ -213,7 +216,7 @@ def test_a_logged_block_is_judged_once_it_is_given_as_a_file(tmp_path, live):
     block = "DO $$ BEGIN PERFORM id FROM shop.orders WHERE note = '{}'; END $$"
     live.execute(block.format("hush"))
     proof = check(tmp_path, None, source=(live.dsn(),))
-    assert (proof.state, "--queries" in proof.reason) == ("review_required", True)
+    assert (proof.state, "--queries" in in_words(proof.reason)) == ("review_required", True)
     queries = {"nightly": block.format("x").replace(" WHERE", "\n  where")}
     assert check(tmp_path, None, queries, source=(live.dsn(),)).state == "verified"
 

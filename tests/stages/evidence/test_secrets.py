@@ -11,6 +11,7 @@ from support.dbt_projects import SOURCE, write_project
 from support.project import ORDERS, ORDERS_URN, check, cli, deploy, effects, request, rules, upsert
 
 from rehearsal_pipeline.dbt.project import read_project
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.names import dollar_quote, literal
 from rehearsal_pipeline.sql.redaction.recorded import WITHHELD, without_values
 from rehearsal_pipeline.sql.redaction.secrets import (
@@ -366,7 +367,7 @@ def test_no_script_deploys_the_mask(tmp_path, database):
     url = "https://cdn.example/none.png?token=public1"
     schema = f"{ORDERS} ALTER TABLE shop.orders ADD url text DEFAULT '{url}';"
     proof = check(tmp_path, schema)
-    assert proof.state == "verified", proof.reason
+    assert proof.state == "verified", in_words(proof.reason)
     assert "public1" not in "".join(proof.artifacts.values())
     database.execute(schema)
     deploy(database, proof, "migration", "validate")

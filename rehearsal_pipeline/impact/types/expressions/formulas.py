@@ -173,7 +173,7 @@ class Renderer:
                 return self._choice([self._sql(row[number - 1], home) for row in rows])
         finally:
             self._path = outer
-        if var.number("vartype") in self.target.carriers:
+        if var.number("vartype") in self.target.containing_types:
             return self._table_row((id(entry), number))
         origin = (entry.number("relid"), number)
         leaf = Leaf(
@@ -209,7 +209,7 @@ class Renderer:
         oid, key = node.number("paramtype"), ("parameter", node.number("paramid"))
         if node.number("paramkind") == _FROM_SUBLINK and self._compared:
             return self._output(*self._compared, node.number("paramid"))
-        if oid in self.target.carriers or (oid == _RECORD and self.in_records):
+        if oid in self.target.containing_types or (oid == _RECORD and self.in_records):
             return self._table_row(key)
         is_field = variable_at(self.resolution, node).partition(".")[2] == self.target.old
         leaf = Leaf(

@@ -1,0 +1,127 @@
+stored_sentence:
+- given:
+    text: It fails.
+  says: It fails.
+sentences:
+- given:
+    parts:
+    - One.
+    - Two.
+  says: One. Two.
+rejected:
+- given:
+    by: sample
+    reason: Not this quarter.
+  says: 'Rejected by sample: Not this quarter.'
+invalid_request:
+- given:
+    error: There is no table orders.
+  says: There is no table orders.
+not_planned:
+- says: The request is filed and has no packet yet.
+proof_unfinished:
+- says: The packet is signed, and its proof is not finished.
+awaiting_approval:
+- given:
+    lapsed: true
+    needs:
+    - an owner's signature
+  says: Its earlier approval has expired or is void. The packet is ready, and needs an owner's signature.
+needs_owner:
+- given:
+    some_signed: false
+  says: an owner's signature
+- given:
+    some_signed: true
+  says: another owner's signature
+needs_owners:
+- given:
+    owners: 2
+    some_signed: true
+  says: the signatures of 2 more owners
+needs_acknowledgement:
+- given:
+    owners:
+    - finance
+    - analytics
+  says: an acknowledgement from finance or analytics
+drifted:
+- given:
+    fields: 2
+  says: 'The evidence has drifted from the packet: 2 fields changed.'
+drift_from_other_change:
+- given:
+    changes:
+    - orders-note-63ad409e
+  says: It shows the deployment of orders-note-63ad409e, on the same table.
+drift_from_upgrade:
+- says: An older Rehearsal planned it, and that may be the cause.
+expand_verified:
+- says: No known consumer behaves differently under the migration, the new shape works, and the rollback
+    restores the schema and every row.
+contract_verified:
+- given:
+    no_return: No step loses data.
+  says: The contract and its rollback work as planned. No step loses data.
+review_resolved:
+- given:
+    by: sample
+    resolution: The report is retired.
+  says: 'sample resolved its review: The report is retired.'
+statement_refused:
+- given:
+    refusal: column "total" does not exist
+  says: PostgreSQL refuses it (column "total" does not exist).
+statement_affects:
+- given:
+    consumers: 3
+  says: As written, it breaks, changes or may affect 3 consumers.
+statement_may_affect:
+- given:
+    consumers: 1
+  says: As written, it may affect 1 consumer.
+statement_needs_source:
+- says: A catalog does not show functions and triggers. Give --source to judge the statement as written.
+statement_verified:
+- says: As written, it affects no known consumer.
+hazard_accepted:
+- given:
+    hazard: It deletes every value of shop.orders.note.
+    because: nobody reads it.
+  says: It deletes every value of shop.orders.note. That is accepted because nobody reads it.
+safe_form_verified:
+- says: The safe migration beside it is verified.
+safe_form_not_verified:
+- given:
+    why: validate.sql fails.
+  says: 'The safe migration beside it is not verified: validate.sql fails.'
+value_not_convertible:
+- says: a value cannot be converted
+refused_with:
+- given:
+    condition: undefined column, 42703
+  says: undefined column, 42703
+line_refused:
+- given:
+    line: 4
+  says: PostgreSQL refuses line 4.
+no_change_judged:
+- says: No rename, drop or change of type of a column was judged.
+changes_not_verified:
+- given:
+    unverified: 1
+    changes: 2
+  says: 'Not verified as written: 1 of 2 column changes.'
+changes_verified:
+- given:
+    changes: 2
+  says: 'Verified as written: 2 column changes.'
+statements_not_judged:
+- given:
+    statements: 1
+  says: 'Not judged: 1 statement.'
+no_application:
+- says: No statement of any application was seen, so any of them may still need the column.
+show_the_application:
+- says: Give the application's SQL with --queries, its dbt project with --dbt, a database that has pg_stat_statements
+    as --source, or a --catalog that records its queries.
