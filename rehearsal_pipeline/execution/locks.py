@@ -12,6 +12,11 @@ from rehearsal_pipeline.model.records.impact import StatementLocks
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.sqlstates import (
+    ACTIVE_SQL_TRANSACTION,
+    INVALID_TRANSACTION_TERMINATION,
+    LOCK_NOT_AVAILABLE,
+)
 from rehearsal_pipeline.sql.tokens import opening
 
 PATIENCE_SECONDS = 5  # that a reader may be kept waiting
@@ -19,8 +24,8 @@ _WEAKEST_FIRST = (
     *("AccessShare", "RowShare", "RowExclusive", "ShareUpdateExclusive"),
     *("Share", "ShareRowExclusive", "Exclusive", "AccessExclusive"),
 )
-_LOCK_NOT_AVAILABLE = "55P03"
-_NOT_IN_TRANSACTION = ("25001", "2D000")
+_LOCK_NOT_AVAILABLE = LOCK_NOT_AVAILABLE
+_NOT_IN_TRANSACTION = (ACTIVE_SQL_TRANSACTION, INVALID_TRANSACTION_TERMINATION)
 _LOCKS = """SELECT relation::int8, mode, granted FROM pg_catalog.pg_locks
     WHERE pid = $1 AND (locktype = 'relation' OR NOT granted)"""
 _STORAGE = """

@@ -18,6 +18,7 @@ from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.files.repairs import without_output
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN
 from rehearsal_pipeline.sql.tokens import opening, source_of, tokenize
 
 
@@ -119,7 +120,11 @@ class Rebuild:
 
     def _create_view(self, sql: str | None) -> bool:
         while sql and (failure := self.attempt(sql)):
-            sql = without_output(sql, failure.position) if failure.sqlstate == "42703" else None
+            sql = (
+                without_output(sql, failure.position)
+                if failure.sqlstate == UNDEFINED_COLUMN
+                else None
+            )
         return sql is not None
 
     def _add_key(self, sql: str) -> bool:

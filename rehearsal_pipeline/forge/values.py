@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.records.plan import FileEdit
+from rehearsal_pipeline.sql.sqlstates import TRANSACTION_ROLLBACK
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Entry(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.mode.lstrip("0") == "40000"
+        return self.mode.lstrip("0") == TRANSACTION_ROLLBACK
 
 
 class Write(NamedTuple):

@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
 from rehearsal_pipeline.model.records.impact import AFFECTED, Advice, Effect, Finding, Support
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.sqlstates import SYNTAX_ERROR, UNDEFINED_COLUMN, UNDEFINED_TABLE
 from rehearsal_pipeline.sql.statements import is_query
 
 log = logging.getLogger(__name__)
@@ -109,7 +110,7 @@ def _failing(query: Consumer, session: Session) -> Finding | None:
     if statements and all(map(is_query, statements)):
         sql = for_server(statements[0])
         failure = session.describe(sql).failure
-        if failure and failure.sqlstate in ("42P01", "42703", "42601"):
+        if failure and failure.sqlstate in (UNDEFINED_TABLE, UNDEFINED_COLUMN, SYNTAX_ERROR):
             return Finding(
                 id=query.id,
                 effect="already_broken" if fails_in_production(failure, sql) else "unaffected",

@@ -74,7 +74,7 @@ class Reading:
         """With what the catalog answered, if it answered everything."""
         tracer = self._tracer()
         try:
-            drift = find_drift(stored, proof, self._shared, tracer)
+            drift = find_drift(proof, self._shared, tracer, stored)
         except RehearsalError as error:
             if tracer and tracer.has_failed:
                 self._note_failure(error)

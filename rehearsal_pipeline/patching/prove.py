@@ -30,6 +30,7 @@ from rehearsal_pipeline.sql.code.plpgsql import Fragment
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, original_offset
 from rehearsal_pipeline.sql.names import dollar_quote, spell
 from rehearsal_pipeline.sql.queries.placeholders import SQLC_EMBED, for_server, server_edits
+from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN
 from rehearsal_pipeline.sql.statements import has_header, inner_query, names_columns, shows_labels
 from rehearsal_pipeline.sql.syntax import Unreadable
 from rehearsal_pipeline.sql.tokens import Token, line_at, opening, scan, tokenize
@@ -268,7 +269,7 @@ class Patcher:
             edits = rewriter.edits(style, also)
             sql = apply_edits(rewriter.before.sql, edits)
             failure = resolve(place.observer.session, sql, context).failure
-            if failure is None or failure.sqlstate != "42703":
+            if failure is None or failure.sqlstate != UNDEFINED_COLUMN:
                 break
             suspect = rewriter.suspect_at(original_offset(failure.position or 0, edits), also)
             if suspect is None:

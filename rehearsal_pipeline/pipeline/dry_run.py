@@ -18,6 +18,21 @@ from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.files.migration_file import Part, headline
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.sqlstates import (
+    ACTIVE_SQL_TRANSACTION,
+    DATATYPE_MISMATCH,
+    DEPENDENT_OBJECTS_STILL_EXIST,
+    DUPLICATE_COLUMN,
+    DUPLICATE_TABLE,
+    FEATURE_NOT_SUPPORTED,
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_COLUMN,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    UNDEFINED_TABLE,
+    UNSAFE_NEW_ENUM_VALUE_USAGE,
+)
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import identifiers, tokenize, words
 from rehearsal_pipeline.stages.evidence.query_files import query_files
@@ -31,10 +46,24 @@ NOT_A_CHANGE = "It is not a rename, a drop or a change of type of a table's colu
 _INSEPARABLE = "It cannot be tried apart from the other actions of its statement."
 _FILE = "migration"
 _SESSION_STATE = ("search_path", "role", "TimeZone")
-_UNDEFINED = ("42P01", "42703", "42704", "42883", "3F000")
+_UNDEFINED = (
+    UNDEFINED_TABLE,
+    UNDEFINED_COLUMN,
+    UNDEFINED_OBJECT,
+    UNDEFINED_FUNCTION,
+    INVALID_SCHEMA_NAME,
+)
 # What PostgreSQL says of a schema or a statement, whatever rows and privileges there are.
-_CERTAIN = ("42", "2B", "0A", "3F", "25001", "55P04")
-_NAMES_ONLY = (*_UNDEFINED, "42701", "42P07", "42804", "2BP01", "0A000", "25001")
+_CERTAIN = ("42", "2B", "0A", "3F", ACTIVE_SQL_TRANSACTION, UNSAFE_NEW_ENUM_VALUE_USAGE)
+_NAMES_ONLY = (
+    *_UNDEFINED,
+    DUPLICATE_COLUMN,
+    DUPLICATE_TABLE,
+    DATATYPE_MISMATCH,
+    DEPENDENT_OBJECTS_STILL_EXIST,
+    FEATURE_NOT_SUPPORTED,
+    ACTIVE_SQL_TRANSACTION,
+)
 _NOT_IN_A_DUMP = re.compile(r"(role|tablespace|collation|language|server|access method) ")
 _COLUMNS = """
     SELECT c.oid::int8 AS table_oid, attnum AS number, nspname AS schema, relname AS table,
@@ -296,13 +325,17 @@ class _Runner:
     def _is_refusal(self, failure: Failure, *, of_change: bool) -> bool:
         """Whether the real database would fail too, and it is not for something we lack."""
         state = failure.sqlstate
-        if not self._is_faithful or state == "42501" or _NOT_IN_A_DUMP.match(failure.message):
+        if (
+            not self._is_faithful
+            or state == INSUFFICIENT_PRIVILEGE
+            or _NOT_IN_A_DUMP.match(failure.message)
+        ):
             return False
         if state in _UNDEFINED:
             named = re.findall(r'"([^"]+)"|([\w$]+)\(', failure.message)
             names = {(quoted or called).split(".")[-1] for quoted, called in named}
             return not any(
-                (lost.where == "extension" and state != "42703")
+                (lost.where == "extension" and state != UNDEFINED_COLUMN)
                 or lost.kind == "include"
                 or (lost.kind != "rows" and names & words(lost.sql))
                 for lost in self._sandbox.omissions

@@ -33,7 +33,7 @@ def recheck(stored: StoredChange, proof: Proof, settings: Settings) -> None:
         return
     try:
         require_same_settings(proof, settings)
-        drift = find_drift(stored, proof, settings)
+        drift = find_drift(proof, settings, stored=stored)
         record_finding(stored, settings, established(drift, settings), {})
     except RehearsalError as error:
         record_unchecked(StoredChange(stored.workspace, stored.change), str(error))

@@ -128,7 +128,7 @@ def _context_diff(stored: StoredChange, proof: Proof, settings: Settings) -> Non
 
 
 def _look(stored: StoredChange, proof: Proof, settings: Settings) -> Drift:
-    drift = find_drift(stored, proof, settings)
+    drift = find_drift(proof, settings, stored=stored)
     return replace(drift, differences=established(drift, settings))
 
 

@@ -21,6 +21,7 @@ from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.redaction.authors import MARK, marked
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL, split
+from rehearsal_pipeline.sql.sqlstates import LOCK_NOT_AVAILABLE
 from rehearsal_pipeline.sql.tokens import opening
 
 CONNECT_SECONDS = 10
@@ -67,7 +68,7 @@ _INVALID_INDEXES = """
     SELECT indrelid::regclass::text, indexrelid::regclass::text, pg_get_indexdef(indexrelid)
     FROM pg_index WHERE NOT (indisvalid AND indisready)"""
 # Errors that say nothing about what is deployed: connections, resources, locks, timeouts, faults.
-_UNDECIDED = ("08", "40", "53", "55P03", "57", "58", "XX")
+_UNDECIDED = ("08", "40", "53", LOCK_NOT_AVAILABLE, "57", "58", "XX")
 _PASSWORD = r"(password|pwd)\s*="
 _DSN = re.compile(rf"^\s*\w+\s*=|://|:.*@|{_PASSWORD}", re.IGNORECASE)
 

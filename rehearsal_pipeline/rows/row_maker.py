@@ -9,6 +9,7 @@ from rehearsal_pipeline.rows.values import Values
 from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Failure, Row, Session
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.sqlstates import CHECK_VIOLATION
 from rehearsal_pipeline.sql.tokens import identifiers
 
 MAX_TRIES = 400
@@ -226,6 +227,6 @@ def _suspects(failure: Failure, table: Relation) -> list[Attribute]:
             return columns + [a for a in table.attributes if a.name in inputs]
     if failure.column and (column := table.attribute(failure.column)):
         return [column]
-    if failure.sqlstate == "23514" and table.bounds:
+    if failure.sqlstate == CHECK_VIOLATION and table.bounds:
         return [a for a in table.attributes if a.name in identifiers(table.bounds)]
     return []

@@ -11,6 +11,14 @@ from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
 from rehearsal_pipeline.sql.files.repairs import unfiltered_publication, without_element
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.sqlstates import (
+    DUPLICATE_SCHEMA,
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    UNDEFINED_TABLE,
+)
 from rehearsal_pipeline.sql.tokens import opening
 
 # Extensions that reach no file, program or other server.
@@ -159,7 +167,11 @@ class Loader:
                 return
             if self._create_missing_role(failure) or allow_setting(self._admin, failure):
                 continue
-            missing = failure.sqlstate in ("42704", "42883", "3F000")
+            missing = failure.sqlstate in (
+                UNDEFINED_OBJECT,
+                UNDEFINED_FUNCTION,
+                INVALID_SCHEMA_NAME,
+            )
             if self._stand_in_collation(step, failure):
                 continue
             if not missing or not (weaker := without_element(sql, failure.position)):
@@ -186,10 +198,15 @@ class Loader:
         """Whether a failure is of no account, or could be worked around exactly."""
         keys = opening(sql, 12)
         if keys[0] == "drop" or (keys[0] == "set" and keys[1] != "role"):
-            return keys[0] == "set" or failure.sqlstate in ("42P01", "42704", "42883", "3F000")
-        if failure.sqlstate == "42P06":  # the schema was made for an extension
+            return keys[0] == "set" or failure.sqlstate in (
+                UNDEFINED_TABLE,
+                UNDEFINED_OBJECT,
+                UNDEFINED_FUNCTION,
+                INVALID_SCHEMA_NAME,
+            )
+        if failure.sqlstate == DUPLICATE_SCHEMA:  # the schema was made for an extension
             return True
-        if failure.sqlstate != "42501":
+        if failure.sqlstate != INSUFFICIENT_PRIVILEGE:
             return False
         if "trigger" in keys and keys[-1] == "" and "all" in keys:  # pg_dump --disable-triggers
             return True

@@ -20,6 +20,13 @@ from psycopg.conninfo import make_conninfo
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import MIB
+from rehearsal_pipeline.sql.sqlstates import (
+    CONNECTION_FAILURE,
+    INSUFFICIENT_PRIVILEGE,
+    IO_ERROR,
+    PROTOCOL_VIOLATION,
+    QUERY_CANCELED,
+)
 
 ADMIN = "rehearsal_admin"  # the only superuser; it never runs the source's code
 OPERATOR = "rehearsal_operator"
@@ -33,7 +40,7 @@ _Status = pq.ExecStatus
 _Field = pq.DiagnosticField
 _IN_TRANSACTION = (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
 # Lost connections, exhausted resources, shutdowns and timeouts say nothing about the change.
-_ENVIRONMENT = ("08", "53", "57", "58030", "XX001", "XX002")
+_ENVIRONMENT = ("08", "53", "57", IO_ERROR, "XX001", "XX002")
 # Nor do these faults of its disk, which PostgreSQL files as internal errors or as denials.
 _OF_THE_DISK = tuple(f": {os.strerror(n)}" for n in (errno.EDQUOT, errno.EFBIG, errno.EROFS))
 
@@ -118,7 +125,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
 
     position = read(_Field.STATEMENT_POSITION) or read(_Field.INTERNAL_POSITION)
     failure = Failure(
-        sqlstate=read(_Field.SQLSTATE) or "08006",
+        sqlstate=read(_Field.SQLSTATE) or CONNECTION_FAILURE,
         message=read(_Field.MESSAGE_PRIMARY) or "",
         position=int(position) - 1 if position else None,
         constraint=read(_Field.CONSTRAINT_NAME),
@@ -126,13 +133,13 @@ def _failure(result: pq.abc.PGresult) -> Failure:
         raised=read(_Field.SOURCE_FUNCTION) == "exec_stmt_raise",
         nested=read(_Field.CONTEXT) is not None,
     )
-    is_vague = failure.sqlstate in ("XX000", "42501") and not failure.raised
+    is_vague = failure.sqlstate in ("XX000", INSUFFICIENT_PRIVILEGE) and not failure.raised
     if is_vague and failure.message.endswith(_OF_THE_DISK):
         cause = failure.message.rpartition(": ")[2]
         raise EnvironmentFailure(f"The sandbox server cannot write to its disk: {cause}.")
-    protocol_only = failure.sqlstate == "08P01" and read(_Field.SEVERITY) == "ERROR"
+    protocol_only = failure.sqlstate == PROTOCOL_VIOLATION and read(_Field.SEVERITY) == "ERROR"
     if failure.sqlstate.startswith(_ENVIRONMENT) and not (failure.raised or protocol_only):
-        kind = _Cancelled if failure.sqlstate == "57014" else EnvironmentFailure
+        kind = _Cancelled if failure.sqlstate == QUERY_CANCELED else EnvironmentFailure
         raise kind(f"The sandbox server failed ({failure.condition}).")
     return failure
 

@@ -42,8 +42,12 @@ class Drift:
 
 
 def find_drift(
-    stored: StoredChange, approved: Proof, settings: Settings, catalog: "Catalog | None" = None
+    approved: Proof,
+    settings: Settings,
+    catalog: "Catalog | None" = None,
+    stored: StoredChange | None = None,
 ) -> Drift:
+    """`stored` has the schema that the packet was planned on, which tells drift from an upgrade."""
     request = approved.request
     assert approved.evidence and approved.impact and approved.packet
     catalog = catalog or open_catalog(settings)
@@ -83,7 +87,7 @@ def _judge_and_plan(
 
 
 def _differences_in_plan(
-    stored: StoredChange, approved: Proof, evidence: Evidence, now: tuple[Impact, Packet]
+    stored: StoredChange | None, approved: Proof, evidence: Evidence, now: tuple[Impact, Packet]
 ) -> tuple[Difference, ...]:
     """Those in the facts, or else those in details that the database causes and no upgrade."""
     assert approved.impact and approved.packet
@@ -93,6 +97,8 @@ def _differences_in_plan(
     found = differences_in_facts(approved.impact, impact)
     if found := found or differences_in_facts(approved.packet, packet):
         return found
+    if stored is None:
+        return differences(approved.impact, impact) or differences(approved.packet, packet)
     # This version plans on the approved schema too, so that only the schemas differ.
     entry = stored.entry(Evidence)
     with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:

@@ -236,7 +236,7 @@ def test_a_bundle_cannot_have_any_postgresql_installed(planned):
 
 def test_size_lines_and_format_are_checked_before_anything_is_read(planned, monkeypatch):
     file = exported(planned)
-    reseal(file, lambda lines: [lines[0].replace(b": 1,", b": 99,"), *lines[1:]])
+    reseal(file, lambda lines: [lines[0].replace(b": 2,", b": 99,"), *lines[1:]])
     with pytest.raises(EnvironmentFailure, match="later Rehearsal"):
         verify_bundle(file)
     reseal(exported(planned), lambda lines: lines + [b"\n"] * bundle_file.MAX_LINES)

@@ -174,7 +174,7 @@ def test_a_manifest_that_lacks_an_artifact(renamed):
     listed = {name: renamed.packet.artifacts[name] for name in six}
     packet = renamed.packet.model_copy(update={"artifacts": listed})
     assert manifest_check(renamed.packet, renamed.artifacts).outcome == "passed"
-    assert "dbt.patch" in manifest_check(packet, six).text
+    assert "dbt.patch" in in_words(manifest_check(packet, six).text)
 
 
 def test_a_drop_may_lose_only_its_column_and_has_to_restore_its_comment(dropped):

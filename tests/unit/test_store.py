@@ -81,12 +81,12 @@ def test_a_replay_that_needs_withheld_rows_says_so(shop):
 def test_a_record_is_canonical_json_that_names_its_format_and_parents(planned):
     packet = planned.proof.packet
     stored = json.loads(planned.workspace.store.objects.get(packet.digest, "packet.json"))
-    assert stored["format"] == 1
+    assert stored["format"] == 2
     assert stored["parents"]["request"] == rename().digest
     assert list(stored) == sorted(stored)
 
 
 def test_a_record_from_a_later_format_asks_for_an_upgrade(planned):
-    planned.workspace.store.add(planned.change, rename().model_copy(update={"format": 99}))
+    planned.workspace.store.add(planned.change, rename().stored_as(b'{"format":99}'))
     with pytest.raises(EnvironmentFailure, match="later Rehearsal"):
         planned.run("request")

@@ -45,10 +45,25 @@ from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Tri
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.queries.templates import assignments
+from rehearsal_pipeline.sql.sqlstates import (
+    DUPLICATE_COLUMN,
+    DUPLICATE_FUNCTION,
+    DUPLICATE_OBJECT,
+    DUPLICATE_SCHEMA,
+    DUPLICATE_TABLE,
+    SYNTAX_OR_NAME_CLASS,
+    UNDEFINED_COLUMN,
+)
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import identifiers, line_at, scan, words
 
-_DUPLICATES = ("42P06", "42P07", "42701", "42710", "42723")
+_DUPLICATES = (
+    DUPLICATE_SCHEMA,
+    DUPLICATE_TABLE,
+    DUPLICATE_COLUMN,
+    DUPLICATE_OBJECT,
+    DUPLICATE_FUNCTION,
+)
 _READINGS: dict[str, tuple[Effect, str]] = {
     "names_column": ("breaks", "names the column"),
     "shows_all": ("changes", "shows every column, and so this one"),
@@ -202,7 +217,7 @@ class Judge:
             return Judgement(self._failing_before(assessment, failure, piece.sql, consumer), "plan")
         if piece.is_sqlc and assessment.effect != "breaks" and star_covers(before, self._vanishing):
             reason = f"has a star or an embed, which sqlc has spelled out with {self.target.old}"
-            return Judgement(Assessment("breaks", reason, Failure("42703")), "plan", uses)
+            return Judgement(Assessment("breaks", reason, Failure(UNDEFINED_COLUMN)), "plan", uses)
         if before.tree is None and {"header", "match"} <= identifiers(piece.sql):
             assessment = worst(
                 [assessment, Assessment("unknown", "matches a file's header by name")]
@@ -384,7 +399,11 @@ class Judge:
 
     def _quotable(self, failure: Failure | None, consumer: Consumer) -> str | None:
         """The server's message, unless it could hold a value from a row."""
-        if failure is None or failure.raised or not failure.sqlstate.startswith("42"):
+        if (
+            failure is None
+            or failure.raised
+            or not failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS)
+        ):
             return None
         known = words(consumer.definition) | self.target.names | {"new", "old"}
         named = re.findall(r'"([^"]*)"', failure.message)
@@ -396,4 +415,4 @@ class Judge:
 
 def _is_about_names(failure: Failure) -> bool:
     """As opposed to the rows, our made-up values, or DDL that has been run once already."""
-    return failure.sqlstate.startswith("42") and failure.sqlstate not in _DUPLICATES
+    return failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS) and failure.sqlstate not in _DUPLICATES

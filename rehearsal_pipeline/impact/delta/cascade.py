@@ -6,8 +6,9 @@ from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import dollar_quote, quote
+from rehearsal_pipeline.sql.sqlstates import DEPENDENT_OBJECTS_STILL_EXIST
 
-_HAS_DEPENDENTS = "2BP01"
+_HAS_DEPENDENTS = DEPENDENT_OBJECTS_STILL_EXIST
 
 
 def force(session: Session, target: Target) -> str:

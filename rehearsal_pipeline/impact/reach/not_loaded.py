@@ -7,9 +7,22 @@ from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.model.snapshot import Omission
 from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.sqlstates import (
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_COLUMN,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    UNDEFINED_TABLE,
+)
 from rehearsal_pipeline.sql.tokens import identifiers, opening, scan, tokenize, words
 
-_UNDEFINED = ("42P01", "42883", "42704", "3F000", "42703")
+_UNDEFINED = (
+    UNDEFINED_TABLE,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_COLUMN,
+)
 _CONSUMER_KINDS = {"function": "function", "procedure": "function", "view": "view"}
 _HARMLESS_UNLESS_ON_COLUMN = frozenset({"comment", "index", "statistics", "sequence", "owner"})
 _HEADLINE_ENDS = frozenset({"(", "as", "values", "select", "set", "on", "from"})
@@ -29,7 +42,7 @@ class NotLoaded:
         if failure.sqlstate not in _UNDEFINED:
             return False
         named = set(re.findall(r"[\w$]+", failure.message)) - {"function", "public"}
-        from_extension = self.lacks_extension and failure.sqlstate != "42703"
+        from_extension = self.lacks_extension and failure.sqlstate != UNDEFINED_COLUMN
         return from_extension or bool(named & self.names)
 
 

@@ -8,12 +8,13 @@ from rehearsal_pipeline.impact.resolve.trees import Write, constant_bytes, write
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import character_offset
 from rehearsal_pipeline.sql.names import dollar_quote, quote
+from rehearsal_pipeline.sql.sqlstates import INVALID_COLUMN_REFERENCE
 from rehearsal_pipeline.sql.statements import call_as_select, inner_query, is_write
 from rehearsal_pipeline.sql.tokens import opening, scan
 from rehearsal_pipeline.sql.tree import Node, read_tree
 
 _TEXT_TYPES = (25, 1043)
-_NO_ARBITER = "42P10"  # ON CONFLICT finds its index only when it is planned
+_NO_ARBITER = INVALID_COLUMN_REFERENCE  # ON CONFLICT finds its index only when it is planned
 _MARK = "rehearsal: the fragment starts"
 _TRACE = """SELECT pg_catalog.set_config('debug_print_parse', 'on', true),
     pg_catalog.set_config('debug_print_rewritten', 'on', true),

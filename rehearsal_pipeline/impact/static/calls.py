@@ -35,6 +35,14 @@ from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Tri
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.code.plpgsql import Fragment, Guard
+from rehearsal_pipeline.sql.sqlstates import (
+    AMBIGUOUS_COLUMN,
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_COLUMN,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_OBJECT,
+    UNDEFINED_TABLE,
+)
 from rehearsal_pipeline.sql.statements import (
     call_arguments,
     copy_target,
@@ -49,7 +57,7 @@ from rehearsal_pipeline.sql.tokens import (
 )
 from rehearsal_pipeline.sql.tree import Node, walk
 
-_LACKS_AN_OBJECT = ("42P01", "3F000", "42883", "42704")
+_LACKS_AN_OBJECT = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME, UNDEFINED_FUNCTION, UNDEFINED_OBJECT)
 _OTHER_SHAPE = "if its record holds a row of this table there"
 _NOT_REACHED = "on a path that no trial run took"
 
@@ -434,7 +442,10 @@ class Analysis(Statements):
 
 
 def _is_swallowed(assessment: Assessment, fragment: Fragment) -> bool:
-    if assessment.failure is None or assessment.failure.sqlstate in ("42703", "42702"):
+    if assessment.failure is None or assessment.failure.sqlstate in (
+        UNDEFINED_COLUMN,
+        AMBIGUOUS_COLUMN,
+    ):
         return fragment.caught
     name, _, sqlstate = assessment.failure.condition.rpartition(", ")
     by_class = {"22": "data_exception", "42": "syntax_error_or_access_rule_violation"}

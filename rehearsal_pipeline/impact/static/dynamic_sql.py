@@ -10,9 +10,10 @@ from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
+from rehearsal_pipeline.sql.sqlstates import DATATYPE_MISMATCH, UNDEFINED_COLUMN
 from rehearsal_pipeline.sql.tokens import words
 
-_MISFITS = ("42703", "42804")  # no such column, or one of another type
+_MISFITS = (UNDEFINED_COLUMN, DATATYPE_MISMATCH)  # no such column, or one of another type
 _MISFIT_MESSAGES = ("INSERT has more", "operator does not exist")
 
 

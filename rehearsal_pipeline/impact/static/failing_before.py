@@ -6,9 +6,14 @@ from rehearsal_pipeline.impact.resolve.assessment import Assessment, worst
 from rehearsal_pipeline.impact.static.unresolved import ABOUT_A_COLUMN, fails_in_production
 from rehearsal_pipeline.model.records.evidence import Origin
 from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.sqlstates import (
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_SCHEMA_NAME,
+    UNDEFINED_TABLE,
+)
 
-_DENIED = "42501"
-_NOT_IN_THE_SOURCE = ("42P01", "3F000")
+_DENIED = INSUFFICIENT_PRIVILEGE
+_NOT_IN_THE_SOURCE = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME)
 
 
 def failing_before(

@@ -24,12 +24,18 @@ from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
 from rehearsal_pipeline.sandbox.schema import Relation, Routine
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.sqlstates import (
+    OBJECT_NOT_IN_PREREQUISITE_STATE,
+    UNDEFINED_COLUMN,
+    UNDEFINED_FUNCTION,
+    UNDEFINED_TABLE,
+)
 from rehearsal_pipeline.sql.statements import copy_target, created_name, has_header, inner_query
 from rehearsal_pipeline.sql.tokens import identifiers, opening, tokenize, words
 from rehearsal_pipeline.sql.tree import Node, walk
 
 # No such table or function, or a table of that name without the column.
-_FOUND_ELSEWHERE = ("42P01", "42883", "42703")
+_FOUND_ELSEWHERE = (UNDEFINED_TABLE, UNDEFINED_FUNCTION, UNDEFINED_COLUMN)
 _BY_EXPOSURE: dict[Exposure | None, Assessment] = {
     None: UNAFFECTED,
     "certain": Assessment("changes", "uses column names as JSON or hstore keys", by_keys=True),
@@ -288,7 +294,9 @@ class Statements:
 
     def unresolved(self, failure: Failure, sql: str, context: Context) -> Assessment:
         reason = f"could not be resolved before the change ({failure.condition})"
-        if failure.sqlstate == "55000":  # a cursor that another function opens is no fault here
+        if (
+            failure.sqlstate == OBJECT_NOT_IN_PREREQUISITE_STATE
+        ):  # a cursor that another function opens is no fault here
             return Assessment("unknown", reason)
         has_own_path = any("search_path" in words(earlier) for earlier in context.prelude)
         is_stale = fails_in_production(failure, sql) and not (

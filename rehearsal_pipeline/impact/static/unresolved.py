@@ -12,13 +12,24 @@ from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.names import spell
 from rehearsal_pipeline.sql.queries import templates
+from rehearsal_pipeline.sql.sqlstates import (
+    ACTIVE_SQL_TRANSACTION,
+    AMBIGUOUS_COLUMN,
+    INVALID_CURSOR_NAME,
+    OBJECT_NOT_IN_PREREQUISITE_STATE,
+    SYNTAX_ERROR,
+    UNDEFINED_COLUMN,
+)
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import Token, identifiers, opening, scan, tokenize, words
 
-ABOUT_A_COLUMN = ("42703", "42702")  # there is none of that name, or more than one
-_SYNTAX_ERROR = "42601"
+ABOUT_A_COLUMN = (
+    UNDEFINED_COLUMN,
+    AMBIGUOUS_COLUMN,
+)  # there is none of that name, or more than one
+_SYNTAX_ERROR = SYNTAX_ERROR
 # VACUUM and the like refuse our transaction, and a cursor may be opened elsewhere.
-_OF_OUR_SESSION = ("25001", "55000", "34000")
+_OF_OUR_SESSION = (ACTIVE_SQL_TRANSACTION, OBJECT_NOT_IN_PREREQUISITE_STATE, INVALID_CURSOR_NAME)
 _WRITING = frozenset({"insert", "update", "delete", "merge", "truncate"})
 _BEFORE_STAR = frozenset({"select", "returning", "distinct", "all", ","})
 _PLACEHOLDER_SIGNS = frozenset("@:#$&%?!~-")

@@ -14,6 +14,12 @@ from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.sqlstates import (
+    OBJECT_NOT_IN_PREREQUISITE_STATE,
+    SYNTAX_OR_NAME_CLASS,
+    UNDEFINED_COLUMN,
+    UNDEFINED_TABLE,
+)
 from rehearsal_pipeline.sql.statements import is_ordered, joins_on_keys
 
 _NOW_WORKS, _FAILS_OTHERWISE = "no longer raises the error that it did", "fails in another way"
@@ -21,7 +27,7 @@ ALREADY_FAILING = (_NOW_WORKS, _FAILS_OTHERWISE)
 _OTHER_LABELS, _OTHER_TYPES = "gives its result other labels", "gives its result other types"
 _CONFIRMATIONS = 3
 _PATIENCE_SECONDS = 5
-_NO_CURRVAL = Failure("55000")
+_NO_CURRVAL = Failure(OBJECT_NOT_IN_PREREQUISITE_STATE)
 _WRITTEN_TABLES = """
     SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name, c.relkind AS kind,
       (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text
@@ -212,7 +218,7 @@ def _is_unresolved(failure: Failure | None) -> bool:
     """A name in the statement's own text is missing, whatever the clock or chance."""
     return bool(
         failure
-        and failure.sqlstate in ("42703", "42P01")
+        and failure.sqlstate in (UNDEFINED_COLUMN, UNDEFINED_TABLE)
         and not failure.nested
         and failure.position is not None
     )
@@ -221,7 +227,7 @@ def _is_unresolved(failure: Failure | None) -> bool:
 def _is_about_shape(found: Comparison) -> bool:
     """Unlike values, that does not depend on which copy of the database it is."""
     return found.what in (_OTHER_LABELS, _OTHER_TYPES) or bool(
-        found.failure and found.failure.sqlstate == "42703"
+        found.failure and found.failure.sqlstate == UNDEFINED_COLUMN
     )
 
 
@@ -246,7 +252,7 @@ def _difference(
         return Comparison("abandoned")
     if after.failure and after.failure != before.failure:
         # Two refusals of our made-up values are not a break, whichever comes first.
-        if not before.failure or after.failure.sqlstate.startswith("42"):
+        if not before.failure or after.failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS):
             return Comparison("breaks", f"fails ({after.failure.condition})", after.failure)
         return Comparison("differs", _FAILS_OTHERWISE, after.failure)
     if before.failure:

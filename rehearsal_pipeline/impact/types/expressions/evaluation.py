@@ -10,6 +10,7 @@ from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues, 
 from rehearsal_pipeline.impact.types.expressions.formulas import Formula, Leaf, Names
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Session
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.sqlstates import SYNTAX_OR_NAME_CLASS
 
 _DEFAULT_COLLATIONS = (0, 100)
 _MAX_LITERALS = 8
@@ -117,12 +118,12 @@ class Evaluator:
 
         chosen = list(range(len(rows)))
         if (old := evaluate(0, chosen)).failure:
-            is_ours = old.failure.sqlstate.startswith("42")  # no value would help
+            is_ours = old.failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS)  # no value would help
             chosen = [] if is_ours else [i for i in chosen if not evaluate(0, [i]).failure]
             if not chosen or (old := evaluate(0, chosen)).failure:
                 return Results()
         if failure := (new := evaluate(1, chosen)).failure:
-            if failure.sqlstate.startswith("42"):
+            if failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS):
                 return Results()
             chosen = [i for i in chosen if not evaluate(1, [i]).failure]
             if (

@@ -6,10 +6,11 @@ from typing import Literal
 
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues, is_same_value
 from rehearsal_pipeline.sql.names import literal
+from rehearsal_pipeline.sql.sqlstates import DATA_EXCEPTION_CLASS, DATATYPE_MISMATCH
 
 Loss = Literal["refuses", "cuts"]
 _HOLDER = "pg_temp.rehearsal_capacity"
-_NO_ASSIGNMENT_CAST = "42804"
+_NO_ASSIGNMENT_CAST = DATATYPE_MISMATCH
 
 
 class Capacity:
@@ -69,7 +70,7 @@ class Capacity:
         stored = f"CAST({literal(reply.rows[0][0])} AS {destination})"
         back = self.session.attempt(f"SELECT {value}, CAST({stored} AS {source})")
         if back.failure:  # rounded out of the source's range, unless there is no cast back
-            return "cuts" if back.failure.sqlstate.startswith("22") else None
+            return "cuts" if back.failure.sqlstate.startswith(DATA_EXCEPTION_CLASS) else None
         was, now = back.rows[0]
         kind = self.edge_values.schema.types.get(back.types[0])
         return None if was == now or (kind and is_same_value(was, now, kind)) else "cuts"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rehearsal_pipeline.impact.types.expressions.evaluation import Evaluator
 from rehearsal_pipeline.impact.types.expressions.formulas import Formula, Leaf
 from rehearsal_pipeline.sql.names import literal
+from rehearsal_pipeline.sql.sqlstates import SYNTAX_OR_NAME_CLASS
 
 _VARIANTS = 5  # of the values that stand beside the column's
 
@@ -76,7 +77,7 @@ def _results(
         if reply.failure is None:
             results |= dict.fromkeys(text for (text,) in reply.rows if text is not None)
             type_oid = reply.types[0]
-        elif len(batch) > 1 and not reply.failure.sqlstate.startswith("42"):
+        elif len(batch) > 1 and not reply.failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS):
             batches += [[row] for row in batch]
     return tuple(results), type_oid
 
