@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.records.plan import FileEdit
-from rehearsal_pipeline.sql.sqlstates import TRANSACTION_ROLLBACK
+
+_FOLDER_MODE = "40000"  # GitHub pads it with a zero
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.mode.lstrip("0") == TRANSACTION_ROLLBACK
+        return self.mode.lstrip("0") == _FOLDER_MODE
 
 
 class Write(NamedTuple):
