@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo ui test test-live lint install
+.PHONY: demo ui test test-unit test-impact test-live lint install
 
 demo: $(VENV)/.installed
 	@$(BIN)/rehearsal demo
@@ -14,6 +14,14 @@ ui: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	@$(BIN)/python -m compileall -q rehearsal_pipeline
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Needs no server.
+test-unit: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/unit
+
+# The effects in each of tests/data/cases. PG="13 18" names other versions of PostgreSQL.
+test-impact: $(VENV)/.installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/impact/test_cases.py --effects-only $(addprefix --pg=,$(PG))
 
 # Writes sample metadata to the DataHub at DATAHUB_GMS_URL, and soft-deletes it afterwards.
 test-live: $(VENV)/.installed-dev

@@ -1,21 +1,26 @@
 import json
 import os
-import shutil
-import signal
-import subprocess
-import tempfile
-import time
-import uuid
-from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
 import pytest
-from support.loopback_datahub import LoopbackDataHub
+from filelock import FileLock
+from support.databases import Database, running_server  # noqa: F401
 from support.project import PROVE, Project
+from support.warm_servers import WarmServers
 
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sandbox.server import Server
+
+TESTS = Path(__file__).parent
+MARKERS_BY_FOLDER = {
+    "unit": "unit",
+    "sandbox": "fresh_servers",
+    "integrations/datahub": "datahub",
+    "integrations/dbt": "dbt",
+    "integrations/forge": "forge",
+    "integrations/scale": "scale",
+}
 
 # The tests must never read the database or the store of whoever runs them.
 for _name in list(os.environ):
@@ -32,14 +37,61 @@ Message.__str__ = _not_in_words
 
 
 def pytest_addoption(parser):
-    parser.addoption("--datahub", help="a real DataHub for tests/test_any_datahub.py to write to")
+    parser.addoption("--datahub", help="a real DataHub for test_any_datahub.py to write to")
+    parser.addoption("--effects-only", action="store_true", help="stop each case after `impact`")
+    parser.addoption(
+        "--pg", type=int, action="append", help="a PostgreSQL major version for the cases"
+    )
+    parser.addoption(
+        "--fresh-servers", action="store_true", help="start a new server for every sandbox"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for folder, marker in MARKERS_BY_FOLDER.items():
+            if item.path.is_relative_to(TESTS / folder):
+                item.add_marker(marker)
+
+
+def _no_server(*_):
+    pytest.fail("A test in tests/unit may not use a server. Move it to the folder of its subject.")
+
+
+def pytest_runtest_setup(item):
+    needs_a_server = {"server", "server_18", "planned", "verified"} & set(item.fixturenames)
+    if needs_a_server and item.get_closest_marker("unit"):
+        _no_server()
+
+
+@pytest.fixture(scope="session")
+def _warm_servers():
+    servers = WarmServers()
+    yield servers
+    servers.close()
+
+
+@pytest.fixture(autouse=True)
+def _sandbox_servers(request, _warm_servers):
+    """No server for a unit test, new ones for a test that asks, and used ones for the rest."""
+    marked = request.node.get_closest_marker
+    with pytest.MonkeyPatch.context() as patch:  # apart from the test's own, which it may undo
+        if marked("unit"):
+            patch.setattr(Server, "__init__", _no_server)
+            # Nor can a child process start one, without a cache to keep its files in.
+            patch.setenv("REHEARSAL_CACHE", f"{os.devnull}/no-server-in-unit-tests")
+        elif not (marked("fresh_servers") or request.config.getoption("--fresh-servers")):
+            patch.setattr("rehearsal_pipeline.sandbox.sandbox.Server", _warm_servers.take)
+        yield
 
 
 @pytest.fixture
 def hub(monkeypatch):
-    monkeypatch.setattr(
-        "rehearsal_pipeline.catalog.client.server.REFRESH_SECONDS", 0
-    )  # it needs none
+    from support.loopback_datahub import LoopbackDataHub  # DataHub's SDK is slow to import
+
+    # The loopback server's index is never behind.
+    monkeypatch.setattr("rehearsal_pipeline.catalog.client.server.REFRESH_SECONDS", 0)
     with LoopbackDataHub() as server:
         monkeypatch.setenv("DATAHUB_GMS_TOKEN", server.token)
         yield server
@@ -56,21 +108,30 @@ def served(shop, hub):
 
 @pytest.fixture(scope="session")
 def _stages(tmp_path_factory):
-    """The shop at each point of its life, made once and copied for each test."""
-    root, made = tmp_path_factory.mktemp("shop"), {}
+    """The shop at each point of its life, made once for all workers and copied for each test."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def make(stage):
+        draft = tmp_path_factory.mktemp("draft") / "shop"
+        if stage == "new":
+            return Project.create(draft)
+        if stage == "planned":
+            project = at("new").copy(draft)
+            project.plan()
+            return project
+        project = at("planned").copy(draft)
+        project.sign()
+        project.run(*PROVE)
+        return project
 
     def at(stage):
-        if stage not in made:
-            if stage == "new":
-                made[stage] = Project.create(root / stage)
-            elif stage == "planned":
-                made[stage] = at("new").copy(root / stage)
-                made[stage].plan()
-            else:
-                made[stage] = at("planned").copy(root / stage)
-                made[stage].sign()
-                made[stage].run(*PROVE)
-        return made[stage]
+        folder = root / f"shop-{stage}"
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                make(stage).root.rename(folder)
+        return Project(folder)
 
     return at
 
@@ -90,78 +151,16 @@ def verified(_stages, tmp_path):
     return _stages("verified").copy(tmp_path / "shop")
 
 
-@dataclass
-class Database:
-    """On a server of the tests' own, which plays the user's and judges independently."""
-
-    socket: str
-    name: str
-    bin: Path
-
-    def dsn(self, user="postgres"):
-        return f"host={self.socket} dbname={self.name} user={user}"
-
-    def connect(self, user="postgres"):
-        return psycopg.connect(self.dsn(user), autocommit=True, prepare_threshold=None)
-
-    def execute(self, sql, user="postgres"):
-        with self.connect(user) as connection:
-            cursor = connection.execute(sql)
-            return cursor.fetchall() if cursor.description else None
-
-    def psql(self, script):
-        command = [self.bin / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", self.dsn(), "-f", "-"]
-        return subprocess.run(command, input=script, capture_output=True, text=True, check=False)
-
-    def dump(self, *options):
-        return subprocess.check_output([self.bin / "pg_dump", *options, self.dsn()], text=True)
-
-    def comparable_dump(self):
-        return [line for line in self.dump().splitlines() if "restrict " not in line]
-
-    def another(self):
-        name = f"db_{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
-        self.execute(f"ALTER DATABASE {name} SET pg_stat_statements.track = none")
-        return Database(self.socket, name, self.bin)
-
-    def keep_log(self):
-        """From the next connection on, its statements are in the query log."""
-        self.execute(f"ALTER DATABASE {self.name} RESET pg_stat_statements.track")
-        self.execute("CREATE EXTENSION pg_stat_statements")
-
-
 @pytest.fixture(scope="session")
 def server():
-    yield from _serve(postgresql.default_major())
+    with running_server(postgresql.default_major()) as database:
+        yield database
 
 
 @pytest.fixture(scope="session")
 def server_18():
-    yield from _serve(18)
-
-
-def _serve(major):
-    programs, user = postgresql.locate(major).bin, postgresql.server_user()
-    folder = tempfile.mkdtemp(prefix="rehearsal-test-", dir="/tmp")
-    if user:
-        os.chown(folder, user["user"], user["group"])
-    data = ["-D", f"{folder}/data"]
-    initdb = [programs / "initdb", *data, "--no-sync", "-Upostgres", "-EUTF8", "--locale=C"]
-    subprocess.run(initdb, check=True, capture_output=True, cwd="/", **user)
-    options = ["listen_addresses=", "fsync=off", "shared_preload_libraries=pg_stat_statements"]
-    command = [programs / "postgres", *data, "-k", folder, *(f"-c{option}" for option in options)]
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd="/", **user)
-    try:
-        found = Database(folder, "postgres", programs)
-        while psycopg.pq.PGconn.ping(found.dsn().encode()) != psycopg.pq.Ping.OK:
-            assert process.poll() is None
-            time.sleep(0.05)
-        yield found
-    finally:
-        process.send_signal(signal.SIGQUIT)
-        process.wait()
-        shutil.rmtree(folder)
+    with running_server(18) as database:
+        yield database
 
 
 @pytest.fixture

@@ -1,37 +1,44 @@
-"""Cases whose expected effects are what PostgreSQL really did."""
-
-import json
+"""Cases whose expected effects are what PostgreSQL really did. See tests/data/cases/README.md."""
 
 import pytest
-from support.project import DATA, effects
+from support.cases import all_cases, disagreements
+from support.project import effects, run_until
 
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.request.parse import read_change
 from rehearsal_pipeline.workspace.settings import Settings
 
-CASES = DATA / "cases"
-# Where the product answers otherwise, mostly because the effect depends on rows or arguments.
-INEXACT = json.loads((CASES / "inexact.json").read_text("utf-8"))
+
+def pytest_generate_tests(metafunc):
+    majors = metafunc.config.getoption("--pg") or [postgresql.default_major()]
+    metafunc.parametrize("major", majors, ids=lambda major: f"pg{major}")
 
 
-@pytest.mark.parametrize("case", sorted(CASES.glob("*/*/")), ids=lambda case: case.name)
-def test_effects_are_what_postgresql_did(case):
-    expected = json.loads((case / "expected.json").read_text("utf-8"))
-    request, _ = read_change(str(case / "change.yaml"))
-    queries = ("queries",) if (case / "queries").exists() else ()
-    settings = Settings(root=case, source=("schema.sql",), queries=queries)
-    if expected.get("invalid"):
+@pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
+def test_effects_are_what_postgresql_did(case, major, pytestconfig):
+    if not case.runs_on(major):
+        pytest.skip(f"PostgreSQL {major} lacks {case.notes.needs.because}")
+    request, _ = read_change(str(case.folder / "change.yaml"))
+    queries = ("queries",) if (case.folder / "queries").exists() else ()
+    settings = Settings(root=case.folder, source=("schema.sql",), queries=queries, pg_version=major)
+    if case.expected.get("invalid"):
         with pytest.raises(InvalidRequest):
             preview(request, None, settings)
         return
-    proof = preview(request, None, settings)
-    found = {name: effects(proof).get(name, "unaffected") for name in expected["consumers"]}
-    excused = INEXACT.get(case.name, {})
-    assert "unaffected" not in excused.values()
-    assert found == expected["consumers"] | excused
-    assert proof.impact.direct_change == expected["direct_change"]
-    assert {check.outcome for check in proof.checks} == {"passed"}, in_words(proof.reason)
-    # A conversion that may lose values asks for review, since no case has a source to count in.
-    assert proof.state == "verified" or request.operation == "change_type", in_words(proof.reason)
+
+    effects_only = pytestconfig.getoption("--effects-only")
+    if effects_only:
+        proof = run_until("impact", request, settings)
+    else:
+        proof = preview(request, None, settings)
+    assert proof.evidence.postgres_major == major
+    assert "unaffected" not in case.inexact.values()
+    differences = disagreements(case, effects(proof))
+    assert not differences, "\n".join(differences)
+    assert proof.impact.direct_change == case.expected["direct_change"]
+    if not effects_only:
+        assert {check.outcome for check in proof.checks} == {"passed"}, in_words(proof.reason)
+        assert proof.state == case.notes.verdict, in_words(proof.reason)

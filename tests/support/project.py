@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ import pytest
 
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.request import (
     ContractRequest,
@@ -118,6 +119,47 @@ def check(folder, schema, queries=None, request=None, **settings):
     return preview(request or rename(), None, settings_for(folder, schema, queries, **settings))
 
 
+class Unrehearsed(Proof):
+    """A proof that stops early. Asking for its verdict is an error, and not an empty answer."""
+
+    @property
+    def checks(self):
+        raise AssertionError("Nothing was rehearsed. Use check() for checks and verdicts.")
+
+    state = verdict = obstacles = reason = checks
+
+
+def run_until(stage, request, settings):
+    """The stages of `rehearsal check`, up to `impact` or `packet`."""
+    with collect_evidence(request, settings) as loaded:
+        evidence, operation = loaded.evidence, loaded.operation
+        impact, impact_notes = measure_impact(operation, evidence, loaded.notes)
+        proof = Unrehearsed(
+            request=request,
+            evidence=evidence,
+            impact=impact,
+            evidence_notes=loaded.notes,
+            impact_notes=impact_notes,
+        )
+        if stage == "impact":
+            return proof
+        packet, plan_notes = plan_packet(operation, evidence, impact)
+        artifacts = signed_artifacts(evidence, packet.plan)
+        return replace(proof, packet=packet, plan_notes=plan_notes, artifacts=artifacts)
+
+
+def check_impact(folder, schema, queries=None, request=None, **settings):
+    """Like `check`, for a test that reads only evidence and effects."""
+    given = settings_for(folder, schema, queries, **settings)
+    return run_until("impact", request or rename(), given)
+
+
+def check_packet(folder, schema, queries=None, request=None, **settings):
+    """Like `check`, for a test that also reads patches, objections or scripts, and no verdict."""
+    given = settings_for(folder, schema, queries, **settings)
+    return run_until("packet", request or rename(), given)
+
+
 @contextmanager
 def failures_of(folder, schema, change, queries=None, **settings):
     """The checks that fail when an artifact is extended, or replaced by way of a function."""
@@ -142,16 +184,17 @@ def failures_of(folder, schema, change, queries=None, **settings):
 
 
 def findings(proof):
-    """Each consumer's finding in words, together with its patch."""
-    found = {}
+    """Each consumer's finding in words, together with its patch if a packet was planned."""
+    by_id = {}
     for finding in (*proof.impact.findings, *proof.impact_notes.out_of_reach):
-        patch = proof.packet.plan.patch_of(finding.id)
-        words = {
-            "reason": in_words(finding.reason),
-            "patch_note": patch.note and in_words(patch.note),
-        }
-        found[finding.id] = SimpleNamespace(**(dict(finding) | dict(patch) | words))
-    return found
+        fields = dict(finding)
+        if proof.packet:
+            patch = proof.packet.plan.patch_of(finding.id)
+            fields |= dict(patch)
+            fields["patch_note"] = in_words(patch.note) if patch.note else None
+        fields["reason"] = in_words(finding.reason)
+        by_id[finding.id] = SimpleNamespace(**fields)
+    return by_id
 
 
 def effects(proof):

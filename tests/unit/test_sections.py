@@ -3,28 +3,11 @@
 from pathlib import Path
 
 import pytest
-from support.project import effects, rename
+from support.sections import DBMATE, DOWN, TERN, UP, sources
 
-from rehearsal_pipeline.pipeline.check import preview
-from rehearsal_pipeline.pipeline.check_file import check_change
-from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.stages.evidence.sources import read_sources
-from rehearsal_pipeline.workspace.settings import Settings
-
-TABLE = "CREATE TABLE parcel (id int PRIMARY KEY, label text)"
-UP = "CREATE FUNCTION labels() RETURNS SETOF text LANGUAGE sql AS 'SELECT label FROM parcel'"
-DOWN = "DROP FUNCTION labels()"
-TERN = "---- create above / drop below ----"
-DBMATE = f"-- migrate:up\n{UP};\n-- migrate:down\n{DOWN};\n"
-
-
-def sources(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return Settings(root=folder, source=tuple(n for n in files if n.endswith(".sql")))
 
 
 def loaded(folder, files):
@@ -132,33 +115,6 @@ def test_a_down_file_that_a_glob_brought_along_is_not_loaded(tmp_path, up, down)
 def test_a_down_file_alone_is_in_doubt_and_a_name_that_only_sounds_so_is_loaded(tmp_path):
     assert loaded(tmp_path, {"1_a.up.sql": UP, "2_b.down.sql": DOWN}) == ([UP], True)
     assert loaded(tmp_path, {"3_drill_down.sql": UP}) == ([UP], False)
-
-
-def test_the_verdict_follows_what_ran(tmp_path):
-    change = rename("public.parcel", "label", "title")
-    files = {"schema.sql": TABLE, "1_labels.sql": f"{UP};\n{TERN}\n{DOWN};"}
-    assert effects(preview(change, None, sources(tmp_path, files))) == {
-        "function:public.labels": "breaks"
-    }
-    as_unknown = preview(
-        change, None, sources(tmp_path, {"schema.sql": TABLE, "1_a.up.sql": DBMATE})
-    )
-    assert as_unknown.state == "review_required"
-    assert any("down section of dbmate" in in_words(gap.text) for gap in as_unknown.evidence.gaps)
-
-
-def test_flyway_s_file_is_judged_whole(tmp_path):
-    text = "-- migrate:up\nALTER TABLE parcel RENAME label TO title;\n"
-    text += "-- migrate:down\nDROP TABLE parcel;"
-    (tmp_path / "count.sql").write_text("SELECT count(*) FROM parcel")
-    settings = sources(tmp_path, {"schema.sql": TABLE})
-    settings = settings.model_copy(update={"queries": ("count.sql",)})
-    found = {}
-    for name in ("1_rename.sql", "V1__rename.sql"):
-        (tmp_path / name).write_text(text)
-        checked = check_change(str(tmp_path / name), settings)
-        found[name] = (checked.verdict == "verified", len(checked.skipped), len(checked.unjudged))
-    assert found == {"1_rename.sql": (True, 1, 0), "V1__rename.sql": (False, 0, 1)}
 
 
 @pytest.mark.parametrize("markers", [("Up", "Down"), ("upgrade --", "downgrade --")])
