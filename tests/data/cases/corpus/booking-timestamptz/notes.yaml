@@ -1,0 +1,1 @@
+verdict: review_required

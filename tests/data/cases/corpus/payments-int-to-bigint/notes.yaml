@@ -1,0 +1,2 @@
+out_of_reach:
+- function:psp.receipt_no

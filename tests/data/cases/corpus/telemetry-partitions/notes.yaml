@@ -1,0 +1,4 @@
+also_found:
+  publication:readings_feed:
+    effect: changes
+    because: Its column list follows the rename, and a subscriber matches columns by name.

@@ -1,0 +1,4 @@
+also_found:
+  trigger:public.d.aud:
+    effect: breaks
+    because: It runs public.aud, which breaks.

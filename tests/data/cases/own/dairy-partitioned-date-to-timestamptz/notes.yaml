@@ -1,0 +1,3 @@
+verdict: review_required
+out_of_reach:
+- view:dairy.old_stock

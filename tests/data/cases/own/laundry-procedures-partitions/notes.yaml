@@ -1,0 +1,4 @@
+also_found:
+  trigger:laundry.jobs_west.queue:
+    effect: breaks
+    because: It runs laundry.queue, which breaks.
