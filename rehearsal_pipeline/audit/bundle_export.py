@@ -50,7 +50,8 @@ def export(
 
 
 def _proofs(histories: list[StoredChange]) -> Iterator[Item]:
-    """Earlier rounds too, since each journal entry names the one before."""
+    """The entries and files of these changes. Earlier rounds too: each entry names the one
+    before."""
     store = histories[0].store
     entries = [entry for stored in histories for entry in stored.entries]
     yield from (EntryLine(kind="entry", entry=entry) for entry in entries)

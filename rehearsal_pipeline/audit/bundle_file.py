@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, digest_of
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
+from rehearsal_pipeline.model.errors import InvalidInput, LaterFormat, Tampered
 from rehearsal_pipeline.model.files import KIB, MIB
 from rehearsal_pipeline.store.journal import Entry
 
@@ -68,7 +68,7 @@ def decode(path: Path) -> tuple[str, Iterator[Item]]:
     if lines[-1] != _last_line(f"sha256:{body.hexdigest()}"):
         raise Tampered(f"{path} does not match its digest. It was changed or cut short.")
     if int(header[1]) > FORMAT_VERSION:
-        raise EnvironmentFailure(f"{path} was written by a later Rehearsal. Upgrade.")
+        raise LaterFormat(f"{path} was written by a later Rehearsal. Upgrade.")
     return header[2].decode(), _items(path, lines[1:-1])
 
 

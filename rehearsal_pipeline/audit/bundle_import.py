@@ -77,7 +77,8 @@ def replay_bundle(
 
 @contextmanager
 def _opened(file: Path, signers: Path | None, timeout: float = 60) -> Iterator[StoredChange]:
-    """With settings that neither the bundle nor the environment can redirect."""
+    """The bundle as a temporary store, whose settings neither it nor the environment can
+    redirect."""
     if signers and not signers.is_file():
         raise InvalidInput(f"There is no file {signers}.")
     change, items = decode(file)
@@ -187,7 +188,7 @@ def _require_confined(project: DbtProject, paths: list[str]) -> None:
 
 
 def _folders_named_in(project: DbtProject) -> Iterator[str]:
-    """By the project and its packages. Where dbt writes is ours to say, whatever they name."""
+    """The folders that a dbt project and its packages name for dbt to read."""
     try:
         for name in {PROJECT_FILE, *(n for n in project.files if n.endswith(f"/{PROJECT_FILE}"))}:
             for key, value in yaml.safe_load(project.files[name]).items():

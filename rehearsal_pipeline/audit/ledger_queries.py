@@ -90,7 +90,7 @@ def _refusal(error: duckdb.Error) -> InvalidInput:
 
 
 def _distinct(labels: list[str]) -> list[str]:
-    """A join may repeat a label, which a JSON object cannot."""
+    """Make column labels unique. A join may repeat one, which a JSON object cannot."""
     found: list[str] = []
     for label in labels:
         numbered = (label, *(f"{label}_{number}" for number in range(1, len(labels) + 1)))
@@ -108,7 +108,7 @@ def _open(file: Path) -> duckdb.DuckDBPyConnection:
 
 
 def _built(file: Path) -> tuple[str, datetime | None] | None:
-    """None if the file is absent, damaged, or locked by someone who opened it for writing."""
+    """The store digest and expiry of the ledger. None if it is absent, damaged or locked."""
     try:
         with _open(file) as connection:
             [found] = connection.execute("SELECT store_digest, expires_at FROM built").fetchall()

@@ -83,7 +83,7 @@ def _change(stored: StoredChange, proof: Proof) -> dict[str, Any]:
 
 
 def _events(stored: StoredChange, proof: Proof) -> Iterator[Row]:
-    """Of every round."""
+    """The rows of the stages, approvals, receipts and drift, for every round of a change."""
     store, start = stored.store, len(stored.entries) - len(stored.round)
     others = (*proof.signatures, proof.rejection, proof.recheck, proof.delivery, proof.stop)
     current = {record.digest for record in (*proof.records, *others) if record}
@@ -115,7 +115,10 @@ def _events(stored: StoredChange, proof: Proof) -> Iterator[Row]:
 
 
 def _last_tellings(stored: StoredChange) -> dict[int, int]:
-    """A recheck or a receipt is stored again once the catalog has heard. Both are one event."""
+    """For each recheck and receipt, the position of its last copy.
+
+    One is stored again once the catalog has been told, and both copies are one event.
+    """
     told: dict[int, int] = {}
     for kind, heard in ((Recheck, "tag"), (Receipt, "document")):
         first, before = 0, None

@@ -42,7 +42,7 @@ def verify(workspace: Workspace, changes: list[str], unnamed: str | None = None)
 
 
 def _verify_change(stored: StoredChange, audit: Audit, unnamed: str | None) -> None:
-    """Earlier rounds too."""
+    """Check every entry of a change, also those of earlier rounds."""
     store, seen = stored.store, dict[str, Record]()
     for entry in stored.entries:
         if entry.stage not in KINDS:

@@ -5,7 +5,12 @@ from datetime import datetime
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import (
+    ChangeRejected,
+    Drifted,
+    NotSigned,
+    NotVerified,
     Refused,
+    StageMissing,
     Tampered,
 )
 from rehearsal_pipeline.model.proof import Proof
@@ -23,13 +28,13 @@ from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 def require_signable(stored: StoredChange, proof: Proof) -> Packet:
     if proof.rejection:
-        raise Refused(f"{stored.change} was rejected. Submit it again to start over.")
+        raise ChangeRejected(stored.change)
     if proof.packet is None:
-        raise Refused(f"{stored.change} has no packet yet. Plan it with `rehearsal run`.")
+        raise StageMissing(f"{stored.change} has no packet yet. Plan it with `rehearsal run`.")
     if proof.request.detected:
         raise Refused(f"{stored.change} has happened already, so there is nothing to approve.")
     if proof.recheck and proof.recheck.differences and not proof.is_deployed:
-        raise Refused(f"{stored.change} is blocked. {in_words(proof.reason)}")
+        raise Drifted(f"{stored.change} is blocked. {in_words(proof.reason)}")
     if edited := next(stored.edited_copies(), None):
         raise Tampered(edited)
     if blocking := [o.text for o in proof.objections if o.verdict == "blocked"]:
@@ -59,7 +64,7 @@ def require_signed(
             raise refusals[0]
         lapsed = "Its earlier approval has expired or is void. " if proof.renewal else ""
         needs = all_in_words(waiting, "; ")
-        raise Refused(f"{stored.change} is not signed. {lapsed}It needs {needs}.")
+        raise NotSigned(f"{stored.change} is not signed. {lapsed}It needs {needs}.")
     return Approval(parents=parents(packet), signatures=tuple(valid))
 
 
@@ -76,7 +81,7 @@ def require_undrifted(
 ) -> ContextDiff:
     require_approved(stored, proof, settings, at)
     if stored.need(ContextDiff).differences:
-        raise Refused(f"{stored.change} is blocked. {in_words(proof.reason)}")
+        raise Drifted(f"{stored.change} is blocked. {in_words(proof.reason)}")
     return stored.need(ContextDiff)
 
 
@@ -87,4 +92,4 @@ def require_verified(
     proof = replace(proof, recheck=None)
     require_undrifted(stored, proof, settings, at)
     if proof.state != "verified":
-        raise Refused(f"{stored.change} is not verified. {in_words(proof.reason)}")
+        raise NotVerified(f"{stored.change} is not verified. {in_words(proof.reason)}")

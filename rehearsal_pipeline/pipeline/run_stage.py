@@ -9,6 +9,8 @@ from dataclasses import replace
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import (
+    ChangeRejected,
+    Drifted,
     EnvironmentFailure,
     InvalidRequest,
     Refused,
@@ -60,7 +62,7 @@ def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
         stored = StoredChange(workspace, change)
         proof = stored.proof()
         if proof.rejection:
-            raise Refused(f"{change} was rejected. Submit it again to start over.")
+            raise ChangeRejected(change)
         try:
             require_completed(workspace, proof.request)
             _STAGES[stage](stored, proof, workspace.settings_for(change))
@@ -164,7 +166,7 @@ def _write_back(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if (unwritten or undelivered) and not proof.is_deployed:
         drift = _look(stored, proof, settings)
         if drift.differences and done:
-            raise Refused(
+            raise Drifted(
                 f"The evidence of {stored.change} has changed since it was verified. "
                 f"If it has been deployed, run `rehearsal receipt {stored.change}` first."
             )

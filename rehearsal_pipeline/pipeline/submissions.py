@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import InvalidInput, Refused, RehearsalError, Tampered
+from rehearsal_pipeline.model.errors import Drifted, InvalidInput, Refused, RehearsalError, Tampered
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.quorum import may_sign
@@ -79,7 +79,7 @@ def add_signature(
         proof = stored.proof()
         packet = require_signable(stored, proof)
         if proof.drift:
-            raise Refused(f"{in_words(proof.reason)} Submit it again for a new packet.")
+            raise Drifted(f"{in_words(proof.reason)} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
         resolution = tidy_resolution(proof, resolution)
         owners = may_sign(

@@ -81,7 +81,8 @@ def _over(digest: str, armored: str, *arguments: str) -> str | None:
 
 
 def signing_key(digest: str, armored: str) -> str | None:
-    """Checks the mathematics alone, not whose key it is."""
+    """The fingerprint of the key that signed the digest, or None. Whose key it is goes
+    unchecked."""
     return _over(digest, armored, "check-novalidate")
 
 

@@ -34,12 +34,12 @@ def original_offset(offset: int, edits: Iterable[Edit]) -> int:
 
 
 def blank(start: int, end: int) -> Edit:
-    """Remove text and keep every offset."""
+    """An edit that overwrites text with spaces, so that every offset stays valid."""
     return Edit(start, end, " " * (end - start))
 
 
 def character_offset(text: str, byte_offset: int) -> int:
-    """PostgreSQL's trees count bytes."""
+    """Convert an offset in bytes, as PostgreSQL's trees count them, to one in characters."""
     if text.isascii():
         return byte_offset
     return len(text.encode()[:byte_offset].decode(errors="ignore"))

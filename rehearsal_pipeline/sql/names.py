@@ -9,7 +9,7 @@ _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def fold(word: str) -> str:
-    """PostgreSQL folds ASCII letters only."""
+    """Lower-case an unquoted name as PostgreSQL does, which is in ASCII letters only."""
     return word.lower() if word.isascii() else word.translate(_ASCII_LOWER)
 
 

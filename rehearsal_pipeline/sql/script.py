@@ -63,7 +63,7 @@ def line_comments(script: str, statements: Iterable[Statement]) -> Iterator[re.M
 
 
 def _comments_between(script: str, position: int, end: int) -> Iterator[re.Match[str]]:
-    """In a stretch that holds no token but semicolons."""
+    """The line comments in a stretch of text that has no token but semicolons."""
     depth = 0
     while found := (_COMMENT_EDGE if depth else _COMMENT).search(script, position, end):
         position = found.end()

@@ -19,7 +19,7 @@ _WRITES = frozenset({"insert", "update", "delete", "merge"})
 
 
 def is_query(sql: str) -> bool:
-    """A read or a write, as opposed to a utility statement."""
+    """Whether it is a read or a write, and not a utility statement."""
     return opening(sql)[0] in _READS | _WRITES
 
 
@@ -35,7 +35,7 @@ def is_ordered(sql: str) -> bool:
 
 @lru_cache(512)
 def joins_on_keys(sql: str) -> bool:
-    """It has several joins, and each has an equality, so that their written order is a fair one."""
+    """Whether it has several joins, each on an equality, so that their written order runs well."""
     keys = [token.key for token in tokenize(sql)]
     joins = [index for index, key in enumerate(keys) if key == "join"]
     parts = (keys[start + 1 : end] for start, end in pairwise([*joins, len(keys)]))

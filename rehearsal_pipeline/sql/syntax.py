@@ -66,7 +66,7 @@ def find(tree: Message, kind: type[M]) -> Iterator[M]:
 
 
 def index_of(tree: Message) -> dict[type, list[Any]]:
-    """Every node by its kind, for those who would `find` many."""
+    """Every node of a tree by its kind, which is quicker than many calls of `find`."""
     found: dict[type, list[Any]] = defaultdict(list)
     for _, node in postgast.walk(tree):
         found[type(node)].append(node)

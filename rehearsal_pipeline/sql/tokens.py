@@ -88,7 +88,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def _character(code: int) -> str:
-    """Only one that can be sent to the server again."""
+    """The character for an escape, or U+FFFD for one that cannot be sent to the server."""
     return chr(code) if 0 < code < 0xD800 or 0xDFFF < code <= 0x10FFFF else "\ufffd"
 
 
@@ -117,7 +117,7 @@ def tokenize(text: str) -> list[Token]:
 
 @lru_cache(512)
 def _remembered(text: str) -> tuple[Token, ...]:
-    """One statement is asked many questions."""
+    """The tokens of a text, cached because one statement is looked at many times."""
     return tuple(scan(text))
 
 

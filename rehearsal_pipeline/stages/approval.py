@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import Refused
+from rehearsal_pipeline.model.errors import NotAnOwner, Refused, WrongSignature
 from rehearsal_pipeline.model.quorum import may_sign
 from rehearsal_pipeline.model.records.evidence import Evidence, Owner
 from rehearsal_pipeline.model.records.packet import Packet, Signature, signed_text
@@ -25,7 +25,7 @@ def accept_signature(
     armored, message = ssh.tidy(text), signed_text(packet.digest, renewal, resolution)
     fingerprint = ssh.signing_key(message, armored)
     if fingerprint is None:
-        raise Refused(
+        raise WrongSignature(
             f"The signature is not over this packet, `{message}`, "
             f"in the namespace `{ssh.NAMESPACE}`."
         )
@@ -44,7 +44,7 @@ def accept_signature(
                     resolution=resolution,
                 )
     names = sorted({name for owner in owners for name in owner.principals})
-    raise Refused(
+    raise NotAnOwner(
         f"The key {fingerprint} is not an owner's. {allowed_signers} must list it for one of: "
         f"{', '.join(names[:10]) or 'nobody, since the evidence names no owner'}."
     )
@@ -66,7 +66,7 @@ def recheck_signature(
         if owner.id == signature.owner and signature.principal in owner.principals
     ]
     if not claimed:
-        raise Refused(f"{signature.principal} is not an owner named in the evidence.")
+        raise NotAnOwner(f"{signature.principal} is not an owner named in the evidence.")
     again = accept_signature(
         signature.armored,
         packet,

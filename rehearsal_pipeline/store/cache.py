@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Cache:
-    """A copy that is lost, damaged or cannot be written only costs a request."""
+    """Copies on the local disk. One that is lost, damaged or unwritable only costs a request."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder

@@ -57,7 +57,7 @@ def read_impact_notes(content: Content) -> ImpactNotes:
 
 
 def read_plan_notes(impact_notes: Content) -> PlanNotes:
-    """They were kept among the notes of the impact."""
+    """The notes of a packet, which were kept among those of its impact."""
     support = impact_notes.get("support", {})
     return _read(
         PlanNotes,

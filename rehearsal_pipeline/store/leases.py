@@ -87,7 +87,7 @@ class _Lease:
                 )
 
     def rewrite(self, seconds: float) -> bool:
-        """False once someone else has had it."""
+        """Renew the lease. False once someone else has taken it."""
         with self._writing:
             if self._tag and self._unanswered:  # a write that failed may have landed all the same
                 found = self._key.read()
@@ -105,7 +105,7 @@ class _Lease:
 
 
 def _content(seconds: float) -> bytes:
-    """Never the same twice, so that no tag comes back."""
+    """A lease's bytes. They are never the same twice, so that no entity tag comes back."""
     holder = f"process {os.getpid()} on {socket.gethostname()}"
     return json.dumps({"holder": holder, "seconds": seconds, "nonce": uuid.uuid4().hex}).encode()
 

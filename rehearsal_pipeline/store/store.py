@@ -9,7 +9,11 @@ from typing import Any, TypeVar
 import rfc8785
 
 from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, Record
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Tampered
+from rehearsal_pipeline.model.errors import (
+    LaterFormat,
+    Tampered,
+    UnknownChange,
+)
 from rehearsal_pipeline.model.records.impact import ImpactNotes
 from rehearsal_pipeline.model.records.plan import PlanNotes
 from rehearsal_pipeline.model.snapshot import Rows
@@ -61,7 +65,7 @@ class Store:
         try:
             content = json.loads(data)
             if content["format"] > FORMAT_VERSION:
-                raise EnvironmentFailure("This store was written by a later Rehearsal. Upgrade.")
+                raise LaterFormat("This store was written by a later Rehearsal. Upgrade.")
             if content["format"] == 1:
                 is_canonical = rfc8785.dumps(content) == data
                 parent = partial(self._parent, content)
@@ -99,7 +103,7 @@ class Store:
         return kind.model_validate_json(self.objects.get(entry.attachments[name], name))
 
     def rows_of(self, entry: Entry) -> Rows | None:
-        """None if the entry had rows and they are not here."""
+        """The rows that an entry was made with. None if it had some and they are not here."""
         digest = entry.attachments.get(ROWS)
         if digest is None:
             return Rows()
@@ -114,6 +118,6 @@ class Store:
         if len(matches) == 1 and matches[0]:
             return matches[0]
         if not changes:
-            raise InvalidInput("No change has been submitted here. Start with `rehearsal submit`.")
+            raise UnknownChange("No change has been submitted here. Start with `rehearsal submit`.")
         problem = "Say which change" if matches else f"There is no change {name}. Known"
-        raise InvalidInput(f"{problem}: {', '.join((matches or changes)[:20])}.")
+        raise UnknownChange(f"{problem}: {', '.join((matches or changes)[:20])}.")

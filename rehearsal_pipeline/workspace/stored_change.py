@@ -9,7 +9,11 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from rehearsal_pipeline.model.base import Record, digest_of, parents
-from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.errors import (
+    StageMissing,
+    Tampered,
+    UnknownChange,
+)
 from rehearsal_pipeline.model.proof import Proof, RelatedChange
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.records.evidence import Evidence
@@ -74,7 +78,7 @@ class StoredChange:
         self.entries = self.store.journal.entries(change)
         starts = [i for i, entry in enumerate(self.entries) if entry.stage == Request.stage]
         if not starts:
-            raise InvalidInput(f"There is no change {change}.")
+            raise UnknownChange(f"There is no change {change}.")
         self.round = self.entries[starts[-1] :]
         self._current: dict[str, tuple[Entry, Record]] = {}
         for kind, above in PARENTS.items():
@@ -93,7 +97,9 @@ class StoredChange:
 
     def need(self, kind: type[R]) -> R:
         if (record := self.get(kind)) is None:
-            raise Refused(f"{self.change} has no current {kind.stage}; that stage comes first.")
+            raise StageMissing(
+                f"{self.change} has no current {kind.stage}; that stage comes first."
+            )
         return record
 
     def entry(self, kind: type[Record]) -> Entry:

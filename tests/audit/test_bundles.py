@@ -13,7 +13,12 @@ from rehearsal_pipeline.audit.bundle_export import export
 from rehearsal_pipeline.audit.bundle_import import replay_bundle, verify_bundle
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.model.base import digest_of, parents
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.errors import (
+    InvalidInput,
+    LaterFormat,
+    Refused,
+    Tampered,
+)
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import Approval
 from rehearsal_pipeline.model.records.results import Check, Rollback
@@ -237,7 +242,7 @@ def test_a_bundle_cannot_have_any_postgresql_installed(planned):
 def test_size_lines_and_format_are_checked_before_anything_is_read(planned, monkeypatch):
     file = exported(planned)
     reseal(file, lambda lines: [lines[0].replace(b": 2,", b": 99,"), *lines[1:]])
-    with pytest.raises(EnvironmentFailure, match="later Rehearsal"):
+    with pytest.raises(LaterFormat):
         verify_bundle(file)
     reseal(exported(planned), lambda lines: lines + [b"\n"] * bundle_file.MAX_LINES)
     with pytest.raises(InvalidInput, match="larger than the limit"):

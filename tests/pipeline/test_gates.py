@@ -9,7 +9,16 @@ import pytest
 from support.project import OWNER, PLAN, PROVE, rename
 
 from rehearsal_pipeline.model.base import digest_of, parents
-from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.errors import (
+    ChangeRejected,
+    InvalidInput,
+    NotAnOwner,
+    NotSigned,
+    Refused,
+    StageMissing,
+    Tampered,
+    WrongSignature,
+)
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import Approval, Signature
 from rehearsal_pipeline.model.records.results import Check, ContextDiff, Rehearsal, Rollback
@@ -28,7 +37,7 @@ def written_back(project):
 
 @pytest.mark.parametrize("stage", PROVE)
 def test_no_stage_runs_without_a_signature(planned, stage):
-    with pytest.raises(Refused, match="is not signed"):
+    with pytest.raises(NotSigned):
         planned.run(stage)
     assert planned.proof.state == "awaiting_approval"
     assert not written_back(planned)
@@ -41,12 +50,12 @@ def test_a_typed_name_is_no_approval(planned, text):
 
 
 def test_a_trusted_key_that_is_no_owners_is_refused(planned):
-    with pytest.raises(Refused, match="not an owner's"):
+    with pytest.raises(NotAnOwner):
         planned.sign("stranger_key")
 
 
 def test_a_signature_for_another_packet_is_refused(planned):
-    with pytest.raises(Refused, match="not over this packet"):
+    with pytest.raises(WrongSignature):
         planned.sign(digest=digest_of(b"another packet"))
 
 
@@ -79,7 +88,7 @@ def test_other_kinds_of_key_sign_too(planned, kind):
 def test_an_expired_key_is_refused(planned):
     yesterday = datetime.now(UTC) - timedelta(days=2)
     planned.edit("allowed_signers", f"{OWNER} ", f'{OWNER} valid-before="{yesterday:%Y%m%d}" ')
-    with pytest.raises(Refused, match="not an owner's"):
+    with pytest.raises(NotAnOwner):
         planned.sign()
 
 
@@ -87,7 +96,7 @@ def test_a_key_withdrawn_after_signing_stops_the_proof(planned):
     planned.sign()
     planned.run("approval")
     planned.edit("allowed_signers", OWNER, "someone.else")
-    with pytest.raises(Refused, match="not an owner's"):
+    with pytest.raises(NotAnOwner):
         planned.run("context_diff")
     assert "not an owner's" in planned.proof.stop.message
 
@@ -126,7 +135,7 @@ def test_a_packet_rehashed_around_an_edit_loses_its_signature(planned):
     edited = packet.artifacts | {"migration.sql": store.objects.put("migration.sql", b"SELECT 1;")}
     store.add(planned.change, packet.model_copy(update={"artifacts": edited}))
     shutil.rmtree(planned.workspace.out_folder(planned.change))
-    with pytest.raises(Refused, match="is not signed"):
+    with pytest.raises(NotSigned):
         planned.run("approval")
 
 
@@ -153,7 +162,7 @@ def test_a_swapped_schema_is_not_rehearsed(planned):
 def test_a_late_stage_alone_is_refused(planned, done, late, lacking):
     planned.sign()
     planned.run("request", *done)
-    with pytest.raises(Refused, match=f"no current {lacking}"):
+    with pytest.raises(StageMissing, match=lacking):
         planned.run(late)
     assert not written_back(planned)
 
@@ -178,7 +187,7 @@ def test_a_rejection_ends_the_round_and_its_signature(planned):
         "rejected",
         "Rejected by sample: Not before the sale",
     )
-    with pytest.raises(Refused, match="rejected"):
+    with pytest.raises(ChangeRejected):
         planned.run("approval")
     assert planned.plan().state == "awaiting_approval"
 
@@ -195,7 +204,7 @@ def test_a_signature_from_before_a_rejection_or_drift_is_refused_afterwards(plan
     else:
         submissions.reject(planned.workspace, planned.change, "I take it back", "sample")
     assert planned.plan().packet.digest == digest
-    with pytest.raises(Refused, match="not over this packet"):
+    with pytest.raises(WrongSignature):
         planned.sign(digest=digest)
     assert planned.sign(digest=summary(planned.proof)["to_sign"]).state == "approved"
     assert planned.run("approval").approval

@@ -4,7 +4,7 @@ import pytest
 from support.project import ORDERS, ORDERS_URN, PROVE, check, rename, upsert
 
 from rehearsal_pipeline.catalog.client.files import FileCatalog
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
+from rehearsal_pipeline.model.errors import Drifted, EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.recheck import established
 from rehearsal_pipeline.sql.redaction.logged import with_lists_of_one
@@ -78,7 +78,7 @@ def test_drift_blocks_for_good_and_shows_both_values(planned):
     assert "DESC" in difference.approved
     assert "ASC" in difference.now
     planned.edit("queries/order_history.sql", "ASC", "DESC")
-    with pytest.raises(Refused, match="drifted"):
+    with pytest.raises(Drifted):
         planned.run("context_diff", "rehearsal")
 
 

@@ -18,7 +18,7 @@ _DIALECTS = {"mssql": "tsql", "dbt": "postgres", "glue": "hive", "mariadb": "mys
 
 
 def read_foreign(sql: str, platform: str, table: str, old: str, new: str) -> Reading:
-    """How the statement stands to the column. Names are compared without regard to case."""
+    """Whether the statement uses the column, as far as its text tells. Letter case is ignored."""
     if re.search(r"\{[{%#]", sql):  # a template can hide anything
         return "unclear"
     if is_too_deep_for_sqlglot(sql):  # it would overflow its stack, and end the process
@@ -69,7 +69,7 @@ def _read(tree: exp.Expr, table: str, old: str, new: str) -> Reading:
 def with_literals_replaced(
     sql: str, platform: str, kept: Collection[str], stand_in: Callable[[str], str]
 ) -> str | None:
-    """And without comments. None if the text cannot be cut into this dialect's tokens."""
+    """The SQL with stand-ins for its literals, and no comments. None if it cannot be tokenized."""
     try:
         tokens = sqlglot.tokenize(sql, dialect=_DIALECTS.get(platform, platform))
     except (sqlglot.errors.SqlglotError, ValueError):

@@ -64,7 +64,7 @@ def has_holes(command: str) -> bool:
 
 
 def names_no_column(command: str) -> bool:
-    """Maintenance statements, which take a relation and nothing that could be a column."""
+    """Whether it is a maintenance statement, which takes a relation and never a column."""
     keys = [token.key for token in tokenize(command)]
     attaches = "partition" in keys and not {"select", "by"} & set(keys)
     return attaches or opening(command)[0] in _NAMES_NO_COLUMN
@@ -137,7 +137,7 @@ def with_arguments(command: str, using: Sequence[str]) -> str:
 
 
 def _with_numbers(command: str) -> str:
-    """On its own, one number is as good as another. As part of a name it is a hole."""
+    """Fill in a number that stands alone, where any will do. One inside a name stays a hole."""
     alone = (token for token in tokenize(command) if token.text == _ANY_NUMBER)
     numbered = apply_edits(command, (Edit(token.start, token.end, "1") for token in alone))
     return numbered.replace(_ANY_NUMBER, HOLE)

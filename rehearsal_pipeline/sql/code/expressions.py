@@ -14,7 +14,7 @@ _SELECT = "SELECT "
 
 
 def bare(text: str) -> str:
-    """On one line where it can be, without comments or a closing semicolon."""
+    """The text on one line where it can be, without comments or a closing semicolon."""
     tokens = tokenize(text)
     tokens = tokens[:-1] if tokens and tokens[-1].key == ";" else tokens
     gaps = pairwise(tokens)
@@ -23,7 +23,7 @@ def bare(text: str) -> str:
 
 
 def is_expression(text: str) -> bool:
-    """Both forms parse only if its brackets balance and no clause follows it."""
+    """Whether the text is one expression: its brackets balance, and no clause follows it."""
     forms = (f"ALTER TABLE t ALTER c SET DEFAULT {text}", f"SELECT ({text}) AS c")
     statement, query = map(try_parse, forms)
     return isinstance(statement, pb.AlterTableStmt) and len(statement.cmds) == 1 and bool(query)
@@ -35,7 +35,7 @@ def is_select(text: str) -> bool:
 
 
 def is_column_type(text: str) -> bool:
-    """A type, with or without COLLATE."""
+    """Whether the text is a type, with or without COLLATE."""
     kind, *collations = split_at(tokenize(text), "collate")
     named = (
         all(t.name or t.key == "." for t in tokens) and 0 < len(tokens) < 4 for tokens in collations
@@ -58,7 +58,7 @@ def with_columns(expression: str, spelled: Callable[[str], str]) -> str:
 
 
 def is_cast_column(expression: str) -> bool:
-    """A column with nothing but casts around it."""
+    """Whether the expression is a column with nothing but casts around it."""
     node = try_parse(_SELECT + expression).target_list[0].res_target.val
     while node.HasField("type_cast"):
         node = node.type_cast.arg
@@ -66,7 +66,7 @@ def is_cast_column(expression: str) -> bool:
 
 
 def name_parts(text: str, most: int) -> list[str]:
-    """Names are taken as they are, unless SQL's quotes show that they are spelled as SQL."""
+    """Split a dotted name. Its parts keep their letter case, unless quotes show that it is SQL."""
     tokens = tokenize(text)
     names = [token.name for token in tokens[::2] if token.name]
     dotted = len(tokens) == 2 * len(names) - 1 and all(t.key == "." for t in tokens[1::2])

@@ -48,7 +48,7 @@ class Built:
 
 
 def content_of(literal: Token) -> Span:
-    """What lies between its quotes, of which the closing one may be missing."""
+    """The span between a literal's quotes, of which the closing one may be missing."""
     text = literal.text
     mark = text[: text.index("$", 1) + 1] if text[0] == "$" else "'"
     start = text.index(mark) + len(mark)
@@ -107,7 +107,8 @@ class _Reader:
 
 
 def _continues(first: Token, second: Token) -> bool:
-    """SQL joins literals that only a line break parts."""
+    """Whether the literal continues the last one: SQL joins two that only a line break
+    separates."""
     return first.kind == second.kind == "string"
 
 

@@ -18,7 +18,7 @@ _FORM = re.compile(
 
 
 def acceptances_in(script: str) -> Iterator[tuple[int, Acceptance]]:
-    """Each with its line. One inside a string or a block comment is only text."""
+    """Each `accept` comment with its line. One inside a string or a block comment is only text."""
     if "rehearsal" not in script.lower():
         return
     for comment in line_comments(script, split(script)):

@@ -32,7 +32,7 @@ class Alteration:
 
 
 def actions_of(sql: str, tree: Any) -> list[Alteration]:
-    """In the order in which PostgreSQL carries them out. None, for any other statement."""
+    """The actions of an ALTER TABLE, in the order in which PostgreSQL carries them out."""
     if isinstance(tree, pb.RenameStmt):
         if (tree.rename_type, tree.relation_type) != (pb.OBJECT_COLUMN, pb.OBJECT_TABLE):
             return []

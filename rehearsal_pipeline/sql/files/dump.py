@@ -65,7 +65,7 @@ class Dump:
         self._read(name, text, script.split(text))
 
     def read_whole(self, name: str, text: str, *, is_migration: bool = False) -> None:
-        """As `read`, for text that may have been cut short."""
+        """Read the text, after checking that it was not cut short."""
         statements = list(script.split(text))
         require_whole(name, text, statements, is_migration=is_migration)
         self._read(name, text, statements)
@@ -260,7 +260,7 @@ def _holds_rows(sql: str, keys: list[str]) -> bool:
 
 
 def _portable(sql: str, keys: list[str]) -> str:
-    """Without the tablespaces and session users that a sandbox does not have."""
+    """The statement without the tablespaces and session users that a sandbox does not have."""
     if keys[1:3] == ["session", "authorization"]:
         user = tokenize(sql)[-1]
         return "RESET ROLE" if user.key in ("default", "authorization") else f"SET ROLE {user.text}"

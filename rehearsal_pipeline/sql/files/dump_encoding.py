@@ -42,7 +42,7 @@ _CODECS = {
 
 
 def decode_dump(data: bytes, path: Path) -> str:
-    """A byte-order mark wins: the file was saved again, and still declares what it once was."""
+    """Decode by the declared encoding, unless a byte-order mark shows that it was saved again."""
     declared = [] if data.startswith(codecs.BOM_UTF8) else _declarations(data)
     if not declared:
         return decode(data, path)
@@ -53,7 +53,7 @@ def decode_dump(data: bytes, path: Path) -> str:
 
 
 def _declarations(data: bytes) -> list[tuple[int, str]]:
-    """The offset and the encoding of each. None for a file that needs no such help."""
+    """The offset and the encoding of each `SET client_encoding` that decoding has to follow."""
     if data.isascii() or b"\0" in data:
         return []
     if set(re.findall(_DECLARATION.encode(), data)) <= {b"UTF8"}:

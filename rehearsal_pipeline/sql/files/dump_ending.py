@@ -17,7 +17,7 @@ _RAILS_VERSIONS = 'INSERT INTO "schema_migrations"'
 def require_whole(
     name: str, text: str, statements: Sequence[Statement], *, is_migration: bool
 ) -> None:
-    """A migration may be empty, or an edited piece of a dump."""
+    """Raise if a dump stopped early. A migration may be empty, or an edited piece of a dump."""
     comments = [comment[0].rstrip() for comment in line_comments(text, statements)]
     sign = _missing_last_line(comments)
     if not sign and not is_migration:

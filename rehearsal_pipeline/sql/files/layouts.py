@@ -40,18 +40,18 @@ def tool_without_sections(path: Path) -> str | None:
 
 
 def is_migration(path: Path) -> bool:
-    """As opposed to a dump."""
+    """Whether the file's name and folder show a migration, and not a dump."""
     in_folder = re.search(r"(?i)migrat", path.absolute().parent.name)
     return bool(tool_without_sections(path) or (in_folder and path.name[0].isdigit()))
 
 
 def is_down_file(path: Path) -> bool:
-    """By its name alone, which `3_drill_down.sql` does not show."""
+    """Whether the name alone marks a down script. `3_drill_down.sql` may not be one."""
     return bool(_DOWN.fullmatch(path.name))
 
 
 def has_up_file(path: Path, others: Iterable[Path]) -> bool:
-    """Whether it is the way down of one of `others`."""
+    """Whether it is the down script of one of `others`."""
     version, is_down = _version(path)
     return is_down and (version, False) in map(_version, others)
 

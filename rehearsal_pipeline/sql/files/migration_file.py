@@ -90,8 +90,10 @@ def headline(sql: str) -> str:
     for token in tokens[:_HEADLINE_WORDS]:
         if text and (token.key in ends or not (token.name or token.key == ".")):
             break
-        text, end = text + " " * (0 < end < token.start) + token.text, token.end
-    return text + " …" * (end < tokens[-1].end)
+        if 0 < end < token.start:
+            text += " "
+        text, end = text + token.text, token.end
+    return f"{text} …" if end < tokens[-1].end else text
 
 
 def read_migration(text: str, name: str = "") -> list[Part]:
@@ -197,6 +199,6 @@ def _undo(parts: list[Part], start: int, line: int) -> None:
 
 
 def substance(parts: list[Part]) -> list[Part]:
-    """Without the transaction and the timeouts around it."""
+    """The statements that matter: all but the transaction control and timeouts around them."""
     wrapping = ("begin", "commit", "harmless", "ignored", "down")
     return [part for part in parts if part.why or part.role not in wrapping]

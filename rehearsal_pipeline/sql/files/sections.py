@@ -44,7 +44,8 @@ _LIQUIBASE = re.compile(r"(?i)\s*--\s*liquibase\s+formatted")
 
 
 class Sections(NamedTuple):
-    """Both keep the file's line numbers. Where there is doubt, the text counts as run."""
+    """A file's up and down scripts, each with the file's line numbers. Doubtful text counts as
+    up."""
 
     up: str  # what a deployment runs
     down: str = ""

@@ -26,7 +26,8 @@ Part = Slot | str  # the statement, as its slots and the keys of its other token
 
 
 def numbered(parts: Sequence[Part], *, is_query: bool) -> Iterator[Edit]:
-    """Other statements, such as PREPARE, give their numbers a meaning, and so keep them."""
+    """Edits that give each slot its `$n`. Only a query is renumbered: in PREPARE, numbers
+    matter."""
     slots = [part for part in parts if isinstance(part, Slot)]
     same = _shared_names(parts) if is_query and len(slots) > 1 else {}
     names = list(dict.fromkeys(same.get(slot.name, slot.name) for slot in slots))

@@ -38,7 +38,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Action:
-    """On a view, table, function, trigger or column."""
+    """Creating, dropping or altering a view, table, function, trigger or column."""
 
     verb: Literal["create", "drop", "rename", "retype", "comment"]
     kind: str
@@ -57,19 +57,20 @@ class Outline:
 
 
 def outline_script(text: str) -> list[Outline]:
-    """With the statements inside DO blocks and functions."""
+    """Outline each statement of a script, also those inside DO blocks and functions."""
     return [found for statement in script.split(text) for found in _outlines(statement.text)]
 
 
 @lru_cache(1024)  # the packet's checks run again in the rehearsal
 def outline_queries(text: str) -> tuple[Outline, ...]:
-    """Of a user's file, which may hold placeholders, psql commands and sqlc's named queries."""
+    """Outline a user's file, which may have placeholders, psql commands and sqlc's named
+    queries."""
     statements = script.split(re.sub(r"(?m)^-- name:", ";--name:", text), inline_data=False)
     return tuple(found for s in statements for found in _outlines(for_server(s.text)))
 
 
 def outline_foreign(text: str) -> Outline | None:
-    """Of a query in the first warehouse's dialect that it fits."""
+    """Outline a query in the first warehouse dialect that parses it."""
     import sqlglot
     from sqlglot import exp
 
@@ -128,7 +129,8 @@ def _code(options: Any, language: str) -> Iterator[Outline]:
             return
         for fragment in fragments:
             if fragment.kind in ("statement", "expression") and fragment.text:
-                yield from _outlines("SELECT " * (fragment.kind == "expression") + fragment.text)
+                is_expression = fragment.kind == "expression"
+                yield from _outlines(f"SELECT {fragment.text}" if is_expression else fragment.text)
 
 
 def _name(relation: pb.RangeVar) -> Name:

@@ -133,14 +133,15 @@ class _Reader:
         return Slot(start, found.end(), name)
 
     def _is_whole_clause(self, placeholder: re.Match[str]) -> bool:
-        """As in `SELECT %s FROM`. Nobody sends a value there, so it stands for SQL."""
+        """Whether the placeholder stands for SQL and not for a value, as in `SELECT %s FROM`."""
         if self._previous() == "select":
             return opening(self._sql[placeholder.end() :], 1) == ["from"]
         is_condition = self._previous() in ("where", "having")
         return is_condition and bool(_CLAUSE_ENDS.match(self._sql, placeholder.end()))
 
     def _is_filled_in(self, index: int, literal: Token) -> bool:
-        """As in `interval '%s days'`, where the client puts the value inside the quotes."""
+        """Whether the client puts a value inside the literal's quotes, as in `interval '%s
+        days'`."""
         following = [token.key for token in self._tokens[index + 1 : index + 3]] + ["", ""]
         is_cast = following[0] in ("::", "as") and following[1] in _TYPED_LITERALS
         if is_cast or self._previous() in _TYPED_LITERALS:

@@ -21,7 +21,8 @@ def sql_stem(file_name: str) -> str | None:
 
 
 def is_server_log(text: str) -> bool:
-    """A comment that quotes a line of the log makes no log of a query file."""
+    """Whether the text is a PostgreSQL log. A comment that quotes a log line does not make it
+    one."""
     if not _LOG_LINE.search(text):
         return False
     first = next(script.split(text, inline_data=False), None)

@@ -34,7 +34,8 @@ _MAY_HIDE_A_TABLE = re.compile(
 
 
 def with_holes(sql: str) -> str:
-    """With `HOLE` for each part that a program fills in, and without conditions and loops."""
+    """The SQL with `HOLE` for each part that a program fills in, and without conditions and
+    loops."""
 
     def marked(found: re.Match[str]) -> str:
         if found["string"]:
@@ -48,7 +49,7 @@ def with_holes(sql: str) -> str:
 
 
 def may_hide_a_table(text: str) -> bool:
-    """A quick test, which spares most files a closer look."""
+    """Whether a template could fill in a table's name. This quick test clears most files."""
     return bool(_MAY_HIDE_A_TABLE.search(text))
 
 

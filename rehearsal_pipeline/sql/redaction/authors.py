@@ -22,7 +22,8 @@ _RUNS_SQL = re.compile(r"(query|table|schema|database)_to_xml\w*|ts_stat")
 
 
 def marked(statement: str) -> str:
-    """With the mark inside each query, since the log may drop a comment that precedes one."""
+    """Put Rehearsal's mark inside each query, since the log may drop a comment that precedes
+    one."""
     if opening(statement)[0] == "do" and (body := body_of(statement)) and body.text[0] == "$":
         start = body.start + body.text.index("$", 1) + 1
         return apply_edits(statement, [Edit(start, start + len(body.value), marked(body.value))])

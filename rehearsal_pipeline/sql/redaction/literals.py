@@ -18,7 +18,7 @@ _NUMBER_TAIL = re.compile(r"(?:_\d+)+(?:\.[\d_]*)?(?:[eE][-+]?\d+)?|[xXoObB][0-9
 
 
 def without_comments(text: str) -> str:
-    """Tracing tools put request and user ids there."""
+    """Remove the comments, in which tracing tools put request and user ids."""
     tokens = [token for token in tokenize(text) if token.key != "/*"]
     parts = [token.text for token in tokens[:1]]
     for previous, token in pairwise(tokens):
@@ -32,7 +32,7 @@ def has_literals(text: str) -> bool:
 
 
 def with_parameters(sql: str) -> str | None:
-    """As pg_stat_statements would show it. None if it has literals and cannot be read."""
+    """The SQL as pg_stat_statements would show it. None if it has literals and does not parse."""
     if not has_literals(sql):
         return sql
     if (nodes := _nodes(sql)) is None:
@@ -74,13 +74,14 @@ def with_typed_parameters(sql: str, kept: Collection[str]) -> str | None:
 
 
 def values_in(sql: str) -> Iterator[Token]:
-    """Where the statement cannot be read, any literal may be one."""
+    """The literals that are values. If the statement does not parse, that is all of them."""
     nodes = _nodes(sql)
     return literals_in(sql) if nodes is None else _values(sql, nodes)
 
 
 def literals_in(sql: str) -> Iterator[Token]:
-    """Each whole: the lexer cuts `.5`, `1_000`, `0x1F` and a string that goes on in a new line."""
+    """Each literal as one token, though the lexer splits `.5`, `1_000`, `0x1F` and a continued
+    string."""
     pending: Token | None = None
     for token in tokenize(sql):
         if pending and token.start < pending.end:
@@ -110,7 +111,7 @@ def _last_parameter(sql: str) -> int:
 
 
 def _spaced(sql: str, replaced: Token, text: str) -> str:
-    """A quote needs no space beside a word, and a parameter does."""
+    """Pad a parameter with spaces where it replaces a quote that touched a word."""
     before = " " if sql[replaced.start - 1 : replaced.start].isalnum() else ""
     after = " " if sql[replaced.end : replaced.end + 1].isalnum() else ""
     return f"{before}{text}{after}"
@@ -152,7 +153,7 @@ def _structural_numbers(nodes: dict[type, list[Any]]) -> Iterator[pb.A_Const]:
 
 
 def _typed_literals(sql: str, nodes: dict[type, list[Any]]) -> Iterator[tuple[int, int]]:
-    """Of each such as `date '2024-01-01'`, where the string starts and where the type does."""
+    """For each literal such as `date '2024-01-01'`, the offsets of its string and of its type."""
     for cast in nodes[pb.TypeCast]:
         kind, value = cast.type_name.location, cast.arg.a_const.location
         if cast.arg.HasField("a_const") and 0 <= kind < value:

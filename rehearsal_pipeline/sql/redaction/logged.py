@@ -34,7 +34,7 @@ _FORCING = ("force_quote", "force_not_null", "force_null")
 
 @lru_cache(_SHAPES_KEPT)
 def shape_of(text: str) -> str | None:
-    """None for a statement that names no column, or whose values cannot be taken out.
+    """The statement without its values. None if it names no column, or they cannot be taken out.
 
     The server leaves the values in some utility statements, and in any statement whose entry it
     dropped between preparing and running it.
@@ -52,7 +52,8 @@ def shape_of(text: str) -> str | None:
 
 
 def _query_in(text: str) -> str | None:
-    """A partition's FOR VALUES and a publication's FOR TABLE only look like queries."""
+    """The query inside a statement. A partition's FOR VALUES and a publication's FOR TABLE are
+    none."""
     keys = [token.key for _, token in top_level(tokenize(text))]
     return None if keys[:1] == ["create"] and "as" not in keys else inner_query(text)
 
@@ -66,7 +67,7 @@ def view_made_by(text: str) -> str | None:
 
 
 def may_use_columns(text: str) -> bool:
-    """As opposed to DDL, which is taken for a migration that has run, and to settings."""
+    """Whether it runs code or a query. DDL is taken for a migration that has already run."""
     return opening(text)[0] in ("do", "call", "copy") or _query_in(text) is not None
 
 
@@ -86,7 +87,7 @@ def names_in_unread(text: str) -> set[str]:
 
 
 def outline_of(text: str) -> tuple[str, ...]:
-    """The same for statements that differ only in layout and in values that are not run as SQL."""
+    """A key that is equal for statements that differ only in layout and in plain values."""
     body = body_of(text) if opening(text)[0] == "do" else None
     tokens = tokenize(body.value if body else text)
     runs_text = any(token.key == "execute" for token in tokens)
@@ -95,7 +96,7 @@ def outline_of(text: str) -> tuple[str, ...]:
 
 
 def schemas_named(shape: str, table: str) -> set[str | None]:
-    """Those with which the statement qualifies this name."""
+    """The schemas with which the statement qualifies this table's name."""
     tokens = tokenize(shape)
     triples = zip(tokens, tokens[1:], tokens[2:], strict=False)
     return {
@@ -107,7 +108,7 @@ def schemas_named(shape: str, table: str) -> set[str | None]:
 
 
 def with_lists_of_one(shape: str) -> str:
-    """The log keeps each length of an IN or VALUES list apart, and each would be a new consumer."""
+    """Cut each IN or VALUES list to one item, or each length in the log would be a new consumer."""
     tokens, edits, numbers = tokenize(shape), list[Edit](), dict[str, int]()
     forms = ["$" if token.kind == "parameter" else token.key for token in tokens]
     repeats: dict[int, int] = {}  # where each run of repeated items starts, and ends
@@ -132,7 +133,7 @@ def with_lists_of_one(shape: str) -> str:
 
 
 def _first_item(tokens: Sequence[Token], forms: list[str], index: int) -> slice:
-    """Of the list that the token at `index` opens, if it opens one."""
+    """The first item of the list that the token at `index` opens. Empty if it opens none."""
     if forms[index : index + 2] == ["values", "("]:
         return slice(index + 1, closing(tokens, index + 1) + 1)
     for opener in (["in", "("], ["any", "(", "array", "["]):
@@ -146,7 +147,7 @@ def _first_item(tokens: Sequence[Token], forms: list[str], index: int) -> slice:
 
 
 def _table_copy(text: str) -> str | None:
-    """With what names or matches columns, and without the file, the program and other options."""
+    """The shape of a COPY: what names or matches columns, but no file, program or other option."""
     tokens = tokenize(text)
     at = next((i for i, token in top_level(tokens) if token.key in ("from", "to")), None)
     if at is None:
@@ -181,7 +182,7 @@ def _copy_options(tokens: Sequence[Token]) -> Iterator[str]:
 
 
 def _analysis(text: str) -> str | None:
-    """Of an ANALYZE or a VACUUM that lists columns."""
+    """The shape of an ANALYZE or a VACUUM that lists columns."""
     tokens = tokenize(text)
     start = closing(tokens, 1) + 1 if opening(text)[1] == "(" else 1
     while opening(source_of(text, tokens[start:]))[0] in _VACUUM_OPTIONS:

@@ -27,7 +27,8 @@ _VOCABULARY = frozenset(
 def without_values(
     text: str, dialect: str | None, names: Collection[str], columns: set[str]
 ) -> str:
-    """A literal that is one of the schema's `names` stays, and so does a mention of `columns`."""
+    """Take the values out. A literal stays if it is one of the schema's `names`, or names
+    `columns`."""
     kept = {v.value for v in literals_in(text) if v.value in names} | columns | _VOCABULARY
     if dialect:
         from rehearsal_pipeline.sql.code.dialects import with_literals_replaced

@@ -76,7 +76,7 @@ _YAML_SECRET = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    """For SQL, and for prose or a template that may quote some."""
+    """Mask the passwords in SQL, or in prose or a template that may quote some."""
     return _masked(text, _secrets(text))
 
 
@@ -87,7 +87,7 @@ def setting_without_secrets(name: str, value: str) -> str:
 
 
 def yaml_without_secrets(text: str) -> str:
-    """Also without the values of keys such as `password`."""
+    """Mask the passwords in YAML, also the values of keys such as `password`."""
     spans = (
         _content(match)
         for match in _YAML_SECRET.finditer(text)
@@ -129,7 +129,8 @@ def _secrets(text: str, depth: int = 0, *, connects: bool = False) -> Iterator[S
 
 
 def _assigned(tokens: Sequence[Token]) -> Iterator[Span]:
-    """As by `db_password text := '...'`, or by `set_config('app.password', '...', false)`."""
+    """Secrets given as in `db_password text := '...'` or `set_config('app.password', '...',
+    false)`."""
     for index, literal in enumerate(tokens):
         before = tokens[max(index - 4, 0) : index]
         if literal.kind != "string" or not before or _NO_VALUE.match(literal.value):
@@ -146,7 +147,7 @@ def _assigned(tokens: Sequence[Token]) -> Iterator[Span]:
 def _spelled_out(
     text: str, tokens: Sequence[Token], *, is_value: bool, connects: bool
 ) -> Iterator[Span]:
-    """Those that are not inside one of the text's strings."""
+    """The secrets that are not inside one of the text's strings."""
     starts = [token.start for token in tokens]
 
     def token_at(position: int) -> Token | None:
@@ -208,5 +209,5 @@ def _value_of(key: re.Match[str], text: str, end: int, *, is_alone: bool) -> Spa
 
 
 def _content(value: re.Match[str]) -> Span:
-    """Without its quotes."""
+    """The span of a matched value, without its quotes."""
     return value.span(value.lastgroup or 0)
