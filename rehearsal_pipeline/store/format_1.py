@@ -29,6 +29,12 @@ _PATCH_FIELDS = {
 }
 
 
+class _InvalidRequest(Request):
+    """One whose options fit no operation. They were checked only once it had been stored."""
+
+    to: str = ""
+
+
 def read_record(kind: type[R], content: Content, parent: Callable[[str], Content]) -> R:
     """`parent` gives the stored content of the parent from that stage."""
     if kind is Request:
@@ -79,8 +85,7 @@ def _request(content: Content) -> Request:
     try:
         return _read(Request.model_for(content), shared | own)
     except ValidationError:
-        # Options were checked only once a request was stored. Such a change is `invalid`.
-        return _read(Request, shared)
+        return _read(_InvalidRequest, shared | _only(content, "to"))
 
 
 def _evidence(content: Content) -> Content:

@@ -1,7 +1,6 @@
 """Stores that a release wrote replay, and their open changes can be finished."""
 
 import shutil
-from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
 from rehearsal_pipeline.stages.evidence import collect as evidence
-from rehearsal_pipeline.workspace import stored_change as stored
 
 KEPT = DATA / "stores" / "under-way-1"
 STATES = {
@@ -30,18 +28,11 @@ STATES = {
 
 
 @pytest.fixture
-def opened(tmp_path, monkeypatch):
+def opened(tmp_path, on_the_day_of):
     """Opens one of its changes, on the day of the store's last entry."""
     root = Path(shutil.copytree(KEPT, tmp_path / "kept"))
     store = Project(root).workspace.store
-    last = max(store.journal.entries(change)[-1].at for change in store.journal.changes())
-
-    class ThatDay(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return last
-
-    monkeypatch.setattr(stored, "datetime", ThatDay)
+    on_the_day_of(store)
     return lambda name: Project(root, store.find(name))
 
 

@@ -47,8 +47,8 @@ class Request(Record):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
-        [operation] = get_args(cls.__annotations__["operation"])
-        MODELS[operation] = cls
+        for operation in get_args(cls.__annotations__.get("operation")):
+            MODELS[operation] = cls
 
     @classmethod
     def model_for(cls, content: Mapping[str, Any]) -> type[Self]:
