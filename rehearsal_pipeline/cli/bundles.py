@@ -11,7 +11,7 @@ from rehearsal_pipeline.cli.output import AsJson, ChangeId, print_json, tell
 _ROWS = {
     "none": "The proof used no rows of yours.",
     "withheld": "Your rows are withheld. If a replay needs them, export it with --with-rows.",
-    "included": "It holds rows that you supplied or sampled.",
+    "included": "The bundle contains rows that you supplied or sampled.",
 }
 
 
@@ -30,7 +30,10 @@ def export(
     workspace = Workspace.open()
     done = bundle_export.export(workspace, workspace.find(change), out, with_rows=with_rows)
     if done.dbt_env:
-        tell(f"warning: It holds the values of dbt_env: {', '.join(done.dbt_env)}.", error=True)
+        tell(
+            f"warning: The bundle contains the values of dbt_env: {', '.join(done.dbt_env)}.",
+            error=True,
+        )
     if as_json:
         print_json(asdict(done))
     else:

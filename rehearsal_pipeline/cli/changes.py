@@ -11,6 +11,7 @@ from rehearsal_pipeline.cli.check import Change
 from rehearsal_pipeline.cli.output import (
     AsJson,
     ChangeId,
+    Verbose,
     exit_by_verdict,
     present,
     print_json,
@@ -33,34 +34,34 @@ def submit(
 
     workspace = Workspace.open()
     request = with_earlier(workspace, read_change(change)[0])
-    with collect_evidence(
-        request, workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
-    ):
+    schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
+    with collect_evidence(request, schema_only):  # which raises if the request does not fit
         proof = submissions.submit(workspace, request, again=again)
     present(proof, workspace.out_folder(proof.change or ""), as_json=as_json, brief=True)
 
 
-def run(change: ChangeId = None, as_json: AsJson = False) -> None:
+def run(change: ChangeId = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """Advance a change as far as it can go, without a daemon. Exits 0 only once it is verified."""
     from rehearsal_pipeline.defs.in_process import advance
     from rehearsal_pipeline.pipeline.submissions import drain_inbox
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
-    for fault in drain_inbox(workspace, limit=1000) if workspace.inbox.exists() else []:
-        tell(f"Not filed: {fault}", error=True)
+    if workspace.inbox.exists():
+        for fault in drain_inbox(workspace, limit=1000):
+            tell(f"Not filed: {fault}", error=True)
     change = workspace.find(change)
     proof = advance(workspace, change)
-    present(proof, workspace.out_folder(change), as_json=as_json)
+    present(proof, workspace.out_folder(change), as_json=as_json, verbose=verbose)
     exit_by_verdict(proof)
 
 
-def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
-    """Read the source again. Exits 0 only if it holds exactly what was proven."""
+def receipt(change: ChangeId = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
+    """Read the source again. Exits 0 only if it has exactly the schema that was proven."""
     from rich.console import Console
 
     from rehearsal_pipeline.defs.in_process import take_receipt
-    from rehearsal_pipeline.report import guidance, terminal
+    from rehearsal_pipeline.report.terminal.change import show_receipt
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
@@ -69,9 +70,7 @@ def receipt(change: ChangeId = None, as_json: AsJson = False) -> None:
     if as_json:
         present(proof, workspace.out_folder(change), as_json=True)
     else:
-        tell(f"{change}: {proof.request.title}")
-        terminal.show_deployment(Console(), proof)
-        tell(f"Next: {guidance.next_step(proof)}")
+        show_receipt(Console(), proof, verbose=verbose)
     raise typer.Exit(0 if proof.is_deployed else 1)
 
 
@@ -85,7 +84,7 @@ def sweep(as_json: AsJson = False) -> None:
     # As under cron in another folder, which must not pass for a clean night.
     if not (settings.source or settings.catalog or workspace.store.journal.changes()):
         raise InvalidInput(
-            f"No source is set, and {workspace.home} holds no change. "
+            f"No source is set, and {workspace.home} has no change. "
             "Run this in the folder of rehearsal.toml, or give --config."
         )
     result = in_process.sweep(workspace)
@@ -105,25 +104,25 @@ def sweep(as_json: AsJson = False) -> None:
 def approve(
     change: ChangeId = None,
     key: Annotated[
-        Path | None, typer.Option(help="An SSH key, or its .pub if the agent holds it.")
+        Path | None, typer.Option(help="An SSH key, or its .pub if the agent has it.")
     ] = None,
     signature: Annotated[
         Path | None, typer.Option(help="A file with a signature that was made elsewhere.")
     ] = None,
     resolve: Annotated[
-        str | None, typer.Option(help="Why the packet may go on although it asks for review.")
+        str | None, typer.Option(help="Why the change may go on although it asks for review.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Sign without asking.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a packet and sign its digest with your SSH key."""
+    """Show a change's plan in full, and sign its digest with your SSH key."""
     from rich.console import Console
 
     from rehearsal_pipeline.model.files import read_text
     from rehearsal_pipeline.model.records.packet import signed_text
     from rehearsal_pipeline.pipeline import submissions
     from rehearsal_pipeline.pipeline.gates import require_signable
-    from rehearsal_pipeline.report.terminal import show_proof
+    from rehearsal_pipeline.report.terminal.change import show_proof
     from rehearsal_pipeline.signing import ssh
     from rehearsal_pipeline.workspace.stored_change import StoredChange
     from rehearsal_pipeline.workspace.workspace import Workspace
@@ -140,8 +139,8 @@ def approve(
         text = read_text(signature, ssh.MAX_SIGNATURE_BYTES)
     else:
         key = key or ssh.default_key()
-        show_proof(Console(stderr=as_json), proof)
-        if not yes and not _confirmed(f"\nSign this packet with {key}? [y/N] "):
+        show_proof(Console(stderr=as_json), proof, verbose=True)  # an owner signs all of it
+        if not yes and not _confirmed(f"\nSign this plan with {key}? [y/N] "):
             raise Refused("Not signed. Answer y, or give --yes.")
         text = ssh.sign(signed_text(digest, proof.renewal, resolve), key)
     proof = submissions.add_signature(workspace, change, text, resolve)

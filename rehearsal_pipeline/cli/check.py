@@ -3,12 +3,15 @@
 import atexit
 import gc
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rehearsal_pipeline.cli.output import AsJson, present_check
+from rehearsal_pipeline.cli.output import AsJson, Verbose, print_json
 from rehearsal_pipeline.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.model.file_check import FileCheck
 
 Change = Annotated[
     str,
@@ -54,28 +57,29 @@ def check(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print a summary for a pull request.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Preview the proof of a change or a migration file, without approval or write-back."""
     from rehearsal_pipeline.pipeline.check_file import check_change
     from rehearsal_pipeline.workspace.out_folder import clear_exports, export
     from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
-    gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and hold no cycles
+    gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and have no cycles
     atexit.register(gc.freeze)  # or Python spends seconds on them before it exits
     if as_json and markdown:
         raise InvalidInput("Give --json or --markdown, not both.")
     if out:  # first, so that a run that fails leaves no earlier result looking current
         clear_exports(out)
     flags: dict[str, Any] = {
-        "source": source and tuple(map(located, source)),
-        "catalog": catalog and located(catalog),
+        "source": tuple(map(located, source)) if source else None,
+        "catalog": located(catalog) if catalog else catalog,  # an empty one turns the setting off
         "dataset": dataset,
-        "queries": queries and tuple(str(path.absolute()) for path in queries),
-        "dbt": dbt and str(dbt.absolute()),
+        "queries": tuple(str(path.absolute()) for path in queries) if queries else None,
+        "dbt": str(dbt.absolute()) if dbt else None,
         "pg_version": pg_version,
         "sample_rows": sample_rows,
-        "count_values_in": count_values_in and tuple(count_values_in),
-        "policy": policy and str(policy.absolute()),
+        "count_values_in": tuple(count_values_in) if count_values_in else None,
+        "policy": str(policy.absolute()) if policy else None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = load_settings(config_file()).model_copy(update=given)
@@ -83,5 +87,22 @@ def check(
     if out:
         for judged in checked.changes:
             export(judged.proof, out / checked.folder_of(judged))
-    present_check(checked, out, as_json=as_json, markdown=markdown)
+    _present(checked, out, as_json=as_json, markdown=markdown, verbose=verbose)
     raise typer.Exit(0 if checked.verdict == "verified" else 1)
+
+
+def _present(
+    checked: "FileCheck", out: Path | None, *, as_json: bool, markdown: bool, verbose: bool
+) -> None:
+    from rich.console import Console
+
+    from rehearsal_pipeline.report.file_summary import file_summary
+    from rehearsal_pipeline.report.markdown import render_markdown
+    from rehearsal_pipeline.report.terminal.migration_file import show_check
+
+    if as_json:
+        print_json(file_summary(checked, out))
+    elif markdown:
+        typer.echo(render_markdown(checked).encode(), nl=False)  # UTF-8, whatever the locale
+    else:
+        show_check(Console(), checked, out, verbose=verbose)

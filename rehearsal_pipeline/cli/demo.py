@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli.output import AsJson, exit_by_verdict, present, tell
+from rehearsal_pipeline.cli.output import AsJson, Verbose, exit_by_verdict, present, tell
 
 
 class Scenario(StrEnum):
@@ -29,6 +29,7 @@ def demo(
         ),
     ] = Scenario.rename,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Prove a change in a sample shop. Needs no database, catalog or key of yours."""
     from rehearsal_pipeline.cli.scenarios import play
@@ -36,13 +37,11 @@ def demo(
 
     workspace = Workspace.open()
     proof = play(workspace, scenario)
-    present(proof, workspace.out_folder(proof.change or ""), as_json=as_json)
+    present(proof, workspace.out_folder(proof.change or ""), as_json=as_json, verbose=verbose)
     if not as_json:
-        program = (
-            "rehearsal"
-            if shutil.which("rehearsal")
-            else Path(sys.executable).with_name("rehearsal")
-        )
+        program = "rehearsal"
+        if not shutil.which(program):
+            program = str(Path(sys.executable).with_name(program))
         tell("The signature is from a throwaway key, which only this demo trusts.")
         tell(f"To see it in Dagster, run `{program} ui` and open http://127.0.0.1:3000")
     exit_by_verdict(proof)

@@ -25,13 +25,18 @@ def ledger(
     from rich.console import Console
 
     from rehearsal_pipeline.audit import ledger_queries as questions
-    from rehearsal_pipeline.report.terminal import show_rows
+    from rehearsal_pipeline.report.terminal.screen import Screen
     from rehearsal_pipeline.workspace.workspace import Workspace
 
-    by_name = ((questions.AWAITING, awaiting), (questions.ON_TABLE, table))
-    asked = [(query, [name]) for query, name in by_name if name is not None]
-    asked += [(questions.APPROVALS, [])] if approvals else []
-    asked += [] if sql is None else [(sql, [])]
+    asked: list[tuple[str, list[str]]] = []  # each query with its parameters
+    if awaiting is not None:
+        asked.append((questions.AWAITING, [awaiting]))
+    if table is not None:
+        asked.append((questions.ON_TABLE, [table]))
+    if approvals:
+        asked.append((questions.APPROVALS, []))
+    if sql is not None:
+        asked.append((sql, []))
     if len(asked) > 1:
         raise InvalidInput("Give only one of SQL, --awaiting, --table and --approvals.")
     query, values = asked[0] if asked else (questions.CHANGES, [])
@@ -49,7 +54,7 @@ def ledger(
         console = Console()
         if not console.is_terminal:
             console.width = 100_000  # one line for each row, as grep expects
-        show_rows(console, [answer.columns, *cells])
+        Screen(console).table([answer.columns, *cells])
     else:
         tell("No rows.")
     raise typer.Exit(EnvironmentFailure.exit_status if answer.stale else 0)

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from rehearsal_pipeline.cli import (
+    auditing,
     bundles,
     catalogs,
     changes,
@@ -44,8 +45,8 @@ for command in (
     inspecting.status,
     inspecting.show,
     bundles.export,
-    inspecting.verify,
-    inspecting.replay,
+    auditing.verify,
+    auditing.replay,
     ledger.ledger,
     serve.ui,
 ):

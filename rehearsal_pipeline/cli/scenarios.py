@@ -19,10 +19,9 @@ _REQUESTS = {"drop": "drop.yaml", "retype": "retype.yaml"}
 
 
 def play(workspace: Workspace, scenario: str) -> Proof:
-    sample = files("rehearsal_pipeline.fixtures") / (
-        "identity" if scenario == "identity" else "shop"
-    )
-    folder = _copy(workspace, Path(str(sample)), "rename" if scenario == "contract" else scenario)
+    sample = "identity" if scenario == "identity" else "shop"
+    source = Path(str(files("rehearsal_pipeline.fixtures") / sample))
+    folder = _copy(workspace, source, "rename" if scenario == "contract" else scenario)
     public_key = ssh.make_key(folder / "throwaway_key")
     (folder / "allowed_signers").write_text(f"{_SIGNERS} {public_key}\n", "utf-8")
     request, _ = read_change(str(folder / _REQUESTS.get(scenario, "change.yaml")))
@@ -32,12 +31,14 @@ def play(workspace: Workspace, scenario: str) -> Proof:
     tell(f"{proof.change} is verified. Deploying it, and merging its patches", error=True)
     _deploy(folder, proof)
     _move_consumers(folder, proof)
-    if not (proof := take_receipt(workspace, folder.name)).is_deployed:
+    proof = take_receipt(workspace, folder.name)
+    if not proof.is_deployed:
         return proof
     tell("Its receipt matches. Filing the contract", error=True)
     later = _copy(workspace, folder, scenario)
     contract = ContractRequest(operation="contract", change=folder.name)
-    if (proof := _prove(workspace, later, contract)).state != "verified":
+    proof = _prove(workspace, later, contract)
+    if proof.state != "verified":
         return proof
     tell(f"{proof.change} is verified. Deploying it", error=True)
     _deploy(later, proof)
@@ -45,10 +46,10 @@ def play(workspace: Workspace, scenario: str) -> Proof:
 
 
 def _copy(workspace: Workspace, source: Path, scenario: str) -> Path:
-    """The folder's name is the change's id."""
+    """Copy a sample into a new folder, whose name becomes the change's id."""
     taken = workspace.store.journal.changes()
     folders = (workspace.demo_folder(f"demo-{scenario}-{number}") for number in count(1))
-    folder = next(found for found in folders if found.name not in taken and not found.exists())
+    folder = next(free for free in folders if free.name not in taken and not free.exists())
     return Path(shutil.copytree(source, folder))
 
 

@@ -1,6 +1,7 @@
 """One asset for each stage, and one partition for each change."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import dagster as dg
 
@@ -8,54 +9,53 @@ from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.pipeline.run_stage import run_stage
-from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 GROUP = "rehearsal"
 EXIT_STATUS = "exit status"
 changes = dg.DynamicPartitionsDefinition(name="change")
 
-# Each stage with the stages that it reads, its check if it has one, and what it is.
-_STAGES: dict[str, tuple[tuple[str, ...], str | None, str]] = {
-    "request": ((), None, "The column change that was asked for."),
-    "evidence": (
-        ("request",),
-        None,
-        "Schema, owners, tags, lineage and queries, and what is missing.",
+
+@dataclass(frozen=True)
+class _Stage:
+    after: str | None  # the stage that it reads
+    description: str
+    check: str | None = None
+
+
+_STAGES = {
+    "request": _Stage(None, "The column change that was asked for."),
+    "evidence": _Stage(
+        "request", "Schema, owners, tags, lineage and queries, and what is missing."
     ),
-    "impact": (
-        ("evidence",),
-        None,
-        "What the plain ALTER TABLE does to each consumer, as measured.",
+    "impact": _Stage("evidence", "What a direct ALTER TABLE does to each consumer, as measured."),
+    "packet": _Stage(
+        "impact", "The safe migration, frozen under the digest to sign.", check="policy_allows"
     ),
-    "packet": (
-        ("impact",),
-        "policy_allows",
-        "The safe migration, frozen under the digest to sign.",
+    "approval": _Stage(
+        "packet", "The SSH signatures that the policy asks for, over the packet's digest."
     ),
-    "approval": (
-        ("packet",),
-        None,
-        "The SSH signatures that the policy asks for, over the packet's digest.",
+    "context_diff": _Stage(
+        "approval", "The evidence read again. A difference blocks.", check="no_drift"
     ),
-    "context_diff": (("approval",), "no_drift", "The evidence read again. A difference blocks."),
-    "rehearsal": (
-        ("context_diff",),
-        "checks_hold",
-        "The migration, run in a throwaway PostgreSQL.",
+    "rehearsal": _Stage(
+        "context_diff", "The migration, run in a throwaway PostgreSQL.", check="checks_hold"
     ),
-    "rollback": (("rehearsal",), "checks_hold", "The rollback, run there after a write."),
-    "write_back": (("rollback",), None, "The Decision document and verified tag in the catalog."),
-    "receipt": (
-        ("write_back",),
-        "as_proven",
+    "rollback": _Stage("rehearsal", "The rollback, run there after a write.", check="checks_hold"),
+    "write_back": _Stage("rollback", "The Decision document and verified tag in the catalog."),
+    "receipt": _Stage(
+        "write_back",
         "The source database, read again and compared with what was proven.",
+        check="as_proven",
     ),
 }
 
 
 def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
     """What stops the stage, and what only keeps it from verifying."""
+    in_words = ConsumerNames(proof).in_words
     if stage == "receipt" and proof.receipt:
         faults = [in_words(c.text) for c in proof.receipt.checks if c.outcome != "passed"]
         return (faults, []) if proof.receipt.outcome == "differs" else ([], faults)
@@ -71,13 +71,11 @@ def _results(
     context: dg.AssetExecutionContext, stages: Sequence[str], proof: Proof, workspace: Workspace
 ) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
     records = {record.stage: record for record in proof.records}
-    report = {
-        "report": dg.MetadataValue.path(workspace.out_folder(proof.change or "") / "report.html")
-    }
+    report = {"report": dg.MetadataValue.path(workspace.out_folder(proof.change or "") / REPORT)}
     for stage in stages:
         blocking, doubts = _objections(stage, proof)
         details = metadata.of_stage(records[stage], proof) if stage in records else {}
-        if check := _STAGES[stage][1]:
+        if check := _STAGES[stage].check:
             yield dg.AssetCheckResult(
                 asset_key=stage,
                 check_name=check,
@@ -89,11 +87,7 @@ def _results(
         if blocking:  # without an output and by raising, so that the partition shows red
             why = metadata.standing(proof) | details | report
             context.log_event(dg.AssetObservation(stage, partition=proof.change, metadata=why))
-            said = (
-                " ".join(blocking)
-                if stage == "receipt"
-                else f"{proof.state}: {in_words(proof.reason)}"
-            )
+            said = " ".join(blocking) if stage == "receipt" else f"{proof.state}: {why['reason']}"
             raise dg.Failure(said, why, allow_retries=False)
         yield dg.MaterializeResult(
             asset_key=stage,
@@ -102,19 +96,22 @@ def _results(
         )
 
 
+def _spec(name: str) -> dg.AssetSpec:
+    stage = _STAGES[name]
+    deps = [stage.after] if stage.after else []
+    return dg.AssetSpec(name, deps=deps, description=stage.description)
+
+
 def _assets_for(*stages: str) -> dg.AssetsDefinition:
     """Several stages in one step when they have to share a sandbox."""
 
     @dg.multi_asset(
         name="_and_".join(stages),
-        specs=[
-            dg.AssetSpec(stage, deps=_STAGES[stage][0], description=_STAGES[stage][2])
-            for stage in stages
-        ],
+        specs=[_spec(stage) for stage in stages],
         check_specs=[
             dg.AssetCheckSpec(check, asset=stage, blocking=True, partitions_def=changes)
             for stage in stages
-            if (check := _STAGES[stage][1])
+            if (check := _STAGES[stage].check)
         ],
         group_name=GROUP,
         partitions_def=changes,

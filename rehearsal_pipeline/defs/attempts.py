@@ -22,7 +22,7 @@ _UNFINISHED = (_Status.QUEUED, _Status.NOT_STARTED, _Status.CANCELING, *_WORKING
 def due_runs(
     context: dg.SensorEvaluationContext, workspace: Workspace, job: str, pending: list[ChangeStatus]
 ) -> Iterator[dg.RunRequest]:
-    """None has a key that is spent, which would take another change's place in the tick."""
+    """The runs to request. One under a used key would take another change's place in the tick."""
     instance = context.instance
     busy = {run.tags.get(RUN_KEY) for run in unfinished(instance, workspace, job)}
     for glance in pending:
@@ -64,19 +64,20 @@ def _after_death(workspace: Workspace, glance: ChangeStatus, job: str) -> Change
 def unfinished(
     instance: dg.DagsterInstance, workspace: Workspace, job: str, lock: str | None = None
 ) -> list[dg.DagsterRun]:
-    """A run that died along with its launcher stays started, and keeps its place in the queue.
+    """The job's runs that are queued or alive.
 
-    A live one holds its lock or has logged lately. Any other is marked as failed here.
+    A run that died along with its launcher stays started, and keeps its place in the queue. So one
+    that neither has its lock nor has logged lately is marked as failed here.
     """
-    found = []
+    alive = []
     for run in instance.get_runs(dg.RunsFilter(job_name=job, statuses=_UNFINISHED)):
         name = lock or run.tags.get("dagster/partition")
         is_silent = run.status in _WORKING and _is_silent(instance, run)
         if is_silent and name and not workspace.is_locked(name):
             instance.report_run_failed(run, "Its process is gone.")
         else:
-            found.append(run)
-    return found
+            alive.append(run)
+    return alive
 
 
 def _is_silent(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:

@@ -26,7 +26,7 @@ _ERRORS = {kind.exit_status: kind for kind in (Refused, InvalidInput, Environmen
 
 
 def advance(workspace: Workspace, change: str) -> Proof:
-    """As far as the change can go."""
+    """Run the jobs that take the change as far as it can go."""
     if StoredChange(workspace, change).proof().state in ("submitted", "invalid"):
         _execute(workspace, "plan", change)
     proof = StoredChange(workspace, change).proof()
@@ -34,9 +34,11 @@ def advance(workspace: Workspace, change: str) -> Proof:
     if proof.state == "approved" or (unwritten and workspace.settings_for(change).write_back):
         _execute(workspace, "prove", change)
     elif proof.request.detected and proof.packet and not proof.rejection:
+        # Past Dagster, as in pull_request_sensor: no asset only follows pull requests. The `plan`
+        # job would do so too, but it first collects the evidence anew, and may replace the packet.
         run_stage(workspace, change, "delivery")
     elif proof.state == "verified":  # never repeat a verdict without checking what it rests on
-        run_stage(workspace, change, "write_back")
+        _execute(workspace, "prove", change, only="write_back")
     else:  # the last run may have ended between its record and its copies
         with workspace.lock(change):
             publish(workspace, change)
@@ -61,18 +63,24 @@ def sweep(workspace: Workspace) -> dict[str, Any]:
     raise EnvironmentFailure("The sweep gave no result.")
 
 
-def _execute(workspace: Workspace, job: str, change: str | None) -> dg.ExecuteInProcessResult:
+def _execute(
+    workspace: Workspace, job: str, change: str | None, only: str | None = None
+) -> dg.ExecuteInProcessResult:
+    """Run a job, or `only` one asset of it, and raise any failure that is not a verdict."""
     log.info("Running the Dagster job `%s`%s", job, f" for {change}" if change else "")
-    # Two first runs would race to create its tables.
+    # Two first runs would race to create Dagster's tables.
     with workspace.lock("dagster"), storage_failures(workspace):
         instance = open_instance(workspace)
         instance.add_dynamic_partitions("change", [change] if change else [])
     with storage_failures(workspace), instance, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        result = (
-            build_definitions(lambda: workspace)
-            .resolve_job_def(job)
-            .execute_in_process(_QUIET, instance, partition_key=change, raise_on_error=False)
+        definition = build_definitions(lambda: workspace).resolve_job_def(job)
+        result = definition.execute_in_process(
+            _QUIET,
+            instance,
+            partition_key=change,
+            raise_on_error=False,
+            asset_selection=[dg.AssetKey(only)] if only else None,
         )
     if fault := announce(workspace):
         log.warning("%s", fault)
@@ -80,7 +88,7 @@ def _execute(workspace: Workspace, job: str, change: str | None) -> dg.ExecuteIn
         failure = event.step_failure_data
         if failure.user_failure_data is None:
             raise EnvironmentFailure(f"{event.step_key} failed: {failure.error_display_string}")
-        # Without an exit status it is a verdict, which the store holds.
+        # Without an exit status it is a verdict, which is in the store.
         if status := failure.user_failure_data.metadata.get(EXIT_STATUS):
             raise _ERRORS[int(str(status.value))](failure.user_failure_data.description)
     return result

@@ -13,7 +13,6 @@ from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.receipt import OUTCOMES
-from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.request.parse import from_fields, read_pairs
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -114,7 +113,7 @@ def recheck_evidence(
     shown = standing(proof)
     yield from drift_events(proof)
     if proof.drift:
-        raise dg.Failure(f"{proof.state}: {in_words(proof.reason)}", shown, allow_retries=False)
+        raise dg.Failure(f"{proof.state}: {shown['reason']}", shown, allow_retries=False)
     if proof.receipt and proof.receipt.outcome == "differs":
         raise dg.Failure(f"{OUTCOMES['differs']}.", shown, allow_retries=False)
 

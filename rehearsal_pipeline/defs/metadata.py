@@ -11,12 +11,14 @@ import dagster as dg
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Receipt
-from rehearsal_pipeline.model.records.packet import Approval
-from rehearsal_pipeline.model.records.results import CheckResults
-from rehearsal_pipeline.report.documents import fenced
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.packet import Approval, Packet
+from rehearsal_pipeline.model.records.results import Check, CheckResults, ContextDiff, WriteBack
+from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.documents import fenced, with_server_message
 from rehearsal_pipeline.report.guidance import signers, signing_command
-from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary, title_of
-from rehearsal_pipeline.report.wording import worded
+from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary
 from rehearsal_pipeline.sql.names import comment
 
 MAX_ROWS = 200
@@ -35,31 +37,32 @@ def _code(text: str, language: str = "sql") -> dg.MarkdownMetadataValue:
     return dg.MetadataValue.md(fenced(text, language))
 
 
-def _titled(consumer: dict[str, Any]) -> dict[str, Any]:
-    return consumer | {"consumer": title_of(consumer)}
-
-
 def standing(proof: Proof) -> Metadata:
     shown = summary(proof)
-    found = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
+    details = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
     if shown["drift"]:
-        found["drift"] = table(shown["drift"], "field", "approved", "now")
+        details["drift"] = table(shown["drift"], "field", "approved", "now")
     if shown["unchecked"]:
-        found["not checked for drift"] = shown["unchecked"]
+        details["not checked for drift"] = shown["unchecked"]
     if shown["related"]:
-        found["also open on this table"] = table(shown["related"], "state", "change", "title")
+        details["also open on this table"] = table(shown["related"], "state", "change", "title")
     if proof.recheck and proof.recheck.tag:
-        found["verified tag"] = proof.recheck.tag
+        details["verified tag"] = proof.recheck.tag
     if proof.delivery:
-        columns = ("state", "kind", "mends", "url", "held")
-        rows = (p | {"mends": ", ".join(p["consumers"])} for p in shown["pull_requests"])
-        found["pull requests"] = table(rows, *columns)
-        found["no pull request"] = table(({"why": s} for s in proof.delivery.skipped), "why")
+        names = ConsumerNames(proof)
+        rows = (
+            pull | {"fixes": "; ".join(names.label(fixed).text for fixed in pull["consumers"])}
+            for pull in shown["pull_requests"]
+        )
+        details["pull requests"] = table(rows, "state", "kind", "fixes", "url", "held")
+        details["no pull request"] = table(
+            ({"why": s} for s in shown["without_pull_request"]), "why"
+        )
     if proof.receipt:
-        found["receipt"] = proof.receipt.outcome
+        details["receipt"] = proof.receipt.outcome
         if proof.receipt.diff:
-            found["diff"] = _code(proof.receipt.diff, "diff")
-    return found
+            details["diff"] = _code(proof.receipt.diff, "diff")
+    return details
 
 
 def drift_events(proof: Proof) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
@@ -84,75 +87,91 @@ def of_stage(record: Record, proof: Proof) -> Metadata:
 
 
 def _details(record: Record, proof: Proof) -> Metadata:
-    shown, evidence = summary(proof), proof.evidence
     if isinstance(record, CheckResults):
-        return {"checks": table(map(worded, record.checks), "outcome", "name", "text")}
-    if record is evidence:
-        return {
-            "sources": "; ".join(proof.evidence_notes.sources),
-            "owners": "; ".join(signers(proof)) or "none",
-            "columns": table(
-                (c.model_dump() for c in evidence.table.columns), "name", "type", "default"
-            ),
-            "consumers": table(
-                (c.model_dump() for c in evidence.consumers), "id", "kind", "origin"
-            ),
-            "gaps": table(map(worded, evidence.gaps), "severity", "text"),
-        }
-    if record is proof.impact:
-        patched = [c for c in shown["consumers"] if c["patched_sql"]][:MAX_ROWS]
-        patches = "\n\n".join(f"{comment(c['id'])}\n{c['patched_sql'].strip()}" for c in patched)
-        return {
-            "summary": shown["impact"],
-            "consumers": table(
-                map(_titled, shown["consumers"]), "effect", "consumer", "reason", "basis"
-            ),
-            "vanishes": table(shown["vanishes"], "id", "silently"),
-            "invariants": table(shown["figures"], "name", "baseline", "direct", "bridged"),
-            "locks": table(
-                (
-                    dict(
-                        zip(
-                            ("script", "statement", "effect"),
-                            (found["script"], *lock_in_words(found)),
-                            strict=True,
-                        )
-                    )
-                    for found in shown["locks"]
-                ),
-                "script",
-                "statement",
-                "effect",
-            ),
-            "patches, for after the change": _code(patches) if patches else "none",
-        }
-    if record is proof.packet:
-        return {
-            **standing(proof),
-            "seen": seen_in_words(proof) or "not counted",
-            "impact": shown["impact"],
-            "advice": table(shown["advice"], "rule", "reason"),
-            "risk": f"{shown['risk']['level']}, {shown['risk']['score']} of 100",
-            "risk factors": table(shown["risk"]["factors"], "area", "name", "points", "because"),
-            **{
-                n: _code(proof.artifacts[n])
-                for n in ("migration.sql", "validate.sql", "rollback.sql")
-            },
-            "consumers.patch": _code(proof.artifacts["consumers.patch"], "diff"),
-            "limits": table(({"limit": limit} for limit in shown["limits"]), "limit"),
-            "policy": "{name} {version}, {digest}".format_map(shown["policy"]),
-            "needs": "; ".join(shown["waiting_for"]) or "nothing more",
-            "may sign": "; ".join(signers(proof)) or "nobody",
-            "sign with": _code(signing_command(proof), "sh"),
-        }
+        return {"checks": _checks(record.checks, proof)}
+    if isinstance(record, Evidence):
+        return _of_evidence(record, proof)
+    if isinstance(record, Impact):
+        return _of_impact(summary(proof))
+    if isinstance(record, Packet):
+        return standing(proof) | _of_packet(proof, summary(proof))
     if isinstance(record, Approval):
         signatures = (signature.model_dump() for signature in record.signatures)
-        return {
-            "signatures": table(signatures, "principal", "owner", "key_fingerprint", "resolution")
-        }
-    if record is proof.write_back:
-        return standing(proof) | {k: v for k, v in shown["write_back"].items() if v}
+        columns = ("principal", "owner", "key_fingerprint", "resolution")
+        return {"signatures": table(signatures, *columns)}
+    if isinstance(record, ContextDiff):
+        return {"drift": "none"}
+    if isinstance(record, WriteBack):
+        written = summary(proof)["write_back"]
+        return standing(proof) | {name: value for name, value in written.items() if value}
     if isinstance(record, Receipt):
-        checks = table(map(worded, record.checks), "outcome", "name", "text")
+        checks = _checks(record.checks, proof)
         return standing(proof) | {"checks": checks, "document": record.document or "none"}
-    return {"drift": "none"} if record is proof.context_diff else {}
+    return {}
+
+
+def _checks(checks: Iterable[Check], proof: Proof) -> Any:
+    return table(map(ConsumerNames(proof).worded, checks), "outcome", "name", "text")
+
+
+def _of_evidence(evidence: Evidence, proof: Proof) -> Metadata:
+    names = ConsumerNames(proof)
+    columns = (column.model_dump() for column in evidence.table.columns)
+    consumers = (
+        consumer.model_dump() | {"consumer": names.label(consumer.id).text}
+        for consumer in evidence.consumers[:MAX_ROWS]
+    )
+    return {
+        "sources": "; ".join(proof.evidence_notes.sources),
+        "owners": "; ".join(signers(proof)) or "none",
+        "columns": table(columns, "name", "type", "default"),
+        "consumers": table(consumers, "consumer", "id", "kind", "origin"),
+        "gaps": table(map(names.worded, evidence.gaps), "severity", "text"),
+    }
+
+
+def _of_impact(shown: dict[str, Any]) -> Metadata:
+    consumers = (
+        c
+        | {"consumer": c["label"], "reason": with_server_message(c["reason"], c["server_message"])}
+        for c in shown["consumers"][:MAX_ROWS]
+    )
+    return {
+        "summary": shown["impact"],
+        "consumers": table(consumers, "effect", "consumer", "reason", "basis"),
+        "vanishes": table(shown["vanishes"], "id", "silently"),
+        "locks": _locks(shown["locks"]),
+    }
+
+
+def _of_packet(proof: Proof, shown: dict[str, Any]) -> Metadata:
+    risk = shown["risk"]
+    scripts = ("migration.sql", "validate.sql", "rollback.sql")
+    patched = [consumer for consumer in shown["consumers"] if consumer["patched_sql"]][:MAX_ROWS]
+    patches = "\n\n".join(f"{comment(c['label'])}\n{c['patched_sql'].strip()}" for c in patched)
+    locks = [lock for lock in shown["locks"] if lock["script"] == "migration"]
+    return {
+        "seen": seen_in_words(proof) or "not counted",
+        "impact": shown["impact"],
+        "advice": table(shown["advice"], "rule", "reason"),
+        "risk": f"{risk['level']}, {risk['score']} of 100",
+        "risk factors": table(risk["factors"], "area", "name", "points", "because"),
+        **{name: _code(proof.artifacts[name]) for name in scripts},
+        "consumers.patch": _code(proof.artifacts["consumers.patch"], "diff"),
+        "patches, for after the change": _code(patches) if patches else "none",
+        "invariants": table(shown["figures"], "name", "baseline", "direct", "bridged"),
+        "locks": _locks(locks),
+        "limits": table(({"limit": limit} for limit in shown["limits"]), "limit"),
+        "policy": "{name} {version}, {digest}".format_map(shown["policy"]),
+        "needs": "; ".join(shown["waiting_for"]) or "nothing more",
+        "may sign": "; ".join(signers(proof)) or "nobody",
+        "sign with": _code(signing_command(proof), "sh"),
+    }
+
+
+def _locks(locks: Iterable[dict[str, Any]]) -> Any:
+    rows = []
+    for lock in locks:
+        statement, effect = lock_in_words(lock)
+        rows.append({"script": lock["script"], "statement": statement, "effect": effect})
+    return table(rows, "script", "statement", "effect")

@@ -10,7 +10,7 @@ from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.attempts import unfinished
 from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.monitor import sweep as stage
+from rehearsal_pipeline.monitor import sweep as drift_sweep
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 RESULT = "result"
@@ -21,9 +21,10 @@ _QUIET = ("clean", "deployed")
 def sweep_evidence(
     context: dg.OpExecutionContext, workspace: dg.ResourceParam[Workspace]
 ) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation | dg.Output[None]]:
-    counts, listed = Counter[str](), []
+    counts = Counter[str]()
+    listed = []
     try:
-        for swept in stage.sweep(workspace):
+        for swept in drift_sweep.sweep(workspace):
             counts[swept.outcome] += 1
             if swept.outcome != "clean":
                 listed.append({f: getattr(swept, f) for f in ("change", "outcome", "reason")})
@@ -32,7 +33,10 @@ def sweep_evidence(
                 yield from metadata.drift_events(swept.news)
     except RehearsalError as error:
         raise failure(error) from None
-    result = {"counts": {name: counts[name] for name in get_args(stage.Outcome)}, "changes": listed}
+    result = {
+        "counts": {name: counts[name] for name in get_args(drift_sweep.Outcome)},
+        "changes": listed,
+    }
     shown = {
         "changes": metadata.table(listed, "outcome", "change", "reason"),
         RESULT: dg.MetadataValue.json(result),
@@ -62,6 +66,6 @@ def nightly_sweep(
     context: dg.ScheduleEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.RunRequest | dg.SkipReason:
     """Sweeps for drift, unless the last sweep is still running."""
-    if unfinished(context.instance, workspace, sweep.name, stage.LOCK):
+    if unfinished(context.instance, workspace, sweep.name, drift_sweep.LOCK):
         return dg.SkipReason("The last sweep has not finished.")
     return dg.RunRequest()

@@ -108,7 +108,9 @@ def pull_request_sensor(
 ) -> dg.SensorResult:
     """Reads each open pull request, and merges the fixes that may merge by themselves."""
     if not workspace.settings.forge:
-        return dg.SensorResult(skip_reason="No forge is configured.")
+        return dg.SensorResult(
+            skip_reason="Neither GitHub nor Gitea is configured (the setting `forge`)."
+        )
     followed = follow_pull_requests(workspace)
     for fault in followed.faults:
         context.log.warning("%s", fault)
@@ -135,11 +137,13 @@ def receipt_sensor(
     context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
 ) -> dg.SensorResult:
     """Takes a receipt once a migration is merged, and again, ever less often, until it is live."""
-    runs, listed = [], set(context.instance.get_dynamic_partitions("change"))
+    runs = []
+    listed = set(context.instance.get_dynamic_partitions("change"))
     unfinished(context.instance, workspace, take_receipt.name)  # so that a dead one is cleared
-    for change in (
-        g.change for g in overview(workspace) if g.awaits_receipt and g.change in listed
-    ):
+    for glance in overview(workspace):
+        change = glance.change
+        if not glance.awaits_receipt or change not in listed:
+            continue
         try:
             attempt = due_receipt(workspace, change, datetime.now(UTC))
         except RehearsalError as error:
@@ -151,7 +155,10 @@ def receipt_sensor(
 
 
 def _is_spent(context: dg.SensorEvaluationContext, key: str) -> bool:
-    """Dagster would skip it too, but it would have taken another change's place in the tick."""
+    """Whether a run has had this key.
+
+    Dagster would skip the request too, but only after it took another change's place in the tick.
+    """
     return bool(context.instance.get_runs_count(dg.RunsFilter(tags={RUN_KEY: key})))
 
 

@@ -28,12 +28,12 @@ def consumers_patch(evidence: Evidence, plan: Plan) -> str:
 
 def fixes(evidence: Evidence, plan: Plan) -> list[Fix]:
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
-    mended: dict[tuple[FileEdit, ...], list[Consumer]] = {}
+    by_edits: dict[tuple[FileEdit, ...], list[Consumer]] = {}
     for patch in plan.patches:
         consumer = consumers[patch.id]
         if edits := patch.edits or _edits(evidence, consumer, patch):
-            mended.setdefault(edits, []).append(consumer)
-    return [Fix(tuple(found), edits) for edits, found in mended.items()]
+            by_edits.setdefault(edits, []).append(consumer)
+    return [Fix(tuple(fixed), edits) for edits, fixed in by_edits.items()]
 
 
 def _edits(evidence: Evidence, consumer: Consumer, patch: Patch) -> tuple[FileEdit, ...]:

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from rehearsal_pipeline.model.message import count
@@ -11,15 +13,17 @@ from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import (
     NOT_SAFE,
-    DroppedObject,
     Finding,
     Impact,
     needs_review,
 )
-from rehearsal_pipeline.model.records.packet import ARTIFACTS, Packet
-from rehearsal_pipeline.model.records.plan import Patch, Plan
-from rehearsal_pipeline.model.records.request import Request
-from rehearsal_pipeline.report.wording import all_in_words, in_words, worded
+from rehearsal_pipeline.model.records.packet import ARTIFACTS
+from rehearsal_pipeline.model.records.plan import Patch
+from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
+
+_CONTRACT, _DIRECT, _YOURS = "the contract step", "a direct ALTER TABLE", "your ALTER TABLE"
+_VERBS = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
 
 
 def plain(text: str) -> str:
@@ -45,70 +49,84 @@ def _bullets(items: Iterable[str], mark: str = "-") -> str:
     return "\n".join(f"{mark} {plain(item)}" for item in items)
 
 
-def subject_of(*, is_contract: bool) -> str:
-    """What the findings are about."""
-    return "the contract" if is_contract else "the plain statement"
+def subject_of(proof: Proof) -> str:
+    """The script that the findings are about."""
+    if proof.request.completes:
+        return _CONTRACT
+    if proof.request.detected:
+        return "the change"
+    return _YOURS if proof.as_written else _DIRECT
 
 
-def vanishing(found: DroppedObject) -> str:
-    return found.id + (", without a warning" if found.silently else "")
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
+
+
+def with_server_message(reason: str, server_message: str | None) -> str:
+    if not server_message or server_message in reason:
+        return reason
+    return f"{reason} PostgreSQL: {server_message.rstrip('.')}."
 
 
 def summary_of(evidence: Evidence, impact: Impact, *, is_contract: bool) -> str:
-    verbs = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
-    found = {verb: sum(f.effect == e for f in impact.findings) for e, verb in verbs.items()}
-    parts = [f"{verb} {number:,}" for verb, number in found.items() if number]
-    subject = subject_of(is_contract=is_contract).capitalize()
-    refusal = None if is_contract else impact.refusal
-    incomplete = evidence.schema_origin == "catalog" or any(
-        gap.severity != "blind_spot" for gap in evidence.gaps
-    )
-    if parts:
-        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-        text = f"{subject} {listed} of {count(len(impact.findings), 'consumer')}."
-    elif incomplete:
-        text = f"{subject} affects no known consumer, but the evidence is incomplete."
+    """`impact_sentence`, for a stored change."""
+    return impact_sentence(evidence, impact, _CONTRACT if is_contract else _DIRECT)
+
+
+def impact_sentence(evidence: Evidence, impact: Impact, subject: str) -> str:
+    """What the script that `subject` names does to the consumers and to the table."""
+    effects = Counter[str](finding.effect for finding in impact.findings)
+    harms = [f"{verb} {effects[effect]:,}" for effect, verb in _VERBS.items() if effects[effect]]
+    has_gaps = any(gap.severity != "blind_spot" for gap in evidence.gaps)
+    if harms:
+        does = f"{listed(harms)} of {count(len(impact.findings), 'consumer')}"
+    elif has_gaps or evidence.schema_origin == "catalog":
+        does = "affects no known consumer, but the evidence is incomplete"
     else:
-        text = f"{subject} affects no known consumer."
-    if refusal:
-        text = f"PostgreSQL refuses it ({in_words(refusal)}), so it was forced through. {text}"
-    if impact.rewrites or impact.rebuilds_indexes:
-        text += (
-            f" It {'rewrites the table' if impact.rewrites else 'rebuilds an index'} while reads "
-            "and writes wait."
+        does = "affects no known consumer"
+    text = f"{capitalized(subject)} {does}."
+    if impact.refusal and subject == _YOURS:  # the verdict gives the refusal, if it has no CASCADE
+        text = f"Once what stands in its way is dropped, {subject} {does}."
+    elif impact.refusal and subject != _CONTRACT:
+        text = (
+            f"PostgreSQL refuses {subject} ({in_words(impact.refusal)}). "
+            f"Once what stands in its way is dropped, the statement {does}."
         )
+    if impact.rewrites or impact.rebuilds_indexes:
+        work = "rewrites" if impact.rewrites else "rebuilds an index of"
+        text += f" It {work} {evidence.table.qualified} while reads and writes wait."
     return text
 
 
-def consumer_fields(finding: Finding, consumer: Consumer | None, patch: Patch) -> dict[str, Any]:
+def consumer_fields(finding: Finding, patch: Patch, names: ConsumerNames) -> dict[str, Any]:
+    consumer = names.consumer(finding.id) or Consumer(id="", kind="query", origin="query_file")
     is_patched = patch.has_edit or patch.mended_by
     return {
-        **worded(finding),
+        **names.worded(finding),
         **worded(patch, exclude={"note"}),
-        "patch_note": patch.note and in_words(patch.note),
-        "kind": consumer.kind if consumer else "query",
-        "origin": consumer.origin if consumer else "query_file",
-        "name": (consumer and (consumer.name or consumer.path)) or None,
-        "owners": list(consumer.owners) if consumer else [],
+        "patch_note": names.in_words(patch.note) if patch.note else None,
+        "kind": consumer.kind,
+        "origin": consumer.origin,
+        "name": consumer.name or consumer.path or None,
+        "owners": list(consumer.owners),
         "needs_review": finding.effect in NOT_SAFE
         and (needs_review(finding.uses) or not is_patched),
     }
 
 
 def all_artifacts(proof: Proof) -> dict[str, str]:
-    """The signed ones and the two documents, unless the packet lists those too."""
-    evidence, impact, packet = proof.evidence, proof.impact, proof.packet
-    if not (evidence and impact and packet):
+    """The signed files and the two documents. A packet in format 1 has its own copy of those."""
+    if not (proof.evidence and proof.impact and proof.packet):
         return {}
-    documents = {
-        "impact.json": impact_json(evidence, impact, packet.plan),
-        "decision.md": decision_markdown(proof.request, evidence, impact, packet),
-    }
+    documents = {"impact.json": _impact_json(proof), "decision.md": _decision_markdown(proof)}
     return {name: (documents | proof.artifacts)[name] for name in ARTIFACTS}
 
 
-def impact_json(evidence: Evidence, impact: Impact, plan: Plan) -> str:
-    consumers = {consumer.id: consumer for consumer in evidence.consumers}
+def _impact_json(proof: Proof) -> str:
+    assert proof.evidence and proof.impact and proof.packet
+    evidence, impact, names = proof.evidence, proof.impact, ConsumerNames(proof)
+    patches = {patch.id: patch for patch in proof.packet.plan.patches}
     content = {
         "table": evidence.table.qualified,
         "column": evidence.column,
@@ -118,81 +136,92 @@ def impact_json(evidence: Evidence, impact: Impact, plan: Plan) -> str:
         "rewrites_table": impact.rewrites,
         "rebuilds_indexes": impact.rebuilds_indexes,
         "values": evidence.values,
-        "vanishes": [found.model_dump() for found in impact.vanishes],
+        "vanishes": [dropped.model_dump() for dropped in impact.vanishes],
         "consumers": [
-            consumer_fields(f, consumers[f.id], plan.patch_of(f.id)) for f in impact.findings
+            consumer_fields(finding, patches.get(finding.id) or Patch(id=finding.id), names)
+            for finding in impact.findings
         ],
-        "gaps": [worded(gap) for gap in evidence.gaps],
+        "gaps": [names.worded(gap) for gap in evidence.gaps],
     }
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
-def decision_markdown(request: Request, evidence: Evidence, impact: Impact, packet: Packet) -> str:
-    decision, plan = packet.decision, packet.plan
-    is_contract = plan.kind == "contract"
-    risk, unsafe = decision.risk, impact.having(NOT_SAFE)
+def _decision_markdown(proof: Proof) -> str:
+    assert proof.evidence and proof.packet
+    request, evidence, names = proof.request, proof.evidence, ConsumerNames(proof)
+    decision, plan = proof.packet.decision, proof.packet.plan
+    policy, risk = decision.policy, decision.risk
     owners = ", ".join(owner.id for owner in evidence.owners) or "none"
+    needs = all_in_words(outstanding(decision.signers, evidence, ()), "; ")
     sections = [
         f"# {plain(request.title)}",
         plain(f"Owners: {owners}. PostgreSQL {evidence.postgres_major}."),
-        plain(
-            f"Policy: {decision.policy.name} {decision.policy.version}, {decision.policy.digest}."
-        ),
-        plain(f"It needs {all_in_words(outstanding(decision.signers, evidence, ()), '; ')}."),
+        plain(f"Policy: {policy.name} {policy.version}, {policy.digest}."),
+        plain(f"This plan needs {needs}."),
     ]
-    if request.completes:
-        sections.append(
-            plain(f"It completes {request.completes.change}, {request.completes.packet}.")
-        )
-    sections += (
-        ["## The point of no return", plain(in_words(plan.no_return))] if plan.no_return else []
-    )
+    if earlier := request.completes:
+        sections.append(plain(f"This plan completes {earlier.change}, {earlier.packet}."))
+    if plan.no_return:
+        sections += ["## The point of no return", plain(in_words(plan.no_return))]
     if decision.objections:
-        sections += ["## Objections", _bullets(in_words(o.text) for o in decision.objections)]
-    sections += [
-        f"## What {subject_of(is_contract=is_contract)} does",
-        fenced(impact.script),
-        summary_of(evidence, impact, is_contract=is_contract),
-    ]
-    if unsafe:
-        rows = (
-            (f.id, f.effect, all_in_words(filter(None, [f.reason, plan.patch_of(f.id).note])))
-            for f in unsafe
-        )
-        sections.append(_table(("Consumer", "Effect", "Why"), rows))
-    if impact.vanishes:
-        sections += [
-            "## What goes with the plain statement",
-            _bullets(map(vanishing, impact.vanishes)),
-        ]
+        sections += ["## Objections", _bullets(names.in_words(o.text) for o in decision.objections)]
+    sections += _impact_sections(proof, names)
     sections += [
         "## The migration",
         fenced(plan.migration),
-        _bullets(map(in_words, plan.steps), "1."),
+        _bullets(map(names.in_words, plan.steps), "1."),
     ]
-    sections += ["## Its limits", _bullets(map(in_words, plan.limits))] if plan.limits else []
+    if plan.limits:
+        sections += ["## Limits of the migration", _bullets(map(names.in_words, plan.limits))]
     sections.append(f"## Risk: {risk.level}, {risk.score} of 100")
     if risk.factors:
         factors = (
-            (f.area, in_words(f.name), str(f.points), in_words(f.because)) for f in risk.factors
+            (f.area, in_words(f.name), str(f.points), names.in_words(f.because))
+            for f in risk.factors
         )
         sections.append(_table(("Area", "Factor", "Points", "Because"), factors))
-    blind_spots = (in_words(gap.text) for gap in evidence.gaps if gap.severity == "blind_spot")
+    blind_spots = (names.in_words(g.text) for g in evidence.gaps if g.severity == "blind_spot")
     sections += ["## Blind spots", _bullets(blind_spots)]
     return "\n\n".join(sections) + "\n"
 
 
+def _impact_sections(proof: Proof, names: ConsumerNames) -> list[str]:
+    assert proof.evidence and proof.impact and proof.packet
+    impact = proof.impact
+    # Never "your ALTER TABLE", so that `check` writes the document that a stored change has.
+    subject = subject_of(replace(proof, as_written=None))
+    sections = [
+        f"## What {subject} does",
+        fenced(impact.script),
+        plain(impact_sentence(proof.evidence, impact, subject)),
+    ]
+    patch_notes = {patch.id: patch.note for patch in proof.packet.plan.patches}
+    rows = []
+    for finding in impact.having(NOT_SAFE):
+        why = names.in_words(finding.reason)
+        if support := proof.impact_notes.support.get(finding.id):
+            why = with_server_message(why, support.server_message)
+        if note := patch_notes.get(finding.id):
+            why += f" {names.in_words(note)}"
+        rows.append((names.label(finding.id).text, finding.effect, why))
+    if rows:
+        sections.append(_table(("Consumer", "Effect", "Why"), rows))
+    if impact.vanishes:
+        dropped = (d.id + (", without a warning" if d.silently else "") for d in impact.vanishes)
+        sections += ["## What is dropped along with it", _bullets(dropped)]
+    return sections
+
+
 def decision_document(proof: Proof) -> str:
-    """`decision.md` with the proof that followed it. It holds no time, so a retry is identical."""
+    """`decision.md` with the proof that followed it. It has no time, so a retry is identical."""
     assert proof.approval
+    names = ConsumerNames(proof)
+    checks = ((check.name, check.outcome, names.in_words(check.text)) for check in proof.checks)
     records = (record for record in proof.records if record.stage != "write_back")
     sections = [
         all_artifacts(proof)["decision.md"].rstrip(),
         "## Proof",
-        _table(
-            ("Check", "Outcome", "What"),
-            ((c.name, c.outcome, in_words(c.text)) for c in proof.checks),
-        ),
+        _table(("Check", "Outcome", "What"), checks),
         fenced("\n".join(f"{record.stage:<13}{record.digest}" for record in records), "text"),
     ]
     for signature in proof.approval.signatures:
@@ -201,7 +230,6 @@ def decision_document(proof: Proof) -> str:
             f"{plain(signer)} `{signature.key_fingerprint}`:",
             fenced(signature.armored, "text"),
         ]
-        sections += [plain(f"It resolves the review: {signature.resolution}")] * bool(
-            signature.resolution
-        )
+        if signature.resolution:
+            sections.append(plain(f"This signature resolves the review: {signature.resolution}"))
     return "\n\n".join(sections) + "\n"

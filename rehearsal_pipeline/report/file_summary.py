@@ -7,13 +7,17 @@ from typing import Any, get_args
 from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck
 from rehearsal_pipeline.model.hazards import Rule
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, severity
+from rehearsal_pipeline.report.guidance import CHECK_AGAIN
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import in_words
 
-_HIDDEN = "It fails at this point of the file, so the change could not be tried on it."
+_HIDDEN = (
+    "This consumer already fails at this point of the file, so the change could not be tried on it."
+)
+_MAY_RUN = "The file may run as written."
 _NO_PATCH: dict[str, Any] = {"patched_sql": None, "view_sql": None, "edits": []}
-_NAME_REUSED = " The file later gives that name to another column, so it may read other data."
+_NAME_REUSED = " The file later gives that name to another column, so this may read other data."
 
 
 def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
@@ -34,14 +38,21 @@ def file_summary(check: FileCheck, out: Path | None = None) -> dict[str, Any]:
         "verdict": check.verdict,
         "state": check.verdict,
         "reason": in_words(check.reason),
+        "next": f"This is a preview. {_MAY_RUN if check.verdict == 'verified' else CHECK_AGAIN}",
         "preview": True,
         "title": check.name,
         "packet_digest": check.packet_digest,
-        "direct_change": "refused" if check.refused else "applies" if changes else None,
+        "direct_change": _direct_change(check),
         "seen": _seen(changes),
         "consumers": _worst_of_each(check, changes),
         **listed,
     }
+
+
+def _direct_change(check: FileCheck) -> str | None:
+    if check.refused:
+        return "refused"
+    return "applies" if check.changes else None
 
 
 def _change(change: ChangeInFile) -> dict[str, Any]:
@@ -58,34 +69,37 @@ def _change(change: ChangeInFile) -> dict[str, Any]:
 
 
 def _seen(changes: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """The most that use any one of the changed tables, and a sentence for each."""
+    """The highest counts of any one changed table, and a sentence for each table."""
     seen = [change["seen"] for change in changes]
     if not seen:
         return None
-    most = {name: max(found[name] for found in seen) for name in ("statements", "on_table")}
-    return most | {"text": " ".join(dict.fromkeys(found["text"] for found in seen))}
+    most = {name: max(counts[name] for counts in seen) for name in ("statements", "on_table")}
+    return most | {"text": " ".join(dict.fromkeys(counts["text"] for counts in seen))}
 
 
 def _unused(check: FileCheck) -> list[dict[str, Any]]:
     return [
         {
             "rule": "unused_accept",
-            "reason": f"The comment that accepts {found.rule} matches no finding, so it does "
+            "reason": f"The comment that accepts {acceptance.rule} matches no finding, so it does "
             f"nothing. These can be accepted: {', '.join(get_args(Rule))}.",
             "line": line,
         }
-        for line, found in check.unused_acceptances
+        for line, acceptance in check.unused_acceptances
     ]
 
 
 def _worst_of_each(check: FileCheck, changes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    seen: dict[str, list[dict[str, Any]]] = {}
+    """Each consumer once, as the change that does it the most harm shows it."""
+    by_consumer: dict[str, list[dict[str, Any]]] = {}
     for shown in changes:
         is_last = shown is changes[-1] and all(s.line < shown["line"] for s in check.unjudged)
         for consumer in shown["consumers"]:
-            earlier = seen.setdefault(consumer["id"], [])
-            # A patch was proven for one change. It holds for the file only if that is all there is.
-            holds = is_last and not any(found["effect"] in NOT_SAFE for found in earlier)
-            earlier.append(consumer | ({} if holds else _NO_PATCH) | {"line": shown["line"]})
-    worst = (max(found, key=lambda c: severity(c["effect"])) for found in seen.values())
+            effects = by_consumer.setdefault(consumer["id"], [])
+            entry = consumer | {"line": shown["line"]}
+            # A patch is proven for one change, so it fits the file only if nothing else matters.
+            if not is_last or any(earlier["effect"] in NOT_SAFE for earlier in effects):
+                entry |= _NO_PATCH
+            effects.append(entry)
+    worst = (max(effects, key=lambda c: severity(c["effect"])) for effects in by_consumer.values())
     return sorted(worst, key=lambda consumer: -severity(consumer["effect"]))

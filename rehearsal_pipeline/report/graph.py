@@ -1,5 +1,6 @@
 """Lay the lineage out in columns, one for each hop."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rehearsal_pipeline.model.proof import Proof
@@ -66,11 +67,15 @@ def lineage_graph(proof: Proof) -> Graph | None:
                 column.append(asset)
     columns = {hop: assets for hop, assets in columns.items() if assets}
     first, rows = min(columns), max(map(len, columns.values()))
-    boxes: dict[tuple[bool, str], Box] = {}
+    boxes: dict[tuple[bool, str], Box] = {}  # by whether it is upstream, and its id
     for hop, assets in columns.items():
         for row, asset in enumerate(assets):
             owned = ", ".join(owner.split(":")[-1] for owner in asset.owners) or "no owner"
-            effect = effects.get(asset.id, "") if hop > 0 else "changed" if hop == 0 else ""
+            effect = ""  # a change cannot affect what is upstream
+            if hop == 0:
+                effect = "changed"
+            elif hop > 0:
+                effect = effects.get(asset.id, "")
             boxes[hop < 0, asset.id] = Box(
                 x=(hop - first) * (WIDTH + GAP_X),
                 y=row * (HEIGHT + GAP_Y),
@@ -79,22 +84,28 @@ def lineage_graph(proof: Proof) -> Graph | None:
                 tooltip=f"{asset.id} ({owned})",
                 effect=effect,
             )
-    boxes_or_root = boxes | {(True, root.id): boxes[False, root.id]}
-    links = []
-    for hop, assets in columns.items():
-        for asset, other in [(a, other) for a in assets for other in a.fed_by]:
-            if near := boxes_or_root.get((hop < 0, other)):
-                far = boxes[hop < 0, asset.id]
-                links.append(
-                    (_curve(*((far, near) if hop < 0 else (near, far))), other in asset.by_column)
-                )
     return Graph(
         width=(max(columns) - first + 1) * (WIDTH + GAP_X) - GAP_X,
         height=rows * (HEIGHT + GAP_Y) - GAP_Y,
         boxes=list(boxes.values()),
-        links=links,
+        links=list(_links(columns, boxes)),
         hidden=len(downstream) + len(upstream) + 1 - len(boxes),
     )
+
+
+def _links(
+    columns: dict[int, list[Consumer]], boxes: dict[tuple[bool, str], Box]
+) -> Iterator[tuple[str, bool]]:
+    [root] = columns[0]
+    boxes = boxes | {(True, root.id): boxes[False, root.id]}  # the root is on both sides
+    for hop, assets in columns.items():
+        is_upstream = hop < 0
+        for asset in assets:
+            far = boxes[is_upstream, asset.id]
+            for neighbour in asset.fed_by:
+                if near := boxes.get((is_upstream, neighbour)):
+                    path = _curve(far, near) if is_upstream else _curve(near, far)
+                    yield path, neighbour in asset.by_column
 
 
 def _curve(source: Box, target: Box) -> str:

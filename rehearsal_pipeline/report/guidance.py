@@ -4,67 +4,78 @@ import shlex
 
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import signed_text
+from rehearsal_pipeline.model.records.results import Stop
+from rehearsal_pipeline.report.consumers import ConsumerNames
 
 BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "reading alone"}
+CHECK_AGAIN = "Resolve what is listed and check again."
+_SUBMIT_AGAIN = "submit the request again for a new plan, which needs a new signature."
 
 
 def next_step(proof: Proof) -> str:
-    change, (state, _) = proof.change, proof.migration_standing()
+    change, state = proof.change, proof.migration_standing()[0]
     if proof.preview:
-        if state == "verified" and proof.state == "review_required":
-            return (
-                "This is a preview. Resolve what is listed and check again, "
-                "or file the safe migration with `rehearsal submit`."
-            )
-        if state == "verified":
-            return "This is a preview. For a signed proof, file the change with `rehearsal submit`."
-        return "This is a preview. Resolve what is listed and check again."
+        return f"This is a preview. {_after_preview(proof)}"
     if proof.request.detected and proof.packet:
         return _after_detection(proof)
     if proof.stop and not proof.stop.final:
-        return (
-            f"The last run stopped at {proof.stop.during}: {proof.stop.message} "
-            f"Put that right, then `rehearsal run {change}`."
-        )
+        return f"{_last_stop(proof.stop)} Put that right, then `rehearsal run {change}`."
     if state == "verified":
         return _after_verification(proof)
     if proof.was_verified and not (proof.recheck and proof.recheck.caused_by):
         return (
-            f"If it has been deployed, `rehearsal receipt {change}` confirms that. If not, "
-            "submit the request again for a new packet, which needs a new signature."
+            f"If the migration has been deployed, `rehearsal receipt {change}` confirms that. "
+            f"If not, {_SUBMIT_AGAIN}"
         )
-    is_resolvable = bool(
-        proof.evidence
-        and proof.evidence.policy.evidence.resolvable
-        and proof.objections
-        and not proof.resolution
-    )
+    if state == "review_required":
+        return _after_review_required(proof)
     steps = {
-        "submitted": f"Plan it with `rehearsal run {change}`, or let `rehearsal ui` do so.",
+        "submitted": f"Plan the change with `rehearsal run {change}`, or let `rehearsal ui` do so.",
         "awaiting_approval": f"An owner signs with `rehearsal approve {change}`.",
-        "approved": f"Prove it with `rehearsal run {change}`, or let `rehearsal ui` do so.",
-        "review_required": "Supply what is missing, then submit the request again."
-        + f" Or an owner signs why it may go on: `rehearsal approve {change} --resolve REASON`."
-        * is_resolvable,
+        "approved": f"Prove the change with `rehearsal run {change}`, or let `rehearsal ui` do so.",
         "invalid": "Correct the request and submit it.",
     }
-    return steps.get(
-        state, "Submit the request again for a new packet, which needs a new signature."
-    )
+    return steps.get(state, _SUBMIT_AGAIN.capitalize())
+
+
+def _after_preview(proof: Proof) -> str:
+    if proof.migration_standing()[0] != "verified":
+        return CHECK_AGAIN
+    if proof.as_written is None:
+        return "For a signed proof, file the change with `rehearsal submit`."
+    if proof.state == "verified":
+        return (
+            "Your ALTER TABLE may run as written. "
+            "For a signed proof of the safe migration, use `rehearsal submit`."
+        )
+    return f"{CHECK_AGAIN.rstrip('.')}, or file the safe migration with `rehearsal submit`."
+
+
+def _after_review_required(proof: Proof) -> str:
+    step = "Supply what is missing, then submit the request again."
+    policy_allows = proof.evidence and proof.evidence.policy.evidence.resolvable
+    if policy_allows and proof.objections and not proof.resolution:
+        command = f"rehearsal approve {proof.change} --resolve REASON"
+        step += f" Or an owner signs why the change may go on: `{command}`."
+    return step
+
+
+def _last_stop(stop: Stop) -> str:
+    return f"The last run stopped at {stop.during}: {stop.message}"
 
 
 def _after_detection(proof: Proof) -> str:
     fixes = "the fixes" if proof.delivery and proof.delivery.pull_requests else "consumers.patch"
     step = f"If that is what happened, merge {fixes}. If not, `rehearsal reject {proof.change}`."
     if proof.stop:
-        step = f"The last run stopped at {proof.stop.during}: {proof.stop.message} {step}"
+        step = f"{_last_stop(proof.stop)} {step}"
     return step + _open_fixes(proof)
 
 
 def _after_verification(proof: Proof) -> str:
     receipt = f"`rehearsal receipt {proof.change}`"
     pull_requests = proof.delivery.pull_requests if proof.delivery else ()
-    migration = next((found for found in pull_requests if found.kind == "migration"), None)
+    migration = next((pull for pull in pull_requests if pull.kind == "migration"), None)
     if proof.is_deployed:
         return _after_deployment(proof)
     if proof.receipt and proof.receipt.outcome == "differs":
@@ -84,34 +95,39 @@ def _after_verification(proof: Proof) -> str:
 
 
 def _after_deployment(proof: Proof) -> str:
-    steps = ["It is deployed as proven."]
+    steps = ["The migration is deployed as proven."]
     if not (proof.delivery and proof.delivery.pull_requests):
-        steps += [f"Apply {patches}."] if (patches := _patches(proof)) else []
+        if patches := _patches(proof):
+            steps.append(f"Apply {patches}.")
     elif proof.delivery.skipped:
         steps.append("Apply the fixes that have no pull request from consumers.patch.")
     if not proof.request.completes:
-        steps.append("The last step is its contract, once the consumers have moved.")
+        steps.append("Once the consumers have moved, file the contract step to finish the change.")
     return " ".join(steps) + _open_fixes(proof)
 
 
 def _patches(proof: Proof) -> str:
-    # Without a project, dbt.patch was never built, and has nowhere to go.
-    names = ["consumers.patch", *(["dbt.patch"] if proof.evidence and proof.evidence.dbt else [])]
+    names = ["consumers.patch"]
+    if proof.evidence and proof.evidence.dbt:  # without a project, dbt.patch has nowhere to go
+        names.append("dbt.patch")
     return " and ".join(name for name in names if "\n+++ " in proof.artifacts.get(name, ""))
 
 
 def _open_fixes(proof: Proof) -> str:
-    """Those that are held for the same reason are named together."""
-    by_reason: dict[str, list[str]] = {}
-    for found in proof.delivery.pull_requests if proof.delivery else ():
-        if found.kind == "fix" and found.state == "open":
-            by_reason.setdefault(found.held or "", []).append(found.url)
-    return "".join(
-        f" Held ({', '.join(urls)}): {reason.rstrip('.')}."
-        if reason
-        else f" Open: {', '.join(urls)}."
-        for reason, urls in by_reason.items()
-    )
+    """Pull requests that wait for the same reason are named together."""
+    if proof.delivery is None:
+        return ""
+    by_reason: dict[str | None, list[str]] = {}
+    for pull in ConsumerNames(proof).worded(proof.delivery)["pull_requests"]:
+        if pull["kind"] == "fix" and pull["state"] == "open":
+            by_reason.setdefault(pull["held"], []).append(pull["url"])
+    text = ""
+    for reason, urls in by_reason.items():
+        if reason:
+            text += f" Not merged yet ({', '.join(urls)}): {reason.rstrip('.')}."
+        else:
+            text += f" Open: {', '.join(urls)}."
+    return text
 
 
 def signers(proof: Proof) -> list[str]:

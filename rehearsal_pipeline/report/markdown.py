@@ -10,13 +10,13 @@ from typing import Any
 
 from rehearsal_pipeline.model.file_check import FileCheck
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
-from rehearsal_pipeline.report.documents import fenced
+from rehearsal_pipeline.report.documents import fenced, with_server_message
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
-from rehearsal_pipeline.report.summary import affected_statements, finding_in_words, title_of
+from rehearsal_pipeline.report.summary import affected_statements, finding_in_words
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
-MAX_BYTES = 60_000  # a comment holds 65,536 characters, and a workflow may add to ours
+MAX_BYTES = 60_000  # a comment has room for 65,536 characters, and a workflow may add some
 _MAX_TEXT = 600
 _MAX_SQL = 4_000
 _PLAIN_WORD = re.compile(r"\(?(?![0-9a-fA-F]{7})[A-Za-z0-9]+('s|(,[0-9]{3})+)?\)?[.,;:]?")
@@ -46,7 +46,7 @@ def _blocks(
         yield _bullets([_by_rule(f, finding_in_words(f)) for f in shown["findings"]], room)
     if shown["advice"]:
         yield "### Advice"
-        yield _bullets([_by_rule(found, found["reason"]) for found in shown["advice"]], room)
+        yield _bullets([_by_rule(advice, advice["reason"]) for advice in shown["advice"]], room)
     if shown["unjudged"]:
         yield "### Not judged"
         yield _statements(sorted(shown["unjudged"], key=lambda s: not s["refused"]), room)
@@ -70,30 +70,35 @@ def _blocks(
 
 def _findings(change: dict[str, Any], migration: str, room: int) -> Iterator[str]:
     yield f"Impact: {_prose(change['impact'])}"
-    yield _bullets(
-        [
-            f"**{c['effect']}** {_code(title_of(c))}: {_prose(c['reason'])}"
-            + "".join(f"\n  - In it: {_prose(text)}" for text in affected_statements(c)[:room])
-            for c in change["consumers"]
-            if c["effect"] in NOT_SAFE
-        ],
-        room,
-    )
+    unsafe = [consumer for consumer in change["consumers"] if consumer["effect"] in NOT_SAFE]
+    yield _bullets([_consumer(consumer, room) for consumer in unsafe], room)
     if broken := [c for c in change["consumers"] if c["effect"] == "already_broken"]:
-        listed = [f"**already broken** {_code(title_of(c))}" for c in broken]
+        listed = [f"**already broken** {_label(consumer)}" for consumer in broken]
         yield _folded(f"Already broken: {len(broken):,}", _bullets(listed, room))
     if len(migration) > _MAX_SQL or room < 10:
-        yield "`--out` writes the migration that Rehearsal offers."
+        yield "`--out` writes the safe migration."
     else:
         sql = fenced(_CONTROL.sub("\ufffd", without_secrets(migration)))
-        yield _folded("The migration that Rehearsal offers", sql)
+        yield _folded("The safe migration, written by Rehearsal", sql)
 
 
-def _by_rule(found: dict[str, Any], text: str) -> str:
-    place = f", line {found['line']}" if found["line"] else ""
+def _consumer(consumer: dict[str, Any], room: int) -> str:
+    why = with_server_message(consumer["reason"], consumer["server_message"])
+    lines = [f"**{consumer['effect']}** {_label(consumer)}: {_prose(why)}"]
+    lines += (f"  - In the file: {_prose(text)}" for text in affected_statements(consumer)[:room])
+    return "\n".join(lines)
+
+
+def _label(consumer: dict[str, Any]) -> str:
+    parts = (consumer["title"], consumer["location"], consumer["first_words"])
+    return ", ".join(_code(part) for part in parts if part)
+
+
+def _by_rule(finding: dict[str, Any], text: str) -> str:
+    place = f", line {finding['line']}" if finding["line"] else ""
     # Between backquotes, a message of ours has SQL or a comment for the reader to copy.
     parts = (_code(p) if n % 2 else _prose(p) for n, p in enumerate(text.split("`")) if p.strip())
-    return f"{_code(found['rule'])}{place}: {' '.join(parts)}"
+    return f"{_code(finding['rule'])}{place}: {' '.join(parts)}"
 
 
 def _statements(statements: list[dict[str, Any]], room: int) -> str:

@@ -10,7 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
+from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.diffs import diff
+from rehearsal_pipeline.report.documents import capitalized, subject_of
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
 from rehearsal_pipeline.report.summary import (
@@ -19,7 +21,6 @@ from rehearsal_pipeline.report.summary import (
     lock_in_words,
     summary,
 )
-from rehearsal_pipeline.report.wording import in_words
 
 REPORT = "report.html"
 # A browser would hide these, or let them reorder the text around a name.
@@ -37,7 +38,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        in_words=in_words, changed_lines=_changed_lines, marked_lines=_marked_lines
+        capitalized=capitalized, changed_lines=_changed_lines, marked_lines=_marked_lines
     )
     environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
     return environment.get_template("report.html.j2")
@@ -49,23 +50,29 @@ def _changed_lines(after: str, before: str) -> str:
 
 
 def _marked_lines(patch: str) -> Iterator[tuple[str, str]]:
-    """A removed SQL comment starts as a header does, but has no `+++` line after it."""
+    """Each line of a diff, with its CSS class."""
     lines = patch.removesuffix("\n").split("\n")
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        # A removed SQL comment starts as a header does, but has no `+++` line after it.
         is_header = line.startswith(("@@", "+++ ")) or (line[:4], following[:4]) == ("--- ", "+++ ")
-        yield "place" if is_header else {"+": "added", "-": "removed"}.get(line[:1], ""), line
+        kind = "place" if is_header else {"+": "added", "-": "removed"}.get(line[:1], "")
+        yield kind, line
 
 
 def render_page(proof: Proof) -> str:
     shown = summary(proof)
     consumers = proof.evidence.consumers if proof.evidence else ()
     effects = Counter(consumer["effect"] for consumer in shown["consumers"])
-    so_far = proof.checks or (proof.packet.checks if proof.packet else ())
+    so_far = proof.checks
+    if proof.packet and not so_far:  # nothing has run, but the artifacts were read
+        so_far = list(proof.packet.checks)
     checks = sorted(so_far, key=lambda check: check.outcome == "passed")
     outcomes = Counter(check.outcome for check in checks)
     page = _template().render(
         s=shown,
         proof=proof,
+        names=ConsumerNames(proof),
+        subject=subject_of(proof),
         unsafe=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
         others=[c for c in shown["consumers"] if c["effect"] not in NOT_SAFE],
         reach=", ".join(f"{verb} {effects[e]:,}" for e, verb in _VERBS.items() if effects[e]),
@@ -83,4 +90,4 @@ def render_page(proof: Proof) -> str:
         count=count,
         diff=diff,
     )
-    return _UNSEEN.sub(lambda found: f"[U+{ord(found[0]):04X}]", page.replace("\r\n", "\n"))
+    return _UNSEEN.sub(lambda match: f"[U+{ord(match[0]):04X}]", page.replace("\r\n", "\n"))

@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.results import Difference
+from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import fenced, plain
 from rehearsal_pipeline.report.wording import in_words
 
@@ -21,9 +22,9 @@ def schema_diff(differences: Iterable[Difference]) -> str:
     """Unified, with a hunk for each part that differs, headed by the part's name."""
     lines: list[str] = []
     for difference in differences:
-        sides = (_lines(side) for side in (difference.approved, difference.now))
+        proven, deployed = _lines(difference.approved), _lines(difference.now)
         heading = " ".join(difference.field.split())
-        hunks = list(difflib.unified_diff(next(sides), next(sides), lineterm=""))[2:]
+        hunks = list(difflib.unified_diff(proven, deployed, lineterm=""))[2:]
         lines += (f"{line} {heading}" if line.startswith("@@") else line for line in hunks)
     return "\n".join(["--- proven", "+++ deployed", *lines, ""]) if lines else ""
 
@@ -38,11 +39,12 @@ def receipt_title(proof: Proof, receipt: Receipt, number: int) -> str:
 
 
 def receipt_document(proof: Proof, receipt: Receipt, number: int) -> str:
-    """It holds no time, so a retry is identical."""
-    sections = [
-        f"# {plain(receipt_title(proof, receipt, number))}",
-        "\n".join(f"- {check.outcome}: {plain(in_words(check.text))}" for check in receipt.checks),
-        *[fenced(receipt.diff, "diff")] * bool(receipt.diff),
-        fenced("\n".join(f"{s:<13}{d}" for s, d in sorted(receipt.parents.items())), "text"),
-    ]
+    """The document has no time in it, so a retry is identical."""
+    names = ConsumerNames(proof)
+    checks = (f"- {check.outcome}: {plain(names.in_words(check.text))}" for check in receipt.checks)
+    sections = [f"# {plain(receipt_title(proof, receipt, number))}", "\n".join(checks)]
+    if receipt.diff:
+        sections.append(fenced(receipt.diff, "diff"))
+    digests = (f"{stage:<13}{digest}" for stage, digest in sorted(receipt.parents.items()))
+    sections.append(fenced("\n".join(digests), "text"))
     return "\n\n".join(sections) + "\n"
