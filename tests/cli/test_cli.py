@@ -6,8 +6,9 @@ import sys
 import tomllib
 
 import pytest
-from support.project import ORDERS, cli, rename
+from support.project import ORDERS, rename
 
+from rehearsal_pipeline.defs.instance import open_instance
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
 from rehearsal_pipeline.pipeline import submissions
@@ -23,7 +24,7 @@ def shown(done):
     return json.loads(done.stdout)
 
 
-def test_both_demos_and_then_verify_and_replay(tmp_path):
+def test_both_demos_and_then_verify_and_replay(cli, tmp_path):
     elsewhere = {"REHEARSAL_SOURCE": "no-such-file.sql", "REHEARSAL_HOME": str(tmp_path / "state")}
     done = cli(tmp_path, "demo", "--json", env=elsewhere)
     assert (done.returncode, shown(done)["verdict"]) == (0, "verified")
@@ -44,7 +45,7 @@ def test_both_demos_and_then_verify_and_replay(tmp_path):
     assert "Whose key that is was not checked" in alone.stderr
 
 
-def test_a_change_from_submit_to_verified(shop):
+def test_a_change_from_submit_to_verified(cli, shop):
     preview = shown(cli(shop.root, "check", "change.yaml", "--json"))
     assert shown(cli(shop.root, "submit", ALTER, "--json"))["change"] == shop.change
     assert "no packet yet" in cli(shop.root, "approve", "--key", "owner_key", "--yes").stderr
@@ -55,21 +56,38 @@ def test_a_change_from_submit_to_verified(shop):
 
     declined = cli(shop.root, "approve", "--key", "owner_key", stdin="n\n")
     assert declined.returncode == 1
-    assert preview["packet_digest"] in declined.stdout
+    for signed in (preview["packet_digest"], "CREATE VIEW", "Limits", "rollback.sql"):
+        assert signed in declined.stdout
+    assert " more (" not in declined.stdout
     assert cli(shop.root, "approve", "--key", "stranger_key", "--yes").returncode == 1
     assert cli(shop.root, "approve", "orders", "--key", "owner_key", stdin="y\n").returncode == 0
 
     proved = cli(shop.root, "run")
     assert proved.returncode == 0
-    order = ["VERIFIED", "The plain statement breaks", "CREATE VIEW", "Checks, on", "Report:"]
+    order = ["VERIFIED", "A direct ALTER TABLE breaks", "The safe migration (", "Report:", "Next:"]
     assert sorted(order, key=proved.stdout.index) == order
+    assert "CREATE VIEW" not in proved.stdout
+    assert "CREATE VIEW" in cli(shop.root, "show", "--verbose").stdout
     migration = cli(shop.root, "show", "--artifact", "migration.sql").stdout
     assert migration == (shop.workspace.out_folder(shop.change) / "migration.sql").read_text()
     assert cli(shop.root, "replay").returncode == 0
     assert cli(shop.root, "reject", "--reason", "Too late").returncode == 1
 
 
-def test_a_demo_beside_the_only_change_does_not_make_it_need_a_name(planned):
+def test_run_checks_a_verified_change_again_as_a_dagster_run(cli, verified):
+    entries = verified.stored.entries
+    assert cli(verified.root, "run").returncode == 0
+    assert verified.stored.entries == entries
+    (verified.root / "allowed_signers").write_text("")
+    refused = cli(verified.root, "run")
+    assert (refused.returncode, refused.stdout) == (1, "")
+    with open_instance(verified.workspace) as instance:
+        runs = instance.get_runs(ascending=True)
+    assert [run.status.value for run in runs] == ["SUCCESS", "FAILURE"]
+    assert [key.to_user_string() for key in runs[0].asset_selection] == ["write_back"]
+
+
+def test_a_demo_beside_the_only_change_does_not_make_it_need_a_name(cli, planned):
     workspace = planned.workspace
     workspace.demo_folder("demo-rename-1").mkdir(parents=True)
     submissions.submit(workspace, rename(), change="demo-rename-1")
@@ -82,14 +100,14 @@ def test_without_a_dbt_project_nobody_is_told_to_apply_its_patch(verified):
     assert next_step(verified.proof).endswith("apply consumers.patch.")
 
 
-def test_a_rejection_shows_in_status(planned):
+def test_a_rejection_shows_in_status(cli, planned):
     assert cli(planned.root, "reject", "--reason", "Wait for the audit").returncode == 0
     [change] = shown(cli(planned.root, "status", "--json"))["changes"]
     assert change["state"] == "rejected"
     assert "Wait for the audit" in change["reason"]
 
 
-def test_sql_asks_whether_it_may_run_as_written(tmp_path):
+def test_sql_asks_whether_it_may_run_as_written(cli, tmp_path):
     (tmp_path / "schema.sql").write_text(ORDERS + "CREATE TABLE heir () INHERITS (shop.orders);")
     (tmp_path / "q.sql").write_text("SELECT total FROM shop.orders")
     (tmp_path / "change.sql").write_text(f"BEGIN;\nSET lock_timeout = '1s';\n{ALTER};\nCOMMIT;\n")
@@ -119,7 +137,7 @@ def test_sql_asks_whether_it_may_run_as_written(tmp_path):
     ],
     ids=["table", "column", "taken", "system", "yaml", "file"],
 )
-def test_invalid_input_is_one_message_and_status_2(tmp_path, command, change, message):
+def test_invalid_input_is_one_message_and_status_2(cli, tmp_path, command, change, message):
     (tmp_path / "schema.sql").write_text(ORDERS)
     (tmp_path / "bad.yaml").write_text("operation: rename_column\ntable: a: b\n")
     done = cli(tmp_path, command, change, env={"REHEARSAL_SOURCE": "schema.sql"})
@@ -128,7 +146,7 @@ def test_invalid_input_is_one_message_and_status_2(tmp_path, command, change, me
     assert "Traceback" not in done.stderr
 
 
-def test_a_request_as_markdown_and_what_check_and_submit_refuse(tmp_path):
+def test_a_request_as_markdown_and_what_check_and_submit_refuse(cli, tmp_path):
     (tmp_path / "schema.sql").write_text(ORDERS)
     (tmp_path / "c.yaml").write_text("{operation: drop_column, table: shop.orders, column: note}")
     done = cli(tmp_path, "check", "c.yaml", "--source", "schema.sql", "--markdown")
@@ -140,7 +158,7 @@ def test_a_request_as_markdown_and_what_check_and_submit_refuse(tmp_path):
     assert (several.returncode, "exactly one change" in several.stderr) == (2, True)
 
 
-def test_a_dropped_request_that_does_not_fit_is_invalid(shop):
+def test_a_dropped_request_that_does_not_fit_is_invalid(cli, shop):
     shop.workspace.inbox.mkdir(parents=True)
     (shop.workspace.inbox / "a.sql").write_text(ALTER.replace("total TO", "totl TO"))
     (shop.workspace.inbox / "b.yaml").write_text("table: [")
@@ -152,7 +170,7 @@ def test_a_dropped_request_that_does_not_fit_is_invalid(shop):
     assert "not valid YAML" in note.read_text()
 
 
-def test_init_documents_every_setting_and_overwrites_nothing(tmp_path):
+def test_init_documents_every_setting_and_overwrites_nothing(cli, tmp_path):
     assert cli(tmp_path, "init").returncode == 0
     text = (tmp_path / "rehearsal.toml").read_text()
     examples = [tomllib.loads(line) for line in re.findall(r"^# (\w+ = .*)$", text, re.MULTILINE)]
@@ -165,11 +183,11 @@ def test_init_documents_every_setting_and_overwrites_nothing(tmp_path):
     assert "Did you mean source?" in cli(tmp_path, "status").stderr
 
 
-def test_help_imports_neither_dagster_nor_datahub(tmp_path):
+def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "rehearsal_pipeline", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "typer" in done.stderr
-    assert not re.search(r"\b(dagster|datahub|psycopg)\b", done.stderr)
+    assert not re.search(r"\b(dagster|datahub|psycopg|pydantic|jinja2)\b", done.stderr)
 
 
 @pytest.mark.parametrize(

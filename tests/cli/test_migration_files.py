@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from markdown_it import MarkdownIt
-from support.project import ORDERS, cli, needs_git, settings_for
+from support.project import ORDERS, needs_git, settings_for
 
 from rehearsal_pipeline.model.file_check import FileCheck, UnjudgedStatement
 from rehearsal_pipeline.pipeline import dry_run
@@ -18,7 +18,6 @@ from rehearsal_pipeline.pipeline.check_file import check_change
 from rehearsal_pipeline.programs import conda
 from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.markdown import render_markdown
-from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.sections import up_and_down
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "github-workflow.yml"
@@ -39,7 +38,7 @@ def lines(statements):
     return [statement["line"] for statement in statements]
 
 
-def test_each_change_meets_the_schema_that_the_earlier_ones_left(tmp_path):
+def test_each_change_meets_the_schema_that_the_earlier_ones_left(cli, tmp_path):
     (tmp_path / "schema.sql").write_text(ORDERS + "CREATE TABLE orders (note text);")
     (tmp_path / "q.sql").write_text("SELECT note FROM public.orders")
     (tmp_path / "m.sql").write_text(
@@ -65,7 +64,7 @@ def test_each_change_meets_the_schema_that_the_earlier_ones_left(tmp_path):
     (tmp_path / "m.sql").write_text("CREATE INDEX CONCURRENTLY ON shop.orders (note);")
     again = cli(tmp_path, "check", "m.sql", *given)
     assert (again.returncode, again.stdout.split(" (")[0]) == (1, "REVIEW REQUIRED")
-    assert "line 1  CREATE INDEX CONCURRENTLY ON shop.orders" in again.stdout
+    assert "line 1: CREATE INDEX CONCURRENTLY ON shop.orders" in again.stdout
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["mine.txt"]
 
 
@@ -122,7 +121,7 @@ def test_what_cannot_be_judged_is_listed_confined_and_never_quoted(tmp_path, mon
     assert (found.verdict, found.changes[0].proof.state) == ("review_required", "verified")
     expected = [(line, why) for line, why in enumerate(statements.values(), 1) if why]
     for listed, (line, why) in zip(found.unjudged, expected, strict=True):
-        assert (listed.line, why in in_words(listed.reason)) == (line, True), listed
+        assert (listed.line, why in listed.reason) == (line, True), listed
     assert not (tmp_path / "leak").exists()
     artifacts = json.dumps(found.changes[0].proof.artifacts)
     assert "secret" not in render_markdown(found) + json.dumps(file_summary(found)) + artifacts
@@ -156,7 +155,7 @@ def test_only_a_certain_refusal_blocks(tmp_path, migration, verdict, why):
     pair = "CREATE TABLE pair (a int, b int, CHECK (a < b));"
     found = checked(tmp_path, migration, schema=ORDERS + domains + pair)
     assert (found.verdict, found.changes) == (verdict, ())
-    assert any(why in in_words(listed.reason) for listed in found.unjudged), found.unjudged
+    assert any(why in listed.reason for listed in found.unjudged), found.unjudged
 
 
 @pytest.mark.parametrize(

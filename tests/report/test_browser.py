@@ -41,13 +41,13 @@ def report(_stages, tmp_path_factory):
     """The shop's, with every optional section, and hostile text wherever others supply it."""
     proof = _stages("planned").proof
     edit = FileEdit(path=HOSTILE, before="-- note\nselect total\n", after=f"select {HOSTILE}\n")
-    mended = {"reason": saying(HOSTILE), "needs_full_refresh": True}
+    hostile = {"reason": saying(HOSTILE), "needs_full_refresh": True}
     patches = tuple(
         proof.packet.plan.patch_of(f.id).model_copy(update={"edits": (edit,)})
         for f in proof.impact.findings
     )
     plan = proof.packet.plan.model_copy(update={"patches": patches})
-    findings = (f.model_copy(update=mended) for f in proof.impact.findings)
+    findings = (f.model_copy(update=hostile) for f in proof.impact.findings)
     named = {"name": HOSTILE, "owners": (HOSTILE,)}
     consumers = (c.model_copy(update=named) for c in proof.evidence.consumers)
     pull = PullRequest(
@@ -59,7 +59,8 @@ def report(_stages, tmp_path_factory):
         url=PULL,
         state="merged",
     )
-    held = {"kind": "fix", "consumers": (HOSTILE,), "state": "open", "held": "It has a join key."}
+    reason = saying("It has a join key.")
+    held = {"kind": "fix", "consumers": (HOSTILE,), "state": "open", "held": reason}
     fix = pull.model_copy(update=held | {"number": 2, "url": "javascript:alert(1)//http://x"})
     proof = replace(
         proof,
@@ -67,7 +68,7 @@ def report(_stages, tmp_path_factory):
         evidence=proof.evidence.model_copy(update={"consumers": tuple(consumers)}),
         impact=proof.impact.model_copy(update={"findings": tuple(findings)}),
         packet=proof.packet.model_copy(update={"plan": plan}),
-        delivery=Delivery(pull_requests=(pull, fix), skipped=(HOSTILE,)),
+        delivery=Delivery(pull_requests=(pull, fix), skipped=(saying(HOSTILE),)),
         receipt=Receipt(
             outcome="differs",
             diff=f"--- proven\n+++ deployed\n@@ -1 +1 @@\n-GRANT SELECT\n+GRANT {HOSTILE}\n",

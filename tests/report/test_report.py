@@ -1,13 +1,23 @@
 import io
+from dataclasses import replace
 from html.parser import HTMLParser
 
+import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
-from support.project import check, rename
+from support.project import check, rename, saying
 
+from rehearsal_pipeline.defs import metadata
+from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.impact import Finding, ImpactNotes, StatementEffect, Support
+from rehearsal_pipeline.model.records.plan import Objection
+from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import all_artifacts
+from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.page import render_page
-from rehearsal_pipeline.report.terminal import show_proof
+from rehearsal_pipeline.report.terminal.change import show_proof
 from rehearsal_pipeline.report.wording import in_words
 
 HOSTILE = "<img src=x>![a](//x) ``` [red]|\x1b[2J"
@@ -41,7 +51,7 @@ def test_the_page_is_self_contained_and_starts_with_the_verdict(verified):
         in_words(verified.proof.reason),
         "query:converted_carts",
         "CREATE VIEW",
-        "Every row is kept",
+        in_words(verified.proof.checks[-1].text),
     ]
     assert sorted(order, key=body.index) == order
 
@@ -73,3 +83,83 @@ def test_the_signer_sees_the_checks_of_the_artifacts_and_that_nothing_has_run(pl
     for expected in ("Not rehearsed yet", "paths_confined", planned.proof.packet.digest):
         assert expected in text
     assert "migration_applies" not in text
+
+
+LOGGED = Consumer(
+    id="query:logged-3fa9c0ffee",
+    kind="query",
+    origin="query_log",
+    definition="SELECT total FROM shop.orders WHERE id = $1",
+)
+
+
+def with_consumers(proof, *consumers):
+    """Each breaks, and an objection names the first."""
+    findings = tuple(Finding(id=c.id, effect="breaks", reason=saying("Fails.")) for c in consumers)
+    support = Support(basis="plan", server_message="no such column")
+    objection = Objection(rule="r", verdict="blocked", text=saying(f"See {consumers[0].id}."))
+    decision = proof.packet.decision.model_copy(update={"objections": (objection,)})
+    return replace(
+        proof,
+        evidence=proof.evidence.model_copy(update={"consumers": consumers}),
+        impact=proof.impact.model_copy(update={"findings": findings}),
+        impact_notes=ImpactNotes(support={consumer.id: support for consumer in consumers}),
+        packet=proof.packet.model_copy(update={"decision": decision}),
+    )
+
+
+def test_no_report_shows_a_logged_query_by_its_hash_alone(_stages):
+    proof = with_consumers(_stages("planned").proof, LOGGED)
+    terminal = io.StringIO()
+    show_proof(Console(file=terminal), proof)
+    comment = render_markdown(FileCheck("m.sql", (ChangeInFile(1, proof),), is_lone=True))
+    [row] = metadata.of_stage(proof.impact, proof)["consumers"].records[:1]
+    reports = {
+        "terminal": terminal.getvalue(),
+        "page": Elements(render_page(proof)).text,
+        "comment": comment.replace("`", ""),
+        "decision": all_artifacts(proof)["decision.md"],
+        "dagster": f"{row.data} {metadata.standing(proof)['reason']}",
+    }
+    for name, text in reports.items():
+        assert f"See {LOGGED.id} ({LOGGED.definition})." in text, name
+        assert text.count(LOGGED.definition) >= 2, name
+        assert "PostgreSQL: no such column" in text, name
+
+
+@pytest.mark.parametrize(
+    ("definition", "label"),
+    [
+        ("-- note\n\nSELECT /* x */ a\nFROM t;", "(q.sql:3): SELECT a FROM t"),
+        ("BEGIN;\nUPDATE t SET a = 'ann';\nCOMMIT;", "(q.sql:2): UPDATE t SET a = '…'"),
+        (
+            "SELECT first_name, last_name, address FROM t",
+            "(q.sql:1): SELECT first_name, last_name, …",
+        ),
+        ("", "(q.sql:1)"),
+    ],
+)
+def test_first_words_leave_out_comments_and_strings(definition, label):
+    query = Consumer(id="q", kind="query", origin="query_file", path="q.sql", definition=definition)
+    assert names_of(query).label("q").text == f"q {label}"
+
+
+def test_a_file_of_many_queries_is_shown_by_the_first_that_is_not_safe():
+    sql = "SELECT 1;\n-- name: Totals\nSELECT total FROM t;"
+    query = Consumer(id="q", kind="query", origin="query_file", path="q.sql", definition=sql)
+    statements = tuple(
+        StatementEffect(line=line, effect=effect, reason=saying(""))
+        for line, effect in ((1, "unaffected"), (3, "breaks"))
+    )
+    names = names_of(query, support={"q": Support(basis="plan", statements=statements)})
+    assert names.label("q").text == "q (q.sql:3): SELECT total FROM t"
+
+
+def test_an_id_that_only_begins_like_a_known_one_is_left_alone():
+    sentence = f"{LOGGED.id}0 and urn:li:query:other"
+    assert names_of(LOGGED).in_words(saying(sentence)) == sentence
+
+
+def names_of(consumer, **notes):
+    evidence = Evidence.model_construct(consumers=(consumer,))
+    return ConsumerNames(Proof(rename(), evidence=evidence, impact_notes=ImpactNotes(**notes)))

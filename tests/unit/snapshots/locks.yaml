@@ -15,4 +15,4 @@ rebuilds_index:
     index: shop.orders_total
   says: rebuilds the index shop.orders_total
 updates_in_batches:
-- says: updates its rows in batches
+- says: updates the rows in batches

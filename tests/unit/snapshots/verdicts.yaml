@@ -18,15 +18,15 @@ invalid_request:
     error: There is no table orders.
   says: There is no table orders.
 not_planned:
-- says: The request is filed and has no packet yet.
+- says: The request is filed and has no plan yet.
 proof_unfinished:
-- says: The packet is signed, and its proof is not finished.
+- says: The plan is signed, and its proof is not finished.
 awaiting_approval:
 - given:
     lapsed: true
     needs:
     - an owner's signature
-  says: Its earlier approval has expired or is void. The packet is ready, and needs an owner's signature.
+  says: The earlier approval has expired or is void. The plan is ready, and needs an owner's signature.
 needs_owner:
 - given:
     some_signed: false
@@ -48,21 +48,21 @@ needs_acknowledgement:
 drifted:
 - given:
     fields: 2
-  says: 'The evidence has drifted from the packet: 2 fields changed.'
+  says: 'The evidence has drifted since the plan was made: 2 fields changed.'
 drift_from_other_change:
 - given:
     changes:
     - orders-note-63ad409e
-  says: It shows the deployment of orders-note-63ad409e, on the same table.
+  says: The drift shows the deployment of orders-note-63ad409e, on the same table.
 drift_from_upgrade:
 - says: An older Rehearsal planned it, and that may be the cause.
 expand_verified:
-- says: No known consumer behaves differently under the migration, the new shape works, and the rollback
-    restores the schema and every row.
+- says: Under the safe migration no known consumer behaves differently, the table works in its new form,
+    and the rollback restores the schema and every row.
 contract_verified:
 - given:
     no_return: No step loses data.
-  says: The contract and its rollback work as planned. No step loses data.
+  says: The contract step and its rollback work as planned. No step loses data.
 review_resolved:
 - given:
     by: sample
@@ -71,19 +71,19 @@ review_resolved:
 statement_refused:
 - given:
     refusal: column "total" does not exist
-  says: PostgreSQL refuses it (column "total" does not exist).
+  says: PostgreSQL refuses your ALTER TABLE (column "total" does not exist).
 statement_affects:
 - given:
     consumers: 3
-  says: As written, it breaks, changes or may affect 3 consumers.
+  says: Your ALTER TABLE breaks, changes or may affect 3 consumers.
 statement_may_affect:
 - given:
     consumers: 1
-  says: As written, it may affect 1 consumer.
+  says: Your ALTER TABLE may affect 1 consumer.
 statement_needs_source:
-- says: A catalog does not show functions and triggers. Give --source to judge the statement as written.
+- says: A catalog does not show functions and triggers. Give --source to judge your ALTER TABLE as written.
 statement_verified:
-- says: As written, it affects no known consumer.
+- says: As written, your ALTER TABLE affects no known consumer.
 hazard_accepted:
 - given:
     hazard: It deletes every value of shop.orders.note.
