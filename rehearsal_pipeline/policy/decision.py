@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rehearsal_pipeline.model.hazards import Hazard
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.policy import LEVELS
 from rehearsal_pipeline.model.quorum import people
 from rehearsal_pipeline.model.records.evidence import Evidence
@@ -10,7 +11,7 @@ from rehearsal_pipeline.model.records.impact import NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.packet import Decision, PolicyStamp, Risk, Signers
 from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.policy.risk import assess_risk
-from rehearsal_pipeline.policy.rules import RULES
+from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE, RULES
 
 
 def decide(
@@ -19,12 +20,7 @@ def decide(
     """`hazards` are those of a statement that is to run as written."""
     policy = evidence.policy
     objections = [objection for rule in RULES for objection in rule(evidence, impact, plan)]
-    lacking = [f"evidence.gaps.{gap.code}" for gap in evidence.gaps if gap.severity != "blind_spot"]
-    lacking += [
-        f"objections.{o.rule}" for o in objections if o.rule in ("required_evidence", "no_owner")
-    ]
-    lacking += [f"findings.{h.rule}" for h in hazards if h.rule == "no_application"]
-    risk = assess_risk(evidence, impact, plan, lacking, hazards)
+    risk = assess_risk(evidence, impact, plan, _lacking(evidence, objections, hazards), hazards)
     signers = Signers(
         owners=getattr(policy.signers, risk.level), downstream=_downstream(evidence, impact, risk)
     )
@@ -36,6 +32,17 @@ def decide(
     )
 
 
+def _lacking(
+    evidence: Evidence, objections: Sequence[Objection], hazards: Sequence[Hazard]
+) -> list[str]:
+    """Cites everything that shows the evidence to be incomplete."""
+    cites = [f"evidence.gaps.{gap.code}" for gap in evidence.gaps if gap.severity != "blind_spot"]
+    cites += [
+        f"objections.{o.rule}" for o in objections if o.rule in ("required_evidence", "no_owner")
+    ]
+    return cites + [f"findings.{h.rule}" for h in hazards if h.rule == NO_APPLICATION_RULE]
+
+
 def _downstream(evidence: Evidence, impact: Impact, risk: Risk) -> tuple[tuple[str, ...], ...]:
     """For each consumer at risk, those of its owners who could sign."""
     start = evidence.policy.signers.downstream_from
@@ -43,24 +50,23 @@ def _downstream(evidence: Evidence, impact: Impact, risk: Risk) -> tuple[tuple[s
         return ()
     able = {owner.id for owner in evidence.downstream_owners if owner.principals}
     at_risk = {finding.id for finding in impact.having(NOT_SAFE)}
-    found = {
+    groups = {
         tuple(sorted(able.intersection(c.owners))) for c in evidence.consumers if c.id in at_risk
     }
-    return tuple(sorted(found - {()}))
+    return tuple(sorted(groups - {()}))
 
 
 def _by_risk(evidence: Evidence, risk: Risk, signers: Signers) -> Iterator[Objection]:
-    limits, scored = evidence.policy.risk, f"The risk is {risk.score}, and the policy"
+    limits = evidence.policy.risk
     if limits.block and risk.score >= limits.block:
-        yield Objection(
-            rule="risk_threshold", verdict="blocked", text=f"{scored} blocks from {limits.block}."
-        )
+        text = message("objection_risk_blocks", score=risk.score, threshold=limits.block)
+        yield Objection(rule="risk_threshold", verdict="blocked", text=text)
     elif limits.review and risk.score >= limits.review:
-        text = f"{scored} asks for review from {limits.review}."
+        text = message("objection_risk_needs_review", score=risk.score, threshold=limits.review)
         yield Objection(rule="risk_threshold", verdict="review_required", text=text)
-    if 0 < (known := len(people(evidence.owners))) < signers.owners:
-        text = (
-            f"At {risk.level} risk the policy needs {signers.owners} owners to sign, and the "
-            f"evidence names {known}."
+    known = len(people(evidence.owners))
+    if 0 < known < signers.owners:
+        text = message(
+            "objection_too_few_owners", level=risk.level, needed=signers.owners, known=known
         )
         yield Objection(rule="too_few_owners", verdict="blocked", text=text)

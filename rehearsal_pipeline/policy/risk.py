@@ -1,10 +1,13 @@
-"""Risk from 0 to 100: a ledger of factors in six areas, each citing its evidence."""
+"""Risk from 0 to 100: a sum of factors in six areas, each citing its evidence."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rehearsal_pipeline.model.hazards import Hazard, Rule
+from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.policy import Level, Thresholds
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Label
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Effect, Impact, needs_review
 from rehearsal_pipeline.model.records.packet import Area, Factor, Risk
@@ -14,127 +17,170 @@ _MONEY = re.compile(
     r"(?<![a-z])(amount|balance|billing|cents|cost|fee|financ[a-z]*|invoice|money|payment|price|"
     r"refund|revenue|salary|tax|total)s?(?![a-z])"
 )
+_STALLS: tuple[Rule, ...] = ("stalls_reads", "stalls_writes")
 _GAP_POINTS = 10
+_MAX_NAMED = 3  # of what a factor cites
 
-Entry = tuple[str, int, Sequence[str]]  # a factor's name, its points, and what it cites
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A factor before its area's limit is applied. It counts only if it cites something."""
+
+    name: Message
+    points: int
+    cites: Sequence[str]
+    because: Message | None = None  # without one, the cited consumers or labels are named
 
 
 @dataclass
-class _Facts:
+class _Change:
+    """The records that the risk is read from."""
+
     evidence: Evidence
     impact: Impact
     plan: Plan
     hazards: Sequence[Hazard]
 
-    def harming(self, *rules: Rule) -> list[str]:
+    def cite_hazards(self, *rules: Rule) -> list[str]:
         return [f"findings.{hazard.rule}" for hazard in self.hazards if hazard.rule in rules]
 
-    def having(self, *effects: Effect) -> list[Consumer]:
-        consumers = {consumer.id: consumer for consumer in self.evidence.consumers}
-        return [consumers[finding.id] for finding in self.impact.having(effects)]
+    def consumers(self, *effects: Effect) -> list[Consumer]:
+        return [self._by_id[finding.id] for finding in self.impact.having(effects)]
 
     def ids(self, *effects: Effect) -> list[str]:
-        return [consumer.id for consumer in self.having(*effects)]
+        return [finding.id for finding in self.impact.having(effects)]
 
-    def vanishing(self, *kinds: str) -> list[str]:
-        gone = {found.id for found in self.impact.vanishes}
-        return [c.id for c in self.having(*AFFECTED) if c.id in gone and c.kind in kinds]
+    def dropped_ids(self, *kinds: str) -> list[str]:
+        dropped = {item.id for item in self.impact.vanishes}
+        return [c.id for c in self.consumers(*AFFECTED) if c.id in dropped and c.kind in kinds]
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """The catalog's tags, terms and domains on the column or on its whole table."""
+        dataset = self.evidence.dataset
+        if dataset is None:
+            return []
+        column = self.evidence.column.lower()
+        labels = (*dataset.tags, *dataset.terms, *dataset.domains)
+        return [label for label in labels if not label.column or label.column.lower() == column]
 
     @property
-    def labels(self) -> list[Label]:
-        """On the column or on its whole table."""
-        dataset, column = self.evidence.dataset, self.evidence.column.lower()
-        found = (*dataset.tags, *dataset.terms, *dataset.domains) if dataset else ()
-        return [label for label in found if (label.column or column).lower() == column]
+    def table(self) -> str:
+        return self.evidence.table.qualified
 
     @property
     def column(self) -> str:
-        return f"column:{self.evidence.table.qualified}.{self.evidence.column}"
+        return f"{self.table}.{self.evidence.column}"
+
+    def names_of(self, cites: Sequence[str]) -> Message:
+        """The first few, by the names that people know them by."""
+        names = tuple(self._names.get(cite, cite) for cite in cites[:_MAX_NAMED])
+        return message("risk_cites", names=names, more=len(cites) - len(names))
+
+    @cached_property
+    def _by_id(self) -> dict[str, Consumer]:
+        return {consumer.id: consumer for consumer in self.evidence.consumers}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        names = {c.id: c.name for c in self.evidence.consumers if c.origin == "catalog" and c.name}
+        return names | {label.urn: label.name for label in self.labels}
 
 
-def _each(name: str, points: int, most: int, cites: Sequence[str]) -> Entry:
-    return name, min(most, points * len(cites)), cites
+def _for_each(name: Message, cites: Sequence[str], *, points: int, most: int) -> _Candidate:
+    return _Candidate(name, min(most, points * len(cites)), cites)
 
 
-def _integrity(facts: _Facts) -> Iterator[Entry]:
-    plan, evidence = facts.plan, facts.evidence
+def _integrity(change: _Change) -> Iterator[_Candidate]:
+    evidence, column = change.evidence, change.column
+    unrestorable = message("risk_unrestorable", column=column)
     keeps_values = evidence.values in ("harmless", "clean") or evidence.new_name != evidence.column
-    if plan.kind == "contract" and not keeps_values:
-        yield "Data that a rollback cannot restore", 15, ["packet.plan.no_return"]
-    yield "Data that a rollback cannot restore", 15, facts.harming("destroys_data")
+    if change.plan.kind == "contract" and not keeps_values:
+        because = message("risk_because_contract_removes")
+        yield _Candidate(unrestorable, 15, ["packet.plan.no_return"], because)
+    because = message("risk_because_statement_drops")
+    yield _Candidate(unrestorable, 15, change.cite_hazards("destroys_data"), because)
     if evidence.values in ("lossy", "failing"):
-        yield "Values that do not convert exactly", 12, [facts.column]
-    yield _each("Constraints that vanish", 8, 8, facts.vanishing("constraint", "index"))
-    yield _each("Consumers that change silently", 6, 18, facts.ids("changes"))
-    keys = [f.id for f in facts.impact.having(AFFECTED) if needs_review(f.uses)]
-    yield _each("A join key or an aggregate", 6, 6, keys)
+        because = message("risk_because_values", values=evidence.values)
+        yield _Candidate(message("risk_inexact", column=column), 12, [f"column:{column}"], because)
+    constraints = change.dropped_ids("constraint", "index")
+    yield _Candidate(message("risk_dropped_constraints", column=column), 8, constraints)
+    yield _for_each(message("risk_silent_changes"), change.ids("changes"), points=6, most=18)
+    joining = [f.id for f in change.impact.having(AFFECTED) if needs_review(f.uses)]
+    yield _Candidate(message("risk_join_or_aggregate", column=column), 6, joining)
 
 
-def _privacy(facts: _Facts) -> Iterator[Entry]:
-    yield _each("Row-level security policies that vanish", 15, 15, facts.vanishing("policy"))
-    yield _each(
-        "Personal data", 12, 12, [label.urn for label in facts.labels if label.marks_personal_data]
-    )
-    table = facts.evidence.table
-    if table.row_security or any(grant.column for grant in table.grants):
-        yield (
-            "Restricted access",
-            3,
-            ["evidence.table.row_security" if table.row_security else "evidence.table.grants"],
-        )
+def _privacy(change: _Change) -> Iterator[_Candidate]:
+    policies = change.dropped_ids("policy")
+    yield _Candidate(message("risk_dropped_policies", column=change.column), 15, policies)
+    personal = [label.urn for label in change.labels if label.marks_personal_data]
+    yield _Candidate(message("risk_personal_data", column=change.column), 12, personal)
+    table = change.evidence.table
+    restricted = message("risk_restricted_access", table=change.table)
+    if table.row_security:
+        because = message("risk_because_row_security")
+        yield _Candidate(restricted, 3, ["evidence.table.row_security"], because)
+    elif any(grant.column for grant in table.grants):
+        because = message("risk_because_column_grants")
+        yield _Candidate(restricted, 3, ["evidence.table.grants"], because)
 
 
-def _operations(facts: _Facts) -> Iterator[Entry]:
-    kind = facts.plan.kind
-    if kind == "contract" and facts.impact.rewrites:
-        yield "The table is rewritten under an exclusive lock", 10, ["impact.rewrites"]
-    yield "A table is read whole under a lock", 10, facts.harming("stalls_reads", "stalls_writes")
+def _operations(change: _Change) -> Iterator[_Candidate]:
+    kind = change.plan.kind
+    if kind == "contract" and change.impact.rewrites:
+        because = message("risk_because_rewrite")
+        name = message("risk_table_rewritten", table=change.table)
+        yield _Candidate(name, 10, ["impact.rewrites"], because)
+    if cites := change.cite_hazards(*_STALLS):
+        tables = [hazard.table for hazard in change.hazards if hazard.rule in _STALLS]
+        yield _Candidate(message("risk_read_under_lock"), 10, cites, change.names_of(tables))
     if kind in ("column", "contract"):
-        yield "The migration alters the table", 6, ["packet.plan.kind"]
-    yield _each("Consumers that break", 3, 12, facts.ids("breaks"))
-    yield _each(
-        "Replication", 6, 6, [c.id for c in facts.having(*NOT_SAFE) if c.kind == "publication"]
-    )
-    yield _each("Consumers that could not be judged", 2, 6, facts.ids("unknown"))
+        because = message("risk_because_plan", kind=kind)
+        name = message("risk_table_altered", table=change.table)
+        yield _Candidate(name, 6, ["packet.plan.kind"], because)
+    yield _for_each(message("risk_broken_consumers"), change.ids("breaks"), points=3, most=12)
+    publications = [c.id for c in change.consumers(*NOT_SAFE) if c.kind == "publication"]
+    yield _Candidate(message("risk_replication", table=change.table), 6, publications)
+    yield _for_each(message("risk_unknown_consumers"), change.ids("unknown"), points=2, most=6)
 
 
-def _trust(facts: _Facts) -> Iterator[Entry]:
-    shown = [c.id for c in facts.having(*NOT_SAFE) if c.kind in ("chart", "dashboard", "model")]
-    yield _each("Charts, dashboards and models at risk", 4, 12, shown)
-    assertions = facts.evidence.dataset.assertions if facts.evidence.dataset else ()
-    yield _each(
-        "Failing assertions", 6, 6, [a.urn for a in assertions if a.last_result == "FAILURE"]
-    )
+def _trust(change: _Change) -> Iterator[_Candidate]:
+    at_risk = change.consumers(*NOT_SAFE)
+    reports = [c.id for c in at_risk if c.kind in ("chart", "dashboard", "model")]
+    yield _for_each(message("risk_reports"), reports, points=4, most=12)
+    if dataset := change.evidence.dataset:
+        failing = [a.urn for a in dataset.assertions if a.last_result == "FAILURE"]
+        yield _Candidate(message("risk_failing_assertions", table=change.table), 6, failing)
 
 
-def _money(facts: _Facts) -> Iterator[Entry]:
-    column = facts.evidence.table.column(facts.evidence.column)
-    cites = [label.urn for label in facts.labels if _MONEY.search(label.name.lower())]
-    cites += [facts.column] * bool(_MONEY.search(f"{column.name} {column.type}".lower()))
-    if cites:
-        yield "Its name, type or labels suggest money", 6, cites
-        sums = [
-            f.id
-            for f in facts.impact.having(AFFECTED)
-            if any(u.how == "aggregated" for u in f.uses)
-        ]
-        yield _each("Affected sums of it", 4, 4, sums)
+def _money(change: _Change) -> Iterator[_Candidate]:
+    column = change.evidence.table.column(change.evidence.column)
+    cites = [label.urn for label in change.labels if _MONEY.search(label.name.lower())]
+    labels = change.names_of(list(dict.fromkeys(cites))) if cites else None
+    by_name = bool(_MONEY.search(f"{column.name} {column.type}".lower()))
+    if by_name:
+        cites.append(f"column:{change.column}")
+    if not cites:
+        return
+    definition = f"{column.name} {column.type}" if by_name else None
+    because = message("risk_because_money", definition=definition, labels=labels)
+    yield _Candidate(message("risk_money", column=change.column), 6, cites, because)
+    affected = change.impact.having(AFFECTED)
+    summing = [f.id for f in affected if any(use.how == "aggregated" for use in f.uses)]
+    yield _Candidate(message("risk_money_aggregated", column=change.column), 4, summing)
 
 
-def _organization(facts: _Facts) -> Iterator[Entry]:
-    at_risk, own = facts.having(*NOT_SAFE), {owner.id for owner in facts.evidence.owners}
-    others = sorted({owner for consumer in at_risk for owner in consumer.owners} - own)
-    yield _each("Other owners who have to act", 3, 6, others)
-    yield _each(
-        "Assets at risk that nobody owns",
-        4,
-        4,
-        [c.id for c in at_risk if c.is_catalog_asset and not c.owners],
-    )
+def _organization(change: _Change) -> Iterator[_Candidate]:
+    at_risk = change.consumers(*NOT_SAFE)
+    table_owners = {owner.id for owner in change.evidence.owners}
+    others = sorted({owner for consumer in at_risk for owner in consumer.owners} - table_owners)
+    yield _for_each(message("risk_other_owners"), others, points=3, most=6)
+    unowned = [c.id for c in at_risk if c.is_catalog_asset and not c.owners]
+    yield _Candidate(message("risk_unowned_assets"), 4, unowned)
 
 
 # The most that each area adds. Together they are 100.
-_AREAS: dict[Area, tuple[int, Callable[[_Facts], Iterator[Entry]]]] = {
+_AREAS: dict[Area, tuple[int, Callable[[_Change], Iterator[_Candidate]]]] = {
     "data integrity": (25, _integrity),
     "privacy": (15, _privacy),
     "operations": (25, _operations),
@@ -152,27 +198,42 @@ def assess_risk(
     hazards: Sequence[Hazard] = (),
 ) -> Risk:
     """`lacking` cites the evidence that is missing, which is never read as low risk."""
-    names = {c.id: c.name for c in evidence.consumers if c.origin == "catalog" and c.name}
-    facts, factors = _Facts(evidence, impact, plan, hazards), []
-    names |= {label.urn: label.name for label in facts.labels}
-
-    def enter(area: Area, name: str, points: int, cites: Sequence[str]) -> None:
-        cited = tuple(dict.fromkeys(cites))
-        more = f" and {len(cited) - 3} more" if len(cited) > 3 else ""
-        because = ", ".join(names.get(item, item) for item in cited[:3]) + more
-        factors.append(Factor(area=area, name=name, points=points, because=because, cites=cited))
-
-    for area, (room, entries) in _AREAS.items():
-        left = room
-        for name, points, cites in (entry for entry in entries(facts) if entry[2]):
-            enter(area, name, min(points, left), cites)
-            left -= min(points, left)
-    thresholds, score = evidence.policy.risk, sum(factor.points for factor in factors)
+    change = _Change(evidence, impact, plan, hazards)
+    factors = [factor for area in _AREAS for factor in _factors_in(area, change)]
+    thresholds = evidence.policy.risk
+    score = sum(factor.points for factor in factors)
     if lacking:
         points = min(max(_GAP_POINTS, thresholds.medium - score), 100 - score)
-        enter("trust in decisions", "Incomplete evidence", points, lacking)
+        factors.append(_incomplete_evidence(points, lacking))
         score += points
-    level = (
-        "high" if score >= thresholds.high else "medium" if score >= thresholds.medium else "low"
+    return Risk(score=score, level=_level(score, thresholds), factors=tuple(factors))
+
+
+def _factors_in(area: Area, change: _Change) -> Iterator[Factor]:
+    points_left, candidates = _AREAS[area]
+    for candidate in candidates(change):
+        if not candidate.cites:
+            continue
+        points = min(candidate.points, points_left)
+        points_left -= points
+        cites = tuple(dict.fromkeys(candidate.cites))
+        because = candidate.because or change.names_of(cites)
+        yield Factor(area=area, name=candidate.name, points=points, because=because, cites=cites)
+
+
+def _incomplete_evidence(points: int, lacking: Sequence[str]) -> Factor:
+    cites = tuple(dict.fromkeys(lacking))
+    codes = tuple(dict.fromkeys(cite.rpartition(".")[2] for cite in cites))
+    return Factor(
+        area="trust in decisions",
+        name=message("risk_incomplete_evidence"),
+        points=points,
+        because=message("risk_because_lacking", codes=codes),
+        cites=cites,
     )
-    return Risk.model_validate({"score": score, "level": level, "factors": factors})
+
+
+def _level(score: int, thresholds: Thresholds) -> Level:
+    if score >= thresholds.high:
+        return "high"
+    return "medium" if score >= thresholds.medium else "low"

@@ -1,226 +1,222 @@
-"""The checks that need no database: what the artifacts' bytes say, held against the evidence."""
+"""The checks that need no database: the scripts and the edits, compared with the evidence."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from pathlib import PurePosixPath, PureWindowsPath
 
 from rehearsal_pipeline.model.base import digest_of, parents
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import SIGNED, Packet
-from rehearsal_pipeline.model.records.plan import Plan
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.plan import FileEdit, Plan
+from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
 from rehearsal_pipeline.model.records.results import Check, judged
+from rehearsal_pipeline.report import diffs
 from rehearsal_pipeline.sql.names import truncate
 from rehearsal_pipeline.sql.queries.outline import Action, Output
 from rehearsal_pipeline.sql.tokens import identifiers
-from rehearsal_pipeline.stages.packet.parsed import Contents
+from rehearsal_pipeline.stages.packet.parsed import ParsedArtifacts
 from rehearsal_pipeline.stages.packet.relations import unknown_relations
-
-_INVERSE = {"create": "drop", "drop": "create", "rename": "rename", "retype": "retype"}
+from rehearsal_pipeline.stages.packet.reversal import column_change, unreversed
 
 
 def artifact_checks(
     request: Request, evidence: Evidence, plan: Plan, artifacts: Mapping[str, str]
 ) -> list[Check]:
-    contents, kind = Contents(evidence, plan, artifacts), plan.kind
-    has_outputs = contents.view is not None or contents.models
+    parsed = ParsedArtifacts(evidence, plan, artifacts)
+    has_outputs = parsed.view is not None or bool(parsed.models)
+    may_lose_column = plan.kind == "contract" or isinstance(request, DropRequest)
     return [
         judged(
             "paths_confined",
-            _stray_paths(contents),
-            "The patches stay inside the project, and edit no file in two ways.",
-            "A patch is not confined",
+            [*_stray_edits(parsed.edits), *_patches_unlike_the_plan(evidence, plan, artifacts)],
+            message("paths_confined"),
+            message("paths_not_confined"),
         ),
         judged(
             "artifacts_parse",
-            _unparsed(contents),
-            "The scripts and the patched files parse.",
-            "An artifact does not parse",
+            _syntax_errors(parsed),
+            message("artifacts_parse"),
+            message("artifacts_do_not_parse"),
         ),
         judged(
             "request_matches_evidence",
-            _mismatches(request, contents, kind),
-            "The request, the evidence and the artifacts are about the same column.",
-            "The request does not match",
+            [*_evidence_mismatches(request, evidence), *_migration_mismatches(parsed)],
+            message("request_matches_evidence"),
+            message("request_does_not_match"),
         ),
         judged(
             "outputs_explicit",
-            _vague_outputs(contents),
-            "Each new output has a name of its own, spelled out."
-            if has_outputs
-            else "There is no new view or model whose outputs need names.",
-            "Output names are not unique and explicit",
+            _vague_outputs(parsed),
+            message("outputs_explicit") if has_outputs else message("no_new_outputs"),
+            message("outputs_not_explicit"),
         ),
         judged(
             "relations_known",
-            dict.fromkeys(unknown_relations(request, contents)),
-            "The SQL reads only relations that the evidence or the request names.",
-            "A relation is not in the evidence",
+            dict.fromkeys(unknown_relations(request, parsed)),
+            message("relations_known"),
+            message("relations_not_known"),
         ),
         judged(
             "old_outputs_kept",
-            _lost_outputs(request, contents, kind),
-            f"Every column other than {evidence.column} is still offered."
-            if kind == "contract" or request.operation == "drop_column"
-            else "Every column is still offered under its old name.",
-            "An old output is lost",
+            _lost_outputs(parsed, may_lose_column=may_lose_column),
+            message("old_outputs_kept", other_than=evidence.column if may_lose_column else None),
+            message("old_outputs_lost"),
         ),
         judged(
             "rollback_reverses",
-            _unreversed_contract(contents) if kind == "contract" else _unreversed(contents),
-            "There is no migration to undo."
-            if kind == "none"
-            else "rollback.sql undoes the migration's steps in reverse order.",
-            "rollback.sql does not reverse the migration",
+            unreversed(parsed),
+            message("no_migration_to_undo") if plan.kind == "none" else message("rollback_reverses"),
+            message("rollback_does_not_reverse"),
         ),
     ]
 
 
 def manifest_check(packet: Packet, artifacts: Mapping[str, str]) -> Check:
-    found = {name: digest_of(text.encode()) for name, text in artifacts.items()}
-    names = dict.fromkeys([*SIGNED, *found, *packet.artifacts])
+    digests = {name: digest_of(text.encode()) for name, text in artifacts.items()}
+    names = dict.fromkeys([*SIGNED, *digests, *packet.artifacts])
     return judged(
         "manifest_matches",
-        (n for n in names if n not in found or found[n] != packet.artifacts.get(n)),
-        "Each artifact has the digest that the packet lists.",
-        "These are missing, or not what the packet lists",
+        (n for n in names if n not in digests or digests[n] != packet.artifacts.get(n)),
+        message("manifest_matches"),
+        message("manifest_differs"),
     )
 
 
-def _stray_paths(contents: Contents) -> Iterator[str]:
-    yield from contents.unread
-    first = {patch.path: patch for patch in reversed(contents.patches)}
-    for patch in contents.patches:
-        if not patch.is_confined:
-            yield f"it goes from {patch.source} to {patch.target}"
-        elif (patch.is_new, patch.hunks) != (first[patch.path].is_new, first[patch.path].hunks):
-            yield f"{patch.path} has two different edits"
+def written_patches(evidence: Evidence, plan: Plan) -> dict[str, str]:
+    """The plan's edits as the two artifacts that `git apply` takes."""
+    return {
+        "consumers.patch": diffs.consumers_patch(evidence, plan),
+        "dbt.patch": diffs.new_files(plan.dbt_files),
+    }
 
 
-def _unparsed(contents: Contents) -> Iterator[str]:
-    yield from contents.unread
-    for file in contents.files:
+def _patches_unlike_the_plan(
+    evidence: Evidence, plan: Plan, artifacts: Mapping[str, str]
+) -> Iterator[Message]:
+    """The checks examine the edits, so the patches must contain those and nothing else."""
+    if not evidence.is_of_this_engine:  # another version may have laid out its diffs otherwise
+        return
+    for name, text in written_patches(evidence, plan).items():
+        if artifacts.get(name) != text:
+            yield message("artifact_unlike_the_plan", artifact=name)
+
+
+def _stray_edits(edits: list[FileEdit]) -> Iterator[Message]:
+    first_edits: dict[PurePosixPath, FileEdit] = {}
+    for edit in edits:
+        first = first_edits.setdefault(PurePosixPath(edit.path), edit)
+        if not _is_inside_project(edit.path):
+            yield message("artifact_path_outside", path=edit.path)
+        elif (edit.before, edit.after) != (first.before, first.after):
+            yield message("artifact_edited_twice", path=first.path)
+
+
+def _is_inside_project(name: str) -> bool:
+    """On Windows too, where a backslash separates and letter case does not count."""
+    path = PureWindowsPath(name.lower())
+    return bool(path.parts) and not path.root and {"..", ".git"}.isdisjoint(path.parts)
+
+
+def _syntax_errors(parsed: ParsedArtifacts) -> Iterator[Message]:
+    for file in parsed.files:
         if file.error:
-            yield f"{file.path}: {file.error}"
-        for statement in (statement for statement in file.statements if statement.error):
-            # What its author wrote and no patch touched is for the impact to judge.
-            if statement.text not in (known.text for known in contents.known_statements):
-                yield f"{file.path}: {statement.error}"
+            yield file.error
+        for statement in file.statements:
+            # What its author wrote and no edit touched is for the impact to judge.
+            if statement.error and all(s.text != statement.text for s in parsed.users_statements):
+                yield message("artifact_bad_sql", path=file.path, error=statement.error)
 
 
 def _column(evidence: Evidence, name: str) -> tuple[str, str, str]:
     return evidence.table.schema_name, evidence.table.name, name
 
 
-def _mismatches(request: Request, contents: Contents, kind: str) -> Iterator[str]:
-    evidence, table = contents.evidence, contents.evidence.table
+def _evidence_mismatches(request: Request, evidence: Evidence) -> Iterator[Message]:
+    table = evidence.table
     asked = (request.schema_name or table.schema_name, request.table, request.column)
-    subject = f"{table.qualified}.{evidence.column}"
+    column = f"{table.qualified}.{evidence.column}"
     if tuple(map(truncate, asked)) != _column(evidence, evidence.column):
-        yield f"it names {request.relation}.{request.column}, and the evidence {subject}"
-    elif request.operation == "rename_column" and truncate(request.becomes) != evidence.new_name:
-        yield f"it asks for the name {request.becomes}, and the evidence has {evidence.new_name}"
+        requested = f"{request.relation}.{request.column}"
+        yield message("request_names_other_column", requested=requested, column=column)
+    elif isinstance(request, RenameRequest) and truncate(request.to) != evidence.new_name:
+        yield message("request_asks_other_name", requested=request.to, name=evidence.new_name)
     elif evidence.parents != parents(request):
-        yield "the evidence was collected for another request"
-    if all(column.name != evidence.column for column in table.columns):
-        yield f"the evidence does not list {subject}"
-    actions, old, new = contents.actions("migration.sql"), evidence.column, evidence.new_name
-    if kind == "view" and contents.view is None:
-        yield f"migration.sql does not create {evidence.view}"
-    elif kind == "view" and new != old and Output(new, old) not in (contents.view or ()):
-        yield f"{evidence.view} does not offer {old} as {new}"
-    elif kind == "column" and Action("create", "column", _column(evidence, new)) not in actions:
-        yield f"migration.sql does not add {new}"
-    elif kind == "contract" and _contracting(contents) is None:
-        yield f"migration.sql does not change {subject}"
+        yield message("evidence_of_other_request")
+    if all(other.name != evidence.column for other in table.columns):
+        yield message("evidence_lacks_column", column=column)
 
 
-def _vague_outputs(contents: Contents) -> Iterator[str]:
-    shapes = {f"the model {m.name}": [o.name for o in m.outputs] for m in contents.models}
-    if contents.view is not None:
-        shapes[contents.evidence.view] = [output.name for output in contents.view]
-    for place, names in shapes.items():
-        if None in names:
-            yield f"{place} has a star, or an expression without a name"
-        yield from (f"{place} has {n} twice" for n, k in Counter(names).items() if n and k > 1)
-    for model in contents.models:
-        spelled = str if model.is_quoted else str.lower
-        selected = sorted(spelled(output.name or "") for output in model.outputs)
-        if not model.contract or selected != sorted(map(spelled, model.contract)):
-            yield f"the contract of {model.name} does not list the columns that it selects"
+def _migration_mismatches(parsed: ParsedArtifacts) -> Iterator[Message]:
+    evidence, kind = parsed.evidence, parsed.plan.kind
+    old, new = evidence.column, evidence.new_name
+    if kind == "view":
+        if parsed.view is None:
+            yield message("artifact_lacks_view", view=evidence.view)
+        elif new != old and Output(new, old) not in parsed.view:
+            yield message("artifact_view_lacks_new_name", view=evidence.view, old=old, new=new)
+    elif kind == "column":
+        if Action("create", "column", _column(evidence, new)) not in parsed.actions("migration.sql"):
+            yield message("artifact_lacks_new_column", column=new)
+    elif kind == "contract" and column_change(parsed) is None:
+        yield message("artifact_leaves_column", column=f"{evidence.table.qualified}.{old}")
 
 
-def _lost_outputs(request: Request, contents: Contents, kind: str) -> Iterator[str]:
-    evidence, columns = contents.evidence, contents.evidence.table.columns
-    going = set()
-    if kind == "contract" or request.operation == "drop_column":
-        going = {evidence.column} | {
-            c.name
-            for c in columns
-            if c.generated and evidence.column in identifiers(c.default or "")
-        }
-    kept = [column.name for column in columns if column.name not in going]
-    actions = contents.actions("migration.sql")
-    removed = {action.name for action in actions if action.verb in ("drop", "rename")}
-    yield from (f"migration.sql removes {n}" for n in kept if _column(evidence, n) in removed)
-    if contents.view is not None:
-        shown = {output.name: output.column for output in contents.view}
+def _vague_outputs(parsed: ParsedArtifacts) -> Iterator[Message]:
+    for model in parsed.models:
+        yield from _vague_names(_object("model", model.name), model.outputs)
+    if parsed.view is not None:
+        yield from _vague_names(_object("view", parsed.evidence.view), parsed.view)
+    for model in parsed.models:
+        selected = sorted(model.folded(output.name) for output in model.outputs)
+        if not model.contract or selected != sorted(map(model.folded, model.contract)):
+            yield message("artifact_dbt_contract_differs", model=model.name)
+
+
+def _vague_names(relation: Message, outputs: tuple[Output, ...]) -> Iterator[Message]:
+    names = Counter(output.name for output in outputs)
+    if None in names:
+        yield message("artifact_unnamed_output", relation=relation)
+    for name, times in names.items():
+        if name and times > 1:
+            yield message("artifact_repeated_output", relation=relation, column=name)
+
+
+def _lost_outputs(parsed: ParsedArtifacts, *, may_lose_column: bool) -> Iterator[Message]:
+    evidence = parsed.evidence
+    kept = [column.name for column in evidence.table.columns]
+    if may_lose_column:
+        going = _with_generated_columns(evidence)
+        kept = [name for name in kept if name not in going]
+    removed = {a.name for a in parsed.actions("migration.sql") if a.verb in ("drop", "rename")}
+    for name in kept:
+        if _column(evidence, name) in removed:
+            yield message("artifact_removes_column", column=name)
+    if parsed.view is not None:
+        view = _object("view", evidence.view)
+        sources = {output.name: output.column for output in parsed.view}
         for name in kept:
-            if name not in shown:
-                yield f"{evidence.view} lacks {name}"
-            elif shown[name] != name and name != evidence.column:
-                yield f"{evidence.view} gives something else as {name}"
-    for model in contents.models:
-        spelled = str if model.is_quoted else str.lower
-        selected = {spelled(output.name or "") for output in model.outputs}
-        yield from (f"the model {model.name} lacks {n}" for n in kept if spelled(n) not in selected)
+            if name not in sources:
+                yield message("artifact_lacks_output", relation=view, column=name)
+            elif sources[name] != name and name != evidence.column:
+                yield message("artifact_replaces_output", relation=view, column=name)
+    for model in parsed.models:
+        relation = _object("model", model.name)
+        selected = {model.folded(output.name) for output in model.outputs}
+        for name in kept:
+            if model.folded(name) not in selected:
+                yield message("artifact_lacks_output", relation=relation, column=name)
 
 
-def _named(action: Action) -> str:
-    return f"the {action.kind} {'.'.join(action.name)}"
+def _with_generated_columns(evidence: Evidence) -> set[str]:
+    """The changed column, and the columns that are generated from it."""
+    generated = (column for column in evidence.table.columns if column.generated)
+    return {
+        evidence.column,
+        *(c.name for c in generated if evidence.column in identifiers(c.default or "")),
+    }
 
 
-def _unreversed(contents: Contents) -> Iterator[str]:
-    """Indexes and constraints go with their column, and objects of one kind in any order."""
-    done, undone = contents.actions("migration.sql"), contents.actions("rollback.sql")
-    made = [action for action in done if action.verb == "create"]
-    places = {_named(action): at for at, action in enumerate(made)}
-    drops = [action for action in undone if action.verb == "drop"]
-    yield from (f"it leaves {name}" for name in places if name not in map(_named, drops))
-    for drop in drops:
-        if _named(drop) not in places:
-            yield f"it drops {_named(drop)}, which the migration did not make"
-        elif drop.cascades:
-            yield f"it drops {_named(drop)} with CASCADE"
-    ours = [drop for drop in drops if _named(drop) in places]
-    for first, second in pairwise(ours):
-        if first.kind != second.kind and places[_named(first)] < places[_named(second)]:
-            yield f"it drops {_named(first)} before {_named(second)}, which was made later"
-    for action in done:
-        if action.verb == "comment" and _named(action) not in places and action not in undone:
-            yield f"it leaves the comment on {_named(action)}"
-
-
-def _contracting(contents: Contents) -> Action | None:
-    column = _column(contents.evidence, contents.evidence.column)
-    found = (a for a in contents.actions("migration.sql") if a.kind == "column")
-    return next((a for a in found if a.name == column and a.verb in _INVERSE), None)
-
-
-def _unreversed_contract(contents: Contents) -> Iterator[str]:
-    """A contract drops the views and then changes the column, so the column comes back first."""
-    step, undone = _contracting(contents), contents.actions("rollback.sql")
-    if step is None:
-        return
-    inverse = (_INVERSE[step.verb], (*step.name[:-1], step.to or step.name[-1]))
-    back = step.name[-1] if step.to else ""
-    at = next(
-        (i for i, a in enumerate(undone) if ((a.verb, a.name), a.to) == (inverse, back)), None
-    )
-    if at is None:
-        yield f"it does not bring back {_named(step)}"
-        return
-    dropped = {a.name for a in contents.actions("migration.sql") if a.verb == "drop"}
-    for action in undone[:at]:
-        if (action.verb, action.kind) == ("create", "view") and action.name in dropped:
-            yield f"it makes {_named(action)} before {_named(step)} is back"
+def _object(kind: str, name: str) -> Message:
+    return message("artifact_object", kind=kind, name=name)

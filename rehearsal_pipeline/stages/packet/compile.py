@@ -9,8 +9,8 @@ from rehearsal_pipeline.model.records.plan import Objection, Plan, PlanNotes
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.policy.decision import decide
-from rehearsal_pipeline.report import diffs
-from rehearsal_pipeline.stages.packet.checks import artifact_checks
+from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.stages.packet.checks import artifact_checks, written_patches
 
 
 def plan_packet(
@@ -20,7 +20,7 @@ def plan_packet(
     locks = tuple(observe_locks(operation.experiment, plan.migration, "migration"))
     objections = list(plan.objections)
     if plan.kind != "contract" and any(statement.does("rewrites_table") for statement in locks):
-        text = "The migration itself rewrites the table, while reads and writes wait."
+        text = message("objection_migration_rewrites", table=evidence.table.qualified)
         objections.append(
             Objection(rule="migration_rewrites", verdict="review_required", text=text)
         )
@@ -59,6 +59,5 @@ def signed_artifacts(evidence: Evidence, plan: Plan) -> dict[str, str]:
         "migration.sql": plan.migration,
         "validate.sql": plan.validation,
         "rollback.sql": plan.rollback,
-        "consumers.patch": diffs.consumers_patch(evidence, plan),
-        "dbt.patch": diffs.new_files(plan.dbt_files),
+        **written_patches(evidence, plan),
     }

@@ -28,9 +28,9 @@ _JINJA = Environment(
 
 @dataclass(frozen=True)
 class Template:
-    error: str | None = None
+    error_line: int | None = None  # if it is not valid Jinja
     text: str | None = None  # what it renders to, unless it has loops, conditions or macros
-    is_exact: bool = False  # nothing but relations was stood in for
+    is_exact: bool = False  # `STAND_IN` replaces only relations in the text
     refs: tuple[str, ...] = ()
     sources: tuple[tuple[str, str], ...] = ()
 
@@ -39,7 +39,7 @@ def read_template(source: str) -> Template:
     try:
         tree = _JINJA.parse(source)
     except TemplateSyntaxError as error:
-        return Template(error=f"line {error.lineno}: {error.message}")
+        return Template(error_line=error.lineno)
     calls = [_call(node) for node in tree.find_all(nodes.Call)]
     outputs = [node for node in tree.body if isinstance(node, nodes.Output)]
     parts = [_rendered(node) for output in outputs for node in output.nodes]
@@ -47,8 +47,12 @@ def read_template(source: str) -> Template:
     return Template(
         text="".join(STAND_IN if part is None else part for part in parts) if is_flat else None,
         is_exact=is_flat and None not in parts,
-        refs=tuple(given[-1] for name, given in calls if name == "ref" and given),
-        sources=tuple((g[0], g[1]) for name, g in calls if name == "source" and len(g) == 2),
+        refs=tuple(arguments[-1] for name, arguments in calls if name == "ref" and arguments),
+        sources=tuple(
+            (arguments[0], arguments[1])
+            for name, arguments in calls
+            if name == "source" and len(arguments) == 2
+        ),
     )
 
 
@@ -60,11 +64,14 @@ def _call(node: nodes.Call) -> tuple[str, list[str]]:
 
 
 def _rendered(node: nodes.Expr) -> str | None:
+    """None, if only dbt could compute it."""
     if isinstance(node, nodes.TemplateData):
         return node.data
     if isinstance(node, nodes.Const):
         return str(node.value)
-    name, given = _call(node) if isinstance(node, nodes.Call) else ("", [])
-    if name == "quote" and given:
-        return quote(given[0])
+    if not isinstance(node, nodes.Call):
+        return None
+    name, arguments = _call(node)
+    if name == "quote" and arguments:
+        return quote(arguments[0])
     return {"config": "", "ref": STAND_IN, "source": STAND_IN}.get(name)
