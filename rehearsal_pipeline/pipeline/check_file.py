@@ -10,9 +10,9 @@ from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck, UnjudgedStatement
 from rehearsal_pipeline.model.hazards import Acceptance
-from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.evidence import Evidence, Gap
+from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.pipeline.as_written import as_written
@@ -21,13 +21,15 @@ from rehearsal_pipeline.pipeline.dry_run import Change, dry_run
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
 from rehearsal_pipeline.sql.files.migration_file import Part, headline, read_migration, substance
 from rehearsal_pipeline.sql.files.sections import up_and_down
-from rehearsal_pipeline.stages.evidence.sources import MidFile
+from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
+from rehearsal_pipeline.stages.evidence.sources import SettingsWithStatements
 from rehearsal_pipeline.stages.request.contract_link import with_earlier
 from rehearsal_pipeline.stages.request.parse import (
     INLINE,
     is_sql,
-    parse_change,
+    only_change_in,
     request_for,
+    request_in,
     text_and_name,
 )
 from rehearsal_pipeline.workspace.settings import Settings
@@ -43,25 +45,23 @@ _USUAL_TIMEOUT = re.compile(
 def check_change(given: str, settings: Settings) -> FileCheck:
     """`given` is a file's name or the text itself: a request, one statement or a migration."""
     text, name = text_and_name(given)
-    parts = read_migration(text, name) if is_sql(text, name) else None
+    if not is_sql(text, name):
+        request = with_earlier(Workspace(settings), request_in(text, name))
+        return FileCheck(
+            name, (ChangeInFile(None, preview(request, None, settings)),), is_lone=True
+        )
+    parts = read_migration(text, name)
     why = "It is in the down section, which a deployment does not run."
-    skipped = tuple(
-        UnjudgedStatement(p.line, p.headline, why) for p in parts or () if p.role == "down"
-    )
-    comments = tuple(acceptances_in(up_and_down(text, Path(name)).up)) if parts is not None else ()
+    skipped = tuple(UnjudgedStatement(p.line, p.headline, why) for p in parts if p.role == "down")
+    comments = tuple(acceptances_in(up_and_down(text, Path(name)).up))
     accepts = tuple(acceptance for _, acceptance in comments)
-    if parts is not None and (
-        not _is_lone(substance(parts), inline=name == INLINE) or _setting_fails(parts, settings)
-    ):
+    if _is_lone(substance(parts), inline=name == INLINE) and not _setting_fails(parts, settings):
+        request, part = only_change_in(parts)
+        proof = preview(request.model_copy(update={"accepts": accepts}), part.sql, settings)
+        checked = FileCheck(name, (ChangeInFile(part.line, proof),), is_lone=True)
+    else:
         checked = _check_in_order(name, parts, accepts, settings)
-        return replace(checked, skipped=skipped, acceptances=comments)
-    request, statement = parse_change(text, name)
-    request = request.model_copy(update={"accepts": accepts})
-    proof = preview(with_earlier(Workspace(settings), request), statement, settings)
-    line = substance(parts)[0].line if parts else None
-    return FileCheck(
-        name, (ChangeInFile(line, proof),), skipped=skipped, acceptances=comments, is_lone=True
-    )
+    return replace(checked, skipped=skipped, acceptances=comments)
 
 
 def _is_lone(parts: list[Part], *, inline: bool) -> bool:
@@ -84,8 +84,10 @@ def _check_in_order(
     name: str, parts: list[Part], accepts: tuple[Acceptance, ...], settings: Settings
 ) -> FileCheck:
     run = dry_run(parts, settings)
-    judged, unjudged = list[ChangeInFile](), run.unjudged
-    harmed, broken_before = set[str](), run.broken_before
+    judged: list[ChangeInFile] = []
+    unjudged = run.unjudged
+    harmed: set[str] = set()
+    broken_before = run.broken_before
     for change in run.changes:
         log.info("Judging the change at line %d", change.line)
         try:
@@ -98,14 +100,15 @@ def _check_in_order(
             continue
         findings = _findings(proof)
         failing = {f.id for f in findings if f.effect not in NOT_SAFE and f.sqlstate}
-        hidden = (failing & harmed) | (
-            failing - broken_before if change.follows_unjudged else set()
-        )
+        hidden = failing & harmed
+        if change.follows_unjudged:
+            hidden |= failing - broken_before
         broken_before |= failing - hidden
         harmed |= {finding.id for finding in findings if finding.effect in NOT_SAFE}
-        proof = _doubting(proof, hidden) if hidden else proof
+        if hidden:
+            proof = _with_untried_consumers(proof, hidden)
         judged.append(ChangeInFile(change.line, proof, frozenset(hidden), change.name_reused))
-    return FileCheck(name, tuple(judged), tuple(sorted(unjudged, key=lambda found: found.line)))
+    return FileCheck(name, tuple(judged), tuple(sorted(unjudged, key=lambda each: each.line)))
 
 
 def _preview(
@@ -121,7 +124,7 @@ def _preview(
         if settings.count_values_in and not change.values_intact:
             fields["count_values_in"] = ()
             remarks.append("No values were counted, because earlier statements may alter them.")
-        settings = MidFile.model_construct(**fields)
+        settings = SettingsWithStatements.model_construct(**fields)
     request = change.request.model_copy(update={"accepts": accepts})
     proof = preview(request, None, settings, amend=partial(_with_catalog_behind, change))
     notes = proof.evidence_notes
@@ -140,11 +143,11 @@ def _with_catalog_behind(change: Change, evidence: Evidence) -> Evidence:
     if not (evidence.dataset and change.table_altered):
         return evidence
     gaps = [gap for gap in evidence.gaps if gap.code != "schema_mismatch"]
-    text = "Earlier statements alter the table, so its columns were not compared with the catalog."
-    gaps.append(Gap(severity="blind_spot", code="catalog_behind", text=text))
+    table = evidence.table.qualified
+    gaps.append(blind_spot("catalog_behind", message("gap_catalog_behind", table=table)))
     if change.renamed:
-        text = "The catalog knows this column by an earlier name, so its lineage was not followed."
-        gaps.append(Gap(severity="missing", code="catalog_behind", text=text))
+        text = message("gap_catalog_has_earlier_name", column=f"{table}.{evidence.column}")
+        gaps.append(missing("catalog_behind", text))
     return evidence.model_copy(update={"gaps": tuple(gaps)})
 
 
@@ -152,13 +155,10 @@ def _findings(proof: Proof) -> list[Finding]:
     return [*(proof.impact.findings if proof.impact else ()), *proof.impact_notes.out_of_reach]
 
 
-def _doubting(proof: Proof, hidden: set[str]) -> Proof:
+def _with_untried_consumers(proof: Proof, hidden: set[str]) -> Proof:
     """A consumer that the file has broken by now shows nothing about this change."""
     assert proof.rehearsal and proof.rollback
-    text = (
-        f"{count(len(hidden), 'consumer')} could not be tried, since the earlier statements "
-        f"leave {'it' if len(hidden) == 1 else 'them'} failing."
-    )
+    text = message("consumers_left_failing", consumers=len(hidden))
     doubt = Check(name="earlier_statements", outcome="unknown", text=text)
     rehearsal = proof.rehearsal.model_copy(update={"checks": (*proof.rehearsal.checks, doubt)})
     rollback = proof.rollback.model_copy(update={"parents": parents(rehearsal)})

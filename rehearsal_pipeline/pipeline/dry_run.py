@@ -17,6 +17,7 @@ from rehearsal_pipeline.sql.files.alter import Alteration
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.files.migration_file import Part, headline
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.sqlstates import (
     ACTIVE_SQL_TRANSACTION,
@@ -27,6 +28,7 @@ from rehearsal_pipeline.sql.sqlstates import (
     FEATURE_NOT_SUPPORTED,
     INSUFFICIENT_PRIVILEGE,
     INVALID_SCHEMA_NAME,
+    SYNTAX_OR_NAME_CLASS,
     UNDEFINED_COLUMN,
     UNDEFINED_FUNCTION,
     UNDEFINED_OBJECT,
@@ -54,7 +56,14 @@ _UNDEFINED = (
     INVALID_SCHEMA_NAME,
 )
 # What PostgreSQL says of a schema or a statement, whatever rows and privileges there are.
-_CERTAIN = ("42", "2B", "0A", "3F", ACTIVE_SQL_TRANSACTION, UNSAFE_NEW_ENUM_VALUE_USAGE)
+_CERTAIN = (
+    SYNTAX_OR_NAME_CLASS,
+    DEPENDENT_OBJECTS_STILL_EXIST,
+    FEATURE_NOT_SUPPORTED,
+    INVALID_SCHEMA_NAME,
+    ACTIVE_SQL_TRANSACTION,
+    UNSAFE_NEW_ENUM_VALUE_USAGE,
+)
 _NAMES_ONLY = (
     *_UNDEFINED,
     DUPLICATE_COLUMN,
@@ -65,21 +74,21 @@ _NAMES_ONLY = (
     ACTIVE_SQL_TRANSACTION,
 )
 _NOT_IN_A_DUMP = re.compile(r"(role|tablespace|collation|language|server|access method) ")
-_COLUMNS = """
+_COLUMNS = f"""
     SELECT c.oid::int8 AS table_oid, attnum AS number, nspname AS schema, relname AS table,
       attname AS name, atttypid::int8 AS type, atttypmod AS modifier
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     JOIN pg_catalog.pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-    WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f')"""
-_VISIBLE = """
+    WHERE c.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'f')"""
+_VISIBLE = f"""
     SELECT oid, proname FROM pg_catalog.pg_proc
-    WHERE oid >= 16384 AND pg_catalog.pg_function_is_visible(oid)
+    WHERE oid >= {FIRST_USER_OID} AND pg_catalog.pg_function_is_visible(oid)
     UNION SELECT oid, typname FROM pg_catalog.pg_type
-    WHERE oid >= 16384 AND pg_catalog.pg_type_is_visible(oid)
+    WHERE oid >= {FIRST_USER_OID} AND pg_catalog.pg_type_is_visible(oid)
     UNION SELECT oid, collname FROM pg_catalog.pg_collation
-    WHERE oid >= 16384 AND pg_catalog.pg_collation_is_visible(oid)
+    WHERE oid >= {FIRST_USER_OID} AND pg_catalog.pg_collation_is_visible(oid)
     UNION SELECT oid, '' FROM pg_catalog.pg_operator
-    WHERE oid >= 16384 AND pg_catalog.pg_operator_is_visible(oid)"""
+    WHERE oid >= {FIRST_USER_OID} AND pg_catalog.pg_operator_is_visible(oid)"""
 
 
 class Column(NamedTuple):
@@ -93,7 +102,7 @@ class Column(NamedTuple):
 
     @property
     def identity(self) -> tuple[int, int]:
-        """It outlasts a rename and a change of type."""
+        """The table's oid and the column's number, which a rename or a new type leaves alone."""
         return self.table_oid, self.number
 
     @property
@@ -114,7 +123,7 @@ class Change:
     follows_unjudged: bool
     table_altered: bool  # its columns are no longer the source's
     renamed: bool  # the source knows it by another name
-    values_intact: bool  # what it reads is still what the source holds
+    values_intact: bool  # what it reads is still what the source has
     name_reused: bool = False
 
 
@@ -129,12 +138,12 @@ def dry_run(parts: list[Part], settings: Settings) -> DryRun:
     requests = (request_for(a) for part in parts if not part.why for a in part.actions)
     first = next(filter(None, requests), None)
     if not (first or settings.source):
-        listed = [p for p in parts if p.why or p.role == "statement"]
+        run = [p for p in parts if p.why or p.role == "statement"]
         return DryRun(
-            unjudged=[UnjudgedStatement(p.line, p.headline, p.why or NOT_A_CHANGE) for p in listed]
+            unjudged=[UnjudgedStatement(p.line, p.headline, p.why or NOT_A_CHANGE) for p in run]
         )
     inputs = gather(first, settings, None if settings.source else open_catalog(settings), None)
-    snapshot = _with_lifted(inputs.snapshot, parts)
+    snapshot = _with_roles_and_extensions(inputs.snapshot, parts)
     with (
         open_sandbox(snapshot, inputs.rows, settings.statement_timeout) as sandbox,
         sandbox.original() as session,
@@ -144,7 +153,7 @@ def dry_run(parts: list[Part], settings: Settings) -> DryRun:
         return replace(runner.run(parts), broken_before=broken)
 
 
-def _with_lifted(snapshot: Snapshot, parts: list[Part]) -> Snapshot:
+def _with_roles_and_extensions(snapshot: Snapshot, parts: list[Part]) -> Snapshot:
     """As for a dump, roles and extensions are made from parsed statements, before any SQL runs."""
     lifted = Dump(roles={role.name: role for role in snapshot.roles})
     for part in parts:
@@ -164,7 +173,9 @@ def _fails(session: Session, query: Consumer) -> bool:
 
 class _Runner:
     def __init__(self, sandbox: Sandbox, session: Session, source: SourceContents) -> None:
-        self._sandbox, self._session, self._found = sandbox, session, DryRun()
+        self._sandbox = sandbox
+        self._session = session
+        self._result = DryRun()
         self._is_faithful = source.origin == "database"  # as the real one would be by now
         self._source = {column.identity: column for column in self._columns()}
         self._state = self._first_state = self._session_state()
@@ -180,12 +191,12 @@ class _Runner:
             elif part.why or part.role == "statement":
                 self._list(part, f"It is not reached, because line {self._stopped_at} is refused.")
         holders = {column.place: column.identity for column in self._columns()}
-        for index, change in enumerate(self._found.changes):
+        for index, change in enumerate(self._result.changes):
             holder = holders.get(change.column.place, change.column.identity)
-            self._found.changes[index] = replace(
+            self._result.changes[index] = replace(
                 change, name_reused=holder != change.column.identity
             )
-        return self._found
+        return self._result
 
     def _take(self, part: Part) -> None:
         if part.role == "statement":
@@ -210,60 +221,62 @@ class _Runner:
 
     def _statement(self, part: Part) -> None:
         self._note_session_state(part.line)
-        changes, listed = self._actions(part)
+        changes, unjudged = self._actions(part)
         sorted_out = Dump()
         sorted_out.read(_FILE, _as_script(part))
         steps = [step for step in (*sorted_out.schema, *sorted_out.rows) if step.where != _FILE]
         replies = (self._session.attempt(step.sql, copy_data=step.copy_data) for step in steps)
         failure = next((reply.failure for reply in replies if reply.failure), None)
         if failure is None:
-            listed += [
+            unjudged += [
                 UnjudgedStatement(c.line, headline(c.sql), _INSEPARABLE)
                 for c in changes
                 if c.refusal
             ]
             changes = [change for change in changes if not change.refusal]
-            self._found.unjudged += listed
+            self._result.unjudged += unjudged
         elif changes and changes[-1].refusal and self._is_refusal(failure, of_change=True):
-            self._found.unjudged += listed
+            self._result.unjudged += unjudged
             self._stopped_at = part.line
         else:
             self._list_failure(part, failure, of_change=bool(changes))
             changes = []
-        if failure is None and not (listed or changes):
+        if failure is None and not (unjudged or changes):
             self._list(part, part.why or NOT_A_CHANGE)
         # Rows that fail for want of other rows leave the schema as it would be.
         lacks_rows = failure and sorted_out.rows and not part.sql.lower().startswith("do")
         self._is_faithful &= not (sorted_out.omissions or (failure and not lacks_rows))
         self._wrote_rows |= bool(sorted_out.rows)
-        self._ran_unjudged |= bool(listed) or not changes
+        self._ran_unjudged |= bool(unjudged) or not changes
         self._append(part.line, _as_script(part))
-        self._found.changes += changes
+        self._result.changes += changes
 
     def _actions(self, part: Part) -> tuple[list[Change], list[UnjudgedStatement]]:
         """Try the actions one at a time, and undo them."""
-        changes, listed = list[Change](), list[UnjudgedStatement]()
+        changes: list[Change] = []
+        unjudged: list[UnjudgedStatement] = []
         if not any(map(request_for, part.actions)):
-            return changes, listed
-        done, failure = list[Alteration](), None
+            return changes, unjudged
+        done: list[Alteration] = []
+        failure = None
         with self._session.scratch():
             for action in part.actions:
                 found: Change | str = _INSEPARABLE
                 if failure is None:
-                    found = self._change(part, action, done, follows_unjudged=bool(listed))
+                    found = self._change(part, action, done, follows_unjudged=bool(unjudged))
                     failure = self._session.attempt(action.sql).failure
                     done.append(action)
                 if isinstance(found, Change) and (
-                    len(self._found.changes) + len(changes) >= MAX_CHANGES
+                    len(self._result.changes) + len(changes) >= MAX_CHANGES
                 ):
                     found = f"At most {MAX_CHANGES} column changes of a file are judged."
                 if isinstance(found, str):
-                    listed.append(
+                    unjudged.append(
                         UnjudgedStatement(part.line_of(action), headline(action.sql), found)
                     )
                 else:
                     changes.append(replace(found, refusal=_words_for(failure) if failure else None))
-        return changes, listed
+        return changes, unjudged
 
     def _change(
         self, part: Part, action: Alteration, done: list[Alteration], *, follows_unjudged: bool
@@ -306,7 +319,7 @@ class _Runner:
 
     def _converted(self, columns: Iterable[Column]) -> bool:
         """USING can rewrite a column's values and leave its type as it was."""
-        changed = {change.column.identity for change in self._found.changes}
+        changed = {change.column.identity for change in self._result.changes}
         return any(column.identity in changed for column in columns)
 
     def _depends_on_path(self, action: Alteration) -> bool:
@@ -315,7 +328,8 @@ class _Runner:
             return False
         tokens = tokenize(f"( {action.to} {action.using or ''}")
         names = {token.name for before, token in pairwise(tokens) if before.key != "."}
-        names |= {""} if action.using else set()  # which stands for every operator
+        if action.using:
+            names.add("")  # which stands for every operator
         here = set(self._session.execute(_VISIBLE))
         with self._session.scratch():
             self._session.execute("SET LOCAL search_path TO DEFAULT")
@@ -352,7 +366,7 @@ class _Runner:
             self._list(part, f"It fails in the sandbox ({said}), which may lack what it needs.")
 
     def _list(self, part: Part, reason: str, *, refused: bool = False) -> None:
-        self._found.unjudged.append(UnjudgedStatement(part.line, part.headline, reason, refused))
+        self._result.unjudged.append(UnjudgedStatement(part.line, part.headline, reason, refused))
 
     def _columns(self, table: int | None = None) -> list[Column]:
         only = "" if table is None else f" AND c.oid = {table}"
@@ -380,6 +394,6 @@ def _as_script(part: Part) -> str:
 
 
 def _words_for(failure: Failure) -> str:
-    """Other messages may quote a value."""
+    """PostgreSQL's message where it has only names in it. Other messages may quote a value."""
     names_only = failure.sqlstate in _NAMES_ONLY and not failure.nested
     return failure.message if names_only else failure.condition

@@ -9,6 +9,7 @@ import psycopg
 from psycopg import errors, sql
 
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 Connection = psycopg.Connection[Any]
 
@@ -31,18 +32,21 @@ _STATEMENTS = f"""
     WHERE dbid = {_THIS_DATABASE} AND coalesce(to_jsonb(s) ->> 'toplevel', 'true') = 'true'
     GROUP BY 1"""
 # Views of extensions, such as the log's own, are a part of the server.
-_OWN_NAMES = """
-    SELECT relname, 'relation' FROM pg_class c WHERE oid >= 16384 AND NOT (
+_OWN_NAMES = f"""
+    SELECT relname, 'relation' FROM pg_class c WHERE oid >= {FIRST_USER_OID} AND NOT (
       relname ~ '^pg_' AND EXISTS (SELECT FROM pg_depend
         WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'))
-    UNION SELECT proname, CASE WHEN min(oid::int8) < 16384 THEN 'overload' ELSE 'code' END
+    UNION SELECT proname,
+        CASE WHEN min(oid::int8) < {FIRST_USER_OID} THEN 'overload' ELSE 'code' END
       FROM pg_proc WHERE proname !~ '^pg_stat_statements'
-      GROUP BY 1 HAVING max(oid::int8) >= 16384
-    UNION SELECT oprname, CASE WHEN min(oid::int8) < 16384 THEN 'overload' ELSE 'code' END
-      FROM pg_operator GROUP BY 1 HAVING max(oid::int8) >= 16384
+      GROUP BY 1 HAVING max(oid::int8) >= {FIRST_USER_OID}
+    UNION SELECT oprname,
+        CASE WHEN min(oid::int8) < {FIRST_USER_OID} THEN 'overload' ELSE 'code' END
+      FROM pg_operator GROUP BY 1 HAVING max(oid::int8) >= {FIRST_USER_OID}
     UNION SELECT typname, 'code' FROM pg_type
-      WHERE typname !~ '^_?pg_stat_statements' GROUP BY 1 HAVING min(oid::int8) >= 16384"""
-# As pg_dump spells them. It reads the names afresh each time, so no change breaks it.
+      WHERE typname !~ '^_?pg_stat_statements'
+      GROUP BY 1 HAVING min(oid::int8) >= {FIRST_USER_OID}"""
+# The COPY statements of pg_dump. It reads the names afresh each time, so no change breaks them.
 _BACKUPS = """
     SELECT text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
       format('COPY %%I.%%I %%s TO stdout', nspname, relname, (
@@ -63,22 +67,23 @@ _OVERRIDES = f"""
 _LOGINS = """
     SELECT rolname FROM pg_roles
     WHERE rolcanlogin AND has_database_privilege(oid, current_database(), 'CONNECT') ORDER BY 1"""
-# With the roles that it may become. The flag tells that it may write there.
-_USABLE = """
+# What a role, or a role that it may become, can use. The flag says that it can write there.
+_USABLE = f"""
     WITH holder AS (SELECT oid FROM pg_roles WHERE pg_has_role(%s, oid, 'MEMBER'))
     SELECT relname, bool_or(has_any_column_privilege(h.oid, c.oid, 'INSERT, UPDATE')
                             OR has_table_privilege(h.oid, c.oid, 'DELETE'))
     FROM pg_class c, holder h
-    WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v', 'm', 'f')
+    WHERE c.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'f')
       AND (has_any_column_privilege(h.oid, c.oid, 'SELECT, INSERT, UPDATE')
            OR has_table_privilege(h.oid, c.oid, 'DELETE'))
     GROUP BY 1
     UNION SELECT proname, false FROM pg_proc p, holder h
-    WHERE p.oid >= 16384 AND prosecdef AND has_function_privilege(h.oid, p.oid, 'EXECUTE')"""
+    WHERE p.oid >= {FIRST_USER_OID} AND prosecdef
+      AND has_function_privilege(h.oid, p.oid, 'EXECUTE')"""
 
 
 @dataclass(frozen=True)
-class Untracked:
+class LoggingSwitch:
     """A setting that keeps statements out of the log."""
 
     setting: str
@@ -88,22 +93,22 @@ class Untracked:
 
 @dataclass
 class OwnNames:
-    """Of what the database holds beyond PostgreSQL itself."""
+    """The names of the database's objects that do not come with PostgreSQL."""
 
     relations: frozenset[str] = frozenset()
     code: frozenset[str] = frozenset()  # functions, operators and types
     overloads: frozenset[str] = frozenset()  # those whose name PostgreSQL has too
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)  # hashed by identity, so that what is parsed from it is cached
 class QueryLog:
     calls: dict[str, int] = field(default_factory=dict)
     names: OwnNames = field(default_factory=OwnNames)
-    lacks_grant: str | None = None
+    lacks_grant: str | None = None  # the GRANT that would show other roles' statements
     reset_hours_ago: float | None = None
-    evicted: bool = False
+    evicted: bool = False  # the log has been full, and has dropped statements
     lost_texts: bool = False
-    untracked: tuple[Untracked, ...] = ()
+    untracked: tuple[LoggingSwitch, ...] = ()
     is_standby: bool = False
     has_standbys: bool = False
 
@@ -149,13 +154,17 @@ def read_query_log(connection: Connection) -> QueryLog | None:
 
 def _own_names(connection: Connection) -> OwnNames:
     rows = connection.execute(_OWN_NAMES).fetchall()
-    kinds = ("relation", "code", "overload")
-    return OwnNames(*(frozenset(name for name, kind in rows if kind == each) for each in kinds))
+
+    def names_of(wanted: str) -> frozenset[str]:
+        return frozenset(name for name, kind in rows if kind == wanted)
+
+    return OwnNames(names_of("relation"), names_of("code"), names_of("overload"))
 
 
 def _age_and_overflow(
     connection: Connection, home: str, capacity: int
 ) -> tuple[float | None, bool]:
+    """The hours since the log was reset, and whether it has dropped statements since."""
     info = sql.SQL(
         "SELECT extract(epoch FROM now() - stats_reset)::float8 / 3600, dealloc > 0 FROM {}"
     ).format(sql.Identifier(home, "pg_stat_statements_info"))
@@ -168,26 +177,29 @@ def _age_and_overflow(
     return None, entries >= capacity - max(10, capacity * _FREED_SHARE)
 
 
-def _untracked(connection: Connection) -> Iterator[Untracked]:
+def _untracked(connection: Connection) -> Iterator[LoggingSwitch]:
     shared = _server_settings(connection)
     own: dict[str, dict[str, str]] = {}
     for role, name, value in connection.execute(_OVERRIDES, [list(SWITCHES)]).fetchall():
-        (own.setdefault(role, {}) if role else shared)[name] = value
+        if role:
+            own.setdefault(role, {})[name] = value
+        else:
+            shared[name] = value
     logins = [name for (name,) in connection.execute(_LOGINS)]
     for name, value in shared.items():  # a server lacks the settings of later versions
         stopping = SWITCHES[name][1]
         if value.lower() in stopping and any(name not in own.get(role, {}) for role in logins):
-            yield Untracked(name)
+            yield LoggingSwitch(name)
         for role in logins:
             if own.get(role, {}).get(name, "").lower() in stopping:
                 usable = connection.execute(_USABLE, [role]).fetchall()
                 # A role that is there for Rehearsal is no application.
                 if role != connection.info.user or any(writes for _, writes in usable):
-                    yield Untracked(name, role, tuple(sorted({found for found, _ in usable})))
+                    yield LoggingSwitch(name, role, tuple(sorted({used for used, _ in usable})))
 
 
 def _server_settings(connection: Connection) -> dict[str, str]:
-    """Our session shows them, unless it has values of its own."""
+    """The server-wide values. Where our session overrides one, the server's files show it."""
     rows = connection.execute(_SESSION_SETTINGS, [list(SWITCHES)]).fetchall()
     filed: dict[str, str] = {}
     if any(is_ours for _, _, is_ours in rows):

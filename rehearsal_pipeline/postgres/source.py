@@ -18,10 +18,20 @@ from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Locale, ValueCounts
 from rehearsal_pipeline.postgres.query_log import QueryLog, read_query_log
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.redaction.authors import MARK, marked
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL, split
-from rehearsal_pipeline.sql.sqlstates import LOCK_NOT_AVAILABLE
+from rehearsal_pipeline.sql.sqlstates import (
+    CONNECTION_EXCEPTION_CLASS,
+    CONNECTION_FAILURE,
+    INSUFFICIENT_RESOURCES_CLASS,
+    INTERNAL_ERROR_CLASS,
+    LOCK_NOT_AVAILABLE,
+    OPERATOR_INTERVENTION_CLASS,
+    SYSTEM_ERROR_CLASS,
+    TRANSACTION_ROLLBACK_CLASS,
+)
 from rehearsal_pipeline.sql.tokens import opening
 
 CONNECT_SECONDS = 10
@@ -39,12 +49,10 @@ _UNREADABLE = """
     WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$)'
       AND NOT (has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
     ORDER BY 1, 2"""
-
-
-_DEPENDENTS = """
+_DEPENDENTS = f"""
     WITH named AS (
       SELECT c.oid, nspname || '.' || relname AS name
-      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid >= 16384),
+      FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid >= {FIRST_USER_OID}),
     owned (kind, object, holder) AS (
       SELECT 'pg_constraint'::regclass, oid, conrelid FROM pg_constraint
       UNION ALL SELECT 'pg_policy'::regclass, oid, polrelid FROM pg_policy
@@ -57,10 +65,10 @@ _DEPENDENTS = """
     FROM uses JOIN named h ON h.oid = holder JOIN named u ON u.oid = used
     JOIN pg_attribute ON attrelid = used AND attnum > 0 AND attnum = coalesce(number, attnum)
     WHERE holder <> used ORDER BY 1, 2, 3"""
-_ROW_ESTIMATES = """
+_ROW_ESTIMATES = f"""
     SELECT n.nspname || '.' || c.relname, c.reltuples::int8
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= 16384 AND c.reltuples > 0"""
+    WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= {FIRST_USER_OID} AND c.reltuples > 0"""
 _SUBSCRIBED = """
     SELECT DISTINCT n.nspname || '.' || c.relname FROM pg_subscription_rel
       JOIN pg_class c ON c.oid = srrelid JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY 1"""
@@ -68,29 +76,50 @@ _INVALID_INDEXES = """
     SELECT indrelid::regclass::text, indexrelid::regclass::text, pg_get_indexdef(indexrelid)
     FROM pg_index WHERE NOT (indisvalid AND indisready)"""
 # Errors that say nothing about what is deployed: connections, resources, locks, timeouts, faults.
-_UNDECIDED = ("08", "40", "53", LOCK_NOT_AVAILABLE, "57", "58", "XX")
+_UNDECIDED = (
+    CONNECTION_EXCEPTION_CLASS,
+    TRANSACTION_ROLLBACK_CLASS,
+    INSUFFICIENT_RESOURCES_CLASS,
+    LOCK_NOT_AVAILABLE,
+    OPERATOR_INTERVENTION_CLASS,
+    SYSTEM_ERROR_CLASS,
+    INTERNAL_ERROR_CLASS,
+)
 _PASSWORD = r"(password|pwd)\s*="
 _DSN = re.compile(rf"^\s*\w+\s*=|://|:.*@|{_PASSWORD}", re.IGNORECASE)
 
 
 def is_dsn(source: str) -> bool:
-    """A mangled one too, which an error about a missing file would repeat with its password."""
+    """True for a mistyped DSN too, or an error about a missing file would show its password."""
     return bool(_DSN.search(source)) and not os.path.exists(source)  # noqa: PTH110
 
 
 @dataclass
-class Facts:
+class SourceFacts:
+    """What a live database shows beyond its dump."""
+
     major: int
     database: str
     user: str
     locale: Locale
     roles: list[Role]
-    unreadable: list[tuple[str, str]]
+    unreadable: list[tuple[str, str]]  # the schema and name of each table that `user` may not read
     query_log: QueryLog | None
     row_estimates: dict[str, int]
     subscribed: list[str]  # the tables that logical replication fills
     # Each table whose keys, policies or rules use another's column, or that inherits it.
     dependents: list[tuple[str, str, str]]  # the table, and the other with its column
+
+
+def _has_misplaced_password(options: dict[str, str]) -> bool:
+    """As after an `@` that is not percent-encoded, or a `;` in place of a space."""
+    others = (value for name, value in options.items() if name not in ("password", "sslpassword"))
+    return (
+        "@" in options.get("host", "")[1:]  # a leading one names an abstract socket
+        or "@" in options.get("dbname", "")
+        or not re.fullmatch(r"[\d,]*", options.get("port", ""))
+        or any(re.search(_PASSWORD, value, re.IGNORECASE) for value in others)
+    )
 
 
 class Source:
@@ -104,10 +133,7 @@ class Source:
             self._options = {k: str(v) for k, v in conninfo_to_dict(dsn).items()}
         except psycopg.ProgrammingError:
             raise malformed from None
-        misplaced = "@" in self._options.get("host", "")[1:] + self._options.get("dbname", "")
-        for name in self._options.keys() - {"password", "sslpassword"}:  # as after a `;` or a `,`
-            misplaced |= bool(re.search(_PASSWORD, self._options[name], re.IGNORECASE))
-        if misplaced or not re.fullmatch(r"[\d,]*", self._options.get("port", "")):
+        if _has_misplaced_password(self._options):
             raise malformed
         self._options.setdefault("connect_timeout", str(CONNECT_SECONDS))
         self._options.setdefault("application_name", "rehearsal")
@@ -127,7 +153,7 @@ class Source:
             cause = str(error).strip().splitlines()[0].removeprefix("connection failed: ")
             raise EnvironmentFailure(f"Cannot read the source database: {cause}") from None
 
-    def facts(self) -> Facts:
+    def facts(self) -> SourceFacts:
         with self._reading() as connection:
             [(database, encoding, time_zone, search_path)] = connection.execute(
                 """SELECT pg_catalog.to_jsonb(d), pg_catalog.pg_encoding_to_char(encoding),
@@ -137,8 +163,10 @@ class Source:
             )
             connection.execute("SET LOCAL search_path = pg_catalog")
             unreadable = connection.execute(_UNREADABLE).fetchall()
-            uses_icu = database.get("datlocprovider") == "i"
-            return Facts(
+            icu = None
+            if database.get("datlocprovider") == "i":
+                icu = database.get("datlocale") or database["daticulocale"]  # renamed in 17
+            return SourceFacts(
                 major=connection.info.server_version // 10_000,
                 database=database["datname"],
                 user=connection.info.user,
@@ -146,9 +174,7 @@ class Source:
                     encoding=encoding,
                     collate=database["datcollate"],
                     ctype=database["datctype"],
-                    icu=(database.get("datlocale") or database["daticulocale"])
-                    if uses_icu
-                    else None,
+                    icu=icu,
                     time_zone=time_zone,
                     search_path=search_path,
                 ),
@@ -206,11 +232,11 @@ class Source:
             return ValueCounts.of(counts)
 
     def invalid_indexes(self) -> list[tuple[str, str, str]]:
-        """Each with its table, its name and its definition."""
+        """The table, the name and the definition of each index that is not valid."""
         with self._reading() as connection:
             connection.execute("SET LOCAL search_path = pg_catalog")
-            found = connection.execute(_INVALID_INDEXES).fetchall()
-        return [(table, name, without_secrets(text or "")) for table, name, text in found]
+            rows = connection.execute(_INVALID_INDEXES).fetchall()
+        return [(table, name, without_secrets(text or "")) for table, name, text in rows]
 
     def validate(self, script: str, seconds: float) -> str | None:
         """What the script finds wrong. It runs in our transaction, and under our timeouts."""
@@ -219,8 +245,9 @@ class Source:
             connection.execute("SELECT")  # after a query, no statement can make it writable
             try:
                 with connection.transaction():
-                    for statement in (s.text for s in split(script) if not _is_frame(s.text)):
-                        connection.execute(marked(statement).encode())
+                    for statement in split(script):
+                        if not _sets_transaction_or_timeout(statement.text):
+                            connection.execute(marked(statement.text).encode())
             except errors.QueryCanceled:
                 raise EnvironmentFailure(
                     f"validate.sql ran for more than {seconds:g} s on the source. "
@@ -233,10 +260,11 @@ class Source:
                     "with row-level security, BYPASSRLS."
                 ) from None
             except psycopg.Error as error:
-                state, message = error.sqlstate or "08", error.diag.message_primary or ""
+                state = error.sqlstate or CONNECTION_FAILURE
+                message = error.diag.message_primary or ""
                 if state.startswith(_UNDECIDED):
                     raise
-                # Any other message may quote a row.
+                # Only the script's own RAISE text is shown. Any other message may quote a row.
                 return message if literal(message) in script else f"SQLSTATE {state}"
         return None
 
@@ -247,7 +275,7 @@ class Source:
             yield Sampler(connection)
 
 
-def _is_frame(statement: str) -> bool:
+def _sets_transaction_or_timeout(statement: str) -> bool:
     keys = opening(statement)
     is_timeout = keys[0] == "set" and any(key.endswith("_timeout") for key in keys)
     return is_timeout or keys[0] in TRANSACTION_CONTROL

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.static.queries import statements_of
 from rehearsal_pipeline.impact.static.unresolved import hides_the_table
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
 from rehearsal_pipeline.model.records.request import Request
-from rehearsal_pipeline.model.snapshot import StatementCounts
+from rehearsal_pipeline.model.snapshot import DbtProject, StatementCounts
 from rehearsal_pipeline.model.verdict import sentences
+from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE
+from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
 from rehearsal_pipeline.sql.statements import inner_query, is_query
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
+from rehearsal_pipeline.stages.evidence.gaps import missing
 from rehearsal_pipeline.stages.evidence.query_log import logged_shapes
 from rehearsal_pipeline.stages.evidence.sources import SourceContents
 
@@ -36,7 +38,7 @@ _DBT_STATEMENTS = ("model", "snapshot", "test", "hook")
 class QueryFile:
     query: Consumer
     words: set[str]
-    statements: list[str]
+    statements: list[str]  # those that an application would send
 
     @classmethod
     def of(cls, query: Consumer) -> "QueryFile":
@@ -52,40 +54,64 @@ class QueryFile:
         text = self.query.definition
         if reach.reaches_query(text, self.words):
             return True
-        statements = statements_of(text) if may_hide_a_table(text) else ()
-        return any(hides_the_table(for_server(found.text), reach) for found in statements)
+        if not may_hide_a_table(text):
+            return False
+        return any(hides_the_table(for_server(s.text), reach) for s in statements_of(text))
 
 
 def statements_seen(
-    files: list[QueryFile], evidence: Evidence, inputs: SourceContents, experiment: Experiment
+    files: list[QueryFile], evidence: Evidence, source: SourceContents, reach: Reach
 ) -> StatementCounts:
+    counts = (
+        _in_files(files, evidence, reach),
+        _in_catalog(evidence, reach),
+        _in_query_log(evidence, source.query_log),
+        _in_dbt(evidence, source.snapshot.dbt),
+    )
+    return StatementCounts(
+        statements=sum(count.statements for count in counts),
+        on_table=sum(count.on_table for count in counts),
+    )
+
+
+def _in_files(files: list[QueryFile], evidence: Evidence, reach: Reach) -> StatementCounts:
     in_reach = {consumer.id for consumer in evidence.consumers}
-    total = sum(len(file.statements) for file in files)
     on_table = sum(
-        experiment.reach.reaches_query(text) or hides_the_table(for_server(text), experiment.reach)
+        reach.reaches_query(text) or hides_the_table(for_server(text), reach)
         for file in files
         if file.query.id in in_reach
         for text in file.statements
     )
-    recorded = [c for c in evidence.consumers if c.origin == "catalog" and c.kind == "query"]
-    total += len(recorded)
-    on_table += sum(experiment.reach.reaches_query(query.definition) for query in recorded)
-    logged = {c.id for c in evidence.consumers if c.origin == "query_log"}
-    query_log = inputs.live[1].query_log if inputs.live else None
-    shapes = logged_shapes(query_log) if query_log else ()
-    total += max(len(logged), sum(map(_is_of_application, shapes)))
-    nodes = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
-    project = inputs.snapshot.dbt.files if inputs.snapshot.dbt else {}
-    models = (name for name in project if name.endswith(".sql") and "macros/" not in name)
-    total += max(nodes, len(list(models)))
-    return StatementCounts(statements=total, on_table=on_table + len(logged) + nodes)
+    total = sum(len(file.statements) for file in files)
+    return StatementCounts(statements=total, on_table=on_table)
+
+
+def _in_catalog(evidence: Evidence, reach: Reach) -> StatementCounts:
+    queries = [c for c in evidence.consumers if c.origin == "catalog" and c.kind == "query"]
+    on_table = sum(reach.reaches_query(query.definition) for query in queries)
+    return StatementCounts(statements=len(queries), on_table=on_table)
+
+
+def _in_query_log(evidence: Evidence, query_log: QueryLog | None) -> StatementCounts:
+    # The consumers may include statements that the log has forgotten since the packet was made.
+    on_table = len({c.id for c in evidence.consumers if c.origin == "query_log"})
+    logged = sum(map(_is_of_application, logged_shapes(query_log))) if query_log else 0
+    return StatementCounts(statements=max(on_table, logged), on_table=on_table)
+
+
+def _in_dbt(evidence: Evidence, project: DbtProject | None) -> StatementCounts:
+    """The models of installed packages count too, which the project's own folders lack."""
+    on_table = sum(c.origin == "dbt" and c.kind in _DBT_STATEMENTS for c in evidence.consumers)
+    paths = project.files if project else {}
+    in_project = sum(path.endswith(".sql") and "macros/" not in path for path in paths)
+    return StatementCounts(statements=max(on_table, in_project), on_table=on_table)
 
 
 def application_gaps(request: Request, seen: StatementCounts) -> Iterator[Gap]:
     """An expand step leaves the table alone, and needs no application to be safe."""
     if request.completes and not seen.statements:
         text = sentences(NO_APPLICATION, SHOWING_THE_APPLICATION)
-        yield Gap(severity="missing", code="no_application", text=text)
+        yield missing(NO_APPLICATION_RULE, text)
 
 
 def _is_of_application(sql: str) -> bool:

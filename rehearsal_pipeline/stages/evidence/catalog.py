@@ -1,23 +1,24 @@
 """The catalog's part of the evidence, checked against the database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from rehearsal_pipeline.catalog import governance, lineage
 from rehearsal_pipeline.catalog.client import urns
-from rehearsal_pipeline.catalog.client.interface import LAG_UNKNOWN, Catalog
+from rehearsal_pipeline.catalog.client.interface import Catalog
+from rehearsal_pipeline.catalog.client.unreadable import has_read_everything_stored, list_unreadable
 from rehearsal_pipeline.catalog.external_dataset import is_elsewhere
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Dataset, Document, Gap, Owner
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.redaction.recorded import without_values
+from rehearsal_pipeline.stages.evidence.gaps import many_missing, missing
 
 # DataHub's kinds of type, and the categories of pg_type that each stands for.
 _CATEGORIES = {"Number": "N", "String": "S", "Boolean": "B", "Date": "D", "Time": "D"}
-
-_MAX_NAMED = 20
 
 
 @dataclass
@@ -41,68 +42,71 @@ def read_catalog(
     rebuilt: bool,
 ) -> CatalogEvidence:
     """`rebuilt`: the tables came from this catalog, so there is nothing to check it against."""
-    table = experiment.target.table
-    urn = (
-        given
-        if rebuilt and is_elsewhere(given)
-        else governance.find_dataset(
+    target = experiment.target
+    table = target.table
+    urn = given
+    if not (rebuilt and is_elsewhere(given)):
+        urn = governance.find_dataset(
             catalog, table.schema, table.name, database=database, given=given
         )
-    )
     if urn is None:
-        text = f"The catalog has no PostgreSQL dataset for {table.qualified}."
-        absent = Gap(severity="missing", code="not_in_catalog", text=text)
+        absent = missing("not_in_catalog", message("gap_not_in_catalog", table=table.qualified))
         return CatalogEvidence(gaps=[absent, *_unreadable(catalog)])
     dataset = governance.read_dataset(catalog, urn)
-    found = CatalogEvidence(dataset, governance.read_owners(catalog, urn))
-    found.gaps += [] if rebuilt else _disagreements(catalog, dataset, experiment)
+    evidence = CatalogEvidence(dataset, governance.read_owners(catalog, urn))
+    if not rebuilt:
+        evidence.gaps += _disagreements(catalog, dataset, experiment)
 
     relations = _relations_by_urn(catalog, urn, experiment)
-    views = {name: f"view:{r.qualified}" for name, r in relations.items() if r.is_view}
     siblings = governance.with_siblings(catalog, urn)
-    roots = list(dict.fromkeys([*siblings, *_altered(catalog, relations, experiment)]))
-    columns = (
-        experiment.target.names if experiment.target.already_applied else {experiment.target.old}
-    )
+    roots = list(dict.fromkeys([*siblings, *_urns_of_family(catalog, relations, experiment)]))
+    columns = target.names if target.already_applied else {target.old}
     downstream = lineage.walk_downstream(catalog, roots, columns)
-    for asset in downstream.assets:
-        links = {
-            name: tuple(sorted(views.get(feeder, feeder) for feeder in feeders))
-            for name, feeders in (("fed_by", asset.fed_by), ("by_column", asset.by_column))
-        }
-        if asset.id in views:  # the database's own view is judged in its place
-            found.views[views[asset.id]] = (
-                asset.model_dump(include={"owners", "precision", "hops"}) | links
-            )
-        else:
-            found.consumers.append(asset.model_copy(update=links))
-    found.upstream = walk_upstream(catalog, urn, columns)
-    found.decisions = list(
-        filter(governance.is_our_decision, governance.read_documents(catalog, siblings))
-    )
-    builders = {query for asset in found.consumers for query in asset.built_by}
+    _add_assets(evidence, downstream.assets, relations)
+    evidence.upstream = walk_upstream(catalog, urn, columns)
+    documents = governance.read_documents(catalog, siblings)
+    evidence.decisions = list(filter(governance.is_our_decision, documents))
+
+    builders = {query for asset in evidence.consumers for query in asset.built_by}
     builders -= {text.id for text in downstream.view_texts}
     reached = experiment.reach.read | experiment.reach.written
     subjects = {name for name, relation in relations.items() if relation.oid in reached}
     # A view is stored resolved. Its text would break if sent again, but nobody sends it.
-    found.consumers += [
+    evidence.consumers += [
         query
         for query in lineage.read_queries(catalog, subjects | set(roots), builders)
         if query.id in builders or query.id not in downstream.view_queries
     ]
-    found.consumers += downstream.view_texts
-    found.consumers = without_recorded_values(found.consumers, experiment)
-    found.downstream_owners = governance.resolve_owners(
-        catalog, {o for a in downstream.assets for o in a.owners}
-    )
+    evidence.consumers += downstream.view_texts
+    evidence.consumers = without_recorded_values(evidence.consumers, experiment)
+    owners = {owner for asset in downstream.assets for owner in asset.owners}
+    evidence.downstream_owners = governance.resolve_owners(catalog, owners)
     catalog.check_index()
-    found.gaps += _unreadable(catalog)
-    return found
+    evidence.gaps += _unreadable(catalog)
+    return evidence
+
+
+def _add_assets(
+    evidence: CatalogEvidence, assets: Iterable[Consumer], relations: dict[str, Relation]
+) -> None:
+    """An asset that is a view of the database is judged as that view, and goes by its id."""
+    views = {urn: f"view:{r.qualified}" for urn, r in relations.items() if r.is_view}
+    for asset in assets:
+        links = {
+            "fed_by": tuple(sorted(views.get(urn, urn) for urn in asset.fed_by)),
+            "by_column": tuple(sorted(views.get(urn, urn) for urn in asset.by_column)),
+        }
+        if asset.id in views:
+            described = asset.model_dump(include={"owners", "precision", "hops"})
+            evidence.views[views[asset.id]] = described | links
+        else:
+            evidence.consumers.append(asset.model_copy(update=links))
 
 
 def without_recorded_values(consumers: list[Consumer], experiment: Experiment) -> list[Consumer]:
-    """The catalog holds statements as people ran them."""
-    relations, columns = experiment.schema.relations.values(), set(experiment.target.names)
+    """The catalog has statements as people ran them, so their values are taken out."""
+    relations = experiment.schema.relations.values()
+    columns = set(experiment.target.names)
     names = {name for relation in relations for name in (relation.name, relation.qualified)}
     names |= {attribute.name for attribute in experiment.target.table.attributes}
     texts = (without_values(c.definition, c.dialect, names, columns) for c in consumers)
@@ -110,16 +114,16 @@ def without_recorded_values(consumers: list[Consumer], experiment: Experiment) -
 
 
 def _unreadable(catalog: Catalog) -> list[Gap]:
-    what = sorted(catalog.unreadable)
-    if len(what) > _MAX_NAMED:
-        what[_MAX_NAMED:] = [f"{len(what) - _MAX_NAMED:,} more entities or pages"]
-    return [
-        Gap(severity="missing", code="catalog_unreadable", text=f"Cannot read {w}.") for w in what
-    ]
+    texts = [message("gap_catalog_unreadable", what=what) for what in list_unreadable(catalog)]
+    return many_missing(
+        "catalog_unreadable", texts, lambda more: message("gap_more_unreadable", more=more)
+    )
 
 
 def _relations_by_urn(catalog: Catalog, urn: str, experiment: Experiment) -> dict[str, Relation]:
-    datasets, home = governance.live_datasets(catalog), urns.dataset_name(urn)
+    """The catalog's datasets in the same database as `urn`, each with its relation."""
+    datasets = governance.live_datasets(catalog)
+    home = urns.dataset_name(urn)
     known = {(r.schema.lower(), r.name.lower()): r for r in experiment.schema.relations.values()}
     known |= {(r.schema, r.name): r for r in experiment.schema.relations.values()}
     return {
@@ -129,10 +133,10 @@ def _relations_by_urn(catalog: Catalog, urn: str, experiment: Experiment) -> dic
     }
 
 
-def _altered(
+def _urns_of_family(
     catalog: Catalog, relations: dict[str, Relation], experiment: Experiment
 ) -> Iterator[str]:
-    """Each URN by which a consumer may know the table, or a partition or heir of it."""
+    """Each URN by which a consumer may know the table, or a partition or child table."""
     family = {relation.oid for relation in experiment.target.family}
     others = {
         (r.schema, r.name) for r in experiment.schema.relations.values() if r.oid not in family
@@ -145,60 +149,58 @@ def _altered(
 
 
 def _disagreements(catalog: Catalog, dataset: Dataset, experiment: Experiment) -> Iterator[Gap]:
-    table = experiment.target.table
+    table = experiment.target.table.qualified
     if not dataset.columns:
-        text = f"The catalog has no schema for {table.qualified}."
-        yield Gap(severity="missing", code="no_catalog_schema", text=text)
-        return
-    families = governance.type_families(catalog, dataset.urn)
-    listed = {column.name: column for column in dataset.columns}
+        yield missing("no_catalog_schema", message("gap_no_catalog_schema", table=table))
+    elif faults := tuple(_column_disagreements(catalog, dataset, experiment)):
+        text = message("gap_schema_mismatch", table=table, faults=faults)
+        yield Gap(severity="inconsistent", code="schema_mismatch", text=text)
+
+
+def _column_disagreements(
+    catalog: Catalog, dataset: Dataset, experiment: Experiment
+) -> Iterator[Message]:
     target = experiment.target
+    families = governance.type_families(catalog, dataset.urn)
+    unmatched = {column.name: column for column in dataset.columns}
     if target.already_applied:  # the catalog is ahead of the sandbox in this column
-        listed = {name: column for name, column in listed.items() if name not in target.names}
-    faults = []
-    for attribute in table.attributes:
-        column = listed.pop(attribute.name, None) or listed.pop(attribute.name.lower(), None)
-        kind = experiment.schema.types[attribute.type_oid]
+        unmatched = {name: c for name, c in unmatched.items() if name not in target.names}
+    for attribute in target.table.attributes:
+        column = unmatched.pop(attribute.name, None) or unmatched.pop(attribute.name.lower(), None)
         if target.already_applied and attribute.name == target.old:
             continue
         if column is None:
-            faults.append(f"only the database has {attribute.name}")
-        elif (
-            kind.kind == "b"
-            and kind.category in _CATEGORIES.values()
-            and kind.name != "money"
-            and _CATEGORIES.get(families[column.name], kind.category) != kind.category
-        ):
-            faults.append(
-                f"{attribute.name} is {attribute.type} in the database "
-                f"and {column.type} in the catalog"
+            yield message("only_database_has_column", column=attribute.name)
+            continue
+        kind = experiment.schema.types[attribute.type_oid]
+        is_comparable = (
+            kind.kind == "b" and kind.category in _CATEGORIES.values() and kind.name != "money"
+        )
+        if is_comparable and _CATEGORIES.get(families[column.name]) not in (None, kind.category):
+            yield message(
+                "catalog_has_other_type",
+                column=attribute.name,
+                database_type=attribute.type,
+                catalog_type=column.type,
             )
     # Whoever changed it unasked may have added columns too, and the source may be from before.
-    faults += [f"only the catalog has {name}" for name in listed if not target.already_applied]
-    if faults:
-        text = f"The catalog and the database disagree on {table.qualified}: {'; '.join(faults)}."
-        yield Gap(severity="inconsistent", code="schema_mismatch", text=text)
+    if not target.already_applied:
+        for name in unmatched:
+            yield message("only_catalog_has_column", column=name)
 
 
 def personal_columns(catalog: Catalog, urn: str, experiment: Experiment) -> dict[int, set[str]]:
     """For each table that the catalog describes, the columns that it marks as personal data."""
-    found = {}
-    for other, relation in _relations_by_urn(catalog, urn, experiment).items():
-        dataset = governance.read_stored_dataset(catalog, other)
-        marked = {
-            (label.column or "").lower()
-            for label in (*dataset.tags, *dataset.terms)
-            if label.marks_personal_data
-        }
-        described = {column.name.lower() for column in dataset.columns}
+    personal = {}
+    for dataset_urn, relation in _relations_by_urn(catalog, urn, experiment).items():
+        dataset = governance.read_stored_dataset(catalog, dataset_urn)
+        marks = [label for label in (*dataset.tags, *dataset.terms) if label.marks_personal_data]
         # A mark on the table covers every column, and so does not knowing.
-        found[relation.oid] = {
-            attribute.name
-            for attribute in relation.attributes
-            if "" in marked
-            or attribute.name.lower() in marked
-            or attribute.name.lower() not in described
-        }
+        cleared: set[str] = set()
+        if all(label.column for label in marks):
+            cleared = {column.name.lower() for column in dataset.columns}
+            cleared -= {label.column.lower() for label in marks if label.column}
+        names = (attribute.name for attribute in relation.attributes)
+        personal[relation.oid] = {name for name in names if name.lower() not in cleared}
     # Lag hides no mark, since marks are read from stored aspects.
-    is_whole = all(what.startswith(LAG_UNKNOWN) for what in catalog.unreadable)
-    return found if is_whole else {}
+    return personal if has_read_everything_stored(catalog) else {}

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.experiment import Experiment
@@ -30,13 +29,13 @@ from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.stages.evidence import gaps
+from rehearsal_pipeline.stages.evidence import source_gaps
 from rehearsal_pipeline.stages.evidence.application import (
     QueryFile,
     application_gaps,
     statements_seen,
 )
-from rehearsal_pipeline.stages.evidence.query_files import query_files
+from rehearsal_pipeline.stages.evidence.query_files import QueryFiles, query_files
 from rehearsal_pipeline.stages.evidence.query_log import logged_queries
 from rehearsal_pipeline.stages.evidence.sampling import take_sample
 from rehearsal_pipeline.stages.evidence.sources import SourceContents, gather, open_catalog
@@ -50,6 +49,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class LoadedEvidence:
+    """The evidence, with the operation whose sandbox has the source loaded."""
+
     evidence: Evidence
     notes: EvidenceNotes
     operation: Operation
@@ -70,107 +71,118 @@ def collect_evidence(
     """The sandbox stays open for the caller. `earlier` is the evidence of an approved packet."""
     policy = load_policy(settings)
     catalog = catalog or open_catalog(settings)
-    inputs = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
-    if settings.dbt or inputs.elsewhere:
-        _add_project(inputs, settings)
-    if settings.sample_rows and not inputs.live:
+    source = gather(request, settings, catalog, earlier.postgres_major if earlier else None)
+    if settings.dbt or source.external:
+        _add_dbt_project(source, settings)
+    if settings.sample_rows and not source.live:
         raise InvalidInput("A sample needs a database as the source.")
     with ExitStack() as stack:
-        # They are read while PostgreSQL, on another core, loads the schema.
+        # The query files are read while PostgreSQL, on another core, loads the schema.
         reading = stack.enter_context(ThreadPoolExecutor(1)).submit(_read_queries, settings)
         timeout = settings.statement_timeout
-        sandbox = stack.enter_context(open_sandbox(inputs.snapshot, inputs.rows, timeout))
+        sandbox = stack.enter_context(open_sandbox(source.snapshot, source.rows, timeout))
         operation = open_operation(request, sandbox)
-        experiment, (files, unread) = operation.experiment, reading.result()
-        examined = operation.examine(experiment, _counter(inputs, experiment, settings, policy))
-        queries = [file.query for file in files if file.may_use(experiment.reach)]
+        experiment = operation.experiment
+        all_files, sql_files = reading.result()
+        value_facts = operation.examine(experiment, _counter(source, experiment, settings, policy))
+        queries = [file.query for file in sql_files if file.may_use(experiment.reach)]
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
-        logged = _logged(experiment, inputs, earlier)
-        listed = _read_catalog(catalog, request, settings, inputs, experiment) if catalog else None
-        evidence = _assemble(operation, inputs, [*queries, *logged], listed, examined, policy)
-        seen = statements_seen(files, evidence, inputs, experiment)
-        found_gaps = [
+        logged = _logged_consumers(experiment, source, earlier)
+        from_catalog = None
+        if catalog:
+            from_catalog = _read_catalog(catalog, request, settings, source, experiment)
+        evidence = _assemble(
+            operation, source, [*queries, *logged], from_catalog, value_facts, policy
+        )
+        seen = statements_seen(sql_files, evidence, source, experiment.reach)
+        gaps = [
             *evidence.gaps,
-            *unread_files(unread, experiment.reach),
-            *missing_includes([file.query for file in files]),
+            *unread_files(all_files, experiment.reach),
+            *missing_includes(all_files.queries),
             *application_gaps(request, seen),
         ]
-        evidence = evidence.model_copy(update={"gaps": in_order(found_gaps)})
-        remarks = [*inputs.remarks, *sandbox.remarks, *experiment.not_loaded.remarks]
-        remarks += gaps.remarks(request, inputs, experiment)
+        evidence = evidence.model_copy(update={"gaps": in_order(gaps)})
+        remarks = [*source.remarks, *sandbox.remarks, *experiment.not_loaded.remarks]
+        remarks += source_gaps.remarks(request, source, experiment)
         if settings.sample_rows:
-            remarks.append(_sample(inputs, experiment, evidence, catalog, settings.sample_rows))
+            remarks.append(_add_sample(source, experiment, evidence, catalog, settings.sample_rows))
+        descriptions = list(source.descriptions)
+        if catalog:
+            descriptions.append(catalog.description)
         in_reach = {query.id for query in queries}
         notes = EvidenceNotes(
-            sources=(*inputs.descriptions, *([catalog.description] if catalog else [])),
+            sources=tuple(descriptions),
             remarks=tuple(remarks),
-            upstream=tuple(listed.upstream if listed else ()),
-            decisions=tuple(listed.decisions if listed else ()),
-            row_estimates=_row_estimates(inputs, experiment),
-            counted=examined.counted,
+            upstream=tuple(from_catalog.upstream if from_catalog else ()),
+            decisions=tuple(from_catalog.decisions if from_catalog else ()),
+            row_estimates=_row_estimates(source, experiment),
+            counted=value_facts.counted,
             calls={query.id: calls for query, calls in logged.items() if calls},
             seen=seen,
-            out_of_reach=tuple(file.query for file in files if file.query.id not in in_reach),
+            out_of_reach=tuple(query for query in all_files.queries if query.id not in in_reach),
         )
         yield LoadedEvidence(evidence, notes, operation)
 
 
-def _read_queries(settings: Settings) -> tuple[list[QueryFile], dict[str, Path]]:
-    found = query_files(settings)
-    return [QueryFile.of(query) for query in found.queries], found.unread
+def _read_queries(settings: Settings) -> tuple[QueryFiles, list[QueryFile]]:
+    files = query_files(settings)
+    return files, [QueryFile.of(query) for query in files.queries]
 
 
-def _add_project(inputs: SourceContents, settings: Settings) -> None:
+def _add_dbt_project(source: SourceContents, settings: Settings) -> None:
     from rehearsal_pipeline.dbt.project import empty_project, read_project
     from rehearsal_pipeline.dbt.runner import is_installed
 
     if not settings.dbt:  # then only our own package is built
         project = empty_project() if is_installed("postgres") else None
-        inputs.snapshot = inputs.snapshot.model_copy(update={"dbt": project})
+        source.snapshot = source.snapshot.model_copy(update={"dbt": project})
         return
-    root = settings.path(settings.dbt or "")
+    root = settings.path(settings.dbt)
     project, seeds = read_project(root, settings.dbt_adapter, settings.dbt_env)
-    inputs.snapshot = inputs.snapshot.model_copy(update={"dbt": project})
-    inputs.rows = inputs.rows.model_copy(update={"seeds": seeds})
-    inputs.descriptions.append(f"the dbt project {root.resolve().name} (recorded)")
+    source.snapshot = source.snapshot.model_copy(update={"dbt": project})
+    source.rows = source.rows.model_copy(update={"seeds": seeds})
+    source.descriptions.append(f"the dbt project {root.resolve().name} (recorded)")
 
 
 def _counter(
-    inputs: SourceContents, experiment: Experiment, settings: Settings, policy: Policy
+    source: SourceContents, experiment: Experiment, settings: Settings, policy: Policy
 ) -> Counter | None:
-    """Only for a table that the settings name and the policy allows."""
+    """Counts values on the source, for a table that the settings name and the policy allows."""
     table = experiment.target.table.qualified
     named = Tables(allow=settings.count_values_in).allows(table)
     if not (named and policy.tables.allows(table)):
         return None
 
     def count_values(script: str) -> ValueCounts | None:
-        if not inputs.live:
+        if not source.live:
             raise InvalidInput("Counting values needs a database as the source.")
-        return inputs.live[0].count_values(script, settings.statement_timeout)
+        return source.live.database.count_values(script, settings.statement_timeout)
 
     return count_values
 
 
-def _row_estimates(inputs: SourceContents, experiment: Experiment) -> dict[str, int]:
-    known = inputs.live[1].row_estimates if inputs.live else {}
-    tables = experiment.reach.tables_named_in([]) + [
-        experiment.schema.relations[o] for o in experiment.reach.read
-    ]
-    return {table.qualified: known[table.qualified] for table in tables if table.qualified in known}
+def _row_estimates(source: SourceContents, experiment: Experiment) -> dict[str, int]:
+    if source.live is None:
+        return {}
+    estimates = source.live.facts.row_estimates
+    tables = experiment.reach.tables_named_in([])
+    tables = [*tables, *(experiment.schema.relations[oid] for oid in experiment.reach.read)]
+    return {t.qualified: estimates[t.qualified] for t in tables if t.qualified in estimates}
 
 
-def _logged(
-    experiment: Experiment, inputs: SourceContents, earlier: Evidence | None
+def _logged_consumers(
+    experiment: Experiment, source: SourceContents, earlier: Evidence | None
 ) -> dict[Consumer, int]:
-    # Statistics forget statements. That is no change to the consumer, so it is not drift.
-    found = {c: 0 for c in (earlier.consumers if earlier else ()) if c.origin == "query_log"}
-    if inputs.live and (query_log := inputs.live[1].query_log):
-        for query, calls in logged_queries(query_log, experiment.target.table):
+    """The logged statements that reach the table, each with its call count."""
+    consumers: dict[Consumer, int] = {}
+    if earlier:  # the log forgets statements, which changes no consumer and so is not drift
+        consumers = {c: 0 for c in earlier.consumers if c.origin == "query_log"}
+    if source.query_log:
+        for query, calls in logged_queries(source.query_log, experiment.target.table):
             if experiment.reach.reaches_query(query.definition, catalogs=False):
-                found[query] = calls
-    return found
+                consumers[query] = calls
+    return consumers
 
 
 def database_facts(operation: Operation) -> tuple[Table, list[Consumer]]:
@@ -196,7 +208,7 @@ def _read_catalog(
     catalog: "Catalog",
     request: Request,
     settings: Settings,
-    inputs: SourceContents,
+    source: SourceContents,
     experiment: Experiment,
 ) -> "CatalogEvidence":
     from rehearsal_pipeline.stages.evidence.catalog import read_catalog
@@ -204,47 +216,55 @@ def _read_catalog(
     return read_catalog(
         catalog,
         experiment,
-        database=inputs.live[1].database if inputs.live else None,
-        given=inputs.elsewhere.urn if inputs.elsewhere else request.detected or settings.dataset,
-        rebuilt=inputs.origin == "catalog",
+        database=source.live.facts.database if source.live else None,
+        given=source.external.urn if source.external else request.detected or settings.dataset,
+        rebuilt=source.origin == "catalog",
     )
 
 
 def _assemble(
     operation: Operation,
-    inputs: SourceContents,
+    source: SourceContents,
     queries: list[Consumer],
-    listed: "CatalogEvidence | None",
-    examined: ValueFacts,
+    from_catalog: "CatalogEvidence | None",
+    value_facts: ValueFacts,
     policy: Policy,
 ) -> Evidence:
-    request, experiment = operation.request, operation.experiment
-    completes = request.completes
+    request = operation.request
+    experiment = operation.experiment
     table, consumers = database_facts(operation)
-    found_gaps = list(experiment.not_loaded.gaps)
-    found_gaps += gaps.of_source(inputs, experiment, queries, has_catalog=bool(listed))
-    found_gaps += examined.gaps
-    role = table.owner or "postgres"
-    owners, dataset = [Owner(id=f"role:{role}", origin="database", principals=(role,))], None
-    if listed:
-        owners, dataset = listed.owners, listed.dataset
-        found_gaps += listed.gaps
-        consumers = [c.model_copy(update=listed.views.get(c.id)) for c in consumers]
-        consumers += listed.consumers
-    scope = operation.dbt and operation.dbt.scope
+    gaps = [
+        *experiment.not_loaded.gaps,
+        *source_gaps.of_source(source, experiment, queries, has_catalog=from_catalog is not None),
+        *value_facts.gaps,
+    ]
+    if from_catalog:
+        owners = from_catalog.owners
+        gaps += from_catalog.gaps
+        consumers = [c.model_copy(update=from_catalog.views.get(c.id)) for c in consumers]
+        consumers += from_catalog.consumers
+    else:
+        role = table.owner or "postgres"
+        owners = [Owner(id=f"role:{role}", origin="database", principals=(role,))]
+    scope = operation.dbt.scope if operation.dbt else None
     if scope:
         consumers += scope.consumers
-        found_gaps += scope.gaps() if len(scope.project.files) > 1 else ()
+        if len(scope.project.files) > 1:  # else it is the empty project that builds our package
+            gaps += scope.gaps()
+    view_name = request.completes.view_name if request.completes else _free_view_name(experiment)
     involved = {table.owner, *(grant.role for grant in table.grants)}
     return Evidence(
         parents=parents(request),
         engine=ENGINE_VERSION,
-        schema_origin=inputs.origin,
+        schema_origin=source.origin,
         postgres_major=experiment.sandbox.major,
-        source_major=inputs.source_major,
+        source_major=source.source_major,
         tables=(
             ChangedTable(
-                table=table, owners=tuple(owners), dataset=dataset, external=inputs.elsewhere
+                table=table,
+                owners=tuple(owners),
+                dataset=from_catalog.dataset if from_catalog else None,
+                external=source.external,
             ),
         ),
         objects=(
@@ -253,8 +273,8 @@ def _assemble(
                 table=table.qualified,
                 name=experiment.target.old,
                 new_name=operation.new_name,
-                view_name=completes.view_name if completes else _free_view_name(experiment),
-                values=examined.values,
+                view_name=view_name,
+                values=value_facts.values,
             ),
         ),
         already_applied=experiment.target.already_applied,
@@ -263,11 +283,11 @@ def _assemble(
             for name, role in sorted(experiment.sandbox.roles.items())
             if name in involved
         ),
-        downstream_owners=tuple(listed.downstream_owners if listed else ()),
+        downstream_owners=tuple(from_catalog.downstream_owners if from_catalog else ()),
         policy=policy,
         dbt=scope.facts if scope else None,
         consumers=tuple(sorted([*consumers, *queries], key=lambda consumer: consumer.id)),
-        gaps=in_order(found_gaps),
+        gaps=in_order(gaps),
     )
 
 
@@ -285,23 +305,24 @@ def _free_view_name(experiment: Experiment) -> str:
     return next(name for name in names if name not in taken)
 
 
-def _sample(
-    inputs: SourceContents,
+def _add_sample(
+    source: SourceContents,
     experiment: Experiment,
     evidence: Evidence,
     catalog: "Catalog | None",
     limit: int,
 ) -> str:
-    assert inputs.live
+    """Give the experiment rows from the source, and return a remark that says so."""
+    assert source.live
     personal: dict[int, set[str]] | None = None
     if catalog:
         from rehearsal_pipeline.stages.evidence.catalog import personal_columns
 
-        personal = (
-            personal_columns(catalog, evidence.dataset.urn, experiment) if evidence.dataset else {}
-        )
+        personal = {}
+        if evidence.dataset:
+            personal = personal_columns(catalog, evidence.dataset.urn, experiment)
     relations = experiment.relations_for(evidence.consumers)
-    samples = take_sample(inputs.live[0], experiment.schema, relations, personal, limit)
+    samples = take_sample(source.live.database, experiment.schema, relations, personal, limit)
     experiment.rows = experiment.rows.model_copy(update={"samples": samples})
     taken = f"{sum(len(sample.rows) for sample in samples):,} rows were sampled from the source."
     if catalog:

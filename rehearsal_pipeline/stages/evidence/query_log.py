@@ -1,7 +1,9 @@
 """Queries from `pg_stat_statements`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.records.evidence import Consumer
@@ -17,29 +19,47 @@ from rehearsal_pipeline.sql.redaction.logged import (
 )
 
 
+class _ParsedLog(NamedTuple):
+    shapes: Mapping[str, int]
+    unread: tuple[str, ...]
+
+
 def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consumer, int]]:
-    """The applications' statements, each with its call count."""
-    for shape, number in sorted(logged_shapes(query_log).items()):
+    """The applications' statements as consumers, each with its call count."""
+    for shape, calls in sorted(logged_shapes(query_log).items()):
         name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
         if table.name in shape:  # other tables' queries must not stop a run
             require_shallow(shape, name)
-        yield Consumer(id=name, kind="query", origin="query_log", definition=shape), number
+        yield Consumer(id=name, kind="query", origin="query_log", definition=shape), calls
 
 
-def logged_shapes(query_log: QueryLog) -> Counter[str]:
-    own, calls, view_definitions = query_log.names, Counter[str](), set[str]()
+def logged_shapes(query_log: QueryLog) -> Mapping[str, int]:
+    """The applications' statements with parameters in place of values, and their call counts."""
+    return _parse(query_log).shapes
+
+
+def unread_statements(query_log: QueryLog) -> list[str]:
+    """Statements that may use a column, and whose values cannot be taken out. Never show them."""
+    return list(_parse(query_log).unread)
+
+
+@lru_cache(1)  # consumers, gaps, counts and a whole sweep all ask about the same log
+def _parse(query_log: QueryLog) -> _ParsedLog:
+    own = query_log.names
+    calls: Counter[str] = Counter()
+    view_definitions: set[str] = set()
+    unread: list[str] = []
     for text, number in query_log.calls.items():
-        shape = None if is_of_a_tool(text) else shape_of(text)
-        if shape and uses_own_objects(shape, own.relations, own.code, own.overloads):
+        if is_of_a_tool(text):
+            continue
+        shape = shape_of(text)
+        if shape is None and may_use_columns(text):
+            unread.append(text)
+        elif shape and uses_own_objects(shape, own.relations, own.code, own.overloads):
             shape = with_lists_of_one(shape)
             calls[shape] += number
             if view_made_by(text) in own.relations:
                 view_definitions.add(shape)
-    # A view that was made once is judged as the database holds it. Nobody sends its text again.
-    return calls - Counter(shape for shape in view_definitions if calls[shape] == 1)
-
-
-def unread_statements(query_log: QueryLog) -> list[str]:
-    """Those that may use a column and cannot be consumers. They hold values: never show them."""
-    theirs = (text for text in query_log.calls if not is_of_a_tool(text))
-    return sorted(text for text in theirs if may_use_columns(text) and shape_of(text) is None)
+    # A view that was created once is judged as the database has it. Nobody sends its text again.
+    sent_once = Counter(shape for shape in view_definitions if calls[shape] == 1)
+    return _ParsedLog(calls - sent_once, tuple(sorted(unread)))

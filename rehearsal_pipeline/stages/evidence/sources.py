@@ -4,17 +4,18 @@ import logging
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import InstanceOf
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import MIB, read_bytes
-from rehearsal_pipeline.model.records.evidence import ExternalDataset, Gap, Origin
+from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
 from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.operations.base import KINDS
-from rehearsal_pipeline.postgres.source import Facts, Source, is_dsn
+from rehearsal_pipeline.postgres.query_log import QueryLog
+from rehearsal_pipeline.postgres.source import Source, SourceFacts, is_dsn
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sql.files import layouts
 from rehearsal_pipeline.sql.files.dump import Dump
@@ -30,23 +31,40 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_DUMP_BYTES = 512 * MIB
-_PORTABLE = ("rename_column", "drop_column")
+
+
+class TableNotReadable(InvalidInput):
+    """The role that reads the source lacks a grant on the table that is to change."""
+
+
+class NotOnPostgres(InvalidRequest):
+    """The dataset is on another platform, where this change cannot be prepared."""
+
+
+class LiveSource(NamedTuple):
+    database: Source
+    facts: SourceFacts
 
 
 @dataclass
 class SourceContents:
+    """What is loaded into the sandbox for one request, and where it came from."""
+
     snapshot: Snapshot
     rows: Rows
     origin: Origin
     source_major: int
-    descriptions: list[str]
-    live: tuple[Source, Facts] | None = None
-    elsewhere: ExternalDataset | None = None
-    gaps: list[Gap] = field(default_factory=list)
+    descriptions: list[str]  # `require_same_settings` matches on their text
+    live: LiveSource | None = None
+    external: ExternalDataset | None = None
     remarks: list[str] = field(default_factory=list)
 
+    @property
+    def query_log(self) -> QueryLog | None:
+        return self.live.facts.query_log if self.live else None
 
-class MidFile(Settings):
+
+class SettingsWithStatements(Settings):
     """Settings for a change that other statements of its migration file precede."""
 
     file_name: str
@@ -59,7 +77,7 @@ class Read:
 
     dump: Dump
     descriptions: list[str]
-    live: tuple[Source, Facts] | None
+    live: LiveSource | None
 
 
 class AlreadyRead(Settings):
@@ -89,20 +107,21 @@ def open_catalog(settings: Settings) -> "Catalog | None":
 
 
 def read_sources(settings: Settings) -> Read:
-    dump, descriptions = Dump(), []
+    dump = Dump()
+    descriptions = []
     dsns = [source for source in settings.source if is_dsn(source)]
     if len(dsns) > 1:
         raise InvalidInput("Give at most one database as a source.")
     live = _read_live(dsns[0], dump) if dsns else None
     if live:
-        descriptions.append(f"database {live[1].database} (live)")
+        descriptions.append(f"database {live.facts.database} (live)")
     files = [settings.path(source) for source in settings.source if source not in dsns]
     descriptions += [_read_file(file, files, dump) for file in files]
     return Read(dump, descriptions, live)
 
 
 def _read_file(file: Path, given: list[Path], dump: Dump) -> str:
-    """Returns its description. It may be an earlier migration, whose way down has not run."""
+    """Load a dump or an earlier migration, without its down part, and return its description."""
     data = read_bytes(file, MAX_DUMP_BYTES)
     has_up_file = layouts.has_up_file(file, given)
     if has_up_file or layouts.is_down_file(file):
@@ -127,29 +146,32 @@ def gather(
     """`usual_major` is for a source that names no version: the one that an earlier run used."""
     read = settings.read if isinstance(settings, AlreadyRead) else read_sources(settings)
     dump = read.dump if settings.source else Dump()
-    descriptions, live, elsewhere = list(read.descriptions), read.live, None
-    if live and request:
-        _require_readable(request, live[1])
+    descriptions = list(read.descriptions)
+    if read.live and request:
+        _require_readable(request, read.live.facts)
+    external = None
     if not settings.source:
         if catalog is None or request is None:
             raise InvalidInput(
                 "There is nothing to read. Give --source (a DSN or a dump) or --catalog, "
                 "or set them in rehearsal.toml, which `rehearsal init` writes."
             )
-        elsewhere = _rebuild(catalog, request, settings, dump)
+        external = _rebuild_from_catalog(catalog, request, settings, dump)
     if request and request.detected:
         dump.read("the detected change", _undoing(request))
     named = dump.named_major
-    if isinstance(settings, MidFile):
+    if isinstance(settings, SettingsWithStatements):
         installed = dict(dump.extensions)
         dump.read(settings.file_name, settings.preceding)
         dump.extensions |= installed  # CREATE EXTENSION IF NOT EXISTS does not move one
         descriptions.append(f"the earlier statements of {settings.file_name}")
-    major = named if named in postgresql.SUPPORTED else settings.pg_version or usual_major
-    if named and named > postgresql.SUPPORTED[-1] and not major:
-        major = postgresql.SUPPORTED[-1]
-    major = major or postgresql.default_major()
-    inputs = SourceContents(
+    major = _sandbox_major(named, settings.pg_version or usual_major)
+    remarks = []
+    if named is None:
+        remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
+    elif settings.pg_version not in (None, major):
+        remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
+    return SourceContents(
         snapshot=Snapshot(
             postgres_major=major,
             locale=dump.locale,
@@ -161,20 +183,26 @@ def gather(
         rows=Rows(steps=tuple(dump.rows)),
         origin="database" if settings.source else "catalog",
         # A file's header may be stale, and --pg-version then says what the database runs now.
-        source_major=named if named and (live or not settings.pg_version) else major,
+        source_major=named if named and (read.live or not settings.pg_version) else major,
         descriptions=descriptions,
-        live=live,
-        elsewhere=elsewhere,
+        live=read.live,
+        external=external,
+        remarks=remarks,
     )
-    if named is None:
-        inputs.remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
-    elif settings.pg_version not in (None, major):
-        inputs.remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
-    return inputs
+
+
+def _sandbox_major(of_source: int | None, preferred: int | None) -> int:
+    if of_source and of_source in postgresql.SUPPORTED:
+        return of_source
+    if preferred:
+        return preferred
+    if of_source and of_source > postgresql.SUPPORTED[-1]:
+        return postgresql.SUPPORTED[-1]
+    return postgresql.default_major()
 
 
 def _undoing(request: Request) -> str:
-    """Gives the previous schema, whether the source is from before the change or after it."""
+    """SQL that undoes a detected change, and does nothing to a source from before the change."""
     table = quote(request.schema_name or "public", request.table)
     undo = f"ALTER TABLE {table} {KINDS[request.operation].undo_action(request)};"
     handler = (
@@ -183,10 +211,10 @@ def _undoing(request: Request) -> str:
     return "DO " + dollar_quote(f"BEGIN {undo} {handler} END")
 
 
-def _require_readable(request: Request, facts: Facts) -> None:
+def _require_readable(request: Request, facts: SourceFacts) -> None:
     for schema, table in facts.unreadable:
         if table == request.table and request.schema_name in (None, schema):
-            raise InvalidInput(
+            raise TableNotReadable(
                 f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
                 f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "
                 f"{quote(schema, table)} TO {quote(facts.user)}; and the same on the tables that "
@@ -194,7 +222,7 @@ def _require_readable(request: Request, facts: Facts) -> None:
             )
 
 
-def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
+def _read_live(dsn: str, dump: Dump) -> LiveSource:
     log.info("Reading the source database")
     source = Source(dsn)
     facts = source.facts()
@@ -202,7 +230,7 @@ def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
     programs = postgresql.nearest(min(max(facts.major, supported[0]), supported[-1]))
     schema = source.dump_schema(Path(programs.bin, "pg_dump"), facts.unreadable)
     dump.read_whole("pg_dump", schema)
-    # Or a consumer that uses one of these would pass for broken already.
+    # Without these, a consumer of an unreadable table would pass for already broken.
     dump.omissions += [
         Omission(
             where="pg_dump",
@@ -213,34 +241,44 @@ def _read_live(dsn: str, dump: Dump) -> tuple[Source, Facts]:
     ]
     dump.named_major, dump.locale = facts.major, facts.locale
     dump.roles = {role.name: role for role in facts.roles}
-    return source, facts
+    return LiveSource(source, facts)
 
 
-def _rebuild(
+def _rebuild_from_catalog(
     catalog: "Catalog", request: Request, settings: Settings, dump: Dump
 ) -> ExternalDataset | None:
-    from rehearsal_pipeline.catalog import external_dataset as elsewhere
-    from rehearsal_pipeline.catalog import governance, rebuild
+    """Load the catalog's tables into `dump`. Returns the dataset, if it is not on PostgreSQL."""
+    from rehearsal_pipeline.catalog import external_dataset, governance, rebuild
     from rehearsal_pipeline.catalog.client import urns
 
-    table, given = (request.schema_name, request.table), request.detected or settings.dataset
-    urn, other = None, None
-    if not elsewhere.is_elsewhere(given):
+    table = (request.schema_name, request.table)
+    given = request.detected or settings.dataset
+    urn = external = None
+    if external_dataset.is_elsewhere(given):
+        external = external_dataset.find_elsewhere(catalog, *table, given)
+    else:
         urn = governance.find_dataset(catalog, *table, database=None, given=given)
-    if urn is None and (elsewhere.is_elsewhere(given) or not given):
-        other = elsewhere.find_elsewhere(catalog, *table, given)
-    is_dual_write = isinstance(request, RenameRequest) and request.strategy == "dual_write"
-    has_old_type = isinstance(request, DropRequest) and request.was is not None
-    if other and (request.operation not in _PORTABLE or is_dual_write or has_old_type):
-        raise InvalidRequest(
-            f"{request.relation} is on {other.platform}. Outside PostgreSQL, Rehearsal can only "
+        if urn is None and not given:
+            external = external_dataset.find_elsewhere(catalog, *table, given)
+    if external and not _needs_only_a_view(request):
+        raise NotOnPostgres(
+            f"{request.relation} is on {external.platform}. Outside PostgreSQL, Rehearsal can only "
             "prepare a rename or a drop, with a dbt model."
         )
-    statements = (
-        elsewhere.stand_in(catalog, other) if other else rebuild.schema_statements(catalog, urn)
-    )
-    dump.read("catalog", "\n;".join(statements))
-    if name := urns.dataset_name(other.urn if other else urn or ""):
-        path = f"public, {spell(name.table[0].lower() if other else name.table[0])}"
-        dump.locale = dump.locale.model_copy(update={"search_path": path})
-    return other
+    if external:
+        urn = external.urn
+        script = "\n;".join(external_dataset.stand_in(catalog, external))
+    else:
+        script = "\n;".join(rebuild.schema_statements(catalog, urn))
+    dump.read("catalog", script)
+    if name := urns.dataset_name(urn or ""):
+        schema = name.table[0].lower() if external else name.table[0]
+        dump.locale = dump.locale.model_copy(update={"search_path": f"public, {spell(schema)}"})
+    return external
+
+
+def _needs_only_a_view(request: Request) -> bool:
+    """A dbt model can stand for that view on any platform."""
+    if isinstance(request, RenameRequest):
+        return request.strategy == "view"
+    return isinstance(request, DropRequest) and request.was is None

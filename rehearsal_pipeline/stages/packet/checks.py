@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from pathlib import PurePosixPath, PureWindowsPath
 
 from rehearsal_pipeline.model.base import digest_of, parents
@@ -67,7 +66,9 @@ def artifact_checks(
         judged(
             "rollback_reverses",
             unreversed(parsed),
-            message("no_migration_to_undo") if plan.kind == "none" else message("rollback_reverses"),
+            message("no_migration_to_undo")
+            if plan.kind == "none"
+            else message("rollback_reverses"),
             message("rollback_does_not_reverse"),
         ),
     ]
@@ -157,7 +158,9 @@ def _migration_mismatches(parsed: ParsedArtifacts) -> Iterator[Message]:
         elif new != old and Output(new, old) not in parsed.view:
             yield message("artifact_view_lacks_new_name", view=evidence.view, old=old, new=new)
     elif kind == "column":
-        if Action("create", "column", _column(evidence, new)) not in parsed.actions("migration.sql"):
+        if Action("create", "column", _column(evidence, new)) not in parsed.actions(
+            "migration.sql"
+        ):
             yield message("artifact_lacks_new_column", column=new)
     elif kind == "contract" and column_change(parsed) is None:
         yield message("artifact_leaves_column", column=f"{evidence.table.qualified}.{old}")

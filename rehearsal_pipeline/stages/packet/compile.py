@@ -2,6 +2,7 @@
 
 from rehearsal_pipeline.execution.locks import observe_locks
 from rehearsal_pipeline.model.base import digest_of, parents
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact
 from rehearsal_pipeline.model.records.packet import Packet
@@ -9,7 +10,6 @@ from rehearsal_pipeline.model.records.plan import Objection, Plan, PlanNotes
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.policy.decision import decide
-from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, written_patches
 
 

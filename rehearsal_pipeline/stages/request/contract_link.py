@@ -9,12 +9,20 @@ from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 
+class ChangeNotFound(InvalidInput):
+    """No stored change, or more than one, fits what the contract describes."""
+
+
+class ChangeNotVerified(Refused):
+    """The change that a contract is to complete is not verified."""
+
+
 def with_earlier(workspace: Workspace, request: Request) -> Request:
-    """A contract names a change, or the column of one. Any other request is left as it is."""
+    """Fill in the stored change that a contract completes. Other requests are left as they are."""
     if not isinstance(request, ContractRequest) or request.completes:
         return request
     proof = _find(workspace, request)
-    earlier = _earlier(proof)
+    earlier = _verified_change(proof)
     assert proof.evidence
     return ContractRequest(
         operation="contract",
@@ -27,9 +35,9 @@ def with_earlier(workspace: Workspace, request: Request) -> Request:
 
 
 def require_completed(workspace: Workspace, request: Request) -> None:
-    """A stored request only claims that its change was verified."""
+    """A stored contract only claims that its change was verified, so look at that change again."""
     claimed = request.completes
-    if claimed and _earlier(StoredChange(workspace, claimed.change).proof()) != claimed:
+    if claimed and _verified_change(StoredChange(workspace, claimed.change).proof()) != claimed:
         raise Refused(f"{claimed.change} has another packet by now. Submit the contract again.")
 
 
@@ -48,32 +56,33 @@ def _find(workspace: Workspace, request: ContractRequest) -> Proof:
     if named := request.change:
         proof = StoredChange(workspace, workspace.store.find(named)).proof()
         if not _fits(proof, request):
-            raise InvalidInput(
+            raise ChangeNotFound(
                 f"{proof.change} is another change than the one described: {proof.request.title}."
             )
         return proof
     if not (request.table and request.column):
         raise InvalidInput("A contract needs `change`, or else `table` and `column`.")
-    found = []
+    fitting = []
     for change in workspace.store.journal.changes():
         with suppress(Tampered):  # `verify` reports it
             proof = StoredChange(workspace, change).proof()
             is_demo = workspace.settings_for(change) is not workspace.settings
             if not (proof.request.completes or is_demo) and _fits(proof, request):
-                found.append(proof)
-    found = [proof for proof in found if proof.was_verified] or found
-    if len(found) != 1:
-        known = ", ".join(proof.change or "" for proof in found)
-        subject = f"{request.relation}.{request.column}"
-        raise InvalidInput(
-            f"Several changes are about {subject}. Name one in `change`: {known}."
-            if found
-            else f"No change to {subject} is stored here. A contract completes a verified one."
+                fitting.append(proof)
+    column = f"{request.relation}.{request.column}"
+    if not fitting:
+        raise ChangeNotFound(
+            f"No change to {column} is stored here. A contract completes a verified one."
         )
-    return found[0]
+    candidates = [proof for proof in fitting if proof.was_verified] or fitting
+    if len(candidates) > 1:
+        names = ", ".join(proof.change or "" for proof in candidates)
+        raise ChangeNotFound(f"Several changes are about {column}. Name one in `change`: {names}.")
+    return candidates[0]
 
 
 def _fits(proof: Proof, contract: Request) -> bool:
+    """Whether each name that the contract gives is that of the stored change."""
     request = proof.request
     schema = proof.evidence.table.schema_name if proof.evidence else request.schema_name
     given = (contract.schema_name, contract.table, contract.column, contract.becomes)
@@ -81,11 +90,11 @@ def _fits(proof: Proof, contract: Request) -> bool:
     return all(not part or part == other for part, other in zip(given, stored, strict=True))
 
 
-def _earlier(proof: Proof) -> ExpandChange:
+def _verified_change(proof: Proof) -> ExpandChange:
     if proof.request.completes:
         raise InvalidInput(f"{proof.change} is itself a contract.")
     if not (proof.was_verified and proof.change and proof.packet and proof.evidence):
-        raise Refused(
+        raise ChangeNotVerified(
             f"A contract completes a verified change, and {proof.change} is "
             f"{proof.state.replace('_', ' ')}."
         )

@@ -17,21 +17,31 @@ from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.files.alter import Alteration
-from rehearsal_pipeline.sql.files.migration_file import read_migration, substance
+from rehearsal_pipeline.sql.files.migration_file import Part, read_migration, substance
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 
 MAX_REQUEST_BYTES = 64 * KIB
 MAX_MIGRATION_BYTES = 8 * MIB
-INLINE = "The change"
-Pairs = Sequence[tuple[Any, Any]]
+INLINE = "The change"  # in place of a file's name, for text on the command line
+Pairs = Sequence[tuple[Any, Any]]  # the keys and values of a mapping, in the order written
 _NOT_FOR_USERS = ("parents", "operation", "schema_name", "completes", "detected", "accepts", "was")
 _SQL_OPENINGS = ("alter", "begin", "start", "set")
+_ONLY_CHECK = "A request is exactly one change. `rehearsal check` reads a whole migration."
+# The fields that are not plain text, and what they take.
+_NESTED = {
+    "mapping": "a table's name, or the fields table, old and new",
+    "invariants": "names, each followed by a colon and a SELECT",
+}
+
+
+class NotOneChange(InvalidInput):
+    """The SQL is not one ALTER TABLE that renames, drops or retypes one column."""
 
 
 def read_change(given: str) -> tuple[Request, str | None]:
-    """From a file's name or the text itself. With the ALTER TABLE, if it was given as SQL."""
+    """`given` is a file's name or the text itself. SQL also gives its ALTER TABLE back."""
     return parse_change(*text_and_name(given))
 
 
@@ -50,37 +60,50 @@ def is_sql(text: str, name: str) -> bool:
 
 def parse_change(text: str, name: str) -> tuple[Request, str | None]:
     if not is_sql(text, name):
-        return from_fields(read_pairs(text, name), name), None
-    parts = substance(read_migration(text, name))
-    only_check = "A request is exactly one change. `rehearsal check` reads a whole migration."
+        return request_in(text, name), None
+    request, part = only_change_in(read_migration(text, name))
+    return request, part.sql
+
+
+def request_in(text: str, name: str) -> Request:
+    """From YAML or JSON."""
+    return from_fields(read_pairs(text, name), name)
+
+
+def only_change_in(migration: list[Part]) -> tuple[Request, Part]:
+    """The request that a migration's one ALTER TABLE stands for, and that statement."""
+    parts = substance(migration)
     if len(parts) != 1:
-        raise InvalidInput(f"Expected one ALTER TABLE statement, found {len(parts)}. {only_check}")
+        raise NotOneChange(f"Expected one ALTER TABLE statement, found {len(parts)}. {_ONLY_CHECK}")
     [part] = parts
     if part.why:
-        raise InvalidInput(f"The statement at line {part.line} cannot be proven. {part.why}")
+        raise NotOneChange(f"The statement at line {part.line} cannot be proven. {part.why}")
     if part.syntax_error:
-        raise InvalidInput(f"The change is not valid SQL: {part.syntax_error}.")
+        raise NotOneChange(f"The change is not valid SQL: {part.syntax_error}.")
     if len(part.actions) != 1:
-        raise InvalidInput(f"Expected an ALTER TABLE with one action on one column. {only_check}")
+        raise NotOneChange(f"Expected an ALTER TABLE with one action on one column. {_ONLY_CHECK}")
     if request := request_for(part.actions[0]):
-        return request, part.sql
-    raise InvalidInput("Rehearsal proves an ALTER TABLE that renames, drops or retypes a column.")
+        return request, part
+    raise NotOneChange("Rehearsal proves an ALTER TABLE that renames, drops or retypes a column.")
 
 
-def request_for(found: Alteration) -> Request | None:
+def request_for(action: Alteration) -> Request | None:
     """None, if no operation proves this action."""
-    kind = next((kind for kind in KINDS.values() if kind.sql_action == found.action), None)
+    kind = next((kind for kind in KINDS.values() if kind.sql_action == action.action), None)
     if kind is None:
         return None
-    if len(found.using or "") > MAX_REQUEST_BYTES:
-        raise InvalidInput(f"USING is longer than the limit of {MAX_REQUEST_BYTES // KIB} KiB.")
-    own = {"to": found.to, "using": found.using and _storable(found.using)}
+    fields: dict[str, Any] = {"to": action.to} if action.to else {}
+    if action.using:
+        if len(action.using) > MAX_REQUEST_BYTES:
+            raise InvalidInput(f"USING is longer than the limit of {MAX_REQUEST_BYTES // KIB} KiB.")
+        _require_no_password(action.using)
+        fields["using"] = action.using
     return MODELS[kind.name](
         operation=kind.name,
-        schema_name=found.schema,
-        table=found.table,
-        column=found.column,
-        **{name: value for name, value in own.items() if value},
+        schema_name=action.schema,
+        table=action.table,
+        column=action.column,
+        **fields,
     )
 
 
@@ -88,9 +111,11 @@ def read_pairs(text: str, name: str) -> Pairs:
     """Pairs, so that a repeated key is seen. Scalars stay text: a column may be called `on`."""
 
     def plain(node: yaml.Node | None, depth: int = 0) -> Any:
-        if isinstance(node, yaml.MappingNode) and depth < 2:
-            return tuple((key.value, plain(value, depth + 1)) for key, value in node.value)
-        return node and node.value
+        if not isinstance(node, yaml.MappingNode):
+            return node.value if node else None
+        if depth == 2:  # no field nests deeper, and an alias may lead back up
+            return ()
+        return tuple((key.value, plain(value, depth + 1)) for key, value in node.value)
 
     try:
         if name.lower().endswith(".json"):
@@ -99,7 +124,11 @@ def read_pairs(text: str, name: str) -> Pairs:
             pairs = plain(yaml.compose(text, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InvalidInput(f"{name} is not valid YAML{line}: {error.problem}.") from error
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise InvalidInput(f"{name} is not valid YAML{line}: {problem}.") from error
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidInput(f"{name} is not valid JSON at {place}: {error.msg}.") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{name} cannot be read: {str(error).splitlines()[0]}.") from error
     return pairs if isinstance(pairs, tuple) else ()
@@ -109,23 +138,32 @@ def from_fields(pairs: Pairs, name: str) -> Request:
     if not pairs:
         raise InvalidInput(f"{name} is not a request. It needs operation, table and column.")
     given = _by_key(pairs, name, str.lower)
-    operation = _text(given.pop("operation", ""), "operation", name).lower()
+    operations = ", ".join(sorted(KINDS))
+    if "operation" not in given:
+        raise InvalidInput(f"{name} lacks operation, which must be one of {operations}.")
+    operation = _text(given.pop("operation"), "operation", name).lower()
     if operation not in KINDS:
-        raise InvalidInput(f"{name}: operation must be one of {', '.join(sorted(KINDS))}.")
+        raise InvalidInput(f"{name}: operation must be one of {operations}, and not {operation}.")
     model = MODELS[operation]
     known = [field for field in model.model_fields if field not in _NOT_FOR_USERS]
     if unknown := sorted(given.keys() - set(known)):
-        [expected] = get_close_matches(unknown[0], known, n=1) or [", ".join(known)]
-        raise InvalidInput(f"{name}: {operation} has no field {unknown[0]}. Expected: {expected}.")
+        expected = ", ".join(get_close_matches(unknown[0], known, n=1) or known)
+        hint = " Write the table as schema.table." if "schema" in unknown[0] else ""
+        raise InvalidInput(
+            f"{name}: {operation} has no field {unknown[0]}. Expected: {expected}.{hint}"
+        )
     fields = {field: _value(value, field, name) for field, value in given.items()}
-    if isinstance(table := fields.get("table"), str):
-        *schema, fields["table"] = name_parts(table, 2)
+    if "table" in fields:
+        *schema, fields["table"] = name_parts(fields["table"], 2)
+        if not all([*schema, fields["table"]]):
+            raise InvalidInput(f"{name}: table must be a name, as in orders or shop.orders.")
         fields["schema_name"] = schema[0] if schema else None
-    for field in ("column", "to") if model.to_is_name else ("column",):
-        if isinstance(text := fields.get(field), str):
-            [fields[field]] = name_parts(text, 1)
-    if isinstance(strategy := fields.get("strategy"), str):
-        fields["strategy"] = strategy.lower()
+    if "column" in fields:
+        [fields["column"]] = name_parts(fields["column"], 1)
+    if "to" in fields and model.to_is_name:
+        [fields["to"]] = name_parts(fields["to"], 1)
+    if "strategy" in fields:
+        fields["strategy"] = fields["strategy"].lower()
     try:
         return model.model_validate(fields | {"operation": operation})
     except ValidationError as error:
@@ -134,46 +172,59 @@ def from_fields(pairs: Pairs, name: str) -> Request:
 
 def _what_is_wrong(error: ValidationError, name: str) -> str:
     faults = {".".join(map(str, fault["loc"])): fault for fault in error.errors()}
+    for field, fault in faults.items():  # first, since a misspelled field is also a missing one
+        if fault["type"] == "extra_forbidden":
+            parent = str(fault["loc"][0])
+            return f"{name}: there is no field {field}. {parent} must be {_NESTED[parent]}."
     if missing := [field for field, fault in faults.items() if fault["type"] == "missing"]:
         return f"{name} lacks {', '.join(missing)}."
     field, fault = next(iter(faults.items()))
     if fault["type"] == "literal_error":
-        return f"{name}: there is no {field} {fault['input']}. Choose {fault['ctx']['expected']}."
-    if fault["type"] == "extra_forbidden":
-        return f"{name}: there is no field {field}."
-    wanted = "names, each with its text" if fault["type"] == "dict_type" else "text"
-    return f"{name}: {field} must be {wanted}."
+        choices = fault["ctx"]["expected"].replace("'", "")
+        return f"{name}: there is no {field} {fault['input']}. Choose {choices}."
+    return f"{name}: {field} must be {_NESTED.get(field, 'text')}."
 
 
 def _value(value: object, field: str, name: str) -> Any:
-    """Text, or names with their texts."""
-    if isinstance(value, tuple):
-        return {key: _text(item, key, name) for key, item in _by_key(value, name, str).items()}
-    return _text(value, field, name)
+    """Text, or for a nested field, names with their texts."""
+    if field not in _NESTED or (isinstance(value, str) and value.strip()):
+        return _text(value, field, name)
+    if not (isinstance(value, tuple) and value):
+        raise InvalidInput(f"{name}: {field} must be {_NESTED[field]}.")
+    items = _by_key(value, f"{name}: {field}", str)
+    return {key: _text(item, f"{field}.{key}", name) for key, item in items.items()}
 
 
 def _by_key(pairs: Pairs, name: str, fold: Callable[[str], str]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for key, value in pairs:
         field = fold(_text(key, "each key", name))
-        if field in found:
+        if field in values:
             raise InvalidInput(f"{name} gives {field} twice.")
-        found[field] = value
-    return found
+        values[field] = value
+    return values
 
 
 def _text(value: object, field: str, name: str) -> str:
-    if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
-        raise InvalidInput(f"{name}: {field} must be text.")
+    if isinstance(value, list):
+        raise InvalidInput(f"{name}: {field} must be text, and not a list.")
+    if isinstance(value, tuple):
+        raise InvalidInput(f"{name}: {field} must be text, and not nested fields.")
+    if isinstance(value, int | float):  # JSON's numbers, true and false
+        raise InvalidInput(f"{name}: {field} must be text. Put {json.dumps(value)} in quotes.")
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput(f"{name}: {field} must be text, and is empty.")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise InvalidInput(f"{name}: {field} must be text, without NUL or a lone surrogate.")
     require_shallow(value, f"{name}: {field}")
-    return _storable(value.strip())
+    _require_no_password(value.strip())
+    return value.strip()
 
 
-def _storable(sql: str) -> str:
-    """Masked, it would make another migration than the one that was asked for."""
+def _require_no_password(sql: str) -> None:
+    """With the password masked, it would be another migration than the one that was asked for."""
     if MASK in without_secrets(sql):
         raise InvalidInput(
             "The change holds a password, and its scripts are stored and shown. "
             "Read the password from a setting or a user mapping instead."
         )
-    return sql
