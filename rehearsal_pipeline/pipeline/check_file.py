@@ -19,7 +19,7 @@ from rehearsal_pipeline.pipeline.as_written import as_written
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.dry_run import Change, dry_run
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
-from rehearsal_pipeline.sql.files.migration_file import Part, headline, read_migration, substance
+from rehearsal_pipeline.sql.files.migration_file import Part, headline, parts_of, substance
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
 from rehearsal_pipeline.stages.evidence.sources import SettingsWithStatements
@@ -50,10 +50,11 @@ def check_change(given: str, settings: Settings) -> FileCheck:
         return FileCheck(
             name, (ChangeInFile(None, preview(request, None, settings)),), is_lone=True
         )
-    parts = read_migration(text, name)
+    sections = up_and_down(text, Path(name))
+    parts = parts_of(sections)
     why = "It is in the down section, which a deployment does not run."
     skipped = tuple(UnjudgedStatement(p.line, p.headline, why) for p in parts if p.role == "down")
-    comments = tuple(acceptances_in(up_and_down(text, Path(name)).up))
+    comments = tuple(acceptances_in(sections.up))
     accepts = tuple(acceptance for _, acceptance in comments)
     if _is_lone(substance(parts), inline=name == INLINE) and not _setting_fails(parts, settings):
         request, part = only_change_in(parts)

@@ -7,6 +7,7 @@ from support.project import (
     APPLICATION,
     ORDERS,
     check,
+    check_impact,
     cli,
     contract_of,
     rename,
@@ -23,6 +24,8 @@ from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
+from rehearsal_pipeline.stages.evidence import query_files
+from rehearsal_pipeline.stages.evidence.gaps import MAX_OF_ONE_KIND
 
 ALTER = "ALTER TABLE shop.orders"
 NO_APPLICATION = {
@@ -186,6 +189,20 @@ def test_sql_files_are_read_by_any_name_and_others_are_missing_evidence(tmp_path
     assert named == {f"queries/{name}" for name in (*UNREAD, "wide.cs")}
     assert proof.state == "review_required"
     assert "SECRET" not in render_page(proof) + "".join(proof.artifacts.values())
+
+
+def test_files_that_do_not_fit_in_memory_are_still_searched_and_many_are_counted(
+    tmp_path, monkeypatch
+):
+    code = UNREAD["store.go"]
+    monkeypatch.setattr(query_files, "MAX_KEPT_BYTES", 3 * len(code))
+    (tmp_path / "queries").mkdir()
+    for number in range(MAX_OF_ONE_KIND + 2):
+        (tmp_path / f"queries/store{number}.go").write_text(code)
+    gaps = check_impact(tmp_path, ORDERS, APPLICATION).evidence.gaps
+    texts = [gap.text for gap in gaps if gap.code == "file_not_read"]
+    assert len(texts) == MAX_OF_ONE_KIND + 1
+    assert [text.params["files"] for text in texts if text.code == "gap_more_files"] == [2]
 
 
 def test_code_that_is_given_by_name_is_missing_evidence_too(tmp_path):

@@ -100,6 +100,8 @@ def test_each_factor_cites_evidence_and_missing_evidence_is_never_low_risk(plann
     assert risk.score == sum(factor.points for factor in risk.factors)
     for cite in (cite for factor in risk.factors for cite in factor.cites):
         assert cite.rpartition(".")[2] in known
+    names = [in_words(factor.name) for factor in risk.factors if factor.area == "money"]
+    assert names and all("shop.orders.total" in name for name in names)
     harmless = proof.impact.model_copy(update={"findings": ()})
     assert decide(proof.evidence, harmless, proof.packet.plan).risk.level == "low"
     strict = Policy.model_validate({"evidence": {"require": ["query_log"]}, "risk": {"medium": 60}})
@@ -125,7 +127,7 @@ def test_high_risk_takes_two_people_and_the_owners_downstream(shop):
         shop.sign("marketer")  # nothing of theirs is at risk
     for key in ("owner_key", "alias", "owner_key"):
         proof = shop.sign(key)
-    assert proof.waiting_for == [
+    assert [in_words(needed) for needed in proof.waiting_for] == [
         "another owner's signature",
         "an acknowledgement from urn:li:corpGroup:finance",
     ]

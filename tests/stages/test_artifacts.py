@@ -1,9 +1,9 @@
-"""Each check of the artifacts, with bytes that make it fail, and writing them to `--out`."""
+"""Each check of the artifacts, with a script or an edit that fails it, and `--out`."""
 
 from dataclasses import replace
 
 import pytest
-from support.project import ORDERS, contract_of, rename, request, settings_for
+from support.project import ORDERS, check_packet, contract_of, rename, request
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused
 from rehearsal_pipeline.model.message import message
@@ -15,10 +15,9 @@ from rehearsal_pipeline.model.records.plan import FileEdit, Patch
 from rehearsal_pipeline.report import diffs
 from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.wording import in_words
-from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-from rehearsal_pipeline.stages.impact import measure_impact
+from rehearsal_pipeline.stages.packet import compile as packet_stage
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, manifest_check
-from rehearsal_pipeline.stages.packet.compile import compile_packet, plan_packet, signed_artifacts
+from rehearsal_pipeline.stages.packet.compile import compile_packet, signed_artifacts
 from rehearsal_pipeline.workspace.out_folder import clear_exports, export
 
 SCHEMA = f"""{ORDERS}
@@ -32,10 +31,9 @@ EXPORTED = sorted([*ARTIFACTS, "report.html"])
 
 
 def planned_in(folder, schema, change, queries=None):
-    with collect_evidence(change, settings_for(folder, schema, queries)) as found:
-        impact, _ = measure_impact(found.operation, found.evidence, found.notes)
-        packet, _ = plan_packet(found.operation, found.evidence, impact)
-    return compiled(Proof(change, evidence=found.evidence, impact=impact), packet.plan)
+    planned = check_packet(folder, schema, queries, change)
+    proof = Proof(change, evidence=planned.evidence, impact=planned.impact)
+    return replace(proof, packet=planned.packet, artifacts=planned.artifacts)
 
 
 def compiled(proof, plan):
@@ -43,17 +41,43 @@ def compiled(proof, plan):
     return replace(proof, packet=packet, artifacts=signed_artifacts(proof.evidence, plan))
 
 
-def faults(proof, name="dbt.patch", old="", new=""):
+def failed(checks):
+    return {check.name: in_words(check.text) for check in checks if check.outcome != "passed"}
+
+
+def faults(proof, name="migration.sql", old="", new=""):
     """With `old` replaced in an artifact, or else with `new` appended."""
     text = proof.artifacts[name]
     assert old in text
     artifacts = proof.artifacts | {name: text.replace(old, new) if old else text + new}
-    checks = artifact_checks(proof.request, proof.evidence, proof.packet.plan, artifacts)
-    return {check.name: in_words(check.text) for check in checks if check.outcome != "passed"}
+    return failed(artifact_checks(proof.request, proof.evidence, proof.packet.plan, artifacts))
 
 
-def adding(path, text="select 1 as one\n"):
-    return diffs.diff(path, None, text)
+def faults_of_plan(proof, **fields):
+    return failed(compiled(proof, proof.packet.plan.model_copy(update=fields)).packet.checks)
+
+
+def faults_of_edits(proof, name, old, new):
+    """With `old` replaced in the plan's edits that make up a patch."""
+    plan = proof.packet.plan
+    assert old in proof.artifacts[name]
+    if name == "dbt.patch":
+        files = {path: text.replace(old, new) for path, text in plan.dbt_files.items()}
+        return faults_of_plan(proof, dbt_files=files)
+    patches = tuple(
+        patch.model_copy(update={"view_sql": (patch.view_sql or "").replace(old, new)})
+        for patch in plan.patches
+    )
+    return faults_of_plan(proof, patches=patches)
+
+
+def faults_of_new_file(proof, name, path, text="select 1 as one\n"):
+    """With one more file in a patch."""
+    plan = proof.packet.plan
+    if name == "dbt.patch":
+        return faults_of_plan(proof, dbt_files=plan.dbt_files | {path: text})
+    more = Patch(id=plan.patches[0].id, edits=(FileEdit(path=path, after=text),))
+    return faults_of_plan(proof, patches=(*plan.patches, more))
 
 
 @pytest.fixture(scope="module")
@@ -78,41 +102,39 @@ def test_hostile_names_raise_no_alarm(tmp_path, strategy):
     table, old = "../{{ t }}'; --", '{% x "$rehearsal$\\\n#}'
     quoted = old.replace('"', '""')
     schema = f'CREATE TABLE "{table}" ("{quoted}" int UNIQUE, "A" int, a int, "*" int, "null" int)'
-    change = rename("t", old, "é" * 40).model_copy(
-        update={"table": table, "options": {"strategy": strategy}}
-    )
+    change = rename("t", old, "é" * 40).model_copy(update={"table": table, "strategy": strategy})
     proof = planned_in(tmp_path, schema, change, {'a"b..\\c': f'SELECT "{quoted}" FROM "{table}"'})
     assert proof.artifacts["consumers.patch"].startswith("---")
     assert faults(proof) == {}
 
 
 @pytest.mark.parametrize(
-    "more",
+    "path",
     [
-        adding("/etc/cron.d/x"),
-        adding("models/../../x.sql"),
-        adding("models\\..\\..\\x.sql"),
-        adding("C:\\x.sql"),
-        adding("sub/.GIT/hooks/pre-commit"),
-        adding("x").replace("b/x", '"b/\\056\\056/x"'),
-        adding("x").replace("b/x", "/x"),
-        adding("rehearsal/functions/./shop.largest.sql"),
-        "diff --git a/x b/x\nnew file mode 120000\n" + adding("x"),
+        "/etc/cron.d/x",
+        "models/../../x.sql",
+        "models\\..\\..\\x.sql",
+        "C:\\x.sql",
+        "sub/.GIT/hooks/pre-commit",
+        "rehearsal/functions/./shop.largest.sql",  # which another edit writes
     ],
 )
 @pytest.mark.parametrize("name", ["consumers.patch", "dbt.patch"])
-def test_a_patch_that_is_not_confined(renamed, name, more):
-    assert "paths_confined" in faults(renamed, name, new=more)
+def test_an_edit_that_is_not_confined(renamed, name, path):
+    assert "paths_confined" in faults_of_new_file(renamed, name, path)
 
 
-def test_a_removed_comment_is_not_read_as_a_header(renamed):
-    [query] = (c for c in renamed.evidence.consumers if c.path)
-    query = query.model_copy(update={"path": "q.sql", "definition": "-- /etc/x\nSELECT 1"})
-    evidence = renamed.evidence.model_copy(
-        update={"consumers": (*renamed.evidence.consumers, query)}
-    )
-    more = diffs.diff("q.sql", query.definition, "SELECT 2")
-    assert faults(replace(renamed, evidence=evidence), "consumers.patch", new=more) == {}
+@pytest.mark.parametrize("name", ["consumers.patch", "dbt.patch"])
+def test_a_patch_that_is_not_exactly_the_plans_edits(renamed, name):
+    link = "diff --git a/x b/x\nnew file mode 120000\n" + diffs.diff("x", None, "/etc\n")
+    for found in (faults(renamed, name, new=link), faults(renamed, name, "grand_total", "other")):
+        assert list(found) == ["paths_confined"]
+        assert name in found["paths_confined"]
+
+
+def test_an_older_engine_may_have_laid_out_its_patches_otherwise(renamed):
+    older = replace(renamed, evidence=renamed.evidence.model_copy(update={"engine": 1}))
+    assert faults(older, "consumers.patch", new="# The end.\n") == {}
 
 
 @pytest.mark.parametrize(
@@ -123,38 +145,54 @@ def test_a_removed_comment_is_not_read_as_a_header(renamed):
         ("artifacts_parse", "validate.sql", "SELECT FROM pg_class c", "SELECT FROM FROM c"),
         ("artifacts_parse", "validate.sql", "END IF;", ""),
         ("artifacts_parse", "rollback.sql", "COMMIT", "COMMIT ("),
-        ("artifacts_parse", "consumers.patch", "AS total FROM", "AS total FROM FROM"),
-        ("artifacts_parse", "consumers.patch", "max(grand_total)", "max(grand_total,)"),
-        ("artifacts_parse", "consumers.patch", "-SELECT total", "-SELECT other"),
-        ("artifacts_parse", "dbt.patch", "", adding("a.yml", "a: [b\n")),
-        ("artifacts_parse", "dbt.patch", "", adding("a.sql", "select {{ a(\n")),
-        ("artifacts_parse", "dbt.patch", "", adding("a.sql", "select a,, b\n")),
-        ("artifacts_parse", "dbt.patch", "", adding("a.sql").replace("+1 @@", "+1,2 @@")),
         ("request_matches_evidence", "migration.sql", '"total" AS', '"id" AS'),
         ("request_matches_evidence", "migration.sql", 'CREATE VIEW "shop".', "CREATE VIEW "),
         ("outputs_explicit", "migration.sql", '"note",', '"note", *,'),
         ("outputs_explicit", "migration.sql", '"note",', '"note", 1 + 1,'),
         ("outputs_explicit", "migration.sql", '"note",', '"note", note,'),
-        ("outputs_explicit", "dbt.patch", '+    "note",', '+    "note", "note",'),
-        ("outputs_explicit", "dbt.patch", "name: note", "name: other"),
         ("relations_known", "migration.sql", 'FROM "shop"."orders"', 'FROM "old"."orders"'),
         ("relations_known", "validate.sql", "FROM pg_attribute", "FROM shop.rates"),
-        ("relations_known", "consumers.patch", "orders_compat", "secrets"),
-        ("relations_known", "dbt.patch", "identifier: orders_compat", "identifier: secrets"),
-        ("relations_known", "dbt.patch", "'compat')", "'secrets')"),
-        ("relations_known", "dbt.patch", "", adding("a.sql", "table {{ ref('secrets') }}")),
-        ("relations_known", "dbt.patch", "", adding("a.sql", "select 1 from secrets")),
         ("old_outputs_kept", "migration.sql", '"note",', ""),
         ("old_outputs_kept", "migration.sql", '"note",', '"status" AS "note",'),
         ("old_outputs_kept", "migration.sql", "", "ALTER TABLE shop.orders RENAME total TO t;"),
-        ("old_outputs_kept", "dbt.patch", '+    "total",', "+"),
         ("rollback_reverses", "rollback.sql", "DROP VIEW", "-- DROP VIEW"),
         ("rollback_reverses", "rollback.sql", "RESTRICT", "CASCADE"),
         ("rollback_reverses", "rollback.sql", "", "DROP VIEW shop.notes;"),
     ],
 )
-def test_an_edit_fails_its_check(renamed, check, name, old, new):
+def test_a_wrong_script_fails_its_check(renamed, check, name, old, new):
     assert check in faults(renamed, name, old, new)
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "old", "new"),
+    [
+        ("artifacts_parse", "consumers.patch", "AS total FROM", "AS total FROM FROM"),
+        ("artifacts_parse", "consumers.patch", "max(grand_total)", "max(grand_total,)"),
+        ("outputs_explicit", "dbt.patch", '    "note",', '    "note", "note",'),
+        ("outputs_explicit", "dbt.patch", "name: note", "name: other"),
+        ("relations_known", "consumers.patch", "orders_compat", "secrets"),
+        ("relations_known", "dbt.patch", "identifier: orders_compat", "identifier: secrets"),
+        ("relations_known", "dbt.patch", "'compat')", "'secrets')"),
+        ("old_outputs_kept", "dbt.patch", '    "total",', ""),
+    ],
+)
+def test_a_wrong_edit_fails_its_check(renamed, check, name, old, new):
+    assert check in faults_of_edits(renamed, name, old, new)
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "text"),
+    [
+        ("artifacts_parse", "a.yml", "a: [b\n"),
+        ("artifacts_parse", "a.sql", "select {{ a(\n"),
+        ("artifacts_parse", "a.sql", "select a,, b\n"),
+        ("relations_known", "a.sql", "table {{ ref('secrets') }}"),
+        ("relations_known", "a.sql", "select 1 from secrets"),
+    ],
+)
+def test_a_wrong_dbt_file_fails_its_check(renamed, check, path, text):
+    assert list(faults_of_new_file(renamed, "dbt.patch", path, text)) == [check]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +258,7 @@ def test_an_invariant_may_read_a_view_that_the_evidence_lacks(tmp_path):
     change = request("replace_column", column="note", to="status", **fields)
     proof = planned_in(tmp_path, schema, change)
     assert faults(proof) == {}
-    assert "relations_known" in faults(proof, "dbt.patch", ": orders_compat", ": secrets")
+    assert "relations_known" in faults_of_edits(proof, "dbt.patch", ": orders_compat", ": secrets")
 
 
 MODEL = """{% set kinds = [] %}{% do kinds.append(1) %}
@@ -254,7 +292,13 @@ def test_the_edits_of_a_dbt_project_in_another_dialect(renamed, after, failing):
 
 
 def test_a_faulty_packet_cannot_be_signed(shop, monkeypatch):
-    monkeypatch.setattr(diffs, "consumers_patch", lambda *_: adding("../x.sql"))
+    def with_a_stray_file(request, evidence, impact, plan):
+        files = plan.dbt_files | {"../x.sql": "select 1 as one\n"}
+        return compile_packet(
+            request, evidence, impact, plan.model_copy(update={"dbt_files": files})
+        )
+
+    monkeypatch.setattr(packet_stage, "compile_packet", with_a_stray_file)
     proof = shop.plan()
     assert proof.state == "blocked"
     assert "not confined" in all_artifacts(proof)["decision.md"]

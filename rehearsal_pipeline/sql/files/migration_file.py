@@ -10,7 +10,7 @@ from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.files.alter import Alteration, actions_of
-from rehearsal_pipeline.sql.files.sections import up_and_down
+from rehearsal_pipeline.sql.files.sections import Sections, up_and_down
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.syntax import Unreadable, parse
 from rehearsal_pipeline.sql.tokens import opening, scan
@@ -98,7 +98,11 @@ def headline(sql: str) -> str:
 
 def read_migration(text: str, name: str = "") -> list[Part]:
     """`name` is the file's path, which may show that its tool runs all of it."""
-    up, down, _ = up_and_down(text, Path(name))
+    return parts_of(up_and_down(text, Path(name)))
+
+
+def parts_of(sections: Sections) -> list[Part]:
+    up, down, _ = sections
     parts, transaction = list[Part](), _Transaction()
     for statement in script.split(up):
         require_shallow(statement.text, f"The statement at line {statement.line}")

@@ -1,7 +1,16 @@
 """Real dumps load, and what does not is disclosed."""
 
 import pytest
-from support.project import ORDERS, SHOP, check, effects, findings
+from support.project import (
+    ORDERS,
+    SHOP,
+    check,
+    check_impact,
+    check_packet,
+    effects,
+    findings,
+    rules,
+)
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.report.documents import all_artifacts
@@ -34,8 +43,8 @@ def test_pg_dump_output_loads_without_its_roles(tmp_path, server, options):
 
 def test_a_dump_saved_on_windows_gives_the_same_packet(tmp_path):
     dump = f"{ORDERS}\nCOPY shop.orders (id, total, note) FROM stdin;\n1\t5\tit's; -- \\N\n\\.\n"
-    clean = check(tmp_path, dump)
-    windows = check(tmp_path, "\ufeff" + dump.replace("\n", "\r\n"))
+    clean = check_packet(tmp_path, dump)
+    windows = check_packet(tmp_path, "\ufeff" + dump.replace("\n", "\r\n"))
     assert windows.packet.digest == clean.packet.digest
     assert "not loaded" not in remarks(clean) + remarks(windows)
 
@@ -73,7 +82,13 @@ def test_a_missing_extension_elsewhere_is_disclosed_and_costs_nothing(tmp_path):
     ],
 )
 def test_what_fails_to_load_on_the_table_needs_review(tmp_path, more):
-    proof = check(tmp_path, f"{ORDERS}\n{more}\n")
+    proof = check_packet(tmp_path, f"{ORDERS}\n{more}\n")
+    assert rules(proof) == {"missing_evidence": "review_required"}
+    assert "not_loaded" in {gap.code for gap in proof.evidence.gaps}
+
+
+def test_no_report_calls_a_change_safe_when_something_was_not_loaded(tmp_path):
+    proof = check(tmp_path, f"{ORDERS}\n\\ir functions.sql\n")
     assert proof.state == "review_required"
     assert "was not loaded as written" in in_words(proof.reason)
     assert "is safe" not in render_page(proof) + all_artifacts(proof)["decision.md"]
@@ -82,7 +97,7 @@ def test_what_fails_to_load_on_the_table_needs_review(tmp_path, more):
 def test_a_function_in_an_untrusted_language_is_unknown(tmp_path):
     schema = f"""{ORDERS} CREATE FUNCTION shop.py() RETURNS int LANGUAGE plpython3u
         AS $$ return plpy.execute("select total from shop.orders") $$;"""
-    assert effects(check(tmp_path, schema))["function:shop.py"] == "unknown"
+    assert effects(check_impact(tmp_path, schema))["function:shop.py"] == "unknown"
 
 
 @pytest.mark.parametrize(("column", "state"), [("note", "verified"), ("total", "review_required")])

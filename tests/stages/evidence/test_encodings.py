@@ -4,10 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.project import ORDERS, effects, rename, settings_for
+from support.project import ORDERS, effects, rename, run_until, settings_for
 
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.sql.files.dump_encoding import decode_dump
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -51,7 +50,7 @@ def test_a_name_in_such_a_dump_is_the_name_in_a_utf8_query(tmp_path, database, w
     (tmp_path / "dump.sql").write_bytes(dump_of(database, f"--encoding={encoding}"))
     queries = {"reads": f"SELECT {word} FROM t", "spared": "SELECT id FROM t"}
     settings = settings_for(tmp_path, None, queries, source=("dump.sql",))
-    proof = preview(rename("public.t", word, "size"), None, settings)
+    proof = run_until("impact", rename("public.t", word, "size"), settings)
     assert effects(proof) == {"query:reads": "breaks", "query:spared": "unaffected"}
     assert "not loaded" not in " ".join(proof.evidence_notes.remarks)
 
@@ -95,7 +94,7 @@ def test_a_query_file_in_utf16_is_judged_and_the_patch_leaves_it_alone(tmp_path)
     settings_for(tmp_path, ORDERS, {"narrow": query})
     (wide := tmp_path / "queries/wide.sql").write_bytes(query.encode("utf-16"))
     settings = Settings(root=tmp_path, source=("schema.sql",), queries=("queries",))
-    proof = preview(rename(), None, settings)
+    proof = run_until("packet", rename(), settings)
     assert effects(proof) == {"query:narrow": "breaks", "query:wide": "breaks"}
     patch = proof.artifacts["consumers.patch"].encode()
     subprocess.run(["git", "apply"], input=patch, cwd=tmp_path, check=True)

@@ -3,16 +3,28 @@
 import json
 
 import pytest
-from support.project import ORDERS, PLAN, SHOP, check, cli, effects, rename, request
+from support.project import (
+    ORDERS,
+    PLAN,
+    SHOP,
+    check,
+    check_impact,
+    check_packet,
+    cli,
+    effects,
+    rename,
+    request,
+    rules,
+    run_until,
+)
 
-from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.pipeline import submissions
-from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.evidence.sources import TableNotReadable
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -50,7 +62,7 @@ def test_the_source_is_only_read_and_gives_the_packet_that_its_dump_gives(tmp_pa
     proof = check(tmp_path, None, source=(live.dsn("l_reader"),))
     assert proof.state == "verified"
     assert live.comparable_dump() == before
-    assert check(tmp_path, live.dump()).packet.digest == proof.packet.digest
+    assert check_packet(tmp_path, live.dump()).packet.digest == proof.packet.digest
 
 
 def test_logged_queries_are_consumers_for_a_role_that_is_no_superuser(tmp_path, logging):
@@ -65,14 +77,14 @@ def test_logged_queries_are_consumers_for_a_role_that_is_no_superuser(tmp_path, 
 
 
 def test_a_role_that_cannot_see_the_log_is_told_which_grant_is_missing(tmp_path, logging):
-    proof = check(tmp_path, None, source=(logging.dsn("l_blind"),))
-    assert proof.state == "review_required"
-    assert 'GRANT pg_read_all_stats TO "l_blind"' in in_words(proof.reason)
+    proof = check_packet(tmp_path, None, source=(logging.dsn("l_blind"),))
+    assert rules(proof) == {"missing_evidence": "review_required"}
+    assert 'GRANT pg_read_all_stats TO "l_blind"' in in_words(proof.objections[0].text)
 
 
 def test_more_calls_and_a_reset_are_not_drift_but_a_new_query_is(tmp_path, logging):
     settings = Settings(root=tmp_path, source=(logging.dsn("l_reader"),), sample_rows=5)
-    proof = preview(rename(), None, settings)
+    proof = run_until("packet", rename(), settings)
     logging.execute("SELECT id FROM shop.orders WHERE total > 99")
     assert find_drift(proof, settings).differences == ()
     logging.execute("SELECT pg_stat_statements_reset()")
@@ -84,7 +96,7 @@ def test_more_calls_and_a_reset_are_not_drift_but_a_new_query_is(tmp_path, loggi
 
 def test_a_role_that_may_read_only_some_tables(tmp_path, live):
     live.execute("CREATE TABLE shop.secret (a int); GRANT USAGE ON SCHEMA shop TO l_narrow")
-    with pytest.raises(InvalidInput, match='GRANT SELECT ON "shop"."orders" TO "l_narrow"'):
+    with pytest.raises(TableNotReadable, match='GRANT SELECT ON "shop"."orders" TO "l_narrow"'):
         check(tmp_path, None, source=(live.dsn("l_narrow"),))
     live.execute("GRANT SELECT ON shop.orders TO l_narrow")
     proof = check(tmp_path, None, source=(live.dsn("l_narrow"),))
@@ -101,7 +113,7 @@ def test_a_query_that_also_uses_an_unreadable_table_is_not_taken_for_broken(tmp_
         "joined": "SELECT total FROM shop.orders JOIN shop.secret USING (id)",
         "stale": "SELECT total FROM shop.orders WHERE gone",
     }
-    proof = check(tmp_path, None, queries, source=(live.dsn("l_narrow"),))
+    proof = check_impact(tmp_path, None, queries, source=(live.dsn("l_narrow"),))
     assert any("may not read shop.secret" in remark for remark in proof.evidence_notes.remarks)
     found = effects(proof)
     assert (found["query:joined"], found["query:stale"]) == ("unknown", "already_broken")
@@ -130,7 +142,7 @@ def test_a_logged_parameter_may_be_a_literal_that_the_new_type_refuses(tmp_path,
     live.keep_log()
     live.execute("SELECT id FROM shop.orders WHERE total = 5")
     live.execute("UPDATE shop.orders SET total = 6 WHERE id = 1")
-    proof = check(tmp_path, None, None, request("change_type", to=to), source=(live.dsn(),))
+    proof = check_impact(tmp_path, None, None, request("change_type", to=to), source=(live.dsn(),))
     found = {text.split()[0]: effects(proof)[name] for text, name in logged(proof).items()}
     assert found == {"SELECT": effect, "UPDATE": "unaffected"}
 

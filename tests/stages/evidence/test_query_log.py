@@ -9,11 +9,20 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from conftest import Database
-from support.project import ORDERS, check, deploy, effects, rename, request
+from support.databases import Database
+from support.project import (
+    ORDERS,
+    check,
+    check_impact,
+    check_packet,
+    deploy,
+    effects,
+    rename,
+    request,
+    run_until,
+)
 
 from rehearsal_pipeline.monitor import fingerprints
-from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.report.wording import in_words
@@ -135,8 +144,14 @@ def test_a_views_text_is_a_consumer_only_if_it_is_sent_again(live):
 
 def test_counting_values_and_deploying_our_scripts_add_no_consumer(tmp_path, live):
     settings = {"source": (live.dsn(),), "count_values_in": ("shop.orders",)}
-    check(tmp_path, None, request=request("change_type", to="smallint"), **settings)
-    deploy(live, check(tmp_path, None, source=(live.dsn(),)), "migration", "validate", "rollback")
+    check_impact(tmp_path, None, request=request("change_type", to="smallint"), **settings)
+    deploy(
+        live,
+        check_packet(tmp_path, None, source=(live.dsn(),)),
+        "migration",
+        "validate",
+        "rollback",
+    )
     assert shapes(live) == {HARMLESS}
 
 
@@ -208,8 +223,9 @@ def test_a_statement_that_cannot_be_read_is_missing_evidence_if_it_may_use_the_t
         for statement, said in sent.items():
             live.execute("SELECT pg_stat_statements_reset()")
             assert live.psql(statement).returncode == 0
-            assert (said in missing()) if said else not missing(), statement
-            assert "hush" not in missing()
+            texts = missing()
+            assert (said in texts) if said else not texts, statement
+            assert "hush" not in texts
 
 
 def test_a_logged_block_is_judged_once_it_is_given_as_a_file(tmp_path, live):
@@ -300,7 +316,7 @@ def test_a_statement_that_postgresql_18_counts_under_another_schemas_text(tmp_pa
 
 def test_what_the_log_forgets_is_no_drift_and_a_log_that_stops_is_no_clean_check(tmp_path, live):
     settings = Settings(root=tmp_path, source=(live.dsn(),))
-    clean = preview(rename(), None, settings)
+    clean = run_until("packet", rename(), settings)
     fingerprint = fingerprints.of_sources(read_sources(settings))
     live.dump()
     assert fingerprints.of_sources(read_sources(settings)) == fingerprint
@@ -312,7 +328,7 @@ def test_what_the_log_forgets_is_no_drift_and_a_log_that_stops_is_no_clean_check
 
     live.execute("DO $$ BEGIN PERFORM total FROM shop.orders; END $$")
     drift = find_drift(clean, settings)
-    assert ("a DO block" in drift.differences[0].now, drift.unread) == (True, ())
-    disclosed = preview(rename(), None, settings)
+    assert ("a DO block" in in_words(drift.differences[0].now), drift.unread) == (True, ())
+    disclosed = run_until("packet", rename(), settings)
     live.execute("SELECT pg_stat_statements_reset()")
     assert find_drift(disclosed, settings).differences == ()

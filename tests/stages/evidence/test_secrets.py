@@ -8,7 +8,18 @@ from pathlib import Path
 
 import pytest
 from support.dbt_projects import SOURCE, write_project
-from support.project import ORDERS, ORDERS_URN, check, cli, deploy, effects, request, rules, upsert
+from support.project import (
+    ORDERS,
+    ORDERS_URN,
+    check,
+    check_packet,
+    cli,
+    deploy,
+    effects,
+    request,
+    rules,
+    upsert,
+)
 
 from rehearsal_pipeline.dbt.project import read_project
 from rehearsal_pipeline.report.wording import in_words
@@ -374,4 +385,4 @@ def test_no_script_deploys_the_mask(tmp_path, database):
     adding = "INSERT INTO shop.orders_compat (total) VALUES (1) RETURNING url"
     assert database.execute(adding) == [(url,)]
     twin = request("rename_column", column="url", to="link", strategy="dual_write")
-    assert rules(check(tmp_path, schema, request=twin))["masked_secret"] == "blocked"
+    assert rules(check_packet(tmp_path, schema, request=twin))["masked_secret"] == "blocked"

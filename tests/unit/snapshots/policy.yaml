@@ -1,80 +1,108 @@
 objection_no_owner:
 - given:
     table: shop.orders
+  says: The catalog names no owner of shop.orders who could sign.
 objection_row_security:
 - given:
     table: shop.orders
+  says: shop.orders has row-level security, which a view cannot honour before PostgreSQL 15. The view
+    is therefore granted to nobody.
 objection_detected_change:
 - given:
     column: total
+  says: Nobody rehearsed this change. What happened to total is an inference from the table's columns
+    in the catalog, before and after.
 objection_table_not_allowed:
 - given:
     policy: payments
     table: shop.orders
+  says: The policy payments allows no change to shop.orders.
 objection_required_evidence:
 - given:
     kind: query_log
+  says: The policy requires evidence of the kind `query_log`, and there is none.
 objection_values_lossy:
 - given:
     column: total
+  says: Some values of total lose precision in the conversion.
 objection_values_failing:
 - given:
     column: total
+  says: Some values of total cannot be converted. Correct them, or handle them in `using`.
 objection_masked_secret:
 - given:
     mask: REDACTED_BY_REHEARSAL
-    statement: "ALTER TABLE shop.orders ALTER link SET \u2026"
+    statement: ALTER TABLE shop.orders ALTER link SET …
+  says: 'The scripts would repeat a definition that contains a password or a token, with REDACTED_BY_REHEARSAL
+    in its place: ALTER TABLE shop.orders ALTER link SET … Move that value to a setting or a table first.'
 objection_still_needed:
 - given:
     column: total
     consumers:
     - query:report (no known owner)
     - view:shop.revenue (urn:li:corpGroup:finance)
+  says: 'These still need total as it is: query:report (no known owner); view:shop.revenue (urn:li:corpGroup:finance).'
 objection_maybe_needed:
 - given:
     column: total
     consumers:
     - index:shop.orders_total_idx (no known owner)
+  says: 'These are dropped or may be affected when the contract phase changes total: index:shop.orders_total_idx
+    (no known owner).'
 consumer_with_owners:
 - given:
     consumer: query:report
     owners: []
+  says: query:report (no known owner)
 - given:
     consumer: view:shop.revenue
     owners:
     - urn:li:corpGroup:finance
+  says: view:shop.revenue (urn:li:corpGroup:finance)
 objection_migration_rewrites:
 - given:
     table: shop.orders
+  says: The migration itself rewrites shop.orders, while reads and writes wait.
 objection_risk_blocks:
 - given:
     score: 82
     threshold: 80
+  says: The risk is 82, and the policy blocks from 80.
 objection_risk_needs_review:
 - given:
     score: 55
     threshold: 50
+  says: The risk is 55, and the policy asks for review from 50.
 objection_too_few_owners:
 - given:
     known: 1
     level: high
     needed: 2
+  says: At high risk the policy needs 2 owners to sign, and the evidence names 1.
 hazard_destroys_data:
 - given:
     column: shop.orders.note
+  says: The statement deletes every value of shop.orders.note, and no rollback brings them back.
 hazard_stalls:
 - given:
     reads_wait: true
     rows: 1200000
     table: shop.orders
+  says: The statement goes through all of shop.orders (about 1,200,000 rows) while that table's reads
+    and writes wait.
 - given:
     reads_wait: false
     rows: null
     table: shop.orders
+  says: The statement goes through all of shop.orders (of unknown size) while that table's writes wait.
 way_out_of_data_loss:
 - given:
     table: shop.orders
+  says: 'Keep a backup of any values that matter. Then say so in the migration: `-- rehearsal: accept
+    destroys_data shop.orders because REASON`'
 way_out_of_stall:
 - given:
     rule: stalls_reads
     table: shop.orders
+  says: 'A request with `strategy: dual_write` fills a second column in batches instead. Or, if the wait
+    is bearable, say so in the migration: `-- rehearsal: accept stalls_reads shop.orders because REASON`'
