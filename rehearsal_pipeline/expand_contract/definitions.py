@@ -1,11 +1,11 @@
-"""The schema as a list of statements, from pg_dump."""
+"""pg_dump's statements, in the form from which a contract makes objects again."""
 
 from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.session import OPERATOR, Session
-from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.tokens import opening, tokenize
 
-# What CREATE TABLE holds, as statements. The first come before the rest of the dump.
+# What is inside CREATE TABLE, as statements of their own.
 _COLUMNS = """
     SELECT format('ALTER TABLE %s ADD COLUMN %I %s', attrelid::regclass, attname,
                   format_type(atttypid, atttypmod))
@@ -28,36 +28,47 @@ _CHECKS = """
 
 
 def definitions(experiment: Experiment, session: Session) -> list[str]:
-    """The table's columns are statements of their own, so their order is lost."""
+    """pg_dump's statements that define something, with the changed table taken apart.
+
+    Each column, default and check of that table is a statement of its own, so that a contract can
+    restore one alone. The order of its columns is lost.
+    """
     tables = experiment.target.family
-    dumped = script.split("\n".join(experiment.sandbox.server.dump_schema(session.database)))
     family = {(table.schema, table.name) for table in tables}
-    rest = [
-        found.text
-        for found in dumped
-        if opening(found.text)[0] not in ("set", "reset", "select")
-        and not found.text.endswith(f"OWNER TO {OPERATOR}")
-        and created(found.text, "table") not in family
+    dumped = [
+        sql
+        for sql in dump_statements(experiment.sandbox, session)
+        if opening(sql)[0] not in ("set", "reset", "select")
+        and not sql.endswith(f"OWNER TO {OPERATOR}")
+        and created(sql, "table") not in family
     ]
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")
         oids = ["{" + ",".join(str(table.oid) for table in tables) + "}"]
-        columns, checks = session.execute(_COLUMNS, oids), session.execute(_CHECKS, oids)
-    first = [sql for row in columns for sql in row[:2] if sql]
-    last = [sql for sql in (*(row[2] for row in columns), *(row[0] for row in checks)) if sql]
-    return list(dict.fromkeys([*first, *_without_stubs(rest), *last]))
+        columns = session.execute(_COLUMNS, oids)
+        checks = session.execute(_CHECKS, oids)
+    statements: list[str | None] = []
+    for add_column, set_not_null, _ in columns:
+        statements += [add_column, set_not_null]
+    statements += _without_stubs(dumped)
+    # Defaults and checks come last, since they may use the dump's functions and sequences.
+    statements += [set_default for _, _, set_default in columns]
+    statements += [add_check for (add_check,) in checks]
+    return list(dict.fromkeys(sql for sql in statements if sql))
 
 
 def _without_stubs(statements: list[str]) -> list[str]:
     """pg_dump first creates a view of NULLs where the real one has to wait for a primary key."""
     replacing = "CREATE OR REPLACE VIEW "
-    real = {
-        created(plain, "view"): plain
-        for sql in statements
-        if sql.startswith(replacing) and (plain := sql.replace(replacing, "CREATE VIEW ", 1))
-    }
+    real_views = {}
+    for sql in statements:
+        if sql.startswith(replacing):
+            create = sql.replace(replacing, "CREATE VIEW ", 1)
+            real_views[created(create, "view")] = create
     return [
-        real.get(created(sql, "view"), sql) for sql in statements if not sql.startswith(replacing)
+        real_views.get(created(sql, "view"), sql)
+        for sql in statements
+        if not sql.startswith(replacing)
     ]
 
 

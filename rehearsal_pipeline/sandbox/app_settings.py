@@ -17,8 +17,9 @@ _VALUES = {"uuid": "00000000-0000-4000-8000-000000000001", "json": "{}", "jsonb"
 def supply_settings(admin: Session, steps: Iterable[Step]) -> None:
     """Give a value to each one that a default, policy or function cannot do without."""
     needed: dict[str, str] = {}
-    for name, cast in (found for step in steps for found in _REQUIRED.findall(step.sql)):
-        needed[name] = _VALUES.get(cast.lower(), needed.get(name, "1"))
+    for step in steps:
+        for name, cast in _REQUIRED.findall(step.sql):
+            needed[name] = _VALUES.get(cast.lower(), needed.get(name, "1"))
     for name, value in needed.items():
         if _is_placeholder(admin, name):
             admin.run(f"ALTER ROLE {OPERATOR} SET {quote(name)} = {literal(value)}")
@@ -27,14 +28,16 @@ def supply_settings(admin: Session, steps: Iterable[Step]) -> None:
 def allow_setting(admin: Session, failure: Failure) -> bool:
     """Let a function have the SET clause that it was refused, if that setting is harmless."""
     denied = _DENIED.fullmatch(failure.message)
-    if not denied or not (
-        denied[1] == "session_replication_role" or _is_placeholder(admin, denied[1])
-    ):
+    if not denied:
         return False
-    return admin.run(f"GRANT SET ON PARAMETER {quote(denied[1])} TO PUBLIC").failure is None
+    name = denied[1]
+    if name != "session_replication_role" and not _is_placeholder(admin, name):
+        return False
+    return admin.run(f"GRANT SET ON PARAMETER {quote(name)} TO PUBLIC").failure is None
 
 
 def _is_placeholder(admin: Session, name: str) -> bool:
+    """Whether a setting is the application's own, and not PostgreSQL's or an extension's."""
     # An extension's settings look the same until its library is loaded.
     owners = "SELECT 1 FROM pg_available_extensions WHERE name = lower(split_part($1, '.', 1))"
     return "." in name and not admin.execute(owners, [name])

@@ -1,8 +1,11 @@
 """Read the system catalogs of a sandbox database."""
 
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
+from rehearsal_pipeline.sandbox.introspect_parts import read_function_defaults, read_parts
+from rehearsal_pipeline.sandbox.parts import PartKind
 from rehearsal_pipeline.sandbox.schema import (
     Aggregate,
     Argument,
@@ -16,6 +19,7 @@ from rehearsal_pipeline.sandbox.schema import (
     Type,
 )
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 _IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}
 _USER_SCHEMA = "n.nspname !~ '^(pg_|information_schema$)'"
@@ -41,7 +45,7 @@ _RELATIONS = f"""
       AND {_NOT_IN_EXTENSION.format("pg_class", "c.oid")}
     ORDER BY n.nspname, c.relname"""
 
-_ATTRIBUTES = """
+_ATTRIBUTES = f"""
     SELECT attrelid::int8 AS relation, attnum AS number, attname AS name,
       format_type(atttypid, atttypmod) AS type, atttypid::int8 AS type_oid, attnotnull AS not_null,
       pg_get_expr(adbin, adrelid) AS default, attidentity AS identity, atttypmod AS typmod,
@@ -53,22 +57,24 @@ _ATTRIBUTES = """
            THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS collate,
       col_description(attrelid, attnum) AS comment
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum"""
+    WHERE attrelid >= {FIRST_USER_OID} AND attnum > 0 AND NOT attisdropped
+    ORDER BY attrelid, attnum"""
 
-_CONSTRAINTS = """
+_CONSTRAINTS = f"""
     SELECT conrelid::int8 AS relation, conname AS name, contype AS kind,
-      coalesce(conkey, '{}') AS columns, pg_get_constraintdef(oid) AS definition,
-      confrelid::int8 AS parent, coalesce(confkey, '{}') AS parent_columns,
+      coalesce(conkey, '{{}}') AS columns, pg_get_constraintdef(oid) AS definition,
+      confrelid::int8 AS parent, coalesce(confkey, '{{}}') AS parent_columns,
       confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd') AS cascades
-    FROM pg_constraint k WHERE conrelid >= 16384 AND contype IN ('c', 'f', 'x')
+    FROM pg_constraint k WHERE conrelid >= {FIRST_USER_OID} AND contype IN ('c', 'f', 'x')
       AND NOT EXISTS (SELECT FROM pg_constraint p
                       WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
     UNION ALL
     SELECT indrelid::int8, relname, 'u',
       ARRAY(SELECT n FROM unnest(indkey) n WHERE n > 0 UNION SELECT refobjsubid::int2 FROM pg_depend
             WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjsubid > 0),
-      '', 0, '{}', false
-    FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indisunique AND indrelid >= 16384
+      '', 0, '{{}}', false
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indisunique AND indrelid >= {FIRST_USER_OID}
     ORDER BY 1, 2"""
 
 _ROUTINES = f"""
@@ -133,18 +139,18 @@ _ATTACHMENTS = f"""
       FROM pg_policy
       UNION ALL
       SELECT 'rule', rulename, ev_class, 'pg_rewrite'::regclass, oid, pg_get_ruledef(oid), NULL
-      FROM pg_rewrite WHERE rulename <> '_RETURN' AND ev_class >= 16384
+      FROM pg_rewrite WHERE rulename <> '_RETURN' AND ev_class >= {FIRST_USER_OID}
       UNION ALL
       SELECT 'constraint', conname, conrelid, 'pg_constraint'::regclass, oid,
         pg_get_constraintdef(oid), pg_get_expr(conbin, conrelid)
-      FROM pg_constraint WHERE conrelid >= 16384 AND coninhcount = 0 AND conparentid = 0
-        AND contype NOT IN ('n', 't')
+      FROM pg_constraint WHERE conrelid >= {FIRST_USER_OID} AND coninhcount = 0
+        AND conparentid = 0 AND contype NOT IN ('n', 't')
       UNION ALL
       SELECT 'index', relname, indrelid, 'pg_class'::regclass, indexrelid,
         pg_get_indexdef(indexrelid),
         concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
       FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-      WHERE indrelid >= 16384 AND NOT c.relispartition
+      WHERE indrelid >= {FIRST_USER_OID} AND NOT c.relispartition
       UNION ALL
       SELECT CASE attgenerated WHEN '' THEN 'default' ELSE 'generated_column' END, attname, adrelid,
         'pg_attrdef'::regclass, d.oid, pg_get_expr(adbin, adrelid), pg_get_expr(adbin, adrelid)
@@ -159,9 +165,9 @@ _AGGREGATES = f"""
     FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
     JOIN pg_namespace n ON n.oid = p.pronamespace WHERE {_USER_SCHEMA}"""
 
-_OPERATORS = """
+_OPERATORS = f"""
     SELECT oprname AS name, array_agg(oprcode::oid::int8) AS functions
-    FROM pg_operator WHERE oid >= 16384 GROUP BY 1"""
+    FROM pg_operator WHERE oid >= {FIRST_USER_OID} GROUP BY 1"""
 
 # What is stored on a table or a domain counts as the table's or the domain's own.
 _USES = f"""
@@ -178,11 +184,12 @@ _USES = f"""
       FROM pg_depend LEFT JOIN pg_rewrite w ON w.oid = objid LEFT JOIN pg_policy p ON p.oid = objid
       LEFT JOIN pg_constraint k ON k.oid = objid LEFT JOIN pg_attrdef d ON d.oid = objid
       LEFT JOIN pg_trigger t ON t.oid = objid LEFT JOIN pg_index ON indexrelid = objid
-      WHERE refobjid >= 16384 AND (refclassid IN {_CODE} OR classid = 'pg_policy'::regclass)
+      WHERE refobjid >= {FIRST_USER_OID}
+        AND (refclassid IN {_CODE} OR classid = 'pg_policy'::regclass)
       UNION ALL
       SELECT unnest(ARRAY[castsource, casttarget]), false, castfunc FROM pg_cast UNION ALL
       SELECT unnest(ARRAY[oprleft, oprright]), false, oprcode FROM pg_operator
-    ) u(holder, always, used) WHERE holder >= 16384 GROUP BY 1, 2"""
+    ) u(holder, always, used) WHERE holder >= {FIRST_USER_OID} GROUP BY 1, 2"""
 
 _GRANTS = """
     SELECT CASE WHEN grantee <> 0 THEN pg_get_userbyid(grantee) END AS role,
@@ -199,34 +206,22 @@ _DEFAULT_GRANTEES = """
       AND grantee NOT IN (0, c.relowner) ORDER BY 1"""
 
 
-def read_schema(session: Session) -> Schema:
+def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema:
+    """`parts` are the kinds of part to read as well, for comparing this schema with another."""
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
-        relations = {row["oid"]: Relation(**row) for row in session.records(_RELATIONS)}
-        for row in session.records(_ATTRIBUTES):
-            if relation := relations.get(row.pop("relation")):
-                relation.attributes.append(Attribute(**row))
-        for row in session.records(_CONSTRAINTS):
-            if relation := relations.get(row.pop("relation")):
-                relation.constraints.append(Constraint(**row))
-        routines, triggers = {}, []
-        for row in session.records(_ROUTINES):
-            row["arguments"] = [Argument(**argument) for argument in row["arguments"]]
-            routines[row["oid"]] = Routine(**row)
-        for row in session.records(_TRIGGERS):
-            row["arguments"] = _trigger_arguments(row["arguments"])
-            triggers += [Trigger(**row)] if row["table"] in relations else []
+        relations = _read_relations(session)
         attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
-        names = session.records("SELECT oid::int8, proname, provolatile FROM pg_proc")
+        functions = session.records("SELECT oid::int8, proname, provolatile FROM pg_proc")
         uses = session.records(_USES)
-        return Schema(
+        schema = Schema(
             relations=relations,
-            routines=routines,
+            routines=_read_routines(session),
             types={row["oid"]: Type(**row) for row in session.records(_TYPES)},
-            triggers=triggers,
-            attachments=[found for found in attachments if found.table in relations],
-            function_names={row["oid"]: row["proname"] for row in names},
-            volatile={row["oid"] for row in names if row["provolatile"] == "v"},
+            triggers=[trigger for trigger in _read_triggers(session) if trigger.table in relations],
+            attachments=[attached for attached in attachments if attached.table in relations],
+            function_names={row["oid"]: row["proname"] for row in functions},
+            volatile={row["oid"] for row in functions if row["provolatile"] == "v"},
             aggregates={
                 row["oid"]: Aggregate(row["qualified"], row["parts"])
                 for row in session.records(_AGGREGATES)
@@ -235,6 +230,35 @@ def read_schema(session: Session) -> Schema:
             uses={row["holder"]: row["used"] for row in uses if row["always"]},
             may_use={row["holder"]: row["used"] for row in uses if not row["always"]},
         )
+        if parts:
+            schema.parts = read_parts(session, parts)
+            schema.function_defaults = read_function_defaults(session)
+        return schema
+
+
+def _read_relations(session: Session) -> dict[int, Relation]:
+    relations = {row["oid"]: Relation(**row) for row in session.records(_RELATIONS)}
+    for row in session.records(_ATTRIBUTES):
+        if relation := relations.get(row.pop("relation")):
+            relation.attributes.append(Attribute(**row))
+    for row in session.records(_CONSTRAINTS):
+        if relation := relations.get(row.pop("relation")):
+            relation.constraints.append(Constraint(**row))
+    return relations
+
+
+def _read_routines(session: Session) -> dict[int, Routine]:
+    routines = {}
+    for row in session.records(_ROUTINES):
+        row["arguments"] = [Argument(**argument) for argument in row["arguments"]]
+        routines[row["oid"]] = Routine(**row)
+    return routines
+
+
+def _read_triggers(session: Session) -> Iterator[Trigger]:
+    for row in session.records(_TRIGGERS):
+        row["arguments"] = _trigger_arguments(row["arguments"])
+        yield Trigger(**row)
 
 
 def _trigger_arguments(hexadecimal: str) -> list[str]:

@@ -38,9 +38,10 @@ _SKIP_TRIGGERS_FUNCTION = """
 _MISSING_ROLE = re.compile(r'role "(.*)" does not exist', re.DOTALL)
 _MISSING_COLLATION = re.compile(r'collation "(?:pg_catalog\.)?(.*)" for encoding .* does not exist')
 _CLOSED_SCHEMA = re.compile(r"permission denied for schema (.*)", re.DOTALL)
+_UNDEFINED = (UNDEFINED_OBJECT, UNDEFINED_FUNCTION, INVALID_SCHEMA_NAME)
 _MAX_REPAIRS = 200
 # Most of a dump. These do the same in one transaction as one by one, or else fail there.
-_PLAIN = re.compile(
+_BATCHABLE = re.compile(
     r"(CREATE (TABLE|INDEX|UNIQUE INDEX|SEQUENCE|VIEW)|ALTER (TABLE|SEQUENCE)|COMMENT|GRANT)\s",
     re.IGNORECASE,
 )
@@ -60,6 +61,7 @@ class Loader:
             self._roles = Roles(admin)
             self._roles.create(snapshot.roles)
             self._create_database(admin, snapshot.locale)
+            self._adopt_settings(admin, snapshot.locale)
             supply_settings(admin, snapshot.steps)
             with (
                 self._server.connect(self._database, admin=True) as self._admin,
@@ -82,14 +84,19 @@ class Loader:
         encoding = f"ENCODING {literal(locale.encoding)}"
         libc = f"LC_COLLATE {literal(locale.collate)} LC_CTYPE {literal(locale.ctype)}"
         icu = f"LOCALE_PROVIDER icu ICU_LOCALE {literal(locale.icu)}"
-        choices = [f"{encoding} {libc} {icu}", f"{encoding} {icu}"] if locale.icu else []
+        choices = []  # the most faithful first
+        if locale.icu:
+            choices += [f"{encoding} {libc} {icu}", f"{encoding} {icu}"]
         choices += [f"{encoding} {libc}", f"{encoding} LC_CTYPE 'C.UTF-8'", encoding, ""]
         used = next(choice for choice in choices if not admin.run(f"{create} {choice}").failure)
-        if (icu if locale.icu else libc) not in used or encoding not in used:
+        collation = icu if locale.icu else libc
+        if collation not in used or encoding not in used:
             self.remarks.append(
                 f"The source's locale ({locale.icu or locale.collate}, {locale.encoding}) is not "
                 "available here, so text may sort differently in the sandbox."
             )
+
+    def _adopt_settings(self, admin: Session, locale: Locale) -> None:
         for name, value in (("TimeZone", locale.time_zone), ("search_path", locale.search_path)):
             with admin.scratch():
                 failure = admin.run("SELECT set_config($1, $2, true)", [name, value]).failure
@@ -118,15 +125,18 @@ class Loader:
         data = {step.position for step in rows.steps}
         steps = sorted((*schema, *rows.steps), key=lambda step: step.position)
         # A batch has the time limit of one statement, and indexing many rows may take all of that.
-        size, size_on_rows = _BATCH, _BATCH if rows.are_few else 1
+        size = _BATCH
+        size_on_rows = _BATCH if rows.are_few else 1
         for is_data, run in groupby(steps, key=lambda step: step.position in data):
             if is_data:
                 self._load_rows(list(run))
                 size = size_on_rows
                 continue
-            for is_plain, alike in groupby(run, key=lambda step: bool(_PLAIN.match(step.sql))):
+            for is_batchable, alike in groupby(
+                run, key=lambda step: bool(_BATCHABLE.match(step.sql))
+            ):
                 while batch := list(islice(alike, size)):
-                    if not (is_plain and self._session.run_together([s.sql for s in batch])):
+                    if not (is_batchable and self._session.run_together([s.sql for s in batch])):
                         for step in batch:
                             self._load_definition(step)
 
@@ -149,13 +159,14 @@ class Loader:
                 self._omit_rows(step, failure)
 
     def _omit_rows(self, step: Step, failure: Failure) -> None:
-        may_define = opening(step.sql)[0] in ("do", "create", "select", "call")
+        keys = opening(step.sql)
+        may_define = keys[0] in ("do", "create", "select", "call") and "setval" not in keys
         self.omissions.append(
             Omission(
                 where=step.where,
                 sql=step.sql,
                 reason=failure.condition,
-                kind="skipped" if may_define and "setval" not in opening(step.sql) else "rows",
+                kind="skipped" if may_define else "rows",
             )
         )
 
@@ -163,18 +174,16 @@ class Loader:
         sql = step.sql
         for _ in range(_MAX_REPAIRS):
             failure = self._session.run(sql).failure
-            if failure is None or self._settled(sql, failure):
+            if failure is None or self._is_harmless_or_solved(sql, failure):
                 return
             if self._create_missing_role(failure) or allow_setting(self._admin, failure):
                 continue
-            missing = failure.sqlstate in (
-                UNDEFINED_OBJECT,
-                UNDEFINED_FUNCTION,
-                INVALID_SCHEMA_NAME,
-            )
             if self._stand_in_collation(step, failure):
                 continue
-            if not missing or not (weaker := without_element(sql, failure.position)):
+            if failure.sqlstate not in _UNDEFINED:
+                break
+            weaker = without_element(sql, failure.position)
+            if not weaker:
                 break
             self._omit(step, f"{failure.message}, so a part was left out", stand_in=True)
             sql = weaker
@@ -194,16 +203,13 @@ class Loader:
             )
         )
 
-    def _settled(self, sql: str, failure: Failure) -> bool:
+    def _is_harmless_or_solved(self, sql: str, failure: Failure) -> bool:
         """Whether a failure is of no account, or could be worked around exactly."""
         keys = opening(sql, 12)
-        if keys[0] == "drop" or (keys[0] == "set" and keys[1] != "role"):
-            return keys[0] == "set" or failure.sqlstate in (
-                UNDEFINED_TABLE,
-                UNDEFINED_OBJECT,
-                UNDEFINED_FUNCTION,
-                INVALID_SCHEMA_NAME,
-            )
+        if keys[0] == "set" and keys[1] != "role":
+            return True
+        if keys[0] == "drop":
+            return failure.sqlstate in (UNDEFINED_TABLE, *_UNDEFINED)
         if failure.sqlstate == DUPLICATE_SCHEMA:  # the schema was made for an extension
             return True
         if failure.sqlstate != INSUFFICIENT_PRIVILEGE:
@@ -214,7 +220,9 @@ class Loader:
             publication = unfiltered_publication(sql)
             return publication is None or self._as_admin(publication)
         closed = _CLOSED_SCHEMA.fullmatch(failure.message)
-        return bool(closed and keys[0] == "alter" and self._give_away(sql, closed[1]))
+        if closed and keys[0] == "alter":
+            return self._give_away(sql, closed[1])
+        return False
 
     def _as_admin(self, sql: str) -> bool:
         path = self._session.value("SHOW search_path")

@@ -26,7 +26,7 @@ class Roles:
         admin.execute(f"CREATE ROLE {OPERATOR} LOGIN BYPASSRLS")
 
     def create(self, roles: Iterable[Role]) -> bool:
-        """False if there was nothing that could be created."""
+        """Create the roles that are new. False if none could be created."""
         reserved = (ADMIN, OPERATOR, *self.known)
         fresh = [r for r in roles if r.name not in reserved and create_role(self._admin, r)]
         self.known |= {role.name: role for role in fresh}

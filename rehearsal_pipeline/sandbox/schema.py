@@ -1,4 +1,4 @@
-"""The objects in a sandbox database, by object id."""
+"""The objects in a sandbox database, by object id. This is Rehearsal's one model of a schema."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rehearsal_pipeline.model.records.evidence import ConsumerKind
+from rehearsal_pipeline.sandbox.parts import Parts
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.tokens import identifiers
 
 
@@ -18,7 +20,7 @@ class Attribute:
     type_oid: int
     typmod: int
     not_null: bool  # of new rows
-    has_old_nulls: bool  # it may, because that constraint is NOT VALID
+    has_old_nulls: bool  # old rows may be NULL, because its NOT NULL is NOT VALID
     default: str | None
     identity: str  # `a` always, `d` by default, or empty
     generated: bool
@@ -172,7 +174,9 @@ class Trigger:
 
     @property
     def timing(self) -> str:
-        return "BEFORE" if self.flags & 2 else "INSTEAD OF" if self.flags & 64 else "AFTER"
+        if self.flags & 2:
+            return "BEFORE"
+        return "INSTEAD OF" if self.flags & 64 else "AFTER"
 
 
 @dataclass(frozen=True)
@@ -202,37 +206,42 @@ class Schema:
     triggers: list[Trigger]
     attachments: list[Attachment]
     function_names: dict[int, str]  # built-in ones too
-    volatile: set[int]  # of those
+    volatile: set[int]  # the volatile functions
     aggregates: dict[int, Aggregate]
     operators: dict[str, list[int]]  # the functions behind each symbol
     # The functions, operators and types that an object is made of, and what its policies read.
     uses: dict[int, list[int]]
-    # Those that only a write to a table sets off, and a type's default, casts and operators.
+    # The same for what only a write to a table sets off, and a type's default, casts and
+    # operators.
     may_use: dict[int, list[int]]
+    # The last two are empty unless `read_schema` was asked for parts.
+    parts: Parts = field(default_factory=dict)
+    # The label and text of each `grants` part that default privileges may give a new function.
+    function_defaults: set[tuple[str, str | None]] = field(default_factory=set)
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
+        children: dict[int, list[int]] = {}
         for relation in self.relations.values():
             for parent in relation.parents:
-                found.setdefault(parent, []).append(relation.oid)
-        return found
+                children.setdefault(parent, []).append(relation.oid)
+        return children
 
     @cached_property
     def attached_to(self) -> dict[int, list[Attachment]]:
-        found: dict[int, list[Attachment]] = defaultdict(list)
+        by_table: dict[int, list[Attachment]] = defaultdict(list)
         for attached in self.attachments:
-            found[attached.table].append(attached)
-        return found
+            by_table[attached.table].append(attached)
+        return by_table
 
     @cached_property
     def referring_to(self) -> dict[int, list[Relation]]:
         """For each table, those with a foreign key to it."""
-        found: dict[int, list[Relation]] = defaultdict(list)
+        referring: dict[int, list[Relation]] = defaultdict(list)
         for relation in self.relations.values():
             for parent in {key.parent for key in relation.foreign_keys}:
-                found[parent].append(relation)
-        return found
+                referring[parent].append(relation)
+        return referring
 
     @cached_property
     def relation_names(self) -> set[str]:
@@ -244,34 +253,34 @@ class Schema:
 
     @cached_property
     def last_oid(self) -> int:
-        return max(16384, *self.relations, *self.types, *self.function_names)
+        return max(FIRST_USER_OID, *self.relations, *self.types, *self.function_names)
 
     def is_volatile(self, expression: str) -> bool:
-        """By name, so one volatile overload is enough."""
+        """Functions are matched by name, so one volatile overload is enough."""
         return not identifiers(expression).isdisjoint(self.function_names[f] for f in self.volatile)
 
     def called_by(self, used: Iterable[int]) -> set[int]:
         """The functions among these objects, behind the operators and in the domains' checks."""
-        found = list(used)
-        for oid in found:
+        reached = list(used)
+        for oid in reached:
             if oid not in self.function_names:
-                found += [inner for inner in self.uses.get(oid, ()) if inner not in found]
-        return {oid for oid in found if oid in self.function_names}
+                reached += [inner for inner in self.uses.get(oid, ()) if inner not in reached]
+        return {oid for oid in reached if oid in self.function_names}
 
     def descendants(self, oid: int) -> list[int]:
-        """The relation itself, then its partitions or heirs."""
-        found = [oid]
-        for member in found:
-            found += [child for child in self.children.get(member, []) if child not in found]
-        return found
+        """The relation itself, then its partitions or child tables."""
+        family = [oid]
+        for member in family:
+            family += [child for child in self.children.get(member, []) if child not in family]
+        return family
 
     def ancestors(self, oid: int) -> list[int]:
         parents = self.relations[oid].parents
-        return [found for parent in parents for found in (parent, *self.ancestors(parent))]
+        return [above for parent in parents for above in (parent, *self.ancestors(parent))]
 
     def sharing_rows(self, oid: int) -> list[int]:
         """The relation itself, those below it, and the partitioned tables above it."""
-        above = (found for found in self.ancestors(oid) if self.relations[found].kind == "p")
+        above = (parent for parent in self.ancestors(oid) if self.relations[parent].kind == "p")
         return [*self.descendants(oid), *above]
 
     def named(self, schema: str, name: str) -> Relation | None:

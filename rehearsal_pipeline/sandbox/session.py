@@ -20,10 +20,17 @@ from psycopg.conninfo import make_conninfo
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import MIB
+from rehearsal_pipeline.sql.names import literal
 from rehearsal_pipeline.sql.sqlstates import (
+    CONNECTION_EXCEPTION_CLASS,
     CONNECTION_FAILURE,
+    DATA_CORRUPTED,
+    INDEX_CORRUPTED,
     INSUFFICIENT_PRIVILEGE,
+    INSUFFICIENT_RESOURCES_CLASS,
+    INTERNAL_ERROR,
     IO_ERROR,
+    OPERATOR_INTERVENTION_CLASS,
     PROTOCOL_VIOLATION,
     QUERY_CANCELED,
 )
@@ -40,7 +47,14 @@ _Status = pq.ExecStatus
 _Field = pq.DiagnosticField
 _IN_TRANSACTION = (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
 # Lost connections, exhausted resources, shutdowns and timeouts say nothing about the change.
-_ENVIRONMENT = ("08", "53", "57", IO_ERROR, "XX001", "XX002")
+_ENVIRONMENT = (
+    CONNECTION_EXCEPTION_CLASS,
+    INSUFFICIENT_RESOURCES_CLASS,
+    OPERATOR_INTERVENTION_CLASS,
+    IO_ERROR,
+    DATA_CORRUPTED,
+    INDEX_CORRUPTED,
+)
 # Nor do these faults of its disk, which PostgreSQL files as internal errors or as denials.
 _OF_THE_DISK = tuple(f": {os.strerror(n)}" for n in (errno.EDQUOT, errno.EFBIG, errno.EROFS))
 
@@ -57,7 +71,7 @@ class Failure:
 
     @property
     def condition(self) -> str:
-        """Such as `undefined column, 42703`. Unlike the message, it never holds row values."""
+        """Such as `undefined column, 42703`. Unlike the message, it never quotes a row."""
         try:
             name = psycopg.errors.lookup(self.sqlstate).__name__.rstrip("_")
         except KeyError:
@@ -65,12 +79,20 @@ class Failure:
         spaced = "".join(f" {c.lower()}" if c.isupper() else c for c in name).strip()
         return f"{spaced}, {self.sqlstate}"
 
+    def text_without_values(self, script: str) -> str:
+        """The message if the script itself spells it out. Any other message may quote a row."""
+        return self.message if literal(self.message) in script else self.condition
+
 
 class _Cancelled(EnvironmentFailure):
     pass
 
 
-class Rejected(EnvironmentFailure):
+class StatementTimedOut(EnvironmentFailure):
+    """A statement ran for longer than the `statement_timeout` setting allows."""
+
+
+class OwnStatementFailed(EnvironmentFailure):
     """PostgreSQL refused one of Rehearsal's own statements."""
 
     def __init__(self, failure: Failure) -> None:
@@ -133,7 +155,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
         raised=read(_Field.SOURCE_FUNCTION) == "exec_stmt_raise",
         nested=read(_Field.CONTEXT) is not None,
     )
-    is_vague = failure.sqlstate in ("XX000", INSUFFICIENT_PRIVILEGE) and not failure.raised
+    is_vague = failure.sqlstate in (INTERNAL_ERROR, INSUFFICIENT_PRIVILEGE) and not failure.raised
     if is_vague and failure.message.endswith(_OF_THE_DISK):
         cause = failure.message.rpartition(": ")[2]
         raise EnvironmentFailure(f"The sandbox server cannot write to its disk: {cause}.")
@@ -166,14 +188,23 @@ class Session:
     def close(self) -> None:
         self._connection.finish()
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.transaction_status in _IN_TRANSACTION
+
     def settle(self) -> None:
-        """A promise that nothing more is committed in this database."""
+        """Promise that nothing more is committed in this database, so that `memory` may be kept."""
         self._memory = {}
 
     @property
     def memory(self) -> dict[object, Any]:
-        """For answers that depend on the database alone. It forgets, unless that cannot change."""
-        return {} if self._depth or self._memory is None else self._memory
+        """A cache for answers that depend on the database alone.
+
+        It keeps nothing before `settle`, or inside a transaction, where the database can change.
+        """
+        if self._depth or self._memory is None:
+            return {}
+        return self._memory
 
     def run(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
         """Run one statement. Parameters are untyped, so the server infers their types."""
@@ -182,11 +213,12 @@ class Session:
             self._connection.send_query_params(sql.encode(), encoded or None)
             self._connection.set_single_row_mode()
             reply = self._collect(copy_data)
-        self._has_prepared |= reply.tag == "PREPARE"
+        if reply.tag == "PREPARE":
+            self._has_prepared = True
         return reply
 
     def run_together(self, statements: Sequence[str]) -> bool:
-        """In one message and one transaction. If any fails, none has run."""
+        """Run them in one transaction. False if any fails, and then none has run."""
         with self._guarded():
             self._connection.send_query("\n;".join(statements).encode())
             return self._collect().failure is None
@@ -206,22 +238,25 @@ class Session:
             return self.run(sql, values, copy_data)
         self._control("SAVEPOINT attempt")
         reply = self.run(sql, values, copy_data)
-        self._control("ROLLBACK TO attempt; " * bool(reply.failure) + "RELEASE attempt")
+        if reply.failure:
+            self._control("ROLLBACK TO attempt; RELEASE attempt")
+        else:
+            self._control("RELEASE attempt")
         return reply
 
     def execute(self, sql: str, values: Values = ()) -> list[Row]:
         """Run a statement that has to work."""
         reply = self.run(sql, values)
         if reply.failure:
-            raise Rejected(reply.failure)
+            raise OwnStatementFailed(reply.failure)
         return reply.rows
 
     def value(self, sql: str, values: Values = ()) -> str | None:
         return self.execute(sql, values)[0][0]
 
     def records(self, sql: str, values: Values = ()) -> list[dict[str, Any]]:
-        found = self.value(f"SELECT pg_catalog.json_agg(r) FROM ({sql}) r", values)
-        return list(json.loads(found or "[]"))
+        rows = self.value(f"SELECT pg_catalog.json_agg(r) FROM ({sql}) r", values)
+        return list(json.loads(rows or "[]"))
 
     def describe(self, sql: str) -> Reply:
         """Resolve a statement without running it."""
@@ -242,9 +277,13 @@ class Session:
                 for index in batch:
                     connection.send_prepare(b"", texts[index].encode())
                     connection.pipeline_sync()
-                failures = [(self._collect().failure, self._next_result())[0] for _ in batch]
+                failed = []
+                for index in batch:
+                    if self._collect().failure:
+                        failed.append(index)
+                    self._next_result()  # the answer to the sync
                 connection.exit_pipeline_mode()
-            yield from (index for index, failure in zip(batch, failures, strict=True) if failure)
+            yield from failed
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
@@ -257,18 +296,18 @@ class Session:
         finally:
             self._depth -= 1
             # After a timeout or a crash the connection is busy or gone, and is not used again.
-            if self._connection.transaction_status in _IN_TRANSACTION:
+            if self.in_transaction:
                 self._control(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
                 if self._has_prepared:  # which no rollback undoes
                     self._control("DEALLOCATE ALL")
                     self._has_prepared = False
 
     def _control(self, sql: str) -> None:
-        """Of transactions. These are many, take no time, and run nobody's code."""
+        """Run transaction control, which needs no deadline: it is quick and runs nobody's code."""
         with self._guarded():
             result = self._connection.exec_(sql.encode())
         if result.status != _Status.COMMAND_OK:
-            raise Rejected(_failure(result))
+            raise OwnStatementFailed(_failure(result))
 
     def begin(self) -> None:
         self.execute("BEGIN")
@@ -304,7 +343,7 @@ class Session:
     def _wait(self) -> None:
         remaining = self._deadline - time.monotonic()
         if remaining <= 0 or not select.select([self._connection.socket], [], [], remaining)[0]:
-            raise EnvironmentFailure(
+            raise StatementTimedOut(
                 f"A statement ran for more than {self.timeout:g} s in the sandbox. "
                 "If it needs longer, raise `statement_timeout`."
             )
@@ -327,8 +366,7 @@ class Session:
                 connection.put_copy_data((copy_data or "").encode())
                 connection.put_copy_end()
             elif result.status == _Status.COPY_OUT:
-                while (chunk := connection.get_copy_data(1))[0] >= 0:
-                    self._add(reply, [bytes(chunk[1])]) if chunk[0] else self._wait()
+                self._collect_copy(reply)
             else:
                 columns = range(result.nfields)
                 if not reply.labels:
@@ -339,6 +377,16 @@ class Session:
                     self._add(reply, [result.get_value(0, i) for i in columns])
                 else:
                     reply.tag = _text(result.command_status) or ""
+
+    def _collect_copy(self, reply: Reply) -> None:
+        while True:
+            size, data = self._connection.get_copy_data(1)
+            if size < 0:  # the end
+                return
+            if size == 0:
+                self._wait()
+            else:
+                self._add(reply, [bytes(data)])
 
     def _add(self, reply: Reply, row: list[bytes | None]) -> None:
         if reply.truncated:

@@ -1,9 +1,8 @@
 """Locks, rewrites and scans, as the sandbox observes them."""
 
 import pytest
-from support.project import ORDERS, check, failures_of, request
+from support.project import ORDERS, check, request
 
-from rehearsal_pipeline.execution import locks
 from rehearsal_pipeline.report.summary import summary
 
 NAMES = (
@@ -73,12 +72,3 @@ def test_each_statement_has_its_locks_beside_the_sources_row_estimate(tmp_path, 
         False,
         ["builds the index shop.orders_total_idx_as_amount"],
     )
-
-
-def test_without_its_lock_timeout_a_stuck_migration_stalls_readers(tmp_path, monkeypatch):
-    change = request("rename_column", to="amount", strategy="dual_write")
-    with failures_of(tmp_path, ORDERS, change) as failures:
-        assert failures() == {}
-        monkeypatch.setattr(locks, "PATIENCE_SECONDS", 1)
-        found = failures(edit=lambda sql: sql.replace("lock_timeout = '2s'", "lock_timeout = 0"))
-    assert list(found) == ["readers_not_stalled"]

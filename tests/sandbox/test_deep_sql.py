@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.project import ORDERS, check, cli, effects
+from support.project import ORDERS, check, check_impact, cli, effects
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.postgres.query_log import QueryLog
@@ -111,7 +111,7 @@ def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_p
     schema = ORDERS + "CREATE TABLE shop.other (total numeric);" + objects("far", "shop.other")
     queries = {"spared": "SELECT id FROM shop.orders"}
     assert check(tmp_path, schema, queries).state == "verified"
-    found = effects(check(tmp_path, schema + objects("near", "shop.orders"), queries))
+    found = effects(check_impact(tmp_path, schema + objects("near", "shop.orders"), queries))
     assert {found["view:shop.near"], found["function:shop.near"]} <= {"unknown", "breaks"}
 
 

@@ -10,7 +10,8 @@ import pytest
 from support.project import (
     ORDERS,
     ORDERS_URN,
-    check,
+    check_impact,
+    check_packet,
     cli,
     effects,
     findings,
@@ -168,7 +169,7 @@ def test_the_deepest_sql_that_is_let_in_is_never_called_safe(tmp_path, change, k
     queries = {kind: NESTED[kind](MAX_DEPTH) for kind in NESTED if kind not in ("unions", "joins")}
     view = f"CREATE VIEW shop.v AS {NESTED['sum'](2 * MAX_DEPTH)};"  # a schema has no such limit
     elsewhere = {"elsewhere": "SELECT 1" + " UNION ALL SELECT 1" * 2 * MAX_DEPTH}
-    found = effects(check(tmp_path, ORDERS + view, queries | elsewhere, change))
+    found = effects(check_impact(tmp_path, ORDERS + view, queries | elsewhere, change))
     assert found.pop("query:elsewhere") == "unaffected"
     judged = {found[name] for name in ("view:shop.v", *(f"query:{kind}" for kind in queries))}
     assert known <= judged <= {*known, "unknown"}
@@ -177,7 +178,7 @@ def test_the_deepest_sql_that_is_let_in_is_never_called_safe(tmp_path, change, k
 def test_long_lists_and_chains_are_judged_and_patched(tmp_path):
     """Each is longer than Python's limit on recursion."""
     queries = {kind: long_queries(1100)[kind] for kind in ("in", "or", "and")}
-    found = findings(check(tmp_path, ORDERS, queries))
+    found = findings(check_packet(tmp_path, ORDERS, queries))
     for name in queries:
         finding = found[f"query:{name}"]
         assert (finding.effect, "grand_total" in finding.patched_sql) == ("breaks", True), name
@@ -188,7 +189,7 @@ def test_an_endless_result_is_judged_by_how_it_resolves(tmp_path, monkeypatch, l
     monkeypatch.setattr(session, limit, size)
     endless = f"repeat('x', 1000), generate_series(1, 10000000000) {FROM}"
     queries = {"reads": f"SELECT total, {endless}", "spared": f"SELECT id, {endless}"}
-    proof = check(tmp_path, ORDERS, queries)
+    proof = check_impact(tmp_path, ORDERS, queries)
     assert effects(proof) == {"query:reads": "breaks", "query:spared": "unaffected"}
     assert proof.impact_notes.support["query:spared"].basis != "rows"
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.project import ORDERS, ORDERS_URN, check, findings, rename, upsert
+from support.project import ORDERS, ORDERS_URN, check, check_impact, findings, rename, upsert
 from support.sandboxes import empty_sandbox, held_sandbox, is_running
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
@@ -78,7 +78,7 @@ def test_a_dump_gains_no_privilege(tmp_path, reachable):
         "linked": "SELECT dblink_get_connections() FROM shop.orders",
         "read": f"SELECT pg_read_file('{reachable}/secret') FROM shop.orders",
     }
-    found = findings(check(tmp_path, dump, queries))
+    found = findings(check_impact(tmp_path, dump, queries))
     assert (found["query:linked"].sqlstate, found["query:read"].sqlstate) == ("42883", "42501")
     assert [path.name for path in reachable.iterdir()] == ["secret"]
 
@@ -98,7 +98,7 @@ def test_a_statement_cannot_lift_its_own_time_limit(tmp_path):
         DO $$ BEGIN LOOP BEGIN PERFORM pg_sleep(60) FROM shop.orders;
         EXCEPTION WHEN query_canceled THEN NULL; END; END LOOP; END $$"""
     with pytest.raises(EnvironmentFailure, match=r"query:endless.*more than 3 s"):
-        check(tmp_path, ORDERS, {"endless": endless}, statement_timeout=3)
+        check_impact(tmp_path, ORDERS, {"endless": endless}, statement_timeout=3)
 
 
 def test_the_time_limit_is_for_each_index_that_is_built_on_rows(tmp_path):

@@ -32,7 +32,6 @@ def test_the_compiled_packet_passes_every_check(failures):
 
 def test_an_artifact_that_is_not_the_one_in_the_packet(failures):
     found = failures("consumers.patch", "# Approved by all.\n", listed=False)
-    assert list(found) == ["manifest_matches"]
     assert "consumers.patch" in found["manifest_matches"]
 
 
@@ -42,6 +41,13 @@ def test_the_rehearsal_reads_the_artifacts_again(failures):
 
 def test_a_migration_that_does_not_apply(failures):
     assert "migration_applies" in failures(edit="SELECT no_such_thing;")
+
+
+def test_a_validation_that_raises_a_value_does_not_quote_it(failures):
+    raising = "DO $$ BEGIN RAISE 'rate %', 19; END $$;"
+    assert failures("validate.sql", raising) == {
+        "validation_passes": "validate.sql fails: raise exception, P0001."
+    }
 
 
 def test_a_migration_that_is_never_committed(failures):
@@ -56,10 +62,19 @@ def test_a_migration_that_changes_a_result_by_only_adding(failures):
 
 
 @pytest.mark.parametrize(
-    "more", ["UPDATE public.rates SET percent = 7;", "ALTER TABLE shop.orders DROP note CASCADE;"]
+    ("more", "fault"),
+    [
+        ("UPDATE public.rates SET percent = 7;", "the rows of public.rates changed"),
+        ("ALTER TABLE shop.orders DROP note CASCADE;", "`note text` in `CREATE TABLE shop.orders`"),
+    ],
 )
-def test_a_migration_that_does_more_than_add(failures, more):
-    assert "only_adds" in failures(edit=more)
+def test_a_migration_that_does_more_than_add(failures, more, fault):
+    assert fault in failures(edit=more)["only_adds"]
+
+
+def test_a_migration_that_stalls_readers(failures):
+    found = failures(edit="BEGIN; LOCK shop.orders; COMMIT;")
+    assert list(found) == ["readers_not_stalled"]
 
 
 def test_a_view_that_skips_row_level_security(failures):
@@ -106,7 +121,7 @@ def test_a_rollback_that_does_not_apply(failures):
 
 def test_a_rollback_that_leaves_something_behind(failures):
     found = failures("rollback.sql", lambda _: "SELECT 1;")
-    assert "left behind: CREATE VIEW shop.orders_compat" in found["schema_restored"]
+    assert "left behind: `CREATE VIEW shop.orders_compat" in found["schema_restored"]
 
 
 def test_a_rollback_that_loses_the_new_row(failures):

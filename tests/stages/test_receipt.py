@@ -21,7 +21,7 @@ from support.project import (
 )
 
 from rehearsal_pipeline.audit.verify import verify
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused, Tampered
 from rehearsal_pipeline.model.records.request import ContractRequest
 from rehearsal_pipeline.model.records.results import ContextDiff
 from rehearsal_pipeline.pipeline import submissions
@@ -29,7 +29,7 @@ from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema
-from rehearsal_pipeline.stages.receipt.take import compare_source
+from rehearsal_pipeline.stages.receipt.take import DumpHasNoRows, NoSourceForReceipt, compare_source
 from rehearsal_pipeline.stages.restore import restored_operation
 
 VIEW = "shop.orders_compat"
@@ -110,7 +110,7 @@ def test_only_an_intact_verified_change_with_a_source_gets_one(planned, _stages,
         planned.run("receipt")
     verified = _stages("verified").copy(tmp_path / "verified")
     verified.edit("rehearsal.toml", "source =", "# source =")
-    with pytest.raises(InvalidInput, match="A catalog cannot show"):
+    with pytest.raises(NoSourceForReceipt):
         verified.run("receipt")
     (verified.workspace.out_folder(verified.change) / "validate.sql").write_text("SELECT 1;")
     with pytest.raises(Tampered):
@@ -233,6 +233,7 @@ def test_a_view_matches_only_as_it_was_proven(tmp_path, database):
     differing = receipt(";\n".join(edits.values()))
     assert (differing.outcome, fields(differing)) == ("differs", list(edits))
     assert "\n-security_invoker=true\n" in differing.diff
+    assert "\n+a new CREATE POLICY statement, which the sandbox cannot load" in differing.diff
     assert differing.checks[1].outcome == "unknown"  # its new owner may not read the table
 
 
@@ -260,8 +261,8 @@ def test_dual_write_matches_only_when_it_is_whole_and_its_contract_likewise(tmp_
           ENABLE ALWAYS TRIGGER "~sync_amount" """
     for found in (receipt(unequal), receipt(unequal, dumped="--no-sync")):
         assert (found.outcome, found.differences) == ("differs", ())
-        assert "the two columns differ" in found.checks[1].text
-    with pytest.raises(Refused, match="the dump holds none"):
+        assert "the two columns differ" in in_words(found.checks[1].text)
+    with pytest.raises(DumpHasNoRows):
         receipt(unequal, dumped="--schema-only")
 
     contract = prove(tmp_path, database, contract_of(project))
@@ -274,7 +275,7 @@ def test_dual_write_matches_only_when_it_is_whole_and_its_contract_likewise(tmp_
         project.run("receipt")
 
 
-def test_an_expression_that_a_dump_words_differently_and_a_new_partition_match(tmp_path, database):
+def test_an_expression_that_a_dump_prints_differently_and_a_new_partition_match(tmp_path, database):
     database.execute("""
         CREATE SCHEMA shop;
         CREATE TABLE shop.orders (id int, paid varchar(3)) PARTITION BY HASH (id);

@@ -43,10 +43,10 @@ def judged(
     name: str, faults: Iterable[Message | str], passed: Message | str, failed: Message | str
 ) -> Check:
     """A check that passes if there is no fault. A fault given as text is a name or SQL."""
-    found = tuple(faults)
-    if not found:
+    listed = tuple(faults)
+    if not listed:
         return Check(name=name, outcome="passed", text=passed)
-    text = message("check_failed", what=failed, faults=found[:MAX_FAULTS], total=len(found))
+    text = message("check_failed", what=failed, faults=listed[:MAX_FAULTS], total=len(listed))
     return Check(name=name, outcome="failed", text=text)
 
 

@@ -1,41 +1,54 @@
-"""The schema that a packet proved, and how another one differs from it."""
+"""The schema that a packet proved, and how a deployed one differs from it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 from rehearsal_pipeline.impact.experiment import Experiment, ScriptFailed, run_script
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
-from rehearsal_pipeline.sandbox.inventory import (
-    GRANTS,
-    OWNER,
-    PARTITION,
-    Inventory,
+from rehearsal_pipeline.sandbox.introspect import read_schema
+from rehearsal_pipeline.sandbox.parts import (
+    PartChange,
+    PartKind,
+    PartName,
     Parts,
-    take_inventory,
+    compare_parts,
+    kind_of,
+    text_of,
 )
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
-Key = tuple[str, str]
+_COMPARED = set(get_args(PartKind)) - {"settings", "owner_grants"}
 # These may name a table without being a part of it.
 _READERS = {"view", "materialized", "function", "procedure", "publication"}
-_UNREAD = "a new {} statement, which the sandbox cannot load and so cannot compare"
+
+
+def read_for_receipt(session: Session) -> Schema:
+    """The schema with the parts that a receipt compares. An aggregate has none of those."""
+    schema = read_schema(session, parts=_COMPARED)
+    compared = schema.relations.keys() | schema.routines.keys()
+    parts = {name: part for name, part in schema.parts.items() if part.object_id in compared}
+    return replace(schema, parts=parts)
 
 
 @dataclass
 class ProvenSchema:
-    """It covers the table, what the migration makes or changes, and the functions in play."""
+    """Covers the table, what the migration makes or changes, and the functions involved."""
 
-    before: Inventory
-    after: Inventory  # migration.sql
-    patched: Inventory  # and the functions of consumers.patch
-    subjects: set[str]  # the table, and its compatibility view
+    before: Schema
+    after: Schema  # migration.sql
+    patched: Schema  # and the functions of consumers.patch
+    subjects: set[int]  # the table and its compatibility view, in `after`
     dumped: Snapshot  # of `after`
-    omitted: set[str]  # the statements that the sandbox could not take
+    omitted: set[str]  # the statements that the sandbox could not load
     timeout: float
 
     @classmethod
@@ -47,96 +60,135 @@ class ProvenSchema:
         experiment.generate_rows(evidence.consumers)
         dump = Dump()
         with sandbox.copy() as session:
-            before = take_inventory(session)
-            if failure := run_script(session, proof.artifacts["migration.sql"]):
-                raise ScriptFailed(failure)
-            after = take_inventory(session)
+            before = read_for_receipt(session)
+            _apply(session, proof.artifacts["migration.sql"])
+            after = read_for_receipt(session)
             dump.read("pg_dump", "\n".join(sandbox.server.dump_schema(session.database)))
             for body in bodies:
-                if failure := run_script(session, body):
-                    raise ScriptFailed(failure)
-            patched = take_inventory(session) if bodies else after
-        names = ((evidence.table.schema_name, n) for n in (evidence.table.name, evidence.view_name))
+                _apply(session, body)
+            patched = read_for_receipt(session) if bodies else after
+        subjects = {
+            relation.oid
+            for relation in after.relations.values()
+            if relation.schema == evidence.table.schema_name
+            and relation.name in (evidence.table.name, evidence.view_name)
+        }
         return cls(
             before,
             after,
             patched,
-            subjects={after.relations[name] for name in names if name in after.relations},
+            subjects,
             dumped=sandbox.snapshot.model_copy(update={"steps": tuple(dump.schema)}),
             omitted={omission.sql for omission in sandbox.omissions},
             timeout=sandbox.server.timeout,
         )
 
-    @cached_property
-    def _changed(self) -> set[Key]:
-        return _unequal(self.before.parts, self.after.parts)
+    def is_begun(self, deployed: Schema) -> bool:
+        """Whether any part that the migration makes, changes or drops is no longer as it was."""
+        migrated = compare_parts(self.before.parts, self.after.parts)
+        return any(
+            name in migrated and not self._is_dropped_partition(name.object, deployed)
+            for name in compare_parts(self.before.parts, deployed.parts)
+        )
+
+    def differences(self, deployed: Schema, *, is_begun: bool) -> list[Difference]:
+        """Until the migration is begun, the schema from before it is expected."""
+        expected = self.after if is_begun else self.before
+        return [
+            Difference(
+                field=f"{name.object}: {name.label}",
+                approved=text_of(expected.parts, name),
+                now=text_of(deployed.parts, name),
+            )
+            for name, change in compare_parts(expected.parts, deployed.parts).items()
+            if self._covers(name) and not self._is_allowed(name, change, deployed)
+        ]
+
+    def not_compared(self, omissions: list[Omission]) -> list[Difference]:
+        """New statements about the covered relations, which the sandbox could not load."""
+        covered = {
+            relation.name
+            for relation in self.after.relations.values()
+            if (relation.is_table or relation.is_view)
+            and self._object_names.get(relation.oid) in self._covered_whole
+        }
+        differences = []
+        for omission in omissions:
+            if omission.kind == "rows" or omission.sql in self.omitted:
+                continue
+            command = " ".join(opening(omission.sql, 2)).upper()
+            now = message("new_statement_not_compared", command=command)
+            for name in sorted(covered & _subjects_of(omission.sql)):
+                differences.append(Difference(field=name, now=now))
+        return list(dict.fromkeys(differences))
+
+    def _covers(self, name: PartName) -> bool:
+        return name.object in self._covered_whole or name in self._touched
 
     @cached_property
-    def _touched(self) -> set[Key]:
-        """With what a contract drops and makes again as it was."""
-        remade = {key for key, oid in self.after.ids.items() if oid != self.before.ids.get(key)}
-        return self._changed | remade
+    def _touched(self) -> set[PartName]:
+        """What the migration changes, and what a contract drops and makes again as it was."""
+        return set(compare_parts(self.before.parts, self.after.parts, ids=True))
 
     @cached_property
-    def _whole(self) -> set[str]:
-        """Of any other table, only the parts that the migration touches are covered."""
-        touched = {name for name, _ in self._touched if not self.after.kind(name).endswith("table")}
-        patched = {name for name, _ in _unequal(self.after.parts, self.patched.parts)}
-        fired = {name for table, name in self.after.trigger_functions if table in self.subjects}
-        return self.subjects | touched | patched | fired
+    def _covered_whole(self) -> set[str]:
+        """The objects of which every part is compared. Of other tables, only touched parts are."""
+        fired = {t.function for t in self.after.triggers if t.table in self.subjects}
+        involved = self.subjects | fired
+        covered = {name for oid, name in self._object_names.items() if oid in involved}
+        for name in self._touched:
+            if not (kind_of(self.after.parts, name.object) or "").endswith("table"):
+                covered.add(name.object)
+        patched = compare_parts(self.after.parts, self.patched.parts)
+        return covered | {name.object for name in patched}
+
+    @cached_property
+    def _object_names(self) -> dict[int, str]:
+        return {part.object_id: name.object for name, part in self.after.parts.items()}
 
     @cached_property
     def _reloaded(self) -> Parts:
-        """PostgreSQL words some expressions differently once they have been through a dump."""
-        with open_sandbox(self.dumped, Rows(), self.timeout) as sandbox, sandbox.original() as own:
-            return take_inventory(own).parts
+        """PostgreSQL prints some expressions differently once they have been through a dump."""
+        with (
+            open_sandbox(self.dumped, Rows(), self.timeout) as sandbox,
+            sandbox.original() as session,
+        ):
+            return read_for_receipt(session).parts
 
-    def is_begun(self, found: Inventory) -> bool:
-        """Whether any part that the migration makes, changes or drops is no longer as it was."""
-        changed = (key for key in self._changed if not self._is_retired(key[0], found))
-        return any(found.parts.get(key) != self.before.parts.get(key) for key in changed)
-
-    def unlike(self, found: Inventory, *, begun: bool = True) -> dict[Key, str | None]:
-        """What was proven, for each part that is otherwise. Unless begun, the old is expected."""
-        wanted = (self.after if begun else self.before).parts
-        return {
-            key: wanted.get(key)
-            for key in sorted(_unequal(wanted, found.parts))
-            if (key[0] in self._whole or key in self._touched) and not self._is_allowed(key, found)
-        }
-
-    def _is_allowed(self, key: Key, found: Inventory) -> bool:
-        (name, part), text = key, found.parts.get(key)
-        if self._is_retired(name, found) or text == self.patched.parts.get(key):
+    def _is_allowed(self, name: PartName, change: PartChange, deployed: Schema) -> bool:
+        text = text_of(deployed.parts, name)
+        if self._is_dropped_partition(name.object, deployed):
             return True
-        if part == OWNER:  # a file need not say who owns what
-            return key not in self.after.parts
-        if part.startswith(GRANTS):
-            is_new_function = self.after.kind(name) == "function" and not self.before.kind(name)
-            return is_new_function and (part, text) in found.function_defaults
-        return text is not None and key in self.after.parts and text == self._reloaded.get(key)
+        if text == text_of(self.patched.parts, name):
+            return True
+        if change.kind == "owner":  # a file need not say who owns what
+            return name not in self.after.parts
+        if change.kind == "grants":
+            is_by_default = (name.label, text) in deployed.function_defaults
+            return is_by_default and self._is_new_function(name.object)
+        if text is None or name not in self.after.parts:
+            return False
+        return text == text_of(self._reloaded, name)
 
-    def _is_retired(self, name: str, found: Inventory) -> bool:
-        """Partitions come and go."""
-        is_partition = (name, PARTITION) in self.after.parts and name not in self.subjects
-        return is_partition and not found.kind(name)
+    def _is_new_function(self, object_name: str) -> bool:
+        is_function = kind_of(self.after.parts, object_name) == "function"
+        return is_function and kind_of(self.before.parts, object_name) is None
 
-    def unread(self, omissions: list[Omission]) -> list[Difference]:
-        """New statements about the covered relations that the sandbox could not take."""
-        covered = {n for (_, n), name in self.after.relations.items() if name in self._whole}
-        found = (
-            Difference(field=name, now=_UNREAD.format(" ".join(opening(omission.sql, 2)).upper()))
-            for omission in omissions
-            if omission.kind != "rows" and omission.sql not in self.omitted
-            for name in sorted(covered & _subjects_of(omission.sql))
-        )
-        return list(dict.fromkeys(found))
+    def _is_dropped_partition(self, object_name: str, deployed: Schema) -> bool:
+        """Partitions come and go, so a missing one is no difference."""
+        partition = self.after.parts.get(PartName(object_name, "partition of"))
+        if partition is None or partition.object_id in self.subjects:
+            return False
+        return kind_of(deployed.parts, object_name) is None
+
+
+def _apply(session: Session, script: str) -> None:
+    if failure := run_script(session, script):
+        raise ScriptFailed(failure)
 
 
 def _subjects_of(sql: str) -> set[str]:
-    is_reader = _READERS.intersection(opening(sql))
-    return identifiers(re.split(r"(?i)\s(?:as|for|add)\b|\(", sql)[0] if is_reader else sql)
-
-
-def _unequal(first: Parts, second: Parts) -> set[Key]:
-    return {key for key, _ in first.items() ^ second.items()}
+    """The names that a statement may define something on."""
+    if _READERS.intersection(opening(sql)):
+        sql = re.split(r"(?i)\s(?:as|for|add)\b|\(", sql)[0]
+    return identifiers(sql)

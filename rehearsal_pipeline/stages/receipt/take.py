@@ -3,21 +3,24 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from rehearsal_pipeline.impact.experiment import run_script
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.results import Check, ContextDiff, Difference, judged
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.postgres.source import Source, is_dsn
 from rehearsal_pipeline.report.receipt import schema_diff
-from rehearsal_pipeline.sandbox.inventory import take_inventory
+from rehearsal_pipeline.sandbox.parts import Part, PartName
 from rehearsal_pipeline.sandbox.sandbox import Sandbox, open_sandbox
-from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.stages.evidence.sources import gather
-from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema
+from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema, read_for_receipt
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -28,9 +31,19 @@ _VALIDATION = "validation_passes"
 _READS_EVERY_ROW = "SET LOCAL row_security = off;"
 
 
+class NoSourceForReceipt(InvalidInput):
+    """Only a database or its dump shows what is deployed."""
+
+
+class DumpHasNoRows(Refused):
+    """A validation that compares every row would pass on none, and prove nothing."""
+
+
 def take_receipt(stored: StoredChange, proof: Proof, settings: Settings) -> Receipt:
     if not settings.source:
-        raise InvalidInput("A catalog cannot show what is deployed. Set `source` for a receipt.")
+        raise NoSourceForReceipt(
+            "A catalog cannot show what is deployed. Set `source` for a receipt."
+        )
     log.info("Comparing the source with what was proven")
     entry = stored.entry(ContextDiff)
     with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
@@ -40,44 +53,44 @@ def take_receipt(stored: StoredChange, proof: Proof, settings: Settings) -> Rece
 
 def compare_source(proof: Proof, proven: ProvenSchema, settings: Settings) -> Receipt:
     assert proof.packet and proof.rollback
-    with _deployed(proof, settings) as (sandbox, live):
-        with sandbox.original() as session:
-            found = take_inventory(session)
-        # pg_dump leaves these out.
-        for table, index, definition in live.invalid_indexes() if live else ():
-            found.parts.setdefault((table, f"index {index}"), f"{definition} (invalid)")
-        begun = proven.is_begun(found)
-        unlike = proven.unlike(found, begun=begun)
-        differences = [
-            Difference(field=": ".join(key), approved=wanted, now=found.parts.get(key))
-            for key, wanted in unlike.items()
-        ] + proven.unread(sandbox.omissions)
-        checks = [_schema_check(differences, begun=begun, is_live=live is not None)]
-        try:
-            checks += [_validation(proof, sandbox, live, settings)] if begun else []
-        except (EnvironmentFailure, Refused) as error:
-            if not differences:
-                raise
-            log.warning("%s", error)  # the difference is known, and has to be recorded
-            checks.append(
-                Check(name=_VALIDATION, outcome="unknown", text="validate.sql could not decide.")
-            )
-    holds = all(check.outcome == "passed" for check in checks)
+    with _load_source(proof, settings) as (sandbox, live):
+        deployed = _deployed_schema(sandbox, live)
+        is_begun = proven.is_begun(deployed)
+        differences = proven.differences(deployed, is_begun=is_begun)
+        differences += proven.not_compared(sandbox.omissions)
+        checks = [_schema_check(differences, is_begun=is_begun, is_live=live is not None)]
+        if is_begun:
+            try:
+                checks.append(_validation(proof, sandbox, live, settings))
+            except (EnvironmentFailure, Refused) as error:
+                if not differences:
+                    raise
+                log.warning("%s", error)  # the difference is known, and has to be recorded
+                undecided = message("validation_undecided")
+                checks.append(Check(name=_VALIDATION, outcome="unknown", text=undecided))
     return Receipt(
         parents=parents(proof.packet, proof.rollback),
-        outcome="matches" if holds else "differs" if begun else "not_deployed",
+        outcome=_outcome(checks, is_begun=is_begun),
         differences=tuple(differences),
         diff=schema_diff(differences),
         checks=tuple(checks),
     )
 
 
+def _outcome(
+    checks: list[Check], *, is_begun: bool
+) -> Literal["matches", "differs", "not_deployed"]:
+    if not is_begun:
+        return "not_deployed"
+    return "matches" if all(check.outcome == "passed" for check in checks) else "differs"
+
+
 @contextmanager
-def _deployed(proof: Proof, settings: Settings) -> Iterator[tuple[Sandbox, Source | None]]:
-    """In a sandbox like the proven one, so that the same server words both sides."""
+def _load_source(proof: Proof, settings: Settings) -> Iterator[tuple[Sandbox, Source | None]]:
+    """Into a sandbox like the proven one, so that the same PostgreSQL prints both schemas."""
     assert proof.evidence
     major = proof.evidence.postgres_major
-    # Files beside a database say nothing about what it holds.
+    # Files beside a database say nothing about what is deployed in it.
     sources = tuple(filter(is_dsn, settings.source)) or settings.source
     inputs = gather(proof.request, settings.model_copy(update={"source": sources}), None, major)
     snapshot = inputs.snapshot.model_copy(update={"postgres_major": major})
@@ -85,43 +98,54 @@ def _deployed(proof: Proof, settings: Settings) -> Iterator[tuple[Sandbox, Sourc
         yield sandbox, inputs.live[0] if inputs.live else None
 
 
-def _schema_check(differences: list[Difference], *, begun: bool, is_live: bool) -> Check:
-    name, source = "schema_as_proven", "The source database" if is_live else "The source's dump"
-    if not begun:
-        return Check(name=name, outcome="failed", text=f"{source} holds nothing of migration.sql.")
+def _deployed_schema(sandbox: Sandbox, live: Source | None) -> Schema:
+    with sandbox.original() as session:
+        schema = read_for_receipt(session)
+    if live:
+        for table, index, definition in live.invalid_indexes():  # which pg_dump leaves out
+            part = Part("index", f"{definition} (invalid)")
+            schema.parts.setdefault(PartName(table, f"index {index}"), part)
+    return schema
+
+
+def _schema_check(differences: list[Difference], *, is_begun: bool, is_live: bool) -> Check:
+    name = "schema_as_proven"
+    if not is_begun:
+        text = message("source_lacks_migration", is_live=is_live)
+        return Check(name=name, outcome="failed", text=text)
     return judged(
         name,
         (difference.field for difference in differences),
-        f"{source} holds the table and the migration's objects as they were proven.",
-        f"{source} differs from what was proven",
+        message("source_is_as_proven", is_live=is_live),
+        message("source_differs_from_proof", is_live=is_live),
     )
 
 
 def _validation(proof: Proof, sandbox: Sandbox, live: Source | None, settings: Settings) -> Check:
     script = proof.artifacts["validate.sql"]
     if live:
-        place, fault = "the source", live.validate(script, settings.statement_timeout)
+        fault = live.validate(script, settings.statement_timeout)
     else:
-        place, fault = "a sandbox that holds the dump", _validate_dump(proof, sandbox, script)
+        fault = _validate_dump(proof, sandbox, script)
     return judged(
         _VALIDATION,
         [fault] if fault else [],
-        f"validate.sql passes on {place}.",
-        f"validate.sql fails on {place}",
+        message("validation_passes_on_source", is_live=live is not None),
+        message("validation_fails_on_source", is_live=live is not None),
     )
 
 
 def _validate_dump(proof: Proof, sandbox: Sandbox, script: str) -> str | None:
+    """What the script finds wrong, if anything."""
     assert proof.evidence
     table = proof.evidence.table
     with sandbox.original() as session:
         if failure := run_script(session, script):
-            # Any other message may quote a row.
-            return failure.message if literal(failure.message) in script else failure.condition
+            return failure.text_without_values(script)
         rows = session.run(f"SELECT FROM {quote(table.schema_name, table.name)} LIMIT 1").rows
     if _READS_EVERY_ROW in script and not rows:
-        raise Refused(
-            f"validate.sql has to read every row of {table.qualified}, and the dump holds none. "
+        raise DumpHasNoRows(
+            f"validate.sql has to read every row of {table.qualified}, and the dump has none. "
             "Give the database as the source, or a dump with its rows."
         )
     return None

@@ -1,6 +1,6 @@
-"""The checks of a migration that only adds."""
+"""The checks of an expand step: a migration that only adds."""
 
-from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 
 from rehearsal_pipeline.expand_contract import access
@@ -9,129 +9,144 @@ from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.impact.reach.consumers import lists_objects
 from rehearsal_pipeline.impact.resolve.resolution import Context
 from rehearsal_pipeline.impact.trials.compare import Probe, compare
-from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Role
-from rehearsal_pipeline.model.records.results import Check, judged
+from rehearsal_pipeline.model.records.results import MAX_FAULTS, Check, judged
 from rehearsal_pipeline.patching import replay
-from rehearsal_pipeline.stages.rehearsal.database import NO_ROW, RehearsalDatabase
+from rehearsal_pipeline.sandbox.pg_dump import DumpLine, compare_dumps, one_per_statement
+from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase, checksum
+
+_WRITE_CHECK = "write_seen_under_both_names"
 
 
-def additive_checks(
-    rehearsed: RehearsalDatabase, databases: BeforeAndAfter, migration: ExpandStep, script: str
+def expand_checks(
+    database: RehearsalDatabase, copies: BeforeAndAfter, step: ExpandStep, script: str
 ) -> list[Check]:
+    """`copies.after` is `database`, and `copies.before` has not been migrated."""
     return [
-        _only_adds(rehearsed),
-        _consumers_unchanged(rehearsed, databases),
-        _patches_work(rehearsed, databases, migration, script),
-        _keeps_access(rehearsed, migration),
-        *migration.checks(databases, script),
-        _new_row(rehearsed, databases, migration),
+        _only_adds(database),
+        _consumers_unchanged(database, copies),
+        _patches_work(database, copies, step, script),
+        _keeps_access(database, step),
+        *step.checks(copies, script),
+        _other_default(database, copies, step) or _takes_new_row(database, copies, step),
     ]
 
 
-def _only_adds(rehearsed: RehearsalDatabase) -> Check:
-    # A column that follows another gives its line a comma, and a comment may grow.
-    was, now = (
-        Counter(line.removesuffix(",") for line in lines)
-        for lines in (rehearsed.original_schema, rehearsed.schema())
-    )
-    lost = [
-        line
-        for line in was - now
-        if not (line.endswith("';") and any(new.startswith(f"{line[:-2]} ") for new in now - was))
-    ]
-    faults = [f"{count(len(lost), 'line')} of the schema changed"] if lost else []
-    before, after = rehearsed.original_contents, rehearsed.contents()
-    faults += [f"the rows of {name} changed" for name in before if before[name] != after[name]]
-    passed = "Every existing object and row is as it was."
-    return judged("only_adds", faults, passed, "The migration does more than add")
+def _only_adds(database: RehearsalDatabase) -> Check:
+    faults = []
+    if difference := compare_dumps(database.original_dump, database.dump()):
+        added = difference.added_lines
+        lost = [line for line in difference.missing_lines if not _is_extended_comment(line, added)]
+        for line in one_per_statement(lost):
+            faults.append(message("definition_changed", statement=line.statement, line=line.inner))
+    faults += database.row_faults()
+    return judged("only_adds", faults, message("only_adds"), message("does_more_than_add"))
 
 
-def _consumers_unchanged(rehearsed: RehearsalDatabase, databases: BeforeAndAfter) -> Check:
+def _is_extended_comment(line: DumpLine, added: list[DumpLine]) -> bool:
+    """An expand step may append to the comment on a column."""
+    if not line.text.endswith("';"):
+        return False
+    beginning = line.text.removesuffix("';") + " "
+    return any(new.text.startswith(beginning) for new in added)
+
+
+def _consumers_unchanged(database: RehearsalDatabase, copies: BeforeAndAfter) -> Check:
     name = "consumers_unchanged"
-    found = list(replay.disturbed(rehearsed.experiment, databases, rehearsed.evidence))
-    if found and all(lists_objects(consumer.definition) for consumer, _ in found):
+    disturbed = list(replay.disturbed(database.experiment, copies, database.evidence))
+    if disturbed and all(lists_objects(consumer.definition) for consumer, _ in disturbed):
         # Any new object would show there, so a person decides whether it matters.
-        listed = ", ".join(consumer.id for consumer, _ in found[:5])
-        text = (
-            "What the migration adds shows up in what these read from the "
-            f"system catalogs: {listed}."
-        )
+        ids = tuple(consumer.id for consumer, _ in disturbed[:MAX_FAULTS])
+        text = message("additions_show_in_catalogs", consumers=ids)
         return Check(name=name, outcome="unknown", text=text)
-    if not found and rehearsed.plan.kind == "column":
-        taking = replay.taking_whole_rows(rehearsed.experiment, databases, rehearsed.evidence)
-        if listed := ", ".join(consumer.id for consumer in islice(taking, 5)):
-            text = f"These take whole rows, which gain a column, and no run showed it: {listed}."
+    if not disturbed and database.plan.kind == "column":
+        taking = replay.taking_whole_rows(database.experiment, copies, database.evidence)
+        if ids := tuple(consumer.id for consumer in islice(taking, MAX_FAULTS)):
+            table = database.experiment.target.table.qualified
+            text = message("consumers_take_whole_rows", consumers=ids, table=table)
             return Check(name=name, outcome="unknown", text=text)
     return judged(
         name,
-        (f"{consumer.id} {fault}" for consumer, fault in found),
-        "Every query, view, function and trigger that could be run behaves as before.",
-        "Consumers behave differently under the migration",
+        (message("subject_does", subject=consumer.id, what=fault) for consumer, fault in disturbed),
+        message("consumers_behave_as_before"),
+        message("consumers_behave_differently"),
     )
 
 
 def _patches_work(
-    rehearsed: RehearsalDatabase, databases: BeforeAndAfter, migration: ExpandStep, script: str
+    database: RehearsalDatabase, copies: BeforeAndAfter, step: ExpandStep, script: str
 ) -> Check:
-    evidence, plan, patching = rehearsed.evidence, rehearsed.plan, migration.patching(script)
-    moved = sum(patch.view_sql is not None for patch in plan.patches)
+    plan = database.plan
+    faults: list[Message | str] = []
+    if method := step.patching(script):
+        faults += replay.failing_patches(
+            database.experiment, copies, database.evidence, plan, method
+        )
+    patched = sum(patch.view_sql is not None for patch in plan.patches)
     return judged(
         "patched_consumers_work",
-        replay.failing_patches(rehearsed.experiment, databases, evidence, plan, patching)
-        if patching
-        else [],
-        (
-            f"{count(moved, 'patched consumer')} gave the original results, before and after the "
-            "column was changed."
-        )
-        if moved
-        else "No consumer is patched.",
-        "Patched consumers do not work",
+        faults,
+        message("patched_consumers_work", consumers=patched),
+        message("patched_consumers_fail"),
     )
 
 
-def _keeps_access(rehearsed: RehearsalDatabase, migration: ExpandStep) -> Check:
-    sandbox = rehearsed.experiment.sandbox
+def _keeps_access(database: RehearsalDatabase, step: ExpandStep) -> Check:
+    sandbox = database.experiment.sandbox
+    table = database.experiment.target.table.qualified
     sandbox.add_role(Role(name=access.ANYONE))
+    roles = [name for name, role in sandbox.roles.items() if not role.superuser]
     return judged(
         "access_not_widened",
-        migration.widened(
-            rehearsed.session, [n for n, role in sandbox.roles.items() if not role.superuser]
-        ),
-        "The new shape gives no role a row or column that the table hides.",
-        "The new shape differs in access",
+        step.widened(database.session, roles),
+        message("migration_keeps_access", table=table),
+        message("migration_changes_access", table=table),
     )
 
 
-def _new_row(
-    rehearsed: RehearsalDatabase, databases: BeforeAndAfter, migration: ExpandStep
-) -> Check:
-    name, table = "write_seen_under_both_names", rehearsed.experiment.target.table
-    for reset, in_new_shape in migration.resets(rehearsed.session):
-        run = compare(databases.before, databases.after, Probe(reset), Probe(in_new_shape))
+def _other_default(
+    database: RehearsalDatabase, copies: BeforeAndAfter, step: ExpandStep
+) -> Check | None:
+    """A failed check, if `SET column = DEFAULT` does something else in the new shape."""
+    for as_before, in_new_shape in step.resets(database.session):
+        run = compare(copies.before, copies.after, Probe(as_before), Probe(in_new_shape))
         if run.differs:
-            text = f"The new shape has another default: {in_new_shape} {run.what}."
-            return Check(name=name, outcome="failed", text=text)
-    row = databases.probes.fresh_row(table)
+            text = message("new_shape_has_other_default", sql=in_new_shape, what=run.what)
+            return Check(name=_WRITE_CHECK, outcome="failed", text=text)
+    return None
+
+
+def _takes_new_row(database: RehearsalDatabase, copies: BeforeAndAfter, step: ExpandStep) -> Check:
+    table = database.experiment.target.table
+    passed = message("new_row_shows_in_both_shapes", table=table.qualified)
+    failed = message("insert_fails_after_migration", table=table.qualified)
+    row = copies.probes.fresh_row(table)
     if row is None:
-        return rehearsed.unproven_write(name)
-    direct, through = (Probe(sql, context=Context(row.parents)) for sql in migration.insert(row))
-    run = compare(databases.before, databases.after, direct, through)
-    as_before = Probe(row.insert(), context=Context(row.parents))
-    if run.outcome == "both_fail":  # the table needs a value that the new shape cannot take
-        through = as_before
+        return database.unproven_write(_WRITE_CHECK)
+
+    context = Context(row.parents)
+    in_old_shape, in_new_shape = (Probe(sql, context=context) for sql in step.insert(row))
+    whole_row = Probe(row.insert(), context=context)
+    run = compare(copies.before, copies.after, in_old_shape, in_new_shape)
+    # Where both fail, the table needs a value that the new shape cannot take.
+    to_commit = whole_row if run.outcome == "both_fail" else in_new_shape
     if not run.differs:
-        run = compare(databases.before, databases.after, as_before)
-    faults = [f"compared with the same INSERT as before, it {run.what}"] if run.differs else []
-    if not faults:
-        databases.after.rewind()
-        if (fault := rehearsed.write(*row.parents, through.sql)) == NO_ROW:
-            return rehearsed.unproven_write(name, diverted=True)
-        faults += [fault] if fault else []
-    for reading in [] if faults else migration.readings():
-        found = rehearsed.checksum(reading.relation, reading.value)
-        if not found or found != rehearsed.checksum(table.quoted, reading.expected):
-            faults.append(f"it does not show under {reading.name}")
-    passed = "A new row got the table's defaults, and shows in the old shape and the new."
-    return judged(name, faults, passed, "An INSERT does not work in the new shape")
+        run = compare(copies.before, copies.after, whole_row)
+    if run.differs:
+        return judged(_WRITE_CHECK, [message("insert_differs", what=run.what)], passed, failed)
+
+    copies.after.rewind()
+    if failure := database.write(*row.parents, to_commit.sql):
+        return judged(_WRITE_CHECK, [failure.condition], passed, failed)
+    if not database.has_new_row:
+        return database.unproven_write(_WRITE_CHECK, diverted=True)
+    return judged(_WRITE_CHECK, _names_without_new_row(database, step), passed, failed)
+
+
+def _names_without_new_row(database: RehearsalDatabase, step: ExpandStep) -> Iterator[Message]:
+    table = database.experiment.target.table.quoted
+    for reading in step.readings():
+        shown = checksum(database.session, reading.relation, reading.value)
+        if not shown or shown != checksum(database.session, table, reading.expected):
+            yield message("new_row_not_shown", name=reading.name)

@@ -1,68 +1,68 @@
 """Stage `rollback`: undo the migration on the database that the rehearsal wrote to."""
 
 import logging
-from collections import Counter
 
 from rehearsal_pipeline.impact.experiment import run_script
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.results import Check, judged
-from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase
+from rehearsal_pipeline.sandbox.pg_dump import compare_dumps, one_per_statement
+from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase, checksum
 
 log = logging.getLogger(__name__)
 
+_NAMED = 2  # of the statements left behind, and of those missing, so that both kinds are shown
 
-def roll_back(rehearsed: RehearsalDatabase, script: str) -> list[Check]:
-    if not rehearsed.applied:
-        text = "The rollback was not run, because the migration did not apply."
-        return [Check(name="rollback_applies", outcome="unknown", text=text)]
+
+def roll_back(database: RehearsalDatabase, script: str) -> list[Check]:
+    if not database.is_migrated:
+        return [Check(name="rollback_applies", outcome="unknown", text=message("rollback_not_run"))]
     log.info("Rolling it back")
-    end, table = rehearsed.end, rehearsed.experiment.target.table
-    survives = end.survives if end and end.survives else None
-    contents = rehearsed.contents()
-    values = survives and rehearsed.checksum(table.quoted, survives[1])
-    failure = run_script(rehearsed.session, script)
-    after = rehearsed.contents()
-    changed = [name for name in contents if contents[name] != after[name]]
-    if survives and values != rehearsed.checksum(table.quoted, survives[0]):
+    session, table = database.session, database.experiment.target.table
+    # A contract's own column is in no table's checksum, so its values are followed apart.
+    survives = database.contract.survives if database.contract else None
+    values = checksum(session, table.quoted, survives[1]) if survives else None
+    checksums = database.checksums()
+
+    failure = run_script(session, script)
+
+    changed = database.tables_changed_since(checksums)
+    if survives and checksum(session, table.quoted, survives[0]) != values:
         changed.append(table.qualified)
-    unrestored = set(rehearsed.plan.unrestored)
-    wanted = [line for line in rehearsed.original_schema if line not in unrestored]
-    restored = "pg_dump gives the same schema as before the migration"
-    restored += ", apart from the order of columns" * bool(
-        end
-    ) + " and what needs the lost values" * bool(unrestored)
     return [
         judged(
             "rollback_applies",
             [failure.condition] if failure else [],
-            "rollback.sql applies.",
-            "rollback.sql does not apply",
+            message("script_applies", script="rollback.sql"),
+            message("script_does_not_apply", script="rollback.sql"),
         ),
         judged(
             "schema_restored",
-            _schema_faults(wanted, rehearsed.schema()),
-            f"{restored}.",
-            "The schema differs after the rollback",
+            _schema_faults(database),
+            message(
+                "schema_restored",
+                is_contract=database.contract is not None,
+                has_unrestored=bool(database.plan.unrestored),
+            ),
+            message("schema_not_restored"),
         ),
         judged(
             "rows_kept",
             dict.fromkeys(changed),
-            "Every row is kept" + (", the new one too." if rehearsed.wrote else "."),
-            "The rollback loses or changes rows of",
+            message("rollback_keeps_rows", has_new_row=database.has_new_row),
+            message("rollback_changes_rows"),
         ),
     ]
 
 
-def _schema_faults(original: list[str], now: list[str]) -> list[str]:
-    def statements(lines: Counter[str]) -> list[str]:
-        return [
-            line.strip().partition("\n")[0]
-            for line in lines
-            if line.strip() and not line.startswith("--")
-        ]
-
-    if original == now:
+def _schema_faults(database: RehearsalDatabase) -> list[Message]:
+    unrestored = set(database.plan.unrestored)
+    expected = [sql for sql in database.original_dump if sql not in unrestored]
+    difference = compare_dumps(expected, database.dump())
+    if difference is None:
         return []
-    was, is_now = Counter(original), Counter(now)
-    faults = [f"left behind: {line}" for line in statements(is_now - was)[:2]]
-    faults += [f"missing: {line}" for line in statements(was - is_now)[:2]]
-    return faults or ["its parts are in another order"]
+    faults = []
+    for line in one_per_statement(difference.added_lines)[:_NAMED]:
+        faults.append(message("definition_left_behind", statement=line.statement, line=line.inner))
+    for line in one_per_statement(difference.missing_lines)[:_NAMED]:
+        faults.append(message("definition_missing", statement=line.statement, line=line.inner))
+    return faults or [message("definitions_reordered")]

@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-from rehearsal_pipeline.execution.locks import run_behind_transaction
+from rehearsal_pipeline.execution.lock_queue import run_behind_transaction
 from rehearsal_pipeline.expand_contract.default_privileges import Defaults
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, run_script
 from rehearsal_pipeline.model.base import parents
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact
 from rehearsal_pipeline.model.records.packet import Packet
@@ -17,7 +18,7 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, manifest_check
 from rehearsal_pipeline.stages.rehearsal.contract_checks import contract_checks
 from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase
-from rehearsal_pipeline.stages.rehearsal.expand_checks import additive_checks
+from rehearsal_pipeline.stages.rehearsal.expand_checks import expand_checks
 from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
 
 log = logging.getLogger(__name__)
@@ -36,53 +37,59 @@ def rehearse_and_roll_back(
     experiment = operation.experiment
     experiment.generate_rows(evidence.consumers)
     with experiment.changed() as after:
-        databases, session = experiment.databases(after), after.session
+        copies = experiment.databases(after)
+        session = after.session
         for sql in Defaults(session, experiment.schema.last_oid).at_their_worst():
             session.execute(sql)
-        end = operation.end if isinstance(operation, Contract) else None
-        rehearsed = RehearsalDatabase(experiment, session, evidence, impact, packet.plan, end)
+        contract = operation.end if isinstance(operation, Contract) else None
+        database = RehearsalDatabase(experiment, session, evidence, impact, packet.plan, contract)
         checks = (
             *artifact_checks(operation.request, evidence, packet.plan, artifacts),
             manifest_check(packet, artifacts),
-            *_migrate(operation, rehearsed, databases, artifacts),
+            *_migrate(operation, database, copies, artifacts),
         )
-        undone = tuple(roll_back(rehearsed, artifacts["rollback.sql"]))
-    above = parents(packet, drift_check) if drift_check else parents(packet)
-    rehearsal = Rehearsal(parents=above, checks=checks)
-    return rehearsal, Rollback(parents=parents(rehearsal), checks=undone)
+        rollback_checks = tuple(roll_back(database, artifacts["rollback.sql"]))
+    parent_digests = parents(packet, drift_check) if drift_check else parents(packet)
+    rehearsal = Rehearsal(parents=parent_digests, checks=checks)
+    return rehearsal, Rollback(parents=parents(rehearsal), checks=rollback_checks)
 
 
 def _migrate(
     operation: Operation,
-    rehearsed: RehearsalDatabase,
-    databases: BeforeAndAfter,
+    database: RehearsalDatabase,
+    copies: BeforeAndAfter,
     artifacts: Mapping[str, str],
 ) -> Iterator[Check]:
-    script, session = artifacts["migration.sql"], rehearsed.session
-    failure, waiting = run_behind_transaction(operation.experiment, session, script)
-    rehearsed.applied = failure is None
+    script = artifacts["migration.sql"]
+    session = database.session
+    failure, readers_not_stalled = run_behind_transaction(operation.experiment, session, script)
+    database.is_migrated = failure is None
     yield judged(
         "migration_applies",
         [failure.condition] if failure else [],
-        "migration.sql applies.",
-        "migration.sql does not apply",
+        message("script_applies", script="migration.sql"),
+        message("script_does_not_apply", script="migration.sql"),
     )
     if failure:
         return
-    yield waiting
+    yield readers_not_stalled
     yield _validates(session, artifacts["validate.sql"])
     if isinstance(operation, Contract):
-        yield from contract_checks(rehearsed, databases, operation, script)
+        yield from contract_checks(database, copies.before.session, operation, script)
         return
-    step = operation.expand_step(rehearsed.evidence)
-    yield from additive_checks(rehearsed, databases, step, script)
-    if operation.dbt:
+    step = operation.expand_step(database.evidence)
+    yield from expand_checks(database, copies, step, script)
+    if operation.dbt:  # imported late, since most changes have no dbt project
         from rehearsal_pipeline.stages.rehearsal.dbt_checks import dbt_checks
 
-        yield from dbt_checks(rehearsed, operation.dbt, step.patching(script), script)
+        yield from dbt_checks(database, operation.dbt, step.patching(script), script)
 
 
 def _validates(session: Session, script: str) -> Check:
     failure = run_script(session, script)
-    faults = [] if failure is None else [failure.message if failure.raised else failure.condition]
-    return judged("validation_passes", faults, "validate.sql passes.", "validate.sql fails")
+    return judged(
+        "validation_passes",
+        [failure.text_without_values(script)] if failure else [],
+        message("validation_passes"),
+        message("validation_fails"),
+    )
