@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -162,6 +163,8 @@ def test_a_dropped_request_that_does_not_fit_is_invalid(cli, shop):
     shop.workspace.inbox.mkdir(parents=True)
     (shop.workspace.inbox / "a.sql").write_text(ALTER.replace("total TO", "totl TO"))
     (shop.workspace.inbox / "b.yaml").write_text("table: [")
+    for dropped in shop.workspace.inbox.iterdir():
+        os.utime(dropped, (0, 0))  # a new file is left alone, since it may be half written
     done = cli(shop.root, "run")
     assert done.returncode == 2
     assert "has no column totl" in done.stderr

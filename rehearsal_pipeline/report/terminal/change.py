@@ -76,7 +76,7 @@ def show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
 def show_no_return(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     """That of the user's own statement. The migration's is under the migration."""
     if proof.as_written and shown["no_return"]:
-        screen.rows([("no return", shown["no_return"])])
+        screen.rows([("rollback", shown["no_return"])])
 
 
 def show_next(screen: Screen, proof: Proof, shown: dict[str, Any], folder: Path | None) -> None:

@@ -15,7 +15,7 @@ Row = tuple[str, str]  # a word such as `breaks`, and the lines beside it
 
 MAX_ROWS = 8
 _PIPE_WIDTH, _NARROWEST_TEXT = 100, 30
-_WIDEST_MARK, _WORD_WIDTH = len("+10"), len("no return")
+_WIDEST_MARK, _WORD_WIDTH = len("+10"), len("dependent")
 _COLOURS = {
     **dict.fromkeys(("verified", "passed", "same", "matches", "merged"), "green"),
     **dict.fromkeys(("blocked", "failed", "rejected", "invalid", "breaks", "differs"), "red"),

@@ -62,7 +62,7 @@ def _dropped(dropped: dict[str, Any]) -> Row:
 
 
 def _invariant(figure: dict[str, Any]) -> Row:
-    text = "{name} is {baseline} now, {direct} with the key swapped directly, {bridged} bridged."
+    text = "{name}: {baseline} now, {direct} if run directly, {bridged} with the safe migration"
     return "invariant", text.format_map(figure)
 
 
@@ -90,7 +90,7 @@ def show_migration(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         screen.rows(_what_it_does(proof))
     no_return = proof.packet.plan.no_return
     if no_return and in_words(no_return) not in shown["reason"]:
-        screen.rows([("no return", in_words(no_return))])
+        screen.rows([("rollback", in_words(no_return))])
     # The verdict's own sentence gives only the worst objections, and none that was resolved.
     screen.rows(
         [
@@ -131,8 +131,8 @@ def show_checks(screen: Screen, checks: list[dict[str, Any]], where: str = "") -
         if screen.verbose or check["outcome"] != "passed"
     ]
     if outcomes["passed"]:
-        share = "All" if len(outcomes) == 1 else f"{outcomes['passed']} of"
-        rows.insert(0, ("passed", f"{share} {count(len(checks), 'check')}{where}."))
+        total = count(len(checks), "check")
+        rows.insert(0, ("passed", f"{outcomes['passed']} of {total}{where}."))
     screen.rows(rows)
 
 
