@@ -88,10 +88,6 @@ class _Cancelled(EnvironmentFailure):
     pass
 
 
-class StatementTimedOut(EnvironmentFailure):
-    """A statement ran for longer than the `statement_timeout` setting allows."""
-
-
 class OwnStatementFailed(EnvironmentFailure):
     """PostgreSQL refused one of Rehearsal's own statements."""
 
@@ -343,7 +339,7 @@ class Session:
     def _wait(self) -> None:
         remaining = self._deadline - time.monotonic()
         if remaining <= 0 or not select.select([self._connection.socket], [], [], remaining)[0]:
-            raise StatementTimedOut(
+            raise EnvironmentFailure(
                 f"A statement ran for more than {self.timeout:g} s in the sandbox. "
                 "If it needs longer, raise `statement_timeout`."
             )
