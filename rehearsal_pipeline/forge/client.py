@@ -1,4 +1,4 @@
-"""One repository on a forge. Gitea's API follows GitHub's, so what they share is here."""
+"""One repository on GitHub or Gitea. Gitea's API follows GitHub's, so what they share is here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,15 +8,20 @@ from urllib.parse import quote
 
 from rehearsal_pipeline.forge.api import Api
 from rehearsal_pipeline.forge.settings import ForgeSettings
-from rehearsal_pipeline.forge.values import Commit, Entry, Pull, Write
+from rehearsal_pipeline.forge.values import Commit, FileWrite, Pull, TreeEntry
 from rehearsal_pipeline.model.errors import InvalidInput
+
+
+class NoBaseBranch(InvalidInput):
+    """The repository lacks the branch that pull requests go to."""
 
 
 class Forge(ABC):
     page_size: dict[str, int]
 
     def __init__(self, api: Api, prefix: str, settings: ForgeSettings) -> None:
-        self.api, self.settings = api, settings
+        self.api = api
+        self.settings = settings
         self.path = f"{prefix}/repos/{settings.repository}"
 
     @cached_property
@@ -30,14 +35,14 @@ class Forge(ABC):
     def base_head(self) -> str:
         if head := self.head(self.base):
             return head
-        raise InvalidInput(f"{self.settings.repository} has no branch {self.base}.")
+        raise NoBaseBranch(f"{self.settings.repository} has no branch {self.base}.")
 
     def commits_ahead(self, base: str, head: str) -> int:
         return int(self.api.get(f"{self.path}/compare/{quote(base)}...{head}")["total_commits"])
 
     def open_pulls(self) -> list[Pull]:
         listed = self.api.pages(f"{self.path}/pulls", state="open", **self.page_size)
-        return [self._pull(found) for found in listed]
+        return [self._pull(answer) for answer in listed]
 
     def pull(self, number: int) -> Pull:
         return self._pull(self.api.get(f"{self.path}/pulls/{number}"))
@@ -49,41 +54,42 @@ class Forge(ABC):
         path = f"{self.path}/pulls"
         return self._pull(self.api.send("POST", path, head=branch, base=self.base, **fields))
 
-    def _pull(self, found: Any) -> Pull:
-        head, base = found["head"], found["base"]
-        is_ours = head["repo"] and head["repo"]["id"] == base["repo"]["id"]
+    def _pull(self, answer: Any) -> Pull:
+        head, base = answer["head"], answer["base"]
+        is_ours = head["repo"] is not None and head["repo"]["id"] == base["repo"]["id"]
         return Pull(
-            number=found["number"],
-            node=found.get("node_id", ""),
-            url=found["html_url"],
-            state="merged" if found.get("merged_at") else found["state"],
-            draft=found.get("draft", False),
-            title=found["title"],
-            body=found["body"] or "",
+            number=answer["number"],
+            node=answer.get("node_id", ""),
+            url=answer["html_url"],
+            state="merged" if answer.get("merged_at") else answer["state"],
+            draft=answer.get("draft", False),
+            title=answer["title"],
+            body=answer["body"] or "",
             branch=head["ref"] if is_ours else None,
             head=head["sha"],
             base=base["ref"],
         )
 
     @abstractmethod
-    def head(self, branch: str) -> str | None: ...
+    def head(self, branch: str) -> str | None:
+        """The branch's last commit, or None if there is no such branch."""
 
     @abstractmethod
     def commit(self, sha: str) -> Commit: ...
 
     @abstractmethod
-    def tree(self, sha: str) -> dict[str, Entry]:
+    def tree(self, sha: str) -> dict[str, TreeEntry]:
         """One folder's entries, by name."""
 
     @abstractmethod
     def create_branch(
-        self, branch: str, parent: str, writes: Sequence[Write], message: str
+        self, branch: str, parent: str, writes: Sequence[FileWrite], message: str
     ) -> None:
         """The branch appears with its commit or not at all. One that exists is left alone."""
 
     @abstractmethod
     def pull_from(self, branch: str) -> Pull | None:
-        """In any state, even if the branch has been deleted."""
+        """The branch's pull request in any state, even if the branch has been deleted."""
 
     @abstractmethod
     def open_pull(self, branch: str, title: str, body: str, draft: bool) -> Pull: ...
@@ -93,4 +99,4 @@ class Forge(ABC):
 
     @abstractmethod
     def merge(self, pull: Pull) -> None:
-        """Only if its head is still `pull.head`."""
+        """The server refuses if the branch has moved on from `pull.head`."""

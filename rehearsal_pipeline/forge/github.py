@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from rehearsal_pipeline.forge.api import Api, Declined
+from rehearsal_pipeline.forge.api import Api, RequestDeclined
 from rehearsal_pipeline.forge.client import Forge
 from rehearsal_pipeline.forge.settings import ForgeSettings
-from rehearsal_pipeline.forge.values import Commit, Entry, Pull, Write
+from rehearsal_pipeline.forge.values import Commit, FileWrite, Pull, TreeEntry
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 _ENTERPRISE = "/api/v3"
@@ -27,29 +27,29 @@ class GitHub(Forge):
         url = settings.url or "https://api.github.com"
         is_enterprise = url.endswith(_ENTERPRISE)
         headers = {"Accept": "application/vnd.github+json"}
-        # An Enterprise Server refuses a version that is newer than itself.
-        headers |= {} if is_enterprise else {"X-GitHub-Api-Version": "2026-03-10"}
-        api = Api(url.removesuffix(_ENTERPRISE), token, settings.timeout, headers)
+        if not is_enterprise:  # an Enterprise Server refuses a version newer than its own
+            headers["X-GitHub-Api-Version"] = "2026-03-10"
+        api = Api("GitHub", url.removesuffix(_ENTERPRISE), token, settings.timeout, headers)
         super().__init__(api, _ENTERPRISE if is_enterprise else "", settings)
         self._graphql = "/api/graphql" if is_enterprise else "/graphql"
 
     def head(self, branch: str) -> str | None:
-        found = self.api.find(f"{self.path}/git/ref/heads/{quote(branch)}")
-        return str(found["object"]["sha"]) if found else None
+        answer = self.api.find(f"{self.path}/git/ref/heads/{quote(branch)}")
+        return str(answer["object"]["sha"]) if answer else None
 
     def commit(self, sha: str) -> Commit:
-        found = self.api.get(f"{self.path}/git/commits/{sha}")
-        parents = tuple(parent["sha"] for parent in found["parents"])
-        return Commit(tree=found["tree"]["sha"], parents=parents, message=found["message"])
+        answer = self.api.get(f"{self.path}/git/commits/{sha}")
+        parents = tuple(parent["sha"] for parent in answer["parents"])
+        return Commit(tree=answer["tree"]["sha"], parents=parents, message=answer["message"])
 
-    def tree(self, sha: str) -> dict[str, Entry]:
-        found = self.api.get(f"{self.path}/git/trees/{sha}")
-        if found["truncated"]:
+    def tree(self, sha: str) -> dict[str, TreeEntry]:
+        answer = self.api.get(f"{self.path}/git/trees/{sha}")
+        if answer["truncated"]:
             raise EnvironmentFailure(f"A folder of {self.settings.repository} is too big to list.")
-        return {entry["path"]: Entry(entry["mode"], entry["sha"]) for entry in found["tree"]}
+        return {entry["path"]: TreeEntry(entry["mode"], entry["sha"]) for entry in answer["tree"]}
 
     def create_branch(
-        self, branch: str, parent: str, writes: Sequence[Write], message: str
+        self, branch: str, parent: str, writes: Sequence[FileWrite], message: str
     ) -> None:
         git = f"{self.path}/git"
         files = [
@@ -71,18 +71,17 @@ class GitHub(Forge):
     def open_pull(self, branch: str, title: str, body: str, draft: bool) -> Pull:
         try:
             return self._open(branch, title=title, body=body, draft=draft)
-        except Declined as error:
-            if "draft pull requests are not supported" not in error.said.lower():
+        except RequestDeclined as error:
+            if "draft pull requests are not supported" not in error.reason.lower():
                 raise
         return self._open(branch, title=title, body=body)
 
     def mark_ready(self, pull: Pull) -> None:
         # The REST API has no way to do this.
         answer = self.api.send("POST", self._graphql, query=_READY, variables={"id": pull.node})
-        for error in answer.get("errors") or ():
-            raise EnvironmentFailure(
-                f"GitHub left #{pull.number} a draft: {self.api.quote(error['message'])}."
-            )
+        if errors := answer.get("errors"):
+            reason = self.api.quote(errors[0]["message"])
+            raise EnvironmentFailure(f"GitHub left #{pull.number} a draft: {reason}.")
 
     def merge(self, pull: Pull) -> None:
         allowed = (method for method, flag in _MERGE_METHODS.items() if self.repository.get(flag))

@@ -24,9 +24,10 @@ def confined(path: str) -> str:
 def _address(url: str) -> str:
     parts = urlsplit(url)
     if parts.username is not None or parts.query or parts.fragment:
-        raise ValueError("it must hold no credentials or query; set REHEARSAL_FORGE_TOKEN")
-    private = parts.scheme == "https" or (parts.scheme == "http" and parts.hostname in _LOOPBACK)
-    if not (private and parts.hostname and parts.port != 0):
+        raise ValueError("it must contain no credentials or query; set REHEARSAL_FORGE_TOKEN")
+    is_loopback = parts.scheme == "http" and parts.hostname in _LOOPBACK
+    is_private = parts.scheme == "https" or is_loopback
+    if not (is_private and parts.hostname and parts.port != 0):
         raise ValueError("it must be an https URL, or an http one on loopback")
     return url.rstrip("/")
 
@@ -45,7 +46,7 @@ class ForgeSettings(Frozen):
     url: Annotated[str, AfterValidator(_address)] | None = None
     repository: Annotated[str, AfterValidator(_repository)]
     base: str | None = Field(default=None, min_length=1)  # else the default branch
-    folder: Folder = "."  # that holds rehearsal.toml
+    folder: Folder = "."  # where rehearsal.toml is
     dbt_folder: Folder | None = None  # else the setting `dbt`, from `folder`
     migrations: Folder = "migrations"
     timeout: float = Field(default=30, gt=0)

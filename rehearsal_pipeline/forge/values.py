@@ -1,4 +1,4 @@
-"""What is asked of a forge, and what it shows."""
+"""The commits that Rehearsal proposes, and what GitHub and Gitea say of a repository."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -23,8 +23,8 @@ class Proposal:
         return f"{self.title}\n\nRehearsal-Packet: {self.packet}"
 
 
-class Entry(NamedTuple):
-    """Of a git tree."""
+class TreeEntry(NamedTuple):
+    """A file, link, submodule or folder in a git tree."""
 
     mode: str
     sha: str
@@ -34,10 +34,10 @@ class Entry(NamedTuple):
         return self.mode.lstrip("0") == _FOLDER_MODE
 
 
-class Write(NamedTuple):
+class FileWrite(NamedTuple):
     path: str
     text: str
-    replaces: Entry | None
+    replaces: TreeEntry | None
 
 
 class Commit(Frozen):

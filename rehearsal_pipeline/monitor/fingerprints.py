@@ -1,4 +1,4 @@
-"""Digests of everything but the catalog from which evidence and a packet are made."""
+"""Digests of the inputs of evidence and a packet, apart from the catalog."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -17,7 +17,8 @@ def of_sources(read: Read) -> str:
     parts: list[object] = [read.dump.named_major, read.dump.locale, read.dump.roles]
     parts += [read.dump.extensions, read.dump.schema, read.dump.rows, read.dump.omissions]
     if read.live:  # without call counts and row estimates, which are in no digest
-        facts, log = read.live[1], read.live[1].query_log
+        _, facts = read.live
+        log = facts.query_log
         parts += [facts.database, facts.user, facts.unreadable, facts.dependents, facts.subscribed]
         if log:
             parts += [sorted(logged_shapes(log)), unread_statements(log)]
@@ -26,7 +27,7 @@ def of_sources(read: Read) -> str:
 
 
 def of_files(settings: Settings) -> str:
-    """With the settings and the program itself."""
+    """Covers the query files, the dbt project, the policy, the settings and Rehearsal itself."""
     files = query_files(settings)
     parts: list[object] = [_of_program(), settings, load_policy(settings), files]
     parts += [(path.stat().st_size, path.stat().st_mtime_ns) for path in files.unread.values()]
@@ -41,7 +42,7 @@ def of_files(settings: Settings) -> str:
 
 @cache
 def _of_program() -> str:
-    libraries = sorted(f"{found.name} {found.version}" for found in distributions())
+    libraries = sorted(f"{library.name} {library.version}" for library in distributions())
     return digest_of(repr([libraries, *_own_files()]).encode())
 
 

@@ -28,19 +28,22 @@ def notices_of(stored: StoredChange, proof: Proof) -> Iterator[Notice]:
 
 
 def notice_of(kind: Kind, change: str, text: str) -> Notice:
-    """Of a fault that the change's journal does not record."""
+    """A notice of a fault that the change's journal does not record."""
     return Notice(kind=kind, key=f"{change} {kind} {text}", change=change, text=text)
 
 
 def _news(stored: StoredChange, proof: Proof) -> Iterator[tuple[Kind, object, str]]:
-    title, receipt = f"{proof.request.title}.", proof.receipt
+    """Each notice's kind, what tells it from others of that kind, and its text."""
+    title = f"{proof.request.title}."
+    receipt = proof.receipt
     if proof.rejection:
         return
     if proof.drift:
         # Names only: a definition's text is not for a chat channel.
         fields = ", ".join(difference.field for difference in proof.drift[:MAX_FIELDS])
-        more = ", …" * (len(proof.drift) > MAX_FIELDS)
-        yield "drifted", "", f"{title} {in_words(proof.reason)} Changed: {fields}{more}"
+        if len(proof.drift) > MAX_FIELDS:
+            fields += ", …"
+        yield "drifted", "", f"{title} {in_words(proof.reason)} Changed: {fields}"
     elif proof.request.detected and proof.packet:
         yield "drifted", "", f"{title} Nobody rehearsed it. {next_step(proof)}"
     elif proof.state in ("failed", "blocked", "invalid"):

@@ -1,4 +1,4 @@
-"""Tell the webhook each piece of news once. The store remembers what it has taken."""
+"""Tell the webhook each piece of news once. The store remembers what the webhook has received."""
 
 import json
 import time
@@ -8,13 +8,15 @@ from typing import get_args
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.errors import RehearsalError, Tampered
 from rehearsal_pipeline.model.message import count
-from rehearsal_pipeline.monitor import webhook
 from rehearsal_pipeline.monitor.notices import Kind, Notice
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.workspace.workspace import Workspace
 
-LOCK, TOLD = "webhook", "told.json"
-PER_MESSAGE, MAX_LINE, MAX_NAMED = 10, 700, 5
+LOCK = "webhook"
+TOLD = "told.json"
+LINES_PER_MESSAGE = 10
+MAX_LINE = 700
+MAX_NAMED = 5
 PATIENCE_SECONDS = 20  # a sensor's tick is ended after 60
 _HEADINGS: dict[Kind, str] = {
     "drifted": "Drift",
@@ -27,12 +29,13 @@ _HEADINGS: dict[Kind, str] = {
 def announce(
     workspace: Workspace, also: Sequence[Notice] = (), *, fresh: bool = True
 ) -> str | None:
-    """Returns what went wrong, and never raises: what was not taken is offered again next time."""
-    url, deadline = workspace.settings.webhook, time.monotonic() + PATIENCE_SECONDS
+    """Returns what went wrong, and never raises: what did not arrive is sent again next time."""
+    url = workspace.settings.webhook
+    deadline = time.monotonic() + PATIENCE_SECONDS
     if not url:
         return None
     try:
-        known = (notice for glance in overview(workspace, fresh=fresh) for notice in glance.notices)
+        known = (notice for status in overview(workspace, fresh=fresh) for notice in status.notices)
         notices = [
             notice
             for notice in dict.fromkeys((*known, *also))
@@ -41,10 +44,12 @@ def announce(
         ]
         if not notices:
             return None
+        from rehearsal_pipeline.monitor import webhook  # it loads the HTTP library
+
         with workspace.lock(LOCK):
             groups = list(_grouped([n for n in notices if not _is_told(workspace, n)]))
-            for start in range(0, len(groups), PER_MESSAGE):
-                batch = groups[start : start + PER_MESSAGE]
+            for start in range(0, len(groups), LINES_PER_MESSAGE):
+                batch = groups[start : start + LINES_PER_MESSAGE]
                 webhook.post(url, "\n".join(map(_line, batch)))
                 for notice in (notice for group in batch for notice in group):
                     workspace.store.objects.put(TOLD, _mark(notice))

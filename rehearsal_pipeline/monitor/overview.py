@@ -1,6 +1,6 @@
 """Where every change stands, cheaply enough for a sensor's tick.
 
-A glance only chooses what to look at. No gate and no verdict rests on one.
+A status only chooses what to look at. No gate and no verdict rests on one.
 """
 
 import threading
@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 from rehearsal_pipeline.model.files import write_atomically
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.monitor.notices import Notice, notice_of, notices_of
 from rehearsal_pipeline.stages.write_back.tag import is_tag_owed
@@ -26,7 +27,7 @@ REST_FACTOR = 2  # a slow pass is reused for this many times what it took
 class ChangeStatus(Frozen):
     change: str
     head: str = ""  # the digest of its journal's last entry
-    until: float | None = None
+    until: float | None = None  # when it has to be read again, even with the same head
     damage: str | None = None
     state: str = "damaged"
     attempt: tuple[int, int] = (0, 0)
@@ -41,49 +42,49 @@ class ChangeStatus(Frozen):
     notices: tuple[Notice, ...] = ()
 
 
-_GLANCES = TypeAdapter(list[ChangeStatus])
-_turn = threading.Lock()  # sensors share a process, and one pass serves them all
+_STATUSES = TypeAdapter(list[ChangeStatus])
+_pass_lock = threading.Lock()  # sensors share a process, and one pass serves them all
 _recent: dict[str, tuple[float, list[ChangeStatus]]] = {}
 
 
 def overview(workspace: Workspace, *, fresh: bool = False) -> list[ChangeStatus]:
-    """Unless `fresh`, that of a large store may be a few seconds old."""
-    with _turn:
-        key, start = str(workspace.home), time.monotonic()
-        until, found = _recent.get(key, (0, []))
+    """The status of each change. Unless `fresh`, a large store's may be a few seconds old."""
+    with _pass_lock:
+        key = str(workspace.home)
+        start = time.monotonic()
+        until, statuses = _recent.get(key, (0, []))
         if fresh or start > until:
-            found, is_routine = _read(workspace)
+            statuses, is_routine = _read(workspace)
             took = time.monotonic() - start
             rest = took * REST_FACTOR if took > SLOW_SECONDS and is_routine else 0
-            _recent[key] = start + took + rest, found
-        return list(found)
+            _recent[key] = start + took + rest, statuses
+        return list(statuses)
 
 
 def _read(workspace: Workspace) -> tuple[list[ChangeStatus], bool]:
-    """A change's records are read only if its journal has grown since this host last looked."""
-    file, known = workspace.home / "cache" / "overview.json", {}
+    """A change's records are read only if its journal has grown since this host last looked.
+
+    Also says whether the pass was routine, in that fewer than half of the changes had moved.
+    """
+    file = workspace.home / "cache" / "overview.json"
+    known = {}
     with suppress(OSError, ValueError):
-        known = {glance.change: glance for glance in _GLANCES.validate_json(file.read_bytes())}
+        known = {status.change: status for status in _STATUSES.validate_json(file.read_bytes())}
     journal = workspace.store.journal
     with journal.survey():
-        found = [glance_at(workspace, change, known.get(change)) for change in journal.changes()]
-    moved = sum(glance != known.get(glance.change) for glance in found)
+        statuses = [glance_at(workspace, change, known.get(change)) for change in journal.changes()]
+    moved = sum(status != known.get(status.change) for status in statuses)
     if moved:
         with suppress(OSError):
-            write_atomically(file, _GLANCES.dump_json(found, exclude_defaults=True))
-    return found, moved < len(found) / 2
+            write_atomically(file, _STATUSES.dump_json(statuses, exclude_defaults=True))
+    return statuses, moved < len(statuses) / 2
 
 
 def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = None) -> ChangeStatus:
     try:
-        is_current = known and (known.until is None or time.time() < known.until)
-        if (
-            known
-            and is_current
-            and workspace.store.journal.entries(change)[-1].digest == known.head
-        ):
+        if known and _is_current(workspace, known):
             return known
-        return _glance(StoredChange(workspace, change))
+        return _read_status(StoredChange(workspace, change))
     except EnvironmentFailure as error:  # the store may answer next time
         return ChangeStatus(change=change, damage=str(error), state="unread")
     except (RehearsalError, OSError, LookupError, ValueError) as error:
@@ -93,7 +94,22 @@ def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = No
         )
 
 
-def _glance(stored: StoredChange) -> ChangeStatus:
+def _is_current(workspace: Workspace, status: ChangeStatus) -> bool:
+    if status.until is not None and time.time() >= status.until:
+        return False
+    return workspace.store.journal.entries(status.change)[-1].digest == status.head
+
+
+def _awaits_forge(proof: Proof) -> bool:
+    if proof.rejection:
+        return False
+    if proof.delivery:
+        return any(pull.state == "open" for pull in proof.delivery.pull_requests)
+    # A detected change has no later stage that would try again.
+    return bool(proof.packet and proof.request.detected)
+
+
+def _read_status(stored: StoredChange) -> ChangeStatus:
     proof = stored.proof()
     delivery, receipt = proof.delivery, proof.receipt
     may_expire = proof.signatures and proof.is_open and not proof.was_verified
@@ -110,13 +126,7 @@ def _glance(stored: StoredChange) -> ChangeStatus:
         was_verified=proof.was_verified,
         is_deployed=proof.is_deployed,
         is_tag_owed=is_tag_owed(proof),
-        awaits_forge=not proof.rejection
-        and (
-            any(found.state == "open" for found in delivery.pull_requests)
-            if delivery
-            # A detected change has no later stage that would try again.
-            else bool(proof.packet and proof.request.detected)
-        ),
+        awaits_forge=_awaits_forge(proof),
         awaits_receipt=bool(delivery and delivery.migration_is_merged and not is_settled),
         notices=tuple(notices_of(stored, proof)),
     )

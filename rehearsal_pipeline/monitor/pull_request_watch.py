@@ -28,16 +28,18 @@ class FollowResult:
 
 
 def follow_pull_requests(workspace: Workspace) -> FollowResult:
-    """Side by side, so that a forge that fails or hangs for one change holds up no other."""
-    followed, pool = FollowResult(), ThreadPoolExecutor(WORKERS)
-    tasks, glances = {}, overview(workspace)
-    shuffle(glances)  # so that the same ones are not always left when time runs out
-    for glance in glances:
-        change = glance.change
-        if glance.damage:
-            followed.faults.append(f"{change}: {glance.damage}")
+    """In parallel, so that a request that fails or hangs for one change delays no other."""
+    result = FollowResult()
+    pool = ThreadPoolExecutor(WORKERS)
+    tasks = {}
+    statuses = overview(workspace)
+    shuffle(statuses)  # so that the same ones are not always left when time runs out
+    for status in statuses:
+        change = status.change
+        if status.damage:
+            result.faults.append(f"{change}: {status.damage}")
         elif (
-            glance.awaits_forge
+            status.awaits_forge
             and workspace.settings_for(change).forge
             and not workspace.is_locked(change)
         ):
@@ -46,21 +48,23 @@ def follow_pull_requests(workspace: Workspace) -> FollowResult:
     pool.shutdown(wait=False, cancel_futures=True)
     for change, task in tasks.items():
         if task not in done:
-            followed.faults.append(f"{change}: The forge has not answered yet.")
+            result.faults.append(f"{change}: GitHub or Gitea has not answered yet.")
         elif fault := task.exception():
-            followed.faults.append(f"{change}: {fault}")
+            result.faults.append(f"{change}: {fault}")
         else:
-            followed.read += 1
-            followed.moved += filter(None, [task.result()])
-    return followed
+            result.read += 1
+            if proof := task.result():
+                result.moved.append(proof)
+    return result
 
 
 def _refresh(workspace: Workspace, change: str) -> Proof | None:
-    was = StoredChange(workspace, change).proof()
-    if not (was.was_verified or was.request.detected):  # write_back has not got to its end
+    """Deliver again. Returns the proof if its pull requests have changed."""
+    before = StoredChange(workspace, change).proof()
+    if not (before.was_verified or before.request.detected):  # write_back has not got to its end
         return None
     proof = run_stage(workspace, change, "delivery")
-    return proof if proof.delivery != was.delivery else None
+    return proof if proof.delivery != before.delivery else None
 
 
 def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:
@@ -71,7 +75,8 @@ def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:
     if not merges:
         return None
     stored = StoredChange(workspace, change)
-    proof, merge = stored.proof(), next((e for e in merges if e in stored.round), None)
+    proof = stored.proof()
+    merge = next((entry for entry in merges if entry in stored.round), None)
     if not (merge and proof.was_verified):
         return None
     receipt = proof.receipt
@@ -83,6 +88,6 @@ def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:
 
 
 def _attempt(waited: timedelta) -> int:
-    """A new one at once, after 1, 2, 4, 8, 16 and 32 minutes, and then each hour."""
+    """The attempt's number. It rises after 1, 2, 4, 8, 16 and 32 minutes, and then each hour."""
     minutes = max(waited // timedelta(minutes=1), 0)
     return min(minutes, SLOWEST_MINUTES).bit_length() + minutes // SLOWEST_MINUTES

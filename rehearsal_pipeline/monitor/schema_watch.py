@@ -38,60 +38,63 @@ def watch(workspace: Workspace, cursor: str | None) -> WatchResult:
     position = cursor.removeprefix(log) if cursor and cursor.startswith(log) else None
     if settings.kafka:
         registry = settings.schema_registry or f"{settings.catalog}/schema-registry/api/"
-        found, position = change_log.poll_kafka(
+        changes, position = change_log.poll_kafka(
             settings.kafka, registry, settings.kafka_topic, position
         )
     else:
-        found, position = change_log.poll_events(server_address(settings), position)
-    noticed = WatchResult(log + position)
-    proofs = _proofs(workspace) if found else []
-    for change in found:
-        _handle(workspace, change, proofs, noticed)
-    return noticed
+        changes, position = change_log.poll_events(server_address(settings), position)
+    result = WatchResult(log + position)
+    proofs = _proofs(workspace) if changes else []
+    for change in changes:
+        _handle(workspace, change, proofs, result)
+    return result
 
 
 def _proofs(workspace: Workspace) -> list[Proof]:
-    found = []
-    for glance in overview(workspace, fresh=True):
-        if glance.is_watched or glance.was_verified:
+    proofs = []
+    for status in overview(workspace, fresh=True):
+        if status.is_watched or status.was_verified:
             with suppress(Tampered):  # `verify` reports it
-                found.append(StoredChange(workspace, glance.change).proof())
-    return found
+                proofs.append(StoredChange(workspace, status.change).proof())
+    return proofs
 
 
 def _handle(
-    workspace: Workspace, change: SchemaChange, proofs: list[Proof], noticed: WatchResult
+    workspace: Workspace, change: SchemaChange, proofs: list[Proof], result: WatchResult
 ) -> None:
-    found, foreseen = _requests(change), set()
+    detected = _requests(change)
+    foreseen = set()
     added = change.after.keys() - change.before.keys()
     for proof in proofs:
         evidence = proof.evidence
         if not (evidence and evidence.dataset and proof.change) or proof.request.detected:
             continue
         on_table = evidence.dataset.urn == change.dataset
-        if on_table and proof.was_verified and _foresees(proof, found.get(evidence.column)):
+        if on_table and proof.was_verified and _foresees(proof, detected.get(evidence.column)):
             foreseen.add(evidence.column)
-        elif on_table and proof.was_verified and added == {evidence.new_name} and not found:
+        elif on_table and proof.was_verified and added == {evidence.new_name} and not detected:
             continue  # dual-write's second column
         elif proof.is_deployed:
             continue  # what happens to the table from here on is no drift from its packet
         elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
-            noticed.recheck.add(proof.change)
+            result.recheck.add(proof.change)
     name = urns.dataset_name(change.dataset)
-    surprises = [request for column, request in found.items() if column not in foreseen]
-    for request in (
-        surprises if surprises and name and _is_the_source(name, workspace.settings) else ()
-    ):
+    surprises = [request for column, request in detected.items() if column not in foreseen]
+    if not (surprises and name and _is_the_source(name, workspace.settings)):
+        return
+    for request in surprises:
         opened = submissions.submit(workspace, request)
-        noticed.messages.append(f"Opened {opened.change}: {request.title}.")
+        result.messages.append(f"Opened {opened.change}: {request.title}.")
 
 
 def _requests(change: SchemaChange) -> dict[str, Request]:
     """What seems to have been done, by column."""
-    name, renames = urns.dataset_name(change.dataset), dict(change.renames)
-    found = {}
-    for column, was in change.before.items() if name and change.after else ():
-        assert name
+    name = urns.dataset_name(change.dataset)
+    if not (name and change.after):
+        return {}
+    renames = dict(change.renames)
+    requests = {}
+    for column, was in change.before.items():
         now = change.after.get(column)
         fields: dict[str, Any] = {"operation": "drop_column", "was": sql_type(was)}
         if column in renames:
@@ -99,20 +102,22 @@ def _requests(change: SchemaChange) -> dict[str, Request]:
         elif now:
             fields |= {"operation": "change_type", "to": sql_type(now)}
         if now != was:
-            found[column] = MODELS[fields["operation"]](
+            requests[column] = MODELS[fields["operation"]](
                 schema_name=name.table[0],
                 table=name.table[1],
                 column=column,
                 detected=change.dataset,
                 **fields,
             )
-    return found
+    return requests
 
 
 def _foresees(proof: Proof, detected: Request | None) -> bool:
-    """A contract does whatever it does to its column. Another change, only what it asked for."""
-    if detected is None or proof.request.completes:
-        return detected is not None
+    """Whether deploying the proven change explains what was detected in its column."""
+    if detected is None:
+        return False
+    if proof.request.completes:  # a contract step can look like any operation
+        return True
     is_same_name = (
         detected.operation != "rename_column" or detected.becomes == proof.request.becomes
     )
@@ -120,7 +125,7 @@ def _foresees(proof: Proof, detected: Request | None) -> bool:
 
 
 def _is_the_source(name: urns.DatasetName, settings: Settings) -> bool:
-    """The log covers every database in the catalog."""
+    """Whether the dataset is in our source database. The log covers every database."""
     if home := urns.dataset_name(settings.dataset or ""):
         return home.database == name.database
     dsn = next(filter(is_dsn, settings.source), None)

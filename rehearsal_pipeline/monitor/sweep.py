@@ -15,7 +15,7 @@ from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.monitor.notices import Kind, Notice, notice_of
 from rehearsal_pipeline.monitor.notify import announce
 from rehearsal_pipeline.monitor.overview import ChangeStatus, overview
-from rehearsal_pipeline.monitor.sweep_cache import Reading
+from rehearsal_pipeline.monitor.sweep_cache import SweepCache
 from rehearsal_pipeline.pipeline.gates import approved_at, require_signed
 from rehearsal_pipeline.pipeline.recheck import is_half_deployed, record_finding, record_unchecked
 from rehearsal_pipeline.report.wording import in_words
@@ -42,45 +42,46 @@ class SweepResult:
 def sweep(workspace: Workspace) -> Iterator[SweepResult]:
     """A change is locked only to record news of it, so a clean one is never held up."""
     with workspace.lock(LOCK):
-        glances = overview(workspace, fresh=True)
-        superseded = {glance.completes for glance in glances if glance.is_deployed}
-        due = [g for g in glances if g.is_watched and g.change not in superseded]
-        memory = workspace.home / "cache" / "clean"
-        for name in {path.name for path in memory.glob("*")} - {g.change for g in due}:
+        statuses = overview(workspace, fresh=True)
+        superseded = {status.completes for status in statuses if status.is_deployed}
+        due = [s for s in statuses if s.is_watched and s.change not in superseded]
+        cache_folder = workspace.home / "cache" / "clean"
+        for name in {path.name for path in cache_folder.glob("*")} - {s.change for s in due}:
             with suppress(OSError):
-                (memory / name).unlink()
-        run = _Sweep(workspace, memory)
-        for glance in glances:
-            if glance.damage:
-                outcome: Outcome = "damaged" if glance.state == "damaged" else "unchecked"
-                yield run.fault(glance.change, outcome, glance.damage)
-            elif glance.is_tag_owed:
-                yield from run.settle_tag(glance.change)
+                (cache_folder / name).unlink()
+        run = _Sweep(workspace, cache_folder)
+        for status in statuses:
+            if status.damage:
+                outcome: Outcome = "damaged" if status.state == "damaged" else "unchecked"
+                yield run.fault(status.change, outcome, status.damage)
+            elif status.is_tag_owed:
+                yield from run.settle_tag(status.change)
         # The verified first, so that a deployment is on record before the drift that it causes.
-        for glance in sorted(due, key=lambda glance: glance.state != "verified"):
-            yield from run.check(glance)
-        spared = sum(reading.spared for reading in run.readings.values())
+        for status in sorted(due, key=lambda status: status.state != "verified"):
+            yield from run.check(status)
+        spared = sum(cache.spared for cache in run.caches.values())
         log.info("%d of %d changes had the inputs that were last found clean", spared, len(due))
     if run.unrecorded and (fault := announce(workspace, run.unrecorded)):
         log.warning("%s", fault)
 
 
 class _Sweep:
-    def __init__(self, workspace: Workspace, memory: Path) -> None:
-        self.workspace, self.memory = workspace, memory
-        self.readings: dict[Path, Reading] = {}  # a demo has a source of its own
+    def __init__(self, workspace: Workspace, cache_folder: Path) -> None:
+        self.workspace = workspace
+        self.cache_folder = cache_folder
+        self.caches: dict[Path, SweepCache] = {}  # a demo has a source of its own
         self.deployed: dict[str, bool] = {}
         self.unrecorded: list[Notice] = []
         self._intact: set[tuple[str, str]] = set()  # changes share their snapshots
 
     def fault(self, change: str, outcome: Outcome, reason: str) -> SweepResult:
-        """The change's journal does not take it, so only this sweep can tell the webhook."""
+        """A fault that no journal records, so that only this sweep can tell the webhook."""
         kind: Kind = "failed" if outcome == "damaged" else "unchecked"
         self.unrecorded.append(notice_of(kind, change, reason))
         return SweepResult(change, outcome, reason)
 
     def settle_tag(self, change: str) -> Iterator[SweepResult]:
-        """After a run that recorded drift and then could not reach the catalog."""
+        """Finish the work of a run that recorded drift and then could not reach the catalog."""
         try:
             with self.workspace.lock(change):
                 settle_tag(self.workspace, change)
@@ -89,27 +90,32 @@ class _Sweep:
             why = _explained(error, change)
             yield self.fault(change, "unchecked", f"Its tag is not up to date. {why}")
 
-    def check(self, glance: ChangeStatus) -> Iterator[SweepResult]:
-        change, found, why = glance.change, tuple[Difference, ...](), None
+    def check(self, status: ChangeStatus) -> Iterator[SweepResult]:
+        change = status.change
+        differences: tuple[Difference, ...] = ()
+        why = None  # the evidence could not be read
         try:
             stored = StoredChange(self.workspace, change)
             proof = stored.proof()
-            if not _is_still_due(stored, glance):
+            if not _is_still_due(stored, status):
                 return
             try:
                 require_completed(self.workspace, proof.request)
-                found = self._reading(change).differences(stored, proof)
+                differences = self._cache(change).differences(stored, proof)
             except Exception as error:  # even a bug in judging one change must not stop the rest
                 why = _explained(error, change)
-            swept = [SweepResult(change, "unchecked", why) if why else SweepResult(change, "clean")]
-            if why != proof.unchecked or found or is_half_deployed(proof):
-                swept = self._record(glance, found, why)
-            for one in swept:
-                damage = self._damage(stored, proof) if one.outcome == "clean" else None
+            results = [
+                SweepResult(change, "unchecked", why) if why else SweepResult(change, "clean")
+            ]
+            if why != proof.unchecked or differences or is_half_deployed(proof):
+                results = self._record(status, differences, why)
+            for result in results:
+                damage = self._damage(stored, proof) if result.outcome == "clean" else None
                 if damage is None:
-                    yield one
-                elif _is_still_due(StoredChange(self.workspace, change), glance):  # we hold no lock
-                    yield replace(self.fault(change, "damaged", damage), news=one.news)
+                    yield result
+                elif _is_still_due(StoredChange(self.workspace, change), status):
+                    # Without a lock, a new round could have passed for damage.
+                    yield replace(self.fault(change, "damaged", damage), news=result.news)
         except Tampered as error:
             yield self.fault(change, "damaged", str(error))
         except Exception as error:
@@ -129,23 +135,26 @@ class _Sweep:
             return str(error)
         return next(stored.edited_copies(), None)
 
-    def _reading(self, change: str) -> Reading:
+    def _cache(self, change: str) -> SweepCache:
         settings = self.workspace.settings_for(change)
-        if settings.root not in self.readings:
-            self.readings[settings.root] = Reading(settings, self.memory)
-        return self.readings[settings.root]
+        if settings.root not in self.caches:
+            self.caches[settings.root] = SweepCache(settings, self.cache_folder)
+        return self.caches[settings.root]
 
     def _record(
-        self, glance: ChangeStatus, found: tuple[Difference, ...], why: str | None
+        self, status: ChangeStatus, differences: tuple[Difference, ...], why: str | None
     ) -> list[SweepResult]:
-        workspace, change = self.workspace, glance.change
+        workspace = self.workspace
+        change = status.change
         with workspace.lock(change):
             stored = StoredChange(workspace, change)
-            if not _is_still_due(stored, glance):
+            if not _is_still_due(stored, status):
                 return []
             try:
                 if why is None:
-                    record_finding(stored, workspace.settings_for(change), found, self.deployed)
+                    record_finding(
+                        stored, workspace.settings_for(change), differences, self.deployed
+                    )
             except Exception as error:
                 why = _explained(error, change)
             if why:
@@ -153,19 +162,17 @@ class _Sweep:
             now = StoredChange(workspace, change)
             is_news = now.entries != stored.entries
             proof = now.proof()
-            with suppress(OSError):  # the record stands without its readable copy
-                proof = publish(workspace, change) if is_news else proof
-        outcome, reason = _outcome(proof, is_changed=bool(found))
-        return [
-            SweepResult(
-                change, outcome, " ".join(filter(None, [reason, why])), proof if is_news else None
-            )
-        ]
+            if is_news:
+                with suppress(OSError):  # the record stands without its readable copy
+                    proof = publish(workspace, change)
+        outcome, reason = _outcome(proof, is_changed=bool(differences))
+        reason = " ".join(filter(None, [reason, why]))
+        return [SweepResult(change, outcome, reason, news=proof if is_news else None)]
 
 
-def _is_still_due(stored: StoredChange, glance: ChangeStatus) -> bool:
+def _is_still_due(stored: StoredChange, status: ChangeStatus) -> bool:
     """A packet that was made since the sweep began may be newer than what it read."""
-    is_same = stored.get(Packet) and stored.entry(Packet).digest == glance.packet_entry
+    is_same = stored.get(Packet) and stored.entry(Packet).digest == status.packet_entry
     return bool(is_same) and stored.proof().is_open
 
 

@@ -1,4 +1,4 @@
-"""One reading of the source and the catalog, against which many packets are checked."""
+"""Read the source and the catalog once for a sweep, and skip the changes with unchanged inputs."""
 
 import gzip
 import json
@@ -25,19 +25,20 @@ if TYPE_CHECKING:
 MAX_CATALOG_FAILURES = 3  # in a row; each may have cost minutes of timeouts
 
 
-class Reading:
-    """It has to begin after the packets were made, or it would take their news for drift.
+class SweepCache:
+    """Make it after the packets were made, or it would take what is new in them for drift.
 
-    `memory` holds, for each change, the inputs that were last found clean. Losing it costs time.
+    `folder` keeps, for each change, the inputs that were last found clean. Losing it costs time.
     """
 
-    def __init__(self, settings: Settings, memory: Path) -> None:
-        self._settings, self._memory = settings, memory
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self._settings = settings
+        self._folder = folder
         self._catalog: Catalog | None = None
-        self._asked: Tracer | None = None  # holds the answers that were compared so far
+        self._asked: Tracer | None = None  # has the answers that were compared so far
         self._catalog_failures = 0
         self._fault: RehearsalError | None = None
-        self.spared = 0
+        self.spared = 0  # changes that were not judged again
         try:
             self._files = fingerprints.of_files(settings)
             read = read_sources(settings)
@@ -47,16 +48,16 @@ class Reading:
             self._fault = error
 
     def differences(self, stored: StoredChange, proof: Proof) -> tuple[Difference, ...]:
-        """Raises if the evidence cannot be read."""
+        """How the evidence differs from the packet's. Raises if it cannot be read."""
         require_same_settings(proof, self._settings)
         if self._fault:
             raise self._fault.with_traceback(None)
         assert proof.change and proof.packet
-        note = self._memory / proof.change
+        note = self._folder / proof.change
         inputs = [proof.packet.digest, self._sources, self._files]
         # Rows in a live source have no digest.
-        is_knowable = not (self._settings.sample_rows or self._settings.count_values_in)
-        if is_knowable and self._is_as_noted(note, inputs):
+        is_cacheable = not (self._settings.sample_rows or self._settings.count_values_in)
+        if is_cacheable and self._is_as_noted(note, inputs):
             self.spared += 1
             return ()
         was_used = self._catalog is not None
@@ -65,13 +66,13 @@ class Reading:
             drift, trace = self._compare(stored, proof)
         is_clean = not drift.differences and trace is not None
         # Files are read for each change, so they must have stayed as they were digested.
-        if is_clean and is_knowable and fingerprints.of_files(self._settings) == self._files:
+        if is_clean and is_cacheable and fingerprints.of_files(self._settings) == self._files:
             with suppress(OSError):
                 write_atomically(note, gzip.compress(json.dumps([inputs, trace]).encode()))
         return established(drift, self._settings)
 
     def _compare(self, stored: StoredChange, proof: Proof) -> tuple[Drift, dict[str, str] | None]:
-        """With what the catalog answered, if it answered everything."""
+        """The drift, and a trace of the catalog's answers, which is None if some are missing."""
         tracer = self._tracer()
         try:
             drift = find_drift(proof, self._shared, tracer, stored)
@@ -83,16 +84,20 @@ class Reading:
             if tracer and (tracer.has_failed or tracer.unreadable):
                 self._close_catalog()
         self._catalog_failures = 0
-        return drift, {} if tracer is None else None if tracer.unreadable else tracer.trace
+        if tracer is None:
+            return drift, {}
+        return drift, None if tracer.unreadable else tracer.trace
 
     def _is_as_noted(self, note: Path, inputs: list[str]) -> bool:
+        """Whether the inputs and the catalog's answers are those that were last found clean."""
         try:
             noted, trace = json.loads(gzip.decompress(note.read_bytes()))
         except (OSError, EOFError, ValueError, zlib.error):
             return False
         if noted != inputs:
             return False
-        asked = self._asked = self._asked or self._tracer()
+        self._asked = self._asked or self._tracer()
+        asked = self._asked
         if asked is None:
             return True
         try:

@@ -1,8 +1,9 @@
-"""The titles and bodies of pull requests. They hold only what is hashed, and so no row."""
+"""The titles and bodies of pull requests. They show only signed facts, and so no row."""
 
 import re
 from collections.abc import Iterable, Sequence
 
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.report.diffs import Fix
@@ -22,20 +23,24 @@ _STATUS = re.compile(r"<!-- rehearsal: (?:waiting|ready) -->.*?<!-- /rehearsal -
 
 
 def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
-    """Forges look for mentions and links after rendering, when a backslash no longer helps."""
+    """Markdown that shows the text as it is.
+
+    GitHub and Gitea look for mentions and links after rendering, when a backslash no longer helps.
+    """
     text = without_secrets(text)
     text = text if len(text) <= longest else text[:longest] + "…"
     return plain(_LINKABLE.sub(rf"\g<0>{_WORD_JOINER}", text)).replace("$", r"\$")
 
 
 def _list(items: Iterable[str], mark: str = "-") -> str:
-    found = list(items)
-    more = [f"And {len(found) - _MOST_ITEMS:,} more."] * (len(found) > _MOST_ITEMS)
-    return "\n".join(f"{mark} {_text(item)}" for item in found[:_MOST_ITEMS] + more)
+    lines = list(items)
+    if len(lines) > _MOST_ITEMS:
+        lines[_MOST_ITEMS:] = [f"And {len(lines) - _MOST_ITEMS:,} more."]
+    return "\n".join(f"{mark} {_text(line)}" for line in lines)
 
 
 def _title(text: str) -> str:
-    """It reaches commit messages, where forges act on mentions, references and [skip ci]."""
+    """A title reaches commit messages, where mentions, references and [skip ci] take effect."""
     return re.sub(r"[^\w .,():-]", "_", " ".join(text.split()))[:200].strip()
 
 
@@ -48,14 +53,15 @@ def dbt_title(proof: Proof) -> str:
 
 
 def fix_title(proof: Proof, fix: Fix) -> str:
-    others = f" and {len(fix.mends) - 1} more" * (len(fix.mends) > 1)
+    others = f" and {len(fix.mends) - 1} more" if len(fix.mends) > 1 else ""
     request = proof.request
     return _title(f"Adapt {fix.mends[0].id}{others} to {request.relation}.{request.column}")
 
 
 def migration_body(proof: Proof) -> str:
     assert proof.evidence and proof.impact and proof.packet and proof.approval
-    packet, unsafe = proof.packet, proof.impact.having(NOT_SAFE)
+    packet = proof.packet
+    unsafe = proof.impact.having(NOT_SAFE)
     signers = ", ".join(signature.principal for signature in proof.approval.signatures)
     records = (record for record in proof.records if record.stage != "write_back")
     sections = [
@@ -69,12 +75,10 @@ def migration_body(proof: Proof) -> str:
         sections += ["## The point of no return", _text(in_words(no_return))]
     if proof.resolution:
         sections += ["## Review", _text(f"An owner resolved it: {proof.resolution.resolution}")]
-    sections += (
-        ["## Steps", _list(map(in_words, packet.plan.steps), "1.")] if packet.plan.steps else []
-    )
-    sections += (
-        ["## Limits", _list(map(in_words, packet.plan.limits))] if packet.plan.limits else []
-    )
+    if packet.plan.steps:
+        sections += ["## Steps", _list(map(in_words, packet.plan.steps), "1.")]
+    if packet.plan.limits:
+        sections += ["## Limits", _list(map(in_words, packet.plan.limits))]
     sections += [
         "## Proof",
         _list(f"{check.name}: {check.outcome}" for check in proof.checks),
@@ -103,16 +107,16 @@ def fix_body(proof: Proof, fix: Fix) -> str:
 
 def _reasoning(proof: Proof, finding: Finding) -> str:
     uses = ", ".join(dict.fromkeys(f"{use.how} on line {use.line}" for use in finding.uses))
-    return " ".join(
-        [
-            f"{finding.id} ({finding.effect}): {in_words(finding.reason)}",
-            *[f"The column is {uses}."] * bool(uses),
-            *["It needs a full refresh."] * finding.needs_full_refresh,
-            "Run with the fix, it gave the same rows as before."
-            if finding.id in proof.plan_notes.patches_run
-            else "No rows were compared for its fix.",
-        ]
-    )
+    sentences = [f"{finding.id} ({finding.effect}): {in_words(finding.reason)}"]
+    if uses:
+        sentences.append(f"The column is {uses}.")
+    if finding.needs_full_refresh:
+        sentences.append("The model needs a full refresh.")
+    if finding.id in proof.plan_notes.patches_run:
+        sentences.append("Run with the fix, it gave the same rows as before.")
+    else:
+        sentences.append("No rows were compared for its fix.")
+    return " ".join(sentences)
 
 
 def with_origin(body: str, proof: Proof, migration: int | None, superseded: Sequence[int]) -> str:
@@ -126,19 +130,24 @@ def with_origin(body: str, proof: Proof, migration: int | None, superseded: Sequ
     return f"{body}\n\n---\n\n{origin}"
 
 
-def with_status(body: str, too_early: str | None, for_review: Sequence[str]) -> str:
+def with_status(body: str, wait: Message | None, for_review: Sequence[Message]) -> str:
     """Only the status is replaced, so what a person added to the body stays."""
-    if too_early:
-        sections = [_WAITING, f"**Do not merge yet.** {_text(too_early)}"]
+    if wait:
+        sections = [_WAITING, f"**Do not merge yet.** {_text(in_words(wait))}"]
     else:
         sections = ["<!-- rehearsal: ready -->"]
     if for_review:
-        sections += ["**It needs a review, and does not merge by itself:**", _list(for_review)]
+        sections += [
+            "**This fix needs a review, and does not merge by itself:**",
+            _list(map(in_words, for_review)),
+        ]
     else:
-        sections.append("It is low risk and was proven equal, so Rehearsal merges it when it may.")
+        sections.append(
+            "This fix is low risk and was proven equal, so Rehearsal merges it when it may."
+        )
     status = "\n\n".join([*sections, "<!-- /rehearsal -->"])
-    replaced, found = _STATUS.subn(lambda _: status, body, count=1)
-    return replaced if found else f"{status}\n\n{body}"
+    replaced, times = _STATUS.subn(lambda _: status, body, count=1)
+    return replaced if times else f"{status}\n\n{body}"
 
 
 def says_to_wait(body: str) -> bool:

@@ -15,6 +15,7 @@ from rehearsal_pipeline.model.errors import Refused, RehearsalError
 from rehearsal_pipeline.model.records.delivery import Delivery, PullRequest, Receipt
 from rehearsal_pipeline.monitor.pull_request_watch import due_receipt
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.wording import in_words
 
 POLICY = 'name = "team"\nversion = "1"\n[pull_requests]\nrepositories = ["acme/*"]\n'
 
@@ -55,8 +56,8 @@ def test_the_forge_comes_before_the_catalog_and_the_sensors_see_it_through(rehea
     shown = materialized(execute(project, "prove", ["write_back"]))["write_back"].metadata
     migration, fix, *_ = project.proof.delivery.pull_requests
     assert project.proof.write_back.outcome == "confirmed"
-    assert shown["pull requests"].records[1].data["held"] == fix.held
-    assert fix.held in cli(project.root, "status").stdout
+    assert shown["pull requests"].records[1].data["held"] == in_words(fix.held)
+    assert in_words(fix.held) in cli(project.root, "status").stdout
 
     assert tick(pull_request_sensor, project).asset_events == []
     assert tick(receipt_sensor, project).run_requests == []

@@ -17,8 +17,7 @@ from rehearsal_pipeline.defs.instance import dagster_home
 from rehearsal_pipeline.defs.nightly import nightly_sweep
 from rehearsal_pipeline.defs.sensors import webhook_sensor
 from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
-from rehearsal_pipeline.monitor import fingerprints
-from rehearsal_pipeline.monitor import sweep_cache as reading
+from rehearsal_pipeline.monitor import fingerprints, sweep_cache
 from rehearsal_pipeline.monitor.notify import announce
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.monitor.sweep import sweep
@@ -62,7 +61,12 @@ def on_server(project, hub):
 
 def counted(monkeypatch, owner, name):
     calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or original(*given))
+
+    def counting(*given):
+        calls.append(given)
+        return original(*given)
+
+    monkeypatch.setattr(owner, name, counting)
     return calls
 
 
@@ -71,7 +75,8 @@ def slack(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.heard += [body] * (server.status == 200)
+            if server.status == 200:
+                server.heard.append(body)
             self.send_response(server.status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
@@ -121,7 +126,7 @@ def test_drift_shows_on_the_partition_voids_the_approval_and_is_announced_once(v
 
 
 def test_a_clean_night_stores_nothing_and_only_identical_inputs_spare_work(planned, monkeypatch):
-    compared, entries = counted(monkeypatch, reading, "find_drift"), planned.stored.entries
+    compared, entries = counted(monkeypatch, sweep_cache, "find_drift"), planned.stored.entries
     with planned.workspace.lock(planned.change):  # as if it were being signed
         assert outcomes(planned) == {planned.change: "clean"}
     assert in_process.sweep(planned.workspace)["counts"]["clean"] == len(compared) == 1

@@ -1,4 +1,4 @@
-"""A small verified change, and ways to deliver it to either forge."""
+"""A small verified change, and ways to deliver it to GitHub or Gitea."""
 
 import atexit
 import multiprocessing
@@ -10,13 +10,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import httpx
+import requests
 
 from rehearsal_pipeline.forge.settings import ForgeSettings
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.plan import FileEdit
 from rehearsal_pipeline.report.diffs import fixes
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.write_back.pull_requests import deliver
 from rehearsal_pipeline.workspace.settings import Settings
@@ -108,18 +109,22 @@ def states(delivery):
     return [pull.state for pull in delivery.pull_requests]
 
 
+def held(pull):
+    return in_words(pull.held)
+
+
 def after_each_write(patch, event):
     """`event` comes when the forge has done a write, and before the publisher learns of it."""
-    send = httpx.Client.send
+    send = requests.Session.send
 
-    def sending(client, request, **options):
-        response = send(client, request, **options)
-        unseen = request.url.path.endswith(("/git/trees", "/git/commits"))
-        if request.method != "GET" and response.is_success:
+    def sending(session, request, **options):
+        response = send(session, request, **options)
+        unseen = request.path_url.endswith(("/git/trees", "/git/commits"))
+        if request.method != "GET" and response.ok:
             event(unseen)
         return response
 
-    patch(httpx.Client, "send", sending)
+    patch(requests.Session, "send", sending)
 
 
 def kills_until_done(proof, settings):
@@ -127,7 +132,7 @@ def kills_until_done(proof, settings):
 
     def run(spared):
         def die(unseen):
-            # Git objects that no branch holds are not progress, and are made anew.
+            # Git objects that no branch points to are not progress, and are made anew.
             if not (unseen and spared and spared.pop()):
                 os.kill(os.getpid(), signal.SIGUSR1 if unseen else signal.SIGKILL)
 

@@ -3,28 +3,29 @@
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.records.results import Check, Difference
 
 
 class PullRequest(Frozen):
     kind: Literal["migration", "fix"]
-    consumers: tuple[str, ...] = ()  # that a fix mends
+    consumers: tuple[str, ...] = ()  # those that a fix is for
     repository: str
     branch: str
     commit: str
     number: int
     url: str
     state: Literal["open", "merged", "closed"]
-    held: str | None = None  # why an open fix does not merge by itself
+    held: Message | None = None  # why an open fix does not merge by itself
 
 
 class Delivery(Record):
-    """The pull requests of a packet, as the forge last showed them."""
+    """The pull requests of a packet, as GitHub or Gitea last showed them."""
 
     stage: ClassVar[str] = "delivery"
 
     pull_requests: tuple[PullRequest, ...] = ()
-    skipped: tuple[str, ...] = ()  # fixes that have no pull request, each with its reason
+    skipped: tuple[Message, ...] = ()  # fixes that have no pull request, each with its reason
 
     @property
     def migration_is_merged(self) -> bool:
@@ -40,9 +41,10 @@ class Receipt(Record):
     differences: tuple[Difference, ...] = ()
     diff: str = ""  # unified, from the proven schema to the deployed one
     checks: tuple[Check, ...] = ()
-    document: str | None = None  # in the dataset's history
+    document: str | None = None  # its URN in the catalog
 
     @property
     def is_consistent(self) -> bool:
-        holds = {check.outcome for check in self.checks} == {"passed"} and not self.differences
-        return holds == (self.outcome == "matches")
+        """Whether the outcome follows from the checks and the differences."""
+        is_match = {check.outcome for check in self.checks} == {"passed"} and not self.differences
+        return is_match == (self.outcome == "matches")

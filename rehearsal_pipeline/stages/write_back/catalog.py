@@ -15,17 +15,19 @@ from rehearsal_pipeline.workspace.settings import Settings
 def concluded(proof: Proof) -> Proof:
     """The proof as it will stand once this stage is over, with nothing written yet."""
     assert proof.packet and proof.rehearsal and proof.rollback
-    above = parents(proof.packet, proof.rehearsal, proof.rollback)
-    ended = replace(proof, write_back=WriteBack(parents=above, outcome="not_configured"))
+    chain = parents(proof.packet, proof.rehearsal, proof.rollback)
+    ended = replace(proof, write_back=WriteBack(parents=chain, outcome="not_configured"))
     if ended.state == "verified":
         return ended
-    return replace(proof, write_back=WriteBack(parents=above, outcome="not_verified"))
+    return replace(proof, write_back=WriteBack(parents=chain, outcome="not_verified"))
 
 
 def write_back(proof: Proof, settings: Settings, signed_at: datetime) -> WriteBack:
     proof = concluded(proof)
     assert proof.evidence and proof.rollback and proof.write_back
-    catalog = open_catalog(settings) if settings.write_back and proof.state == "verified" else None
+    if not (settings.write_back and proof.state == "verified"):
+        return proof.write_back
+    catalog = open_catalog(settings)
     if catalog is None or proof.evidence.dataset is None:
         return proof.write_back
     from rehearsal_pipeline.catalog.decisions import record_decision
@@ -38,15 +40,21 @@ def write_back(proof: Proof, settings: Settings, signed_at: datetime) -> WriteBa
         text=decision_document(replace(proof, receipt=None)),
         at_millis=int(signed_at.timestamp() * 1000),
     )
-    above = proof.write_back.parents
-    return WriteBack(parents=above, outcome="confirmed", document=document, tag=tag)
+    return WriteBack(
+        parents=proof.write_back.parents, outcome="confirmed", document=document, tag=tag
+    )
 
 
 def write_receipt(proof: Proof, settings: Settings, number: int, taken_at: datetime) -> str:
-    """`number` tells a match from an earlier one, so that the history ends on what is so."""
+    """Returns the document's URN.
+
+    `number` counts the change's receipts. It is in the key, so that a receipt which repeats an
+    earlier one still becomes the dataset's latest document.
+    """
     from rehearsal_pipeline.catalog.decisions import record_receipt
 
-    catalog, receipt = open_catalog(settings), proof.receipt
+    catalog = open_catalog(settings)
+    receipt = proof.receipt
     assert catalog and receipt and proof.evidence and proof.evidence.dataset
     return record_receipt(
         catalog,

@@ -25,16 +25,25 @@ _WITH_THE_MIGRATION = (
 )
 
 
+class OutsideRepository(InvalidInput):
+    """The folders in the settings would put a file outside the repository."""
+
+
 class Proposals:
+    """One for the migration, one for the new dbt model, and one for each fix."""
+
     def __init__(self, proof: Proof, settings: Settings) -> None:
         assert proof.packet and settings.forge
-        self.proof, self.settings, self.forge = proof, settings, settings.forge
+        self.proof = proof
+        self.settings = settings
+        self.forge = settings.forge
         self.packet = proof.packet.digest
-        self._of_change = f"rehearsal/{proof.change}/"
-        self._of_packet = f"{self._of_change}{short(self.packet)}/"
+        self._change_prefix = f"rehearsal/{proof.change}/"
+        self._packet_prefix = f"{self._change_prefix}{short(self.packet)}/"
 
     def supersedes(self, branch: str) -> bool:
-        return branch.startswith(self._of_change) and not branch.startswith(self._of_packet)
+        """Whether the branch is that of an earlier packet of this change."""
+        return branch.startswith(self._change_prefix) and not branch.startswith(self._packet_prefix)
 
     def migration(self) -> Proposal:
         folder = f"{self.forge.migrations}/{self.proof.change}/{short(self.packet)}"
@@ -43,7 +52,7 @@ class Proposals:
         return self._place("migration", pull_requests.migration_title(self.proof), folder, edits)
 
     def dbt_model(self) -> Proposal | None:
-        """Apart from the migration, since dbt cannot build it until that is deployed."""
+        """Separate from the migration, which must be deployed before dbt can build the model."""
         assert self.proof.packet
         files = sorted(self.proof.packet.plan.dbt_files.items())
         if not (files and self.settings.dbt):
@@ -73,7 +82,7 @@ class Proposals:
             try:
                 placed.append(edit.model_copy(update={"path": confined(path)}))
             except ValueError:
-                raise InvalidInput(
+                raise OutsideRepository(
                     f"{path} is not in the repository. Check forge.folder and forge.dbt_folder."
                 ) from None
-        return Proposal(self._of_packet + name, title, self.packet, tuple(placed))
+        return Proposal(self._packet_prefix + name, title, self.packet, tuple(placed))

@@ -1,7 +1,7 @@
 """Keep the verified tag true: a dataset has it while a verified change to it has not drifted."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from typing import Literal
 
 from rehearsal_pipeline.model.base import digest_of, short
@@ -14,7 +14,7 @@ from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 def tag_lock(stored: StoredChange) -> AbstractContextManager[None]:
-    """Or one change could withdraw the tag that another has just found in place and counts on.
+    """Keeps one change from withdrawing a tag that another has just found in place.
 
     It is taken after the change's own lock, never before.
     """
@@ -28,12 +28,15 @@ def is_tag_owed(proof: Proof) -> bool:
     recheck = proof.recheck
     if not (recheck and recheck.differences and proof.write_back and proof.write_back.tag):
         return False
-    return recheck.tag != "restored" if proof.is_deployed else recheck.tag in (None, "restored")
+    if proof.is_deployed:
+        return recheck.tag != "restored"
+    return recheck.tag in (None, "restored")
 
 
 def settle_tag(workspace: Workspace, change: str) -> None:
-    """Safe to repeat. The caller holds the change's lock."""
-    stored, settings = StoredChange(workspace, change), workspace.settings_for(change)
+    """Withdraw or restore the tag if that is owed. The caller has the change's lock."""
+    stored = StoredChange(workspace, change)
+    settings = workspace.settings_for(change)
     proof = stored.proof()
     if not (is_tag_owed(proof) and settings.write_back and settings.catalog):
         return
@@ -43,8 +46,12 @@ def settle_tag(workspace: Workspace, change: str) -> None:
     dataset = proof.evidence.dataset.urn
     tag: Literal["withdrawn", "kept", "restored"]
     with tag_lock(stored):
-        is_earned = any(_earns(other, dataset) for other in stored.on_table())
-        tag = "restored" if proof.is_deployed else "kept" if is_earned else "withdrawn"
+        if proof.is_deployed:
+            tag = "restored"
+        elif any(_earns(other, dataset) for other in stored.on_table()):
+            tag = "kept"
+        else:
+            tag = "withdrawn"
         catalog = open_catalog(settings)
         assert catalog
         if tag != "kept":
@@ -54,9 +61,10 @@ def settle_tag(workspace: Workspace, change: str) -> None:
 
 @contextmanager
 def giving_up_tag(workspace: Workspace, change: str) -> Iterator[None]:
-    """Around the start of a new round, which will not know that the last one set the tag."""
+    """Withdraw the tag as a change starts over: its new round will not know who set it."""
     settle_tag(workspace, change)
-    stored, settings = StoredChange(workspace, change), workspace.settings_for(change)
+    stored = StoredChange(workspace, change)
+    settings = workspace.settings_for(change)
     proof = stored.proof()
     dataset = proof.evidence.dataset if proof.evidence else None
     may_write = settings.write_back and settings.catalog
@@ -75,9 +83,12 @@ def giving_up_tag(workspace: Workspace, change: str) -> Iterator[None]:
 
 
 def _earns(stored: StoredChange, dataset: str) -> bool:
-    with suppress(Tampered):
+    """Whether this change tagged the dataset, and is still verified."""
+    try:
         proof = stored.proof()
-        listed = proof.evidence and proof.evidence.dataset
-        is_tagged = listed and listed.urn == dataset and proof.write_back and proof.write_back.tag
-        return bool(is_tagged) and proof.state == "verified"
-    return False
+    except Tampered:
+        return False
+    if not (proof.evidence and proof.evidence.dataset and proof.write_back):
+        return False
+    has_tagged = proof.evidence.dataset.urn == dataset and proof.write_back.tag is not None
+    return has_tagged and proof.state == "verified"

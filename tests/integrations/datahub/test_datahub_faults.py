@@ -15,7 +15,7 @@ from rehearsal_pipeline.catalog.client.server import ServerCatalog
 from rehearsal_pipeline.catalog.decisions import record_decision
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
-from rehearsal_pipeline.monitor.sweep_cache import Reading
+from rehearsal_pipeline.monitor.sweep_cache import SweepCache
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.catalog import personal_columns
@@ -197,7 +197,7 @@ def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(served, hub
     with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
         served.run(*PROVE)
     with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
-        Reading(served.workspace.settings, served.root / "memory").differences(
+        SweepCache(served.workspace.settings, served.root / "memory").differences(
             served.stored, served.proof
         )
     hub.forbidden.clear()
@@ -206,7 +206,7 @@ def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(served, hub
 
 def test_an_unknown_lag_that_an_owner_resolved_is_no_drift_and_hides_none(served, hub):
     def drift():
-        return Reading(served.workspace.settings, served.root / "memory").differences(
+        return SweepCache(served.workspace.settings, served.root / "memory").differences(
             served.stored, served.proof
         )
 

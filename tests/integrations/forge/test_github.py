@@ -1,11 +1,10 @@
 """The GitHub client, on a loopback server that holds it to GitHub's published description."""
 
 import logging
-import sys
 from dataclasses import replace
 
-import httpx
 import pytest
+import requests
 from pydantic import ValidationError
 from support.delivering import (
     QUERIES,
@@ -23,8 +22,21 @@ from support.loopback_github import Answer, LoopbackGitHub, github  # noqa: F401
 from support.project import saying
 
 from rehearsal_pipeline.forge import api
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
+from rehearsal_pipeline.forge.api import (
+    RateLimited,
+    Redirected,
+    RequestDeclined,
+    RequestFailed,
+    UnexpectedAnswer,
+)
+from rehearsal_pipeline.forge.client import NoBaseBranch
+from rehearsal_pipeline.forge.connection import MissingToken
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.records.delivery import Delivery
+from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.stages.write_back.pull_requests import deliver
+from rehearsal_pipeline.stages.write_back.reconcile import MigrationNotOpened
+from rehearsal_pipeline.store import format_1
 
 DONE = ["open", "merged", "open"]
 
@@ -88,7 +100,7 @@ def test_a_publisher_killed_after_each_write_leaves_one_of_everything(forge):
 def test_a_lost_reply_is_looked_for_and_never_sent_again(forge, monkeypatch):
     def lose(unseen):
         if not unseen:
-            raise httpx.ReadTimeout("timed out")
+            raise requests.ReadTimeout("timed out")
 
     after_each_write(monkeypatch.setattr, lose)
     assert states(deliver(deployed(proven()), settings_of(forge))) == DONE
@@ -98,7 +110,7 @@ def test_a_lost_reply_is_looked_for_and_never_sent_again(forge, monkeypatch):
 @pytest.mark.parametrize("step", ["git.create_ref", "pulls.create", "graphql", "pulls.merge"])
 def test_a_write_that_failed_is_an_error_and_the_next_run_does_it(forge, step):
     forge.before[step] = [Answer(502)]
-    with pytest.raises(EnvironmentFailure, match="HTTP 502"):
+    with pytest.raises(RequestFailed, match="HTTP 502"):
         for proof in (proven(), deployed(proven())):
             deliver(proof, settings_of(forge))
     assert states(deliver(deployed(proven()), settings_of(forge))) == DONE
@@ -120,12 +132,13 @@ def test_a_branch_that_exists_with_other_commits_is_left_alone(forge):
     for pull in (migration, shown):
         forge.commit({"theirs.txt": "x"}, new_branch=pull.branch)
     theirs = forge.refs[shown.branch]
-    with pytest.raises(Refused, match="exists with other commits"):
+    with pytest.raises(MigrationNotOpened, match=migration.branch):
         deliver(proof, settings_of(forge))
     assert forge.pulls() == []
     del forge.refs[migration.branch]
     [skipped] = deliver(proof, settings_of(forge)).skipped
-    assert skipped.startswith("query:shown: The branch") and forge.refs[shown.branch] == theirs
+    assert in_words(skipped).startswith("query:shown: The branch")
+    assert forge.refs[shown.branch] == theirs
 
 
 def test_every_page_is_read_and_only_from_the_configured_host(forge):
@@ -144,7 +157,7 @@ def test_a_redirect_is_not_followed(forge):
     with LoopbackGitHub() as elsewhere:
         location = {"Location": f"{elsewhere.url}/repos/{forge.name}"}
         forge.before["pulls.list"] = [Answer(301, "Moved Permanently", location)]
-        with pytest.raises(EnvironmentFailure, match="redirects"):
+        with pytest.raises(Redirected):
             deliver(proven(), settings_of(forge))
     assert elsewhere.requests == []
 
@@ -167,9 +180,7 @@ def test_short_rate_limits_and_failed_reads_are_waited_for(forge, waits):
 )
 def test_a_long_rate_limit_stops_the_run_and_holds_nothing(forge, waits, answers, seconds):
     forge.before["pulls.merge"] = list(answers)
-    with pytest.raises(
-        EnvironmentFailure, match=f"rate limit is reached. Try again in {seconds} s"
-    ):
+    with pytest.raises(RateLimited, match=f"in {seconds} s"):
         deliver(deployed(proven()), settings_of(forge))
     assert states(deliver(deployed(proven()), settings_of(forge))) == DONE
 
@@ -195,7 +206,7 @@ def test_a_repeat_costs_one_request_and_skipped_fixes_add_only_their_folders(for
     assert [name for name, _ in forge.requests] == ["pulls.list"]
 
     with LoopbackGitHub() as empty:
-        first = deliver(proof, settings_of(empty))
+        first = Delivery.model_validate_json(deliver(proof, settings_of(empty)).model_dump_json())
         empty.requests.clear()
         assert deliver(replace(proof, delivery=first), settings_of(empty)) == first
         assert (len(first.skipped), len(sent(empty, "pulls.list"))) == (2, 1)
@@ -203,9 +214,30 @@ def test_a_repeat_costs_one_request_and_skipped_fixes_add_only_their_folders(for
         assert states(deliver(replace(proof, delivery=first), settings_of(empty))) == DONE
 
 
+def test_a_delivery_in_format_1_keeps_its_sentences_and_is_carried_on(forge):
+    forge.commit({SHOWN: "SELECT 1"})
+    settings = settings_of(forge)
+    first = deliver(proven(), settings)
+    sentences = worded(first)
+    assert sentences["skipped"] == [
+        f"query:shown: In main, {SHOWN} is not the file that was proven."
+    ]
+    assert [pull["held"] for pull in sentences["pull_requests"]] == [
+        None,
+        "No receipt shows the migration deployed yet. query:summed aggregates the column.",
+    ]
+    old = format_1.read_record(Delivery, sentences | {"format": 1}, parent=None)
+    assert (old.skipped[0].code, worded(old)) == ("stored_sentence", sentences)
+    assert deliver(replace(proven(), delivery=old), settings) == first
+    forge.commit(QUERIES)
+    assert states(deliver(replace(deployed(proven()), delivery=old), settings)) == DONE
+    assert len(forge.pulls()) == 3
+
+
 def test_the_longest_texts_still_fit(forge):
     proof = with_findings(proven(), "shown", reason=saying("<" * 100_000))
-    findings = proof.impact.findings * 500
+    long_enough = with_findings(proof, "shown", reason=saying("<" * 1000))
+    findings = proof.impact.findings + long_enough.impact.findings * 499
     proof = replace(proof, impact=proof.impact.model_copy(update={"findings": findings}))
     assert states(deliver(proof, settings_of(forge))) == ["open"] * 2
     assert "And 480 more" in forge.pull(1)["body"]
@@ -216,7 +248,7 @@ def test_the_token_reaches_no_log_error_or_record(forge, caplog):
     forge.before["pulls.merge"] = [Answer(405, f"{forge.token} may not merge")]
     shown = deliver(deployed(proven()), settings_of(forge)).model_dump_json()
     forge.before["pulls.list"] = [Answer(401, f"{forge.token} is revoked")]
-    with pytest.raises(EnvironmentFailure, match="is revoked") as raised:
+    with pytest.raises(RequestDeclined, match="is revoked") as raised:
         deliver(proven(), settings_of(forge))
     assert "may not merge" in shown
     assert forge.token not in f"{shown}{raised.value}{caplog.text}{forge.pulls()}"
@@ -225,27 +257,18 @@ def test_the_token_reaches_no_log_error_or_record(forge, caplog):
 @pytest.mark.parametrize("token", ["", "two\nlines"])
 def test_a_missing_or_malformed_token_is_named(forge, monkeypatch, token):
     monkeypatch.setenv("REHEARSAL_FORGE_TOKEN", token)
-    with pytest.raises(InvalidInput, match="Set REHEARSAL_FORGE_TOKEN"):
+    with pytest.raises(MissingToken):
         deliver(proven(), settings_of(forge))
 
 
 def test_a_wrong_repository_branch_or_server_is_explained(forge, waits):
-    with pytest.raises(EnvironmentFailure, match="HTTP 404.*the repository"):
+    with pytest.raises(RequestDeclined, match="HTTP 404.*the repository"):
         deliver(proven(), settings_of(forge, repository="acme/other"))
-    with pytest.raises(InvalidInput, match="has no branch trunk"):
+    with pytest.raises(NoBaseBranch, match="trunk"):
         deliver(proven(), settings_of(forge, base="trunk"))
     forge.before["pulls.list"] = [Answer(200, "Welcome")]
-    with pytest.raises(EnvironmentFailure, match="does not answer as github does"):
+    with pytest.raises(UnexpectedAnswer):
         deliver(proven(), settings_of(forge))
     forge.before["pulls.list"] = [Answer(500)] * 3
-    with pytest.raises(EnvironmentFailure, match="HTTP 500"):
+    with pytest.raises(RequestFailed, match="HTTP 500"):
         deliver(proven(), settings_of(forge))
-
-
-def test_without_the_extra_the_error_names_it(forge, monkeypatch):
-    settings = settings_of(forge)
-    for name in ("api", "client", "gitea", "github"):
-        monkeypatch.delitem(sys.modules, f"rehearsal_pipeline.forge.{name}", raising=False)
-    monkeypatch.setitem(sys.modules, "httpx", None)
-    with pytest.raises(EnvironmentFailure, match="its extra `forge`"):
-        deliver(proven(), settings)

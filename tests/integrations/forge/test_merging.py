@@ -11,21 +11,32 @@ from support.delivering import (
     altered,
     deployed,
     detected,
+    held,
     proven,
     settings_of,
     sharing_a_file,
     states,
     with_findings,
+    with_patches,
 )
 from support.loopback_github import Answer, github  # noqa: F401
+from support.project import saying
 
-from rehearsal_pipeline.model.errors import InvalidInput, Refused
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.policy import Policy, PullRequestRules
-from rehearsal_pipeline.model.records.impact import ImpactNotes, Support, Use
+from rehearsal_pipeline.model.records.impact import Use
 from rehearsal_pipeline.model.records.packet import Rejection
-from rehearsal_pipeline.model.records.plan import FileEdit, Objection
+from rehearsal_pipeline.model.records.plan import FileEdit, Objection, PlanNotes
 from rehearsal_pipeline.model.records.results import Check, Difference, Recheck
-from rehearsal_pipeline.stages.write_back.pull_requests import deliver
+from rehearsal_pipeline.report.wording import in_words, worded
+from rehearsal_pipeline.stages.write_back.commits import OutsideRepository
+from rehearsal_pipeline.stages.write_back.pull_requests import (
+    NotDeliverable,
+    PullRequestsOff,
+    RepositoryNotAllowed,
+    deliver,
+)
+from rehearsal_pipeline.stages.write_back.reconcile import MigrationNotOpened
 from rehearsal_pipeline.workspace.settings import load_settings
 
 DRIFT = (Difference(field="table.columns"),)
@@ -51,11 +62,15 @@ def decided(proof, **fields):
 
 
 def objected(proof, verdict):
-    return decided(proof, objections=(Objection(rule="other", verdict=verdict, text="No."),))
+    return decided(
+        proof, objections=(Objection(rule="other", verdict=verdict, text=saying("No.")),)
+    )
 
 
 def checked(proof, outcome):
-    return altered(proof, "rollback", checks=(Check(name="a", outcome=outcome, text="No."),))
+    return altered(
+        proof, "rollback", checks=(Check(name="a", outcome=outcome, text=saying("No.")),)
+    )
 
 
 def consumed(proof, **fields):
@@ -85,7 +100,7 @@ def used(proof, how):
     ],
 )
 def test_what_is_not_verified_or_not_allowed_never_reaches_the_forge(forge, proof, spoil):
-    with pytest.raises(Refused):
+    with pytest.raises((NotDeliverable, RepositoryNotAllowed)):
         deliver(spoil(deployed(proof)), settings_of(forge))
     assert forge.requests == []
 
@@ -105,11 +120,8 @@ def test_what_is_not_verified_or_not_allowed_never_reaches_the_forge(forge, proo
         (lambda p: with_findings(p, "shown", uses=()), "not determined"),
         (lambda p: with_findings(p, "shown", needs_full_refresh=True), "full refresh"),
         (lambda p: consumed(p, path=None), "only adds a file"),
-        (lambda p: replace(p, impact_notes=ImpactNotes()), "not shown equal"),
-        (
-            lambda p: altered(p, "impact_notes", support={"query:shown": Support(basis="rows")}),
-            "not shown equal",
-        ),
+        (lambda p: replace(p, plan_notes=PlanNotes()), "not shown equal"),
+        (lambda p: altered(p, "plan_notes", patches_run=("query:summed",)), "not shown equal"),
         (
             lambda p: deployed(
                 decided(p, risk=p.packet.decision.risk.model_copy(update={"level": "high"}))
@@ -122,34 +134,34 @@ def test_what_is_not_verified_or_not_allowed_never_reaches_the_forge(forge, proo
 def test_a_fix_is_held_with_its_reason(forge, proof, spoil, reason):
     fix = deliver(spoil(deployed(proof)), settings_of(forge)).pull_requests[-1]
     assert (fix.state, forge.read(SHOWN)) == ("open", QUERIES[SHOWN])
-    assert reason in fix.held and reason in forge.pull(fix.number)["body"]
+    assert reason in held(fix) and reason in forge.pull(fix.number)["body"]
 
 
 def test_a_statement_that_writes_is_held_though_it_only_filters_by_the_column(forge, proof):
     text = "WITH gone AS (DELETE FROM shop.orders WHERE total = 0 RETURNING id) TABLE gone"
     forge.commit({SHOWN: text})
     proof = deployed(consumed(used(proof, "filtered"), definition=text))
-    assert "may write" in deliver(proof, settings_of(forge)).pull_requests[1].held
+    assert "may write" in held(deliver(proof, settings_of(forge)).pull_requests[1])
 
 
 def test_the_pack_in_force_can_withdraw_what_the_signed_one_allowed(forge, proof, tmp_path):
     settings = settings_of(forge).model_copy(update={"root": tmp_path})
     (tmp_path / "policy.toml").write_text(POLICY.replace("true", "false"))
-    assert "lets no fix" in deliver(deployed(proof), settings).pull_requests[1].held
+    assert "lets no fix" in held(deliver(deployed(proof), settings).pull_requests[1])
     (tmp_path / "policy.toml").write_text(POLICY.replace("acme", "other"))
-    with pytest.raises(Refused, match="allows no pull request in acme/shop"):
+    with pytest.raises(RepositoryNotAllowed, match="acme/shop"):
         deliver(deployed(proof), settings)
 
 
 def test_drift_opens_and_merges_nothing_until_a_receipt_explains_it(forge, proof):
     settings, drifted = settings_of(forge), replace(proof, recheck=Recheck(differences=DRIFT))
-    with pytest.raises(Refused, match="drifted"):
+    with pytest.raises(MigrationNotOpened, match="drifted"):
         deliver(drifted, settings)
-    assert "drifted" in deliver(detected(drifted), settings).skipped[0]
+    assert "drifted" in in_words(deliver(detected(drifted), settings).skipped[0])
     assert forge.branches() == ["main"]
     deliver(proof, settings)
     for change in (drifted, detected(drifted)):
-        assert "drifted" in deliver(change, settings).pull_requests[-1].held
+        assert "drifted" in held(deliver(change, settings).pull_requests[-1])
     assert states(deliver(deployed(drifted), settings)) == ["open", "merged"]
 
 
@@ -180,10 +192,10 @@ def retarget(forge, pull):
 @pytest.mark.parametrize(
     ("meddle", "reason"),
     [
-        (lambda forge, pull: forge.commit({"theirs.txt": "x"}, pull.branch), "no longer holds"),
-        (lambda forge, pull: amend(forge, pull, {"deep/theirs.txt": "x"}), "no longer holds"),
-        (lambda forge, pull: amend(forge, pull, {SHOWN: "SELECT 1"}), "no longer holds"),
-        (put_a_commit_below, "no longer holds"),
+        (lambda forge, pull: forge.commit({"theirs.txt": "x"}, pull.branch), "no longer contains"),
+        (lambda forge, pull: amend(forge, pull, {"deep/theirs.txt": "x"}), "no longer contains"),
+        (lambda forge, pull: amend(forge, pull, {SHOWN: "SELECT 1"}), "no longer contains"),
+        (put_a_commit_below, "no longer contains"),
         (push_at_the_last_moment, "Head branch was modified"),
         (lambda forge, pull: forge.commit({SHOWN: "SELECT 1"}), "not the file that was proven"),
         (protect, "approving review"),
@@ -195,7 +207,7 @@ def test_only_the_proven_commit_merges_into_the_proven_file(forge, proof, meddle
     meddle(forge, first.pull_requests[1])
     fix = deliver(replace(deployed(proof), delivery=first), settings_of(forge)).pull_requests[1]
     assert fix.state == "open" and "grand_total" not in forge.read(SHOWN)
-    assert reason in fix.held and reason in forge.pull(fix.number)["body"]
+    assert reason in held(fix) and reason in forge.pull(fix.number)["body"]
 
 
 def test_a_fix_leaves_out_the_file_that_the_one_before_it_has_just_brought(forge):
@@ -208,7 +220,7 @@ def test_a_fix_leaves_out_the_file_that_the_one_before_it_has_just_brought(forge
 def test_a_persons_draft_and_words_are_kept(forge, proof):
     deliver(deployed(used(proof, "joined")), settings_of(forge))
     forge.pull(2).update(draft=True, body=forge.pull(2)["body"] + "\nAsk Sam first.")
-    assert "made a draft" in deliver(deployed(proof), settings_of(forge)).pull_requests[1].held
+    assert "made a draft" in held(deliver(deployed(proof), settings_of(forge)).pull_requests[1])
     assert forge.pull(2)["draft"] and forge.pull(2)["body"].endswith("Ask Sam first.")
 
 
@@ -224,7 +236,8 @@ def test_what_a_person_closed_is_not_opened_again(forge, proof, remembered):
 
 def test_a_newer_packet_has_its_own_branches_and_names_what_it_supersedes(forge, proof):
     first = deliver(proof, settings_of(forge))
-    newer = replace(altered(proof, "packet", limits=("Another.",)), delivery=first)
+    plan = proof.packet.plan.model_copy(update={"limits": (saying("Another."),)})
+    newer = replace(altered(proof, "packet", plan=plan), delivery=first)
     second = deliver(deployed(newer), settings_of(forge))
     assert [pull.number for pull in second.pull_requests] == [3, 4]
     assert second.parents == {"packet": newer.packet.digest}
@@ -244,26 +257,28 @@ def test_a_newer_packet_has_its_own_branches_and_names_what_it_supersedes(forge,
 def test_a_file_that_is_not_the_proven_one_gets_no_pull_request(forge, proof, files, mode, reason):
     forge.commit(files, mode=mode)
     delivery = deliver(deployed(proof), settings_of(forge, folder="db"))
-    assert delivery.skipped == (f"query:shown: In main, db/{SHOWN} {reason}.",)
+    assert worded(delivery)["skipped"] == [f"query:shown: In main, db/{SHOWN} {reason}."]
     assert (len(forge.pulls()), len(forge.branches())) == (1, 2)
 
 
 def test_dbt_files_go_to_the_project_and_its_new_model_waits_for_the_receipt(forge, proof):
     forge.commit({"analytics/models/a.sql": "old"})
     edit = FileEdit(path="models/a.sql", before="old", after="new")
-    proof = consumed(with_findings(proof, "shown", edits=(edit,)), origin="dbt", kind="model")
+    [patch] = proof.packet.plan.patches
+    proof = with_patches(proof, [patch.model_copy(update={"edits": (edit,)})])
+    proof = consumed(proof, origin="dbt", kind="model")
     settings = settings_of(forge, folder="db").model_copy(update={"dbt": "../analytics"})
     migration, _, model = deliver(proof, settings).pull_requests
     for path, text in proof.packet.plan.dbt_files.items():
         assert forge.read(f"analytics/{path}", model.branch) == text
         assert forge.read(f"analytics/{path}", migration.branch) is None
-    assert "No receipt" in model.held and forge.pull(model.number)["draft"]
+    assert "No receipt" in held(model) and forge.pull(model.number)["draft"]
     assert states(deliver(deployed(proof), settings)) == ["open", "merged", "open"]
     assert forge.read("analytics/models/a.sql") == "new"
 
 
 def test_a_path_outside_the_repository_stops_everything(forge, proof):
-    with pytest.raises(InvalidInput, match="not in the repository"):
+    with pytest.raises(OutsideRepository):
         deliver(proof, settings_of(forge).model_copy(update={"dbt": "../analytics"}))
     assert forge.requests == []
 
@@ -292,7 +307,7 @@ def test_a_bad_forge_setting_is_explained_without_its_value(tmp_path, fields, me
 
 
 def test_pull_requests_are_off_by_default_and_leave_older_packs_their_digest(proof):
-    with pytest.raises(InvalidInput, match="are off"):
+    with pytest.raises(PullRequestsOff):
         deliver(proof, load_settings(None))
     assert Policy().digest.startswith("sha256:2389bf7e07fddc01890e962c9c8de593")
     assert Policy(pull_requests=PullRequestRules(merge_fixes=True)).digest != Policy().digest
