@@ -31,16 +31,16 @@ class SchemaChange:
         """
         gone = [name for name in self.before if name not in self.after]
         places = dict(zip(self.before, self.after, strict=False))
-        found = []
+        pairs = []
         for old in gone:
             kind = self.before[old]
             alike = [n for n, its in self.after.items() if n not in self.before and its == kind]
             rivals = [name for name in gone if self.before[name] == kind]
             if places.get(old) in alike:
-                found.append((old, places[old]))
+                pairs.append((old, places[old]))
             elif len(alike) == len(rivals) == 1:
-                found.append((old, alike[0]))
-        return found
+                pairs.append((old, alike[0]))
+        return pairs
 
 
 def poll_events(address: Address, cursor: str | None) -> tuple[list[SchemaChange], str]:
@@ -95,16 +95,16 @@ def poll_kafka(
     return changes, json.dumps(offsets, sort_keys=True)
 
 
-def _plain(value: Any) -> Any:
+def _unwrapped(value: Any) -> Any:
     """Avro's JSON wraps an optional value in an object that names its type."""
     return next(iter(value.values())) if isinstance(value, dict) and len(value) == 1 else value
 
 
 def _schema_change(event: Any) -> Iterator[SchemaChange]:
-    urn = _plain(event.get("entityUrn")) or ""
+    urn = _unwrapped(event.get("entityUrn")) or ""
     name = urns.dataset_name(urn)
-    sides = [_plain(event.get(side)) for side in ("previousAspectValue", "aspect")]
-    is_schema = _plain(event.get("aspectName")) == "schemaMetadata"
+    sides = [_unwrapped(event.get(side)) for side in ("previousAspectValue", "aspect")]
+    is_schema = _unwrapped(event.get("aspectName")) == "schemaMetadata"
     if is_schema and name and name.platform == urns.POSTGRES and sides[0]:
         before, after = (_columns(side["value"]) if side else {} for side in sides)
         if before != after:  # ingestion rewrites the aspect for its stamps alone

@@ -11,6 +11,14 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure
 _ACTOR = "urn:li:corpuser:rehearsal"
 
 
+class WriteNotConfirmed(EnvironmentFailure):
+    """The catalog accepted a write, and a new client does not see it."""
+
+
+class DocumentConflict(EnvironmentFailure):
+    """A document with our URN has another text."""
+
+
 def record_decision(
     catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
 ) -> tuple[str, str]:
@@ -23,14 +31,14 @@ def record_decision(
 def record_receipt(
     catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
 ) -> str:
-    """Likewise, with no tag."""
+    """Returns the document's URN. Repeating it writes nothing new, and it sets no tag."""
     document = _document(dataset, title, text, at_millis)
     _record(catalog, DECISION_PREFIX + key, dataset, document, "Receipt")
     return DECISION_PREFIX + key
 
 
 def set_tag(catalog: Catalog, dataset: str, *, present: bool) -> None:
-    """By a patch, so that other people's tags stay."""
+    """Add or remove the verified tag by a patch, so that other people's tags stay."""
     if _is_tagged(catalog, dataset) == present:
         return
     patch = DatasetPatchBuilder(dataset)
@@ -41,7 +49,7 @@ def set_tag(catalog: Catalog, dataset: str, *, present: bool) -> None:
     catalog.emit(patch.build())
     if _is_tagged(catalog.reopened(), dataset) != present:
         shows = "lacks" if present else "still shows"
-        raise EnvironmentFailure(f"The catalog took the write, but a fresh read {shows} the tag.")
+        raise WriteNotConfirmed(f"The catalog took the write, but a fresh read {shows} the tag.")
 
 
 def _is_tagged(catalog: Catalog, dataset: str) -> bool:
@@ -49,7 +57,11 @@ def _is_tagged(catalog: Catalog, dataset: str) -> bool:
     # That would pass for having no tag.
     if any(w.startswith((f"{dataset} (", f"globalTags of {dataset}")) for w in catalog.unreadable):
         raise EnvironmentFailure(f"The tags of {dataset} cannot be read.")
-    return bool(tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags))
+    return _has_verified_tag(tags)
+
+
+def _has_verified_tag(tags: dh.GlobalTagsClass | None) -> bool:
+    return tags is not None and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
 
 
 def _document(dataset: str, title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
@@ -90,23 +102,28 @@ def _record(
     if proposals:
         catalog.emit(proposals)
         if lacking := _lacking(catalog.reopened(), urn, text, dataset, kind):
-            raise EnvironmentFailure(
+            raise WriteNotConfirmed(
                 f"The catalog took the write-back, but a fresh read lacks the {lacking[0]}."
             )
 
 
 def _lacking(catalog: Catalog, urn: str, text: str, dataset: str, kind: str) -> list[str]:
+    """Which parts of a write-back the catalog does not have yet."""
     kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.GlobalTagsClass, dh.TagPropertiesClass)
-    found = catalog.aspects([urn, dataset, VERIFIED_TAG], kinds)
-    document, types = found[urn].get(dh.DocumentInfoClass), found[urn].get(dh.SubTypesClass)
-    tags = found[dataset].get(dh.GlobalTagsClass)
+    entities = catalog.aspects([urn, dataset, VERIFIED_TAG], kinds)
+    document = entities[urn].get(dh.DocumentInfoClass)
+    types = entities[urn].get(dh.SubTypesClass)
+    tags = entities[dataset].get(dh.GlobalTagsClass)
     if document and document.contents.text != text:
-        raise EnvironmentFailure(f"{urn} exists with other contents, and was left as it is.")
-    held: dict[str, object] = {
-        "document": document,
-        "type": types and kind in types.typeNames,
-    }
+        raise DocumentConflict(f"{urn} exists with other contents, and was left as it is.")
+    lacking = []
+    if not document:
+        lacking.append("document")
+    if not (types and kind in types.typeNames):
+        lacking.append("type")
     if kind == "Decision":
-        held["tag definition"] = found[VERIFIED_TAG].get(dh.TagPropertiesClass)
-        held["tag"] = tags and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
-    return [name for name, value in held.items() if not value]
+        if not entities[VERIFIED_TAG].get(dh.TagPropertiesClass):
+            lacking.append("tag definition")
+        if not _has_verified_tag(tags):
+            lacking.append("tag")
+    return lacking

@@ -4,7 +4,7 @@ from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.client import urns
 from rehearsal_pipeline.catalog.client.interface import Catalog
-from rehearsal_pipeline.catalog.governance import with_siblings
+from rehearsal_pipeline.catalog.governance import AmbiguousDataset, with_siblings
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.records.evidence import ExternalDataset
 from rehearsal_pipeline.sql.names import quote
@@ -19,43 +19,48 @@ _STAND_INS = {
 
 
 def is_elsewhere(urn: str | None) -> bool:
-    return bool((name := urns.dataset_name(urn or "")) and name.platform != urns.POSTGRES)
+    """Whether it names a dataset that is not in PostgreSQL."""
+    name = urns.dataset_name(urn or "")
+    return name is not None and name.platform != urns.POSTGRES
 
 
 def find_elsewhere(
     catalog: Catalog, schema: str | None, table: str, given: str | None
 ) -> ExternalDataset | None:
-    """A dbt model and the table that it builds are siblings, and count as one."""
+    """Look for the table in other warehouses. A dbt model and its table count as one."""
     wanted = (f".{schema}.{table}" if schema else f".{table}").lower()
     listed = [given] if given else [urn for name in _PLATFORMS for urn in catalog.datasets(name)]
     named = [urn for urn in listed if f".{urns.last_part(urn).lower()}".endswith(wanted)]
     entities = catalog.aspects(named, [dh.SchemaMetadataClass])
-    found = [
+    matching = [
         u for u in named if entities[u].get(dh.SchemaMetadataClass) and not entities[u].removed
     ]
-    if not found:
+    if not matching:
         if given:
             raise InvalidInput(f"The catalog has no dataset {given} with the columns of {table}.")
         return None
-    family = with_siblings(catalog, found[0])
-    if not set(found) <= set(family):
-        raise InvalidInput(
-            f"Several datasets could be {wanted[1:]}. Choose one with --dataset: {', '.join(found)}"
+    family = with_siblings(catalog, matching[0])
+    if not set(matching) <= set(family):
+        raise AmbiguousDataset(
+            f"Several datasets could be {wanted[1:]}. Choose one with --dataset: {', '.join(matching)}"
         )
     names = {urn: name for urn in family if (name := urns.dataset_name(urn))}
     kinds = catalog.aspects([u for u in names if names[u].platform == "dbt"], [dh.SubTypesClass])
     subtypes = (entity.get(dh.SubTypesClass) for entity in kinds.values())
-    home = next((name for name in names.values() if name.platform != "dbt"), names[found[0]])
+    home = next((name for name in names.values() if name.platform != "dbt"), names[matching[0]])
     return ExternalDataset(
-        urn=found[0],
+        urn=matching[0],
         platform=home.platform,
         database=".".join(home.name.split(".")[-3:-2]) or None,
-        is_dbt_model=any(found and "Source" not in found.typeNames for found in subtypes),
+        is_dbt_model=any(types and "Source" not in types.typeNames for types in subtypes),
     )
 
 
 def stand_in(catalog: Catalog, dataset: ExternalDataset) -> list[str]:
-    """In lower case: such warehouses fold names too, and a request's are folded that way."""
+    """The SQL that makes a table with the dataset's columns.
+
+    Names are in lower case: such warehouses fold names too, and a request's are folded that way.
+    """
     name = urns.dataset_name(dataset.urn)
     metadata = catalog.aspects([dataset.urn], [dh.SchemaMetadataClass])[dataset.urn]
     described = metadata.get(dh.SchemaMetadataClass)

@@ -24,6 +24,10 @@ _LABELS = (dh.GlobalTagsClass, dh.GlossaryTermsClass)
 _MEMBERSHIP = ("IsMemberOfGroup", "IsMemberOfNativeGroup")
 
 
+class AmbiguousDataset(InvalidInput):
+    """Several datasets have the table's name."""
+
+
 def live_datasets(catalog: Catalog) -> dict[str, urns.DatasetName]:
     entities = catalog.aspects(catalog.datasets(urns.POSTGRES), [])
     named = ((urn, urns.dataset_name(urn)) for urn, e in entities.items() if not e.removed)
@@ -46,16 +50,18 @@ def find_dataset(
         home = datasets[given].database
         datasets = {urn: name for urn, name in datasets.items() if name.database == home}
     wanted = f".{schema}.{table}" if schema else f".{table}"
-    found = [urn for urn, d in datasets.items() if f".{d.name}".endswith(wanted)] or [
-        urn for urn, d in datasets.items() if f".{d.name}".endswith(wanted.lower())
-    ]
-    found = [urn for urn in found if datasets[urn].database[-1] == database] or found
-    if len(found) > 1:
-        raise InvalidInput(
+    matching = _ending_in(wanted, datasets) or _ending_in(wanted.lower(), datasets)
+    matching = [urn for urn in matching if datasets[urn].database[-1] == database] or matching
+    if len(matching) > 1:
+        raise AmbiguousDataset(
             f"Several datasets could be {wanted[1:]}. Choose one with --dataset, or `dataset` in "
-            f"rehearsal.toml: {', '.join(found)}"
+            f"rehearsal.toml: {', '.join(matching)}"
         )
-    return next(iter(found), None)
+    return next(iter(matching), None)
+
+
+def _ending_in(suffix: str, datasets: dict[str, urns.DatasetName]) -> list[str]:
+    return [urn for urn, dataset in datasets.items() if f".{dataset.name}".endswith(suffix)]
 
 
 def with_siblings(catalog: Catalog, urn: str) -> list[str]:
@@ -74,19 +80,19 @@ def read_dataset(catalog: Catalog, urn: str) -> Dataset:
 
 
 def read_stored_dataset(catalog: Catalog, urn: str) -> Dataset:
-    """Without its assertions and documents, which only an index can find."""
+    """The dataset without its assertions and documents, which only an index can find."""
     family = with_siblings(catalog, urn)
     kinds = (dh.SchemaMetadataClass, dh.EditableSchemaMetadataClass, dh.DomainsClass, *_LABELS)
     entities = catalog.aspects(family, kinds)
     schema = entities[urn].get(dh.SchemaMetadataClass)
-    found = {pair for entity in entities.values() for pair in _labels(catalog, entity)}
-    found = {(label, column) for label, column in found if label != VERIFIED_TAG}
-    names = _display_names(catalog, {label for label, _ in found})
+    pairs = {pair for entity in entities.values() for pair in _labels(catalog, entity)}
+    pairs = {(label, column) for label, column in pairs if label != VERIFIED_TAG}
+    names = _display_names(catalog, {label for label, _ in pairs})
     homes = (entity.get(dh.DomainsClass) for entity in entities.values())
     domains = _display_names(catalog, {name for home in homes if home for name in home.domains})
     labels = [
         Label(urn=label, name=names[label], column=column or None)
-        for label, column in sorted(found)
+        for label, column in sorted(pairs)
     ]
     return Dataset(
         urn=urn,
@@ -108,7 +114,8 @@ def read_stored_dataset(catalog: Catalog, urn: str) -> Dataset:
 
 def _labels(catalog: Catalog, entity: Entity) -> Iterator[tuple[str, str]]:
     """Pairs of label and column, from all three places where a column's labels live."""
-    schema, edited = entity.get(dh.SchemaMetadataClass), entity.get(dh.EditableSchemaMetadataClass)
+    schema = entity.get(dh.SchemaMetadataClass)
+    edited = entity.get(dh.EditableSchemaMetadataClass)
     fields = schema.fields if schema else []
     holders = [("", entity.get(dh.GlobalTagsClass), entity.get(dh.GlossaryTermsClass))]
     for field in fields:
@@ -127,7 +134,7 @@ def _labels(catalog: Catalog, entity: Entity) -> Iterator[tuple[str, str]]:
 
 
 def _display_names(catalog: Catalog, labels: Iterable[str]) -> dict[str, str]:
-    found = {}
+    names = {}
     kinds = (dh.TagPropertiesClass, dh.GlossaryTermInfoClass, dh.DomainPropertiesClass)
     for urn, entity in catalog.aspects(labels, kinds).items():
         described = (
@@ -135,8 +142,8 @@ def _display_names(catalog: Catalog, labels: Iterable[str]) -> dict[str, str]:
             or entity.get(dh.GlossaryTermInfoClass)
             or entity.get(dh.DomainPropertiesClass)
         )
-        found[urn] = (described and described.name) or urns.last_part(urn)
-    return found
+        names[urn] = described.name if described and described.name else urns.last_part(urn)
+    return names
 
 
 def _assertions(catalog: Catalog, datasets: list[str]) -> Iterator[Assertion]:
@@ -156,26 +163,27 @@ def _assertions(catalog: Catalog, datasets: list[str]) -> Iterator[Assertion]:
 def _asserted_column(info: dh.AssertionInfoClass) -> str | None:
     if info.datasetAssertion and info.datasetAssertion.fields:
         return urns.field_of(info.datasetAssertion.fields[0])[1]
-    on_field = info.fieldAssertion
-    part = on_field and (on_field.fieldValuesAssertion or on_field.fieldMetricAssertion)
+    if not info.fieldAssertion:
+        return None
+    part = info.fieldAssertion.fieldValuesAssertion or info.fieldAssertion.fieldMetricAssertion
     return urns.column_name(part.field.path).lower() if part else None
 
 
 def read_documents(catalog: Catalog, datasets: list[str]) -> list[Document]:
     """Runbooks, decisions and linked pages."""
     sources = {edge.source for edge in catalog.edges_into(datasets, ["RelatedAsset"])}
-    found = []
+    documents = []
     for urn, entity in catalog.aspects(sources, [dh.DocumentInfoClass, dh.SubTypesClass]).items():
         info, types = entity.get(dh.DocumentInfoClass), entity.get(dh.SubTypesClass)
         if info and not entity.removed:
             kind = next(iter(types.typeNames), "Document") if types else "Document"
-            found.append(Document(id=urn, kind=kind, title=without_secrets(info.title or "")))
+            documents.append(Document(id=urn, kind=kind, title=without_secrets(info.title or "")))
     for entity in catalog.aspects(datasets, [dh.InstitutionalMemoryClass]).values():
         memory = entity.get(dh.InstitutionalMemoryClass)
         for link in memory.elements if memory else []:
             url, title = without_secrets(link.url), without_secrets(link.description)
-            found.append(Document(id=url, kind="Link", title=title))
-    return sorted(set(found), key=lambda document: document.id)
+            documents.append(Document(id=url, kind="Link", title=title))
+    return sorted(set(documents), key=lambda document: document.id)
 
 
 def is_our_decision(document: Document) -> bool:
@@ -201,16 +209,17 @@ def resolve_owners(catalog: Catalog, named: set[str]) -> list[Owner]:
     }
     groups = sorted(owner for owner in standing if urns.entity_type(owner) == "corpGroup")
     people = {owner: [] if owner in groups else [owner] for owner in standing}
-    for edge in catalog.edges_into(groups, _MEMBERSHIP) if groups else ():
-        people[edge.destination].append(edge.source)
+    if groups:
+        for edge in catalog.edges_into(groups, _MEMBERSHIP):
+            people[edge.destination].append(edge.source)
     everyone = catalog.aspects(
-        sorted({p for found in people.values() for p in found}), [dh.CorpUserInfoClass]
+        sorted({p for members in people.values() for p in members}), [dh.CorpUserInfoClass]
     )
     owners = []
     for owner, members in sorted(people.items()):
         names = [_principals(everyone[member]) for member in members]
-        principals = tuple(sorted({name for found in names for name in found}))
-        aliases = {alias: found[0] for found in names for alias in found[1:]}
+        principals = tuple(sorted({name for own in names for name in own}))
+        aliases = {alias: own[0] for own in names for alias in own[1:]}
         owners.append(Owner(id=owner, origin="catalog", principals=principals, aliases=aliases))
     return owners
 

@@ -22,8 +22,9 @@ _KINDS: dict[str, ConsumerKind] = {
     "dashboard": "dashboard",
 }
 _ASSET_ASPECTS = (*LINEAGE_ASPECTS, dh.OwnershipClass, dh.DataJobInfoClass, dh.ViewPropertiesClass)
-Field = tuple[str, str]
-MAX_ASSETS, MAX_QUERIES = 100_000, 250_000
+Field = tuple[str, str]  # an entity's URN, and one of its columns
+MAX_ASSETS = 100_000
+MAX_QUERIES = 250_000
 
 
 @dataclass
@@ -40,29 +41,38 @@ class _Asset:
     fed_by: set[str] = field(default_factory=set)
 
 
-def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Downstream:
-    """Breadth first, to any depth, keeping every edge. All `roots` count as the first."""
-    found: dict[str, _Asset] = {}
-    frontier, hops = list(roots), 0
+def _reachable(catalog: Catalog, roots: list[str]) -> dict[str, _Asset]:
+    """Breadth first, to any depth, keeping every edge."""
+    reached: dict[str, _Asset] = {}
+    frontier = list(roots)
+    hops = 0
     while frontier:
         hops += 1
         links = [(edge.destination, edge.source) for edge in catalog.edges_into(frontier, FEEDS)]
-        for job in (found[name].entity for name in frontier if name in found):
+        for job in (reached[name].entity for name in frontier if name in reached):
             made = (edge for a in job.aspects.values() for edge in edges_of(job.urn, a))
             links += [(job.urn, edge.destination) for edge in made if edge.kind == "Produces"]
-        unseen = sorted({consumer for _, consumer in links} - found.keys() - set(roots))
-        require_within(MAX_ASSETS, len(found) + len(unseen), f"assets downstream of {roots[0]}")
+        unseen = sorted({consumer for _, consumer in links} - reached.keys() - set(roots))
+        _require_within(MAX_ASSETS, len(reached) + len(unseen), f"assets downstream of {roots[0]}")
         entities = catalog.aspects(unseen, _ASSET_ASPECTS)
         catalog.unreadable |= {dangling(name) for name in unseen if not entities[name].exists}
         frontier = [name for name in unseen if not entities[name].removed]
-        found |= {name: _Asset(entities[name], hops) for name in frontier}
+        reached |= {name: _Asset(entities[name], hops) for name in frontier}
         for feeder, consumer in links:
-            if consumer in found and consumer != feeder:
-                found[consumer].fed_by.add(feeder)
+            if consumer in reached and consumer != feeder:
+                reached[consumer].fed_by.add(feeder)
+    return reached
+
+
+def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Downstream:
+    """The `roots` are names for one table. An edge from any of them is given as from the first."""
+    reached = _reachable(catalog, roots)
     start = {(root, column.lower()) for root in roots for column in columns}
-    precise = column_paths([asset.entity for asset in found.values()], start)
-    assets, view_queries, view_texts = [], set(), []
-    for name, asset in sorted(found.items()):
+    precise = column_paths([asset.entity for asset in reached.values()], start)
+    assets = []
+    view_queries = set()
+    view_texts = []
+    for name, asset in sorted(reached.items()):
         upstreams = _upstreams(asset.entity)
         view_queries |= {link.query for link in upstreams if link.query and link.type == "VIEW"}
         built_by = {link.query for link in upstreams if link.query and link.dataset in roots}
@@ -72,10 +82,8 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
         if not built_by and asset.hops == 1 and (text := _foreign_view(asset.entity)):
             view_texts.append(text)
             built_by.add(text.id)
-        fed_by, by_column = (
-            {roots[0] if feeder in roots else feeder for feeder in feeders}
-            for feeders in (asset.fed_by, precise.get(name, set()))
-        )
+        fed_by = _with_one_root(asset.fed_by, roots)
+        by_column = _with_one_root(precise.get(name, set()), roots)
         described = as_consumer(asset.entity, asset.hops, fed_by, by_column)
         assets.append(
             described.model_copy(
@@ -85,8 +93,12 @@ def walk_downstream(catalog: Catalog, roots: list[str], columns: set[str]) -> Do
     return Downstream(assets, view_queries, view_texts)
 
 
-def require_within(limit: int, number: int, what: str) -> None:
-    """Asked before they are fetched. A part of the lineage would hide consumers."""
+def _with_one_root(feeders: set[str], roots: list[str]) -> set[str]:
+    return {roots[0] if feeder in roots else feeder for feeder in feeders}
+
+
+def _require_within(limit: int, number: int, what: str) -> None:
+    """Refuse before fetching so many. Reading only some would hide consumers."""
     if number > limit:
         raise InvalidInput(f"The catalog has more {what} than the limit of {limit:,}.")
 
@@ -107,7 +119,8 @@ def as_consumer(entity: Entity, hops: int, linked: set[str], by_column: set[str]
 
 def _foreign_view(entity: Entity) -> Consumer | None:
     """Lineage omits columns that a view only filters or joins on, so its text is read too."""
-    name, view = urns.dataset_name(entity.urn), entity.get(dh.ViewPropertiesClass)
+    name = urns.dataset_name(entity.urn)
+    view = entity.get(dh.ViewPropertiesClass)
     if not (name and view) or name.platform == urns.POSTGRES:
         return None
     return Consumer(
@@ -125,19 +138,25 @@ def _upstreams(entity: Entity) -> list[dh.UpstreamClass]:
     return lineage.upstreams if lineage else []
 
 
+def _fine_grained(
+    aspect: dh.UpstreamLineageClass | dh.DataJobInputOutputClass | None,
+) -> list[dh.FineGrainedLineageClass]:
+    return (aspect.fineGrainedLineages or []) if aspect else []
+
+
 def _column_queries(entity: Entity, roots: list[str]) -> set[str]:
-    """A table's link names one query, though several may write to the asset."""
+    """The queries that its column links name. A table's link can name only one."""
     lineage = entity.get(dh.UpstreamLineageClass)
     return {
         link.query
-        for link in (lineage and lineage.fineGrainedLineages) or []
+        for link in _fine_grained(lineage)
         if link.query and any(urns.dataset_of(source) in roots for source in link.upstreams or [])
     }
 
 
 def _column_links(entity: Entity) -> Iterator[tuple[Field, Field]]:
     for holder in (entity.get(dh.UpstreamLineageClass), entity.get(dh.DataJobInputOutputClass)):
-        for link in (holder and holder.fineGrainedLineages) or []:
+        for link in _fine_grained(holder):
             for source in link.upstreams or []:
                 for made in link.downstreams or [entity.urn]:
                     yield urns.field_of(source), urns.field_of(made)
@@ -171,14 +190,18 @@ def column_paths(
 
 def _title(entity: Entity) -> str:
     titled = entity.get(dh.ChartInfoClass) or entity.get(dh.DashboardInfoClass)
+    if titled and titled.title:
+        return titled.title
     job = entity.get(dh.DataJobInfoClass)
-    return (titled and titled.title) or (job and job.name) or urns.last_part(entity.urn)
+    if job and job.name:
+        return job.name
+    return urns.last_part(entity.urn)
 
 
 def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterator[Consumer]:
     """The queries on these datasets, and those in `also`."""
     listed = set(catalog.queries(datasets))
-    require_within(MAX_QUERIES, len(listed | also), "queries that the change can reach")
+    _require_within(MAX_QUERIES, len(listed | also), "queries that the change can reach")
     kinds = (dh.QueryPropertiesClass, dh.DataPlatformInstanceClass)
     for urn, entity in catalog.aspects(sorted(listed | also), kinds).items():
         properties = entity.get(dh.QueryPropertiesClass)

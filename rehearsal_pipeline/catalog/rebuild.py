@@ -16,10 +16,11 @@ _UNKNOWN_TYPE = "a_type_that_the_catalog_does_not_name"  # the loader discloses 
 
 
 def schema_statements(catalog: Catalog, urn: str | None) -> Iterator[str]:
-    """Every table and view of the database that holds `urn`, or of all if there is none."""
+    """Every table and view of the database that `urn` is in, or of all if there is none."""
     datasets = live_datasets(catalog)
     home = urns.dataset_name(urn or "")
-    datasets |= {urn: home} if urn and home else {}  # the search index may not show it yet
+    if urn and home:  # the search index may not show it yet
+        datasets[urn] = home
     names = {u: d for u, d in datasets.items() if not home or d.database == home.database}
     entities = catalog.aspects(names, [dh.SchemaMetadataClass, dh.ViewPropertiesClass])
     for schema in sorted({name.table[0] for name in names.values()}):

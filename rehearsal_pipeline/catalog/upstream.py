@@ -15,7 +15,8 @@ def walk_upstream(catalog: Catalog, urn: str, columns: set[str]) -> list[Consume
     entities: dict[str, Entity] = catalog.aspects([urn], _ASPECTS)
     hops: dict[str, int] = {}
     feeds: dict[str, set[str]] = {}
-    frontier, depth = [urn], 0
+    frontier = [urn]
+    depth = 0
     while frontier:
         depth += 1
         links = [

@@ -11,12 +11,13 @@ from support.dagster_jobs import execute
 from support.project import ORDERS_URN, OWNER, PLAN, PROVE, Project, cli, rename, upsert
 
 from rehearsal_pipeline.audit.verify import verify
+from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed
 from rehearsal_pipeline.catalog.governance import VERIFIED_TAG
 from rehearsal_pipeline.defs import in_process
 from rehearsal_pipeline.defs.instance import dagster_home
 from rehearsal_pipeline.defs.nightly import nightly_sweep
 from rehearsal_pipeline.defs.sensors import webhook_sensor
-from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
+from rehearsal_pipeline.model.errors import Refused
 from rehearsal_pipeline.monitor import fingerprints, sweep_cache
 from rehearsal_pipeline.monitor.notify import announce
 from rehearsal_pipeline.monitor.overview import overview
@@ -207,7 +208,7 @@ def test_a_catalog_that_hides_something_is_no_drift_and_a_tag_is_withdrawn_in_th
     ours = {"tag": VERIFIED_TAG}
     hub.load([upsert(ORDERS_URN, "globalTags", {"tags": [ours, OTHER_TAG]})])
     hub.loses_writes = True
-    with pytest.raises(EnvironmentFailure, match="still shows the tag"):
+    with pytest.raises(WriteNotConfirmed):
         verified.run("recheck")
     assert (verified.proof.state, verified.proof.unchecked) == ("blocked", None)
     assert outcomes(verified) == {verified.change: "unchecked"}

@@ -23,12 +23,24 @@ RETRIES = 3
 logging.getLogger("datahub").setLevel(logging.CRITICAL)
 
 
-class Denied(EnvironmentFailure):
+class AccessDenied(EnvironmentFailure):
     """403: the token works, and may not see this."""
 
 
-class Absent(EnvironmentFailure):
+class RouteNotFound(EnvironmentFailure):
     """404: the server, or a proxy before it, has no such route."""
+
+
+class NoAnswer(EnvironmentFailure):
+    """The server cannot be reached, is too slow, or answers what the SDK cannot read."""
+
+
+class ServerTooOld(EnvironmentFailure):
+    """It lacks routes that Rehearsal needs."""
+
+
+class InvalidCatalogUrl(InvalidInput):
+    """The URL is not shown, since it may have a password in it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,7 @@ class Address:
     def connect(self) -> DataHubGraph:
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or "@" in parts.netloc or parts.query:
-            raise InvalidInput(
+            raise InvalidCatalogUrl(
                 "A catalog URL is http(s)://HOST[:PORT][/PATH]. Put its token in DATAHUB_GMS_TOKEN."
             )
         config = DatahubClientConfig(
@@ -56,24 +68,31 @@ class Address:
         version = str(versions.get("acryldata/datahub", {}).get("version", ""))
         number = re.match(r"v?(\d+)\.(\d+)", version)
         if number and (int(number[1]), int(number[2])) < OLDEST_SERVER:
-            raise EnvironmentFailure(f"DataHub at {self.url} is {version}. Rehearsal needs 1.6.")
+            raise ServerTooOld(f"DataHub at {self.url} is {version}. Rehearsal needs 1.6.")
         return graph
 
     @contextmanager
     def failures(self, doing: str) -> Iterator[None]:
-        """No message repeats the server's reply, which a proxy may have filled with our token."""
+        """Turn the SDK's errors into ours, without the reply: a proxy may echo the token."""
         try:
             yield
         except (RequestException, OperationalError, ConfigurationError) as error:
             cause = error if isinstance(error, RequestException) else error.__cause__
-            status = cause.response.status_code if isinstance(cause, HTTPError) else None
-            why = f"it answered {status}" if status else "it gave no usable answer in time"
-            if status == 401:
-                why = "it answered 401. Set DATAHUB_GMS_TOKEN to a valid token"
-            elif isinstance(cause, RetryError):
-                why = "it kept answering " + "".join(re.findall(r"many (\d+)", str(cause)))
-            kind = {403: Denied, 404: Absent}.get(status or 0, EnvironmentFailure)
+            kind, why = _explained(cause)
             raise kind(f"DataHub at {self.url} failed to {doing}: {why}.") from None
+
+
+def _explained(cause: BaseException | None) -> tuple[type[EnvironmentFailure], str]:
+    if isinstance(cause, RetryError):
+        status = "".join(re.findall(r"many (\d+)", str(cause)))
+        return EnvironmentFailure, f"it kept answering {status}"
+    if not isinstance(cause, HTTPError):
+        return NoAnswer, "it gave no usable answer in time"
+    code = cause.response.status_code
+    if code == 401:
+        return EnvironmentFailure, "it answered 401. Set DATAHUB_GMS_TOKEN to a valid token"
+    kind = {403: AccessDenied, 404: RouteNotFound}.get(code, EnvironmentFailure)
+    return kind, f"it answered {code}"
 
 
 def get_json(graph: DataHubGraph, path: str, **parameters: object) -> dict[str, Any]:

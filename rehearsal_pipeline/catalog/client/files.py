@@ -21,12 +21,27 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
 
 MAX_FILE_BYTES = 512 * MIB
-CHECKSUMS, UNREADABLE, ASKED = "SHA256SUMS", "unreadable.txt", "asked.txt"  # of a recording
+# A recording has these files besides.
+CHECKSUMS = "SHA256SUMS"
+UNREADABLE = "unreadable.txt"
+ASKED = "asked.txt"
 QUERIES = ("queries",)  # in place of the kinds of edge, in a question
 WRITE_BACK_SUFFIX = ".rehearsal.json"
 
 # One write to an aspect: parsed already, or a proposal to parse when it is asked for.
 Write = Aspect | dict[str, Any]
+
+
+class NotACatalogFile(InvalidInput):
+    """It is not JSON, or not DataHub's metadata."""
+
+
+class RecordingAltered(InvalidInput):
+    """A file of a recording was edited, added or removed."""
+
+
+class IncompleteDataPack(InvalidInput):
+    """Its index lists a file that is not there."""
 
 
 class FileCatalog:
@@ -36,7 +51,7 @@ class FileCatalog:
         self._path = path
         self.description = f"catalog files at {path} (recorded)"
         self.unreadable: set[str] = set()
-        self._doubtful: dict[str, str] = {}  # what an index could not take in, and its raw text
+        self._malformed: dict[str, str] = {}  # malformed aspects, each with its raw text
         self._writes: dict[str, dict[str, list[Write]]] = {}
         self._asked: set[str] | None = None  # all that a recording can answer
         if path.is_dir():
@@ -48,10 +63,13 @@ class FileCatalog:
                 if (path / ASKED).exists():
                     self._asked = set(read_text(path / ASKED, MAX_FILE_BYTES).splitlines())
             if not files:
-                raise InvalidInput(f"The catalog folder {path} holds no .json file.")
+                raise InvalidInput(f"The catalog folder {path} has no .json file.")
         else:
-            self._ours, files = path.with_suffix(WRITE_BACK_SUFFIX), [path]
-        for file in [*files, *([self._ours] if self._ours.exists() else [])]:
+            self._ours = path.with_suffix(WRITE_BACK_SUFFIX)
+            files = [path]
+        if self._ours.exists():
+            files.append(self._ours)
+        for file in files:
             self._index(file)
 
     def _index(self, file: Path) -> None:
@@ -67,7 +85,7 @@ class FileCatalog:
                 elif "bucket" not in item:  # usage statistics in their oldest form
                     self._note(item["entityUrn"], item["aspectName"], item)
             except Exception as error:  # the SDK raises many kinds for a malformed record
-                raise InvalidInput(
+                raise NotACatalogFile(
                     f"{file}: item {number} is not a DataHub metadata change event or proposal."
                 ) from error
 
@@ -77,14 +95,14 @@ class FileCatalog:
         self._writes.setdefault(urn, {}).setdefault(aspect, []).append(write)
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
-        found = {}
+        entities = {}
         wanted: list[type[Aspect]] = [*kinds, dh.StatusClass]
         for urn in urns:
-            values = ((kind, self._aspect(urn, kind, self.unreadable)) for kind in wanted)
-            found[urn] = Entity(
-                urn, {k.ASPECT_NAME: v for k, v in values if v is not None}, urn in self._writes
-            )
-        return found
+            entities[urn] = Entity(urn, exists=urn in self._writes)
+            for kind in wanted:
+                if (aspect := self._aspect(urn, kind, self.unreadable)) is not None:
+                    entities[urn].aspects[kind.ASPECT_NAME] = aspect
+        return entities
 
     def _aspect(self, urn: str, kind: type[Aspect], faults: set[str]) -> Aspect | None:
         value: Aspect | None = None
@@ -92,10 +110,9 @@ class FileCatalog:
             for write in self._writes.get(urn, {}).get(kind.ASPECT_NAME, []):
                 latest = _applied(value, write, kind)
                 # A time series keeps its newest value, whatever the order of the file.
-                times = (getattr(v, "timestampMillis", 0) for v in (latest, value))
-                if latest is None or next(times) >= next(times):
+                if latest is None or _time_of(latest) >= _time_of(value):
                     value = latest
-        except Exception:  # as above
+        except Exception:  # the SDK raises many kinds for a malformed aspect
             faults.add(f"{kind.ASPECT_NAME} of {urn}")
         return value
 
@@ -104,18 +121,17 @@ class FileCatalog:
             if kind.ASPECT_NAME in aspects:
                 faults: set[str] = set()
                 value = self._aspect(urn, kind, faults)
-                self._doubtful |= dict.fromkeys(
-                    faults, str(aspects[kind.ASPECT_NAME]) if faults else ""
-                )
+                for fault in faults:
+                    self._malformed[fault] = str(aspects[kind.ASPECT_NAME])
                 if isinstance(value, kind):
                     yield urn, value
 
-    def _doubt(self, urns: Collection[str]) -> None:
+    def _note_malformed(self, urns: Collection[str]) -> None:
         """An unreadable aspect is missing evidence only if it mentions what was asked about."""
-        self.unreadable |= {w for w, raw in self._doubtful.items() if any(u in raw for u in urns)}
+        self.unreadable |= {w for w, raw in self._malformed.items() if any(u in raw for u in urns)}
 
-    def _require_recorded(self, urns: Collection[str], kinds: Collection[str]) -> None:
-        """A recording holds what one change needed, so its silence on the rest means nothing."""
+    def _note_unrecorded(self, urns: Collection[str], kinds: Collection[str]) -> None:
+        """A recording has only what one change needed, so its silence on the rest means nothing."""
         self.unreadable |= {
             f"all that depends on {urn} (the recording was made for another change)"
             for urn in urns
@@ -124,28 +140,28 @@ class FileCatalog:
 
     @cached_property
     def _inbound(self) -> dict[str, set[Edge]]:
-        found: dict[str, set[Edge]] = {}
+        edges: dict[str, set[Edge]] = {}
         for kind in EDGE_ASPECTS:
             for urn, aspect in self._having(kind):
                 for edge in edges_of(urn, aspect):
-                    found.setdefault(edge.destination, set()).add(edge)
-        return found
+                    edges.setdefault(edge.destination, set()).add(edge)
+        return edges
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
-        found = sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
-        self._doubt(urns)
-        self._require_recorded(urns, kinds)
-        return found
+        edges = sorted(e for urn in urns for e in self._inbound.get(urn, ()) if e.kind in kinds)
+        self._note_malformed(urns)
+        self._note_unrecorded(urns, kinds)
+        return edges
 
     def queries(self, datasets: Collection[str]) -> list[str]:
-        found = sorted(
+        queries = sorted(
             urn
             for urn, aspect in self._having(dh.QuerySubjectsClass)
             if any(dataset_of(subject.entity) in datasets for subject in aspect.subjects)
         )
-        self._doubt(datasets)
-        self._require_recorded(datasets, QUERIES)
-        return found
+        self._note_malformed(datasets)
+        self._note_unrecorded(datasets, QUERIES)
+        return queries
 
     def datasets(self, platform: str) -> list[str]:
         prefix = f"urn:li:dataset:(urn:li:dataPlatform:{platform},"
@@ -189,21 +205,21 @@ def _check_recording(folder: Path, files: list[Path]) -> None:
     recorded = {folder / line[66:]: f"sha256:{line[:64]}" for line in lines}
     for file in {*files, *recorded, folder / UNREADABLE, *folder.glob(ASKED)}:
         if not file.is_file() or digest_of(file.read_bytes()) != recorded.get(file):
-            raise InvalidInput(f"{file} does not match the recording's {CHECKSUMS}.")
+            raise RecordingAltered(f"{file} does not match the recording's {CHECKSUMS}.")
 
 
 def _items(file: Path) -> list[dict[str, Any]]:
     try:
         content = json.loads(read_text(file, MAX_FILE_BYTES))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise InvalidInput(f"{file} is not valid JSON: {error}.") from error
+        raise NotACatalogFile(f"{file} is not valid JSON: {error}.") from error
     if isinstance(content, dict) and "files" in content:
         _check_pack(file, content["files"])
         return []
     if isinstance(content, dict):
         return [content]
     if not isinstance(content, list):
-        raise InvalidInput(f"{file} is not a list of DataHub metadata changes.")
+        raise NotACatalogFile(f"{file} is not a list of DataHub metadata changes.")
     return content
 
 
@@ -212,7 +228,11 @@ def _check_pack(index: Path, listed: Any) -> None:
     for entry in listed if isinstance(listed, list) else [listed]:
         name = entry.get("path") if isinstance(entry, dict) else entry
         if not (isinstance(name, str) and (index.parent / name).is_file()):
-            raise InvalidInput(f"{index} lists the file {name}, which is not there.")
+            raise IncompleteDataPack(f"{index} lists the file {name}, which is not there.")
+
+
+def _time_of(aspect: Aspect | None) -> int:
+    return getattr(aspect, "timestampMillis", 0)
 
 
 def _applied(current: Aspect | None, write: Write, kind: type[Aspect]) -> Aspect | None:

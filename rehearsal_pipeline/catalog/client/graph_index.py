@@ -12,7 +12,7 @@ from typing import Any, Literal
 from datahub.ingestion.graph.client import DataHubGraph
 from datahub.ingestion.graph.openapi import RelationshipScrollResult
 
-from rehearsal_pipeline.catalog.client.connection import Address, Denied
+from rehearsal_pipeline.catalog.client.connection import AccessDenied, Address
 from rehearsal_pipeline.catalog.client.interface import Edge
 
 End = Literal["source", "destination"]
@@ -32,20 +32,23 @@ class GraphIndex:
     def __init__(
         self, address: Address, graph: DataHubGraph, unreadable: set[str], page_size: int
     ) -> None:
-        self._address, self._graph = address, graph
-        self._unreadable, self._page_size = unreadable, page_size
+        self._address = address
+        self._graph = graph
+        self._unreadable = unreadable
+        self._page_size = page_size
         self._takes_batches: bool | None = None  # None until there is an edge to try it with
         self._answers: dict[tuple[End, str, tuple[str, ...]], set[Edge]] = {}
 
     def edges(self, end: End, urns: Iterable[str], kinds: Collection[str]) -> set[Edge]:
-        """Those that have one of these URNs at that end. A doubt goes into `unreadable`."""
-        wanted, types = set(urns), tuple(sorted(kinds))
+        """The edges with one of these URNs at that end. Any doubt goes into `unreadable`."""
+        wanted = set(urns)
+        types = tuple(sorted(kinds))
         what = f"the {', '.join(types)} relationships"
         try:
             self._read(
                 end, sorted(u for u in wanted if (end, u, types) not in self._answers), types
             )
-        except Denied:
+        except AccessDenied:
             self._unreadable.add(f"{what} (403 Forbidden)")
         except _Incomplete as why:
             self._unreadable.add(f"all of {what} ({why})")
@@ -59,24 +62,24 @@ class GraphIndex:
             batch = urns[done : done + (FILTER_VALUES if self._takes_batches else 1)]
             done += len(batch)
             if self._takes_batches:
-                found = self._of_batch(end, batch, kinds)
+                edges = self._of_batch(end, batch, kinds)
             else:
-                found = self._of_one(end, batch[0], kinds)
+                edges = self._of_one(end, batch[0], kinds)
             self._answers |= {(end, urn, kinds): set() for urn in batch}
-            for edge in found:
+            for edge in edges:
                 self._answers[end, getattr(edge, end), kinds].add(edge)
 
     def _may_have(self, kinds: tuple[str, ...]) -> bool:
-        """Both databases answer a question without a filter alike, and it yields edges to try."""
+        """Whether there may be any edges. Both databases answer alike when there is no filter."""
         try:
             sample = _edges_on(self._page(sorted({*kinds, *_COMMON_KINDS}), count=100))
-        except Denied:  # the token may still see the edges that matter
+        except AccessDenied:  # the token may still see the edges that matter
             return True
         self._try_a_batch(sample)
         return bool(sample)
 
     def _try_a_batch(self, known: Iterable[Edge]) -> None:
-        """Ask for a known edge by a URN that is not the filter's first."""
+        """Learn whether a filter takes many URNs: ask for a known edge by the second of two."""
         usable = (e for e in known if e.source != e.destination and _is_plain(e.destination))
         if self._takes_batches is not None or not (edge := next(usable, None)):
             return
@@ -84,16 +87,16 @@ class GraphIndex:
             page = self._page(
                 [edge.kind], count=10, destination_urns=[_NO_SUCH_URN, edge.destination]
             )
-        except Denied:
+        except AccessDenied:
             return
-        found = [e for e in _edges_on(page) if e.source != e.destination]
-        self._takes_batches = {e.destination for e in found} == {edge.destination}
+        edges = [e for e in _edges_on(page) if e.source != e.destination]
+        self._takes_batches = {e.destination for e in edges} == {edge.destination}
 
     def _of_batch(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> set[Edge]:
-        found = {edge for page in self._pages(end, urns, kinds) for edge in page}
-        if not {getattr(edge, end) for edge in found} <= set(urns):
+        edges = {edge for page in self._pages(end, urns, kinds) for edge in page}
+        if not {getattr(edge, end) for edge in edges} <= set(urns):
             raise _Incomplete("the server did not keep to the filter")
-        return found
+        return edges
 
     def _of_one(self, end: End, urn: str, kinds: tuple[str, ...]) -> set[Edge]:
         """With one URN, it is plain which way round an edge belongs."""
@@ -104,30 +107,31 @@ class GraphIndex:
             )
             return set()
         pages = self._pages(end, [urn], kinds)
-        if pages[1:]:
+        if len(pages) > 1:
             pages = self._settled(pages, end, urn, kinds)
         given = {edge for page in pages for edge in page}
         if any(urn not in (edge.source, edge.destination) for edge in given):
             raise _Incomplete("the server did not keep to the filter")
-        found = {
+        edges = {
             e if getattr(e, end) == urn else Edge(e.kind, e.destination, e.source) for e in given
         }
-        self._try_a_batch(sorted(found))
-        return found
+        self._try_a_batch(sorted(edges))
+        return edges
 
     def _settled(
         self, pages: list[list[Edge]], end: End, urn: str, kinds: tuple[str, ...]
     ) -> list[list[Edge]]:
-        """Pages that change their order repeat an edge, and a write makes two readings differ."""
+        """Read until two readings agree, and no edge is on two pages, as after a reordering."""
         for _ in range(MAX_READINGS - 1):
             earlier, pages = pages, self._pages(end, [urn], kinds)
-            found = set().union(*pages)
-            if found == set().union(*earlier) and len(found) == sum(len(set(p)) for p in pages):
+            edges = set().union(*pages)
+            if edges == set().union(*earlier) and len(edges) == sum(len(set(p)) for p in pages):
                 return pages
         raise _Incomplete("the pages kept shifting")
 
     def _pages(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> list[list[Edge]]:
-        pages, scroll_id = [], None
+        pages = []
+        scroll_id = None
         for _ in range(MAX_PAGES):
             page = self._page(
                 kinds, count=self._page_size, scroll_id=scroll_id, **{f"{end}_urns": urns}

@@ -23,12 +23,12 @@ class Recorder:
         self._asked: set[str] = set()
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
-        found = self._catalog.aspects(urns, kinds)
-        for entity in (entity for entity in found.values() if entity.exists):
-            self._seen.setdefault(entity.urn, {"status": dh.StatusClass(False)}).update(
-                entity.aspects
-            )
-        return found
+        entities = self._catalog.aspects(urns, kinds)
+        for entity in entities.values():
+            if entity.exists:
+                seen = self._seen.setdefault(entity.urn, {"status": dh.StatusClass(False)})
+                seen.update(entity.aspects)
+        return entities
 
     def edges_into(self, urns: Collection[str], kinds: Collection[str]) -> list[Edge]:
         self._asked |= {question(urn, kinds) for urn in urns}

@@ -8,7 +8,12 @@ from datahub.emitter.mce_builder import make_data_platform_urn, make_schema_fiel
 from datahub.emitter.rest_emitter import EmitMode
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog.client.connection import Absent, Address, Denied, get_json
+from rehearsal_pipeline.catalog.client.connection import (
+    AccessDenied,
+    Address,
+    RouteNotFound,
+    get_json,
+)
 from rehearsal_pipeline.catalog.client.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.client.graph_index import FILTER_VALUES, MAX_PAGES, GraphIndex
 from rehearsal_pipeline.catalog.client.interface import (
@@ -36,10 +41,11 @@ def _batches(items: Iterable[str], size: int) -> Iterator[list[str]]:
 
 
 class ServerCatalog:
-    """One reading of the catalog: what it has read, it does not read again."""
+    """Reads each aspect once. To see later writes, use `reopened`."""
 
     def __init__(self, address: Address) -> None:
-        self._address, self._graph = address, address.connect()
+        self._address = address
+        self._graph = address.connect()
         self.description = f"DataHub at {address.url} (live)"
         self.unreadable: set[str] = set()
         self._entities: dict[str, Entity] = {}
@@ -76,24 +82,27 @@ class ServerCatalog:
     def _fetch(self, kind: str, urns: list[str], names: list[str]) -> None:
         try:
             with self._address.failures("read aspects"):
-                found = self._graph.get_entities(kind, urns, names)
+                fetched = self._graph.get_entities(kind, urns, names)
         except Exception as error:  # the SDK raises many kinds for a malformed aspect
-            if isinstance(error, EnvironmentFailure) and not isinstance(error, Denied):
+            if isinstance(error, EnvironmentFailure) and not isinstance(error, AccessDenied):
                 raise
             # One forbidden or malformed entity fails its whole batch.
-            for half in (urns[: len(urns) // 2], urns[len(urns) // 2 :]) if urns[1:] else ():
-                self._fetch(kind, half, names)
-            if not urns[1:]:
-                why = "403 Forbidden" if isinstance(error, Denied) else "malformed"
+            if len(urns) > 1:
+                middle = len(urns) // 2
+                self._fetch(kind, urns[:middle], names)
+                self._fetch(kind, urns[middle:], names)
+            else:
+                why = "403 Forbidden" if isinstance(error, AccessDenied) else "malformed"
                 self.unreadable.add(f"{urns[0]} ({why})")
                 self._entities[urns[0]].exists = True
             return
-        for urn, aspects in found.items():
+        for urn, aspects in fetched.items():
             entity = self._entities.setdefault(urn, Entity(urn))
             entity.exists = True
             entity.aspects |= {name: aspect for name, (aspect, _) in aspects.items()}
 
     def _with_fields(self, urns: Collection[str]) -> list[str]:
+        """The URNs, and those of their columns."""
         datasets = [urn for urn in urns if entity_type(urn) == "dataset"]
         fields = [
             make_schema_field_urn(urn, spelling)
@@ -127,20 +136,23 @@ class ServerCatalog:
         return sorted(e for e in declared if e.kind in kinds and e.destination in wanted)
 
     def _sources(self, destinations: Iterable[str], kinds: Collection[str]) -> set[str]:
+        """The entities that have an edge into one of these, according to the index."""
         self._await_indexer()
         edges = self._index.edges("destination", destinations, kinds)
         self._indexed |= {(edge.source, edge.destination) for edge in edges}
         return {edge.source for edge in edges}
 
     def _declared(self, candidates: set[str]) -> set[Edge]:
+        """The edges that these entities' stored aspects declare."""
         entities = self.aspects(sorted(candidates), EDGE_ASPECTS).values()
         self.unreadable |= {dangling(entity.urn) for entity in entities if not entity.exists}
         return {edge for e in entities for a in e.aspects.values() for edge in edges_of(e.urn, a)}
 
     def _search(self, kind: str, field: str, values: list[str]) -> set[str]:
         self._await_indexer()
-        found: set[str] = set()
-        scroll_id, total = None, 0
+        urns: set[str] = set()
+        scroll_id = None
+        total = 0
         try:
             for _ in range(MAX_PAGES):
                 with self._address.failures("search"):
@@ -154,15 +166,16 @@ class ServerCatalog:
                         scroll_id=scroll_id,
                         skip_cache=True,
                     )
-                found, total = found | page.entities.keys(), total or page.total_count
+                urns.update(page.entities)
+                total = total or page.total_count
                 if page.scroll_id in (None, scroll_id):
                     break
                 scroll_id = page.scroll_id
-        except Denied:
+        except AccessDenied:
             self.unreadable.add(f"the {kind} search (403 Forbidden)")
-        if len(found) < total:
+        if len(urns) < total:
             self.unreadable.add(f"all of the {kind} search (it gave fewer than it counted)")
-        return found
+        return urns
 
     def queries(self, datasets: Collection[str]) -> list[str]:
         subjects = _batches(self._with_fields(datasets), FILTER_VALUES)
@@ -211,7 +224,7 @@ class ServerCatalog:
         deadline = time.monotonic() + CATCH_UP_SECONDS
         try:
             # Ingestion queues its proposals. Until one has been taken, there are no offsets.
-            with suppress(Absent):
+            with suppress(RouteNotFound):
                 if not self._catches_up("mcp", deadline):
                     self.unreadable.add("recently ingested metadata (it waits to be stored)")
             if self._catches_up("mcl", deadline):
@@ -220,12 +233,12 @@ class ServerCatalog:
                 self.unreadable.add(
                     "recently written metadata (the index is behind the change log)"
                 )
-        except Denied:
+        except AccessDenied:
             self.unreadable.add(
                 f"{LAG_UNKNOWN} (403 Forbidden), so a new consumer may be missing. Grant the "
                 "token's user DataHub's platform privilege Manage System Operations"
             )
-        except Absent:
+        except RouteNotFound:
             self.unreadable.add(
                 f"{LAG_UNKNOWN} (the server gave no offsets), so a new consumer may be missing. "
                 "See that the server reaches Kafka, and that no proxy hides /openapi/operations"
@@ -248,7 +261,7 @@ class ServerCatalog:
         with self._address.failures("report its index lag"):
             path = _OFFSETS.format(topic=topic)
             groups = get_json(self._graph, path, skipCache="true", detailed="true")
-        found = {
+        partitions = {
             (name, number): (partition.get("offset"), partition.get("lag"))
             for topics in groups.values()
             if isinstance(topics, dict)
@@ -257,9 +270,9 @@ class ServerCatalog:
             for number, partition in (info.get("partitions") or {}).items()
         }
         # When the server cannot reach Kafka, it answers 200 with nothing in it.
-        if not found or any(None in numbers for numbers in found.values()):
-            raise Absent("no offsets")
-        return found
+        if not partitions or any(None in numbers for numbers in partitions.values()):
+            raise RouteNotFound("no offsets")
+        return partitions
 
     def emit(self, proposals: Sequence[Proposal]) -> None:
         with self._address.failures("take the write-back"):

@@ -19,7 +19,7 @@ class Tracer:
         self.has_failed = False
 
     def answer(self, question: str) -> str:
-        """To a question from an earlier trace."""
+        """The digest of today's answer to a question from an earlier trace."""
         if question not in self.trace:
             self._ask(*json.loads(question))
         return self.trace[question]
@@ -28,15 +28,15 @@ class Tracer:
         try:
             if route == "aspects":
                 kinds = [dh.ASPECT_NAME_MAP[name] for name in arguments[1]]
-                found = self._catalog.aspects(arguments[0], kinds)
+                answer = self._catalog.aspects(arguments[0], kinds)
             else:
-                found = getattr(self._catalog, route)(*arguments)
+                answer = getattr(self._catalog, route)(*arguments)
         except Exception:
             self.has_failed = True
             raise
-        said = json.dumps(found, default=_content, sort_keys=True)
-        self.trace[json.dumps([route, *arguments])] = digest_of(said.encode())
-        return found
+        text = json.dumps(answer, default=_content, sort_keys=True)
+        self.trace[json.dumps([route, *arguments])] = digest_of(text.encode())
+        return answer
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         return dict(self._ask("aspects", list(urns), [kind.ASPECT_NAME for kind in kinds]))

@@ -37,7 +37,7 @@ def dataset_name(urn: str) -> DatasetName | None:
 
 
 def in_lower_case(urn: str) -> str:
-    """A dataset's URN as sources write it that fold its name, such as DataHub's SQL parser."""
+    """The dataset's URN with its name in lower case, as DataHub's SQL parser writes it."""
     match = _DATASET.fullmatch(urn)
     assert match
     name = match[2].lower().replace("%2c", "%2C")

@@ -6,10 +6,15 @@ from datahub.metadata import schema_classes as dh
 from support.project import ORDERS_URN, check, effects, findings, rename, upsert
 
 from rehearsal_pipeline.catalog import governance
-from rehearsal_pipeline.catalog.client.files import FileCatalog
-from rehearsal_pipeline.catalog.decisions import record_decision
+from rehearsal_pipeline.catalog.client.files import (
+    FileCatalog,
+    IncompleteDataPack,
+    NotACatalogFile,
+    RecordingAltered,
+)
+from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed, record_decision
 from rehearsal_pipeline.catalog.lineage import walk_downstream
-from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, InvalidRequest
+from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
 from rehearsal_pipeline.report.wording import in_words
@@ -37,7 +42,7 @@ def tags_of(catalog):
     ]
 
 
-def test_evidence_holds_owners_labels_assertions_lineage_and_queries(planned):
+def test_evidence_has_owners_labels_assertions_lineage_and_queries(planned):
     proof = planned.proof
     [owner], listed = proof.evidence.owners, proof.evidence.dataset
     assert owner.principals == ("sample.owner", "sample.owner@shop.example")
@@ -70,7 +75,7 @@ def test_risk_is_the_sum_of_its_factors_and_counts_personal_data(shop):
 def test_with_no_source_the_tables_are_rebuilt_from_the_catalog(shop):
     proof = checked(shop, source=())
     assert (proof.state, proof.evidence.schema_origin) == ("verified", "catalog")
-    assert findings(proof)["urn:li:query:load-daily-revenue"].patched_sql
+    assert proof.packet.plan.patch_of("urn:li:query:load-daily-revenue").patched_sql
     assert effects(proof)["view:reporting.customer_spend"] == "unaffected"
     assert "no_source" in [gap.code for gap in proof.evidence.gaps]
     with pytest.raises(InvalidRequest, match="Nearest: shop.orders"):
@@ -136,7 +141,9 @@ def test_a_query_in_another_dialect_is_read_and_not_run(shop):
     )
     found = findings(checked(shop))
     assert found["urn:li:query:orders-by-region"].effect == "unaffected"
-    assert "read as snowflake SQL, and not run" in found["urn:li:query:orders-by-region"].reason
+    assert "read as snowflake SQL, and not run" in in_words(
+        found["urn:li:query:orders-by-region"].reason
+    )
     assert found[dataset("top")].effect == "breaks"  # no column lineage says so
 
 
@@ -196,7 +203,7 @@ def test_several_datasets_that_fit_are_listed(shop):
     twin = ORDERS_URN.replace("PROD", "DEV")
     shop.ingest(upsert(twin, "status", {"removed": False}))
     catalog = FileCatalog(shop.root / "catalog")
-    with pytest.raises(InvalidInput, match="DEV.*PROD"):
+    with pytest.raises(governance.AmbiguousDataset, match="DEV.*PROD"):
         governance.find_dataset(catalog, "shop", "orders", database=None, given=None)
     assert governance.find_dataset(catalog, "shop", "orders", database=None, given=twin) == twin
 
@@ -224,11 +231,11 @@ def test_all_three_shapes_of_file_are_read(tmp_path):
 @pytest.mark.parametrize("content", ["[{", '[{"name": "orders"}]', "[1]", "7"])
 def test_a_file_that_is_no_catalog_is_invalid_input(tmp_path, content):
     (tmp_path / "catalog.json").write_text(content)
-    with pytest.raises(InvalidInput, match="catalog.json"):
+    with pytest.raises(NotACatalogFile, match="catalog.json"):
         FileCatalog(tmp_path / "catalog.json")
 
 
-def test_the_decision_holds_the_proof_and_the_tag_joins_the_others(verified):
+def test_the_decision_has_the_proof_and_the_tag_joins_the_others(verified):
     proof, catalog = verified.proof, FileCatalog(verified.root / "catalog")
     urn = proof.write_back.document
     text = (
@@ -253,7 +260,7 @@ def test_a_write_that_a_fresh_read_does_not_show_is_a_failure(shop):
         def emit(self, proposals):
             super().emit(proposals[:-1])
 
-    with pytest.raises(EnvironmentFailure, match="fresh read"):
+    with pytest.raises(WriteNotConfirmed):
         record_decision(Forgetful(shop.root / "catalog"), **DECISION)
 
 
@@ -339,7 +346,7 @@ def test_a_recording_answers_only_for_the_change_that_it_was_made_for(shop):
     assert unreadable(rename()) == ""
     assert "made for another change" in unreadable(rename("shop.customers", "email", "mail"))
     (shop.root / "recorded/asked.txt").unlink()
-    with pytest.raises(InvalidInput, match="SHA256SUMS"):
+    with pytest.raises(RecordingAltered):
         FileCatalog(shop.root / "recorded")
 
 
@@ -348,7 +355,7 @@ def test_a_data_pack_that_lacks_a_file_is_invalid_input(shop):
     (shop.root / "catalog/index.json").write_text(json.dumps(index))
     assert tags_of(FileCatalog(shop.root / "catalog"))
     (shop.root / "catalog/lineage.json").unlink()
-    with pytest.raises(InvalidInput, match="lists the file lineage.json"):
+    with pytest.raises(IncompleteDataPack, match="lineage.json"):
         FileCatalog(shop.root / "catalog")
 
 

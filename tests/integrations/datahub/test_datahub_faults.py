@@ -8,11 +8,20 @@ import pytest
 from support.project import ORDERS_URN, PROVE, cli, effects, rename, upsert
 
 from rehearsal_pipeline.catalog.client import connection, server
-from rehearsal_pipeline.catalog.client.connection import Address
+from rehearsal_pipeline.catalog.client.connection import (
+    Address,
+    InvalidCatalogUrl,
+    NoAnswer,
+    ServerTooOld,
+)
 from rehearsal_pipeline.catalog.client.edges import FEEDS
-from rehearsal_pipeline.catalog.client.files import FileCatalog
+from rehearsal_pipeline.catalog.client.files import FileCatalog, RecordingAltered
 from rehearsal_pipeline.catalog.client.server import ServerCatalog
-from rehearsal_pipeline.catalog.decisions import record_decision
+from rehearsal_pipeline.catalog.decisions import (
+    DocumentConflict,
+    WriteNotConfirmed,
+    record_decision,
+)
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.monitor.sweep_cache import SweepCache
@@ -107,7 +116,7 @@ def test_a_lasting_error_is_a_failure_of_the_environment(served, hub, status):
 
 def test_a_timeout_is_a_failure_of_the_environment(served, hub):
     hub.faults.append(lambda path: path.endswith("batchGet") and time.sleep(3))
-    with pytest.raises(EnvironmentFailure, match="no usable answer in time"):
+    with pytest.raises(NoAnswer):
         evidence(served, catalog_timeout=1)
 
 
@@ -120,9 +129,9 @@ def test_a_wrong_token_is_one_message_and_status_3(served, hub):
 
 def test_an_old_server_and_a_url_with_a_password_are_refused(hub):
     hub.version = "v1.5.2"
-    with pytest.raises(EnvironmentFailure, match="needs 1.6"):
+    with pytest.raises(ServerTooOld):
         catalog_of(hub)
-    with pytest.raises(InvalidInput, match="DATAHUB_GMS_TOKEN"):
+    with pytest.raises(InvalidCatalogUrl):
         ServerCatalog(Address(hub.url.replace("//", "//me:hunter2@")))
 
 
@@ -269,7 +278,7 @@ def test_a_200_that_stored_nothing_is_no_write_back_and_the_next_run_finishes(se
     served.plan()
     served.sign()
     hub.loses_writes = True
-    with pytest.raises(EnvironmentFailure, match="fresh read lacks the document"):
+    with pytest.raises(WriteNotConfirmed, match="the document"):
         served.run(*PROVE)
     assert served.proof.state == "approved"
     hub.loses_writes = False
@@ -287,7 +296,7 @@ def test_a_lost_reply_or_a_crash_between_the_writes_makes_no_duplicate(served, h
     assert len(documents(hub)) == 1
     assert hub.stored[documents(hub)[0]]["documentInfo"] is written
     assert len(hub.stored[ORDERS_URN]["globalTags"]["value"]["tags"]) == 2
-    with pytest.raises(EnvironmentFailure, match="other contents"):
+    with pytest.raises(DocumentConflict):
         record_decision(catalog_of(hub), **DECISION | {"text": "Another proof"})
 
 
@@ -303,7 +312,7 @@ def test_a_recording_gives_the_same_evidence_offline_and_is_checksummed(served, 
     assert (proof.evidence.digest, len(hub.requests)) == (live.digest, asked)
     assert proof.evidence_notes.sources[-1].endswith("(recorded)")
     served.edit("recorded/catalog.json", "tier-1", "tier-2")
-    with pytest.raises(InvalidInput, match="SHA256SUMS"):
+    with pytest.raises(RecordingAltered):
         FileCatalog(served.root / "recorded")
 
 
