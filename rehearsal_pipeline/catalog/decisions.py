@@ -5,6 +5,7 @@ from datahub.metadata import schema_classes as dh
 from datahub.specific.dataset import DatasetPatchBuilder
 
 from rehearsal_pipeline.catalog.client.interface import Catalog, Proposal
+from rehearsal_pipeline.catalog.client.unreadable import is_aspect_unreadable
 from rehearsal_pipeline.catalog.governance import DECISION_PREFIX, VERIFIED_TAG
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
@@ -54,8 +55,7 @@ def set_tag(catalog: Catalog, dataset: str, *, present: bool) -> None:
 
 def _is_tagged(catalog: Catalog, dataset: str) -> bool:
     tags = catalog.aspects([dataset], [dh.GlobalTagsClass])[dataset].get(dh.GlobalTagsClass)
-    # That would pass for having no tag.
-    if any(w.startswith((f"{dataset} (", f"globalTags of {dataset}")) for w in catalog.unreadable):
+    if is_aspect_unreadable(catalog, dataset, "globalTags"):  # it would pass for having no tag
         raise EnvironmentFailure(f"The tags of {dataset} cannot be read.")
     return _has_verified_tag(tags)
 

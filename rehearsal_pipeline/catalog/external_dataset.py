@@ -42,7 +42,8 @@ def find_elsewhere(
     family = with_siblings(catalog, matching[0])
     if not set(matching) <= set(family):
         raise AmbiguousDataset(
-            f"Several datasets could be {wanted[1:]}. Choose one with --dataset: {', '.join(matching)}"
+            f"Several datasets could be {wanted[1:]}. Choose one with --dataset: "
+            + ", ".join(matching)
         )
     names = {urn: name for urn in family if (name := urns.dataset_name(urn))}
     kinds = catalog.aspects([u for u in names if names[u].platform == "dbt"], [dh.SubTypesClass])

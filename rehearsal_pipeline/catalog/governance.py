@@ -6,8 +6,10 @@ from datahub.emitter.mce_builder import make_schema_field_urn
 from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.client import urns
-from rehearsal_pipeline.catalog.client.interface import Catalog, Entity, dangling
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity
+from rehearsal_pipeline.catalog.client.unreadable import dangling
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import (
     Assertion,
     Column,
@@ -43,7 +45,7 @@ def find_dataset(
         if given not in datasets and (name := urns.dataset_name(given)):
             stored = catalog.aspects([given], [])[given]
             if stored.exists and not stored.removed and name.platform == urns.POSTGRES:
-                catalog.unreadable.add(f"the search index, which does not show {given} yet")
+                catalog.unreadable.add(message("unreadable_catalog_unindexed_dataset", urn=given))
                 datasets[given] = name
         if given not in datasets:
             raise InvalidInput(f"The catalog has no PostgreSQL dataset {given}.")

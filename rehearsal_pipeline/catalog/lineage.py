@@ -8,9 +8,11 @@ from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.client import urns
 from rehearsal_pipeline.catalog.client.edges import FEEDS, LINEAGE_ASPECTS, edges_of
-from rehearsal_pipeline.catalog.client.interface import Catalog, Entity, dangling
+from rehearsal_pipeline.catalog.client.interface import Catalog, Entity
+from rehearsal_pipeline.catalog.client.unreadable import dangling
 from rehearsal_pipeline.catalog.governance import owner_urns
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, ConsumerKind
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
@@ -208,8 +210,11 @@ def read_queries(catalog: Catalog, datasets: set[str], also: set[str]) -> Iterat
         instance = entity.get(dh.DataPlatformInstanceClass)
         if entity.removed:
             continue
+        if not entity.exists:
+            catalog.unreadable.add(dangling(urn))
+            continue
         if properties is None:
-            catalog.unreadable.add(f"the text of {urn}" if entity.exists else dangling(urn))
+            catalog.unreadable.add(message("unreadable_catalog_query", urn=urn))
             continue
         platform = urns.last_part(instance.platform) if instance else urns.POSTGRES
         require_shallow(properties.statement.value, urn)

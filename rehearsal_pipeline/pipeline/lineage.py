@@ -6,12 +6,14 @@ from pathlib import Path
 from rehearsal_pipeline.catalog import governance
 from rehearsal_pipeline.catalog.client.interface import Catalog
 from rehearsal_pipeline.catalog.client.recording import Recorder
+from rehearsal_pipeline.catalog.client.unreadable import list_unreadable
 from rehearsal_pipeline.catalog.client.urns import dataset_name
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.evidence.sources import open_catalog
 from rehearsal_pipeline.workspace.settings import Settings
@@ -21,6 +23,10 @@ def _required(settings: Settings) -> Catalog:
     if (catalog := open_catalog(settings)) is None:
         raise InvalidInput("Give --catalog, or set `catalog` in rehearsal.toml.")
     return catalog
+
+
+def _unreadable(catalog: Catalog) -> list[str]:
+    return sorted(map(in_words, list_unreadable(catalog)))
 
 
 def trace_lineage(
@@ -34,19 +40,18 @@ def trace_lineage(
     if columns and column.lower() not in columns:
         nearest = ", ".join(get_close_matches(column.lower(), columns, cutoff=0))
         raise InvalidInput(f"That dataset has no column {column}. Nearest: {nearest}.")
-    # A sibling that the dataset feeds is listed itself. Any other only adds its consumers.
-    downstream = {
-        asset.id: asset
-        for roots in (governance.with_siblings(catalog, dataset), [dataset])
-        for asset in walk_downstream(catalog, roots, {column}).assets
-    }
+    family = governance.with_siblings(catalog, dataset)
+    downstream = {asset.id: asset for asset in walk_downstream(catalog, family, {column}).assets}
+    if len(family) > 1:
+        # That walk starts from every sibling, so it leaves out one that the dataset itself feeds.
+        downstream |= {a.id: a for a in walk_downstream(catalog, [dataset], {column}).assets}
     sides = {
         "upstream": walk_upstream(catalog, dataset, {column}),
         "downstream": [downstream[urn] for urn in sorted(downstream)],
     }
     catalog.check_index()
     ordered = {side: sorted(assets, key=lambda a: a.hops or 0) for side, assets in sides.items()}
-    return ordered, sorted(catalog.unreadable)
+    return ordered, _unreadable(catalog)
 
 
 def record_catalog(
@@ -56,4 +61,4 @@ def record_catalog(
     recorder = Recorder(_required(settings))
     unsampled = settings.model_copy(update={"sample_rows": 0})
     with collect_evidence(request, unsampled, catalog=recorder) as found:
-        return recorder.save(folder), found.evidence.digest, sorted(recorder.unreadable)
+        return recorder.save(folder), found.evidence.digest, _unreadable(recorder)

@@ -71,8 +71,8 @@ def find_drift(
         return Drift((), unread=(str(error),))
     except InvalidRequest as error:
         was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
-        lacking = sorted(catalog.unreadable) if catalog and not settings.source else []
-        unread = tuple(f"Cannot read {what}." for what in lacking)
+        lacking = catalog.unreadable if catalog and not settings.source else ()
+        unread = tuple(sorted(f"Cannot read {in_words(what)}." for what in lacking))
         if settings.source and not _has_tables(settings):
             unread = ("The source holds no table at all, as after a dump that failed.",)
         return Drift((Difference(field="request", approved=was, now=str(error)),), unread=unread)

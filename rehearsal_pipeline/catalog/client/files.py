@@ -15,10 +15,12 @@ from filelock import FileLock
 from rehearsal_pipeline.catalog.client.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.client.interface import A, Aspect, Edge, Entity, Proposal
 from rehearsal_pipeline.catalog.client.patching import patched
+from rehearsal_pipeline.catalog.client.unreadable import from_line, malformed
 from rehearsal_pipeline.catalog.client.urns import dataset_of
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text, write_atomically
+from rehearsal_pipeline.model.message import Message, message
 
 MAX_FILE_BYTES = 512 * MIB
 # A recording has these files besides.
@@ -50,8 +52,8 @@ class FileCatalog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.description = f"catalog files at {path} (recorded)"
-        self.unreadable: set[str] = set()
-        self._malformed: dict[str, str] = {}  # malformed aspects, each with its raw text
+        self.unreadable: set[Message] = set()
+        self._malformed: dict[Message, str] = {}  # malformed aspects, each with its raw text
         self._writes: dict[str, dict[str, list[Write]]] = {}
         self._asked: set[str] | None = None  # all that a recording can answer
         if path.is_dir():
@@ -59,7 +61,8 @@ class FileCatalog:
             files = [file for file in _files_under(path) if file != self._ours]
             if (path / CHECKSUMS).exists():
                 _check_recording(path, files)
-                self.unreadable.update(read_text(path / UNREADABLE, MAX_FILE_BYTES).splitlines())
+                lines = read_text(path / UNREADABLE, MAX_FILE_BYTES).splitlines()
+                self.unreadable.update(map(from_line, lines))
                 if (path / ASKED).exists():
                     self._asked = set(read_text(path / ASKED, MAX_FILE_BYTES).splitlines())
             if not files:
@@ -104,7 +107,7 @@ class FileCatalog:
                     entities[urn].aspects[kind.ASPECT_NAME] = aspect
         return entities
 
-    def _aspect(self, urn: str, kind: type[Aspect], faults: set[str]) -> Aspect | None:
+    def _aspect(self, urn: str, kind: type[Aspect], faults: set[Message]) -> Aspect | None:
         value: Aspect | None = None
         try:
             for write in self._writes.get(urn, {}).get(kind.ASPECT_NAME, []):
@@ -113,13 +116,13 @@ class FileCatalog:
                 if latest is None or _time_of(latest) >= _time_of(value):
                     value = latest
         except Exception:  # the SDK raises many kinds for a malformed aspect
-            faults.add(f"{kind.ASPECT_NAME} of {urn}")
+            faults.add(malformed(urn, kind.ASPECT_NAME))
         return value
 
     def _having(self, kind: type[A]) -> Iterator[tuple[str, A]]:
         for urn, aspects in self._writes.items():
             if kind.ASPECT_NAME in aspects:
-                faults: set[str] = set()
+                faults: set[Message] = set()
                 value = self._aspect(urn, kind, faults)
                 for fault in faults:
                     self._malformed[fault] = str(aspects[kind.ASPECT_NAME])
@@ -133,7 +136,7 @@ class FileCatalog:
     def _note_unrecorded(self, urns: Collection[str], kinds: Collection[str]) -> None:
         """A recording has only what one change needed, so its silence on the rest means nothing."""
         self.unreadable |= {
-            f"all that depends on {urn} (the recording was made for another change)"
+            message("unreadable_catalog_unrecorded", urn=urn)
             for urn in urns
             if self._asked is not None and question(urn, kinds) not in self._asked
         }

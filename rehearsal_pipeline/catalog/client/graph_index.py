@@ -14,6 +14,7 @@ from datahub.ingestion.graph.openapi import RelationshipScrollResult
 
 from rehearsal_pipeline.catalog.client.connection import AccessDenied, Address
 from rehearsal_pipeline.catalog.client.interface import Edge
+from rehearsal_pipeline.model.message import Message, message
 
 End = Literal["source", "destination"]
 
@@ -25,12 +26,15 @@ _NO_SUCH_URN = "urn:li:dataset:(urn:li:dataPlatform:rehearsal,no-such-dataset,PR
 
 
 class _Incomplete(Exception):
-    """Says why an answer may lack edges."""
+    """An answer may lack edges."""
+
+    def __init__(self, why: Literal["unfiltered", "shifting", "truncated"]) -> None:
+        self.why = why
 
 
 class GraphIndex:
     def __init__(
-        self, address: Address, graph: DataHubGraph, unreadable: set[str], page_size: int
+        self, address: Address, graph: DataHubGraph, unreadable: set[Message], page_size: int
     ) -> None:
         self._address = address
         self._graph = graph
@@ -43,15 +47,16 @@ class GraphIndex:
         """The edges with one of these URNs at that end. Any doubt goes into `unreadable`."""
         wanted = set(urns)
         types = tuple(sorted(kinds))
-        what = f"the {', '.join(types)} relationships"
         try:
             self._read(
                 end, sorted(u for u in wanted if (end, u, types) not in self._answers), types
             )
         except AccessDenied:
-            self._unreadable.add(f"{what} (403 Forbidden)")
-        except _Incomplete as why:
-            self._unreadable.add(f"all of {what} ({why})")
+            self._unreadable.add(message("unreadable_catalog_relationships", kinds=types))
+        except _Incomplete as error:
+            self._unreadable.add(
+                message("unreadable_catalog_relationship_pages", kinds=types, why=error.why)
+            )
         return {edge for urn in wanted for edge in self._answers.get((end, urn, types), ())}
 
     def _read(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> None:
@@ -95,23 +100,20 @@ class GraphIndex:
     def _of_batch(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> set[Edge]:
         edges = {edge for page in self._pages(end, urns, kinds) for edge in page}
         if not {getattr(edge, end) for edge in edges} <= set(urns):
-            raise _Incomplete("the server did not keep to the filter")
+            raise _Incomplete("unfiltered")
         return edges
 
     def _of_one(self, end: End, urn: str, kinds: tuple[str, ...]) -> set[Edge]:
         """With one URN, it is plain which way round an edge belongs."""
         if not _is_plain(urn):
-            self._unreadable.add(
-                f"the relationships of {urn} (on Neo4j, DataHub cannot look up a URN that holds "
-                "a double quote or a backslash)"
-            )
+            self._unreadable.add(message("unreadable_catalog_urn_on_neo4j", urn=urn))
             return set()
         pages = self._pages(end, [urn], kinds)
         if len(pages) > 1:
             pages = self._settled(pages, end, urn, kinds)
         given = {edge for page in pages for edge in page}
         if any(urn not in (edge.source, edge.destination) for edge in given):
-            raise _Incomplete("the server did not keep to the filter")
+            raise _Incomplete("unfiltered")
         edges = {
             e if getattr(e, end) == urn else Edge(e.kind, e.destination, e.source) for e in given
         }
@@ -127,7 +129,7 @@ class GraphIndex:
             edges = set().union(*pages)
             if edges == set().union(*earlier) and len(edges) == sum(len(set(p)) for p in pages):
                 return pages
-        raise _Incomplete("the pages kept shifting")
+        raise _Incomplete("shifting")
 
     def _pages(self, end: End, urns: list[str], kinds: tuple[str, ...]) -> list[list[Edge]]:
         pages = []
@@ -143,7 +145,7 @@ class GraphIndex:
             if not page.scroll_id or page.scroll_id == scroll_id:
                 break
             scroll_id = page.scroll_id
-        raise _Incomplete("a page was cut short")
+        raise _Incomplete("truncated")
 
     def _page(self, kinds: Iterable[str], **options: Any) -> RelationshipScrollResult:
         with self._address.failures("read relationships"):

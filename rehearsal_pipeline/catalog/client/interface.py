@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata.schema_classes import MetadataChangeProposalClass, StatusClass, _Aspect
 
+from rehearsal_pipeline.model.message import Message
+
 A = TypeVar("A", bound=_Aspect)
 Aspect = _Aspect
 Proposal = MetadataChangeProposalWrapper | MetadataChangeProposalClass
-
-LAG_UNKNOWN = "how far the index is behind"  # begins the entry in `unreadable` that says so
 
 
 @dataclass
@@ -30,10 +30,6 @@ class Entity:
         return bool(status and status.removed)
 
 
-def dangling(urn: str) -> str:
-    return f"{urn} (a dangling reference)"
-
-
 class Edge(NamedTuple):
     kind: str  # DataHub's relationship type
     source: str  # the entity that declares it
@@ -42,7 +38,7 @@ class Edge(NamedTuple):
 
 class Catalog(Protocol):
     description: str  # says whether it is live or recorded
-    unreadable: set[str]  # what was asked for and could not be read
+    unreadable: set[Message]  # what was asked for and could not be read
 
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         """An entity for each URN, with its status and whichever of these aspects it has."""

@@ -10,6 +10,7 @@ from datahub.metadata import schema_classes as dh
 from rehearsal_pipeline.catalog.client.edges import EDGE_ASPECTS
 from rehearsal_pipeline.catalog.client.files import ASKED, CHECKSUMS, QUERIES, UNREADABLE, question
 from rehearsal_pipeline.catalog.client.interface import Aspect, Catalog, Edge, Entity, Proposal
+from rehearsal_pipeline.catalog.client.unreadable import list_unreadable, to_line
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.files import write_atomically
 
@@ -63,7 +64,7 @@ class Recorder:
         ]
         files = {
             "catalog.json": json.dumps(items, indent=1).encode(),
-            UNREADABLE: "".join(f"{what}\n" for what in sorted(self.unreadable)).encode(),
+            UNREADABLE: "".join(f"{to_line(what)}\n" for what in list_unreadable(self)).encode(),
             ASKED: "".join(f"{line}\n" for line in sorted(self._asked)).encode(),
         }
         sums = (

@@ -16,16 +16,11 @@ from rehearsal_pipeline.catalog.client.connection import (
 )
 from rehearsal_pipeline.catalog.client.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.client.graph_index import FILTER_VALUES, MAX_PAGES, GraphIndex
-from rehearsal_pipeline.catalog.client.interface import (
-    LAG_UNKNOWN,
-    Aspect,
-    Edge,
-    Entity,
-    Proposal,
-    dangling,
-)
+from rehearsal_pipeline.catalog.client.interface import Aspect, Edge, Entity, Proposal
+from rehearsal_pipeline.catalog.client.unreadable import dangling
 from rehearsal_pipeline.catalog.client.urns import column_name, dataset_of, entity_type
 from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.message import Message, message
 
 BATCH = 200  # entities in one read
 PAGE = 1000
@@ -47,7 +42,7 @@ class ServerCatalog:
         self._address = address
         self._graph = address.connect()
         self.description = f"DataHub at {address.url} (live)"
-        self.unreadable: set[str] = set()
+        self.unreadable: set[Message] = set()
         self._entities: dict[str, Entity] = {}
         self._asked: set[tuple[str, str]] = set()
         self._index = GraphIndex(address, self._graph, self.unreadable, PAGE)
@@ -92,8 +87,8 @@ class ServerCatalog:
                 self._fetch(kind, urns[:middle], names)
                 self._fetch(kind, urns[middle:], names)
             else:
-                why = "403 Forbidden" if isinstance(error, AccessDenied) else "malformed"
-                self.unreadable.add(f"{urns[0]} ({why})")
+                why = "forbidden" if isinstance(error, AccessDenied) else "malformed"
+                self.unreadable.add(message("unreadable_catalog_entity", urn=urns[0], why=why))
                 self._entities[urns[0]].exists = True
             return
         for urn, aspects in fetched.items():
@@ -132,7 +127,9 @@ class ServerCatalog:
         unexplained -= {
             e.destination for e in declared if e.kind == "Produces" and e.source in readers
         }
-        self.unreadable |= {f"what declares the column lineage into {urn}" for urn in unexplained}
+        self.unreadable |= {
+            message("unreadable_catalog_column_lineage", urn=urn) for urn in unexplained
+        }
         return sorted(e for e in declared if e.kind in kinds and e.destination in wanted)
 
     def _sources(self, destinations: Iterable[str], kinds: Collection[str]) -> set[str]:
@@ -172,9 +169,9 @@ class ServerCatalog:
                     break
                 scroll_id = page.scroll_id
         except AccessDenied:
-            self.unreadable.add(f"the {kind} search (403 Forbidden)")
+            self.unreadable.add(message("unreadable_catalog_search", kind=kind))
         if len(urns) < total:
-            self.unreadable.add(f"all of the {kind} search (it gave fewer than it counted)")
+            self.unreadable.add(message("unreadable_catalog_search_results", kind=kind))
         return urns
 
     def queries(self, datasets: Collection[str]) -> list[str]:
@@ -208,10 +205,7 @@ class ServerCatalog:
         unseen = {(urn, upstream) for urn, upstream in unseen if upstreams[upstream].exists}
         edges = self._index.edges("source", {urn for urn, _ in unseen}, ["DownstreamOf"])
         for urn, _ in unseen - {(edge.source, edge.destination) for edge in edges}:
-            self.unreadable.add(
-                f"all lineage (the index does not show that of {urn}). If this lasts, run "
-                "DataHub's RestoreIndices job"
-            )
+            self.unreadable.add(message("unreadable_catalog_unindexed_lineage", urn=urn))
 
     def _await_indexer(self) -> None:
         """Before the first index read, let the indexes take in all that was written until now.
@@ -226,23 +220,15 @@ class ServerCatalog:
             # Ingestion queues its proposals. Until one has been taken, there are no offsets.
             with suppress(RouteNotFound):
                 if not self._catches_up("mcp", deadline):
-                    self.unreadable.add("recently ingested metadata (it waits to be stored)")
+                    self.unreadable.add(message("unreadable_catalog_queued"))
             if self._catches_up("mcl", deadline):
                 time.sleep(REFRESH_SECONDS)
             else:
-                self.unreadable.add(
-                    "recently written metadata (the index is behind the change log)"
-                )
+                self.unreadable.add(message("unreadable_catalog_index_behind"))
         except AccessDenied:
-            self.unreadable.add(
-                f"{LAG_UNKNOWN} (403 Forbidden), so a new consumer may be missing. Grant the "
-                "token's user DataHub's platform privilege Manage System Operations"
-            )
+            self.unreadable.add(message("unreadable_catalog_lag", why="forbidden"))
         except RouteNotFound:
-            self.unreadable.add(
-                f"{LAG_UNKNOWN} (the server gave no offsets), so a new consumer may be missing. "
-                "See that the server reaches Kafka, and that no proxy hides /openapi/operations"
-            )
+            self.unreadable.add(message("unreadable_catalog_lag", why="no_offsets"))
         self._waited = True
 
     def _catches_up(self, topic: str, deadline: float) -> bool:

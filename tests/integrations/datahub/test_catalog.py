@@ -6,15 +6,19 @@ from datahub.metadata import schema_classes as dh
 from support.project import ORDERS_URN, check, effects, findings, rename, upsert
 
 from rehearsal_pipeline.catalog import governance
+from rehearsal_pipeline.catalog.client.connection import Address
 from rehearsal_pipeline.catalog.client.files import (
     FileCatalog,
     IncompleteDataPack,
     NotACatalogFile,
     RecordingAltered,
 )
-from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed, record_decision
+from rehearsal_pipeline.catalog.client.server import ServerCatalog
+from rehearsal_pipeline.catalog.client.unreadable import has_read_everything_stored, list_unreadable
+from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed, record_decision, set_tag
 from rehearsal_pipeline.catalog.lineage import walk_downstream
-from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidRequest
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
 from rehearsal_pipeline.report.wording import in_words
@@ -348,6 +352,33 @@ def test_a_recording_answers_only_for_the_change_that_it_was_made_for(shop):
     (shop.root / "recorded/asked.txt").unlink()
     with pytest.raises(RecordingAltered):
         FileCatalog(shop.root / "recorded")
+
+
+def recording_with(folder, unreadable):
+    files = {"catalog.json": b"[]", "unreadable.txt": f"{unreadable}\n".encode()}
+    sums = "".join(f"{digest_of(data)[7:]}  {name}\n" for name, data in files.items())
+    for name, data in (files | {"SHA256SUMS": sums.encode()}).items():
+        (folder / name).write_bytes(data)
+    return FileCatalog(folder)
+
+
+def test_the_sentences_in_an_older_recording_keep_their_meaning(tmp_path):
+    lag = "how far the index is behind (403 Forbidden), so a new consumer may be missing"
+    catalog = recording_with(tmp_path, lag)
+    assert [in_words(what) for what in list_unreadable(catalog)] == [lag]
+    assert has_read_everything_stored(catalog)
+    catalog = recording_with(tmp_path, f"{ORDERS_URN} (403 Forbidden)")
+    assert not has_read_everything_stored(catalog)
+    with pytest.raises(EnvironmentFailure, match="cannot be read"):
+        set_tag(catalog, ORDERS_URN, present=False)
+
+
+def test_tags_that_cannot_be_read_do_not_pass_for_none(shop, hub):
+    shop.ingest(upsert(ORDERS_URN, "globalTags", {"tags": "PII"}))
+    hub.forbidden.add(ORDERS_URN)
+    for catalog in (FileCatalog(shop.root / "catalog"), ServerCatalog(Address(hub.url, hub.token))):
+        with pytest.raises(EnvironmentFailure, match="cannot be read"):
+            set_tag(catalog, ORDERS_URN, present=False)
 
 
 def test_a_data_pack_that_lacks_a_file_is_invalid_input(shop):

@@ -13,6 +13,7 @@ from rehearsal_pipeline.catalog.client.server import ServerCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.report.wording import all_in_words
 from rehearsal_pipeline.stages.facts import differences
 
 SCROLL = "/openapi/v3/relationship/scroll"
@@ -46,7 +47,7 @@ def downstream(hub):
     catalog = catalog_of(hub)
     found = {asset.id for asset in walk_downstream(catalog, [ORDERS_URN], {"total"}).assets}
     catalog.check_index()
-    return found, " ".join(catalog.unreadable)
+    return found, all_in_words(catalog.unreadable)
 
 
 def test_the_loopback_server_heeds_one_urn_and_swaps_the_ends_as_neo4j_does(hub):
@@ -173,7 +174,7 @@ def test_a_urn_that_cypher_would_misread_is_missing_evidence_on_neo4j_only(hub, 
     catalog = catalog_of(hub)
     [owner] = governance.resolve_owners(catalog, {group})
     if graph == "neo4j":
-        assert f"the relationships of {group}" in " ".join(catalog.unreadable)
+        assert f"the relationships of {group}" in all_in_words(catalog.unreadable)
     else:
         assert (owner.principals, catalog.unreadable) == (("ann",), set())
 
