@@ -37,13 +37,27 @@ def outcomes(project):
     return {swept.change: swept.outcome for swept in sweep(project.workspace)}
 
 
-def another(project, request, *, verified=False):
+def another(project, request):
     other = Project(project.root, submissions.submit(project.workspace, request).change)
     other.run(*PLAN)
-    if verified:
-        other.sign()
-        other.run(*PROVE)
     return other
+
+
+@pytest.fixture(scope="module")
+def _two_verified(_stages, tmp_path_factory):
+    project = _stages("verified").copy(tmp_path_factory.mktemp("two") / "shop")
+    other = another(project, rename(column="status", to="state"))
+    other.sign()
+    other.run(*PROVE)
+    return project, other.change
+
+
+@pytest.fixture
+def two_verified(_two_verified, tmp_path):
+    """Two verified changes to one table."""
+    project, other = _two_verified
+    project = project.copy(tmp_path / "shop")
+    return project, Project(project.root, other)
 
 
 def tags(project):
@@ -52,12 +66,6 @@ def tags(project):
     catalog = sources.open_catalog(project.workspace.settings)
     found = catalog.aspects([ORDERS_URN], [GlobalTagsClass])[ORDERS_URN].get(GlobalTagsClass)
     return {tag.tag for tag in found.tags} if found else set()
-
-
-def on_server(project, hub):
-    for path in sorted(project.root.glob("catalog/*.json")):
-        hub.load(json.loads(path.read_text()))
-    project.edit("rehearsal.toml", 'catalog = "catalog"', f'catalog = "{hub.url}"')
 
 
 def counted(monkeypatch, owner, name):
@@ -200,7 +208,7 @@ def test_a_live_source_is_dumped_once_and_when_it_is_down_nothing_is_clean(
 def test_a_catalog_that_hides_something_is_no_drift_and_a_tag_is_withdrawn_in_the_end(
     verified, hub
 ):
-    on_server(verified, hub)
+    hub.take_over(verified)
     hub.forbidden.add("/openapi/v3/relationship/scroll")
     assert outcomes(verified) == {verified.change: "unchecked"}
     assert (verified.proof.state, "403" in verified.proof.unchecked) == ("verified", True)
@@ -216,9 +224,9 @@ def test_a_catalog_that_hides_something_is_no_drift_and_a_tag_is_withdrawn_in_th
     assert (outcomes(verified), tags(verified)) == ({}, {OTHER_TAG["tag"]})
 
 
-def test_two_changes_know_of_each_other_and_one_deployment_is_the_others_drift(verified):
-    # Its id sorts first, so it is swept before anything has recorded the deployment.
-    other = another(verified, rename(column="status", to="state"), verified=True)
+def test_two_changes_know_of_each_other_and_one_deployment_is_the_others_drift(two_verified):
+    # The other's id sorts first, so it is swept before anything has recorded the deployment.
+    verified, other = two_verified
     assert [found["change"] for found in summary(verified.proof)["related"]] == [other.change]
     assert verified.change in (other.workspace.out_folder(other.change) / "report.html").read_text()
     verified.append("schema.sql", verified.proof.artifacts["migration.sql"])
@@ -346,8 +354,8 @@ def test_a_sweep_in_the_wrong_folder_is_no_clean_night(tmp_path):
     assert (done.returncode, "--config" in done.stderr) == (2, True)
 
 
-def test_starting_over_gives_up_the_tag_with_the_last_change_that_earned_it(verified):
-    other = another(verified, rename(column="status", to="state"), verified=True)
+def test_starting_over_gives_up_the_tag_with_the_last_change_that_earned_it(two_verified):
+    verified, other = two_verified
     submissions.submit(verified.workspace, rename(), again=True)
     assert VERIFIED_TAG in tags(verified)
     submissions.submit(verified.workspace, other.proof.request, again=True)

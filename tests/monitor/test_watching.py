@@ -8,7 +8,7 @@ import fastavro
 import pytest
 from confluent_kafka import Producer
 from support.loopback_datahub import CHANGE_LOG_SCHEMA
-from support.project import ORDERS_URN, PLAN, PROVE, Project, findings, upsert
+from support.project import ORDERS_URN, PLAN, Project, findings, upsert
 
 from rehearsal_pipeline.audit.replay import replay
 from rehearsal_pipeline.catalog.change_log import SchemaChange
@@ -28,17 +28,19 @@ def alter(hub, column, **changes):
     hub.load([upsert(ORDERS_URN, "schemaMetadata", schema)])
 
 
+def is_tagged(hub):
+    return "rehearsal-verified" in str(hub.stored[ORDERS_URN].get("globalTags"))
+
+
 def tick(project, cursor):
     context = dg.build_sensor_context(cursor=cursor, resources={"workspace": project.workspace})
     return catalog_sensor(context)
 
 
-@pytest.mark.parametrize("verified", [False, True], ids=["pending", "verified"])
-def test_a_schema_change_rechecks_the_packet_at_once(served, hub, verified):
-    served.plan()
-    if verified:
-        served.sign()
-        served.run(*PROVE)
+@pytest.mark.parametrize("stage", ["planned", "verified"])
+def test_a_schema_change_rechecks_the_packet_at_once(hub, request, stage):
+    served = hub.take_over(request.getfixturevalue(stage))
+    assert is_tagged(hub) == (stage == "verified")
     start = tick(served, None)
     alter(hub, "total", description="Only a description")
     quiet = tick(served, start.cursor)
@@ -50,7 +52,7 @@ def test_a_schema_change_rechecks_the_packet_at_once(served, hub, verified):
     job = build_definitions(lambda: served.workspace).resolve_job_def("recheck")
     assert not job.execute_in_process(run.run_config, raise_on_error=False).success
     assert (served.proof.state, served.proof.drift[0].now) == ("blocked", "NUMERIC(14, 4)")
-    assert "rehearsal-verified" not in str(hub.stored[ORDERS_URN].get("globalTags"))
+    assert not is_tagged(hub)
     with pytest.raises(Refused, match="drifted"):
         served.sign()
 
@@ -88,10 +90,8 @@ def test_a_rename_that_nobody_rehearsed_opens_a_detected_change(served, hub, sou
         detected.sign()
 
 
-def test_the_rename_that_was_verified_is_no_surprise(served, hub):
-    served.plan()
-    served.sign()
-    served.run(*PROVE)
+def test_the_rename_that_was_verified_is_no_surprise(verified, hub):
+    served = hub.take_over(verified)
     cursor = watch(served.workspace, None).cursor
     alter(hub, "total", fieldPath="grand_total")
     assert watch(served.workspace, cursor).recheck == set()

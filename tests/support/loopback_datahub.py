@@ -158,6 +158,14 @@ class LoopbackDataHub:
         self._server.shutdown()
         self._server.server_close()
 
+    def take_over(self, project):
+        """Serve the project's catalog files in their place, with Rehearsal's own writes last."""
+        files = sorted(project.root.glob("catalog/*.json"))
+        for path in sorted(files, key=lambda path: path.name.endswith(".rehearsal.json")):
+            self.load(json.loads(path.read_text()))
+        project.edit("rehearsal.toml", 'catalog = "catalog"', f'catalog = "{self.url}"')
+        return project
+
     def load(self, proposals):
         for proposal in proposals:
             aspect = proposal["aspect"]

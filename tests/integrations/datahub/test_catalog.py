@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from datahub.metadata import schema_classes as dh
-from support.project import ORDERS_URN, check, effects, findings, rename, upsert
+from support.project import ORDERS_URN, check_impact, effects, findings, rename, run_until, upsert
 
 from rehearsal_pipeline.catalog import governance
 from rehearsal_pipeline.catalog.client.connection import Address
@@ -23,6 +23,7 @@ from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.dialects import read_foreign
+from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 
 DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
 
@@ -35,6 +36,11 @@ def checked(shop, request=None, statement=None, **update):
     return preview(
         request or rename(), statement, shop.workspace.settings.model_copy(update=update)
     )
+
+
+def until(stage, shop, request=None, **update):
+    settings = shop.workspace.settings.model_copy(update=update)
+    return run_until(stage, request or rename(), settings)
 
 
 def tags_of(catalog):
@@ -69,17 +75,17 @@ def test_evidence_has_owners_labels_assertions_lineage_and_queries(planned):
 
 
 def test_risk_is_the_sum_of_its_factors_and_counts_personal_data(shop):
-    risk = checked(shop, rename(column="ship_to", to="address")).packet.decision.risk
+    risk = until("packet", shop, rename(column="ship_to", to="address")).packet.decision.risk
     assert risk.score == sum(factor.points for factor in risk.factors)
-    assert ("Personal data", "PII") in [
-        (factor.name, in_words(factor.because)) for factor in risk.factors
+    assert ("risk_personal_data", "PII") in [
+        (factor.name.code, in_words(factor.because)) for factor in risk.factors
     ]
 
 
 def test_with_no_source_the_tables_are_rebuilt_from_the_catalog(shop):
     proof = checked(shop, source=())
     assert (proof.state, proof.evidence.schema_origin) == ("verified", "catalog")
-    assert proof.packet.plan.patch_of("urn:li:query:load-daily-revenue").patched_sql
+    assert findings(proof)["urn:li:query:load-daily-revenue"].patched_sql
     assert effects(proof)["view:reporting.customer_spend"] == "unaffected"
     assert "no_source" in [gap.code for gap in proof.evidence.gaps]
     with pytest.raises(InvalidRequest, match="Nearest: shop.orders"):
@@ -143,7 +149,7 @@ def test_a_query_in_another_dialect_is_read_and_not_run(shop):
             ]
         )
     )
-    found = findings(checked(shop))
+    found = findings(until("impact", shop))
     assert found["urn:li:query:orders-by-region"].effect == "unaffected"
     assert "read as snowflake SQL, and not run" in in_words(
         found["urn:li:query:orders-by-region"].reason
@@ -304,7 +310,7 @@ def test_a_siblings_queries_count_and_a_clean_query_clears_only_what_it_explains
             {"upstreams": [clean, {"dataset": twin, "type": "COPY"}]},
         ),
     )
-    found = effects(checked(shop))
+    found = effects(until("impact", shop))
     assert found["urn:li:query:on_twin"] == "breaks"
     assert [found[dataset(name)] for name in ("clean", "by_column", "by_twin")] == [
         "unaffected",
@@ -335,7 +341,9 @@ def test_consumers_of_a_partition_or_of_the_name_in_lower_case_are_seen(tmp_path
     items = [upsert(dataset(name, "postgres"), "status", {"removed": False}) for name in tables]
     items += map(reading, [*tables, "db.public.sale"])
     (tmp_path / "catalog.json").write_text(json.dumps(items))
-    found = effects(check(tmp_path, schema, request=rename("public.Sale"), catalog="catalog.json"))
+    found = effects(
+        check_impact(tmp_path, schema, request=rename("public.Sale"), catalog="catalog.json")
+    )
     assert {name: effect for name, effect in found.items() if ",of." in name} == {
         dataset(f"of.db.public.{name}"): "unknown" for name in ("Sale", "sale", "Early")
     }
@@ -343,9 +351,11 @@ def test_consumers_of_a_partition_or_of_the_name_in_lower_case_are_seen(tmp_path
 
 def test_a_recording_answers_only_for_the_change_that_it_was_made_for(shop):
     def unreadable(request):
-        gaps = checked(shop, request, catalog="recorded").evidence.gaps
+        with collect_evidence(request, offline) as found:
+            gaps = found.evidence.gaps
         return " ".join(in_words(gap.text) for gap in gaps if gap.code == "catalog_unreadable")
 
+    offline = shop.workspace.settings.model_copy(update={"catalog": "recorded"})
     record_catalog(rename(), shop.workspace.settings, shop.root / "recorded")
     assert unreadable(rename()) == ""
     assert "made for another change" in unreadable(rename("shop.customers", "email", "mail"))

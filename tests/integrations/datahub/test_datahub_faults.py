@@ -199,8 +199,8 @@ def test_lineage_and_a_recording_say_that_the_lag_is_unknown(served, hub):
     assert "Manage System Operations" in missing(served)
 
 
-def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(served, hub):
-    served.plan()
+def test_losing_the_right_to_see_the_lag_is_not_checked_and_no_drift(planned, hub):
+    served = hub.take_over(planned)
     served.sign()
     hub.forbidden.add(LAG)
     with pytest.raises(EnvironmentFailure, match="Manage System Operations"):
@@ -306,11 +306,10 @@ def test_a_recording_gives_the_same_evidence_offline_and_is_checksummed(served, 
     done = cli(served.root, "record", "change.yaml", "--out", "recorded")
     live, asked = evidence(served), len(hub.requests)
     assert live.digest in done.stdout
-    proof = preview(
-        rename(), None, served.workspace.settings.model_copy(update={"catalog": "recorded"})
-    )
-    assert (proof.evidence.digest, len(hub.requests)) == (live.digest, asked)
-    assert proof.evidence_notes.sources[-1].endswith("(recorded)")
+    offline = served.workspace.settings.model_copy(update={"catalog": "recorded"})
+    with collect_evidence(rename(), offline) as found:
+        assert (found.evidence.digest, len(hub.requests)) == (live.digest, asked)
+        assert found.notes.sources[-1].endswith("(recorded)")
     served.edit("recorded/catalog.json", "tier-1", "tier-2")
     with pytest.raises(RecordingAltered):
         FileCatalog(served.root / "recorded")
