@@ -151,9 +151,7 @@ def test_a_query_in_another_dialect_is_read_and_not_run(shop):
     )
     found = findings(until("impact", shop))
     assert found["urn:li:query:orders-by-region"].effect == "unaffected"
-    assert "read as snowflake SQL, and not run" in in_words(
-        found["urn:li:query:orders-by-region"].reason
-    )
+    assert "read as snowflake SQL, and not run" in found["urn:li:query:orders-by-region"].reason
     assert found[dataset("top")].effect == "breaks"  # no column lineage says so
 
 
