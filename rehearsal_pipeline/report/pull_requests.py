@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
+from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.diffs import Fix
 from rehearsal_pipeline.report.documents import fenced, plain, summary_of
 from rehearsal_pipeline.report.wording import in_words
@@ -40,7 +41,10 @@ def _list(items: Iterable[str], mark: str = "-") -> str:
 
 
 def _title(text: str) -> str:
-    """A title reaches commit messages, where mentions, references and [skip ci] take effect."""
+    """A title reaches commit messages, where mentions, references and [skip ci] take effect.
+
+    A fix merges by itself only if its commit has the title, so rewording one stops open fixes.
+    """
     return re.sub(r"[^\w .,():-]", "_", " ".join(text.split()))[:200].strip()
 
 
@@ -61,6 +65,7 @@ def fix_title(proof: Proof, fix: Fix) -> str:
 def migration_body(proof: Proof) -> str:
     assert proof.evidence and proof.impact and proof.packet and proof.approval
     packet = proof.packet
+    names = ConsumerNames(proof)
     unsafe = proof.impact.having(NOT_SAFE)
     signers = ", ".join(signature.principal for signature in proof.approval.signatures)
     records = (record for record in proof.records if record.stage != "write_back")
@@ -69,7 +74,7 @@ def migration_body(proof: Proof) -> str:
         "`migration.sql` unedited; `decision.md` has the whole reasoning.",
         _text(f"The risk is {packet.decision.risk.level}. Signed by {signers}."),
         _text(summary_of(proof.evidence, proof.impact, is_contract=bool(proof.request.completes))),
-        _list(f"{finding.id} ({finding.effect}): {in_words(finding.reason)}" for finding in unsafe),
+        _list(_finding(names, finding) for finding in unsafe),
     ]
     if no_return := packet.plan.no_return:
         sections += ["## The point of no return", _text(in_words(no_return))]
@@ -101,13 +106,18 @@ def fix_body(proof: Proof, fix: Fix) -> str:
         if proof.evidence.already_applied
         else "This fix works once the migration is deployed, both before and after its contract."
     )
-    reasoning = _list(_reasoning(proof, proof.impact.finding_of(c.id)) for c in fix.mends)
+    names = ConsumerNames(proof)
+    reasoning = _list(_reasoning(proof, names, proof.impact.finding_of(c.id)) for c in fix.mends)
     return _joined([f"{_text(proof.request.title)}.", works, "## Why", reasoning])
 
 
-def _reasoning(proof: Proof, finding: Finding) -> str:
+def _finding(names: ConsumerNames, finding: Finding) -> str:
+    return f"{names.label(finding.id).text} ({finding.effect}): {names.in_words(finding.reason)}"
+
+
+def _reasoning(proof: Proof, names: ConsumerNames, finding: Finding) -> str:
     uses = ", ".join(dict.fromkeys(f"{use.how} on line {use.line}" for use in finding.uses))
-    sentences = [f"{finding.id} ({finding.effect}): {in_words(finding.reason)}"]
+    sentences = [_finding(names, finding)]
     if uses:
         sentences.append(f"The column is {uses}.")
     if finding.needs_full_refresh:
