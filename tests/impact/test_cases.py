@@ -24,7 +24,8 @@ def test_effects_are_what_postgresql_did(case, major, pytestconfig):
     request, _ = read_change(str(case.folder / "change.yaml"))
     queries = ("queries",) if (case.folder / "queries").exists() else ()
     settings = Settings(root=case.folder, source=("schema.sql",), queries=queries, pg_version=major)
-    if case.expected.get("invalid"):
+    expected = case.expected_on(major)
+    if expected.get("invalid"):
         with pytest.raises(InvalidRequest):
             preview(request, None, settings)
         return
@@ -36,9 +37,9 @@ def test_effects_are_what_postgresql_did(case, major, pytestconfig):
         proof = preview(request, None, settings)
     assert proof.evidence.postgres_major == major
     assert "unaffected" not in case.inexact.values()
-    differences = disagreements(case, effects(proof))
+    differences = disagreements(case, major, effects(proof))
     assert not differences, "\n".join(differences)
-    assert proof.impact.direct_change == case.expected["direct_change"]
+    assert proof.impact.direct_change == expected["direct_change"]
     if not effects_only:
         assert {check.outcome for check in proof.checks} == {"passed"}, in_words(proof.reason)
         assert proof.state == case.notes.verdict, in_words(proof.reason)

@@ -22,11 +22,18 @@ class Requirement(BaseModel, extra="forbid"):
     because: str = Field(min_length=1)
 
 
+class OlderAnswers(BaseModel, extra="forbid"):
+    before: int
+    because: str = Field(min_length=1)
+    consumers: dict[str, str]
+
+
 class Notes(BaseModel, extra="forbid"):
     """A case's notes.yaml: what is expected of Rehearsal beyond PostgreSQL's own answers."""
 
     verdict: Literal["verified", "review_required", "blocked"] = "verified"
     needs: Requirement | None = None
+    older_answers: OlderAnswers | None = None
     out_of_reach: list[str] = []
     also_found: dict[str, OtherFinding] = {}
 
@@ -39,9 +46,13 @@ class Case:
     def name(self):
         return self.folder.name
 
-    @cached_property
-    def expected(self):
-        return json.loads((self.folder / "expected.json").read_text("utf-8"))
+    def expected_on(self, major):
+        """What this version of PostgreSQL did."""
+        expected = json.loads((self.folder / "expected.json").read_text("utf-8"))
+        older = self.notes.older_answers
+        if older and major < older.before:
+            expected["consumers"] |= older.consumers
+        return expected
 
     @cached_property
     def inexact(self):
@@ -63,9 +74,9 @@ def all_cases():
     return [Case(folder) for folder in sorted(CASES.glob("*/*/"))]
 
 
-def disagreements(case, effects):
+def disagreements(case, major, effects):
     """One line for each way in which the effects that were found are not the case's."""
-    listed = case.expected["consumers"] | case.inexact
+    listed = case.expected_on(major)["consumers"] | case.inexact
     listed |= {name: other.effect for name, other in case.notes.also_found.items()}
     lines = []
     for name in sorted(listed.keys() | effects.keys()):

@@ -1,3 +1,6 @@
+needs:
+  postgresql: 15
+  because: column lists in publications
 also_found:
   publication:readings_feed:
     effect: changes

@@ -1,3 +1,8 @@
+older_answers:
+  before: 14
+  because: Extracting the hour of a date gave 0, and is now an error.
+  consumers:
+    query:q07: changes
 verdict: review_required
 also_found:
   column:public.ev.at:

@@ -1,3 +1,6 @@
+needs:
+  postgresql: 15
+  because: security_invoker views
 also_found:
   policy:coop.dues.standing:
     effect: breaks

@@ -1,3 +1,6 @@
+needs:
+  postgresql: 14
+  because: SQL-standard function bodies
 verdict: review_required
 also_found:
   column:pod.episodes.runtime:

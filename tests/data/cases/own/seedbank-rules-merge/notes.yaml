@@ -1,3 +1,6 @@
+needs:
+  postgresql: 15
+  because: MERGE
 also_found:
   rule:seeds.requests.amended:
     effect: changes

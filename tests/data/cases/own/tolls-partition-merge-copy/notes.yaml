@@ -1,3 +1,6 @@
+needs:
+  postgresql: 15
+  because: MERGE
 out_of_reach:
 - view:toll.old_lane_use
 also_found:

@@ -1,3 +1,8 @@
+older_answers:
+  before: 14
+  because: Extracting the hour of a date gave 0, and is now an error.
+  consumers:
+    query:q03: changes
 verdict: review_required
 also_found:
   column:hire.rentals.due_at:

@@ -1,0 +1,3 @@
+needs:
+  postgresql: 14
+  because: SQL-standard function bodies

@@ -1,0 +1,3 @@
+needs:
+  postgresql: 15
+  because: MERGE

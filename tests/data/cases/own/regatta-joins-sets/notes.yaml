@@ -1,0 +1,3 @@
+needs:
+  postgresql: 14
+  because: an alias for JOIN ... USING
