@@ -1,4 +1,7 @@
-"""What reading 1,000 verified changes from S3 costs: pytest -s tests/measure_shared_store.py"""
+"""What reading 1,000 verified changes from S3 costs. It uses the tests' fixtures:
+
+pytest -s -p conftest benchmarks/measure_shared_store.py
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +10,7 @@ from contextlib import nullcontext
 from support.deployment import (
     bucket,  # noqa: F401
     moved_to,
+    requests,  # noqa: F401
 )
 
 from rehearsal_pipeline.workspace.stored_change import StoredChange

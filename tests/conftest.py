@@ -1,10 +1,12 @@
 import json
 import os
+import runpy
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from support.databases import Database, running_server  # noqa: F401
+from support.forking import ForkedDbtWorker
 from support.project import PROVE, Project
 from support.warm_servers import WarmServers
 
@@ -21,12 +23,18 @@ MARKERS_BY_FOLDER = {
     "integrations/forge": "forge",
     "integrations/scale": "scale",
 }
+# Workers take whole files in this order, so that none starts a long one when the others are done.
+SLOW_FIRST = ("integrations/scale", "defs", "integrations/dbt", "monitor", "operations", "cli")
 
 # The tests must never read the database or the store of whoever runs them.
 for _name in list(os.environ):
     kept = _name in ("REHEARSAL_CACHE", "REHEARSAL_PG_PATH", "REHEARSAL_SHARED")
     if _name.startswith(("REHEARSAL_", "PG", "DAGSTER_")) and not kept:
         del os.environ[_name]
+
+STARTUP = TESTS / "support" / "startup"
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
 
 
 def _not_in_words(message):
@@ -42,8 +50,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--pg", type=int, action="append", help="a PostgreSQL major version for the cases"
     )
+    parser.addoption("--every", type=int, default=1, help="take only every Nth of the cases")
     parser.addoption(
-        "--fresh-servers", action="store_true", help="start a new server for every sandbox"
+        "--fresh-servers", action="store_true", help="reuse no sandbox server, and fork no dbt"
     )
 
 
@@ -53,6 +62,14 @@ def pytest_collection_modifyitems(items):
         for folder, marker in MARKERS_BY_FOLDER.items():
             if item.path.is_relative_to(TESTS / folder):
                 item.add_marker(marker)
+    items.sort(key=_place_in_queue)
+
+
+def _place_in_queue(item):
+    for place, folder in enumerate(SLOW_FIRST):
+        if item.path.is_relative_to(TESTS / folder):
+            return place
+    return len(SLOW_FIRST)
 
 
 def _no_server(*_):
@@ -83,6 +100,7 @@ def _sandbox_servers(request, _warm_servers):
             patch.setenv("REHEARSAL_CACHE", f"{os.devnull}/no-server-in-unit-tests")
         elif not (marked("fresh_servers") or request.config.getoption("--fresh-servers")):
             patch.setattr("rehearsal_pipeline.sandbox.sandbox.Server", _warm_servers.take)
+            patch.setattr("rehearsal_pipeline.dbt.runner.worker", ForkedDbtWorker())
         yield
 
 

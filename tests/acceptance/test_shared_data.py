@@ -37,7 +37,7 @@ BREAKING = {
 
 
 def checked(folder, change, *options):
-    done = cli(folder, "check", change, *options, "--json")
+    done = cli(folder, "check", change, *options, "--json", fresh=True)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
 

@@ -14,10 +14,15 @@ from rehearsal_pipeline.workspace.settings import Settings
 
 def pytest_generate_tests(metafunc):
     majors = metafunc.config.getoption("--pg") or [postgresql.default_major()]
-    metafunc.parametrize("major", majors, ids=lambda major: f"pg{major}")
+    step = metafunc.config.getoption("--every")
+    runs = [
+        pytest.param(case, major, id=f"{case.name}-pg{major}")
+        for major in majors
+        for case in all_cases()[major % step :: step]  # so that versions take different ones
+    ]
+    metafunc.parametrize(("case", "major"), runs)
 
 
-@pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.name)
 def test_effects_are_what_postgresql_did(case, major, pytestconfig):
     if not case.runs_on(major):
         pytest.skip(f"PostgreSQL {major} lacks {case.notes.needs.because}")

@@ -7,6 +7,8 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
+from support.forking import DBT
+
 ANALYTICS = Path(str(files("rehearsal_pipeline.fixtures") / "analytics"))
 SOURCE = "{{ source('shop', 'orders') }}"
 BASICS = {
@@ -38,7 +40,7 @@ def dbt_build(project, database, *flags):
     (profiles / "profiles.yml").write_text(
         json.dumps({"p": {"target": "t", "outputs": {"t": output}}})
     )
-    command = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "build", *flags]
+    command = [sys.executable, DBT.script, "build", *flags]
     command += ["--profile=p", f"--profiles-dir={profiles}", f"--target-path={profiles / 'target'}"]
     done = subprocess.run(
         [*command, f"--log-path={profiles}", "--no-version-check"],

@@ -102,6 +102,7 @@ def die(note):
 
 def limit_files(size):
     """The kernel then refuses to write past it, here and in every process started from here."""
+    sys.dont_write_bytecode = True  # Python would keep a file of bytecode that was cut short
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 

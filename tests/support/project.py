@@ -35,6 +35,7 @@ from rehearsal_pipeline.stages.request.parse import parse_change
 from rehearsal_pipeline.workspace.settings import Settings, load_settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
+from support.forking import REHEARSAL
 
 DATA = Path(__file__).parents[1] / "data"
 SHOP = Path(str(files("rehearsal_pipeline.fixtures") / "shop"))
@@ -201,9 +202,18 @@ def effects(proof):
     return {name: finding.effect for name, finding in findings(proof).items()}
 
 
-def cli(folder, *arguments, stdin="", env=None):
+def cli(folder, *arguments, stdin="", env=None, fresh=False):
+    """`rehearsal ARGUMENTS` in a process of its own.
+
+    That is a fork which has its imports done. With `fresh`, or a variable that Python reads as it
+    starts, it is a new interpreter.
+    """
+    if fresh or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env or {}):
+        program = ["-m", "rehearsal_pipeline"]
+    else:
+        program = ["-I", "-S", REHEARSAL.script]
     return subprocess.run(
-        [sys.executable, "-m", "rehearsal_pipeline", *map(str, arguments)],
+        [sys.executable, *program, *map(str, arguments)],
         cwd=folder,
         input=stdin,
         capture_output=True,
