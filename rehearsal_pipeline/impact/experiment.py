@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from rehearsal_pipeline.impact.delta.cascade import force, remove_unconvertible
+from rehearsal_pipeline.impact.delta.cascade import apply_with_drops, remove_unconvertible
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta, schema_delta
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.reach.not_loaded import NotLoaded, assess
 from rehearsal_pipeline.impact.static.bodies import statements_in
-from rehearsal_pipeline.impact.static.calls import Analysis
+from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.impact.trials.arguments import Probes
 from rehearsal_pipeline.impact.trials.compare import Observer
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
@@ -38,13 +38,15 @@ log = logging.getLogger(__name__)
 class BeforeAndAfter:
     """An untouched copy of the database beside one that was changed."""
 
-    analysis: Analysis
+    analysis: CallAnalysis
     probes: Probes
     before: Observer
     after: Observer
 
 
 class Experiment:
+    """Tries the change once, and then makes the copies of the database that others compare."""
+
     def __init__(
         self, sandbox: Sandbox, target: Target, adjust_rows: Callable[[Session], None] | None = None
     ) -> None:
@@ -54,16 +56,16 @@ class Experiment:
         self.rows = sandbox.rows
         self.remarks: list[str] = []
         self.filled: set[int] = set()  # the tables whose rows are generated
-        self._settled: dict[tuple[str, ...], Observer] = {}
+        self._shared_copies: dict[tuple[str, ...], Observer] = {}
         self._hints: dict[str, list[str]] | None = None
         with sandbox.original() as session:
             with session.scratch():
                 self.refusal = session.run(target.statement).failure
-            self.has_unconvertible_rows = bool(self.refusal) and remove_unconvertible(
-                session, target
-            )
+            self.has_unconvertible_rows = False
+            if self.refusal:
+                self.has_unconvertible_rows = remove_unconvertible(session, target)
             with session.scratch():
-                self.script_with_drops = force(session, target)
+                self.script_with_drops = apply_with_drops(session, target)
                 self.gone = self.schema_delta(session)
         self.reach = Reach(target, self.gone)
 
@@ -112,7 +114,7 @@ class Experiment:
             if self.target.conversion:  # the new rows may stand in its way too
                 remove_unconvertible(session, self.target)
                 with session.scratch():
-                    self.script_with_drops = force(session, self.target)
+                    self.script_with_drops = apply_with_drops(session, self.target)
 
     def _lend_schemas(self, session: Session) -> None:
         # A superuser may give a view to a role that could not create it. Our operator may not.
@@ -148,31 +150,27 @@ class Experiment:
 
     def shared_copy(self, *scripts: str) -> Observer:
         """Like `changed`, for those who commit nothing. They share it, and what was seen in it."""
-        if scripts not in self._settled:
+        if scripts not in self._shared_copies:
             observer = self.sandbox.companions.enter_context(self.changed(*scripts))
             observer.session.settle()
-            self._settled[scripts] = observer
-        return self._settled[scripts]
+            self._shared_copies[scripts] = observer
+        return self._shared_copies[scripts]
 
     @cached_property
     def _twin(self) -> Observer:
         return self.sandbox.companions.enter_context(self.changed())
 
-    def databases(self, after: Observer, gone: SchemaDelta | None = None) -> BeforeAndAfter:
-        """`gone`: what the second database lacks, if it has been through the change."""
+    def databases(self, after: Observer, delta: SchemaDelta | None = None) -> BeforeAndAfter:
+        """`delta`: what the second database lacks, if it has been through the change."""
         before = self.shared_copy()
         before.twin = lambda: self._twin
-        conversion, type_judge = after.conversion, None
-        if conversion:
+        delta = delta or SchemaDelta()
+        type_judge = None
+        if conversion := after.conversion:
             type_judge = TypeChangeJudge(
-                self.target,
-                self.edge_values(before.session, conversion),
-                after.session,
-                gone or SchemaDelta(),
+                self.target, self.edge_values(before.session, conversion), after.session, delta
             )
-        analysis = Analysis(
-            self.reach, before.session, after.session, gone or SchemaDelta(), type_judge
-        )
+        analysis = CallAnalysis(self.reach, before.session, after.session, delta, type_judge)
         if type_judge:
             type_judge.overflow.statements_in = partial(statements_in, analysis)
         return BeforeAndAfter(analysis, Probes(analysis, self.maker(before.session)), before, after)

@@ -6,29 +6,37 @@ from dataclasses import dataclass, field
 
 from rehearsal_pipeline.impact.consumers.catalog_assets import judge_assets
 from rehearsal_pipeline.impact.consumers.judge import Judge
+from rehearsal_pipeline.impact.consumers.judgement import JudgeContext
+from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, naming
+from rehearsal_pipeline.impact.resolve.reasons import error_of
 from rehearsal_pipeline.impact.static.queries import statements_of
 from rehearsal_pipeline.impact.static.unresolved import fails_in_production
-from rehearsal_pipeline.model.message import count
+from rehearsal_pipeline.model.message import count, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
-from rehearsal_pipeline.model.records.impact import AFFECTED, Advice, Effect, Finding, Support
-from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.model.records.impact import (
+    AFFECTED,
+    Advice,
+    Basis,
+    Effect,
+    Finding,
+    Support,
+)
+from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.sqlstates import SYNTAX_ERROR, UNDEFINED_COLUMN, UNDEFINED_TABLE
 from rehearsal_pipeline.sql.statements import is_query
+from rehearsal_pipeline.sql.tokens import identifiers
 
 log = logging.getLogger(__name__)
 
-_OUT_OF_REACH = "It names nothing through which it could reach the table."
-_VALUES: dict[Values | None, tuple[Effect, str]] = {
-    "harmless": ("unaffected", "The new type holds every value of the old one."),
-    "clean": ("unaffected", "Every value in the source converts exactly."),
-    "lossy": ("changes", "Some of its values lose precision."),
-    "failing": ("breaks", "Some of its values cannot be converted."),
-    "unchecked": (
-        "unknown",
-        "The new type cannot hold every value, and the source's were not counted.",
-    ),
+_OUT_OF_REACH = message("query_out_of_reach")
+_EFFECT_ON_VALUES: dict[Values | None, Effect] = {
+    "harmless": "unaffected",
+    "clean": "unaffected",
+    "lossy": "changes",
+    "failing": "breaks",
+    "unchecked": "unknown",
 }
 
 
@@ -55,30 +63,60 @@ def measure(
         )
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
-    found = Findings()
-    observers = (databases.before, databases.after)
-    judge = Judge(databases.analysis, databases.probes, observers, experiment.not_loaded)
+    measured = Findings()
+    judge = Judge(
+        JudgeContext(
+            databases.analysis,
+            databases.probes,
+            databases.before,
+            databases.after,
+            experiment.not_loaded,
+        )
+    )
     for consumer in runnable:
         if consumer.kind == "column":
-            effect, reason = _VALUES[evidence.values]
-            found.findings[consumer.id] = Finding(id=consumer.id, effect=effect, reason=reason)
-            found.support[consumer.id] = Support(
-                basis="rows" if effect in AFFECTED or evidence.values == "clean" else "plan"
-            )
-            continue
-        with naming(consumer):
-            subject = experiment.reach.subjects.get(consumer.id)
-            found.findings[consumer.id], found.support[consumer.id] = judge.finding(
-                consumer, subject
-            )
-    session = databases.before.session
-    doubtful = set(session.refused([query.definition for query in out_of_reach]))
-    found.out_of_reach = tuple(
-        (index in doubtful and _failing(query, session))
-        or Finding(id=query.id, effect="unaffected", reason=_OUT_OF_REACH)
-        for index, query in enumerate(out_of_reach)
+            finding, support = _stored_values(consumer, evidence.values, experiment.target)
+        else:
+            with naming(consumer):
+                subject = experiment.reach.subjects.get(consumer.id)
+                finding, support = judge.finding(consumer, subject)
+        measured.findings[consumer.id], measured.support[consumer.id] = finding, support
+    _add_out_of_reach(measured, out_of_reach, databases.before.session)
+    return measured
+
+
+def _stored_values(
+    column: Consumer, values: Values | None, target: Target
+) -> tuple[Finding, Support]:
+    """The effect of a change of type on the values that the column has in the source."""
+    effect = _EFFECT_ON_VALUES[values]
+    new_type = target.conversion.type if target.conversion else None
+    reason = message(
+        "stored_values", values=values, column=target.old, old=target.column.type, new=new_type
     )
-    return found
+    basis: Basis = "rows" if effect in AFFECTED or values == "clean" else "plan"
+    return Finding(id=column.id, effect=effect, reason=reason), Support(basis=basis)
+
+
+def _add_out_of_reach(measured: Findings, queries: tuple[Consumer, ...], session: Session) -> None:
+    refused = set(session.refused([query.definition for query in queries]))
+    findings = []
+    for index, query in enumerate(queries):
+        finding = Finding(id=query.id, effect="unaffected", reason=_OUT_OF_REACH)
+        if index in refused and (failing := _first_failure(query, session)):
+            sql, failure = failing
+            finding = Finding(
+                id=query.id,
+                effect="already_broken" if fails_in_production(failure, sql) else "unaffected",
+                reason=message(
+                    "out_of_reach_and_failing", error=error_of(failure, identifiers(sql))
+                ),
+                sqlstate=failure.sqlstate,
+            )
+            # It was only parsed, so the message has nothing but its own text.
+            measured.support[query.id] = Support(basis="reading", server_message=failure.message)
+        findings.append(finding)
+    measured.out_of_reach = tuple(findings)
 
 
 def with_assets(evidence: Evidence, findings: dict[str, Finding]) -> tuple[Finding, ...]:
@@ -93,28 +131,23 @@ def _is_part_of_column(
     experiment: Experiment, consumer: Consumer, databases: BeforeAndAfter
 ) -> bool:
     """An index or a constraint on a dropped column alone. Dropping it is what was asked for."""
-    subject, gone = experiment.reach.subjects.get(consumer.id), databases.analysis.gone
+    subject, delta = experiment.reach.subjects.get(consumer.id), databases.analysis.delta
     attached = subject.attachment if subject else None
-    if (
-        attached not in gone.attachments
-        or not attached
-        or attached.kind not in ("index", "constraint")
-    ):
+    if attached is None or attached.kind not in ("index", "constraint"):
+        return False
+    if attached not in delta.attachments:
         return False
     own = {(oid, number) for oid, number in attached.columns if oid == attached.table}
-    return bool(own) and own <= gone.columns and not attached.definition.startswith("PRIMARY KEY")
+    return bool(own) and own <= delta.columns and not attached.definition.startswith("PRIMARY KEY")
 
 
-def _failing(query: Consumer, session: Session) -> Finding | None:
+def _first_failure(query: Consumer, session: Session) -> tuple[str, Failure] | None:
+    """Its first statement, if a name in that is missing or its syntax is wrong."""
     statements = [statement.text for statement in statements_of(query.definition)]
-    if statements and all(map(is_query, statements)):
-        sql = for_server(statements[0])
-        failure = session.describe(sql).failure
-        if failure and failure.sqlstate in (UNDEFINED_TABLE, UNDEFINED_COLUMN, SYNTAX_ERROR):
-            return Finding(
-                id=query.id,
-                effect="already_broken" if fails_in_production(failure, sql) else "unaffected",
-                reason=f"It cannot reach the table, and fails here already ({failure.condition}).",
-                sqlstate=failure.sqlstate,
-            )
+    if not statements or not all(map(is_query, statements)):
+        return None
+    sql = for_server(statements[0])
+    failure = session.describe(sql).failure
+    if failure and failure.sqlstate in (UNDEFINED_TABLE, UNDEFINED_COLUMN, SYNTAX_ERROR):
+        return sql, failure
     return None

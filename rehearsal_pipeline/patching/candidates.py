@@ -51,7 +51,7 @@ class Rewriter:
     def edits(self, style: Style, also: set[Token]) -> list[Edit]:
         """`also`: further tokens to rename, which PostgreSQL has pointed at."""
         renamed = set(also)
-        edits = [edit for found in self.tables for edit in self._table(*found, style)]
+        edits = [edit for named, table in self.tables for edit in self._table(named, table, style)]
         if self.target.new == self.target.old:  # the view has the table's columns
             return edits
         for reference, _ in self.tables:
@@ -137,10 +137,8 @@ class Rewriter:
         several = len(column.parts) > 1 or len(query.items("rtable")) > 1
         names = []
         for entry, number, home in listed:
-            prefix, name = (
-                _qualifier(entry) if several else "",
-                trees.column_names(entry)[number - 1],
-            )
+            prefix = _qualifier(entry) if several else ""
+            name = trees.column_names(entry)[number - 1]
             is_target = self._is_target(entry, number, home, style)
             names.append(self._restored(name, prefix) if is_target else prefix + spell(name))
         return [Edit(column.start, column.last.end, ", ".join(names))]

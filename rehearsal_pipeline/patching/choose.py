@@ -9,10 +9,12 @@ from typing import Literal
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
 from rehearsal_pipeline.impact.resolve.trees import StandIn
 from rehearsal_pipeline.impact.trials.compare import Observer
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.plan import Patch
-from rehearsal_pipeline.patching.prove import CastPatcher, Destination, NotProven, Patcher
+from rehearsal_pipeline.patching.casts import CastPatcher
+from rehearsal_pipeline.patching.prove import Destination, NotProven, Patcher
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.names import quote, spell
 from rehearsal_pipeline.sql.redaction.secrets import MASK
@@ -20,7 +22,9 @@ from rehearsal_pipeline.sql.tokens import words
 
 log = logging.getLogger(__name__)
 
-_NOT_ITS_TEXT = "the fault is not in its own text, but in what it calls, fires or returns"
+_NOT_ITS_TEXT = message("patch_fault_is_elsewhere")
+
+Attempt = str | NotProven  # the patched text, or why there is none
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def prove_patches(
     patching: PatchMethod,
     findings: Mapping[str, Finding],
 ) -> Patches:
-    found = Patches()
+    patches = Patches()
     affected = [
         consumer
         for consumer in evidence.consumers
@@ -57,55 +61,52 @@ def prove_patches(
         and findings[consumer.id].effect in AFFECTED
     ]
     if not affected:
-        return found
+        return patches
     log.info("Patching and proving %d of them", len(affected))
-    kind = CastPatcher if patching.by == "cast" else Patcher
-    offers = _Offers(
-        experiment, kind(databases.analysis, databases.probes, databases.before), evidence, findings
-    )
-    on_table: dict[str, str | NotProven] = {}
+    patcher_class = CastPatcher if patching.by == "cast" else Patcher
+    patcher = patcher_class(databases.analysis, databases.probes, databases.before)
+    prover = _PatchSetProver(experiment, patcher, evidence, findings)
+    on_table: dict[str, Attempt] = {}
     if patching.by != "view":
         both = _both_columns(experiment, databases.before)
-        on_table = offers.prove(affected, [(Destination(databases.after, None, both, both), True)])
+        on_table = prover.prove(affected, [(Destination(databases.after, None, both, both), True)])
     bodies = [
         text
         for c in affected
         if c.kind == "function" and isinstance(text := on_table.get(c.id), str)
     ]
-    interim = _interim(offers, affected, patching, bodies) if patching.reads else {}
-    for c in affected:
-        patches = on_table.get(c.id), interim.get(c.id)
-        found.by_consumer[c.id] = _patch_of(c, *patches, patching, experiment)
-        if any(isinstance(p, str) for p in patches) and c.id not in offers.patcher.not_run:
-            found.run.add(c.id)
-    return found
+    interim = _interim(prover, affected, patching, bodies) if patching.reads else {}
+    for consumer in affected:
+        attempts = on_table.get(consumer.id), interim.get(consumer.id)
+        patches.by_consumer[consumer.id] = _patch_of(consumer, *attempts, patching, experiment)
+        if any(isinstance(a, str) for a in attempts) and consumer.id not in patcher.not_run:
+            patches.run.add(consumer.id)
+    return patches
 
 
 def _interim(
-    offers: "_Offers", affected: list[Consumer], patching: PatchMethod, bodies: list[str]
-) -> dict[str, str | NotProven]:
-    experiment, evidence = offers.experiment, offers.evidence
+    prover: "_PatchSetProver", affected: list[Consumer], patching: PatchMethod, bodies: list[str]
+) -> dict[str, Attempt]:
+    """The patches for the time between the migration and its contract."""
+    experiment, evidence = prover.experiment, prover.evidence
     try:
-        early, late = (
-            experiment.shared_copy(*patching.early),
-            experiment.shared_copy(*patching.late, *bodies),
-        )
+        early = experiment.shared_copy(*patching.early)
+        late = experiment.shared_copy(*patching.late, *bodies)
         if patching.reads == "view":
             places = [
                 (through_view(experiment, evidence, early), False),
                 (through_view(experiment, evidence, late), True),
             ]
-            return offers.prove(affected, places)
+            return prover.prove(affected, places)
         places = [(Destination(late, interim=True), True)]
         places.append((Destination(early, None, _both_columns(experiment, early)), False))
         # While both columns exist, the last sync trigger overwrites what another sets.
         waits = [c for c in affected if patching.by == "name" and "RETURNS trigger" in c.definition]
-        found = offers.prove([c for c in affected if c not in waits], places)
-        return found | {c.id: NotProven("it is a trigger function") for c in waits}
+        attempts = prover.prove([c for c in affected if c not in waits], places)
+        return attempts | {c.id: NotProven(message("patch_is_trigger_function")) for c in waits}
     except ScriptFailed as error:
-        return {
-            c.id: NotProven(f"the migration fails ({error.failure.condition})") for c in affected
-        }
+        why = message("patch_migration_fails", condition=error.failure.condition)
+        return {consumer.id: NotProven(why) for consumer in affected}
 
 
 def _both_columns(experiment: Experiment, observer: Observer) -> dict[int, StandIn]:
@@ -119,32 +120,32 @@ def _both_columns(experiment: Experiment, observer: Observer) -> dict[int, Stand
     return {target.table.oid: StandIn(target.table.oid, {number: target.column.number})}
 
 
-def _is_mended(result: str | NotProven | None) -> bool:
-    """One whose own text is sound is mended once what it calls is."""
-    return isinstance(result, str) or str(result) == _NOT_ITS_TEXT
+def _is_fixed(attempt: Attempt | None) -> bool:
+    """A function whose own text is sound is fixed once what it calls is."""
+    if isinstance(attempt, NotProven):
+        return attempt.why == _NOT_ITS_TEXT
+    return attempt is not None
 
 
 def _patch_of(
     consumer: Consumer,
-    table: str | NotProven | None,
-    early: str | NotProven | None,
+    table: Attempt | None,
+    early: Attempt | None,
     patching: PatchMethod,
     experiment: Experiment,
 ) -> Patch:
     note = None
     if not (isinstance(table, str) or isinstance(early, str)):
-        note = f"No patch is offered: {table or early}."
+        refusal = table or early
+        note = message("no_patch", why=refusal.why if isinstance(refusal, NotProven) else None)
     elif isinstance(table, NotProven):
-        note = f"Only the patch for before the contract is offered. For afterwards, {table}."
+        note = message("patch_only_before_contract", why=table.why)
     elif isinstance(early, NotProven) and consumer.kind == "function":
-        note = "The contract replaces it with the patched body."
+        note = message("patch_applied_by_contract")
     elif isinstance(early, NotProven):
-        note = f"It cannot move before the contract: {early}. Its patch fits the changed table."
+        note = message("patch_only_after_contract", why=early.why)
     elif patching.by == "cast":
-        note = (
-            f"The patch casts back to {experiment.target.column.type}, so it holds while "
-            "values fit that."
-        )
+        note = message("patch_casts_back", type=experiment.target.column.type)
     return Patch(
         id=consumer.id,
         patched_sql=table if isinstance(table, str) else None,
@@ -171,7 +172,9 @@ def replaced(observer: Observer, definitions: list[str]) -> Iterator[None]:
         yield
 
 
-class _Offers:
+class _PatchSetProver:
+    """Proves the patches of many consumers together, since one may call another."""
+
     def __init__(
         self,
         experiment: Experiment,
@@ -179,20 +182,18 @@ class _Offers:
         evidence: Evidence,
         findings: Mapping[str, Finding],
     ) -> None:
-        self.experiment, self.patcher, self.evidence, self.findings = (
-            experiment,
-            patcher,
-            evidence,
-            findings,
-        )
-        self._unmended: set[str] | None = None  # functions that the rename would leave affected
+        self.experiment = experiment
+        self.patcher = patcher
+        self.evidence = evidence
+        self.findings = findings
+        self._unfixed: set[str] | None = None  # functions that the rename would leave affected
 
     def prove(
         self, consumers: list[Consumer], places: list[tuple[Destination, bool]]
-    ) -> dict[str, str | NotProven]:
+    ) -> dict[str, Attempt]:
         """Each place comes with whether the column is already renamed there."""
         destinations = [place for place, _ in places]
-        results: dict[str, str | NotProven] = {}
+        results: dict[str, Attempt] = {}
         for consumer in consumers:
             with naming(consumer):
                 try:
@@ -200,26 +201,28 @@ class _Offers:
                 except NotProven as reason:
                     results[consumer.id] = reason
                 except RecursionError:
-                    results[consumer.id] = NotProven("it is nested too deeply")
+                    results[consumer.id] = NotProven(message("patch_nested_too_deeply"))
         functions = [consumer for consumer in consumers if consumer.kind == "function"]
         while self._withdraw_one(functions, results, places):
             pass
-        if self._unmended is None:  # the patches against the table come first, and decide this
-            self._unmended = {
+        if self._unfixed is None:  # the patches against the table come first, and decide this
+            self._unfixed = {
                 name
                 for name, finding in self.findings.items()
                 if name.startswith("function:")
                 and finding.effect in NOT_SAFE
-                and not _is_mended(results.get(name))
+                and not _is_fixed(results.get(name))
             }
         for consumer in consumers:
             needed = {
                 f"function:{r.qualified}"
                 for r in self.experiment.reach.used_by(consumer.definition)
             }
-            waiting = sorted(needed & self._unmended - {consumer.id})
+            waiting = sorted(needed & self._unfixed - {consumer.id})
             if waiting and isinstance(results[consumer.id], str):
-                results[consumer.id] = NotProven(f"it depends on {waiting[0]}, which has no patch")
+                results[consumer.id] = NotProven(
+                    message("patch_needs_function", function=waiting[0].removeprefix("function:"))
+                )
         return results
 
     def _locked_out(self, consumer: Consumer) -> str | None:
@@ -236,7 +239,7 @@ class _Offers:
 
     def _patch(self, consumer: Consumer, places: list[Destination]) -> str:
         if consumer.dialect:
-            raise NotProven("only PostgreSQL's SQL can be run, and so proven")
+            raise NotProven(message("patch_in_other_dialect", dialect=consumer.dialect))
         if consumer.kind == "query":
             text = self.patcher.query(consumer, places)
         else:
@@ -245,18 +248,21 @@ class _Offers:
         if not text:
             raise NotProven(_NOT_ITS_TEXT)
         if MASK in consumer.definition:
-            raise NotProven("it holds a password, which was taken out")
+            raise NotProven(message("patch_has_password"))
         if places[0].view and (role := self._locked_out(consumer)):
-            raise NotProven(f"{role} has only column grants, and could no longer run it")
+            raise NotProven(message("patch_locks_role_out", role=role))
         return text
 
     def _withdraw_one(
         self,
         functions: list[Consumer],
-        results: dict[str, str | NotProven],
+        results: dict[str, Attempt],
         places: list[tuple[Destination, bool]],
     ) -> bool:
-        """Functions call one another, so they are run with all patches in place."""
+        """Withdraw the first function's patch that fails when run, and say whether there was one.
+
+        Functions call one another, so they are run with all patches in place.
+        """
         offered = {c.id: text for c in functions if isinstance(text := results[c.id], str)}
         with ExitStack() as stack:
             for place, _ in places:
@@ -264,14 +270,14 @@ class _Offers:
             for consumer in (c for c in functions if c.id in offered):
                 try:
                     with naming(consumer):
-                        for routine in self.experiment.reach.subjects[consumer.id].routines:
-                            for place, renamed in places:
-                                observer = place.observer
-                                if not self.patcher.prove_routine(
-                                    routine, observer, renamed=renamed
-                                ):
-                                    self.patcher.not_run.add(consumer.id)
+                        self._run_function(consumer, places)
                 except NotProven as reason:
                     results[consumer.id] = reason
                     return True
         return False
+
+    def _run_function(self, consumer: Consumer, places: list[tuple[Destination, bool]]) -> None:
+        for routine in self.experiment.reach.subjects[consumer.id].routines:
+            for place, renamed in places:
+                if not self.patcher.prove_routine(routine, place.observer, renamed=renamed):
+                    self.patcher.not_run.add(consumer.id)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
 from rehearsal_pipeline.impact.reach.branches import KnownFacts
-from rehearsal_pipeline.impact.reach.consumers import Subject
 from rehearsal_pipeline.impact.reach.names_as_data import exposure
+from rehearsal_pipeline.impact.reach.subjects import Subject
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.normal_form import meaning
 from rehearsal_pipeline.impact.resolve.resolution import Context, Pair
@@ -15,7 +14,8 @@ from rehearsal_pipeline.impact.resolve.unused_columns import unused_outputs
 from rehearsal_pipeline.impact.static.queries import pieces_of
 from rehearsal_pipeline.impact.static.unresolved import may_see_another_column
 from rehearsal_pipeline.impact.trials.arguments import Trial
-from rehearsal_pipeline.impact.trials.compare import compare
+from rehearsal_pipeline.impact.trials.runs import run_trials
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.patching.choose import PatchMethod, replaced
@@ -26,7 +26,7 @@ _TRIALS = 4
 
 def disturbed(
     experiment: Experiment, databases: BeforeAndAfter, evidence: Evidence
-) -> Iterator[tuple[Consumer, str]]:
+) -> Iterator[tuple[Consumer, Message]]:
     """Each consumer that differs between the two databases, and how."""
     for consumer, subject in _runnable(experiment, evidence):
         with naming(consumer):
@@ -47,7 +47,7 @@ def taking_whole_rows(
                 pairs.append(databases.analysis.pair(sql, Context(), bound=True))
         in_body = bool(subject and subject.routines)
         in_records = in_body and any(_shows_more(pair) for pair in pairs)
-        found = (
+        exposures = (
             exposure(
                 pair.before.rewritten,
                 gained,
@@ -59,7 +59,7 @@ def taking_whole_rows(
             for pair in pairs
         )
         unresolved = (pair.before.sql for pair in pairs if pair.before.failure)
-        if not {"certain", "possible"}.isdisjoint(found) or any(
+        if not {"certain", "possible"}.isdisjoint(exposures) or any(
             may_see_another_column(sql, experiment.reach) for sql in unresolved
         ):
             yield consumer
@@ -76,25 +76,27 @@ def _runnable(
 
 def _faults(
     databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None
-) -> Iterator[str]:
+) -> Iterator[Message]:
     for pair, trials in _exercises(databases, consumer, subject):
-        for probe, _ in islice(trials, _TRIALS):
-            run = compare(databases.before, databases.after, probe)
-            if run.differs:
-                yield run.what
-            if run.outcome in ("same", "abandoned"):
-                break
+        # The migration leaves the old names working, so both sides run the old statement.
+        unchanged = ((probe, probe) for probe, _ in trials)
+        runs = run_trials(
+            databases.before, databases.after, unchanged, limit=_TRIALS, stop_at_match=True
+        )
+        if runs.difference:
+            yield runs.difference.what
         if pair and not _resolves_alike(pair, databases):
-            yield "resolves its names differently"
+            yield message("resolves_differently")
 
 
 def _exercises(
     databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None
 ) -> Iterator[tuple[Pair | None, Iterator[Trial]]]:
+    """The parts of a consumer, each as resolved on both sides, or as trials, or as both."""
     analysis, probes = databases.analysis, databases.probes
     if subject is None:
-        for piece in pieces_of(consumer, analysis):
-            yield analysis.pair(piece.sql, piece.context), probes.of_piece(piece)
+        for statement in pieces_of(consumer, analysis):
+            yield analysis.pair(statement.sql, statement.context), probes.of_statement(statement)
         return
     if subject.view:
         yield from ((None, iter([trial])) for trial in probes.of_view(subject.view))
@@ -143,8 +145,8 @@ def failing_patches(
     evidence: Evidence,
     plan: Plan,
     patching: PatchMethod,
-) -> Iterator[str]:
-    """Run what `consumers.patch` holds, after the migration and again after the change itself."""
+) -> Iterator[Message]:
+    """Run the patches of the plan, after the migration and again after the change itself."""
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
     moved = [(consumers[f.id], f.view_sql) for f in plan.patches if f.view_sql]
     if not moved:
@@ -156,16 +158,16 @@ def failing_patches(
     analysis = databases.analysis
 
     def runs_code(consumer: Consumer) -> bool:
-        pieces = pieces_of(consumer, analysis) if consumer.kind == "query" else ()
-        return not pieces or any(
-            analysis.runs_code(analysis.pair(p.sql, p.context)) for p in pieces
+        statements = pieces_of(consumer, analysis) if consumer.kind == "query" else ()
+        return not statements or any(
+            analysis.runs_code(analysis.pair(p.sql, p.context)) for p in statements
         )
 
     for when, scripts in (("before", patching.early), ("after", contract)):
         try:
             place = experiment.shared_copy(*scripts)
         except ScriptFailed as error:
-            yield f"the column cannot be changed afterwards ({error.failure.condition})"
+            yield message("change_fails_after_patches", condition=error.failure.condition)
             continue
         for consumer, text in moved:
             try:
@@ -175,5 +177,7 @@ def failing_patches(
                         continue
                     for routine in experiment.reach.subjects[consumer.id].routines:
                         patcher.prove_routine(routine, place, renamed=when == "after")
-            except NotProven as reason:
-                yield f"{consumer.id}, {when} the column is changed: {reason}"
+            except NotProven as error:
+                yield message(
+                    "patched_consumer_fails", consumer=consumer.id, when=when, why=error.why
+                )

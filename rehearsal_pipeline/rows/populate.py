@@ -14,7 +14,10 @@ MAX_PARTITIONS = 24  # of one table
 
 
 def populate(maker: RowMaker, relations: list[Relation], samples: Iterable[Sample]) -> list[str]:
-    """Returns the tables that are still empty."""
+    """Fill the empty tables from their samples, or else with made-up rows.
+
+    Returns the names of those that are still empty.
+    """
     session, schema = maker.session, maker.schema
     sampled = {(sample.schema_name, sample.table): sample for sample in samples}
     session.begin()

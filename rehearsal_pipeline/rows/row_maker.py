@@ -9,7 +9,11 @@ from rehearsal_pipeline.rows.values import Values
 from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Failure, Row, Session
 from rehearsal_pipeline.sql.names import literal, quote
-from rehearsal_pipeline.sql.sqlstates import CHECK_VIOLATION
+from rehearsal_pipeline.sql.sqlstates import (
+    CHECK_VIOLATION,
+    FEATURE_NOT_SUPPORTED,
+    SYNTAX_OR_NAME_CLASS,
+)
 from rehearsal_pipeline.sql.tokens import identifiers
 
 MAX_TRIES = 400
@@ -42,7 +46,7 @@ class NewRow:
 
 
 class RowMaker:
-    """Works inside the caller's transaction."""
+    """Makes up rows and tries them, inside the caller's transaction."""
 
     def __init__(self, session: Session, schema: Schema, hints: Mapping[str, list[str]]) -> None:
         self.session, self.schema, self.hints = session, schema, hints
@@ -68,7 +72,7 @@ class RowMaker:
     def _with_new_parents(
         self, table: Relation, shape: Relation, write: str | None, depth: int
     ) -> NewRow | None:
-        """For a one-to-one key whose every parent is taken."""
+        """A row with parents made for it, for a one-to-one key whose every parent is taken."""
         parents: list[str] = []
         unique = {n for c in shape.constraints if c.kind == "u" for n in c.columns}
         for key in shape.foreign_keys:
@@ -80,7 +84,7 @@ class RowMaker:
         if not parents or any(self.session.attempt(sql).failure for sql in parents):
             return None
         row = self._search(table, shape, _FRESH + depth, {}, write, fresh=True)
-        return row and NewRow(table, row.cells, tuple(parents))
+        return NewRow(table, row.cells, tuple(parents)) if row else None
 
     def insert(self, table: Relation, number: int, given: Cells, *, sparse: bool) -> bool:
         """Add row `number`, keeping the `given` values. `sparse` leaves optional columns NULL."""
@@ -123,8 +127,8 @@ class RowMaker:
             failure = self._try(row, checked=fresh)
             if failure is None:
                 return row
-            if failure.sqlstate.startswith(("42", "0A")):  # no value would help
-                return None
+            if failure.sqlstate.startswith((SYNTAX_OR_NAME_CLASS, FEATURE_NOT_SUPPORTED)):
+                return None  # no value would help
             tested = (
                 identifiers(" ".join(self._trigger_conditions(shape))) if failure.raised else ()
             )
@@ -155,14 +159,15 @@ class RowMaker:
             if number - 2 < len(hinted):
                 return hinted[number - 2]
         if table.bounds and column.name in identifiers(table.bounds):
-            for value in self.values.valid(self.values.near([table.bounds], number), column.type):
+            in_bounds = self.values.valid(self.values.near([_bounds(table)], number), column.type)
+            if (value := next(in_bounds, None)) is not None:
                 return value
         return self.values.nth(column.type_oid, column.type, number)
 
     def _other_choice(
         self, column: Attribute, table: Relation, chance: random.Random
     ) -> str | None:
-        conditions = [c.definition for c in table.constraints if c.kind == "c"] + [table.bounds]
+        conditions = [c.definition for c in table.constraints if c.kind == "c"] + [_bounds(table)]
         conditions += self._trigger_conditions(table)
         relevant = [text for text in conditions if text and column.name in identifiers(text)]
         n = chance.choice([1, 2, 3, chance.randint(1, 28), chance.randint(100, 30_000)])
@@ -174,7 +179,8 @@ class RowMaker:
             return None
         if roll < 0.7:
             options = near or ["0", "1", ""]
-            for value in self.values.valid(chance.sample(options, len(options)), column.type):
+            shuffled = chance.sample(options, len(options))
+            if (value := next(self.values.valid(shuffled, column.type), None)) is not None:
                 return value
         return self.values.nth(column.type_oid, column.type, n)
 
@@ -212,6 +218,11 @@ class RowMaker:
         agreeing = [p for p in parents if all(p[i] == cells.get(columns[i].name) for i in fixed)]
         choices = agreeing or parents
         cells |= dict(zip((c.name for c in columns), choices[index % len(choices)], strict=True))
+
+
+def _bounds(table: Relation) -> str:
+    """Without the id of a hash partition's parent, which differs from one server to the next."""
+    return re.sub(r"'\d+'::oid", "NULL", table.bounds or "")
 
 
 def _refers_to_itself(table: Relation, schema: Schema) -> bool:

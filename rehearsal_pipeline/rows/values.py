@@ -46,7 +46,7 @@ _BY_NAME = {
 
 def literals_by_name(texts: Iterable[str]) -> dict[str, list[str]]:
     """For each name, the literals that follow it in the same condition."""
-    found: dict[str, dict[str, None]] = {}
+    by_name: dict[str, dict[str, None]] = {}
     for text in texts:
         tokens, clause = tokenize(text), 0
         for index, token in enumerate(tokens):
@@ -56,8 +56,8 @@ def literals_by_name(texts: Iterable[str]) -> dict[str, list[str]]:
                 sign = "-" if index and tokens[index - 1].key == "-" else ""
                 for earlier in tokens[max(clause, index - _WINDOW + 1) : index]:
                     if name := earlier.name:
-                        found.setdefault(name, {})[sign + token.value] = None
-    return {name: list(values) for name, values in found.items()}
+                        by_name.setdefault(name, {})[sign + token.value] = None
+    return {name: list(values) for name, values in by_name.items()}
 
 
 class Values:

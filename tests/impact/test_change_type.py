@@ -5,7 +5,18 @@ from contextlib import contextmanager
 
 import psycopg
 import pytest
-from support.project import ORDERS, check, cli, effects, findings, request, rules, settings_for
+from support.project import (
+    ORDERS,
+    check,
+    check_impact,
+    check_packet,
+    cli,
+    effects,
+    findings,
+    request,
+    rules,
+    settings_for,
+)
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.operations import open_operation
@@ -186,7 +197,7 @@ def test_hazards_show_without_rows_and_patches_cast_back_where_needed(tmp_path):
         "compares": "SELECT id FROM shop.orders WHERE total > $1 ORDER BY total",
         "star": "SELECT * FROM shop.orders",
     }
-    found = findings(check(tmp_path, ORDERS, queries, request("change_type", to="numeric")))
+    found = findings(check_packet(tmp_path, ORDERS, queries, request("change_type", to="numeric")))
     assert [found[f"query:{name}"].effect for name in queries] == [
         "changes",
         "unaffected",
@@ -213,7 +224,7 @@ def test_a_quotient_that_is_compared_with_a_distant_value_is_not_called_safe(tmp
         "safe": "total * 2 = 500",
     }
     queries = {name: f"SELECT id FROM shop.orders WHERE {sql}" for name, sql in conditions.items()}
-    found = effects(check(tmp_path, ORDERS, queries, request("change_type", to="numeric")))
+    found = effects(check_impact(tmp_path, ORDERS, queries, request("change_type", to="numeric")))
     assert [found[f"query:{name}"] for name in queries] == ["changes", "unknown", "unaffected"]
 
 
@@ -230,8 +241,9 @@ def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
         ({"to": "bigint", "using": "random()"}, "volatile"),
         ({"to": "bigint", "using": "note"}, "does not give bigint"),
         ({"to": "bigint", "new_column": "n"}, "dual_write"),
-        ({"to": "bigint", "strategy": "swap"}, "no strategy swap"),
     ]
+    with pytest.raises(InvalidInput, match="no strategy swap"):
+        request("change_type", to="bigint", strategy="swap")
     with collect_evidence(request("drop_column"), settings_for(tmp_path, ORDERS)) as found:
         for fields, message in refused:
             with pytest.raises(InvalidRequest, match=message):

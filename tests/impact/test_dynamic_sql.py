@@ -1,7 +1,7 @@
 """Dynamic SQL that leaves a table's name open until it runs."""
 
 import pytest
-from support.project import check, effects, rename, request
+from support.project import check_impact, effects, rename, request
 
 ORDERS = "CREATE TABLE orders (id int, total int); INSERT INTO orders VALUES (1, 5);"
 
@@ -40,7 +40,7 @@ def test_another_tables_trigger_counts_if_the_name_that_it_builds_can_be_this_ta
     database.execute("ALTER TABLE orders RENAME total TO grand_total")
     failing = {table for table, sql in queries.items() if database.psql(sql).returncode}
     assert failing == set(tables[:4])
-    found = effects(check(tmp_path, schema, queries, rename("orders")))
+    found = effects(check_impact(tmp_path, schema, queries, rename("orders")))
     assert {t: found.get(f"query:{t}", "unaffected") for t in tables} == {
         table: "breaks" if table in failing else "unaffected" for table in tables
     }
@@ -57,7 +57,7 @@ def test_another_tables_trigger_counts_if_it_looks_up_a_column_that_a_row_names(
             CREATE TRIGGER looks BEFORE UPDATE ON {table} FOR EACH ROW
                 EXECUTE FUNCTION on_{table}();"""
     queries = {table: f"UPDATE {table} SET col = col" for table in ("rules", "audited")}
-    found = effects(check(tmp_path, schema, queries, rename("orders")))
+    found = effects(check_impact(tmp_path, schema, queries, rename("orders")))
     assert found["query:rules"] == "changes"
     assert "function:public.on_audited" not in found
 
@@ -70,7 +70,7 @@ def test_dynamic_sql_that_does_not_fit_the_table_is_for_other_tables(tmp_path):
         "two_tables": "format('SELECT to_json(a), b.col FROM %I a, %I b', NEW.tbl, NEW.col)",
     }
     schema = ORDERS + "".join(dynamic_trigger(*case) for case in commands.items())
-    found = effects(check(tmp_path, schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path, schema, request=rename("orders")))
     assert [found[f"trigger:public.{table}.built"] for table in commands] == [
         *["unaffected"] * 3,
         "unknown",
@@ -78,7 +78,7 @@ def test_dynamic_sql_that_does_not_fit_the_table_is_for_other_tables(tmp_path):
 
     schema += "CREATE TABLE heir (col text) INHERITS (orders);"
     (tmp_path / "again").mkdir()
-    found = effects(check(tmp_path / "again", schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path / "again", schema, request=rename("orders")))
     assert found["trigger:public.other_column.built"] != "unaffected"
 
 
@@ -130,7 +130,7 @@ def test_what_only_the_real_rows_would_break_is_not_called_unaffected(tmp_path, 
     database.execute(schema + ";".join(writes))
     database.execute("ALTER TABLE orders DROP total CASCADE")
     assert [sql for sql in writes if not database.psql(sql).returncode] == []
-    found = effects(check(tmp_path, schema, request=request("drop_column", "orders")))
+    found = effects(check_impact(tmp_path, schema, request=request("drop_column", "orders")))
     effect = {t: found.get(f"trigger:public.{t}.built", "unaffected") for t in FAILING_AFTER_A_DROP}
     assert [table for table in effect if effect[table] == "unaffected"] == []
 
@@ -147,7 +147,7 @@ def test_a_function_is_tried_on_an_heir_on_its_own_copy_and_with_any_argument(tm
         key = "anyelement" if name == "keyed" else "int"
         schema += f"""CREATE FUNCTION {name}(t text, k {key}, OUT shown json) LANGUAGE plpgsql
             AS $$ BEGIN {body} INTO shown; END $$;"""
-    found = effects(check(tmp_path, schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path, schema, request=rename("orders")))
     assert {found[f"function:public.{name}"] for name in bodies} <= {"unknown", "changes"}
 
 
@@ -183,7 +183,7 @@ def test_later_rounds_of_a_loop_and_views_that_pass_the_change_on_are_followed(t
     before = {name: database.psql(sql).stdout for name, sql in calls.items()}
     database.execute("ALTER TABLE orders RENAME total TO grand_total")
     assert [n for n, sql in calls.items() if database.psql(sql).stdout == before[n]] == ["spared"]
-    found = effects(check(tmp_path, schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path, schema, request=rename("orders")))
     effect = {name: found.get(f"function:public.{name}", "unaffected") for name in cases}
     assert [name for name in effect if effect[name] == "unaffected"] == ["spared"]
 
@@ -195,7 +195,7 @@ def test_an_audit_trigger_that_sends_whole_rows_to_a_table_of_the_month_is_unkno
                 USING NEW;
             END IF; RETURN NULL; END $$;
         CREATE TRIGGER audit AFTER UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION audit();"""
-    found = effects(check(tmp_path, schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path, schema, request=rename("orders")))
     assert found["trigger:public.orders.audit"] == "unknown"
 
 
@@ -226,5 +226,5 @@ ORDINARY = {
 @pytest.mark.parametrize("change", [rename("orders"), request("drop_column", "orders")])
 def test_ordinary_triggers_on_other_tables_raise_no_alarm(tmp_path, change):
     schema = ORDERS + "".join(trigger(*case) for case in ORDINARY.items())
-    found = effects(check(tmp_path, schema, request=change))
+    found = effects(check_impact(tmp_path, schema, request=change))
     assert {name: effect for name, effect in found.items() if effect != "unaffected"} == {}

@@ -1,7 +1,7 @@
 """What the cases do not cover: no rows, odd query files, uses, and what a finding rests on."""
 
 import pytest
-from support.project import ORDERS, check, effects, findings, rename
+from support.project import ORDERS, check, check_impact, check_packet, effects, findings, rename
 
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import consumers_of
@@ -34,18 +34,18 @@ def test_what_failed_before_is_not_blamed_on_the_change(tmp_path):
         "column": "SELECT price, total FROM shop.orders",
         "elsewhere": "SELECT price FROM shop.other",
     }
-    assert set(effects(check(tmp_path, schema, queries)).values()) == {"already_broken"}
+    assert set(effects(check_impact(tmp_path, schema, queries)).values()) == {"already_broken"}
 
 
 def test_a_query_that_cannot_be_run_as_given_is_unknown_not_broken(tmp_path):
     queries = {"templated": "SELECT total FROM shop.orders WHERE {{ condition }}"}
     queries["built"] = "SELECT format('SELECT %I FROM shop.orders', 'total') \\gexec"
-    assert set(effects(check(tmp_path, ORDERS, queries)).values()) == {"unknown"}
+    assert set(effects(check_impact(tmp_path, ORDERS, queries)).values()) == {"unknown"}
 
 
 def test_a_query_that_relies_on_the_applications_search_path_is_still_judged(tmp_path):
     schema = f"{ORDERS} CREATE SCHEMA auth; CREATE TABLE auth.users (name text);"
-    proof = check(tmp_path, schema, {"bare": "SELECT max(total) FROM orders, users"})
+    proof = check_packet(tmp_path, schema, {"bare": "SELECT max(total) FROM orders, users"})
     assert findings(proof)["query:bare"].patched_sql == "SELECT max(grand_total) FROM orders, users"
 
 
@@ -54,7 +54,7 @@ def test_a_query_that_relies_on_the_applications_search_path_is_still_judged(tmp
 )
 def test_a_drivers_placeholders_are_understood_and_kept(tmp_path, mark):
     query = f"SELECT id::text FROM shop.orders WHERE id > {mark} AND total > {mark} ORDER BY total"
-    patched = findings(check(tmp_path, ORDERS, {"q": query}))["query:q"].patched_sql
+    patched = findings(check_packet(tmp_path, ORDERS, {"q": query}))["query:q"].patched_sql
     assert patched == query.replace("total", "grand_total")
 
 
@@ -66,7 +66,7 @@ def test_a_file_of_many_statements_takes_its_worst_effect_and_is_patched_whole(t
         SELECT total FROM big;
         UPDATE orders SET total = 0 WHERE id IN (SELECT id FROM big);
         COMMIT;"""
-    finding = findings(check(tmp_path, ORDERS, {"nightly": script}))["query:nightly"]
+    finding = findings(check_packet(tmp_path, ORDERS, {"nightly": script}))["query:nightly"]
     assert finding.effect == "breaks"
     assert finding.patched_sql == script.replace(
         "id, total FROM orders WHERE total",
@@ -141,7 +141,7 @@ def test_a_write_is_judged_by_the_branch_of_the_trigger_that_it_takes(tmp_path):
         "any": "UPDATE shop.orders SET status = $1 WHERE id = $2",
         "computed": "UPDATE shop.orders SET status = md5(note) WHERE note IS NOT NULL",
     }
-    found = effects(check(tmp_path, schema, queries))
+    found = effects(check_impact(tmp_path, schema, queries))
     assert [found[f"query:{name}"] for name in queries] == [
         *["unaffected"] * 3,
         *["breaks"] * 2,
@@ -161,7 +161,7 @@ def test_objects_on_the_column_are_listed_and_judged(tmp_path):
         CREATE TABLE shop.old_orders () INHERITS (shop.orders);
         CREATE PUBLICATION everything FOR ALL TABLES;
         CREATE PUBLICATION only_ids FOR TABLE ONLY shop.orders (id);"""
-    assert effects(check(tmp_path, schema)) == {
+    assert effects(check_impact(tmp_path, schema)) == {
         "function:shop.cap": "breaks",
         "constraint:shop.limits.limits_amount_check": "breaks",
         "policy:shop.limits.capped": "breaks",
@@ -187,7 +187,7 @@ def test_dynamic_sql_is_followed_as_far_as_its_literals_go(tmp_path):
         "maintenance": "format('ANALYZE %I', x)",
     }
     schema = ORDERS + CARTS + "".join(function(*item) for item in commands.items())
-    assert effects(check(tmp_path, schema)) == {
+    assert effects(check_impact(tmp_path, schema)) == {
         "function:shop.pieces": "breaks",
         "function:shop.other_column": "unaffected",
         "function:shop.anything": "unknown",
@@ -210,7 +210,10 @@ def test_a_row_value_in_an_error_reaches_no_report(tmp_path):
 
 def test_a_very_deep_expression_is_never_called_unaffected_wrongly(tmp_path):
     deep = "SELECT " + " + ".join(["total"] * 400) + " FROM shop.orders"
-    assert effects(check(tmp_path, ORDERS, {"deep": deep}))["query:deep"] in ("breaks", "unknown")
+    assert effects(check_impact(tmp_path, ORDERS, {"deep": deep}))["query:deep"] in (
+        "breaks",
+        "unknown",
+    )
 
 
 def test_a_name_longer_than_postgresql_keeps_is_cut_and_said_so(tmp_path):
@@ -226,7 +229,7 @@ def test_a_statement_that_uses_currval_is_run(tmp_path):
             RETURN NEW; END $$;
         CREATE TRIGGER tally AFTER INSERT ON shop.lines EXECUTE FUNCTION shop.tally();"""
     queries = {"line": "INSERT INTO shop.lines VALUES (currval('shop.orders_id_seq'))"}
-    assert effects(check(tmp_path, schema, queries))["query:line"] == "breaks"
+    assert effects(check_impact(tmp_path, schema, queries))["query:line"] == "breaks"
 
 
 def test_a_prepared_statement_belongs_to_its_own_file(tmp_path):
@@ -246,5 +249,5 @@ def test_a_stored_body_is_not_taken_for_a_textual_one_that_reads_alike(tmp_path)
             BEGIN ATOMIC SELECT max(total) FROM shop.orders; END;
         CREATE FUNCTION public.one() RETURNS int LANGUAGE sql
             AS E'SELECT max(orders.total) AS max\\n    FROM shop.orders';"""
-    found = effects(check(tmp_path, schema))
+    found = effects(check_impact(tmp_path, schema))
     assert (found["function:shop.one"], found["function:public.one"]) == ("unaffected", "breaks")

@@ -2,7 +2,7 @@
 
 import psycopg
 import pytest
-from support.project import check, effects, rename
+from support.project import check_impact, effects, rename
 
 ORDERS = """
     CREATE TABLE orders (id int, total int); INSERT INTO orders VALUES (1, 5);
@@ -103,7 +103,7 @@ def test_what_postgresql_breaks_is_found(tmp_path, database, objects, statements
     for sql in queries.values():
         with pytest.raises(psycopg.errors.UndefinedColumn):
             database.execute(sql)
-    found = effects(check(tmp_path, ORDERS + objects, queries, rename("orders")))
+    found = effects(check_impact(tmp_path, ORDERS + objects, queries, rename("orders")))
     assert {sql: found[f"query:{name}"] for name, sql in queries.items()} == dict.fromkeys(
         queries.values(), "breaks"
     )
@@ -124,7 +124,7 @@ def test_such_a_way_is_followed_where_no_run_takes_it(tmp_path):
     for n, step in enumerate(steps):
         schema += f"""CREATE FUNCTION f{n}() RETURNS int LANGUAGE plpgsql AS $$
             BEGIN IF (SELECT count(*) > 99 FROM orders) THEN {step}; END IF; RETURN 1; END $$;"""
-    found = effects(check(tmp_path, schema, request=rename("orders")))
+    found = effects(check_impact(tmp_path, schema, request=rename("orders")))
     safe = [step for n, step in enumerate(steps) if found[f"function:public.f{n}"] == "unaffected"]
     assert safe == ["PERFORM padded(n => 1)"]
 
@@ -134,5 +134,5 @@ def test_a_name_is_found_behind_escapes_in_a_block_and_in_the_catalogs(tmp_path)
         "block": r'DO $$ BEGIN PERFORM total FROM U&"\006Frders"; END $$',
         "export": "SELECT schema_to_xml_and_xmlschema('public', true, true, '')",
     }
-    found = effects(check(tmp_path, ORDERS, queries, rename("orders")))
+    found = effects(check_impact(tmp_path, ORDERS, queries, rename("orders")))
     assert (found["query:block"], found["query:export"]) == ("breaks", "changes")

@@ -1,7 +1,7 @@
 """Habits of real schemas and query files, each of which can hide a break or raise a false alarm."""
 
 import pytest
-from support.project import ORDERS, check, effects, findings
+from support.project import ORDERS, check, check_impact, check_packet, effects, findings
 
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.wording import in_words
@@ -26,7 +26,7 @@ def test_psql_copy_and_files_of_named_queries_are_judged(tmp_path):
         "named": "-- name: one\nSELECT 1\n-- name: two\nSELECT total FROM shop.orders",
         "tuple": "SELECT total FROM shop.orders WHERE id IN %s",
     }
-    found = findings(check(tmp_path, ORDERS, queries))
+    found = findings(check_packet(tmp_path, ORDERS, queries))
     assert {finding.effect for finding in found.values()} == {"breaks"}
     assert found["query:import"].patched_sql == queries["import"].replace("total", "grand_total")
 
@@ -54,7 +54,7 @@ def test_labels_that_leave_a_function_are_followed(tmp_path):
             plpgsql("shop.export() RETURNS void", "COPY shop.orders TO '/nowhere' CSV HEADER;"),
         ]
     )
-    assert effects(check(tmp_path, schema)) == {
+    assert effects(check_impact(tmp_path, schema)) == {
         "function:shop.cursor": "changes",
         "function:shop.rebuild": "changes",
         "function:shop.export": "changes",
@@ -73,7 +73,7 @@ def test_no_patch_locks_out_a_role_or_leans_on_a_function_that_has_none(tmp_path
         "wider": "SELECT total, note FROM shop.orders",
         "leaning": "SELECT total, note, shop.dynamic(id) FROM shop.orders",
     }
-    found = findings(check(tmp_path, schema, queries))
+    found = findings(check_packet(tmp_path, schema, queries))
     forms = {
         name: (bool(found[f"query:{name}"].patched_sql), bool(found[f"query:{name}"].view_sql))
         for name in queries

@@ -4,7 +4,14 @@ import re
 
 import psycopg
 import pytest
-from support.project import check, contract_of, deploy, findings, request
+from support.project import (
+    check,
+    check_impact,
+    contract_of,
+    deploy,
+    findings,
+    request,
+)
 
 from rehearsal_pipeline.report.wording import in_words
 
@@ -152,7 +159,7 @@ def assert_names_places(proof, expected):
     for name, place in expected.items():
         found = findings(proof)[name]
         named = found.effect == "unknown" and re.search(
-            f"(into|column to) [^(]*{place}", found.reason
+            f"(into|casts \\w+ to) [^(]*{place}", found.reason
         )
         if not (named if place else found.effect == "unaffected"):
             wrong[name] = (place, found.effect, found.reason)
@@ -167,8 +174,8 @@ def test_longer_text_that_reaches_a_narrow_place_is_unknown(tmp_path):
     queries = {f"q{n}": sql for n, sql in enumerate(QUERIES)}
     change = request("change_type", "parcel", "label", to="varchar(20)")
     queries["lost"] = "SELECT lost(label) FROM parcel"
-    proof = check(tmp_path, TEXT + functions, queries, change)
-    assert "to public.lost, which uses them in SQL" in findings(proof)["query:lost"].reason
+    proof = check_impact(tmp_path, TEXT + functions, queries, change)
+    assert "to public.lost, which uses those values in SQL" in findings(proof)["query:lost"].reason
     assert_names_places(
         proof,
         {f"query:q{n}": place for n, place in enumerate(QUERIES.values())}
@@ -209,7 +216,9 @@ def test_larger_integers_through_triggers_and_results(tmp_path, database):
         "counted": "SELECT count(id)::int, max(id % 16)::int, max(id)::numeric FROM parcel",
         "hashed": "INSERT INTO audit (id) SELECT id % 16 FROM parcel",
     }
-    proof = check(tmp_path, schema, queries, request("change_type", "parcel", "id", to="bigint"))
+    proof = check_impact(
+        tmp_path, schema, queries, request("change_type", "parcel", "id", to="bigint")
+    )
     functions = {
         "whole": "audit.id",
         "pair": "audit.id",
@@ -253,7 +262,7 @@ def test_more_scale_is_cut_only_where_nothing_was_rounded_before(tmp_path):
     schema = """CREATE TABLE parcel (fee numeric(8, 2));
         CREATE TABLE book (cents numeric(20, 2), whole bigint, free numeric);"""
     queries = {c: f"INSERT INTO book ({c}) SELECT fee FROM parcel" for c in ("cents", "whole")}
-    proof = check(
+    proof = check_impact(
         tmp_path, schema, queries, request("change_type", "parcel", "fee", to="numeric(10, 4)")
     )
     assert_names_places(proof, {"query:cents": "book.cents", "query:whole": None})
@@ -263,7 +272,9 @@ def test_more_scale_is_cut_only_where_nothing_was_rounded_before(tmp_path):
 def test_a_check_that_keeps_the_old_length_leaves_no_new_value(tmp_path):
     schema = f"{TEXT} ALTER TABLE parcel ADD CHECK (length(label) <= 10);"
     queries = {"copy": "INSERT INTO narrow SELECT * FROM parcel"}
-    proof = check(tmp_path, schema, queries, request("change_type", "parcel", "label", to="text"))
+    proof = check_impact(
+        tmp_path, schema, queries, request("change_type", "parcel", "label", to="text")
+    )
     assert_names_places(proof, {"query:copy": None})
 
 

@@ -1,7 +1,15 @@
 import subprocess
 
 import yaml
-from support.project import ORDERS, check, failures_of, findings, needs_git, rename
+from support.project import (
+    ORDERS,
+    check,
+    check_packet,
+    failures_of,
+    findings,
+    needs_git,
+    rename,
+)
 
 ROWS = "INSERT INTO shop.orders (total, note) VALUES (5, 'total'), (9, NULL);"
 
@@ -15,7 +23,7 @@ def test_a_patch_keeps_comments_layout_literals_and_labels(tmp_path):
 select  ID,   o.TOTAL /* total */ , 'total' as kind, total::text
   from shop.orders o   where "total" > 1 and note = 'total';
 """
-    assert findings(check(tmp_path, ORDERS + ROWS, {"q": query}))["query:q"].patched_sql == (
+    assert findings(check_packet(tmp_path, ORDERS + ROWS, {"q": query}))["query:q"].patched_sql == (
         """-- the total, größe
 select  ID,   o.grand_total AS TOTAL /* total */ , 'total' as kind, grand_total::text AS total
   from shop.orders o   where "grand_total" > 1 and note = 'total';
@@ -38,7 +46,7 @@ def test_what_cannot_be_proven_is_not_offered_and_says_why(tmp_path):
         "header": "COPY shop.orders TO STDOUT (FORMAT csv, HEADER)",
         "both": "SELECT total, shop.dynamic() FROM shop.orders",
     }
-    found = findings(check(tmp_path, schema, queries))
+    found = findings(check_packet(tmp_path, schema, queries))
     offered = {
         name: (bool(f.patched_sql), bool(f.view_sql)) for name, f in found.items() if f.patch_note
     }

@@ -1,4 +1,4 @@
-"""Get the plain statement through as someone in a hurry would: by dropping what is in its way."""
+"""Get the ALTER TABLE through as someone in a hurry would: by dropping what is in its way."""
 
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.dependents import dependents
@@ -6,28 +6,30 @@ from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import dollar_quote, quote
-from rehearsal_pipeline.sql.sqlstates import DEPENDENT_OBJECTS_STILL_EXIST
+from rehearsal_pipeline.sql.sqlstates import (
+    CONSTRAINT_VIOLATION_CLASS,
+    DEPENDENT_OBJECTS_STILL_EXIST,
+)
 
-_HAS_DEPENDENTS = DEPENDENT_OBJECTS_STILL_EXIST
 
-
-def force(session: Session, target: Target) -> str:
-    """The script that does it. The change stays applied in the caller's transaction."""
+def apply_with_drops(session: Session, target: Target) -> str:
+    """Make the change in the caller's transaction, and give the script that did it."""
     failure = session.attempt(target.statement).failure
     if failure is None:
         return target.statement
-    if failure.sqlstate == _HAS_DEPENDENTS:
+    if failure.sqlstate == DEPENDENT_OBJECTS_STILL_EXIST:
         cascading = f"{target.statement} CASCADE"
         if not (failure := session.attempt(cascading).failure):
             return cascading
     for carried in (False, True) if target.conversion else ():
-        session.execute("SAVEPOINT forcing")
+        session.execute("SAVEPOINT retyping")
         statements, failure = _retyped(session, target, carried=carried)
         if failure is None:
             return ";\n".join(statements)
-        session.execute("ROLLBACK TO forcing")
+        session.execute("ROLLBACK TO retyping")
     assert failure
-    why = failure.condition if failure.sqlstate[:2] == "23" else failure.message
+    may_quote_a_row = failure.sqlstate.startswith(CONSTRAINT_VIOLATION_CLASS)
+    why = failure.condition if may_quote_a_row else failure.message
     raise InvalidRequest(f"PostgreSQL refuses this change: {why}.")
 
 
@@ -40,12 +42,14 @@ def _retyped(
     in_the_way = dependents(session, family, target.old, carried=carried)
     column = target.altering(f"ALTER COLUMN {quote(target.old)}")
     resets = carried and target.column.default and not target.column.generated
-    statements = [found.drop for found in in_the_way] + [f"{column} DROP DEFAULT"] * bool(resets)
+    statements = [dependent.drop for dependent in in_the_way]
+    if resets:
+        statements.append(f"{column} DROP DEFAULT")
     statements.append(target.altering(target.conversion.clause))
     for statement in statements:
         if failure := session.attempt(statement).failure:
             return (), failure
-    again = [found.create for found in reversed(in_the_way) if found.create and carried]
+    again = [d.create for d in reversed(in_the_way) if d.create and carried]
     if resets and target.conversion.default:
         again.append(f"{column} SET DEFAULT {target.conversion.default}")
     return (*statements, *(sql for sql in again if not session.attempt(sql).failure)), None

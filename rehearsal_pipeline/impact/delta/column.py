@@ -1,4 +1,4 @@
-"""The column under change, found in the sandbox, and the plain statement that changes it."""
+"""The column under change, found in the sandbox, and the ALTER TABLE that changes it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _NOT_A_TABLE = {"v": "a view", "m": "a materialized view", "c": "a type", "S": "
 
 @dataclass(frozen=True)
 class Target:
+    """The column under change, and what is to happen to it."""
+
     schema: Schema
     table: Relation
     old: str
@@ -33,9 +35,9 @@ class Target:
 
     @property
     def column(self) -> Attribute:
-        found = self.table.attribute(self.old)
-        assert found
-        return found
+        column = self.table.attribute(self.old)
+        assert column
+        return column
 
     @property
     def only_renames(self) -> bool:
@@ -46,13 +48,14 @@ class Target:
 
     @cached_property
     def family(self) -> list[Relation]:
-        """The table with its partitions or heirs, which are altered along with it."""
+        """The table with its partitions or child tables, which are altered along with it."""
         return [self.schema.relations[oid] for oid in self.schema.descendants(self.table.oid)]
 
     @cached_property
     def columns(self) -> set[tuple[int, int]]:
-        found = ((relation.oid, relation.attribute(self.old)) for relation in self.family)
-        return {(oid, attribute.number) for oid, attribute in found if attribute}
+        """The column in each table of the family, as the table's id and the column's number."""
+        columns = ((relation.oid, relation.attribute(self.old)) for relation in self.family)
+        return {(oid, attribute.number) for oid, attribute in columns if attribute}
 
     @cached_property
     def row_types(self) -> set[int]:
@@ -61,17 +64,17 @@ class Target:
     @cached_property
     def containing_types(self) -> set[int]:
         """Types whose values have such a row somewhere inside, and so the column's name."""
-        found: set[int] = set()
+        types: set[int] = set()
         grown = self.row_types
         while grown:
-            found |= grown
+            types |= grown
             grown = {t.oid for t in self.schema.types.values() if t.inner in grown} | {
                 relation.type_oid
                 for relation in self.schema.relations.values()
                 if any(attribute.type_oid in grown for attribute in relation.attributes)
             }
-            grown -= found
-        return found
+            grown -= types
+        return types
 
     def require_free(self, name: str) -> None:
         for relation in self.family:
@@ -81,8 +84,8 @@ class Target:
 
 def find_table(session: Session, schema: Schema, *parts: str | None) -> Relation:
     named = [part for part in parts if part]
-    found = session.attempt("SELECT to_regclass($1)::oid", [quote(*named)]).rows
-    table = schema.relations.get(int(found[0][0] or 0) if found else 0)
+    rows = session.attempt("SELECT to_regclass($1)::oid", [quote(*named)]).rows
+    table = schema.relations.get(int(rows[0][0] or 0) if rows else 0)
     if table is None:
         tables = [relation for relation in schema.relations.values() if relation.is_table]
         same_name = [t.qualified for t in tables if t.name.lower() == named[-1].lower()]

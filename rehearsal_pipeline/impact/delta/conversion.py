@@ -117,27 +117,34 @@ def find_conversion(
     with session.scratch():
         # CREATE TABLE alone would take `serial`, which is no type.
         failure = session.attempt(f"EXPLAIN SELECT NULL::{to} WHERE false").failure
-        if failure := failure or session.attempt(f"CREATE TABLE {_HOLDER} (value {to})").failure:
+        if failure is None:
+            failure = session.attempt(f"CREATE TABLE {_HOLDER} (value {to})").failure
+        if failure:
             raise InvalidRequest(f"PostgreSQL refuses the type {to}: {failure.message}.")
         with session.scratch():
             session.execute("SET LOCAL search_path = pg_catalog")
-            [found] = session.records(_NEW_TYPE, [_HOLDER])
+            [new_type] = session.records(_NEW_TYPE, [_HOLDER])
 
         def is_storable(sql: str) -> bool:
             query = f"INSERT INTO {_HOLDER} SELECT {sql} FROM ({_no_rows(table)}) t"
             return session.attempt(f"EXPLAIN {query}").failure is None
 
         implied = not using and is_storable(quote(name))
-        cast = quote(name) if implied else f"{quote(name)}::{found['type']}"
+        cast = quote(name) if implied else f"{quote(name)}::{new_type['type']}"
         if using or is_storable(cast):
             sql, result_type = _checked(session, schema, table, using or cast, field_name)
             if is_storable(sql):
                 return Conversion(
-                    table, column, using=sql, result_type=result_type, is_implied=implied, **found
+                    table,
+                    column,
+                    using=sql,
+                    result_type=result_type,
+                    is_implied=implied,
+                    **new_type,
                 )
     given = f"`{field_name}` does not give" if using else f"{column.type} has no cast to"
     raise InvalidRequest(
-        f"{given} {found['type']}. Say in `{field_name}` how a value is converted."
+        f"{given} {new_type['type']}. Say in `{field_name}` how a value is converted."
     )
 
 

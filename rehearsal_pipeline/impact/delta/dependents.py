@@ -60,7 +60,7 @@ def dependents(
     session: Session, tables: Iterable[int], column: str, *, carried: bool
 ) -> list[Dependent]:
     """Each comes after everything that depends on it, so that none needs CASCADE."""
-    found: list[Dependent] = []
+    ordered: list[Dependent] = []
     seen: set[tuple[int, int, int]] = set()
 
     def visit(condition: str, values: list[str], *, every: bool) -> None:
@@ -69,9 +69,9 @@ def dependents(
             if address not in seen and (every or row["kind"] not in CARRIED):
                 seen.add(address)
                 visit(_ON_OBJECT, [str(part) for part in address], every=True)
-                found.append(Dependent(**row))
+                ordered.append(Dependent(**row))
 
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")
         visit(_ON_COLUMN, ["{" + ",".join(map(str, tables)) + "}", column], every=carried)
-    return found
+    return ordered

@@ -75,7 +75,9 @@ def can_run(guards: Iterable[Guard], known: KnownFacts, session: Session) -> boo
 
 
 def _all(answers: list[bool | None]) -> bool | None:
-    return False if False in answers else None if None in answers else True
+    if False in answers:
+        return False
+    return None if None in answers else True
 
 
 def _truth(text: str, tokens: Sequence[Token], known: KnownFacts, session: Session) -> bool | None:
@@ -85,7 +87,9 @@ def _truth(text: str, tokens: Sequence[Token], known: KnownFacts, session: Sessi
         return _truth(text, tokens[1:-1], known, session)
     if len(parts := split_at(tokens, "or")) > 1:
         answers = [_truth(text, part, known, session) for part in parts]
-        return True if True in answers else None if None in answers else False
+        if True in answers:
+            return True
+        return None if None in answers else False
     if len(parts := split_at(tokens, "and")) > 1 and len(split_at(tokens, "between")) == 1:
         return _all([_truth(text, part, known, session) for part in parts])
     if _compares_untouched(tokens, known):

@@ -5,15 +5,14 @@ evidence, so an edit to it is not drift.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.reach.routines import TRIGGER_TYPE, Code, read_routine
+from rehearsal_pipeline.impact.reach.subjects import Subject, subjects_of
 from rehearsal_pipeline.impact.reach.triggers import fixed_variables
-from rehearsal_pipeline.model.records.evidence import Consumer
-from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Relation, Routine, Trigger
 from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.tokens import quoted_words, words
 
@@ -44,34 +43,28 @@ def lists_objects(text: str) -> bool:
 
 def looks_up_by_row(text: str, own_tables: set[str]) -> bool:
     """Whether a trigger's step may look up, in the system catalogs, a table that its row names."""
-    found = words(text)
-    is_own = found & (own_tables | _OWN_TABLE)
-    return bool(found & _NAME_CATALOGS and found & {"new", "old"} and not is_own)
-
-
-@dataclass
-class Subject:
-    """A consumer inside the database, with the objects behind it."""
-
-    consumer: Consumer
-    view: Relation | None = None
-    routines: list[Routine] = field(default_factory=list)  # overloads share an id
-    trigger: Trigger | None = None
-    attachment: Attachment | None = None
-    parts: list[Routine] = field(default_factory=list)  # of an aggregate
+    named = words(text)
+    is_own = named & (own_tables | _OWN_TABLE)
+    return bool(named & _NAME_CATALOGS and named & {"new", "old"} and not is_own)
 
 
 class Reach:
-    def __init__(self, target: Target, gone: SchemaDelta) -> None:
-        self.target, self.schema, self.gone = target, target.schema, gone
+    """The relations and functions through which SQL could meet the change.
+
+    `read` has the relations on which any statement may be affected, `written` those on which only
+    a write may be, and `routines` the functions. They are grown until nothing more is found.
+    """
+
+    def __init__(self, target: Target, delta: SchemaDelta) -> None:
+        self.target, self.schema, self.delta = target, target.schema, delta
         self._code: dict[int, Code] = {}
         self._words = {
             oid: words(routine.source or routine.definition)
             for oid, routine in self.schema.routines.items()
         }
-        for oid, found in self._words.items():
-            if "execute" in found:  # it may put a name together from pieces
-                found.update(*map(words, self.code(oid).commands))
+        for oid, named in self._words.items():
+            if "execute" in named:  # it may put a name together from pieces
+                named.update(*map(words, self.code(oid).commands))
         self._fired: defaultdict[int, set[str]] = defaultdict(set)  # dynamic SQL, by function
         for trigger in self.schema.triggers:
             if "execute" in self._words.get(trigger.function, ()):
@@ -87,22 +80,23 @@ class Reach:
             for view in self.schema.relations.values()
             if words(view.definition or "") & (_NAME_CATALOGS | _RUN_SQL)
         }
-        self.read |= gone.relations | gone.lost_a_policy | {oid for oid, _ in gone.columns}
+        self.read |= delta.relations | delta.lost_a_policy | {oid for oid, _ in delta.columns}
         # Where only a write sets off something that matters.
-        self.written = {t.table for t in gone.triggers} | {a.table for a in gone.attachments}
-        self.written |= {key.parent for _, key in gone.constraints if key.parent}
+        self.written = {t.table for t in delta.triggers} | {a.table for a in delta.attachments}
+        self.written |= {key.parent for _, key in delta.constraints if key.parent}
         # A trigger's arguments may name the table for a function that names none.
         names = {relation.name for relation in target.family}
         self.routines = {
             t.function for t in self.schema.triggers if any(words(a) & names for a in t.arguments)
         }
-        self.routines |= gone.routines | {trigger.function for trigger in gone.triggers}
+        self.routines |= delta.routines | {trigger.function for trigger in delta.triggers}
         self.derived: dict[str, str] = {}  # tables that a function builds, and that function
         self._indirect: set[int] = set()  # the types and operators that lead to any of these
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
-        size = -1
-        while size != (size := self._size):
+        size = None
+        while size != self._size:
+            size = self._size
             self._grow()
         family = {relation.oid for relation in target.family}
         # A trigger function on the table sees its rows, whatever its body names.
@@ -124,24 +118,50 @@ class Reach:
             routine for routine in self.schema.routines.values() if routine.oid in self.routines
         ]
 
-    def only_through_arguments(self, routine: Routine) -> bool:
-        found = self._words[routine.oid] - {routine.name}
-        return routine.takes_any_row and not (self.is_named_in(found) or "execute" in found)
+    def may_run(self, routine: Routine) -> list[Routine]:
+        """The function, and all that it may call or fire by name, in reach or not."""
+        routines = self.schema.routines
+        oids = {routine.oid}
+        pending = [routine.oid]
+        while pending:
+            named = self._words[pending.pop()]
+            called = {oid for name in named for oid in self._run_by_name.get(name, ())}
+            pending += [oid for oid in called - oids if oid in routines]
+            oids.update(called)
+        return [routines[oid] for oid in oids if oid in routines]
 
-    def is_named_in(self, found: set[str]) -> bool:
-        return bool(found & self.read_names or (found & self.written_names and found & _WRITING))
+    @cached_property
+    def _run_by_name(self) -> dict[str, list[int]]:
+        """The functions that a mention of each function, table or view may run."""
+        functions = defaultdict(list)
+        for routine in self.schema.routines.values():
+            functions[routine.name].append(routine.oid)
+        for relation in self.schema.relations.values():
+            functions[relation.name] += relation.uses_functions
+        for trigger in self.schema.triggers:
+            if table := self.schema.relations.get(trigger.table):
+                functions[table.name].append(trigger.function)
+        return functions
+
+    def only_through_arguments(self, routine: Routine) -> bool:
+        """Whether the function takes any row, and reaches the table in no other way."""
+        named = self._words[routine.oid] - {routine.name}
+        return routine.takes_any_row and not (self.is_named_in(named) or "execute" in named)
+
+    def is_named_in(self, named: set[str]) -> bool:
+        return bool(named & self.read_names or (named & self.written_names and named & _WRITING))
 
     def reaches_query(
-        self, sql: str, found: set[str] | None = None, *, catalogs: bool = True
+        self, sql: str, named: set[str] | None = None, *, catalogs: bool = True
     ) -> bool:
-        """`found`: its words, if they are at hand."""
-        found = words(sql) if found is None else found
+        """`named` are the words of `sql`, if they are at hand."""
+        named = words(sql) if named is None else named
         return (
-            self.is_named_in(found)
+            self.is_named_in(named)
             or any(name in sql for name in self._operators)
-            or bool(catalogs and found & _NAME_CATALOGS)
-            or bool(found & _RUN_SQL)
-            or bool("execute" in found and "do" in found)
+            or bool(catalogs and named & _NAME_CATALOGS)
+            or bool(named & _RUN_SQL)
+            or bool("execute" in named and "do" in named)
         )
 
     @property
@@ -176,7 +196,7 @@ class Reach:
                     self.code(oid).creates, schema.routines[oid].qualified
                 )
         self.read_names |= self.derived.keys() | {
-            found.name for found in self.gone.attachments if found.kind == "index"
+            attached.name for attached in self.delta.attachments if attached.kind == "index"
         }
         self.written_names = {schema.relations[oid].name for oid in self.written}
         operators = self._operators
@@ -207,20 +227,20 @@ class Reach:
         return self.routines & self.schema.called_by([trigger.function, *trigger.condition_uses])
 
     def _is_reached(self, routine: Routine) -> bool:
-        found, target = self._words[routine.oid], self.target
+        named, target = self._words[routine.oid], self.target
         types = {routine.returns, *(argument.type_oid for argument in routine.arguments)}
-        if self.is_named_in(found) or types & target.containing_types:
+        if self.is_named_in(named) or types & target.containing_types:
             return True
-        if routine.takes_any_row and target.old in found:
+        if routine.takes_any_row and target.old in named:
             return True
-        commands = self.code(routine.oid).commands if "execute" in found else []
-        if found & _RUN_SQL or any(map(dynamic.is_unknown, commands)):
+        commands = self.code(routine.oid).commands if "execute" in named else []
+        if named & _RUN_SQL or any(map(dynamic.is_unknown, commands)):
             return True
-        if routine.returns == TRIGGER_TYPE and target.old not in found:
+        if routine.returns == TRIGGER_TYPE and target.old not in named:
             return self._looks_beyond_its_table(routine)
-        if found & _NAME_CATALOGS or any(map(dynamic.is_open, commands)):
+        if named & _NAME_CATALOGS or any(map(dynamic.is_open, commands)):
             return True
-        return "execute" in found and target.old in quoted_words(routine.source)
+        return "execute" in named and target.old in quoted_words(routine.source)
 
     def _looks_beyond_its_table(self, trigger_function: Routine) -> bool:
         oid, relations = trigger_function.oid, self.schema.relations
@@ -245,49 +265,9 @@ class Reach:
 
     @cached_property
     def subjects(self) -> dict[str, Subject]:
-        found = [*self._views(), *self._functions(), *self._triggers(), *self._attachments()]
-        if len(self.target.family) > 1:
-            # One entry for all, so that tomorrow's partition is not drift.
-            found.append(Subject(_consumer("partition", self.target.table.qualified, "")))
-        theirs = (
-            s
-            for s in found
-            if s.consumer.name.rpartition(".")[2] not in self.target.added_by_expand or s.view
-        )
-        return {subject.consumer.id: subject for subject in theirs}
-
-    def _views(self) -> list[Subject]:
-        views = (r for r in self.schema.relations.values() if r.oid in self.read and r.is_view)
-        return [
-            Subject(
-                Consumer(
-                    id=f"view:{view.qualified}",
-                    kind="view" if view.kind == "v" else "materialized_view",
-                    origin="database",
-                    name=view.qualified,
-                    definition=view.definition or "",
-                ),
-                view=view,
-            )
-            for view in views
-        ]
-
-    def _functions(self) -> list[Subject]:
-        overloads: dict[str, list[Routine]] = {}
-        for routine in self.schema.routines.values():
-            if routine.oid in self.routines:
-                overloads.setdefault(routine.qualified, []).append(routine)
-        found = {
-            name: Subject(
-                _consumer("function", name, ";\n".join(r.definition for r in same)), None, same
-            )
-            for name, same in overloads.items()
-        }
-        for aggregate in self.schema.aggregates.values():
-            if parts := [self.schema.routines[p] for p in aggregate.parts if p in self.routines]:
-                name = aggregate.qualified
-                found.setdefault(name, Subject(_consumer("function", name, ""))).parts += parts
-        return list(found.values())
+        """The consumers inside the database, by their ids."""
+        triggers = list(filter(self.includes, self.schema.triggers))
+        return subjects_of(self.target, self.delta, self.read, self.routines, triggers)
 
     def includes(self, trigger: Trigger) -> bool:
         on_table = any(trigger.table == relation.oid for relation in self.target.family)
@@ -295,83 +275,45 @@ class Reach:
         return (on_table or reached) and not trigger.inherited
 
     def triggers_of(self, routine: Routine) -> list[Trigger]:
-        """Those on the table come first."""
-        found = [t for t in self.schema.triggers if t.function == routine.oid and self.includes(t)]
-        return sorted(found, key=lambda trigger: trigger.table != self.target.table.oid)
-
-    def _triggers(self) -> list[Subject]:
-        return [
-            Subject(
-                _consumer("trigger", self._member(trigger.table, trigger.name), trigger.definition),
-                trigger=trigger,
-            )
-            for trigger in self.schema.triggers
-            if self.includes(trigger)
+        """The triggers in reach that run this function. Those on the changed table come first."""
+        triggers = [
+            t for t in self.schema.triggers if t.function == routine.oid and self.includes(t)
         ]
-
-    def _attachments(self) -> list[Subject]:
-        table = self.target.table.oid
-        # Each partition has its own copy of a default or a generated column.
-        copies = {relation.oid for relation in self.target.family} - {table}
-        return [
-            Subject(
-                _consumer(found.kind, self._member(found.table, found.name), found.definition),
-                attachment=found,
-            )
-            for found in self.schema.attachments
-            if not (found.table in copies and found.kind in ("default", "generated_column"))
-            and (
-                (found in self.gone.attachments and found.kind != "default")
-                or self.routines & self.schema.called_by(found.uses)
-                or (found.table == table and found.kind in ("policy", "rule"))
-                or (found.table == table and f"{self.target.table.name}.*" in found.definition)
-                or (found.kind == "rule" and any(oid == table for oid, _ in found.columns))
-                or (
-                    found.kind != "default"
-                    and self.target.columns & {(oid, number) for oid, number in found.columns}
-                )
-            )
-        ]
-
-    def _member(self, table: int, name: str) -> str:
-        return f"{self.schema.relations[table].qualified}.{name}"
+        return sorted(triggers, key=lambda trigger: trigger.table != self.target.table.oid)
 
     def used_by(self, text: str) -> list[Routine]:
         """The reached functions that this text may call or fire, at any depth."""
-        found, used = words(text), list[Routine]()
+        named = words(text)
+        used: list[Routine] = []
 
         def fires(trigger: Trigger) -> bool:
             verbs = {event.lower() for event in trigger.events} | {"merge", "stdin"}
-            return self.schema.relations[trigger.table].name in found and bool(verbs & found)
+            return self.schema.relations[trigger.table].name in named and bool(verbs & named)
 
         while more := [
             routine
             for routine in self.reached_routines
             if routine not in used
-            and (routine.name in found or any(map(fires, self.triggers_of(routine))))
+            and (routine.name in named or any(map(fires, self.triggers_of(routine))))
         ]:
             used += more
-            found.update(*(self._words[routine.oid] for routine in more))
+            named.update(*(self._words[routine.oid] for routine in more))
         return used
 
     def tables_named_in(self, texts: list[str]) -> list[Relation]:
         """The tables that these texts, and what they use, could read or write."""
         schema = self.schema
-        found = {word for text in texts for word in words(text)}
+        named = {word for text in texts for word in words(text)}
         chosen = {relation.oid for relation in self.target.family} | self.written
-        size = -1
-        while size != (size := len(chosen) + len(found)):
+        size = None
+        while size != len(chosen) + len(named):
+            size = len(chosen) + len(named)
             for oid, routine in schema.routines.items():
-                if routine.name in found:
-                    found |= self._words[oid]
+                if routine.name in named:
+                    named |= self._words[oid]
             for relation in schema.relations.values():
-                if relation.name in found or relation.oid in chosen:
+                if relation.name in named or relation.oid in chosen:
                     parents = (key.parent for key in relation.foreign_keys)
                     chosen |= {relation.oid, *relation.uses_relations, *parents}
                     chosen.update(schema.children.get(relation.oid, []))
         return [relation for relation in schema.relations.values() if relation.oid in chosen]
-
-
-def _consumer(kind: str, name: str, definition: str) -> Consumer:
-    fields = {"id": f"{kind}:{name}", "kind": kind, "name": name, "definition": definition}
-    return Consumer.model_validate(fields | {"origin": "database"})

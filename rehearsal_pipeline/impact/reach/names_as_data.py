@@ -74,7 +74,9 @@ def exposure(
     With `lost` columns a row differs in any form, also as an output if it `shows_rows`.
     """
     flow = _Flow(target, renamed, in_records, lost)
-    shown, steering, by_name, runs_sql = [Taint.CLEAN], [Taint.CLEAN], False, False
+    shown = [Taint.CLEAN]  # what it returns or writes
+    steering = [Taint.CLEAN]  # what decides which rows it has, and their order
+    by_name = runs_sql = False
     for node, scope in trees.scoped(queries):
         if function := flow.name_of(node):
             by_name |= function.startswith(_BY_NAME)
@@ -99,18 +101,22 @@ def exposure(
         return "certain"
     if max(shown + steering) >= Taint.DOCUMENT:
         return "possible"
-    return "runs_sql" if runs_sql else "by_name" if by_name else None
+    if runs_sql:
+        return "runs_sql"
+    return "by_name" if by_name else None
 
 
 class _Flow:
+    """Follows rows of the table through expressions, to see where their column names show."""
+
     def __init__(
         self, target: Target, renamed: set[int], in_records: bool, lost: Collection[tuple[int, int]]
     ) -> None:
         self.target, self.schema = target, target.schema
         self.renamed, self.in_records = renamed, in_records
         self.shrinks = bool(lost)
-        gone = {a.name for t in target.family for a in t.attributes if (t.oid, a.number) in lost}
-        self.names = [name.encode() for name in gone or target.names]
+        dropped = {a.name for t in target.family for a in t.attributes if (t.oid, a.number) in lost}
+        self.names = [name.encode() for name in dropped or target.names]
         self.row_types = {
             table.type_oid
             for table in target.family
@@ -124,11 +130,11 @@ class _Flow:
     def results(self, query: Node, scope: Scope) -> list[Taint]:
         """Of everything that a query shows or writes."""
         numbers = range(1, len(trees.outputs(query)) + 1)
-        found = [self.output(query, scope, number) for number in numbers]
+        taints = [self.output(query, scope, number) for number in numbers]
         if query.number("resultRelation"):
             written = [query.get(f) for f in ("targetList", "onConflict", "mergeActionList")]
-            found += [self.taint(node, scope) for node in _outermost_entries(written)]
-        return found
+            taints += [self.taint(node, scope) for node in _outermost_entries(written)]
+        return taints
 
     def output(self, query: Node, scope: Scope, number: int) -> Taint:
         sources = trees.producers(query, scope, number)
@@ -250,7 +256,7 @@ class _Flow:
 
 
 def _outermost_entries(value: object) -> list[Node]:
-    found: list[Node] = []
+    entries: list[Node] = []
     for node in nodes_in(value):
-        found += [node] if node.tag == "TARGETENTRY" else _outermost_entries(node.children)
-    return found
+        entries += [node] if node.tag == "TARGETENTRY" else _outermost_entries(node.children)
+    return entries

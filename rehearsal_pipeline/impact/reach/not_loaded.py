@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.impact.reach.consumers import Reach
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.model.snapshot import Omission
 from rehearsal_pipeline.sandbox.session import Failure
@@ -50,15 +51,16 @@ def assess(omissions: list[Omission], reach: Reach) -> NotLoaded:
     not_loaded = NotLoaded()
     for omission in omissions:
         headline = _headline(omission.sql)
-        text = f"{headline} was not loaded as written: {omission.reason}."
         not_loaded.lacks_extension |= omission.where == "extension"
         if omission.kind in ("skipped", "stand_in") and opening(omission.sql)[0] == "create":
             not_loaded.names.update(_name_parts(omission.sql)[-1:])
         if _touches(omission, reach):
+            text = message("statement_not_loaded", statement=headline, why=omission.reason)
             not_loaded.gaps.append(Gap(severity="missing", code="not_loaded", text=text))
             not_loaded.consumers += _as_consumer(omission)
         else:
-            not_loaded.remarks.append(f"{omission.where}: {text}")
+            remark = f"{headline} was not loaded as written: {omission.reason}."
+            not_loaded.remarks.append(f"{omission.where}: {remark}")
     if (more := len(not_loaded.remarks) - _MAX_REMARKS) > 0:
         not_loaded.remarks[_MAX_REMARKS:] = [f"{more:,} more unrelated statements were not loaded."]
     return not_loaded
@@ -74,12 +76,12 @@ def _touches(omission: Omission, reach: Reach) -> bool:
         if "collation" in keys:
             return bool(column and [column.collation] == name)
         return any([relation.name] == name for relation in target.family)
-    found = words(omission.sql)
+    mentioned = words(omission.sql)
     if keys & {"function", "procedure"}:  # the body is one string, which may quote others
-        found |= {w for t in scan(omission.sql) if t.kind == "string" for w in words(t.value)}
+        mentioned |= {w for t in scan(omission.sql) if t.kind == "string" for w in words(t.value)}
     if keys & _HARMLESS_UNLESS_ON_COLUMN and not keys & {"function", "trigger", "view"}:
-        return "comment" not in keys and target.old in found and reach.is_named_in(found)
-    return reach.is_named_in(found) or bool(target.old in found and "function" in keys)
+        return "comment" not in keys and target.old in mentioned and reach.is_named_in(mentioned)
+    return reach.is_named_in(mentioned) or bool(target.old in mentioned and "function" in keys)
 
 
 def _headline(sql: str) -> str:
@@ -94,12 +96,10 @@ def _headline(sql: str) -> str:
 
 
 def _name_parts(sql: str) -> list[str]:
+    """The name that ends the headline, with its schema if it has one."""
     tokens = tokenize(_headline(sql))
-    return [
-        t.name
-        for t in (tokens[-3:] if tokens[-2:-1] and tokens[-2].key == "." else tokens[-1:])
-        if t.name
-    ]
+    is_qualified = len(tokens) > 1 and tokens[-2].key == "."
+    return [token.name for token in tokens[-3 if is_qualified else -1 :] if token.name]
 
 
 def _as_consumer(omission: Omission) -> list[Consumer]:

@@ -13,6 +13,7 @@ from rehearsal_pipeline.impact.resolve.trees import type_of
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.statements import shows_labels
 from rehearsal_pipeline.sql.tokens import opening, tokenize
 
@@ -98,7 +99,7 @@ def _destination(
                 "result" if is_query and not returns.name.startswith("any") else "text"
             )
         return OutputTarget(
-            "text", (quote("pg_catalog", returns.name) if returns.oid < 16384 else None,)
+            "text", (quote("pg_catalog", returns.name) if returns.oid < FIRST_USER_OID else None,)
         )
     fetches = [step for step in code.fragments if step.source is fragment]
     step = next((step for step in (fragment, *fetches) if step.assigns), None)
@@ -117,7 +118,7 @@ def _destination(
 def _type_of(
     name: str, step: Fragment, scope_builder: ScopeBuilder, target: Target
 ) -> str | Relation | None:
-    """None for a record."""
+    """The type of a variable: its name, or the table whose row it is, or None for a record."""
     if name in ("new", "old") and scope_builder.table:
         return scope_builder.table if scope_builder.table in target.family else ANOTHER_ROW
     record, _, field = name.partition(".")

@@ -1,7 +1,7 @@
 """Function bodies and DO blocks, and the frame in which each piece of one is resolved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.column import Target
@@ -37,6 +37,8 @@ _MAX_SHAPES = 8
 
 @dataclass(frozen=True, eq=False)
 class Code:
+    """The body of a function, or a DO block."""
+
     name: str
     text: str  # the body, which the fragments' offsets count from
     body: Body | None  # None when it cannot be read
@@ -89,11 +91,12 @@ def read_routine(routine: Routine, target: Target) -> Code:
         if argument.is_polymorphic or type_name == "record":
             # Judge it for the call that matters: the one with a row of the table.
             row = target.table.quoted if target.old in words(routine.source) else "text"
-            type_name = (
-                "int4range"
-                if "range" in type_name
-                else row + "[]" * ("array" in type_name.replace("nonarray", ""))
-            )
+            if "range" in type_name:
+                type_name = "int4range"
+            elif "array" in type_name.replace("nonarray", ""):
+                type_name = f"{row}[]"
+            else:
+                type_name = row
         variables.append(Variable(f"${number}", type_name))
         if argument.name:
             variables.append(Variable(argument.name, f"ALIAS FOR ${number}"))
@@ -149,24 +152,24 @@ class ScopeBuilder:
 
     def row_variables(self, fragment: Fragment, types: set[str]) -> set[str]:
         """The records, and the variables that are declared by one of these names."""
-        found = self._records(fragment)
+        names = self._records(fragment)
         for variable in (v for block in self._scope(fragment) for v in block.variables):
-            if _names(variable.type) & (types | found):  # or as an alias of one
-                found.add(variable.name)
-        return found
+            if _names(variable.type) & (types | names):  # or as an alias of one
+                names.add(variable.name)
+        return names
 
     def _fillers(self, record: str, fragment: Fragment) -> list[Fragment]:
         """The steps whose row the record may hold when `fragment` runs, the likeliest first."""
         at = self.code.fragments.index(fragment)
         opposite = {Guard(guard.condition, not guard.holds) for guard in fragment.guards}
-        found = []
+        fillers = []
         # Backwards, and then round the end, as a loop would come.
         for step in (*self.code.fragments[:at][::-1], *self.code.fragments[:at:-1]):
             if step.assigns == (record,) and not opposite & set(step.guards):
-                found.append(step)
+                fillers.append(step)
                 if step.guards == fragment.guards[: len(step.guards)]:
                     break
-        return found
+        return fillers
 
     def context(
         self,
@@ -269,16 +272,8 @@ class ScopeBuilder:
     def _with_variables(self, step: Fragment, text: str, patched: Mapping[Fragment, str]) -> str:
         if step.kind != "statement" or not inner_query(text):
             return text
-        frame = (
-            ScopeBuilder(
-                Code(self.code.name, self.code.text, Body([step], "use_column"), self.code.routine),
-                self.table,
-                None,
-                frozenset(),
-            )
-            .context(step, patched)
-            .frame
-        )
+        alone = replace(self.code, body=Body([step], "use_column"))
+        frame = ScopeBuilder(alone, self.table, None, frozenset()).context(step, patched).frame
         assert frame
         return frame.block(f"{text};")
 

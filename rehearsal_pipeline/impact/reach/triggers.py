@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.reach.branches import KnownFacts
 from rehearsal_pipeline.impact.resolve.trees import Write
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema, Trigger
 from rehearsal_pipeline.sql.tokens import closing, source_of, tokenize
 
@@ -33,15 +34,26 @@ def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
                 yield trigger, cause
             elif not trigger.inherited:
                 yield trigger, Write(trigger.table, cause.event, certain=False)
-        pending += [found for found in _cascades(cause, names, schema) if found not in pending]
+        pending += [more for more in _cascades(cause, names, schema) if more not in pending]
+
+
+def firing(trigger: Trigger, schema: Schema, *, with_function: bool) -> Message:
+    """The path to a fault behind a trigger. `with_function`: it is in the function's body."""
+    routine = schema.routines.get(trigger.function)
+    return message(
+        "fires_trigger",
+        trigger=trigger.name,
+        table=schema.relations[trigger.table].qualified,
+        function=routine.qualified if routine and with_function else None,
+    )
 
 
 def _cascades(cause: Write, names: set[str] | None, schema: Schema) -> Iterator[Write]:
     """`names`: of the columns that an UPDATE sets, if they are known."""
     for table in schema.sharing_rows(cause.table):
         certain = cause.certain and table == cause.table
-        keys = ((c, k) for c in schema.referring_to[table] for k in c.foreign_keys)
-        for child, key in (found for found in keys if found[1].parent == table):
+        children = schema.referring_to[table]
+        for child, key in ((c, k) for c in children for k in c.foreign_keys if k.parent == table):
             keyed = {a.name for a in schema.relations[table].numbered(key.parent_columns)}
             moves_key = names is None or names & keyed
             if cause.cascades:
@@ -70,11 +82,11 @@ def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> KnownFacts:
     values: list[tuple[str, str, str | None]] = [
         (name, "text", value) for name, value in texts.items()
     ]
-    shared_copy = _beyond_triggers(table, schema)
+    decided = _beyond_triggers(table, schema)
     for number, value in cause.constants:
-        values += [(f"new.{a.name}", a.type, value) for a in shared_copy if a.number == number]
+        values += [(f"new.{a.name}", a.type, value) for a in decided if a.number == number]
     assigned = cause.columns if cause.event == "UPDATE" else None
-    untouched = (a.name for a in shared_copy if assigned is not None and a.number not in assigned)
+    untouched = (a.name for a in decided if assigned is not None and a.number not in assigned)
     return KnownFacts(tuple(values), frozenset(untouched))
 
 

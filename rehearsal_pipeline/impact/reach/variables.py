@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.reach.routines import TRIGGER_TYPE, ScopeBuilder
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Routine
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
 from rehearsal_pipeline.sql.tokens import tokenize
@@ -11,12 +12,18 @@ from rehearsal_pipeline.sql.tokens import tokenize
 
 @dataclass(frozen=True)
 class Place:
-    name: str  # as a reason words it
+    """Somewhere that a value is kept: a variable, a result, an argument or a column."""
+
+    name: Message
     type: str | None  # None if it follows the column under change, or takes any type
     variable: str | None = None  # by which later statements read it
     is_overwritten: bool = False  # whichever branches a call takes
     is_field: bool = False  # of a row, which one output may fill as a whole
     column: tuple[Relation, Attribute] | None = None
+
+
+def column_place(table: str, column: str) -> Message:
+    return message("place_column", table=table, column=column)
 
 
 def places_of(
@@ -34,7 +41,7 @@ def places_of(
     if scope_builder.table:
         declared = dict.fromkeys(("new", "old"), scope_builder.table.quoted)
     declared |= {variable.name: variable.type for b in step.scope for variable in b.variables}
-    found = []
+    places = []
     for name in step.assigns:
         kind = _type_of(name, declared, target)
         if isinstance(kind, Relation):
@@ -43,9 +50,9 @@ def places_of(
             fields = {f"{name}.{label}": None for label in labels}
         else:
             fields = {name: kind}
-        found += [
+        places += [
             Place(
-                f"the variable {field}",
+                message("place_variable", name=field),
                 type_name,
                 field,
                 is_overwritten=not step.guards,
@@ -53,22 +60,26 @@ def places_of(
             )
             for field, type_name in fields.items()
         ]
-    return tuple(found)
+    return tuple(places)
 
 
 def _results(routine: Routine, target: Target) -> tuple[Place, ...]:
-    name, schema = f"the result of {routine.qualified}", target.schema
+    schema = target.schema
+
+    def result(column: str | None = None) -> Message:
+        return message("place_result", function=routine.qualified, column=column)
+
     returns = schema.types.get(routine.returns)
     if returns is None or routine.returns == TRIGGER_TYPE:
         return ()
     if row := schema.relations.get(returns.relation):
         return tuple(
-            Place(f"{a.name} in {name}", _fixed_type(row, a, target), is_field=True)
+            Place(result(a.name), _fixed_type(row, a, target), is_field=True)
             for a in row.attributes
         )
     if outputs := [a for a in routine.arguments if a.mode in "obt"]:
-        return tuple(Place(name, None if a.is_polymorphic else a.type) for a in outputs)
-    return () if returns.kind == "p" else (Place(name, routine.result),)
+        return tuple(Place(result(), None if a.is_polymorphic else a.type) for a in outputs)
+    return () if returns.kind == "p" else (Place(result(), routine.result),)
 
 
 def _fixed_type(table: Relation, column: Attribute, target: Target) -> str | None:
@@ -97,6 +108,6 @@ def _type_of(name: str, declared: dict[str, str], target: Target) -> str | Relat
 def _relation(parts: list[str], target: Target) -> Relation | None:
     if len(parts) == 2:
         return target.schema.named(*parts)
-    named = [found for found in target.schema.relations.values() if [found.name] == parts]
+    named = [r for r in target.schema.relations.values() if [r.name] == parts]
     likely = (target.table.schema, "public")  # the caller's search path is not known
-    return min(named, key=lambda found: found.schema not in likely, default=None)
+    return min(named, key=lambda relation: relation.schema not in likely, default=None)

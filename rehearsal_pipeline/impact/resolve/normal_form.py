@@ -41,7 +41,11 @@ def meaning(
     unused: set[int] | None = None,
     renumbered: Mapping[int, int] = {},
 ) -> Hashable:
-    """With `unused`, those outputs are left out, and so is where the others stand."""
+    """A value that is equal for two trees that do the same.
+
+    The `unused` outputs are left out, and then so is the position of the others. `views` and
+    `renumbered` map objects of the changed database back to those that they stand for.
+    """
     return _Reader(schema, views, unused, renumbered).value(tree, (), None)
 
 
@@ -72,7 +76,7 @@ class _Reader:
             return parts[0] if len(parts) == 1 else (value.get("boolop"), parts)
         if trees.is_entry(value) and (table := self.table_of(value, scope)):
             sample = self.value(value.get("tablesample"), scope, None)
-            return "TABLE", table.table, self.includes_heirs(value), sample
+            return "TABLE", table.table, self.includes_child_tables(value), sample
         kept, ids = _sorted_fields(tuple(value.fields), self.ignored)
         fields = {name: value.fields[name] for name in kept}
         if value.tag == "QUERY":
@@ -150,9 +154,9 @@ class _Reader:
         """What a prelude made has other ids on each side."""
         return oid <= self.schema.last_oid
 
-    def includes_heirs(self, entry: Node) -> bool:
+    def includes_child_tables(self, entry: Node) -> bool:
         if entry.number("rtekind") == trees.SUBQUERY:
-            return self.includes_heirs(entry.get("subquery").items("rtable")[0])
+            return self.includes_child_tables(entry.get("subquery").items("rtable")[0])
         return entry.flag("inh")
 
 

@@ -34,6 +34,8 @@ class VariableScope:
 
 @dataclass(frozen=True)
 class Context:
+    """The state of the session in which a statement is resolved or run."""
+
     prelude: tuple[str, ...] = ()
     search_path: str | None = None
     frame: VariableScope | None = None
@@ -54,6 +56,8 @@ class Context:
 
 @dataclass
 class Resolution:
+    """What PostgreSQL made of one statement in one database."""
+
     sql: str
     failure: Failure | None = None
     tree: Node | None = None  # None for a utility statement
@@ -85,7 +89,10 @@ class Resolution:
 
     @property
     def _query(self) -> str:
-        return inner_query(self.sql) or self.sql if not self.sql.isascii() else self.sql
+        """The text that PostgreSQL counted bytes in. For ASCII, any text as long will do."""
+        if self.sql.isascii():
+            return self.sql
+        return inner_query(self.sql) or self.sql
 
 
 @dataclass
@@ -101,8 +108,8 @@ def resolve(session: Session, sql: str, context: Context) -> Resolution:
     memory = session.memory
     if (sql, context) not in memory:
         memory[sql, context] = _resolve(session, sql, context)
-    found: Resolution = memory[sql, context]
-    return found
+    resolution: Resolution = memory[sql, context]
+    return resolution
 
 
 def _resolve(session: Session, sql: str, context: Context) -> Resolution:
@@ -134,11 +141,11 @@ def _in_frame(session: Session, sql: str, query: str, frame: VariableScope) -> R
         failure = session.run(block).failure
     marks = [index for index, (message, _) in enumerate(messages) if message == _MARK]
     skipped = next(scan(query)).start
-    found = _traced(Resolution(sql, skipped=skipped), messages[marks[-1] :] if marks else [])
-    if failure and (found.tree is None or failure.sqlstate == _NO_ARBITER):
+    resolution = _traced(Resolution(sql, skipped=skipped), messages[marks[-1] :] if marks else [])
+    if failure and (resolution.tree is None or failure.sqlstate == _NO_ARBITER):
         position = failure.position + skipped if marks and failure.position is not None else None
-        found.failure = replace(failure, position=position)
-    return found
+        resolution.failure = replace(failure, position=position)
+    return resolution
 
 
 def _traced(resolution: Resolution, messages: list[tuple[str, str]]) -> Resolution:

@@ -9,8 +9,8 @@ from rehearsal_pipeline.sql.tree import Node, nodes_in, walk
 Scope = tuple[Node, ...]  # the enclosing queries, outermost first
 
 RELATION, SUBQUERY, JOIN, FUNCTION, VALUES, CTE, GROUP = 0, 1, 2, 3, 5, 6, 9  # RTEKind
-SELECT = 1
-_EVENTS = {2: "UPDATE", 3: "INSERT", 4: "DELETE"}  # CmdType
+SELECT, UPDATE, INSERT, DELETE = 1, 2, 3, 4  # CmdType
+_EVENTS = {UPDATE: "UPDATE", INSERT: "INSERT", DELETE: "DELETE"}
 _CASTS = ("RELABELTYPE", "COERCEVIAIO", "COERCETODOMAIN", "COLLATEEXPR")
 
 
@@ -53,8 +53,8 @@ def column_names(entry: Node) -> list[str]:
 def alias_target(entry: Node, number: int) -> Node | None:
     """The expression behind a column of a join or a grouping, which only pass values through."""
     field = {JOIN: "joinaliasvars", GROUP: "groupexprs"}.get(entry.number("rtekind"))
-    found = entry.items(field)[number - 1] if field and number > 0 else None
-    return found if isinstance(found, Node) else None
+    behind = entry.items(field)[number - 1] if field and number > 0 else None
+    return behind if isinstance(behind, Node) else None
 
 
 def inner_query(entry: Node, scope: Scope) -> tuple[Node, Scope] | None:
@@ -73,7 +73,7 @@ def producers(query: Node, scope: Scope, number: int) -> list[tuple[Node, Scope]
     """The expressions behind a query's output column: one for each arm of a set operation."""
     if query.get("setOperations"):
         arms = (inner_query(entry, scope) for entry in query.items("rtable"))
-        return [found for arm in arms if arm for found in producers(*arm, number)]
+        return [source for arm in arms if arm for source in producers(*arm, number)]
     return [(entry.get("expr"), scope) for entry in outputs(query)[number - 1 : number]]
 
 
@@ -122,10 +122,12 @@ def relations_in(trees: Any) -> set[int]:
 
 @dataclass(frozen=True)
 class Write:
+    """One kind of write to one table."""
+
     table: int
     event: str
     columns: frozenset[int] | None = None  # that an UPDATE sets; None if not known
-    certain: bool = True
+    certain: bool = True  # otherwise it happens only for some rows, as a cascade does
     constants: tuple[tuple[int, str], ...] = ()  # column numbers, and the literals that they get
     cascades: bool = False  # of a TRUNCATE
 

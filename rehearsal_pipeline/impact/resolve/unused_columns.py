@@ -23,14 +23,14 @@ def moot_parts(tree: Node, lost: set[tuple[int, int]], rows: dict[int, int]) -> 
             and (rows.get(row.number("paramtype")), node.number("fieldnum")) in lost
         )
 
-    found = []
+    moot = []
     for node in walk(tree):
         if node.tag == "QUERY" and node.number("resultRelation"):
             table = node.items("rtable")[node.number("resultRelation") - 1].number("relid")
-            found += [e for e in node.items("targetList") if (table, e.number("resno")) in lost]
+            moot += [e for e in node.items("targetList") if (table, e.number("resno")) in lost]
         elif node.tag in ("OPEXPR", "DISTINCTEXPR") and all(map(is_lost_field, node.items("args"))):
-            found.append(node)
-    return found
+            moot.append(node)
+    return moot
 
 
 def unused_outputs(

@@ -6,12 +6,12 @@ from rehearsal_pipeline.impact.reach.branches import KnownFacts
 from rehearsal_pipeline.impact.reach.outputs import OutputTarget, flow_of_fragment
 from rehearsal_pipeline.impact.reach.routines import Code
 from rehearsal_pipeline.impact.resolve.resolution import Pair
-from rehearsal_pipeline.impact.static.calls import Analysis
+from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.sandbox.schema import Trigger
 
 
 def statements_in(
-    analysis: Analysis, code: Code, trigger: Trigger | None
+    analysis: CallAnalysis, code: Code, trigger: Trigger | None
 ) -> Iterator[tuple[Pair, OutputTarget]]:
     scope_builder = analysis.scope_builder(code, trigger)
     for fragment in code.fragments:

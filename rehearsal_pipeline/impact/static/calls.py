@@ -8,28 +8,28 @@ from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.reach.branches import (
     KnownFacts,
     can_run,
-    constant_arguments,
     with_trigger_arguments,
 )
 from rehearsal_pipeline.impact.reach.consumers import Reach, looks_up_by_row
-from rehearsal_pipeline.impact.reach.names_as_data import ANY_ROW_TYPES
 from rehearsal_pipeline.impact.reach.outputs import (
     OutputTarget,
     flow_of_fragment,
     flow_of_statement,
 )
 from rehearsal_pipeline.impact.reach.routines import Code, ScopeBuilder, read_block, statement_of
-from rehearsal_pipeline.impact.reach.triggers import fired_by, trigger_facts, when_clause
+from rehearsal_pipeline.impact.reach.triggers import fired_by, firing, trigger_facts, when_clause
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.assessment import BY_ROWS, UNAFFECTED, Assessment, worst
 from rehearsal_pipeline.impact.resolve.resolution import Context, Pair, Resolution, resolve
-from rehearsal_pipeline.impact.resolve.trees import Write, type_of
-from rehearsal_pipeline.impact.static.constraints import lost_safeguards
+from rehearsal_pipeline.impact.resolve.trees import Write
+from rehearsal_pipeline.impact.static.callees import callees, writes_of
 from rehearsal_pipeline.impact.static.dynamic_sql import DynamicSql
-from rehearsal_pipeline.impact.static.statements import Statements
+from rehearsal_pipeline.impact.static.rules.lost_constraints import lost_safeguards
+from rehearsal_pipeline.impact.static.statements import StatementAnalysis
 from rehearsal_pipeline.impact.static.table_objects import evaluating
 from rehearsal_pipeline.impact.static.unresolved import takes_whole_rows, uses_a_row_variable
 from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.impact import AFFECTED
 from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Session
@@ -37,15 +37,15 @@ from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.code.plpgsql import Fragment, Guard
 from rehearsal_pipeline.sql.sqlstates import (
     AMBIGUOUS_COLUMN,
+    DATA_EXCEPTION_CLASS,
     INVALID_SCHEMA_NAME,
+    SYNTAX_OR_NAME_CLASS,
     UNDEFINED_COLUMN,
     UNDEFINED_FUNCTION,
     UNDEFINED_OBJECT,
     UNDEFINED_TABLE,
 )
 from rehearsal_pipeline.sql.statements import (
-    call_arguments,
-    copy_target,
     shows_labels,
 )
 from rehearsal_pipeline.sql.tokens import (
@@ -55,23 +55,28 @@ from rehearsal_pipeline.sql.tokens import (
     opening,
     words,
 )
-from rehearsal_pipeline.sql.tree import Node, walk
 
 _LACKS_AN_OBJECT = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME, UNDEFINED_FUNCTION, UNDEFINED_OBJECT)
-_OTHER_SHAPE = "if its record holds a row of this table there"
-_NOT_REACHED = "on a path that no trial run took"
+_CONDITION_OF_CLASS = {
+    DATA_EXCEPTION_CLASS: "data_exception",
+    SYNTAX_OR_NAME_CLASS: "syntax_error_or_access_rule_violation",
+}
+_OTHER_SHAPE = message("doubt_record_shape")
+_NOT_REACHED = message("doubt_path_not_taken")
 
 
-class Analysis(Statements):
+class CallAnalysis(StatementAnalysis):
+    """Judges a statement together with all the code that it sets off, without running any."""
+
     def __init__(
         self,
         reach: Reach,
         before: Session,
         after: Session,
-        gone: SchemaDelta,
+        delta: SchemaDelta,
         type_judge: TypeChangeJudge | None,
     ) -> None:
-        super().__init__(reach, before, after, gone, type_judge)
+        super().__init__(reach, before, after, delta, type_judge)
         self.replaced: set[str] = set()  # functions whose new bodies have been proven
         self._attachments: dict[str, Assessment] = {}
         self._calls: dict[object, Assessment] = {}
@@ -80,7 +85,8 @@ class Analysis(Statements):
     def statement(self, sql: str, context: Context) -> Assessment:
         """For a statement that a client sends."""
         if opening(sql)[0] == "do" and (body := body_of(sql)):
-            return self.code(read_block("the DO block", body.value), KnownFacts(), entered=False)
+            block = self.code(read_block("DO", body.value), KnownFacts(), entered=False)
+            return block.starting_at(line_at(sql, body.start))
         pair = self.pair(sql, context)
         own = self.own(pair, labels=shows_labels(sql), flow=flow_of_statement(sql))
         return worst([own, self.reached(pair)])
@@ -89,7 +95,7 @@ class Analysis(Statements):
         """Its own query, which only a view that was made again can resolve otherwise."""
         pair = self.pair((view.definition or "").rstrip(";"), Context(), bound=True)
         if view.name in self.target.added_by_expand or any(
-            oid == view.oid for oid, _ in self.gone.columns
+            oid == view.oid for oid, _ in self.delta.columns
         ):
             return pair, UNAFFECTED  # it was rewritten for the change
         if self.type_judge and self.target.new != self.target.old:  # it reads the second column now
@@ -105,124 +111,71 @@ class Analysis(Statements):
     ) -> Assessment:
         """Faults in the functions that a statement calls and the triggers that it fires."""
         resolution = pair.before
-        found = [
-            self.call(routine, known).through(f"calls {routine.qualified}")
-            for routine, known in self._callees(resolution)
+        assessments = [
+            self.call(routine, known).through(message("calls_function", function=routine.qualified))
+            for routine, known in callees(resolution, self.reach)
         ]
-        for write in self._writes(resolution) if fires else []:
-            found.append(self.write(write))
-            found += lost_safeguards(resolution, write, handlers, self.gone, self.schema)
-        rebuilt = {stand_in.table for stand_in in self.gone.rebuilt.values()}
-        for oid in sorted(
-            rebuilt & trees.relations_in(resolution.rewritten) if self.type_judge else ()
-        ):
-            view = self.schema.relations[oid]
-            found.append(self.view(view, OutputTarget("row"))[1].through(f"reads {view.qualified}"))
-        return worst(found)
+        for write in writes_of(resolution, self.before, self.schema) if fires else []:
+            assessments.append(self.write(write))
+            assessments += lost_safeguards(resolution, write, handlers, self.delta, self.schema)
+        if self.type_judge:
+            rebuilt = {stand_in.table for stand_in in self.delta.rebuilt.values()}
+            for oid in sorted(rebuilt & trees.relations_in(resolution.rewritten)):
+                view = self.schema.relations[oid]
+                inside = self.view(view, OutputTarget("row"))[1].without_line()
+                assessments.append(inside.through(message("reads_view", view=view.qualified)))
+        return worst(assessments)
 
     def runs_code(self, pair: Pair) -> bool:
         """Whether it may call or fire any function that the change reaches."""
-        found = pair.before
-        return found.tree is None or bool(found.writes) or any(True for _ in self._callees(found))
+        resolution = pair.before
+        if resolution.tree is None or resolution.writes:
+            return True
+        return next(callees(resolution, self.reach), None) is not None
 
     @cached_property
     def _altered_views(self) -> set[int]:
         """Those that outlast the change, but may not give what they gave."""
-        found = set()
-        for oid in self.reach.read - self.gone.relations:
+        altered = set()
+        for oid in self.reach.read - self.delta.relations:
             if (view := self.schema.relations[oid]).is_view:
                 pair = self.pair(f"SELECT * FROM {view.quoted}", Context())
                 assessments = self.own(pair, labels=True), self.view(view, OutputTarget("row"))[1]
                 if self.runs_code(pair) or worst(assessments).effect != "unaffected":
-                    found.add(oid)
-        return found
-
-    def _callees(self, resolution: Resolution) -> Iterator[tuple[Routine, KnownFacts]]:
-        nodes = list(walk(resolution.rewritten))
-        called = [trees.function_of(node) for node in nodes if not self._on_other_rows(node)]
-        called += [p for o, a in self.schema.aggregates.items() if o in called for p in a.parts]
-        for node in nodes:
-            if node.tag == "COERCETODOMAIN":
-                called += self.schema.called_by([node.number("resulttype")])
-            elif node.tag == "FUNCEXPR":
-                called += self._in_defaults(node)
-        by_name = resolution.tree is None or opening(resolution.sql)[0] == "call"
-        named = identifiers(resolution.sql) if by_name else set()
-        for routine in self.reach.reached_routines:
-            if routine.oid not in called and routine.name not in named:
-                continue
-            sites = call_arguments(resolution.sql, routine.name)
-            if len(sites) < called.count(routine.oid) or not sites:  # also called through a view
-                yield routine, KnownFacts()
-            for arguments in sites:
-                yield routine, constant_arguments(self.reach.code(routine.oid), arguments)
-
-    def _in_defaults(self, call: Node) -> list[int]:
-        """The functions that stand in for the arguments that a call leaves out."""
-        routine = self.schema.routines.get(call.number("funcid"))
-        if routine is None:
-            return []
-        given = call.items("args")
-        places = {
-            a.number("argnumber") if a.tag == "NAMEDARGEXPR" else i for i, a in enumerate(given)
-        }
-        inputs = enumerate(a for a in routine.arguments if a.is_input)
-        named = identifiers(" ".join(a.default or "" for i, a in inputs if i not in places))
-        used = self.schema.called_by(self.schema.uses.get(routine.oid, ()))
-        return [oid for oid in used if self.schema.function_names[oid] in named]
-
-    def _on_other_rows(self, node: Node) -> bool:
-        """A call of a function that takes any row, and reaches the table in no other way."""
-        routine = self.schema.routines.get(trees.function_of(node))
-        if not routine or not self.reach.only_through_arguments(routine):
-            return False
-        types = {type_of(argument) for argument in node.items("args")}
-        return not types & (self.target.containing_types | ANY_ROW_TYPES)
-
-    def _writes(self, resolution: Resolution) -> list[Write]:
-        keys = opening(resolution.sql)
-        if table := copy_target(resolution.sql):
-            insert = resolve(self.before, f"INSERT INTO {table} DEFAULT VALUES", Context())
-            return [replace(write, constants=()) for write in insert.writes]
-        if keys[0] == "truncate":
-            named = identifiers(resolution.sql)
-            tables = (r.oid for r in self.schema.relations.values() if r.name in named)
-            return [
-                Write(oid, "TRUNCATE", certain=False, cascades="cascade" in named) for oid in tables
-            ]
-        return resolution.writes
+                    altered.add(oid)
+        return altered
 
     def write(self, write: Write) -> Assessment:
-        found = []
+        """Faults in the triggers, constraints, indexes and generated columns that a write meets."""
+        assessments = []
         for trigger, cause in fired_by(write, self.schema):
             known = trigger_facts(trigger, cause, self.schema)
             fires = can_run([Guard(when_clause(trigger) or "true")], known, self.before)
-            found.append(
-                self._evaluated(trigger.name, trigger.condition_uses).as_unknown(_NOT_REACHED)
-            )
-            if fires is not False:
-                assessment = self.trigger(trigger, known).through(f"fires trigger {trigger.name}")
-                found.append(
-                    assessment if fires and cause.certain else assessment.as_unknown(_NOT_REACHED)
-                )
+            condition = self._evaluated("trigger", trigger.name, trigger.condition_uses)
+            assessments.append(condition.as_unknown(_NOT_REACHED))
+            if fires is False:
+                continue
+            fired = self.trigger(trigger, known)
+            fired = fired.through(firing(trigger, self.schema, with_function=bool(fired.line)))
+            assessments.append(fired if fires and cause.certain else fired.as_unknown(_NOT_REACHED))
         if write.event not in ("INSERT", "UPDATE") or write.table not in self.schema.relations:
-            return worst(found)
+            return worst(assessments)
         for table in (*self.schema.descendants(write.table), *self.schema.ancestors(write.table)):
             for attached in self.schema.attached_to[table]:
                 if attached.kind in ("constraint", "index", "generated_column"):
-                    assessment = self._evaluated(attached.name, attached.uses)
+                    evaluated = self._evaluated(attached.kind, attached.name, attached.uses)
                     if table == write.table:
-                        found += [assessment, self._checked_otherwise(attached, write)]
+                        assessments += [evaluated, self._checked_otherwise(attached, write)]
                     else:
-                        found.append(assessment.as_unknown(_NOT_REACHED))
-        return worst(found)
+                        assessments.append(evaluated.as_unknown(_NOT_REACHED))
+        return worst(assessments)
 
-    def _evaluated(self, name: str, uses: list[int]) -> Assessment:
-        """Faults in the functions that a stored expression calls."""
+    def _evaluated(self, kind: str, name: str, uses: list[int]) -> Assessment:
+        """Faults in the functions that the stored expression of an object calls."""
         called = sorted(self.reach.routines & self.schema.called_by(uses))
         return worst(
             self.call(routine, KnownFacts()).through(
-                f"evaluates {name} and so calls {routine.qualified}"
+                message("evaluates_object", kind=kind, name=name, function=routine.qualified)
             )
             for routine in (self.schema.routines[oid] for oid in called)
         )
@@ -234,11 +187,17 @@ class Analysis(Statements):
             write.event == "INSERT" or write.columns is None or columns & write.columns
         ):
             return UNAFFECTED
-        if attached in self.gone.attachments or self.attachment(attached).effect not in AFFECTED:
+        if attached in self.delta.attachments or self.attachment(attached).effect not in AFFECTED:
             return UNAFFECTED
         given = {number for number, _ in write.constants}
         is_fixed = self.type_judge.edge_values.own_rows and columns <= given
-        reason = f"writes rows that {attached.name} may now judge otherwise"
+        reason = message(
+            "writes_rows_checked_differently",
+            kind=attached.kind,
+            name=attached.name,
+            column=self.target.old,
+            type=self.type_judge.conversion.type,
+        )
         return Assessment("unknown", reason, cleared_by=BY_ROWS if is_fixed else frozenset())
 
     def attachment(self, attached: Attachment) -> Assessment:
@@ -250,32 +209,42 @@ class Analysis(Statements):
             pair = self.pair(sql, Context(), bound=True)
             # An index that is not unique gives the same answers, whatever it stores.
             flow = OutputTarget("nowhere" if attached.kind == "index" else "text")
-            own = self.own(pair, labels=False, flow=flow)
+            own = self.own(pair, labels=False, flow=flow).without_line()
             self._attachments[sql] = worst([own, self.reached(pair, fires=False)])
         return self._attachments[sql]
 
     def trigger(self, trigger: Trigger, known: KnownFacts, *, entered: bool = True) -> Assessment:
-        if trigger in self.gone.triggers:
-            return Assessment("changes", "no longer runs, because the trigger goes with the change")
+        if trigger in self.delta.triggers:
+            table = self.schema.relations[trigger.table].qualified
+            reason = message("trigger_is_dropped", trigger=trigger.name, table=table)
+            return Assessment("changes", reason)
         routine = self.schema.routines.get(trigger.function)
         on_table = any(trigger.table == relation.oid for relation in self.target.family)
         named = on_table and self.target.old in trigger.arguments
         if routine is None or routine.language not in ("sql", "plpgsql"):
-            if named and self.type_judge:
-                reason = f"passes the column to {trigger.function_name}"
+            if not named:
+                return UNAFFECTED
+            reason = self._passes_name(trigger.function_name)
+            if self.type_judge:
                 return Assessment("unknown", reason, cleared_by=BY_ROWS)
-            if named:
-                return Assessment("breaks", f"passes the old name to {trigger.function_name}")
-            return UNAFFECTED
+            return Assessment("breaks", reason)
         if routine.oid not in self.reach.routines:
             return UNAFFECTED
         assessment = self.call(routine, known, trigger, entered=entered)
         if named and assessment.effect == "unaffected" and "tg_argv" in identifiers(routine.source):
-            reason = f"passes the column's name to {routine.qualified}"
+            cleared_by = BY_ROWS if self.type_judge else frozenset()
             return Assessment(
-                "unknown", reason, cleared_by=BY_ROWS if self.type_judge else frozenset()
+                "unknown", self._passes_name(routine.qualified), cleared_by=cleared_by
             )
         return assessment
+
+    def _passes_name(self, function: str) -> Message:
+        return message(
+            "passes_column_name",
+            column=self.target.old,
+            function=function,
+            keeps_name=self.type_judge is not None,
+        )
 
     def call(
         self,
@@ -285,18 +254,18 @@ class Analysis(Statements):
         *,
         entered: bool = True,
     ) -> Assessment:
-        if routine.oid in self.gone.routines:
-            return Assessment("breaks", "is dropped along with the change")
+        if routine.oid in self.delta.routines:
+            return Assessment("breaks", message("function_is_dropped", column=self.target.old))
         if routine.name in self.target.added_by_expand:
             return UNAFFECTED
         key = (routine.oid, known, trigger and (trigger.table, trigger.name), entered)
         if key not in self._calls:
             self._calls[key] = UNAFFECTED  # for a recursive call
-            shared_copy = set(self._calls)
+            judged_earlier = set(self._calls)
             assessment = self.code(self.reach.code(routine.oid), known, trigger, entered=entered)
             if assessment.effect != "unaffected":
                 # Anything judged meanwhile may have relied on the provisional answer.
-                for stale in set(self._calls) - shared_copy:
+                for stale in set(self._calls) - judged_earlier:
                     if self._calls[stale].effect == "unaffected":
                         del self._calls[stale]
             self._calls[key] = assessment
@@ -304,7 +273,7 @@ class Analysis(Statements):
 
     def scope_builder(self, code: Code, trigger: Trigger | None) -> ScopeBuilder:
         table = self.schema.relations[trigger.table] if trigger else None
-        role = code.routine.definer if code.routine and self.gone.lost_a_policy else None
+        role = code.routine.definer if code.routine and self.delta.lost_a_policy else None
         return ScopeBuilder(code, table, trigger, frozenset(self.target.names), role)
 
     def code(
@@ -312,24 +281,32 @@ class Analysis(Statements):
     ) -> Assessment:
         """`entered`: judge one call, which may miss a faulty branch, and not the body as such."""
         if code.body is None:
-            return Assessment("unknown", "has a body that Rehearsal cannot read")
-        scope_builder, found, in_records = self.scope_builder(code, trigger), [], False
+            return Assessment("unknown", message("body_is_unreadable"))
+        scope_builder = self.scope_builder(code, trigger)
+        assessments = []
+        in_records = False  # whether a record variable may have a changed row by now
         for fragment, always in self._reachable(code, known).items():
             line = line_at(code.text, fragment.start)
             for pair, doubt in self.fragment_pairs(fragment, scope_builder, known):
-                assessment = self._fragment(scope_builder, fragment, pair, in_records).at(line)
+                assessment = self._fragment(scope_builder, fragment, pair, in_records)
+                if fragment.kind == "dynamic":  # its lines are those of the text that it builds
+                    assessment = assessment.without_line()
+                assessment = assessment.starting_at(line)
                 if doubt:
                     assessment = replace(assessment.as_unknown(doubt), failure=None)
                 if fragment.is_fallback:
-                    assessment = replace(assessment.as_unknown("as a fallback"), cleared_by=BY_ROWS)
+                    doubted = assessment.as_unknown(message("doubt_fallback"))
+                    assessment = replace(doubted, cleared_by=BY_ROWS)
                 elif entered and not always:
                     assessment = assessment.as_unknown(_NOT_REACHED)
-                found.append(assessment)
-                in_records |= bool(fragment.assigns or fragment.source) and self._alters_row(pair)
-            found.append(self._unread(fragment, scope_builder, known).at(line))
+                assessments.append(assessment)
+                if (fragment.assigns or fragment.source) and self._alters_row(pair):
+                    in_records = True
+            assessments.append(self._unread(fragment, scope_builder, known).starting_at(line))
         if {"diagnostics", "column_name"} <= identifiers(code.text):
-            found.append(Assessment("unknown", "reads a column's name from an error"))
-        return worst(found)
+            reason = message("reads_column_name_from_error", column=self.target.old)
+            assessments.append(Assessment("unknown", reason))
+        return worst(assessments)
 
     def _reachable(self, code: Code, known: KnownFacts) -> dict[Fragment, bool]:
         """The fragments that may run, each with whether it always does."""
@@ -359,7 +336,7 @@ class Analysis(Statements):
         if scope_builder.code.name in self.replaced and (own.effect in AFFECTED or own.by_keys):
             own = UNAFFECTED
         if own.by_keys and not (fragment.returned or _has_effect(pair.before)):
-            own = own.as_unknown("in a variable or a condition")
+            own = own.as_unknown(message("doubt_stays_inside"))
         if (
             own.cleared_by
             and scope_builder.table
@@ -368,12 +345,12 @@ class Analysis(Statements):
             own = replace(own, cleared_by=frozenset())  # another row may name this column
         assessment = worst([own, self.reached(pair, handlers=fragment.handlers)])
         if assessment.effect == "breaks" and _is_swallowed(assessment, fragment):
-            reason = f"{assessment.reason} under an exception handler that hides the error"
+            reason = message("error_is_swallowed", what=assessment.reason)
             return replace(assessment, effect="changes", reason=reason)
         return assessment
 
     def _takes_rows(self, scope_builder: ScopeBuilder, fragment: Fragment, sql: str) -> bool:
-        """Whole, from a variable or from a trigger's transition table."""
+        """Whether it takes whole rows from a variable or from a trigger's transition table."""
         if uses_a_row_variable(sql, scope_builder.row_variables(fragment, self.reach.read_names)):
             return True
         tables = identifiers(sql) & set(
@@ -383,18 +360,17 @@ class Analysis(Statements):
 
     def fragment_pairs(
         self, fragment: Fragment, scope_builder: ScopeBuilder, known: KnownFacts
-    ) -> Iterator[tuple[Pair, str | None]]:
+    ) -> Iterator[tuple[Pair, Message | None]]:
         """Each statement that a fragment stands for, with any doubt that it is the one run."""
-        statements: list[tuple[str, str | None]] = []
+        statements: list[tuple[str, Message | None]] = []
         usual, *others = scope_builder.contexts(fragment)
         if fragment.kind != "dynamic":
             statements.append((with_trigger_arguments(statement_of(fragment)[0], known), None))
         else:
             for command in self._commands(fragment, scope_builder.code, known):
                 dynamic_sql = DynamicSql(self, scope_builder, fragment, command)
-                statements += dynamic_sql.tries(
-                    lambda: self._altered_views
-                )  # costly, seldom needed
+                # Finding the altered views is costly, and seldom needed.
+                statements += dynamic_sql.candidate_statements(lambda: self._altered_views)
         for sql, doubt in statements:
             if scope_builder.code.is_bound:
                 yield self.pair(sql, usual, bound=True), doubt
@@ -408,15 +384,12 @@ class Analysis(Statements):
     def _unread(
         self, fragment: Fragment, scope_builder: ScopeBuilder, known: KnownFacts
     ) -> Assessment:
-        commands = (
-            self._commands(fragment, scope_builder.code, known)
-            if fragment.kind == "dynamic"
-            else []
-        )
-        if any(
-            DynamicSql(self, scope_builder, fragment, command).is_unread for command in commands
-        ):
-            return Assessment("unknown", "builds SQL from values known only at run time")
+        """Of dynamic SQL that cannot be worked out far enough to be resolved."""
+        if fragment.kind != "dynamic":
+            return UNAFFECTED
+        for command in self._commands(fragment, scope_builder.code, known):
+            if DynamicSql(self, scope_builder, fragment, command).is_unread:
+                return Assessment("unknown", message("builds_sql", column=self.target.old))
         return UNAFFECTED
 
     def returned_row(self, routine: Routine) -> Assessment:
@@ -425,9 +398,11 @@ class Analysis(Statements):
             return UNAFFECTED
         table = next(t for t in self.target.family if t.type_oid == routine.returns)
         pair = self.pair(f"SELECT * FROM {table.quoted}", Context())
-        assessment = self.own(pair, labels=True)
-        reason = f"returns the table's rows, and so {assessment.reason}"
-        return replace(assessment, reason=reason) if assessment.reason else assessment
+        assessment = self.own(pair, labels=True).without_line()
+        if assessment.reason is None:
+            return assessment
+        reason = message("returns_table_rows", table=table.qualified, what=assessment.reason)
+        return replace(assessment, reason=reason)
 
     def _alters_row(self, pair: Pair) -> bool:
         """Whether a record that this fills is of another shape afterwards."""
@@ -447,9 +422,14 @@ def _is_swallowed(assessment: Assessment, fragment: Fragment) -> bool:
         AMBIGUOUS_COLUMN,
     ):
         return fragment.caught
+    # A handler names an error by its condition, its SQLSTATE or its class.
     name, _, sqlstate = assessment.failure.condition.rpartition(", ")
-    by_class = {"22": "data_exception", "42": "syntax_error_or_access_rule_violation"}
-    names = {"others", name.replace(" ", "_"), f"'{sqlstate}'", by_class.get(sqlstate[:2])}
+    names = {
+        "others",
+        name.replace(" ", "_"),
+        f"'{sqlstate}'",
+        _CONDITION_OF_CLASS.get(sqlstate[:2]),
+    }
     return not names.isdisjoint(fragment.handlers)
 
 

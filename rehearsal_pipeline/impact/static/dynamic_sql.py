@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Set
 from itertools import islice
 
 from rehearsal_pipeline.impact.reach.routines import ScopeBuilder
-from rehearsal_pipeline.impact.static.statements import Statements
+from rehearsal_pipeline.impact.static.statements import StatementAnalysis
 from rehearsal_pipeline.impact.static.unresolved import uses_a_row_variable
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.code import dynamic
@@ -18,15 +19,21 @@ _MISFIT_MESSAGES = ("INSERT has more", "operator does not exist")
 
 
 class DynamicSql:
-    """For one text that an EXECUTE may run."""
+    """One text that an EXECUTE may run. It has holes where a part is known only at run time."""
 
     def __init__(
-        self, statements: Statements, scope_builder: ScopeBuilder, fragment: Fragment, command: str
+        self,
+        statements: StatementAnalysis,
+        scope_builder: ScopeBuilder,
+        fragment: Fragment,
+        command: str,
     ) -> None:
         self.statements, self.reach, self.target = statements, statements.reach, statements.target
         self.scope_builder, self.fragment, self.command = scope_builder, fragment, command
 
-    def tries(self, altered_views: Callable[[], Set[int]]) -> Iterator[tuple[str, str | None]]:
+    def candidate_statements(
+        self, altered_views: Callable[[], Set[int]]
+    ) -> Iterator[tuple[str, Message | None]]:
         """Each statement that it stands for, with any doubt that it is the one run."""
         command, table = self.command, self.target.table
         if dynamic.names_no_column(command) or self._has_other_holes:
@@ -36,14 +43,14 @@ class DynamicSql:
             return
         may_be_table = self._may_name(table) and not _is_misfit(self._failure_on(table))
         if may_be_table or not self._is_plain:
-            yield self._on(table), "if its dynamic SQL is given this table"
+            yield self._on(table), message("doubt_dynamic_table", table=table.qualified)
         if dynamic.leaves_one_relation_open(command):
             for other in self._others(altered_views, may_be_table=may_be_table):
-                yield self._on(other), f"if its dynamic SQL is given {other.qualified}"
+                yield self._on(other), message("doubt_dynamic_table", table=other.qualified)
 
     @property
     def is_unread(self) -> bool:
-        """Whether the change may alter it in a way that none of the tries would show."""
+        """Whether the change may alter it in a way that no candidate statement would show."""
         command = self.command
         if dynamic.names_no_column(command) or not dynamic.has_holes(command):
             return False
@@ -86,16 +93,16 @@ class DynamicSql:
     def _others(
         self, altered_views: Callable[[], Set[int]], *, may_be_table: bool
     ) -> Iterator[Relation]:
-        """The tables in reach that it fits. An heir or a view may stand in for ours."""
+        """The tables in reach that it fits. A child table or a view may stand in for ours."""
         reach, table = self.reach, self.target.table
-        alike = {heir.oid for heir in self.target.family if _shape(heir) == _shape(table)}
+        alike = {child.oid for child in self.target.family if _shape(child) == _shape(table)}
         tables = {o for o in reach.read - alike if not reach.schema.relations[o].is_view}
         yield from self._fitting((tables | reach.written) - {table.oid})
         if not self._may_name(table):
             yield from islice(self._fitting(alike), 1)
         if not may_be_table:
             yield from self._fitting(altered_views() - reach.written)
-            yield from islice(self._fitting(reach.gone.relations), 1)
+            yield from islice(self._fitting(reach.delta.relations), 1)
 
     def _fitting(self, oids: Set[int]) -> Iterator[Relation]:
         relations = self.reach.schema.relations
@@ -107,8 +114,8 @@ class DynamicSql:
         return dynamic.may_aim_at(self.command, relation.schema, relation.name)
 
     def _on(self, relation: Relation) -> str:
-        aimed = dynamic.on_table(self.command, relation.quoted)
-        return dynamic.with_arguments(aimed, self.fragment.using)
+        text = dynamic.on_table(self.command, relation.quoted)
+        return dynamic.with_arguments(text, self.fragment.using)
 
     def _failure_on(self, relation: Relation) -> Failure | None:
         sql, statements = self._on(relation), self.statements

@@ -3,7 +3,9 @@
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.reach.not_loaded import NotLoaded
 from rehearsal_pipeline.impact.resolve.assessment import Assessment, worst
+from rehearsal_pipeline.impact.resolve.reasons import error_of
 from rehearsal_pipeline.impact.static.unresolved import ABOUT_A_COLUMN, fails_in_production
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Origin
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.sqlstates import (
@@ -11,8 +13,8 @@ from rehearsal_pipeline.sql.sqlstates import (
     INVALID_SCHEMA_NAME,
     UNDEFINED_TABLE,
 )
+from rehearsal_pipeline.sql.tokens import identifiers
 
-_DENIED = INSUFFICIENT_PRIVILEGE
 _NOT_IN_THE_SOURCE = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME)
 
 
@@ -22,34 +24,30 @@ def failing_before(
     sql: str,
     origin: Origin,
     reach: Reach,
-    lost: NotLoaded,
+    not_loaded: NotLoaded,
 ) -> Assessment:
-    """`outlook` is what its text shows."""
-    is_lost = lost.explain(failure)
+    """`assessment` is what its text shows."""
+    is_lost = not_loaded.explain(failure)
+    error = error_of(failure, identifiers(sql))
     may_work = origin == "query_log" or is_lost  # what is in the log has run
     has_no_other_fault = assessment.is_stale or assessment.effect == "unaffected"
     if fails_in_production(failure, sql) and has_no_other_fault and not may_work:
-        return Assessment(
-            "already_broken", f"fails before the change ({failure.condition})", failure
-        )
+        return Assessment("already_broken", message("fails_already", error=error), failure)
     if origin == "catalog" and not reach.reaches_query(sql):
         # The catalog ties it to the table, in a way that its text does not show.
         assessment = worst([assessment, Assessment("unknown", failure=failure)])
     if assessment.effect == "unaffected":
-        reason = "and uses nothing that the change alters"
-        return Assessment(
-            "unaffected", f"cannot be run here ({failure.condition}), {reason}", failure
-        )
+        return Assessment("unaffected", message("cannot_run_and_is_clear", error=error), failure)
     if assessment.failure is None:
         return assessment
     if assessment.effect == "breaks" and assessment.failure.sqlstate in ABOUT_A_COLUMN:
         return assessment  # PostgreSQL misses the column before it comes to the other fault
-    if failure.sqlstate == _DENIED:
-        reason = "needs a privilege that the sandbox refuses"
+    if failure.sqlstate == INSUFFICIENT_PRIVILEGE:
+        reason = message("needs_refused_privilege")
     elif is_lost:
-        reason = "uses something that the sandbox could not load"
+        reason = message("uses_object_not_loaded", error=error)
     elif failure.sqlstate in _NOT_IN_THE_SOURCE:
-        reason = f"uses something that is not in the source ({failure.condition})"
+        reason = message("uses_object_not_in_source", error=error)
     else:
-        reason = f"cannot be run as it is given ({failure.condition})"
+        reason = message("cannot_run_as_given", error=error)
     return Assessment("unknown", reason, failure)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from rehearsal_pipeline.impact.resolve.resolution import Context
-from rehearsal_pipeline.impact.static.calls import Analysis
+from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.queries.placeholders import for_server
@@ -17,8 +17,10 @@ _HEADER = re.compile(r"(?:--|/\*)\s*(?:name:|@name)\s*([\w-]+)(?:[ \t]+:(\w+))?"
 
 
 @dataclass(frozen=True)
-class Piece:
-    statement: script.Statement
+class QueryStatement:
+    """One statement of a query, ready to be resolved and run."""
+
+    source: script.Statement  # as it is written
     sql: str  # with its placeholders as PostgreSQL spells them
     context: Context
     name: str | None = None  # that a comment above it gives
@@ -37,9 +39,9 @@ def statements_of(text: str) -> tuple[script.Statement, ...]:
     )
 
 
-def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
+def pieces_of(consumer: Consumer, analysis: CallAnalysis) -> list[QueryStatement]:
     """Each statement stands alone, after the temporary tables and settings that precede it."""
-    pieces: list[Piece] = []
+    resolved: list[QueryStatement] = []
     context, end = Context(), 0
     for statement in statements_of(consumer.definition):
         headers = list(_HEADER.finditer(consumer.definition, end, statement.start))
@@ -47,7 +49,7 @@ def pieces_of(consumer: Consumer, analysis: Analysis) -> list[Piece]:
         name, command = headers[-1].groups() if headers else (None, None)
         sql = for_server(statement.text)
         context = analysis.findable(sql, context)
-        pieces.append(Piece(statement, sql, context, name, is_sqlc=command is not None))
+        resolved.append(QueryStatement(statement, sql, context, name, is_sqlc=command is not None))
         if prepares_session(sql):
             context = replace(context, prelude=(*context.prelude, sql))
-    return pieces
+    return resolved

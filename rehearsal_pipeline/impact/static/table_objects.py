@@ -11,9 +11,9 @@ def evaluating(attached: Attachment, table: Relation) -> str | None:
     if attached.definition.startswith(("UNIQUE", "PRIMARY KEY", "CREATE UNIQUE")):
         numbers = (number for oid, number in attached.columns if oid == table.oid)
         keys = attached.expression or ", ".join(quote(a.name) for a in table.numbered(numbers))
-        return keys and f"SELECT FROM {table.quoted} GROUP BY {keys}"
+        return f"SELECT FROM {table.quoted} GROUP BY {keys}" if keys else None
     if attached.kind != "rule":
-        return attached.expression and f"SELECT {attached.expression} FROM {table.quoted}"
+        return f"SELECT {attached.expression} FROM {table.quoted}" if attached.expression else None
     event = re.search(r"\bON (INSERT|UPDATE|DELETE) TO\b", attached.definition)
     column = quote(table.attributes[-1].name)
     statements = {

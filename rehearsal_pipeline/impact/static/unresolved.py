@@ -23,11 +23,7 @@ from rehearsal_pipeline.sql.sqlstates import (
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import Token, identifiers, opening, scan, tokenize, words
 
-ABOUT_A_COLUMN = (
-    UNDEFINED_COLUMN,
-    AMBIGUOUS_COLUMN,
-)  # there is none of that name, or more than one
-_SYNTAX_ERROR = SYNTAX_ERROR
+ABOUT_A_COLUMN = (UNDEFINED_COLUMN, AMBIGUOUS_COLUMN)
 # VACUUM and the like refuse our transaction, and a cursor may be opened elsewhere.
 _OF_OUR_SESSION = (ACTIVE_SQL_TRANSACTION, OBJECT_NOT_IN_PREREQUISITE_STATE, INVALID_CURSOR_NAME)
 _WRITING = frozenset({"insert", "update", "delete", "merge", "truncate"})
@@ -63,32 +59,35 @@ def may_reach(sql: str, reach: Reach, failure: Failure | None = None) -> bool:
     if dynamic.is_unknown(text):
         return True
     relations = [reach.schema.relations[oid] for oid in sorted(reach.read | reach.written)]
-    if aimed := [r for r in relations if dynamic.may_aim_at(text, r.schema, r.name)]:
-        text = dynamic.on_table(text, (target.table if target.table in aimed else aimed[0]).quoted)
+    if candidates := [r for r in relations if dynamic.may_aim_at(text, r.schema, r.name)]:
+        text = dynamic.on_table(
+            text, (target.table if target.table in candidates else candidates[0]).quoted
+        )
     if not reach.reaches_query(text):
         return False
-    found, sqlstate = words(text), failure.sqlstate if failure else None
-    if found & target.names:
+    named = words(text)
+    sqlstate = failure.sqlstate if failure else None
+    if named & target.names:
         return True
-    if sqlstate in _OF_OUR_SESSION and "select" not in found:
+    if sqlstate in _OF_OUR_SESSION and "select" not in named:
         return False
-    is_garbled = sqlstate == _SYNTAX_ERROR and text == sql
+    is_garbled = sqlstate == SYNTAX_ERROR and text == sql
     if is_garbled or not is_query(text) or dynamic.has_holes(_ROWS_TO_COME.sub("", text)):
         return True
     family = {relation.name for relation in target.family}
-    if found & (reach.read_names - family) or not found & family:  # by way of other objects
+    if named & (reach.read_names - family) or not named & family:  # by way of other objects
         return True
-    if found & _WRITING and _writing_may_matter(found, reach):
+    if named & _WRITING and _writing_may_matter(named, reach):
         return True
-    if target.table.row_security and (reach.routines or reach.gone.lost_a_policy):
+    if target.table.row_security and (reach.routines or reach.delta.lost_a_policy):
         return True
     return takes_whole_rows(text, family)
 
 
-def _writing_may_matter(found: set[str], reach: Reach) -> bool:
+def _writing_may_matter(named: set[str], reach: Reach) -> bool:
     """Without naming the column, a write fills it by position or default, or sets something off."""
     target = reach.target
-    if not target.only_renames and found & {"insert", "merge"}:
+    if not target.only_renames and named & {"insert", "merge"}:
         return True
     if target.conversion and target.conversion.other_columns:
         return True

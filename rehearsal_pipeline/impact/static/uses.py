@@ -11,10 +11,10 @@ from rehearsal_pipeline.model.records.impact import Usage
 from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.sql.tree import Node, nodes_in, walk
 
-Found = Iterator[tuple[Usage, int]]
+Uses = Iterator[tuple[Usage, int]]
 
 
-def uses_in(resolution: Resolution, target: Target, role: Usage = "shown") -> Found:
+def uses_in(resolution: Resolution, target: Target, role: Usage = "shown") -> Uses:
     """Each use with its offset. `role` is what the statement's own output is used for."""
     finder = _Finder(resolution, target)
     if resolution.tree:
@@ -30,7 +30,7 @@ class _Finder:
         self.resolution, self.target = resolution, target
         self.tokens = tokenize(resolution.sql)
 
-    def query(self, query: Node, outer: Scope, role: Usage | None) -> Found:
+    def query(self, query: Node, outer: Scope, role: Usage | None) -> Uses:
         """With no role, the outputs count only where an outer query uses them."""
         scope = (*outer, query)
         for cte in query.items("cteList"):
@@ -51,7 +51,7 @@ class _Finder:
         if query.number("resultRelation"):
             yield from self.writing(query, scope)
 
-    def conditions(self, node: Node | None, scope: Scope) -> Found:
+    def conditions(self, node: Node | None, scope: Scope) -> Uses:
         if node is None or node.tag not in ("FROMEXPR", "JOINEXPR"):
             return
         for part in (*node.items("fromlist"), node.get("larg"), node.get("rarg")):
@@ -60,7 +60,7 @@ class _Finder:
         for how, offset in self.expression(node.get("quals"), scope, "filtered"):
             yield how, offset if offset >= 0 else self.locate(0, keyword)
 
-    def sorting(self, query: Node, scope: Scope) -> Found:
+    def sorting(self, query: Node, scope: Scope) -> Uses:
         clauses: list[tuple[Usage, str, list[Node]]] = [
             ("grouped", "group", query.items("groupClause")),
             ("grouped", "distinct", query.items("distinctClause")),
@@ -78,7 +78,7 @@ class _Finder:
                     if how == usage:
                         yield how, offset if own else self.locate(offset, keyword)
 
-    def writing(self, query: Node, scope: Scope) -> Found:
+    def writing(self, query: Node, scope: Scope) -> Uses:
         table = query.items("rtable")[query.number("resultRelation") - 1].number("relid")
         conflict = query.get("onConflict")
         assignments = list(query.items("targetList"))
@@ -95,7 +95,7 @@ class _Finder:
             else:
                 yield from self.expression(entry, scope, "shown")
 
-    def expression(self, value: Any, scope: Scope, usage: Usage) -> Found:
+    def expression(self, value: Any, scope: Scope, usage: Usage) -> Uses:
         for node in nodes_in(value):
             if node.tag == "QUERY":
                 yield from self.query(node, scope, usage)
@@ -119,7 +119,7 @@ class _Finder:
                 children = list(node.fields.values())
                 yield from self.expression(children, scope, "joined" if joins else usage)
 
-    def variable(self, var: Node, scope: Scope, usage: Usage) -> Found:
+    def variable(self, var: Node, scope: Scope, usage: Usage) -> Uses:
         entry, home = trees.entry_of(var, scope)
         number = var.number("varattno")
         if entry.number("rtekind") == trees.GROUP:

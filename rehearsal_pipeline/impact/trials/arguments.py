@@ -11,11 +11,12 @@ from rehearsal_pipeline.impact.reach.consumers import lists_objects
 from rehearsal_pipeline.impact.reach.routines import TRIGGER_TYPE
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.resolution import Context, Resolution
-from rehearsal_pipeline.impact.static.calls import Analysis
-from rehearsal_pipeline.impact.static.queries import Piece
+from rehearsal_pipeline.impact.static.calls import CallAnalysis
+from rehearsal_pipeline.impact.static.queries import QueryStatement
 from rehearsal_pipeline.impact.trials.compare import Probe
+from rehearsal_pipeline.impact.trials.step_limit import may_not_end
 from rehearsal_pipeline.rows.row_maker import NewRow, RowMaker
-from rehearsal_pipeline.sandbox.schema import Argument, Relation, Routine, Trigger
+from rehearsal_pipeline.sandbox.schema import Argument, Attribute, Relation, Routine, Trigger
 from rehearsal_pipeline.sandbox.session import Failure, Row
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.statements import call_arguments
@@ -39,25 +40,27 @@ class Source:
 
 
 class Probes:
-    def __init__(self, analysis: Analysis, maker: RowMaker) -> None:
+    """Makes the trials for a statement, a view, a function or a trigger."""
+
+    def __init__(self, analysis: CallAnalysis, maker: RowMaker) -> None:
         self.analysis, self.maker = analysis, maker
         self.target, self.schema, self.session = analysis.target, analysis.schema, analysis.before
         self._rows: dict[int, list[Row]] = {}
         self._fresh: dict[int, NewRow | None] = {}
 
-    def of_piece(self, piece: Piece) -> Iterator[Trial]:
-        resolution = self.analysis.pair(piece.sql, piece.context).before
+    def of_statement(self, statement: QueryStatement) -> Iterator[Trial]:
+        resolution = self.analysis.pair(statement.sql, statement.context).before
         sources = self._sources(resolution)
-        texts = [piece.sql]
-        for routine in self._called(piece.sql):
+        texts = [statement.sql]
+        for routine in self._called(statement.sql):
             texts.append(routine.source)
             inner = self._argument_sources(routine)
-            for arguments in call_arguments(piece.sql, routine.name):
+            for arguments in call_arguments(statement.sql, routine.name):
                 for source, tokens in zip(inner, arguments, strict=False):
                     if source and len(tokens) == 1:
                         sources.setdefault(tokens[0].text, source)
         # A parameter whose type follows the column's stands for one of its values.
-        after = self.analysis.pair(piece.sql, piece.context).after.parameter_types
+        after = self.analysis.pair(statement.sql, statement.context).after.parameter_types
         column = Source(self.target.table, self.target.column.number)
         for number, (was, now) in enumerate(
             zip(resolution.parameter_types, after, strict=False), 1
@@ -69,7 +72,7 @@ class Probes:
             for number, oid in enumerate(resolution.parameter_types, 1)
         ]
         for values in self._combinations(wanted, texts):
-            probe = Probe(piece.sql, values, piece.context, piece.statement.copy_data)
+            probe = Probe(statement.sql, values, statement.context, statement.source.copy_data)
             yield probe, probe
 
     def of_view(self, view: Relation) -> Iterator[Trial]:
@@ -89,23 +92,22 @@ class Probes:
         pairs = zip(routine.arguments, self._argument_sources(routine), strict=True)
         given = [(a, source) for a, source in pairs if a.is_input or passes_outputs]
         texts = [routine.source, *(called.source for called in self._called(routine.source))]
+        may_run = self.analysis.reach.may_run(routine)
+        step_limited = tuple(sorted({other.name for other in may_run if may_not_end(other)}))
         for values in self._combinations([(a.type_oid, source) for a, source in given], texts):
-            arguments = ", ".join(
-                "VARIADIC " * (a.mode == "v") + self._argument(a, value)
-                for (a, _), value in zip(given, values, strict=True)
-            )
-            call = f"{quote(routine.schema, routine.name)}({arguments})"
-            probe = Probe(
-                f"CALL {call}" if routine.is_procedure else f"SELECT {call}", made_up=True
-            )
+            arguments = []
+            for (argument, _), value in zip(given, values, strict=True):
+                sql = self._argument(argument, value)
+                arguments.append(f"VARIADIC {sql}" if argument.mode == "v" else sql)
+            verb = "CALL" if routine.is_procedure else "SELECT"
+            call = f"{verb} {quote(routine.schema, routine.name)}({', '.join(arguments)})"
+            probe = Probe(call, step_limited=step_limited)
             yield probe, probe
 
     def _argument(self, argument: Argument, value: str | None) -> str:
         target = self.target
         if target.only_renames or argument.type_oid not in target.containing_types:
-            return (
-                f"{literal(value)}::{'text' if argument.type.startswith('any') else argument.type}"
-            )
+            return f"{literal(value)}::{'text' if argument.is_polymorphic else argument.type}"
         # A row's text fits only one side, so each side reads the row for itself.
         table = next((t for t in target.family if t.type_oid == argument.type_oid), None)
         return f"(SELECT r FROM {table.quoted} r LIMIT 1)" if table else f"NULL::{argument.type}"
@@ -130,7 +132,7 @@ class Probes:
         self, table: Relation, trigger: Trigger, event: str
     ) -> Iterator[tuple[tuple[str, ...], str, str]]:
         name = table.quoted
-        changed = self.target.names | self.analysis.gone.column_names(self.schema)
+        changed = self.target.names | self.analysis.delta.column_names(self.schema)
         if event == "INSERT" and table.is_table and (row := self.fresh_row(table)):
             yield row.parents, row.insert(), self.changed(row).insert()
         elif event == "INSERT":
@@ -141,39 +143,44 @@ class Probes:
             for index in reversed(range(_ROWS)):
                 yield _either_side(f"DELETE FROM {name} {_one_row(table, index, changed)}")
         else:
-            routine = self.schema.routines.get(trigger.function)
-            named = words(trigger.definition + (routine.source if routine else ""))
-            settable = [a for a in table.attributes if not a.generated and a.identity != "a"]
-            named |= self.target.names if table in self.target.family else set()
-            lost = self.analysis.gone.columns
-            settable = [a for a in settable if (table.oid, a.number) not in lost]
-            listed = table.numbered(trigger.columns)
-            successor = table.attribute(self.target.new)
-            listed = [a for a in listed if a in settable] or (
-                [successor] if listed and successor else listed
-            )
-            columns = listed or [a for a in settable if a.name in named]
+            columns = self._columns_to_update(table, trigger)
             for index in range(_ROWS):
-                for column in columns or settable[-1:]:
+                for column in columns:
                     hinted = self.maker.hints.get(column.name, [])[:4]
                     source = Source(table, column.number)
                     pool = self._fair([*hinted, *self._column(source)[::-1], None], source)
                     was = NewRow(table, {column.name: pool[index % len(pool)]})
+                    where = _one_row(table, index, changed)
                     before, after = (
-                        (
-                            f"UPDATE {name} SET {quote(spelled)} = {literal(value)} "
-                            f"{_one_row(table, index, changed)}"
-                        )
+                        f"UPDATE {name} SET {quote(spelled)} = {literal(value)} {where}"
                         for cells in (was.cells, self.changed(was).cells or was.cells)
                         for spelled, value in cells.items()
                     )
                     yield (), before, after
 
+    def _columns_to_update(self, table: Relation, trigger: Trigger) -> list[Attribute]:
+        """Those of its UPDATE OF, or else those that it names, or else any one."""
+        dropped = self.analysis.delta.columns
+        settable = [
+            a
+            for a in table.attributes
+            if not a.generated and a.identity != "a" and (table.oid, a.number) not in dropped
+        ]
+        if listed := table.numbered(trigger.columns):
+            successor = table.attribute(self.target.new)
+            return [a for a in listed if a in settable] or ([successor] if successor else listed)
+        routine = self.schema.routines.get(trigger.function)
+        named = words(trigger.definition + (routine.source if routine else ""))
+        if table in self.target.family:
+            named = named | self.target.names
+        return [a for a in settable if a.name in named] or settable[-1:]
+
     def fresh_row(self, table: Relation) -> NewRow | None:
+        """A row that the table does not have yet, and would accept."""
         if table.oid not in self._fresh:
             with self.session.scratch():
                 row = self.maker.another(table, self.target.old)
-                self._fresh[table.oid] = row and self._by_successor(row)
+                self._fresh[table.oid] = self._by_successor(row) if row else None
         return self._fresh[table.oid]
 
     def _by_successor(self, row: NewRow) -> NewRow:
@@ -187,8 +194,8 @@ class Probes:
         return row.without([old]).with_value(new, stored[0][0]) if stored else row
 
     def changed(self, row: NewRow) -> NewRow:
-        """The same row, as it would be written after the plain change."""
-        table, target, lost = row.table, self.target, self.analysis.gone.columns
+        """The same row, as it would be written after the change."""
+        table, target, lost = row.table, self.target, self.analysis.delta.columns
         if table not in target.family or target.old not in row.cells:
             return row
         value = row.cells[target.old]
@@ -225,13 +232,14 @@ class Probes:
         return [sources.get(a.name) or sources.get(f"${number}") for number, a in numbered]
 
     def _sources(self, resolution: Resolution) -> dict[str, Source]:
-        found: dict[str, Source] = {}
+        """By the name of each parameter or variable."""
+        sources: dict[str, Source] = {}
 
         def note(value: Node, oid: int, number: int, **how: bool) -> None:
             table = self.schema.relations.get(oid)
             if table and number > 0 and (parameter := trees.uncast(value)).tag == "PARAM":
                 token = next(scan(resolution.sql, max(resolution.offset(parameter), 0)))
-                found.setdefault(token.name or token.text, Source(table, number, **how))
+                sources.setdefault(token.name or token.text, Source(table, number, **how))
 
         for node, scope in trees.scoped(resolution.tree):
             if node.tag in ("OPEXPR", "SCALARARRAYOPEXPR") and len(node.items("args")) == 2:
@@ -245,9 +253,9 @@ class Probes:
             if query.tag == "QUERY" and (index := query.number("resultRelation")):
                 oid = query.items("rtable")[index - 1].number("relid")
                 for entry in query.items("targetList"):
-                    inserted = query.number("commandType") == 3
+                    inserted = query.number("commandType") == trees.INSERT
                     note(entry.get("expr"), oid, entry.number("resno"), inserted=inserted)
-        return found
+        return sources
 
     def _column(self, source: Source) -> list[str | None]:
         table = source.table
@@ -269,13 +277,13 @@ class Probes:
             pools = [self._pool(oid, source, texts) or [None] for oid, source in wanted]
         longest = max(map(len, pools), default=1)
         # First in step, so that values from one row stay together; then shifted against each other.
-        found = (
+        combinations = (
             tuple(pool[(index + shift * place) % len(pool)] for place, pool in enumerate(pools))
             for indexes in (range(min(longest, 5)), range(5, longest))
             for shift in (0, 1, -1)
             for index in indexes
         )
-        return islice(iter(dict.fromkeys(found)), MAX_TRIALS)
+        return islice(iter(dict.fromkeys(combinations)), MAX_TRIALS)
 
     def _pool(self, oid: int, source: Source | None, texts: list[str]) -> list[str | None]:
         values = self.maker.values
@@ -315,14 +323,17 @@ class Probes:
 
 def _nearby(texts: Iterable[str]) -> Iterator[str]:
     """The literals, then their neighbours, which reach the far side of a comparison."""
-    found = [value for text in texts for value in literals(text) if len(value) < 100]
-    yield from found
+    values = [value for text in texts for value in literals(text) if len(value) < 100]
+    yield from values
     for step in (1, -1):
-        yield from (str(int(value) + step) for value in found if value.isdecimal())
+        yield from (str(int(value) + step) for value in values if value.isdecimal())
 
 
 def _one_row(table: Relation, index: int, changed: set[str]) -> str:
-    """The same on both sides, although a backfill moves rows. `changed` columns may differ."""
+    """A WHERE clause for the same row on both sides, although a backfill moves rows.
+
+    The `changed` columns may differ, so they play no part in it.
+    """
     if not table.is_table:
         return ""
     keys = (table.numbered(key.columns) for key in table.constraints if key.kind == "u")

@@ -4,16 +4,20 @@ import json
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from rehearsal_pipeline.impact.delta.conversion import Conversion
+from rehearsal_pipeline.impact.resolve.reasons import error_of, other_labels
 from rehearsal_pipeline.impact.resolve.resolution import Context
 from rehearsal_pipeline.impact.trials.sequences import Sequences
+from rehearsal_pipeline.impact.trials.step_limit import run_counting_steps
 from rehearsal_pipeline.model.files import KIB
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Row, Session
-from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.names import quote, spell
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.sqlstates import (
     OBJECT_NOT_IN_PREREQUISITE_STATE,
     SYNTAX_OR_NAME_CLASS,
@@ -21,39 +25,40 @@ from rehearsal_pipeline.sql.sqlstates import (
     UNDEFINED_TABLE,
 )
 from rehearsal_pipeline.sql.statements import is_ordered, joins_on_keys
+from rehearsal_pipeline.sql.tokens import identifiers
 
-_NOW_WORKS, _FAILS_OTHERWISE = "no longer raises the error that it did", "fails in another way"
-ALREADY_FAILING = (_NOW_WORKS, _FAILS_OTHERWISE)
-_OTHER_LABELS, _OTHER_TYPES = "gives its result other labels", "gives its result other types"
+_NO_DIFFERENCE = message("shows_no_difference")
 _CONFIRMATIONS = 3
-_PATIENCE_SECONDS = 5
 _NO_CURRVAL = Failure(OBJECT_NOT_IN_PREREQUISITE_STATE)
-_WRITTEN_TABLES = """
+_WRITTEN_TABLES = f"""
     SELECT DISTINCT c.oid::int8, c.oid::regclass::text AS name, c.relkind AS kind,
-      (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{}')::text
+      (SELECT coalesce(json_object_agg(attnum, attname ORDER BY attnum), '{{}}')::text
         FROM pg_attribute
        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
-      AND c.relkind IN ('r', 'S') AND c.oid >= 16384"""
-_LAYOUT = """SELECT attrelid::int8 AS oid, array_agg(attnum) AS numbers FROM pg_catalog.pg_attribute
-    WHERE attrelid >= 16384 AND attnum > 0 AND NOT attisdropped GROUP BY 1"""
+      AND c.relkind IN ('r', 'S') AND c.oid >= {FIRST_USER_OID}"""
+_LAYOUT = f"""SELECT attrelid::int8 AS oid, array_agg(attnum) AS numbers
+    FROM pg_catalog.pg_attribute
+    WHERE attrelid >= {FIRST_USER_OID} AND attnum > 0 AND NOT attisdropped GROUP BY 1"""
 _START = "SELECT localtimestamp::text, pg_catalog.setseed(0)"
 # On a few rows, finding the best order for many joins takes far longer than any order does.
 _START_UNPLANNED = f"{_START}, pg_catalog.set_config('join_collapse_limit', '1', true)"
-_MAY_HAVE_WRITTEN = """SELECT FROM pg_catalog.pg_locks
-    WHERE pid = pg_catalog.pg_backend_pid() AND relation >= 16384
+_MAY_HAVE_WRITTEN = f"""SELECT FROM pg_catalog.pg_locks
+    WHERE pid = pg_catalog.pg_backend_pid() AND relation >= {FIRST_USER_OID}
       AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock') LIMIT 1"""
 _KEPT_BYTES = 64 * KIB
 
 
 @dataclass(frozen=True)
 class Probe:
+    """A statement to run, with all that it needs."""
+
     sql: str
     values: tuple[str | None, ...] = ()
     context: Context = field(default_factory=Context)
     copy_data: str | None = None
-    made_up: bool = False  # with arguments that no real caller need ever give
+    step_limited: tuple[str, ...] = ()  # functions that need not return on made-up arguments
     after_inserts: bool = False  # in a session that has used the sequences
 
 
@@ -62,7 +67,8 @@ class Observation:
     reply: Reply
     # Rows by where they went: the result under "", and the new rows of each written table.
     rows: dict[str, list[Row]] = field(default_factory=dict)
-    survivors: dict[str, Row] = field(default_factory=dict)
+    survivors: dict[str, Row] = field(default_factory=dict)  # a count and a hash of the other rows
+    is_abandoned: bool = False  # it ran out of steps
 
     @property
     def is_vacuous(self) -> bool:
@@ -75,8 +81,13 @@ class Observation:
 @dataclass(frozen=True)
 class Comparison:
     outcome: Literal["same", "vacuous", "both_fail", "abandoned", "breaks", "differs"]
-    what: str = ""
+    what: Message = _NO_DIFFERENCE  # a clause after a subject, such as "returns other rows"
     failure: Failure | None = None
+
+    @property
+    def changes_a_failure(self) -> bool:
+        """It failed on the first side, and works or fails in another way on the second."""
+        return self.what.code in ("no_longer_fails", "fails_differently")
 
     @property
     def differs(self) -> bool:
@@ -99,31 +110,32 @@ class Observer:
     def recall(self, probe: Probe, changed: "Observer") -> Observation:
         """What an earlier run of a read gave here, or else a new run."""
         memory = self.session.memory
-        found: Observation = memory.get(probe) or self.observe(probe, changed)
-        if not (found.survivors or found.reply.truncated) and found.reply.size < _KEPT_BYTES:
-            memory[probe] = found
-        return found
+        seen: Observation = memory.get(probe) or self.observe(probe, changed)
+        if not (seen.survivors or seen.reply.truncated) and seen.reply.size < _KEPT_BYTES:
+            memory[probe] = seen
+        return seen
+
+    def type_name(self, oid: int) -> str:
+        with self.session.scratch():
+            self.session.execute("SET LOCAL search_path = pg_catalog")
+            return self.session.value("SELECT format_type($1, NULL)", [str(oid)]) or ""
 
     def observe(self, probe: Probe, changed: "Observer") -> Observation:
         """Writes are read as the `changed` database, which may be this one, would hold them."""
-        session, moved = self.session, list[int]()
+        session = self.session
+        moved: list[int] = []
         self._sequences.rewind(before=(probe.sql, *probe.context.prelude))
         if probe.after_inserts:
             self._sequences.as_if_used()
         with probe.context.entered(session):
             is_unplanned = self._has_few_rows and joins_on_keys(probe.sql)
             now = session.value(_START_UNPLANNED if is_unplanned else _START)
-            if probe.made_up:
-                reply = session.run_briefly(probe.sql, min(_PATIENCE_SECONDS, session.timeout / 2))
-            else:
-                reply = session.run(probe.sql, probe.values, probe.copy_data)
-            if reply.gave_up:
-                reply.truncated = True
-            found = Observation(reply, {"": reply.rows})
+            seen = self._run(probe)
+            reply = seen.reply
             if not (reply.failure or reply.truncated) and session.execute(_MAY_HAVE_WRITTEN):
                 reply.failure = session.run("SET CONSTRAINTS ALL IMMEDIATE").failure
                 if not reply.failure:
-                    moved = self._read_writes(found, changed)
+                    moved = self._read_writes(seen, changed)
         self._sequences.put_back(moved)
         # Audit triggers and exports record the time, the statement and the database: all ours.
         ours = [probe.sql, json.dumps(probe.sql, ensure_ascii=False)[1:-1]]
@@ -134,13 +146,21 @@ class Observer:
                 cell = cell.replace(text, "<ours>")
             return cell
 
-        found.rows = {
+        seen.rows = {
             place: [tuple(cell and masked(cell) for cell in row) for row in rows]
-            for place, rows in found.rows.items()
+            for place, rows in seen.rows.items()
         }
-        return found
+        return seen
 
-    def _read_writes(self, found: Observation, changed: "Observer") -> list[int]:
+    def _run(self, probe: Probe) -> Observation:
+        if not probe.step_limited:
+            reply = self.session.run(probe.sql, probe.values, probe.copy_data)
+            return Observation(reply, {"": reply.rows})
+        if counted := run_counting_steps(self.session, probe.sql, probe.step_limited):
+            return Observation(counted, {"": counted.rows})
+        return Observation(Reply(truncated=True), {"": []}, is_abandoned=True)
+
+    def _read_writes(self, seen: Observation, changed: "Observer") -> list[int]:
         """Returns the sequences that were used."""
         session = self.session
         session.execute("RESET ROLE")
@@ -154,7 +174,7 @@ class Observer:
             old = session.attempt(
                 f"SELECT count(*), sum(hashtext({row}::text)) FROM ONLY {name} WHERE age(xmin) > 0"
             )
-            found.rows[name], found.survivors[name] = new.rows, next(iter(old.rows), ())
+            seen.rows[name], seen.survivors[name] = new.rows, next(iter(old.rows), ())
         return [sequence["oid"] for sequence in locked if sequence["kind"] == "S"]
 
     def _columns(self, table: dict[str, Any], changed: "Observer") -> tuple[str, bool]:
@@ -187,31 +207,34 @@ def compare(
     """A difference counts only where repeated runs on each side agree among themselves."""
     other = other or probe
     ordered = is_ordered(probe.sql)
+    difference = partial(_difference, first, second, probe.sql, ordered=ordered)
     _ = second.layout  # before any probe can alter it
     is_recalled = probe in first.session.memory or other in second.session.memory
     was = first.recall(probe, second)
     if was.reply.failure == _NO_CURRVAL and not probe.after_inserts:
         return compare(first, second, *(replace(p, after_inserts=True) for p in (probe, other)))
-    now = was if was.reply.gave_up else second.recall(other, second)
-    found = _difference(was, now, set(), ordered=ordered)
-    if not found.differs or (found.outcome == "breaks" and _is_unresolved(found.failure)):
-        return found
+    now = was if was.is_abandoned else second.recall(other, second)
+    comparison = difference(was, now, set())
+    if not comparison.differs or (
+        comparison.outcome == "breaks" and _is_unresolved(comparison.failure)
+    ):
+        return comparison
     if is_recalled:  # time has passed
         was, now = first.observe(probe, second), second.observe(other, second)
     unstable: set[tuple[str, int]] = set()
     for attempt in range(_CONFIRMATIONS):
-        found = _difference(was, now, unstable, ordered=ordered)
-        if not found.differs:
-            return Comparison("vacuous") if unstable else found
+        comparison = difference(was, now, unstable)
+        if not comparison.differs:
+            return Comparison("vacuous") if unstable else comparison
         # Alternating sides brackets a clock: if it ticked in between, one side disagrees too.
-        control = first.twin() if attempt == 0 and not _is_about_shape(found) else first
+        control = first.twin() if attempt == 0 and not _is_about_shape(comparison) else first
         was_again, now_again = control.observe(probe, second), second.observe(other, second)
         for earlier, later in ((was, was_again), (now, now_again)):
             if _shape(earlier) != _shape(later):
                 return Comparison("vacuous")
             unstable |= _varying_columns(earlier, later, ordered=ordered)
         was, now = was_again, now_again
-    return _difference(was, now, unstable, ordered=ordered)
+    return difference(was, now, unstable)
 
 
 def _is_unresolved(failure: Failure | None) -> bool:
@@ -224,10 +247,10 @@ def _is_unresolved(failure: Failure | None) -> bool:
     )
 
 
-def _is_about_shape(found: Comparison) -> bool:
+def _is_about_shape(comparison: Comparison) -> bool:
     """Unlike values, that does not depend on which copy of the database it is."""
-    return found.what in (_OTHER_LABELS, _OTHER_TYPES) or bool(
-        found.failure and found.failure.sqlstate == UNDEFINED_COLUMN
+    return comparison.what.code in ("other_result_columns", "other_result_type") or bool(
+        comparison.failure and comparison.failure.sqlstate == UNDEFINED_COLUMN
     )
 
 
@@ -245,24 +268,39 @@ def _varying_columns(a: Observation, b: Observation, *, ordered: bool) -> set[tu
 
 
 def _difference(
-    was: Observation, now: Observation, unstable: set[tuple[str, int]], *, ordered: bool
+    first: Observer,
+    second: Observer,
+    sql: str,
+    was: Observation,
+    now: Observation,
+    unstable: set[tuple[str, int]],
+    *,
+    ordered: bool,
 ) -> Comparison:
     before, after = was.reply, now.reply
-    if before.gave_up or after.gave_up:
+    if was.is_abandoned or now.is_abandoned:
         return Comparison("abandoned")
     if after.failure and after.failure != before.failure:
+        error = error_of(after.failure, _known_names(first.schema, sql))
         # Two refusals of our made-up values are not a break, whichever comes first.
         if not before.failure or after.failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS):
-            return Comparison("breaks", f"fails ({after.failure.condition})", after.failure)
-        return Comparison("differs", _FAILS_OTHERWISE, after.failure)
+            return Comparison("breaks", message("fails", error=error), after.failure)
+        return Comparison("differs", message("fails_differently", error=error), after.failure)
     if before.failure:
         if after.failure:
             return Comparison("both_fail", failure=before.failure)
-        return Comparison("differs", _NOW_WORKS)
+        return Comparison("differs", message("no_longer_fails", condition=before.failure.condition))
     if before.labels != after.labels:
-        return Comparison("differs", _OTHER_LABELS)
-    if before.types != after.types:
-        return Comparison("differs", _OTHER_TYPES)
+        return Comparison("differs", other_labels(before.labels, after.labels))
+    for label, old, new in zip(before.labels, before.types, after.types, strict=True):
+        if old != new:
+            what = message(
+                "other_result_type",
+                column=label,
+                old=first.type_name(old),
+                new=second.type_name(new),
+            )
+            return Comparison("differs", what)
     if before.truncated and after.truncated:
         return Comparison("vacuous")
 
@@ -274,9 +312,21 @@ def _difference(
         return list(rows) if ordered and not place else Counter(rows)
 
     if stable(was, "") != stable(now, ""):
-        return Comparison("differs", "returns other rows")
-    tables = (was.rows.keys() | now.rows.keys()) - {""}
-    same_writes = all(stable(was, table) == stable(now, table) for table in tables)
-    if not same_writes or was.survivors != now.survivors or before.tag != after.tag:
-        return Comparison("differs", "writes other data")
+        return Comparison("differs", message("returns_other_rows"))
+    written = {
+        table
+        for table in (was.rows.keys() | now.rows.keys()) - {""}
+        if stable(was, table) != stable(now, table)
+        or was.survivors.get(table) != now.survivors.get(table)
+    }
+    if written or before.tag != after.tag:
+        # A table that the run itself made may be named after a value or the time.
+        lasting = {spell(table.schema, table.name) for table in first.schema.relations.values()}
+        what = message("writes_other_data", tables=tuple(sorted(written & lasting)))
+        return Comparison("differs", what)
     return Comparison("vacuous" if was.is_vacuous else "same")
+
+
+def _known_names(schema: Schema, sql: str) -> set[str]:
+    columns = {a.name for relation in schema.relations.values() for a in relation.attributes}
+    return columns | schema.relation_names | identifiers(sql)

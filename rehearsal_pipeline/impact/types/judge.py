@@ -13,7 +13,8 @@ from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.reach.outputs import THE_COLUMN, OutputTarget
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment, worst
-from rehearsal_pipeline.impact.resolve.resolution import Pair
+from rehearsal_pipeline.impact.resolve.excerpts import excerpt_of
+from rehearsal_pipeline.impact.resolve.resolution import Pair, Resolution
 from rehearsal_pipeline.impact.resolve.trees import type_of
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
 from rehearsal_pipeline.impact.types.expressions.evaluation import (
@@ -22,10 +23,12 @@ from rehearsal_pipeline.impact.types.expressions.evaluation import (
     Results,
     breaking,
 )
-from rehearsal_pipeline.impact.types.expressions.formulas import Call, Formula, Renderer
+from rehearsal_pipeline.impact.types.expressions.formulas import Call, Formula
+from rehearsal_pipeline.impact.types.expressions.renderer import Renderer
 from rehearsal_pipeline.impact.types.expressions.sinks import Sink, sinks_in
 from rehearsal_pipeline.impact.types.widening.overflow import Overflow
 from rehearsal_pipeline.impact.types.writes import WriteJudge
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.impact import AFFECTED
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.tree import Node, walk
@@ -34,27 +37,21 @@ _FORMS = {
     "order": "rank() OVER (ORDER BY {})",
     "group": "min(i) OVER (PARTITION BY {})",
 }
-_DIFFERENCES = {
-    "condition": "keeps other rows in a condition",
-    "order": "sorts in another order",
-    "group": "puts other rows together",
-    "value": "passes another value on",
-    "written": "writes another value",
-    "output": "gives another value",
-}
-_MISDECLARED = Assessment("breaks", "returns another type than its function declares")
-_ESCAPES = Assessment("unknown", "keeps the column's value, which differs, in a variable")
+_UNTYPED = (0, 705)  # of NULL and of a literal, which take any type
 
 
 class TypeChangeJudge:
     def __init__(
-        self, target: Target, edge_values: EdgeValues, after: Session, gone: SchemaDelta
+        self, target: Target, edge_values: EdgeValues, after: Session, delta: SchemaDelta
     ) -> None:
         assert target.conversion
         self.target, self.conversion, self.edge_values = target, target.conversion, edge_values
-        self.evaluator, self.gone = Evaluator(edge_values, after), gone
+        self.evaluator, self.delta = Evaluator(edge_values, after), delta
         self.storing = WriteJudge(target, self.evaluator)
         self.overflow = Overflow(target, self.evaluator)
+        self._escapes = Assessment(
+            "unknown", message("converted_value_in_variable", column=target.old)
+        )
 
     def judge(self, pair: Pair, flow: OutputTarget, *, in_records: bool) -> Assessment:
         assert pair.before.tree and pair.after.tree
@@ -64,43 +61,52 @@ class TypeChangeJudge:
             for side, names in zip((pair.before, pair.after), self.evaluator.names, strict=True)
         ]
 
-        lost = self.gone.column_names(self.target.schema)  # they were in the way
+        lost = self.delta.column_names(self.target.schema)  # they were in the way
 
         def wanted(tree: Node, *, after: bool) -> Iterator[Sink]:
             for sink in sinks_in(tree):
                 if sink.kind != "output" or sink.number is None or flow.to == "text":
                     yield sink
                 elif flow.to in ("row", "nowhere"):
-                    yield from [sink] * (trees.labels(tree)[sink.number - 1] not in lost)
-                elif flow.fills(sink.number, self.gone.columns, after=after):
+                    if trees.labels(tree)[sink.number - 1] not in lost:
+                        yield sink
+                elif flow.fills(sink.number, self.delta.columns, after=after):
                     yield sink
 
         sides = zip_longest(
             wanted(pair.before.tree, after=False), wanted(pair.after.tree, after=True)
         )
-        found = list(self.storing.unnamed(pair.before))
+        assessments = list(self.storing.unnamed(pair.before))
+        sinks: dict[int, Sink] = {}  # the first from which each assessment came, by its id
         for was, now in sides:
             if was is None or now is None or was.kind != now.kind:
-                return Assessment("changes", "reads other columns than before")
-            found += self._sink(was, now, flow)
-        if flow.takes_new_values and worst(found).effect not in AFFECTED:
-            found += self.overflow.judge(pair, flow, in_records=in_records)
-        return worst(found)
+                return Assessment("changes", message("resolves_differently"))
+            for assessment in self._sink(was, now, flow):
+                assessments.append(assessment)
+                sinks.setdefault(id(assessment), was)
+        if flow.takes_new_values and worst(assessments).effect not in AFFECTED:
+            assessments += self.overflow.judge(pair, flow, in_records=in_records)
+        deciding = worst(assessments)
+        if deciding.effect != "unaffected" and id(deciding) in sinks:
+            return _with_expression(deciding, sinks[id(deciding)], pair.before)
+        return deciding
 
     def copied(self, *, into_table: bool) -> Assessment:
         """COPY of the column, whose file holds each value's text."""
-        if any(old != new for old, new in self.edge_values.pairs()):
-            if not into_table:
-                return Assessment("changes", "writes the column's values in another form")
-        elif not (into_table and self.storing.misfits):
-            return UNAFFECTED
-        return Assessment("unknown", f"loads values that {self.conversion.type} may read otherwise")
+        column, new_type = self.target.old, self.conversion.type
+        prints_differently = any(old != new for old, new in self.edge_values.pairs())
+        if into_table and (prints_differently or self.storing.misfits):
+            reason = message("copy_loads_into_new_type", column=column, type=new_type)
+            return Assessment("unknown", reason)
+        if prints_differently:
+            reason = message("copy_writes_new_type", column=column, type=new_type)
+            return Assessment("changes", reason)
+        return UNAFFECTED
 
     def _formulas(self, was: Sink, now: Sink) -> tuple[Formula, Formula]:
         first, second = self._renderers
-        return first.formula(was.node, was.scope, was.number), second.formula(
-            now.node, now.scope, now.number
-        )
+        before = first.formula(was.node, was.scope, was.number)
+        return before, second.formula(now.node, now.scope, now.number)
 
     def _sink(self, was: Sink, now: Sink, flow: OutputTarget) -> Iterator[Assessment]:
         before, after = self._formulas(was, now)
@@ -109,44 +115,54 @@ class TypeChangeJudge:
             return
         for calls in zip(before.calls, after.calls, strict=True):
             yield from self._call(*calls)
-        is_output = was.kind == "output" and was.number is not None
-        into = flow.types[was.number - 1 : was.number] if is_output and was.number else ()
-        if was.column in self.target.columns or into == (THE_COLUMN,):
-            yield from self.storing.stored(before, after, flow, is_variable=is_output)
-            if is_output and flow.to == "result" and now.number:
+        number = was.number if was.kind == "output" else None
+        into = next(iter(flow.types[number - 1 :]), None) if number else None
+        if was.column in self.target.columns or into == THE_COLUMN:
+            yield from self.storing.stored(before, after, flow, is_variable=bool(number))
+            if number and flow.to == "result" and now.number:
                 returned = type_of(trees.outputs(now.node)[now.number - 1].get("expr"))
-                yield from [_MISDECLARED] * (returned not in (0, 705, self.conversion.type_oid))
-            if is_output and not flow.table and self._is_untraceable and before.is_passed_on:
-                yield _ESCAPES
-        elif self.evaluator.differ(before, after):
-            if before.sql != after.sql and flow.handlers & self.storing.value_errors:
-                yield Assessment(
-                    "unknown", "handles an error that the new type raises for other values"
-                )
-            if self.evaluator.compares_other_quotients(before, after):
-                yield Assessment("unknown", "compares a quotient that comes out otherwise")
-            if was.kind == "condition":
-                yield from self._operands(was, now)
-            if is_output:
-                yield self._output(before, after, flow, next(iter(into), None))
-                label = trees.labels(was.node)[(was.number or 1) - 1]
-                if (
-                    flow.to == "row"
-                    and self._is_untraceable
-                    and before.sql == "l0"
-                    and label != self.target.old
-                ):
-                    yield _ESCAPES
-            else:
-                form = _FORMS.get(was.kind, "{}")
-                results = self.evaluator.run(before, after, form)
-                yield self._compared(results, was.kind)
-                if not results.differences and self.evaluator.reads_otherwise(before, after, form):
-                    yield Assessment("unknown", "reads a parameter's offset or spelling otherwise")
+                if returned not in (*_UNTYPED, self.conversion.type_oid):
+                    yield self._misdeclared(self.conversion.type_oid, returned)
+            if number and not flow.table and self._is_untraceable and before.is_passed_on:
+                yield self._escapes
+            return
+        if not self.evaluator.differ(before, after):
+            return
+        column, new_type = self.target.old, self.conversion.type
+        if before.sql != after.sql and flow.handlers & self.storing.value_errors:
+            yield Assessment(
+                "unknown", message("handles_value_error", column=column, type=new_type)
+            )
+        if self.evaluator.compares_other_quotients(before, after):
+            yield Assessment("unknown", message("compares_quotient", column=column, type=new_type))
+        if was.kind == "condition":
+            yield from self._operands(was, now)
+        if number:
+            label = trees.labels(was.node)[number - 1]
+            yield self._output(before, after, flow, into, label)
+            is_renamed_copy = before.sql == "l0" and label != column
+            if flow.to == "row" and self._is_untraceable and is_renamed_copy:
+                yield self._escapes
+            return
+        form = _FORMS.get(was.kind, "{}")
+        results = self.evaluator.run(before, after, form)
+        yield self._compared(results, was.kind)
+        if not results.differences and self.evaluator.reads_otherwise(before, after, form):
+            yield self.storing.misreads_parameter
+
+    def _misdeclared(self, declared: int, returned: int) -> Assessment:
+        names = self.evaluator.names[1]
+        reason = message(
+            "returns_undeclared_type", declared=names.type(declared), returned=names.type(returned)
+        )
+        return Assessment("breaks", reason)
 
     @property
     def _is_untraceable(self) -> bool:
-        """Elsewhere, a variable's new type shows that it holds the column's value."""
+        """Whether the values change and the type does not.
+
+        A variable that has the column's value can then not be told by its new type.
+        """
         return self.conversion.type == self.conversion.column.type and not self.conversion.is_cast
 
     def _compared(self, results: Results, kind: str, *, by_value: bool = False) -> Assessment:
@@ -165,15 +181,20 @@ class TypeChangeJudge:
                 and self.evaluator.keeps_values(results)
             ):
                 return UNTRIED
-            return Assessment("changes", _DIFFERENCES[kind])
+            return Assessment("changes", self.storing.differs_in(kind))
         if self.conversion.other_columns and not self.edge_values.own_rows:
-            return Assessment(
-                "unknown", "uses values that depend on other columns, and no rows show those"
-            )
+            inputs = tuple(sorted(self.conversion.other_columns))
+            reason = message("conversion_needs_rows", column=self.target.old, inputs=inputs)
+            return Assessment("unknown", reason)
         return UNTRIED if results.is_vacuous and not self.edge_values.only_relabels else UNAFFECTED
 
     def _output(
-        self, before: Formula, after: Formula, flow: OutputTarget, into: str | None
+        self,
+        before: Formula,
+        after: Formula,
+        flow: OutputTarget,
+        into: str | None,
+        label: str | None,
     ) -> Assessment:
         named = into and not into.startswith("<") and flow.to != "result"
         results = self.evaluator.run(before, after, f"({{}})::{into}" if named else "{}")
@@ -181,9 +202,13 @@ class TypeChangeJudge:
             return self._compared(results, "output") if results.failure else UNAFFECTED
         retyped = results.types[0] != results.types[1]
         if flow.to == "client" and retyped:
-            return Assessment("changes", "gives its result other types")
+            sides = zip(self.evaluator.names, results.types, strict=True)
+            old, new = (names.type(oid) for names, oid in sides)
+            return Assessment(
+                "changes", message("other_result_type", column=label, old=old, new=new)
+            )
         if flow.to == "result" and retyped:
-            return _MISDECLARED
+            return self._misdeclared(*results.types)
         # What later statements do with the row is judged there, from its new types.
         if flow.to == "row" and (
             before.is_passed_on or (retyped and self.evaluator.keeps_values(results))
@@ -204,9 +229,7 @@ class TypeChangeJudge:
             else []
         )
         if beyond and self.evaluator.run(*self._formulas(was, now), given=beyond).failure:
-            yield Assessment(
-                "unknown", f"may be given a bound that {self.conversion.type} cannot hold"
-            )
+            yield Assessment("unknown", message("bound_may_not_fit", type=self.conversion.type))
         operands = list(zip(was.node.items("args"), now.node.items("args"), strict=True))
         for (old, new), (other, _) in zip(operands, operands[::-1], strict=True):
             is_text = type_of(old) == type_of(new) == 25
@@ -221,9 +244,14 @@ class TypeChangeJudge:
         routine = schema.routines.get(oids[0])
         old, new = (list(_arguments(call)) for call in (was, now))
         if len(old) != len(new) or (oids[0] != oids[1] and oids[1] <= schema.last_oid):
-            yield replace(UNTRIED, reason="calls another function of the same name")
+            yield replace(
+                UNTRIED,
+                reason=message("calls_other_overload", function=schema.function_names.get(oids[0])),
+            )
         if routine and was.node.number("inputcollid") != now.node.number("inputcollid"):
-            yield Assessment("unknown", f"passes another collation to {routine.qualified}")
+            yield Assessment(
+                "unknown", message("passes_other_collation", function=routine.qualified)
+            )
         for sinks in zip(old, new, strict=False):
             is_row = type_of(sinks[0].node) in self.target.containing_types
             if is_row and routine and not routine.takes_any_row:
@@ -234,6 +262,20 @@ class TypeChangeJudge:
                 not oids[0] and self.evaluator.differ(*self._formulas(*sinks))
             ):
                 yield UNTRIED
+
+
+def _with_expression(assessment: Assessment, sink: Sink, resolution: Resolution) -> Assessment:
+    """With the text and the line of the expression that the assessment is about."""
+    node = sink.node
+    if sink.number:
+        node = trees.producers(sink.node, sink.scope, sink.number)[0][0]
+    excerpt = excerpt_of(resolution, node)
+    if excerpt is None:
+        return assessment
+    if node.tag == "VAR" and sink.kind == "output":  # the reason names the column already
+        return replace(assessment, line=excerpt.line)
+    reason = message("in_expression", what=assessment.reason, expression=excerpt.text)
+    return replace(assessment, reason=reason, line=excerpt.line)
 
 
 def _arguments(call: Call) -> Iterator[Sink]:

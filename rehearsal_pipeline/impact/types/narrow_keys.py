@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
 from rehearsal_pipeline.impact.types.widening.capacity import Capacity
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
@@ -59,37 +61,46 @@ def left_narrow(
     subject = f"{conversion.table.qualified}.{column}"
     was = _largest(schema, conversion.column.type, conversion.column.type_oid)
     now = _largest(schema, conversion.type, conversion.type_oid)
-    for found in sequences if was and now and now > was else ():
-        assert was and now
-        has_own_end = abs(found["last"]) < _LARGEST[found["type"]]
-        if abs(found["last"]) > was + 1 or (found["cycles"] and has_own_end):
-            continue  # it reaches further already, or is meant to go round
-        wide = next((name for name, largest in _LARGEST.items() if largest >= now), "bigint")
-        widening = f"ALTER SEQUENCE {found['name']} AS {wide}"
-        if has_own_end:
-            widening += " NO MAXVALUE" if found["ascends"] else " NO MINVALUE"
-        elif wide == found["type"]:
-            continue
-        yield Advice(
-            rule="narrow_sequence",
-            reason=f"With {subject} as {conversion.type}, its sequence {found['name']} still ends "
-            f"at {found['last']}. Widen it too: {widening};",
-        )
+    if was and now and now > was:
+        for sequence in sequences:
+            if statement := _widening(sequence, was, now):
+                reason = message(
+                    "sequence_stays_narrow",
+                    column=subject,
+                    type=conversion.type,
+                    sequence=sequence["name"],
+                    last=str(sequence["last"]),  # canonical JSON has no integers this large
+                    statement=statement,
+                )
+                yield Advice(rule="narrow_sequence", reason=reason)
     if not ends:
         return
     capacity = Capacity(EdgeValues(session, schema, conversion, own_rows=False))
-    for found in (found for found in ends if capacity.is_too_narrow(found["type"])):
-        widening = (
-            f"Widen it too: ALTER TABLE {found['table']} ALTER COLUMN {found['column']} "
-            f"TYPE {conversion.type}{found['collate']};"
+    for end in (end for end in ends if capacity.is_too_narrow(end["type"])):
+        action = f"ALTER COLUMN {end['column']} TYPE {conversion.type}{end['collate']}"
+        reason = message(
+            "foreign_key_stays_narrow",
+            column=subject,
+            type=conversion.type,
+            other=f"{end['table']}.{end['column']}",
+            other_type=end["type"],
+            keys=end["keys"],
+            # The type of a partition key cannot be altered.
+            statement=None if end["partitions"] else f"ALTER TABLE {end['table']} {action}",
         )
-        if found["partitions"]:
-            widening = "It is a partition key, so only a new table can have it wider."
-        yield Advice(
-            rule="narrow_foreign_key",
-            reason=f"With {subject} as {conversion.type}, {found['table']}.{found['column']} at "
-            f"the other end of {found['keys']} is still {found['type']}. {widening}",
-        )
+        yield Advice(rule="narrow_foreign_key", reason=reason)
+
+
+def _widening(sequence: dict[str, Any], was: int, now: int) -> str | None:
+    """The statement that lets a sequence count up to `now`, if it stops at `was`."""
+    has_own_end = abs(sequence["last"]) < _LARGEST[sequence["type"]]
+    if abs(sequence["last"]) > was + 1 or (sequence["cycles"] and has_own_end):
+        return None  # it reaches further already, or is meant to go round
+    wide = next((name for name, largest in _LARGEST.items() if largest >= now), "bigint")
+    statement = f"ALTER SEQUENCE {sequence['name']} AS {wide}"
+    if has_own_end:
+        return f"{statement} NO {'MAXVALUE' if sequence['ascends'] else 'MINVALUE'}"
+    return None if wide == sequence["type"] else statement
 
 
 def _largest(schema: Schema, type_name: str, type_oid: int) -> int | None:

@@ -18,6 +18,7 @@ from rehearsal_pipeline.impact.types.expressions.evaluation import (
     breaking,
 )
 from rehearsal_pipeline.impact.types.expressions.formulas import Formula
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _VALUE_ERRORS = frozenset(
@@ -48,6 +49,17 @@ class WriteJudge:
         is_domain = "d" in (self.edge_values.old.kind, self.edge_values.new.kind)
         self.value_errors = _VALUE_ERRORS | _DOMAIN_ERRORS if is_domain else _VALUE_ERRORS
 
+    def differs_in(self, use: str) -> Message:
+        """`use` is the kind of sink whose value is another under the new type."""
+        return message(
+            "differs_under_new_type", use=use, column=self.target.old, type=self.conversion.type
+        )
+
+    @property
+    def misreads_parameter(self) -> Assessment:
+        old, new = self.conversion.column.type, self.conversion.type
+        return Assessment("unknown", message("parameter_is_read_differently", old=old, new=new))
+
     @cached_property
     def misfits(self) -> list[str]:
         return self.edge_values.misfits()
@@ -66,18 +78,17 @@ class WriteJudge:
         if not is_given:
             return
         if self.misfits and self._is_faulty(self.evaluator.run(before, after, given=self.misfits)):
-            yield Assessment("unknown", f"may be given a value that {new_type} cannot hold")
+            yield Assessment(
+                "unknown", message("value_may_not_fit", column=column.name, type=new_type)
+            )
         if self._is_faulty(self.evaluator.run(before, after, raw=True)):
-            yield Assessment("unknown", "reads a parameter's offset or spelling otherwise")
+            yield self.misreads_parameter
         if column.type != new_type and flow.handlers & self.value_errors:
-            yield Assessment(
-                "changes",
-                "handles the error for a value that does not fit, and other values fit now",
-            )
+            reason = message("handles_misfit_error", column=column.name, type=new_type)
+            yield Assessment("changes", reason)
         elif column.type != new_type and "others" in flow.handlers:
-            yield Assessment(
-                "unknown", "handles any error, and the column now refuses other values"
-            )
+            reason = message("handles_any_value_error", column=column.name, type=new_type)
+            yield Assessment("unknown", reason)
 
     def unnamed(self, resolution: Resolution) -> Iterator[Assessment]:
         """What a write does to the column without giving it a value."""
@@ -88,7 +99,10 @@ class WriteJudge:
             if inputs and (
                 write.event == "INSERT" or {a.name for a in assigned} & {*inputs, self.target.old}
             ):
-                yield Assessment("unknown", "writes a column from which `using` computes this one")
+                reason = message(
+                    "writes_conversion_input", column=self.target.old, inputs=tuple(sorted(inputs))
+                )
+                yield Assessment("unknown", reason)
             elif self._takes_default(resolution.tree, write.event == "INSERT"):
                 yield self._default
 
@@ -109,12 +123,13 @@ class WriteJudge:
     @cached_property
     def _default(self) -> Assessment:
         """PostgreSQL casts a default, and does not put it through `using`."""
-        column, (before, after) = self.conversion.column, self.evaluator.sessions
+        column = self.conversion.column
+        before, after = self.evaluator.sessions
         place = [str(self.target.table.oid), str(column.number)]
         was, now = (
             next(iter(side.execute(_DEFAULT, place)), (None,))[0] for side in (before, after)
         )
-        differs = Assessment("changes", "gets a default that the conversion does not agree with")
+        differs = Assessment("changes", message("default_is_not_converted", column=column.name))
         if column.generated or now is None:
             return UNAFFECTED
         if column.identity or self.target.schema.is_volatile(was or ""):
@@ -140,11 +155,11 @@ class WriteJudge:
             return UNAFFECTED
         written = [old for old, _ in results.rows]
         if any(old and not self.edge_values.is_exact(old) for old in written):
-            return Assessment(
-                "changes", f"writes a value that {self.conversion.type} does not hold exactly"
+            reason = message(
+                "writes_inexact_value", column=self.target.old, type=self.conversion.type
             )
-        if self.conversion.images(self.edge_values.session, written) != [
-            new for _, new in results.rows
-        ]:
-            return Assessment("changes", "writes another value")
+            return Assessment("changes", reason)
+        converted = self.conversion.images(self.edge_values.session, written)
+        if converted != [new for _, new in results.rows]:
+            return Assessment("changes", self.differs_in("written"))
         return UNAFFECTED if results.rows else UNTRIED

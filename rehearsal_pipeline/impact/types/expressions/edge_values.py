@@ -137,10 +137,11 @@ class EdgeValues:
             if (self._takes_lossy or self.is_exact(text))
             and (self._takes_negative or not text.startswith("-"))
         ]
-        likely += [] if self.column.has_no_nulls else [None]
+        if not self.column.has_no_nulls:
+            likely.append(None)
         images = zip(likely, self.conversion.images(self.session, likely), strict=True)
-        found = self._own | {old: new for old, new in images if not isinstance(new, Failure)}
-        return list(found.items())
+        converted = {old: new for old, new in images if not isinstance(new, Failure)}
+        return list((self._own | converted).items())
 
     def misfits(self, *, admitted: bool = True) -> list[str]:
         """Values of the old type that the new one refuses or alters. `admitted`: by the checks."""
@@ -180,7 +181,7 @@ class EdgeValues:
 
     @property
     def only_relabels(self) -> bool:
-        """Between text and varchar, which share their operators."""
+        """Whether the change only widens text or varchar, which share their operators."""
         is_plain = self.conversion.is_cast and self.conversion.collate == self.column.collate
         is_wider = self.conversion.typmod < 0 or 0 <= self.column.typmod <= self.conversion.typmod
         return is_plain and is_wider and {self.old.name, self.new.name} <= {"text", "varchar"}
@@ -265,15 +266,15 @@ class EdgeValues:
         return self._admitted[text]
 
     def _passes_checks(self, text: str, type_name: str) -> bool:
-        """Those on this column alone."""
+        """Whether the value passes the CHECK constraints that read this column alone."""
         table, column = self.conversion.table, self.column
         checks = [
-            f"({found.expression}) IS NOT FALSE"
-            for found in self.schema.attached_to[table.oid]
-            if found.kind == "constraint"
-            and found.expression
-            and not found.definition.endswith("NOT ENFORCED")
-            and {(oid, number) for oid, number in found.columns} == {(table.oid, column.number)}
+            f"({check.expression}) IS NOT FALSE"
+            for check in self.schema.attached_to[table.oid]
+            if check.kind == "constraint"
+            and check.expression
+            and not check.definition.endswith("NOT ENFORCED")
+            and {(oid, number) for oid, number in check.columns} == {(table.oid, column.number)}
         ]
         row = f"SELECT CAST({literal(text)} AS {type_name}) AS {quote(column.name)}"
         query = f"SELECT FROM ({row}) s WHERE {' AND '.join(checks)}"

@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.delta.conversion import Text
 from rehearsal_pipeline.impact.resolve.assessment import BY_ROWS, Assessment
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues, is_same_value
 from rehearsal_pipeline.impact.types.expressions.formulas import Formula, Leaf, Names
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.session import Failure, Reply, Session
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import SYNTAX_OR_NAME_CLASS
@@ -17,15 +18,15 @@ _MAX_LITERALS = 8
 _OTHER_VALUES = 8
 _DIVISION = "OPERATOR(pg_catalog./)"
 
-UNTRIED = Assessment(
-    "unknown", "uses the column in a way that only a run can show", cleared_by=BY_ROWS
-)
+UNTRIED = Assessment("unknown", message("needs_a_run"), cleared_by=BY_ROWS)
 
 Cell = tuple[Text, Text]  # before and after
 
 
 @dataclass
 class Results:
+    """What a formula gave on each side of the change."""
+
     rows: list[Cell] = field(default_factory=list)  # without those that failed before the change
     types: tuple[int, int] = (0, 0)
     failure: Failure | None = None  # after the change alone
@@ -46,7 +47,9 @@ class _Input:
 
 
 def breaking(failure: Failure) -> Assessment:
-    return Assessment("breaks", f"fails for some values ({failure.condition})", failure)
+    return Assessment(
+        "breaks", message("fails_for_some_values", condition=failure.condition), failure
+    )
 
 
 class Evaluator:
@@ -91,13 +94,14 @@ class Evaluator:
                 replace(i, pool=spelled) if is_raw else i
                 for i, is_raw in zip(inputs, retyped, strict=True)
             ]
-        length = max([before.arms, *(len(found.pool) for found in inputs)])
+        length = max([before.arms, *(len(source.pool) for source in inputs)])
         # In step, so that equal values meet, and then shifted against each other.
         shifts = (0, 1, -1, 5) if len(inputs) > 1 else range(min(before.arms, 4))
+        strides = range(len(inputs)) if len(inputs) != 1 else [1]
         rows = [
             [
-                found.pool[(index + shift * (place or len(inputs) == 1)) % len(found.pool)]
-                for place, found in enumerate(inputs)
+                source.pool[(index + shift * stride) % len(source.pool)]
+                for stride, source in zip(strides, inputs, strict=True)
             ]
             for shift in shifts
             for index in range(length)
@@ -108,11 +112,13 @@ class Evaluator:
                 f"({', '.join([str(i), *(literal(cell[side]) for cell in rows[i])])})"
                 for i in chosen
             )
-            typed = (f"column{n + 2}{found.casts[side]} AS l{n}" for n, found in enumerate(inputs))
-            source = (
+            typed = (
+                f"column{n + 2}{source.casts[side]} AS l{n}" for n, source in enumerate(inputs)
+            )
+            table = (
                 f"SELECT {', '.join(['column1 AS i', *typed])} FROM (VALUES {values}) v OFFSET 0"
             )
-            inner = f"SELECT i, {(before, after)[side].sql} AS value FROM ({source}) s"
+            inner = f"SELECT i, {(before, after)[side].sql} AS value FROM ({table}) s"
             sql = f"SELECT {form.replace('{}', 'value')} FROM ({inner}) s ORDER BY i"
             return self.sessions[side].attempt(sql)
 
@@ -139,7 +145,10 @@ class Evaluator:
         return bool(self.run(before, after, form, raw=True).differences)
 
     def compares_other_quotients(self, before: Formula, after: Formula) -> bool:
-        """Then some value lies between the two, and the comparison may tell them apart."""
+        """Whether a comparison is given a quotient that differs under the new type.
+
+        Some value then lies between the two quotients, and for it the comparison differs too.
+        """
         operands = dict.fromkeys(zip(before.compared, after.compared, strict=False))
         for was, now in (pair for pair in operands if _DIVISION in pair[0] and pair[0] != pair[1]):
             results = self.run(replace(before, sql=was), replace(after, sql=now))

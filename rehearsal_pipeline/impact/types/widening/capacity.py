@@ -10,7 +10,6 @@ from rehearsal_pipeline.sql.sqlstates import DATA_EXCEPTION_CLASS, DATATYPE_MISM
 
 Loss = Literal["refuses", "cuts"]
 _HOLDER = "pg_temp.rehearsal_capacity"
-_NO_ASSIGNMENT_CAST = DATATYPE_MISMATCH
 
 
 class Capacity:
@@ -30,16 +29,14 @@ class Capacity:
     @cached_property
     def new_values(self) -> list[str]:
         """Those that only the new type holds."""
-        return list(
-            self.not_loaded(self._spanning, self.conversion.type, self.conversion.column.type)
-        )
+        return list(self.losses(self._spanning, self.conversion.type, self.conversion.column.type))
 
     @cached_property
     def old_values(self) -> list[str]:
         return [text for text in self._spanning if text not in self.new_values]
 
     def is_too_narrow(self, type_name: str) -> bool:
-        return bool(self.not_loaded(self.new_values, self.conversion.type, type_name))
+        return bool(self.losses(self.new_values, self.conversion.type, type_name))
 
     def base_type(self, type_name: str) -> int | None:
         """None if no such type can be found."""
@@ -49,7 +46,7 @@ class Capacity:
             self._base_types[type_name] = None if reply.failure else reply.types[0]
         return self._base_types[type_name]
 
-    def not_loaded(self, texts: Iterable[str], source: str, destination: str) -> dict[str, Loss]:
+    def losses(self, texts: Iterable[str], source: str, destination: str) -> dict[str, Loss]:
         """The values of type `source` that a place of type `destination` does not keep."""
         keys = {text: (text, source, destination) for text in texts}
         if unseen := [text for text, key in keys.items() if key not in self._losses]:
@@ -63,7 +60,7 @@ class Capacity:
         storing = f"INSERT INTO {_HOLDER} VALUES ({{}}) RETURNING value::text"
         value = f"CAST({literal(text)} AS {source})"
         reply = self.session.attempt(storing.format(value))
-        if reply.failure and reply.failure.sqlstate == _NO_ASSIGNMENT_CAST:
+        if reply.failure and reply.failure.sqlstate == DATATYPE_MISMATCH:  # no assignment cast
             reply = self.session.attempt(storing.format(literal(text)))  # as PL/pgSQL does
         if reply.failure:
             return "refuses"

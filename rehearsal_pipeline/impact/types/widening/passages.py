@@ -62,7 +62,7 @@ def calls_in(resolution: Resolution, schema: Schema) -> Iterator[tuple[Routine, 
     if tree is None or opening(resolution.sql)[0] != "call":
         return
     # The tree of a CALL is that of a query which lists its arguments.
-    for routine in (found for found in schema.routines.values() if found.is_procedure):
+    for routine in (r for r in schema.routines.values() if r.is_procedure):
         numbers = {argument.name: n for n, argument in enumerate(routine.arguments, 1)}
         for written in call_arguments(resolution.sql, routine.name)[:1]:
             arguments = {}
@@ -75,13 +75,13 @@ def calls_in(resolution: Resolution, schema: Schema) -> Iterator[tuple[Routine, 
 
 def arguments_of(call: Node, scope: Scope, routine: Routine) -> Arguments:
     inputs = [n for n, argument in enumerate(routine.arguments, 1) if argument.is_input]
-    found = {}
+    arguments = {}
     for index, node in enumerate(call.items("args")):
         if node.tag == "NAMEDARGEXPR":
-            found[inputs[node.number("argnumber")]] = Sink("value", node.get("arg"), scope)
+            arguments[inputs[node.number("argnumber")]] = Sink("value", node.get("arg"), scope)
         else:
-            found[inputs[index]] = Sink("value", node, scope)
-    return found
+            arguments[inputs[index]] = Sink("value", node, scope)
+    return arguments
 
 
 def just_written(var: Node, scope: Scope) -> list[Sink]:
@@ -119,8 +119,8 @@ def maker_of(entry: Node, pair: Pair) -> str | None:
 
 
 def _cast_format(node: Node) -> int | None:
-    found = next((node.number(name) for name in _CAST_FORMATS if name in node.fields), None)
-    return found if found in (_EXPLICIT, _IMPLICIT) else None
+    form = next((node.number(name) for name in _CAST_FORMATS if name in node.fields), None)
+    return form if form in (_EXPLICIT, _IMPLICIT) else None
 
 
 def _operand(cast: Node) -> Node:

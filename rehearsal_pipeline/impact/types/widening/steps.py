@@ -10,14 +10,15 @@ from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.resolution import Pair
 from rehearsal_pipeline.impact.resolve.trees import Scope, type_of
 from rehearsal_pipeline.impact.types.expressions.evaluation import Evaluator
-from rehearsal_pipeline.impact.types.expressions.formulas import Formula, Renderer, variable_at
+from rehearsal_pipeline.impact.types.expressions.formulas import Formula, variable_at
+from rehearsal_pipeline.impact.types.expressions.renderer import Renderer
 from rehearsal_pipeline.impact.types.expressions.sinks import Sink
-from rehearsal_pipeline.impact.types.widening.carried import Carried
 from rehearsal_pipeline.impact.types.widening.passages import maker_of, typmod_of
+from rehearsal_pipeline.impact.types.widening.samples import Samples
 from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.sql.tree import Node
 
-Held = dict[Hashable, Carried]  # by `Step.holder`
+Held = dict[Hashable, Samples]  # by `Step.holder`
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Step:
             for side in (self.pair.before, self.pair.after)
         )
         if len(before) != len(after):  # a column was in the way, so they do not line up
-            return {self.holder(*found) for found in after if _typed(found[0]) == new}
+            return {self.holder(node, scope) for node, scope in after if _typed(node) == new}
         return {
             self.holder(now, scope)
             for (was, _), (now, scope) in zip(before, after, strict=True)

@@ -12,7 +12,7 @@ _VARIANTS = 5  # of the values that stand beside the column's
 
 
 @dataclass(frozen=True)
-class Carried:
+class Samples:
     """What an expression gives for the column's old values, and for those that are new."""
 
     old: tuple[str, ...] = ()
@@ -23,28 +23,28 @@ class Carried:
         return bool(self.new)
 
 
-NOTHING = Carried()
+NOTHING = Samples()
 
 
-def merged(parts: Iterable[Carried]) -> Carried:
-    found = [part for part in parts if part]
-    return Carried(
-        tuple(dict.fromkeys(text for part in found for text in part.old)),
-        tuple(dict.fromkeys(text for part in found for text in part.new)),
-        found[0].type if found else 0,
+def merged(parts: Iterable[Samples]) -> Samples:
+    some = [part for part in parts if part]
+    return Samples(
+        tuple(dict.fromkeys(text for part in some for text in part.old)),
+        tuple(dict.fromkeys(text for part in some for text in part.new)),
+        some[0].type if some else 0,
     )
 
 
-def through(formula: Formula, given: list[Carried], evaluator: Evaluator) -> Carried:
+def through(formula: Formula, given: list[Samples], evaluator: Evaluator) -> Samples:
     """`given`: what each of the formula's leaves carries."""
     if not any(given):
         return NOTHING
-    old, _ = _results(formula, [found.old for found in given], evaluator)
-    new, type_oid = _results(formula, [found.new for found in given], evaluator)
+    old, _ = _results(formula, [leaf.old for leaf in given], evaluator)
+    new, type_oid = _results(formula, [leaf.new for leaf in given], evaluator)
     kind = evaluator.edge_values.schema.types.get(type_oid)
     if kind and kind.kind == "p":  # a row without a type cannot be read back from its text
         return NOTHING
-    return Carried(old, tuple(text for text in new if text not in old), type_oid)
+    return Samples(old, tuple(text for text in new if text not in old), type_oid)
 
 
 def _results(

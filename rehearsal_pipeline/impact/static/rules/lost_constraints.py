@@ -6,6 +6,7 @@ from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.resolve.resolution import Resolution
 from rehearsal_pipeline.impact.resolve.trees import Write
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.schema import Constraint, Schema
 from rehearsal_pipeline.sql.tree import walk
 
@@ -22,47 +23,40 @@ def lost_safeguards(
     resolution: Resolution,
     write: Write,
     handlers: frozenset[str],
-    gone: SchemaDelta,
+    delta: SchemaDelta,
     schema: Schema,
 ) -> Iterator[Assessment]:
     """A write that used to fail and now succeeds is no finding, unless it expected the failure."""
     tables = schema.descendants(write.table) if write.table in schema.relations else []
-    skips = any(
+    skips_duplicates = any(
         n.tag == "ONCONFLICTEXPR" and not (n.get("arbiterElems") or n.number("constraint"))
         for n in walk(resolution.tree)
     )
     if write.event == "INSERT" and handlers & {*_ANY_VIOLATION, "not_null_violation", "'23502'"}:
-        for column in (
-            a
-            for oid, n in gone.columns
-            if oid == write.table
-            for a in schema.relations[oid].numbered([n])
-        ):
+        numbers = sorted(number for oid, number in delta.columns if oid == write.table)
+        for column in schema.relations[write.table].numbered(numbers) if numbers else ():
             if column.not_null and not (column.default or column.identity):
-                yield Assessment(
-                    "changes", f"handles a missing {column.name}, which is no longer required"
-                )
-    for table, lost in gone.constraints:
-        kept = {number for number in lost.columns if (table, number) not in gone.columns}
+                yield Assessment("changes", message("handles_lost_not_null", column=column.name))
+    for table, lost in delta.constraints:
+        constraint = message(
+            "object_on_table", name=lost.name, table=schema.relations[table].qualified
+        )
+        kept = {number for number in lost.columns if (table, number) not in delta.columns}
         referenced = lost.parent in tables and _moves_key(write, lost)
         if referenced and _cascades(write, lost, bool(kept)):
-            yield Assessment("changes", f"no longer cascades through {lost.name}")
+            yield Assessment("changes", message("no_longer_cascades", constraint=constraint))
         checked = table in tables and (
             write.event == "INSERT"
             or (write.event == "UPDATE" and (write.columns is None or write.columns & kept))
         )
         if not (referenced or (checked and kept)):
             continue
-        if skips and checked and lost.kind in "ux":
-            yield Assessment(
-                "changes", f"inserts rows that it skipped as duplicates under {lost.name}"
-            )
+        if skips_duplicates and checked and lost.kind in "ux":
+            yield Assessment("changes", message("inserts_duplicates", constraint=constraint))
         if handlers & (_VIOLATIONS[lost.kind] | _ANY_VIOLATION):
-            yield Assessment(
-                "changes", f"handles a violation of {lost.name}, which can no longer happen"
-            )
+            yield Assessment("changes", message("handles_lost_violation", constraint=constraint))
         elif "others" in handlers:
-            yield Assessment("unknown", f"handles any error, and {lost.name} no longer raises one")
+            yield Assessment("unknown", message("handles_any_lost_error", constraint=constraint))
 
 
 def _moves_key(write: Write, key: Constraint) -> bool:
