@@ -45,27 +45,32 @@ def names_in_a_branch(column: str, texts: list[str], variables: Mapping[str, str
 
 
 def _bindings(text: str) -> Iterator[tuple[str, str]]:
+    """Each name that Jinja sets or defines as a macro, with the text that gives its value."""
     for pattern in _BINDINGS:
         for name, value in pattern.findall(text):
             yield name, f"{{{{{_IF.split(value)[0]}}}}}"
     for block in (text, *_SET_BLOCK.findall(text)):
-        if (found := _BLOCK.match(block.lstrip())) and (block is not text or "macro" in found[0]):
-            yield found[1], block
+        head = _BLOCK.match(block.lstrip())
+        if head and (block is not text or "macro" in head[0]):
+            yield head[1], block
 
 
 def _guarded(text: str) -> Iterator[str]:
-    """Without the conditions themselves, where a column is named to leave it out."""
-    blocks, position = list[bool](), 0
+    """The parts under a condition. Not the conditions, which name a column to leave it out."""
+    blocks: list[bool] = []  # for each open `if` and `for`, whether it has a condition
+    position = 0
     for tag in TAG.finditer(text):
         if any(blocks):
             yield f"{text[position : tag.start()]}\n"
-        position, statement = tag.end(), _STATEMENT.fullmatch(tag[0])
+        position = tag.end()
+        statement = _STATEMENT.fullmatch(tag[0])
         word, rest = statement.groups() if statement else ("", "")
         if word == "if":
             blocks.append(rest.strip() != "execute")
         elif word == "for":
             blocks.append(bool(_IF.search(rest)))
-            yield f"{{{{{_IF.split(rest)[0]}}}}}" * any(blocks)
+            if any(blocks):
+                yield f"{{{{{_IF.split(rest)[0]}}}}}"
         elif word in ("endif", "endfor"):
             del blocks[-1:]
         elif word != "elif" and (any(blocks) or _IF.search(_STRING.sub("", tag[0]))):
@@ -73,7 +78,7 @@ def _guarded(text: str) -> Iterator[str]:
 
 
 def may_use(column: str, texts: Iterable[str], variables: Mapping[str, str]) -> bool:
-    """For Jinja that was never compiled, so it errs towards yes."""
+    """Whether Jinja that was never compiled may use the column. It errs towards yes."""
     text = without_lookups("\n".join(texts))
     values = (value for name, value in variables.items() if has_word(text, name))
     return (
@@ -90,10 +95,11 @@ def takes_whole_rows(sql: str) -> bool:
     relations = set()
     for index, key in enumerate(keys):
         if key in ("from", "join", ")"):
-            at = index + (key != ")")
+            at = index if key == ")" else index + 1
             while keys[at + 1] == ".":
                 at += 2
-            relations |= {keys[at], keys[at + 1 + (keys[at + 1] == "as")]}
+            alias = keys[at + 2] if keys[at + 1] == "as" else keys[at + 1]
+            relations |= {keys[at], alias}
     for index, token in enumerate(tokens):
         if token.name in relations and keys[index - 1] != ".":
             following = keys[index + (3 if keys[index + 1 : index + 3] == [".", "*"] else 1)]
@@ -107,7 +113,10 @@ def _is_nested(before: list[str]) -> bool:
     """Inside a call, and not just in a list of columns or relations."""
     depth = 0
     for key in reversed(before):
-        depth += (key in (")", "}")) - (key in ("(", "{"))
+        if key in (")", "}"):
+            depth += 1
+        elif key in ("(", "{"):
+            depth -= 1
         if depth < 0 or (depth == 0 and key in ("select", "from")):
             return depth < 0
     return False

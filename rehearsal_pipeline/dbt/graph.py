@@ -32,7 +32,7 @@ class Node:
 
     @property
     def is_relation(self) -> bool:
-        """One that dbt builds."""
+        """Whether dbt builds a table or a view for it."""
         return self.type in ("model", "seed", "snapshot")
 
     @property
@@ -41,13 +41,13 @@ class Node:
 
     @property
     def is_runnable(self) -> bool:
-        """Python would run on this machine, outside the sandbox."""
+        """Python is not run, since it would run on this machine, outside the sandbox."""
         is_built = self.is_relation or self.is_test or self.type == "function"
         return is_built and not (self.is_python or self.is_disabled)
 
     @property
     def keeps_rows(self) -> bool:
-        """From one build to the next."""
+        """Whether its rows stay from one build to the next."""
         return self.materialized in ("incremental", "snapshot")
 
     @property
@@ -56,26 +56,29 @@ class Node:
 
 
 class Graph:
+    """The nodes by id, each after those that it reads."""
+
     def __init__(self, nodes: Iterable[Node]) -> None:
-        found = {node.id: node for node in sorted(nodes, key=lambda node: node.id)}
-        order = TopologicalSorter({name: node.parents for name, node in found.items()})
-        self.nodes: Mapping[str, Node] = {n: found[n] for n in order.static_order() if n in found}
+        by_id = {node.id: node for node in sorted(nodes, key=lambda node: node.id)}
+        order = TopologicalSorter({name: node.parents for name, node in by_id.items()})
+        self.nodes: Mapping[str, Node] = {n: by_id[n] for n in order.static_order() if n in by_id}
 
     def parents(self, node: Node) -> list[Node]:
         return [self.nodes[name] for name in node.parents if name in self.nodes]
 
     def descendants(self, names: Iterable[str]) -> set[str]:
-        """With the nodes themselves."""
-        found = set(names)
+        """These nodes, and all that read them at any depth."""
+        reached = set(names)
         for node in self.nodes.values():
-            if found.intersection(node.parents):
-                found.add(node.id)
-        return found
+            if reached.intersection(node.parents):
+                reached.add(node.id)
+        return reached
 
     def ancestors(self, names: Iterable[str], stops: Iterable[str] = ()) -> set[str]:
-        """With the nodes themselves, and with nothing that lies behind a stop."""
-        found, ends = set(names), set(stops)
+        """These nodes, and all that they read at any depth, but nothing behind a stop."""
+        reached = set(names)
+        ends = set(stops)
         for node in reversed(list(self.nodes.values())):
-            if node.id in found and node.id not in ends:
-                found.update(node.parents)
-        return found & self.nodes.keys()
+            if node.id in reached and node.id not in ends:
+                reached.update(node.parents)
+        return reached & self.nodes.keys()

@@ -32,24 +32,38 @@ _FOLDERS = {
 _SUFFIXES = (".sql", ".yml", ".yaml", ".csv", ".md", ".py", ".jinja")
 
 
+class NotADbtProject(InvalidInput):
+    """The folder has no project file."""
+
+
+class FolderOutsideProject(InvalidInput):
+    """The project file names a folder that cannot be copied with the project."""
+
+
+class PackagesNotInstalled(InvalidInput):
+    """The project lists packages, and `dbt deps` has not been run."""
+
+
 def read_project(
     root: Path, adapter: DbtAdapter | None, env: Mapping[str, str]
 ) -> tuple[DbtProject, dict[str, str]]:
     """The project, and apart from it the seeds, which are rows. It keeps only their headers."""
     if not (root / PROJECT_FILE).is_file():
-        raise InvalidInput(f"{root} is not a dbt project: it has no {PROJECT_FILE}.")
+        raise NotADbtProject(f"{root} is not a dbt project: it has no {PROJECT_FILE}.")
     config = _yaml(root / PROJECT_FILE)
-    files, seeds, size = dict[str, str](), dict[str, str](), 0
+    files: dict[str, str] = {}
+    seeds: dict[str, str] = {}
+    size = 0
     for path in _files(root, root, config):
-        name, text = (
-            path.relative_to(root).as_posix(),
-            read_text(path, MAX_FILE_BYTES, verbatim=True),
-        )
-        if (size := size + len(text)) > MAX_BYTES or len(files) >= MAX_FILES:
+        name = path.relative_to(root).as_posix()
+        text = read_text(path, MAX_FILE_BYTES, verbatim=True)
+        size += len(text)
+        if size > MAX_BYTES or len(files) >= MAX_FILES:
             limit = f"{MAX_FILES:,} files and {MAX_BYTES // MIB} MiB"
             raise InvalidInput(f"The dbt project {root} is larger than the limit of {limit}.")
         if path.suffix.lower() == ".csv":
-            seeds[name], text = text, "".join(text.splitlines(keepends=True)[:1])
+            seeds[name] = text
+            text = "".join(text.splitlines(keepends=True)[:1])
         is_yaml = path.suffix.lower() in (".yml", ".yaml")
         files[name] = yaml_without_secrets(text) if is_yaml else without_secrets(text)
     adapter = adapter or _adapter(root, config)
@@ -59,9 +73,8 @@ def read_project(
 
 def folder_for(project: DbtProject, key: str) -> str:
     """Where the project keeps the files of one kind, such as `model-paths`."""
-    return next(
-        iter(_folders(yaml.safe_load(project.files[PROJECT_FILE]), key)), str(_FOLDERS[key])
-    )
+    folders = _folders(yaml.safe_load(project.files[PROJECT_FILE]), key)
+    return folders[0] if folders else str(_FOLDERS[key])
 
 
 def files_in(project: DbtProject, key: str) -> dict[str, str]:
@@ -98,31 +111,35 @@ def _inside(name: str, key: str) -> str:
     """What lies outside could not be copied, and its models would go unseen."""
     plain = posixpath.normpath(name)
     if plain.startswith(("/", "~")) or plain.split("/")[0] == ".." or "{" in plain:
-        raise InvalidInput(f"{key} in {PROJECT_FILE} has to name a folder inside it, not {name}.")
+        raise FolderOutsideProject(
+            f"{key} in {PROJECT_FILE} has to name a folder inside it, not {name}."
+        )
     return plain
 
 
 def _files(root: Path, home: Path, config: Mapping[str, Any]) -> Iterator[Path]:
-    """Of the project or package at `home`. packages.yml is left out: it may hold a token."""
+    """The files of the project or package at `home`, but not packages.yml: it may have a token."""
     yield from (path for name in (PROJECT_FILE, ".dbtignore") if (path := home / name).is_file())
     for name in sorted({name for key in _FOLDERS for name in _folders(config, key)}):
         for folder, inner, names in os.walk(home / name, followlinks=True):
             inner[:] = sorted(name for name in inner if not name.startswith("."))
-            found = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-            yield from (p for p in found if p.suffix.lower() in _SUFFIXES and p.stem != "profiles")
+            paths = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from (p for p in paths if p.suffix.lower() in _SUFFIXES and p.stem != "profiles")
     if home != root:
         return
     key = "packages-install-path"
     installed = sorted((root / _inside(str(config.get(key, "dbt_packages")), key)).glob("*/"))
     lists = (root / name for name in ("packages.yml", "dependencies.yml"))
     if not installed and any(_yaml(path).get("packages") for path in lists if path.is_file()):
-        raise InvalidInput(f"The packages of {root} are not installed. Run `dbt deps` there.")
+        raise PackagesNotInstalled(
+            f"The packages of {root} are not installed. Run `dbt deps` there."
+        )
     for package in (path for path in installed if (path / PROJECT_FILE).is_file()):
         yield from _files(root, package, _yaml(package / PROJECT_FILE))
 
 
 def _adapter(root: Path, config: Mapping[str, Any]) -> DbtAdapter:
-    """Of a profile that the project itself holds, only the adapter's name is looked at."""
+    """Of a profile in the project's own folder, only the adapter's name is looked at."""
     profiles = _yaml(root / "profiles.yml") if (root / "profiles.yml").is_file() else {}
     profile = profiles.get(str(config.get("profile")))
     outputs = profile.get("outputs") if isinstance(profile, dict) else None

@@ -32,14 +32,18 @@ def with_column_moved(text: str, source: Node, view: str, old: str, new: str) ->
     table = _table(text, source)
     if table is None or table.flow_style:
         return None
-    end, ending = _end(text, table), "\r\n" if "\r\n" in text else "\n"
-    indent, fields = " " * table.start_mark.column, source_table(view)
+    end = _end(text, table)
+    ending = "\r\n" if "\r\n" in text else "\n"
+    indent = " " * table.start_mark.column
+    fields = source_table(view)
     dash = text[_line_start(text, table.start_mark.index) : table.start_mark.index]
     if dash.strip() != "-":
         return None
     lines = [f"{dash}name: {scalar(str(fields.pop('name')))}"]
     lines += [f"{indent}{key}: {json.dumps(value)}" for key, value in fields.items()]
-    added = ending * (not text[:end].endswith("\n")) + ending.join(lines) + ending
+    added = ending.join(lines) + ending
+    if not text[:end].endswith("\n"):
+        added = ending + added
     edits = []
     if column := _named(table, "columns", old):
         columns = _value(table, "columns")
@@ -58,7 +62,7 @@ def with_column_moved(text: str, source: Node, view: str, old: str, new: str) ->
 
 def with_column_renamed(text: str, source: Node, old: str, new: str) -> str:
     table = _table(text, source)
-    column = table and _named(table, "columns", old)
+    column = _named(table, "columns", old) if table else None
     return apply_edits(text, [_renaming(column, new)] if column else [])
 
 
@@ -98,7 +102,8 @@ def _end(text: str, item: yaml.Node) -> int:
     """After the last line that is indented under a list's item. Comments that follow stay."""
     position = end = text.find("\n", item.start_mark.index) + 1 or len(text)
     for line in re.findall(r"[^\n]*\n|[^\n]+", text[end:]):
-        content, position = line.strip(), position + len(line)
+        content = line.strip()
+        position += len(line)
         is_inside = len(line) - len(line.lstrip(" ")) >= item.start_mark.column
         if content and is_inside:
             end = position

@@ -21,7 +21,7 @@ _KEPT = ("PYTHONPATH", "PYTHONUSERBASE", "TMPDIR", "LD_LIBRARY_PATH")
 
 
 class Unparsable(InvalidInput):
-    pass
+    """dbt cannot read the project."""
 
 
 def is_installed(adapter: str) -> bool:
@@ -35,7 +35,9 @@ class Dbt:
                 f"Reading a dbt project needs dbt-{project.adapter}. Install Rehearsal with its "
                 "`dbt` extra, as in: pip install '.[dbt]'"
             )
-        self.project, self._seeds, self._timeout = project, seeds, timeout
+        self.project = project
+        self._seeds = seeds
+        self._timeout = timeout
         self._parsed: tuple[Mapping[str, str], Graph] | None = None
         environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
         environment |= {"DO_NOT_TRACK": "1", "PYTHONUTF8": "1", "PYTHONHASHSEED": "0", "TZ": "UTC"}
@@ -62,8 +64,10 @@ class Dbt:
             answer = self.ask("parse", files=files, adapter=self.project.adapter)
             if "error" in answer:
                 cause = " ".join(answer["error"].split())
-                hint = " Give it a value in the setting dbt_env." * ("Env var required" in cause)
-                raise Unparsable(f"dbt cannot read the project: {cause.rstrip('.')}.{hint}")
+                text = f"dbt cannot read the project: {cause.rstrip('.')}."
+                if "Env var required" in cause:
+                    text += " Give it a value in the setting dbt_env."
+                raise Unparsable(text)
             try:
                 self._parsed = dict(edits), Graph(Node(**node) for node in answer["nodes"])
             except CycleError as error:
@@ -71,6 +75,7 @@ class Dbt:
         return self._parsed[1]
 
     def ask(self, do: str, statements: int = 1, **arguments: Any) -> dict[str, Any]:
+        """Call the worker's method `do`, allowing time for this many statements."""
         assert self._process.stdin and self._process.stdout
         # libpq's own variables could send dbt to another server.
         env = {name: text for name, text in self.project.env.items() if not name.startswith("PG")}

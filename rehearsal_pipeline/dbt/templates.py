@@ -32,6 +32,7 @@ def without_lookups(code: str) -> str:
 
 
 def lookup_of(node: Node) -> tuple[str, ...]:
+    """The arguments of the `source()` or `ref()` that names the node."""
     return (node.source_name, node.name) if node.source_name else (node.name,)
 
 
@@ -58,7 +59,8 @@ class Template:
     """A file's SQL outside its Jinja, and where that turns up in the compiled text."""
 
     def __init__(self, code: str, anchors: Iterable[Node]) -> None:
-        self.code, self.calls = code, list(calls_to(anchors, code))
+        self.code = code
+        self.calls = list(calls_to(anchors, code))
         self._plain = TAG.sub(lambda tag: re.sub(r"[^\n]", " ", tag[0]), code)
         alone = (
             Token("word", TABLE, tag.start(), tag.end())
@@ -89,7 +91,8 @@ class Template:
         The patch gives a table that it moves an alias, which is left out unless the file needs it.
         """
         was, now = tokenize(compiled), tokenize(patched)
-        origins, edits = self._origins(was), []
+        origins = self._origins(was)
+        edits = []
         for kind, start, end, first, last in _matched(was, now).get_opcodes():
             is_our_alias = start == end and was[start - 1].text == TABLE
             if kind == "equal" or (is_our_alias and not alias):
@@ -110,9 +113,11 @@ class Template:
         return apply_edits(self.code, edits)
 
     def _cased(self, text: str) -> str:
-        is_lower = any(token.text == "select" for token in self.tokens)
-        found = (token for token in tokenize(text) if token.text in ("AS", "SELECT", "FROM"))
-        return apply_edits(text, (Edit(t.start, t.end, t.key) for t in found if is_lower))
+        """With our keywords in lower case, if the file writes its own so."""
+        if not any(token.text == "select" for token in self.tokens):
+            return text
+        keywords = (token for token in tokenize(text) if token.text in ("AS", "SELECT", "FROM"))
+        return apply_edits(text, (Edit(t.start, t.end, t.key) for t in keywords))
 
     def redirected(self, new_call: str, alias: str | None = None) -> str:
         """With another relation wherever the file asks for the table."""

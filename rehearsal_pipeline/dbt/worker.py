@@ -35,7 +35,8 @@ Json = dict[str, Any]
 
 class Worker:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.project = folder, folder / "project"
+        self.folder = folder
+        self.project = folder / "project"
         self.written: dict[str, str] = {}
         self.manifest = b""
 
@@ -51,7 +52,8 @@ class Worker:
         for name, text in files.items() - self.written.items():
             (self.project / name).parent.mkdir(parents=True, exist_ok=True)
             (self.project / name).write_bytes(text.encode())
-        self.written, self.adapter = files, adapter
+        self.written = files
+        self.adapter = adapter
         done = self._invoke(["parse"], self._output({"socket": "/nowhere", "database": "parsed"}))
         if not done.success:
             return {"error": str(done.exception).replace(f"{self.project}/", "")}
@@ -71,12 +73,12 @@ class Worker:
             done = self._invoke(order, self._output(target), manifest)
             if done.exception:
                 return {"error": str(done.exception)}
-            found = {result.node.unique_id: _outcome(result) for result in done.result.results}
-            results |= found
-            failed = {name for name, result in found.items() if result["status"] == "failed"}
+            latest = {result.node.unique_id: _outcome(result) for result in done.result.results}
+            results |= latest
+            failed = {name for name, result in latest.items() if result["status"] == "failed"}
             hindered = any(name.startswith((*_TESTS, "operation")) for name in failed)
-            skipped = {name for name, result in found.items() if result["status"] == "skipped"}
-            waiting = skipped & waiting if hindered and skipped < set(found) else set()
+            skipped = {name for name, result in latest.items() if result["status"] == "skipped"}
+            waiting = skipped & waiting if hindered and skipped < set(latest) else set()
             broken = {name for name in failed if not name.startswith((*_TESTS, "operation"))}
             while broken and waiting:
                 broken = {n for n in waiting if broken & {*manifest.parent_map.get(n, ())}}
@@ -84,7 +86,7 @@ class Worker:
         return {"results": results}
 
     def load(self, database: str, template: str | None, tables: list[Json]) -> Json:
-        """Make a DuckDB file that holds copies of these relations."""
+        """Make a DuckDB file with copies of these relations."""
         self._file(database).parent.mkdir()
         if template:
             shutil.copy(self._file(template), self._file(database))
@@ -104,16 +106,16 @@ class Worker:
     def read(self, database: str, relations: dict[str, str], limit: int) -> Json:
         import duckdb
 
-        found: Json = {}
+        contents: Json = {}
         with self._duckdb(database) as connection:
             for name, relation in relations.items():
                 try:
                     columns = [row[:2] for row in connection.sql(f"DESCRIBE {relation}").fetchall()]
                     query = f"SELECT COLUMNS(*)::VARCHAR FROM {relation} LIMIT {limit}"
-                    found[name] = {"columns": columns, "rows": connection.sql(query).fetchall()}
+                    contents[name] = {"columns": columns, "rows": connection.sql(query).fetchall()}
                 except duckdb.Error as error:
-                    found[name] = {"message": str(error)}
-        return found
+                    contents[name] = {"message": str(error)}
+        return contents
 
     def _file(self, database: str) -> Path:
         return self.folder / database / f"{DUCKDB_NAME}.duckdb"
@@ -174,7 +176,8 @@ class Worker:
                 node.config["fast"] = False  # DuckDB would read a seed's file by itself
                 if node.config.materialized == "ephemeral":
                     node.config.materialized = "view"
-            node.tags = [*node.tags, *[_SELECTED] * (name in selected)]
+            if name in selected:
+                node.tags = [*node.tags, _SELECTED]
             if node.resource_type not in ("test", "operation"):
                 node.relation_name = _quoted(database, node.schema, getattr(node, label))
         for name, test in manifest.unit_tests.items():
@@ -200,7 +203,8 @@ def _outcome(result: Any) -> Json:
 
 def _switched_off(manifest: Any, enabled: list[Json], files: dict[str, str]) -> list[Json]:
     """The nodes that a condition disables. dbt does not work out their parents."""
-    found, taken = [], {node["id"] for node in enabled}
+    conditional = []
+    taken = {node["id"] for node in enabled}
     for node in (node for same in manifest.disabled.values() for node in same):
         if node.resource_type not in ("model", "snapshot", "test", "source"):
             continue
@@ -209,16 +213,16 @@ def _switched_off(manifest: Any, enabled: list[Json], files: dict[str, str]) -> 
             while described["id"] in taken:
                 described["id"] += ".disabled"
             taken.add(described["id"])
-            found.append((node, described))
+            conditional.append((node, described))
     named: dict[tuple[str, str], set[str]] = {}
-    for other in (*enabled, *(described for _, described in found)):
+    for other in (*enabled, *(described for _, described in conditional)):
         if other["type"] in ("source", "model", "seed", "snapshot"):
             named.setdefault((other["source_name"], other["name"]), set()).add(other["id"])
-    for node, described in found:
+    for node, described in conditional:
         wanted = [("", ref.name) for ref in getattr(node, "refs", ()) if ref.name != node.name]
         wanted += [(source, table) for source, table in getattr(node, "sources", ())]
         described["parents"] = sorted({name for key in wanted for name in named.get(key, ())})
-    return [described for _, described in found]
+    return [described for _, described in conditional]
 
 
 def _is_conditional(node: Any, described: Json, files: dict[str, str]) -> bool:

@@ -1,7 +1,8 @@
-"""Show that the view gives no role more than the table does."""
+"""Show that the view, or a second column, gives no role more than it had before."""
 
 from collections.abc import Iterable, Iterator
 
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import quote
@@ -13,31 +14,40 @@ _MAY = "SELECT pg_catalog.has_column_privilege($1, $2, $3, $4)"
 
 def widened(
     session: Session, evidence: Evidence, origins: dict[str, str], roles: Iterable[str]
-) -> Iterator[str]:
-    """`origins` has the table's column behind each of the view's."""
+) -> Iterator[Message]:
+    """The roles that gain through the view. `origins` maps its columns to the table's."""
     table = quote(evidence.table.schema_name, evidence.table.name)
     view = quote(evidence.table.schema_name, evidence.view_name)
     for role in sorted(roles):
-        name = "PUBLIC" if role == ANYONE else role
+        name, shown = _shown(role), evidence.view
         if _reads_more(session, role, view, table, origins):
-            yield f"{name} sees rows or columns that the table hides"
+            yield message("role_reads_more", role=name, view=shown)
         elif _writes_more(session, role, view, table, origins):
-            yield f"{name} may write what the table forbids"
+            yield message("role_writes_more", role=name, view=shown)
         elif _escapes_policies(session, role, view, table):
-            yield f"{name} escapes row-level security"
+            yield message("role_escapes_policies", role=name, view=shown)
 
 
 def unequal(
     session: Session, table: str, old: str, new: str, roles: Iterable[str]
-) -> Iterator[str]:
+) -> Iterator[Message]:
     """The roles that may do other things with a second column than with the first."""
     for role in sorted(roles):
         for privilege in ("SELECT", "INSERT", "UPDATE", "REFERENCES"):
-            if (
-                len({session.value(_MAY, [role, table, name, privilege]) for name in (old, new)})
-                > 1
-            ):
-                yield f"{'PUBLIC' if role == ANYONE else role} has {privilege} on only one of them"
+            on_old = session.value(_MAY, [role, table, old, privilege])
+            on_new = session.value(_MAY, [role, table, new, privilege])
+            if on_old != on_new:
+                yield message(
+                    "privilege_on_one_column",
+                    role=_shown(role),
+                    privilege=privilege,
+                    old=old,
+                    new=new,
+                )
+
+
+def _shown(role: str) -> str:
+    return "PUBLIC" if role == ANYONE else role
 
 
 def _reads_more(
@@ -70,7 +80,7 @@ def _writes_more(
 
 
 def _escapes_policies(session: Session, role: str, view: str, table: str) -> bool:
-    """Counting rows misses this when the policy happens to pass all that the sandbox holds."""
+    """Counting rows misses this when the policy happens to pass every row in the sandbox."""
     if _checks_invoker(session, view) or not _has_any(
         session, role, view, "SELECT, INSERT, UPDATE"
     ):

@@ -3,30 +3,42 @@
 from rehearsal_pipeline.expand_contract.scripts import block, differ
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.model.snapshot import ValueCounts
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote
 
 
-def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
+def counting_script(session: Session, schema: Schema, conversion: Conversion) -> str:
+    source_type = conversion.column.type if conversion.is_cast else conversion.result_type
+    cast_back = session.describe(f"SELECT NULL::{conversion.type}::{source_type}")
+    if cast_back.failure:
+        return _script(conversion, numeric=False, reversible=False)
+    is_numeric = schema.types[cast_back.types[0]].category == "N"
+    return _script(conversion, numeric=is_numeric, reversible=True)
+
+
+def _script(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
     """`reversible`: a stored value can be cast to the type that it came from.
 
     One aggregate settles a clean column. Otherwise each row is tried as ALTER TABLE would store it.
     """
-    table, column = conversion.table.quoted, conversion.column
+    table = conversion.table.quoted
+    column = conversion.column
     name = f"r.{quote(column.name)}"
     # What `using` computes is meant. Only what storing it then takes away is a loss.
-    meant, kind = (
-        (name, column.type)
-        if conversion.is_cast
-        else (conversion.unstored(row="r."), conversion.result_type)
-    )
+    if conversion.is_cast:
+        meant, kind = name, column.type
+    else:
+        meant, kind = conversion.unstored(row="r."), conversion.result_type
 
     def loses(stored: str) -> str:
         back = f"CAST({stored} AS {kind})"
         altered = f"{back} IS DISTINCT FROM ({meant})" if numeric else differ(back, meant)
-        return f"({name} IS NOT NULL AND {stored} IS NULL)" + f" OR {altered}" * reversible
+        becomes_null = f"({name} IS NOT NULL AND {stored} IS NULL)"
+        return f"{becomes_null} OR {altered}" if reversible else becomes_null
 
     refuses_null = column.has_no_nulls
-    columns = ", ".join(quote(found) for found in sorted({column.name, *conversion.other_columns}))
+    columns = ", ".join(map(quote, sorted({column.name, *conversion.other_columns})))
     body = f"""\
     SELECT count({quote(column.name)}) INTO rehearsal_values FROM {table};
     BEGIN
@@ -51,4 +63,4 @@ def counting(conversion: Conversion, *, numeric: bool, reversible: bool) -> str:
     counters = (
         f"    rehearsal_{name} bigint := 0;" for name in ("values", "suspects", "failing", "lossy")
     )
-    return block(body, "\n".join(["    r record;", *counters]))
+    return block(body, "\n".join(["    r record;", *counters])) + ";"

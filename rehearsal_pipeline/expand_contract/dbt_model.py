@@ -41,29 +41,33 @@ def _tag(function: str, *arguments: str) -> str:
 
 @dataclass
 class DbtPackage:
+    """The files of `dbt.patch`."""
+
     evidence: Evidence
     relation: str  # that has the new shape
 
     def __post_init__(self) -> None:
         evidence, table = self.evidence, self.evidence.table
         own = f"{table.name}_{evidence.new_name}" if self.relation == table.name else self.relation
-        # The project may hold the package of an earlier change to this table.
+        # The project may contain the package of an earlier change to this table.
         nodes = evidence.dbt.code if evidence.dbt else ()
         taken = {part for node in nodes for part in node.split(".")}
-        stems = (_distinct(f"{table.schema_name}_{own}" + f"_{n}" * (n > 1)) for n in count(1))
+        suffixes = (f"_{number}" if number > 1 else "" for number in count(1))
+        stems = (_distinct(f"{table.schema_name}_{own}{suffix}") for suffix in suffixes)
         names = ((f"stg_{stem}", f"rehearsal_{stem}") for stem in stems)
         self.model, self.source = next(pair for pair in names if taken.isdisjoint(pair))
-        self.reference, self.original = (
-            _tag("ref", self.model),
-            _tag("source", self.source, "original"),
-        )
+        self.reference = _tag("ref", self.model)
+        self.original = _tag("source", self.source, "original")
         if evidence.external and evidence.external.is_dbt_model:
             self.original = _tag("ref", table.name)
 
     def _path(self, name: str, *, is_test: bool = False) -> str:
         project = self.evidence.dbt
-        folders = (project.model_path, project.test_path) if project else ("models", "tests")
-        return posixpath.normpath(f"{folders[is_test]}/rehearsal/{name}")
+        if is_test:
+            folder = project.test_path if project else "tests"
+        else:
+            folder = project.model_path if project else "models"
+        return posixpath.normpath(f"{folder}/rehearsal/{name}")
 
     def _column(self, name: str) -> str:
         """Another warehouse folds names its own way, so there they are left unquoted."""
@@ -108,14 +112,16 @@ class DbtPackage:
         }
 
     def _sources(self) -> dict[str, Any]:
-        table, elsewhere = self.evidence.table, self.evidence.external
-        if elsewhere is None:
+        table = self.evidence.table
+        external = self.evidence.external
+        if external is None:
             named = {"compat": self.relation, "original": table.name}
             return {"sources": [_source(self.source, table.schema_name, named)]}
         source = _source(self.source, table.schema_name, {"original": table.name})
         del source["quoting"]
-        source |= {"database": inert(elsewhere.database)} if elsewhere.database else {}
-        return {} if elsewhere.is_dbt_model else {"sources": [source]}
+        if external.database:
+            source["database"] = inert(external.database)
+        return {} if external.is_dbt_model else {"sources": [source]}
 
     def _contract(
         self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
@@ -126,24 +132,30 @@ class DbtPackage:
             types = {name: native[twins.get(name, name)] for name in types}
         elif evidence.dbt and evidence.dbt.adapter == "duckdb":
             types = {name: in_duckdb(kind) for name, kind in types.items()}
+        config: dict[str, Any] = {"materialized": "view", "contract": {"enforced": True}}
+        if evidence.dbt:
+            config["enabled"] = True  # whatever the project's default is
+        columns = []
+        for name, kind in types.items():
+            column: dict[str, Any] = {"name": inert(name), "data_type": inert(kind)}
+            if not evidence.external or spell(name) != name:
+                column["quote"] = True
+            columns.append(column)
         return {
             "name": self.model,
             "description": inert(note),
-            "config": {"materialized": "view", "contract": {"enforced": True}}
-            | ({"enabled": True} if evidence.dbt else {}),  # whatever the project's default is
-            "columns": [
-                {"name": inert(name), "data_type": inert(kind)}
-                | ({} if evidence.external and spell(name) == name else {"quote": True})
-                for name, kind in types.items()
-            ],
+            "config": config,
+            "columns": columns,
         }
 
     def invariant_tests(self, invariants: Mapping[str, str], reach: Reach) -> dict[str, str]:
-        """Each has to give through the model what it gives on the table."""
-        files, others = {}, dict[str, dict[str, str]]()
+        """A test for each invariant: it gives through the model what it gives on the table."""
+        files = {}
+        others: dict[str, dict[str, str]] = {}  # by schema, the other tables that they read
         for number, (name, sql) in enumerate(invariants.items(), 1):
             was, now = (
-                self._reading(sql, read, reach, others) for read in (self.original, self.reference)
+                self._redirected(sql, read, reach, others)
+                for read in (self.original, self.reference)
             )
             if was != now:  # one that cannot reach the table would be a test that cannot fail
                 # With `store_failures`, a test's name is a relation's too.
@@ -157,38 +169,43 @@ class DbtPackage:
                     ") as differences\n"
                 )
         if files and others:
-            sources = [_source(self._home(name), name, tables) for name, tables in others.items()]
+            sources = [
+                _source(self._source_name(name), name, tables) for name, tables in others.items()
+            ]
             files[self._path(f"{self.model}_inputs.yml")] = _yaml(
                 {"version": 2, "sources": sources}
             )
         return files
 
-    def _home(self, schema: str) -> str:
+    def _source_name(self, schema: str) -> str:
         return f"{self.source}_{_distinct(schema)}"
 
-    def _reading(
+    def _redirected(
         self, sql: str, read: str, reach: Reach, others: dict[str, dict[str, str]], depth: int = 0
     ) -> str:
         """The SQL with `read` in place of the table, also inside the views that it uses."""
-        table, references = self.evidence.table, References(sql)
+        table = self.evidence.table
+        references = References(sql)
         edits = []
-        for found in references.tables:
-            named = (r for r in reach.schema.relations.values() if r.name == found.name)
-            fitting = [r for r in named if found.schema in ("", r.schema)]
+        for used in references.tables:
+            named = (r for r in reach.schema.relations.values() if r.name == used.name)
+            fitting = [r for r in named if used.schema in ("", r.schema)]
             relation = min(fitting, key=lambda r: (r.schema != "public", r.schema), default=None)
             if relation is None:
                 continue
-            before, start, end = _extent(found, references.tokens)
-            only = "only " * found.only
+            before, start, end = _extent(used, references.tokens)
+            only = "only " if used.only else ""
             if relation.qualified == table.qualified:
                 text = only + read
             elif relation.definition and relation.oid in reach.read and depth < _MAX_VIEW_DEPTH:
                 inner = relation.definition.strip().rstrip(";")
-                text = f"({self._reading(inner, read, reach, others, depth + 1)})"
+                text = f"({self._redirected(inner, read, reach, others, depth + 1)})"
             else:
-                others.setdefault(relation.schema, {})[_distinct(found.name)] = found.name
-                text = only + _tag("source", self._home(relation.schema), _distinct(found.name))
-            alias = "" if found.aliased else f" as {inert(spell(found.name))}"
+                others.setdefault(relation.schema, {})[_distinct(used.name)] = used.name
+                text = only + _tag(
+                    "source", self._source_name(relation.schema), _distinct(used.name)
+                )
+            alias = "" if used.aliased else f" as {inert(spell(used.name))}"
             edits.append(Edit(start, end, text + alias))
             if before.key == "table":  # which takes neither an alias nor a subquery
                 edits.append(Edit(before.start, before.end, "SELECT * FROM"))
@@ -203,13 +220,14 @@ class DbtPackage:
         return apply_edits(sql, edits)
 
 
-def _extent(found: TableReference, tokens: list[Token]) -> tuple[Token, int, int]:
+def _extent(used: TableReference, tokens: list[Token]) -> tuple[Token, int, int]:
     """The token before a table, and the table's start and end with its `ONLY (...)` or `*`."""
-    inside = [at for at, token in enumerate(tokens) if found.start <= token.start < found.end]
+    inside = [at for at, token in enumerate(tokens) if used.start <= token.start < used.end]
     first, last = inside[0], inside[-1]
-    if found.only:
-        is_bracketed = tokens[first - 1].key == "("
-        first, last = first - 1 - is_bracketed, last + is_bracketed
+    if used.only:
+        if tokens[first - 1].key == "(":
+            first, last = first - 1, last + 1
+        first -= 1
     elif last + 1 < len(tokens) and tokens[last + 1].key == "*":
         last += 1
     return tokens[first - 1], tokens[first].start, tokens[last].end

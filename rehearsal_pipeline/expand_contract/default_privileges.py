@@ -25,7 +25,8 @@ class Defaults:
     """Who deploys is not known, so every role's default privileges are allowed for."""
 
     def __init__(self, session: Session, last_oid: int) -> None:
-        self._session, self._seen = session, last_oid
+        self._session = session
+        self._seen = last_oid
         self._grantees: dict[str | None, list[str | None]] = {}  # None is PUBLIC
         for kind, grantee in session.execute(_GRANTEES):
             self._grantees.setdefault(kind, []).append(grantee)
@@ -39,7 +40,7 @@ class Defaults:
                 )
 
     def clearing(self) -> Iterator[str]:
-        """For the objects that were made since the last call."""
+        """Statements that take them from the objects made since the last call."""
         made = self._session.execute(_OBJECTS, [str(self._seen)]) if self._grantees else []
         for oid, kind, name, owner in made:
             self._seen = int(oid or 0)
@@ -47,4 +48,5 @@ class Defaults:
                 others = (quote(role) for role in self._grantees[kind] if role and role != owner)
                 yield f"REVOKE ALL ON {name} FROM {', '.join(['PUBLIC', *others])}"
                 if owner == OPERATOR:  # the deployer, who may be one of those, until OWNER TO
-                    yield f"GRANT ALL ON {name} TO CURRENT_USER" + ", PUBLIC" * (kind == "f")
+                    grantees = "CURRENT_USER, PUBLIC" if kind == "f" else "CURRENT_USER"
+                    yield f"GRANT ALL ON {name} TO {grantees}"

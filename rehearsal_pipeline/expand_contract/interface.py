@@ -1,4 +1,4 @@
-"""What the stages ask of a migration, and of the contract that ends it."""
+"""What the stages ask of an expand step, and of the contract step that completes it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
@@ -15,7 +16,7 @@ from rehearsal_pipeline.sandbox.session import Session
 
 
 @dataclass(frozen=True)
-class Reading:
+class ExpectedValue:
     """A value in the new shape, and the SQL over the table's row that it has to equal."""
 
     name: str
@@ -25,35 +26,38 @@ class Reading:
 
 
 class ExpandStep(ABC):
-    """One that only adds."""
+    """A migration that only adds: the new shape appears beside the old."""
 
     @abstractmethod
-    def plan(self) -> Plan: ...
+    def plan(self) -> Plan:
+        """Its scripts, and what the owner has to know about them."""
 
     @abstractmethod
     def insert(self, row: NewRow) -> tuple[str, str]:
-        """The row written as before, and written in the new shape."""
+        """Two INSERTs of this row: one as before, and one in the new shape."""
 
     @abstractmethod
-    def readings(self) -> list[Reading]: ...
+    def readings(self) -> list[ExpectedValue]:
+        """What the new shape has to show, once a row was written."""
 
     @abstractmethod
-    def widened(self, session: Session, roles: list[str]) -> Iterator[str]:
-        """How any role may do more than before."""
+    def widened(self, session: Session, roles: list[str]) -> Iterator[Message]:
+        """Each way in which one of these roles may do more than before."""
 
     def resets(self, session: Session) -> list[tuple[str, str]]:
         """For each default that it adds: SET ... = DEFAULT as before, and in the new shape."""
         return []
 
     def patching(self, script: str) -> PatchMethod | None:
+        """How consumers are moved to the new shape, which `script` adds. None if they cannot be."""
         return None
 
     def objections_on_trial(self, script: str) -> list[Objection]:
-        """What the signer should learn before the rehearsal would."""
+        """What running the script shows now, so that the owner learns it before signing."""
         return []
 
     def checks(self, databases: BeforeAndAfter, script: str) -> list[Check]:
-        """Beyond those that every migration passes."""
+        """Checks of its own, in addition to those of every expand step."""
         return []
 
 
@@ -61,20 +65,23 @@ class ContractStep(ABC):
     """How a contract makes the change, and how it is undone."""
 
     target: Target  # as the consumers experience it
-    no_return: str
+    no_return: Message  # what the rollback cannot restore
+    no_return_comment: str  # the same at the head of both scripts, where its bytes are signed
     # SQL over a row, before the contract and after it, for the values that survive.
     survives: tuple[str, str] | None = None
 
     @abstractmethod
-    def forward(self, rebuild: Rebuild) -> None: ...
+    def forward(self, rebuild: Rebuild) -> None:
+        """Run the statements of `migration.sql`."""
 
     @abstractmethod
-    def backward(self, rebuild: Rebuild) -> None: ...
+    def backward(self, rebuild: Rebuild) -> None:
+        """Run the statements of `rollback.sql`."""
 
     @abstractmethod
     def faults(self) -> dict[str, str]:
-        """For `validate.sql`: each message with its condition."""
+        """For `validate.sql`: the text of each error, and the SQL condition that raises it."""
 
     def patching(self) -> PatchMethod | None:
-        """For the functions that name the column."""
+        """How the functions that name the column are patched. None if they cannot be."""
         return None

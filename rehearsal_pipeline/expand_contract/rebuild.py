@@ -1,7 +1,7 @@
 """Write a contract by carrying it out: drop what is in the way, and restore it from pg_dump.
 
-pg_dump words each object with its options, owner, grants and comments, in an order that works.
-So whatever a dump held before and lacks now is exactly what has to be made again.
+pg_dump prints each object with its options, owner, grants and comments, in an order that works.
+So whatever a dump had before and lacks now is exactly what has to be made again.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,21 +16,32 @@ from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, Part, PlanStatement
 from rehearsal_pipeline.sql.files.repairs import without_output
 from rehearsal_pipeline.sql.names import literal, quote
-from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN
+from rehearsal_pipeline.sql.sqlstates import (
+    CONSTRAINT_VIOLATION_CLASS,
+    DATA_EXCEPTION_CLASS,
+    UNDEFINED_COLUMN,
+)
 from rehearsal_pipeline.sql.tokens import opening, source_of, tokenize
+
+
+class ContractImpossible(InvalidRequest):
+    """PostgreSQL refuses a statement that the contract cannot do without."""
 
 
 class Rebuild:
     """Runs statements on a copy of the database, and keeps those that worked."""
 
     def __init__(self, experiment: Experiment, session: Session) -> None:
-        self.experiment, self.session, self.target = experiment, session, experiment.target
+        self.experiment = experiment
+        self.session = session
+        self.target = experiment.target
         self.original = definitions(experiment, session)
         self.statements: list[str] = []
-        self.last: list[str] = []  # once the functions have their new bodies
-        self.afterwards: list[str] = []  # slow checks, which need not hold the table's lock
+        self.last: list[str] = []  # to run once the functions have their new bodies
+        self.afterwards: list[str] = []  # slow checks, which run after the commit
         self.dropped: list[Dependent] = []
         self._defaults = Defaults(session, experiment.schema.last_oid)
         self.withheld: list[str] = []  # definitions that a rollback cannot restore
@@ -38,16 +49,21 @@ class Rebuild:
     def run(self, *statements: str) -> None:
         for sql in statements:
             if failure := self.attempt(sql):
-                why = failure.condition if failure.sqlstate[:2] in ("22", "23") else failure.message
-                raise InvalidRequest(
+                may_quote_a_value = failure.sqlstate.startswith(
+                    (DATA_EXCEPTION_CLASS, CONSTRAINT_VIOLATION_CLASS)
+                )
+                why = failure.condition if may_quote_a_value else failure.message
+                raise ContractImpossible(
                     "No contract can be written. PostgreSQL refuses "
                     f"`{' '.join(sql.split()[:8])}`: {why}."
                 )
 
     def attempt(self, sql: str) -> Failure | None:
-        failure = self.session.run(sql.removesuffix(";")).failure
+        """Like `run`, for a statement that the script can do without."""
+        sql = sql.removesuffix(";")
+        failure = self.session.run(sql).failure
         if failure is None:
-            self.statements.append(sql.removesuffix(";") + ";")
+            self.statements.append(sql)
         return failure
 
     def alter(self, *actions: str) -> None:
@@ -55,14 +71,15 @@ class Rebuild:
 
     def drop_dependents(self, column: str, *, carried: bool = True) -> None:
         family = (table.oid for table in self.target.family)
-        for found in dependents(self.session, family, column, carried=carried):
-            self.run(*_dropping(found))
-            self.dropped.append(found)
+        for dependent in dependents(self.session, family, column, carried=carried):
+            self.run(*_statements_to_drop(dependent))
+            self.dropped.append(dependent)
 
     def drop_again(self) -> None:
-        """Whatever was dropped and has been made again."""
-        for sql in (sql for found in self.dropped for sql in _dropping(found)):
-            self.attempt(sql)
+        """Drop whatever was dropped before and has been made again since."""
+        for dependent in self.dropped:
+            for sql in _statements_to_drop(dependent):
+                self.attempt(sql)
 
     def sequence_of(self, column: str) -> str | None:
         with self.session.scratch():
@@ -72,6 +89,7 @@ class Rebuild:
             )
 
     def sets_default(self, sql: str, column: str) -> bool:
+        """Whether a dumped statement gives this column of the table its default."""
         tokens = tokenize(sql)
         keys = [token.name or token.key for token in tokens[:12]]
         action = ["alter", "column", column, "set", "default"]
@@ -79,16 +97,18 @@ class Rebuild:
         return is_ours and any(keys[i : i + 5] == action for i in range(12))
 
     def count_as(self, sequence: str | None, type_name: str) -> None:
-        """A serial's sequence keeps its own range when its column is widened."""
+        """Give a serial's sequence the column's type. By itself it would keep its old range."""
         if sequence and type_name in ("smallint", "integer", "bigint"):
             self.run(f"ALTER SEQUENCE {sequence} AS {type_name}")
 
     @contextmanager
     def elsewhere(self) -> Iterator["Rebuild"]:
+        """On another copy of the original database, whose statements reach no script."""
         with self.experiment.sandbox.copy() as session:
             yield Rebuild(self.experiment, session)
 
     def missing(self, wanted: Iterable[str]) -> list[str]:
+        """Those of the dumped statements that a dump would lack now, apart from columns."""
         present = set(definitions(self.experiment, self.session))
         return [
             sql
@@ -97,14 +117,22 @@ class Rebuild:
         ]
 
     def restore(self, wanted: Iterable[str]) -> None:
-        """What cannot be made again stays away, and the impact shows who needed it."""
+        """Make what is missing. What cannot be made stays away, and shows in the impact."""
         waiting = self.missing(wanted)
-        while waiting != (failed := [sql for sql in waiting if not self._make(sql)]):
+        while waiting:
+            failed = [sql for sql in waiting if not self._make(sql)]
+            if failed == waiting:
+                break
             waiting = failed  # some need what came after them
 
     def _make(self, sql: str) -> bool:
         view = created(sql, "view")
-        made = self._create_view(sql) if view else self._add_key(sql) or not self.attempt(sql)
+        if view:
+            made = self._create_view(sql)
+        elif self._add_key(sql):
+            made = True
+        else:
+            made = self.attempt(sql) is None
         if made:
             self.run(*self._defaults.clearing())
         if made and view and opening(sql)[1] == "materialized":
@@ -118,14 +146,16 @@ class Rebuild:
             )
         return made
 
-    def _create_view(self, sql: str | None) -> bool:
-        while sql and (failure := self.attempt(sql)):
-            sql = (
-                without_output(sql, failure.position)
-                if failure.sqlstate == UNDEFINED_COLUMN
-                else None
-            )
-        return sql is not None
+    def _create_view(self, sql: str) -> bool:
+        """An output that only shows a column which is gone is left out of the view."""
+        while failure := self.attempt(sql):
+            if failure.sqlstate != UNDEFINED_COLUMN:
+                return False
+            shorter = without_output(sql, failure.position)
+            if not shorter:
+                return False
+            sql = shorter
+        return True
 
     def _add_key(self, sql: str) -> bool:
         """A foreign key is checked after the commit, when writes can go on meanwhile."""
@@ -134,27 +164,31 @@ class Rebuild:
         if "constraint" not in keys or keys[-2:] in (["not", "valid"], ["not", "enforced"]):
             return False
         at = keys.index("constraint")
-        if keys[at - 1 : at + 3 : 3] != ["add", "foreign"] or self.attempt(f"{sql} NOT VALID"):
+        adds_foreign_key = keys[at - 1] == "add" and keys[at + 2 : at + 3] == ["foreign"]
+        if not adds_foreign_key or self.attempt(f"{sql} NOT VALID"):
             return False
         self.afterwards.append(
-            f"{source_of(sql, tokens[: at - 1])} VALIDATE CONSTRAINT {tokens[at + 1].text};"
+            f"{source_of(sql, tokens[: at - 1])} VALIDATE CONSTRAINT {tokens[at + 1].text}"
         )
         return True
 
     def finish(self, functions: Iterable[str]) -> None:
-        self.run(*(found.text for text in functions for found in script.split(text)), *self.last)
+        """Run these definitions of functions, and then what was put off."""
+        for definition in functions:
+            self.run(*(statement.text for statement in script.split(definition)))
+        self.run(*self.last)
         for sql in self.afterwards:
             self.session.run(sql)
 
-    def script(self) -> str:
-        """What has been run since the last call, as one transaction."""
-        settings = ["SET LOCAL check_function_bodies = off;"]
-        text = scripts.transaction([*settings, *self.statements], brief=False)
+    def take_script(self) -> list[Part]:
+        """What has been run since the last call: one transaction, and then the slow checks."""
+        statements = ["SET LOCAL check_function_bodies = off", *self.statements]
+        parts: list[Part] = [scripts.transaction(statements, brief=False)]
         if self.afterwards:
-            text += "\n-- These scan their tables, while reads and writes go on.\n"
-            text += "".join(f"{sql}\n" for sql in self.afterwards)
+            parts += [BLANK, Comment("These scan their tables, while reads and writes go on.")]
+            parts += map(PlanStatement, self.afterwards)
         self.statements, self.last, self.afterwards = [], [], []
-        return text
+        return parts
 
 
 def _filled(view: str) -> str:
@@ -162,11 +196,11 @@ def _filled(view: str) -> str:
     return literal(f"rehearsal.filled_{short(digest_of(view.encode()))}")
 
 
-def _dropping(found: Dependent) -> list[str]:
-    if found.kind != "materialized view":
-        return [found.drop]
+def _statements_to_drop(dependent: Dependent) -> list[str]:
+    if dependent.kind != "materialized view":
+        return [dependent.drop]
     noting = (
-        f"    PERFORM set_config({_filled(found.identity)}, relispopulated::text, false)\n"
-        f"    FROM pg_class WHERE oid = {literal(found.identity)}::regclass;"
+        f"    PERFORM set_config({_filled(dependent.identity)}, relispopulated::text, false)\n"
+        f"    FROM pg_class WHERE oid = {literal(dependent.identity)}::regclass;"
     )
-    return [scripts.block(noting), found.drop]
+    return [scripts.block(noting), dependent.drop]

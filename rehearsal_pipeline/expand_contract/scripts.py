@@ -1,40 +1,41 @@
-"""The frames around every script."""
+"""The pieces from which the scripts are made. No statement here ends in a semicolon."""
 
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from rehearsal_pipeline.model.records.evidence import Grant
-from rehearsal_pipeline.sql.names import comment, dollar_quote, literal, quote
+from rehearsal_pipeline.sql.files.plan_script import (
+    NO_LIMIT,
+    Comment,
+    PlanScript,
+    PlanStatement,
+    Transaction,
+)
+from rehearsal_pipeline.sql.names import dollar_quote, literal, quote
 
 # Above deadlock_timeout, so that an autovacuum in the way is cancelled before we give up.
 LOCK_TIMEOUT = "2s"
+BRIEF_TIMEOUT = "60s"  # for a statement that takes no longer on a larger table
 
 
-def transaction(statements: Iterable[str], *, opening: str = "BEGIN", brief: bool = True) -> str:
-    """`brief`: nothing in it takes longer on a larger table."""
-    return "\n".join(
-        [
-            f"{opening};",
-            f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}';",
-            f"SET LOCAL statement_timeout = {literal('60s' if brief else '0')};",
-            "",
-            *statements,
-            "",
-            "COMMIT;",
-            "",
-        ]
-    )
-
-
-def noted(*lines: str) -> str:
-    return "".join(comment(line) + "\n" for line in lines)
+def transaction(
+    lines: Iterable[str | Comment], *, read_only: bool = False, brief: bool = True
+) -> Transaction:
+    """`brief`: nothing in it takes longer on a larger table, so it gets a time limit."""
+    timeout = BRIEF_TIMEOUT if brief else NO_LIMIT
+    statements = [
+        PlanStatement(line, LOCK_TIMEOUT, timeout, in_transaction=True)
+        if isinstance(line, str)
+        else line
+        for line in lines
+    ]
+    return Transaction(statements, LOCK_TIMEOUT, timeout, read_only)
 
 
 def block(body: str, declare: str = "") -> str:
+    """A DO statement that runs this PL/pgSQL."""
     declarations = f"#variable_conflict use_column\nDECLARE\n{declare}\n" if declare else ""
-    return (
-        f"DO {dollar_quote(f'{chr(10)}{declarations}BEGIN{chr(10)}{body}{chr(10)}END{chr(10)}')};"
-    )
+    return "DO " + dollar_quote(f"\n{declarations}BEGIN\n{body}\nEND\n")
 
 
 def raising(faults: Mapping[str, str]) -> str:
@@ -54,15 +55,13 @@ def guard(faults: Mapping[str, str]) -> str:
     return block("\n".join([setting.format("off"), raising(faults), setting.format("on")]))
 
 
-def validation(faults: Mapping[str, str], declare: str = "", *, brief: bool = True) -> str:
-    head = noted(
-        "Raises an error unless migration.sql is in place as it was proven. It only reads."
-    )
-    # A policy must not hide the rows that are wrong.
-    every_row = [] if brief else ["SET LOCAL row_security = off;"]
-    return head + transaction(
-        [*every_row, block(raising(faults), declare)], opening="BEGIN READ ONLY", brief=brief
-    )
+def validation(faults: Mapping[str, str], declare: str = "", *, brief: bool = True) -> PlanScript:
+    """`validate.sql`, which raises the first fault whose condition is true."""
+    statements = [block(raising(faults), declare)]
+    if not brief:  # it reads every row, and a policy must not hide those that are wrong
+        statements.insert(0, "SET LOCAL row_security = off")
+    head = "Raises an error unless migration.sql is in place as it was proven. It only reads."
+    return PlanScript([Comment(head), transaction(statements, read_only=True, brief=brief)])
 
 
 def has_column(table: str, name: str, condition: str = "true") -> str:
@@ -79,22 +78,24 @@ def has_type(table: str, name: str, type_name: str, typmod: int) -> str:
 
 
 def differ(first: str, second: str) -> str:
-    """Null-safe, and as text, since not every type has equality and some ignore scale or case."""
+    """Compares as text, since not every type has equality and some ignore scale or case."""
     return f'({first})::text COLLATE "C" IS DISTINCT FROM ({second})::text COLLATE "C"'
 
 
 def granting(grants: Iterable[Grant], relation: str) -> list[str]:
-    def holder(grant: Grant) -> tuple[str, bool]:
+    """One GRANT for each role, and another for what that role may grant to others."""
+
+    def grantee(grant: Grant) -> tuple[str, bool]:
         return quote(grant.role) if grant.role else "PUBLIC", grant.grantable
 
-    def privilege(name: str, held: list[Grant]) -> str:
-        columns = [quote(grant.column) for grant in held if grant.column]
-        return name if len(columns) < len(held) else f"{name} ({', '.join(columns)})"
+    def privilege(name: str, given: list[Grant]) -> str:
+        columns = [quote(grant.column) for grant in given if grant.column]
+        return name if len(columns) < len(given) else f"{name} ({', '.join(columns)})"
 
     statements = []
-    for (role, grantable), group in groupby(sorted(grants, key=holder), key=holder):
+    for (role, grantable), group in groupby(sorted(grants, key=grantee), key=grantee):
         by_name = groupby(sorted(group, key=lambda g: g.privilege), key=lambda g: g.privilege)
-        privileges = ", ".join(privilege(name, list(held)) for name, held in by_name)
+        privileges = ", ".join(privilege(name, list(given)) for name, given in by_name)
         option = " WITH GRANT OPTION" if grantable else ""
-        statements.append(f"GRANT {privileges} ON {relation} TO {role}{option};")
+        statements.append(f"GRANT {privileges} ON {relation} TO {role}{option}")
     return statements

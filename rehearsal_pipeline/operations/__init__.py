@@ -1,4 +1,4 @@
-"""One file per operation, its do beside its undo. Each is found by being here."""
+"""One file for each operation that a request can name. Each is found by being in this folder."""
 
 import importlib
 import pkgutil
@@ -18,11 +18,12 @@ def open_operation(request: Request, sandbox: Sandbox) -> Operation:
         raise InvalidRequest(f"The stored options do not fit {request.operation}. Submit it anew.")
     try:
         operation = KINDS[request.operation](request, sandbox)
-        _ = operation.experiment
+        _ = operation.experiment  # which tries the statement
     except InvalidRequest as error:
         for omission in sandbox.omissions:
             if omission.kind == "skipped" and request.table.lower() in omission.sql.lower():
                 hint = f"The statement at {omission.where} did not load ({omission.reason})."
-                raise InvalidRequest(f"{error} {hint}") from error
+                error.args = (f"{error} {hint}",)
+                break
         raise
     return operation

@@ -11,6 +11,7 @@ from rehearsal_pipeline.impact.delta.column import Target, find_table, find_targ
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
 from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.model.errors import Tampered
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap, Values
 from rehearsal_pipeline.model.records.impact import Advice, Impact
 from rehearsal_pipeline.model.records.plan import Figure, Plan
@@ -19,6 +20,7 @@ from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.patching.choose import Patches, PatchMethod, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.plan_script import Comment, PlanScript
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.impact.dbt.builder import Builder
@@ -38,6 +40,8 @@ class ValueFacts:
 
 
 class Operation(ABC):
+    """A request, in the sandbox of its source. `judge` finds, and `plan` writes the remedy."""
+
     name: ClassVar[str]
     sql_action: ClassVar[str | None] = None  # of ALTER TABLE, if a statement can ask for it
 
@@ -45,25 +49,26 @@ class Operation(ABC):
         KINDS[cls.name] = cls
 
     def __init__(self, request: Request, sandbox: Sandbox) -> None:
-        self.request, self.sandbox = request, sandbox
+        self.request = request
+        self.sandbox = sandbox
         self._databases: BeforeAndAfter | None = None
         self._dbt_judge: DbtJudge | None = None
         with sandbox.original() as session:
             table = find_table(session, sandbox.schema, request.schema_name, request.table)
-        found = find_target(sandbox.schema, table, request.column)
-        self.column = replace(found, already_applied=request.detected is not None)
+        column = find_target(sandbox.schema, table, request.column)
+        self.column = replace(column, already_applied=request.detected is not None)
 
     @abstractmethod
     def target(self) -> Target:
-        """`self.column`, with the plain statement that changes it."""
+        """`self.column`, with the ALTER TABLE that changes it directly."""
 
     @abstractmethod
     def expand_step(self, evidence: Evidence) -> ExpandStep:
-        """The step that only adds."""
+        """The migration that adds the new shape, and removes nothing."""
 
     @abstractmethod
     def contract_step(self, contract: ContractRequest) -> ContractStep:
-        """What a contract does, on a database in which that step is deployed."""
+        """What a contract does, on a database in which the expand step is deployed."""
 
     @classmethod
     def undo_action(cls, request: Request) -> str:
@@ -89,34 +94,40 @@ class Operation(ABC):
 
     @property
     def new_name(self) -> str:
+        """The name that consumers move to, which may be the same."""
         return self.experiment.target.new
 
     @property
     def own_consumers(self) -> list[Consumer]:
+        """What the change affects by its nature, such as the values of a converted column."""
         return []
 
     def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
+        """What the change does to the column's values. `count` runs on the source, if given."""
         return ValueFacts()
 
     def figures(self, evidence: Evidence, plan: Plan) -> tuple[Figure, ...]:
+        """Numbers from the rows at hand, for the report."""
         return ()
 
     def advice(self, session: Session, column: str) -> tuple[Advice, ...]:
-        """About a database in which the change is made, and the column has this name."""
+        """Advice on a database in which the change is made, and the column has this name."""
         return ()
 
     def judge(self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]) -> Findings:
         """What the change as written does to each consumer."""
         databases = self._as_written(evidence)
-        found = measure(self.experiment, evidence, databases, evidence.consumers, out_of_reach)
+        findings = measure(self.experiment, evidence, databases, evidence.consumers, out_of_reach)
         if self.dbt:
-            self._dbt_judge = self.judge_dbt(evidence, databases, self._script, found)
-        found.advice = self.advice(databases.after.session, self.experiment.target.new)
-        return found
+            script = self.experiment.script_with_drops
+            self._dbt_judge = self.judge_dbt(evidence, databases, script, findings)
+        findings.advice = self.advice(databases.after.session, self.experiment.target.new)
+        return findings
 
     def judge_dbt(
-        self, evidence: Evidence, databases: BeforeAndAfter, script: str, found: Findings
+        self, evidence: Evidence, databases: BeforeAndAfter, script: str, findings: Findings
     ) -> "DbtJudge":
+        """Adds to `findings` what `script` does to each node of the dbt project."""
         from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 
         assert self.dbt
@@ -124,7 +135,7 @@ class Operation(ABC):
         if self.dbt.scope.facts != evidence.dbt:
             raise Tampered("The stored dbt project does not match its evidence.")
         judge = DbtJudge(self.dbt, evidence, databases)
-        judge.add_findings(script, found)
+        judge.add_findings(script, findings)
         return judge
 
     def plan(self, evidence: Evidence, impact: Impact) -> tuple[Plan, Patches]:
@@ -143,37 +154,39 @@ class Operation(ABC):
     def _patches(self, evidence: Evidence, impact: Impact, method: PatchMethod) -> Patches:
         databases = self._as_written(evidence)
         of_dbt = {consumer.id for consumer in evidence.consumers if consumer.origin == "dbt"}
-        findings = {finding.id: finding for finding in impact.findings if finding.id not in of_dbt}
-        patches = prove_patches(self.experiment, databases, evidence, method, findings)
+        others = {finding.id: finding for finding in impact.findings if finding.id not in of_dbt}
+        patches = prove_patches(self.experiment, databases, evidence, method, others)
         if self.dbt:
             from rehearsal_pipeline.patching.dbt import DbtPatcher
 
-            judge = self._dbt_judge or self.judge_dbt(evidence, databases, self._script, Findings())
+            script = self.experiment.script_with_drops
+            judge = self._dbt_judge or self.judge_dbt(evidence, databases, script, Findings())
             DbtPatcher(judge, method, patches).add_patches()
         return patches
-
-    @property
-    def _script(self) -> str:
-        return self.experiment.script_with_drops
 
     def _as_written(self, evidence: Evidence) -> BeforeAndAfter:
         """Judging and patching share these databases, and what was already resolved in them."""
         if self._databases is None:
             experiment = self.experiment
             experiment.generate_rows(evidence.consumers)
-            after = experiment.shared_copy(self._script)
+            after = experiment.shared_copy(experiment.script_with_drops)
             self._databases = experiment.databases(after, experiment.gone)
         return self._databases
 
 
 def _nothing_to_deploy(request: Request) -> Plan:
+    def only_saying(text: str) -> str:
+        return PlanScript([Comment(text)]).text
+
     return Plan(
         kind="none",
-        migration="-- The column has been changed already, so there is nothing to deploy.\n",
-        validation="-- There is no migration to validate.\n",
-        rollback="-- Rehearsal did not make this change, and does not undo it.\n",
+        migration=only_saying(
+            "The column has been changed already, so there is nothing to deploy."
+        ),
+        validation=only_saying("There is no migration to validate."),
+        rollback=only_saying("Rehearsal did not make this change, and does not undo it."),
         steps=(
-            f"Confirm that this is what happened to {request.column}.",
-            "Merge consumers.patch, and run the functions that it adds.",
+            message("confirm_detected_change", column=request.column),
+            message("merge_patch_of_detected_change"),
         ),
     )

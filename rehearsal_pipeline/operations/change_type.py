@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.expand_contract.counting import counting
-from rehearsal_pipeline.expand_contract.definitions import created
-from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
+from rehearsal_pipeline.expand_contract.contracts.retype import RetypeContract
+from rehearsal_pipeline.expand_contract.counting import counting_script
+from rehearsal_pipeline.expand_contract.dual_write.contract import DualWriteContract
+from rehearsal_pipeline.expand_contract.dual_write.expand import DualWrite, require_simple
 from rehearsal_pipeline.expand_contract.dual_write.indexes import fitted
-from rehearsal_pipeline.expand_contract.dual_write.plan import DualWrite, require_simple
-from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
+from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
-from rehearsal_pipeline.expand_contract.rebuild import Rebuild
+from rehearsal_pipeline.expand_contract.reverse import require_round_trip
 from rehearsal_pipeline.expand_contract.view import CompatView, ViewColumn, columns_of
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.conversion import Conversion, find_conversion, find_reverse
@@ -22,6 +21,7 @@ from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
 from rehearsal_pipeline.impact.types.narrow_keys import left_narrow
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.model.records.plan import Objection
@@ -29,14 +29,8 @@ from rehearsal_pipeline.model.records.request import ChangeTypeRequest, Contract
 from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.operations.base import Counter, Operation, ValueFacts
 from rehearsal_pipeline.patching.choose import PatchMethod
-from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.names import literal, quote, truncate
-from rehearsal_pipeline.sql.tokens import scan
-
-_DEFAULT = """SELECT pg_get_expr(adbin, adrelid)
-    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = $1::regclass AND attname = $2"""
+from rehearsal_pipeline.sql.names import quote, truncate
 
 
 class ChangeType(Operation):
@@ -65,16 +59,17 @@ class ChangeType(Operation):
 
     @cached_property
     def is_harmless(self) -> bool:
+        """Whether the new type can store every value of the old."""
         with self.sandbox.original() as session:
-            return self._specimens(session).is_harmless
+            return self._edge_values(session).is_harmless
 
     @cached_property
     def depends_on_zone(self) -> bool:
         with self.sandbox.original() as session:
-            some = [old for old, _ in self._specimens(session).pairs() if old][-4:]
+            some = [old for old, _ in self._edge_values(session).pairs() if old][-4:]
             return self.conversion.depends_on_time_zone(session, some)
 
-    def _specimens(self, session: Session) -> EdgeValues:
+    def _edge_values(self, session: Session) -> EdgeValues:
         return EdgeValues(session, self.column.schema, self.conversion, own_rows=False)
 
     def target(self) -> Target:
@@ -86,7 +81,7 @@ class ChangeType(Operation):
             )
         if self.request.strategy == "dual_write":
             require_simple(self.column)
-            self.column.require_free(self._sync(self.request).new)
+            self.column.require_free(self._column_pair(self.request).new)
         elif self.request.new_column:
             raise InvalidRequest("`new_column` goes with `strategy: dual_write`.")
         # As it was asked for: where PostgreSQL wants USING and got none, it refuses this.
@@ -99,10 +94,11 @@ class ChangeType(Operation):
     def new_name(self) -> str:
         if self.request.strategy == "view":
             return self.column.old
-        kind = re.sub(r"\W+", "_", self.column.schema.types[self.conversion.type_oid].name).strip(
-            "_"
-        )
-        return truncate(self.request.new_column or fitted(f"{self.column.old}_{kind}"))
+        if self.request.new_column:
+            return truncate(self.request.new_column)
+        type_name = self.column.schema.types[self.conversion.type_oid].name
+        suffix = re.sub(r"\W+", "_", type_name).strip("_")
+        return fitted(f"{self.column.old}_{suffix}")
 
     @property
     def own_consumers(self) -> list[Consumer]:
@@ -112,43 +108,41 @@ class ChangeType(Operation):
     def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
         if self.is_harmless or self.request.detected:
             return ValueFacts("harmless" if self.is_harmless else "unchecked")
-        script = self._counting()
+        with self.sandbox.original() as session:
+            script = counting_script(session, self.column.schema, self.conversion)
         counted = count(script) if count else None
-        # Rows in a file need not be all the rows, so they can convict but never acquit.
+        # Rows in a file need not be all the rows, so they can show a fault but never rule one out.
         with self.sandbox.original() as session, session.scratch():
             session.execute(script)
-            seen = [ValueCounts.of(session.value(ValueCounts.READ) or ""), *filter(None, [counted])]
-        if experiment.has_unconvertible_rows or any(found.failing for found in seen):
+            seen = [ValueCounts.of(session.value(ValueCounts.READ) or "")]
+        if counted:
+            seen.append(counted)
+        if experiment.has_unconvertible_rows or any(counts.failing for counts in seen):
             return ValueFacts("failing", counted)
-        if any(found.lossy for found in seen):
+        if any(counts.lossy for counts in seen):
             return ValueFacts("lossy", counted)
         if counted and counted.values:
             return ValueFacts("clean", counted)
-        why = "the source's column is empty or all NULL, which shows nothing"
-        if not counted:
-            why = (
-                "the source's values could not be read"
-                if count
-                else "the source's values were not counted. Name the table in `count_values_in`"
-            )
-        text = f"{self.conversion.type} may not hold every value of {self.column.old}, and {why}."
-        return ValueFacts(
-            "unchecked", counted, (Gap(severity="missing", code="values_unchecked", text=text),)
+        if counted:
+            why = "empty"
+        elif count:
+            why = "unreadable"
+        else:
+            why = "not_asked"
+        text = message(
+            "values_may_not_fit", column=self.column.old, new_type=self.conversion.type, why=why
         )
-
-    def _counting(self) -> str:
-        conversion, types = self.conversion, self.column.schema.types
-        source = conversion.column.type if conversion.is_cast else conversion.result_type
-        with self.sandbox.original() as session:
-            reply = session.describe(f"SELECT NULL::{conversion.type}::{source}")
-        numeric = not reply.failure and types[reply.types[0]].category == "N"
-        return counting(conversion, numeric=numeric, reversible=not reply.failure)
+        gap = Gap(severity="missing", code="values_unchecked", text=text)
+        return ValueFacts("unchecked", counted, (gap,))
 
     def expand_step(self, evidence: Evidence) -> ExpandStep:
         conversion, old = self.conversion, evidence.column
         if self.request.strategy == "dual_write":
             return DualWrite(
-                self.experiment, evidence, self._sync(self.request), tuple(self._objections())
+                self.experiment,
+                evidence,
+                self._column_pair(self.request),
+                tuple(self._objections()),
             )
         converted = ViewColumn(
             old,
@@ -156,20 +150,16 @@ class ChangeType(Operation):
             conversion.of() + conversion.collate,
             frozenset(conversion.other_columns),
         )
+        table = evidence.table.qualified
         return CompatView(
             evidence,
             columns_of(evidence) | {old: converted},
-            note=f"Offers {evidence.table.qualified} with {old} as {conversion.type}.",
-            steps=(
-                "Make each affected consumer fit both types: merge consumers.patch, which casts "
-                "the column back, or move the consumer to the view and the new type.",
-                f"Then file a contract, which converts {old} and rebuilds the views on it.",
-            ),
+            comment=f"Offers {table} with {old} as {conversion.type}.",
+            purpose=message("offers_converted", table=table, column=old, new_type=conversion.type),
+            steps=(message("fit_both_types"), message("contract_converts_column", column=old)),
             limits=(
-                f"{old} is computed in the view, so it cannot be written there until the contract.",
-                "Once the type changes, a session that has prepared a statement "
-                f"which returns {old} "
-                'fails once with "cached plan must not change result type".',
+                message("converted_column_is_read_only", column=old),
+                message("prepared_column_fails_once", column=old),
             ),
             objections=tuple(self._objections()),
             patches=self._patching(late=(self.experiment.script_with_drops,)),
@@ -180,178 +170,43 @@ class ChangeType(Operation):
 
     def contract_step(self, contract: ContractRequest) -> ContractStep:
         if self.request.strategy == "dual_write":
-            return Handover(self._sync(contract))
+            return DualWriteContract(self._column_pair(contract))
         assert contract.completes
         target = replace(self.target(), added_by_expand=frozenset({contract.completes.view_name}))
         zone = self.sandbox.snapshot.locale.time_zone if self.depends_on_zone else None
-        return _Converting(
+        return RetypeContract(
             target, self._reverse(contract), self._patching(), zone, lossless=self.is_harmless
         )
 
     def _patching(self, late: tuple[str, ...] = ()) -> PatchMethod | None:
-        return (
-            PatchMethod("cast", "table" if late else None, late=late)
-            if self.conversion.is_cast
-            else None
-        )
+        if not self.conversion.is_cast:
+            return None
+        return PatchMethod("cast", "table" if late else None, late=late)
 
     def _objections(self) -> Iterator[Objection]:
+        column = self.column.old
+        is_dual_write = self.request.strategy == "dual_write"
         if self.depends_on_zone:
-            text = (
-                "The converted values depend on each session's time zone. Say which is meant in "
-                f"`using`, as in {self.column.old} AT TIME ZONE 'UTC'."
-            )
             yield Objection(
                 rule="time_zone",
-                verdict="blocked" if self.request.strategy == "dual_write" else "review_required",
-                text=text,
+                verdict="blocked" if is_dual_write else "review_required",
+                text=message("conversion_depends_on_zone", column=column),
             )
-        if self.request.strategy == "dual_write" and not self.is_harmless:
-            text = (
-                f"From the first step on, a write fails if {self.conversion.type} cannot take its "
-                f"value of {self.column.old}."
-            )
+        if is_dual_write and not self.is_harmless:
+            text = message("writes_must_fit_type", column=column, new_type=self.conversion.type)
             yield Objection(rule="writes_may_fail", verdict="review_required", text=text)
 
-    def _sync(self, request: ChangeTypeRequest | ContractRequest) -> Sync:
-        return Sync(self.column, self.new_name, self.conversion, self._reverse(request))
+    def _column_pair(self, request: ChangeTypeRequest | ContractRequest) -> ColumnPair:
+        return ColumnPair(self.column, self.new_name, self.conversion, self._reverse(request))
 
     def _reverse(self, request: ChangeTypeRequest | ContractRequest) -> Conversion:
-        """Converting what it gives has to lead to the same value again."""
-        conversion, schema = self.conversion, self.column.schema
+        """The conversion back to the old type. A contract may give another than its expand step."""
+        conversion = self.conversion
+        expression = request.reverse or self.request.reverse
+        can_be_tried = not (conversion.other_columns or self.depends_on_zone)
         with self.sandbox.original() as session:
-            reverse = find_reverse(
-                session,
-                schema,
-                conversion,
-                request.reverse or self.request.reverse,
-            )
-            values = [new for _, new in self._specimens(session).pairs()]
-            with session.scratch():
-                session.execute("SET LOCAL TimeZone = 'Pacific/Kiritimati'")
-                for value in [] if conversion.other_columns or self.depends_on_zone else values:
-                    stored = f"CAST({literal(value)} AS {conversion.type})"
-                    again = conversion.of(reverse.of(stored))
-                    if session.attempt(f"SELECT WHERE {scripts.differ(again, stored)}").rows:
-                        raise InvalidRequest(
-                            f"{reverse.of()} does not undo the conversion. Say in `reverse` how a "
-                            f"converted value of {conversion.column.name} becomes the old one."
-                        )
+            reverse = find_reverse(session, self.column.schema, conversion, expression)
+            if can_be_tried:
+                values = [new for _, new in self._edge_values(session).pairs()]
+                require_round_trip(session, conversion, reverse, values)
         return reverse
-
-
-class _Converting(ContractStep):
-    def __init__(
-        self,
-        target: Target,
-        reverse: Conversion,
-        patches: PatchMethod | None,
-        zone: str | None,
-        *,
-        lossless: bool,
-    ) -> None:
-        assert target.conversion
-        self.target, self.conversion, self.reverse = target, target.conversion, reverse
-        self.patches, self.zone = patches, zone
-        self.survives = (self.conversion.of(), quote(target.old))
-        lost = (
-            ""
-            if lossless
-            else "Once migration.sql commits, whatever the conversion loses is gone. "
-        )
-        self.no_return = (
-            f"{lost}rollback.sql converts {target.old} back, and cannot restore a value written "
-            f"later that {target.column.type} does not hold."
-        )
-
-    def patching(self) -> PatchMethod | None:
-        return self.patches
-
-    def forward(self, rebuild: Rebuild) -> None:
-        conversion, target = self.conversion, self.target
-        self._fix_zone(rebuild)
-        rebuild.drop_dependents(target.old, carried=False)
-        # PostgreSQL would cast a default, and not put it through `using`.
-        has_defaults = self._defaults and not conversion.is_implied
-        if has_defaults or rebuild.attempt(target.altering(conversion.clause)):
-            self._drop_defaults(rebuild)
-            if rebuild.attempt(target.altering(conversion.clause)):
-                rebuild.drop_dependents(target.old)
-                rebuild.alter(conversion.clause)
-            for table, column in self._defaults:
-                if default := replace(conversion, column=column).default:
-                    rebuild.run(
-                        f"ALTER TABLE ONLY {table.quoted} ALTER COLUMN {quote(target.old)} SET "
-                        f"DEFAULT {default}"
-                    )
-        rebuild.count_as(
-            None if target.column.identity else rebuild.sequence_of(target.old), conversion.type
-        )
-        rebuild.restore(
-            self._unconverted(sql)
-            for sql in rebuild.original
-            if not rebuild.sets_default(sql, target.old)
-        )
-        self._give_views_default(rebuild)
-
-    def _give_views_default(self, rebuild: Rebuild) -> None:
-        """Our view's column is writable now, and an earlier one's has the default from before."""
-        target, column = self.target, self.target.column
-        if column.default is None or column.generated:
-            return
-        with rebuild.session.scratch():
-            rebuild.session.execute("SET LOCAL search_path = pg_catalog")
-            default = rebuild.session.value(_DEFAULT, [target.table.quoted, target.old])
-        action = f"SET DEFAULT {default}" if default else "DROP DEFAULT"
-        for view in target.schema.relations.values():
-            shown = view.attribute(target.old)
-            if view.kind != "v" or not shown or target.table.oid not in view.uses_relations:
-                continue
-            setting = f"ALTER VIEW {view.quoted} ALTER COLUMN {quote(target.old)} {action}"
-            if view.name in target.added_by_expand and view.schema == target.table.schema:
-                rebuild.run(setting)
-            elif shown.default == column.default and not self.conversion.is_implied:
-                rebuild.attempt(setting)  # the impact reports a view that could not be made again
-
-    def _unconverted(self, sql: str) -> str:
-        """Our own view no longer has anything to convert."""
-        table = self.target.table
-        if created(sql, "view") not in {
-            (table.schema, name) for name in self.target.added_by_expand
-        }:
-            return sql
-        head = sql[: next(token.end for token in scan(sql) if token.key == "as")]
-        return (
-            f"{head} SELECT {', '.join(quote(a.name) for a in table.attributes)} FROM "
-            f"{table.quoted}"
-        )
-
-    def backward(self, rebuild: Rebuild) -> None:
-        target = self.target
-        self._fix_zone(rebuild)
-        rebuild.drop_dependents(target.old)
-        self._drop_defaults(rebuild)
-        rebuild.alter(self.reverse.clause)
-        rebuild.count_as(
-            None if target.column.identity else rebuild.sequence_of(target.old), target.column.type
-        )
-        rebuild.restore(rebuild.original)
-
-    @property
-    def _defaults(self) -> list[tuple[Relation, Attribute]]:
-        """A partition or an heir may have its own."""
-        found = ((table, table.attribute(self.target.old)) for table in self.target.family)
-        return [(table, a) for table, a in found if a and a.default and not a.generated]
-
-    def _drop_defaults(self, rebuild: Rebuild) -> None:
-        if self._defaults:
-            rebuild.alter(f"ALTER COLUMN {quote(self.target.old)} DROP DEFAULT")
-
-    def _fix_zone(self, rebuild: Rebuild) -> None:
-        rebuild.run(*[f"SET LOCAL TimeZone = {literal(self.zone)}"] * bool(self.zone))
-
-    def faults(self) -> dict[str, str]:
-        typed = scripts.has_type(
-            self.target.table.quoted, self.target.old, self.conversion.type, self.conversion.typmod
-        )
-        return {"the column does not have its new type": f"NOT {typed}"}

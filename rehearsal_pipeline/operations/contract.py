@@ -1,27 +1,29 @@
 """The contract: make the change that a verified, deployed migration has prepared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from rehearsal_pipeline.expand_contract import scripts
+from rehearsal_pipeline.expand_contract.contracts.plan import contract_plan, script_with_old_bodies
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
-from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import Experiment, run_script
 from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import Advice, Impact
-from rehearsal_pipeline.model.records.plan import Objection, Patch, Plan
+from rehearsal_pipeline.model.records.plan import Patch, Plan
 from rehearsal_pipeline.model.records.request import ContractRequest, Request
 from rehearsal_pipeline.operations.base import KINDS, Counter, Operation, ValueFacts
 from rehearsal_pipeline.operations.replace_column import ReplaceColumn
 from rehearsal_pipeline.patching.choose import Patches, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
-from rehearsal_pipeline.sandbox.schema import Relation
-from rehearsal_pipeline.sandbox.session import OPERATOR, Session
-from rehearsal_pipeline.sql.names import literal
+from rehearsal_pipeline.sandbox.session import Session
+
+
+class MigrationNotDeployed(InvalidRequest):
+    """The source fails `validate.sql` of the change that the contract completes."""
 
 
 class Contract(Operation):
@@ -31,20 +33,23 @@ class Contract(Operation):
     def __init__(self, request: Request, sandbox: Sandbox) -> None:
         super().__init__(request, sandbox)
         assert request.completes
-        self.earlier = request.completes
+        self.expand_change = request.completes
         self._scripts: tuple[Plan, dict[str, str]] | None = None
         with sandbox.original() as session:
-            if failure := run_script(session, self.earlier.validation):
+            if failure := run_script(session, self.expand_change.validation):
                 why = failure.message if failure.raised else failure.condition
-                raise InvalidRequest(
-                    f"The source does not hold the migration of {self.earlier.change}: {why}. "
+                raise MigrationNotDeployed(
+                    f"The source lacks the migration of {self.expand_change.change}: {why}. "
                     "Deploy it first, and give a dump from afterwards."
                 )
-        self.begun = KINDS[self.earlier.request.operation](self.earlier.request, sandbox)
+        self.expand_operation = KINDS[self.expand_change.request.operation](
+            self.expand_change.request, sandbox
+        )
 
     @cached_property
     def end(self) -> ContractStep:
-        return self.begun.contract_step(self.request)
+        """The step that completes the expand change."""
+        return self.expand_operation.contract_step(self.request)
 
     def target(self) -> Target:
         return replace(self.end.target, expects_casts_back=True)
@@ -56,31 +61,32 @@ class Contract(Operation):
         raise InvalidRequest("A contract is the last step, and has no contract of its own.")
 
     def row_adjuster(self) -> Callable[[Session], None] | None:
-        if isinstance(expand := self.begun, ReplaceColumn):
-            return lambda session: expand.match_mapping(session, self.experiment)
+        if isinstance(self.expand_operation, ReplaceColumn):
+            keys = self.expand_operation.keys
+            return lambda session: keys.fit_rows(session, self.experiment)
         return None
 
     @property
     def new_name(self) -> str:
-        return self.earlier.new_name
+        return self.expand_change.new_name
 
     @property
     def own_consumers(self) -> list[Consumer]:
-        return self.begun.own_consumers
+        return self.expand_operation.own_consumers
 
     def examine(self, experiment: Experiment, count: Counter | None) -> ValueFacts:
-        return self.begun.examine(experiment, count)
+        return self.expand_operation.examine(experiment, count)
 
     def judge(self, evidence: Evidence, out_of_reach: tuple[Consumer, ...]) -> Findings:
         """Consumers face the contract itself, with its new function bodies and rebuilt views."""
         plan, bodies = self._written(evidence)
-        found = self.judge_script(evidence, plan.migration, set(bodies), out_of_reach)
-        found.advice = self._advice_after(plan.migration)
-        return found
+        findings = self.judge_script(evidence, plan.migration, set(bodies), out_of_reach)
+        findings.advice = self._advice_after(plan.migration)
+        return findings
 
     def plan(self, evidence: Evidence, impact: Impact) -> tuple[Plan, Patches]:
         plan, bodies = self._written(evidence)
-        note = "The contract replaces its body."
+        note = message("contract_replaces_body")
         patches = {name: Patch(id=name, patched_sql=sql, note=note) for name, sql in bodies.items()}
         return plan, Patches(patches)
 
@@ -89,14 +95,17 @@ class Contract(Operation):
         if self._scripts is None:
             self.experiment.generate_rows(evidence.consumers)
             bodies = self._bodies(evidence)
-            self._scripts = self._plan(evidence, bodies), bodies
+            change = self.expand_change.change
+            plan = contract_plan(self.experiment, evidence, self.end, change, bodies)
+            self._scripts = plan, bodies
         return self._scripts
 
     def _advice_after(self, script: str) -> tuple[Advice, ...]:
-        if self.earlier.request.operation != "change_type":  # which saves a copy of the database
+        # No other operation has advice, so this saves a copy of the database.
+        if self.expand_change.request.operation != "change_type":
             return ()
         with self.experiment.changed(script) as after:
-            return self.begun.advice(after.session, self.new_name)
+            return self.expand_operation.advice(after.session, self.new_name)
 
     def judge_script(
         self,
@@ -105,83 +114,26 @@ class Contract(Operation):
         replaced: set[str],
         out_of_reach: tuple[Consumer, ...] = (),
     ) -> Findings:
+        """What `script` does to each consumer. It gives the functions in `replaced` new bodies."""
         experiment = self.experiment
         with experiment.changed(script, converted=True) as after:
             databases = experiment.databases(after, experiment.schema_delta(after.session))
             databases.analysis.replaced = {name.removeprefix("function:") for name in replaced}
-            found = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
+            findings = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
             if self.dbt:
-                self.judge_dbt(evidence, databases, script, found)
-            return found
+                self.judge_dbt(evidence, databases, script, findings)
+            return findings
 
     def _bodies(self, evidence: Evidence) -> dict[str, str]:
         """The proven new definition of each function that needs one."""
-        experiment, patching = self.experiment, self.end.patching()
+        experiment = self.experiment
+        patching = self.end.patching()
         functions = [consumer for consumer in evidence.consumers if consumer.kind == "function"]
         if not (patching and functions):
             return {}
-        # With the views back, but before any body is replaced.
-        script = self._plan(evidence, {}, undo=False).migration
+        script = script_with_old_bodies(experiment, self.end)
         with experiment.changed(script, converted=True) as after:
             databases = experiment.databases(after, experiment.schema_delta(after.session))
-            found = measure(experiment, evidence, databases, functions)
-            patches = prove_patches(experiment, databases, evidence, patching, found.findings)
+            findings = measure(experiment, evidence, databases, functions).findings
+            patches = prove_patches(experiment, databases, evidence, patching, findings)
         return {name: p.patched_sql for name, p in patches.by_consumer.items() if p.patched_sql}
-
-    def _plan(self, evidence: Evidence, bodies: dict[str, str], *, undo: bool = True) -> Plan:
-        experiment, end = self.experiment, self.end
-        with experiment.sandbox.copy() as session:
-            rebuild = Rebuild(experiment, session)
-            end.forward(rebuild)
-            rebuild.finish(bodies.values())
-            gone, forward = experiment.schema_delta(session), rebuild.script()
-            if undo:
-                end.backward(rebuild)
-                rebuild.finish(c.definition for c in evidence.consumers if c.id in bodies)
-        views = [experiment.schema.relations[stand_in.table] for stand_in in gone.rebuilt.values()]
-        rebuilt = {
-            f"the view {v.qualified} is missing": f"to_regclass({literal(v.quoted)}) IS NULL"
-            for v in views
-            if v.is_view
-        }
-        others = sorted(
-            f"{table.qualified}.{table.numbered([number])[0].name}"
-            for oid, number in gone.columns - experiment.target.columns
-            if (table := experiment.schema.relations[oid]).is_table
-        )
-        text = f"The contract would drop {', '.join(others)} too. Drop or redefine that first."
-        by_hand = scripts.noted(
-            *["Once its values are back, these restore the rest:"] * bool(rebuild.withheld),
-            *(f"  {sql};" for sql in rebuild.withheld),
-        )
-        no_return = end.no_return
-        if stored := ", ".join(view.qualified for view in views if view.kind == "m"):
-            no_return += (
-                f" But what {stored} held is not kept: both scripts refresh it under the lock."
-            )
-        return Plan(
-            kind="contract",
-            migration=scripts.noted(f"The contract of {self.earlier.change}.", no_return) + forward,
-            validation=scripts.validation(end.faults() | rebuilt),
-            rollback=scripts.noted("Undoes migration.sql.", no_return) + rebuild.script() + by_hand,
-            limits=tuple(self._limits(views, rebuild)),
-            steps=("Take a backup, deploy migration.sql, then run validate.sql.", no_return),
-            no_return=no_return,
-            unrestored=tuple(rebuild.withheld),
-            objections=(Objection(rule="drops_other_columns", verdict="blocked", text=text),)
-            * bool(others),
-        )
-
-    def _limits(self, views: list[Relation], rebuild: Rebuild) -> Iterator[str]:
-        yield "The table is locked against reads and writes until migration.sql commits."
-        owners = {view.owner for view in views} - {self.column.table.owner, OPERATOR}
-        if owners:
-            yield (
-                "Deploy it as a superuser, or as a member of these too: "
-                f"{', '.join(sorted(owners))}."
-            )
-        if rebuild.dropped:
-            yield (
-                "What is made again goes into the default tablespace, without security labels, "
-                "and has its owner as the grantor of every privilege."
-            )

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.expand_contract.dual_write.contract import Handover
-from rehearsal_pipeline.expand_contract.dual_write.plan import DualWrite, require_simple
-from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
+from rehearsal_pipeline.expand_contract.contracts.rename import RenameContract
+from rehearsal_pipeline.expand_contract.dual_write.contract import DualWriteContract
+from rehearsal_pipeline.expand_contract.dual_write.expand import DualWrite, require_simple
+from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
-from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.expand_contract.view import CompatView, columns_of
 from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.request import ContractRequest, RenameRequest, Request
 from rehearsal_pipeline.operations.base import Operation
@@ -27,36 +27,34 @@ class RenameColumn(Operation):
         return f"RENAME {quote(request.becomes)} TO {quote(request.column)}"
 
     def target(self) -> Target:
-        column, new = self.column, truncate(self.request.to)
+        column = self.column
+        new = truncate(self.request.to)
         column.require_free(new)
         if self.request.strategy == "dual_write":
             require_simple(column)
-        plain = column.altering(f"RENAME COLUMN {quote(column.old)} TO {quote(new)}")
-        return replace(column, new=new, statement=plain)
+        statement = column.altering(f"RENAME COLUMN {quote(column.old)} TO {quote(new)}")
+        return replace(column, new=new, statement=statement)
 
     def expand_step(self, evidence: Evidence) -> ExpandStep:
         old, new = evidence.column, evidence.new_name
         if self.request.strategy == "dual_write":
-            return DualWrite(self.experiment, evidence, Sync(self.experiment.target, new))
+            return DualWrite(self.experiment, evidence, ColumnPair(self.experiment.target, new))
         columns = columns_of(evidence)
         columns[new] = columns[old]
-        writes = f"a write may set {old} or {new}, not both."
         if self._has_default:
             # An INSERT assigns every column of a view that has a default, so only one name can have
             # it. Under the other, DEFAULT would mean NULL. The planner sees through this CASE.
             columns[old] = replace(columns[old], sql=f"CASE WHEN true THEN {quote(old)} END")
-            writes = f"a write has to name {new}, which has the default: {old} is read-only there."
+        table = evidence.table.qualified
         return CompatView(
             evidence,
             columns,
-            note=f"Offers {evidence.table.qualified}.{old} also as {new}.",
-            steps=(
-                "Merge consumers.patch, which moves queries to the view and the new name. "
-                "They work both before and after the next step.",
-                f"Once nothing outside the database needs {old}, file a contract. It renames the "
-                "column and replaces the function bodies that name it. The view stays.",
+            comment=f"Offers {table}.{old} also as {new}.",
+            purpose=message("offers_both_names", table=table, old=old, new=new),
+            steps=(message("move_to_new_name"), message("contract_renames_column", old=old)),
+            limits=(
+                message("view_has_both_names", old=old, new=new, has_default=self._has_default),
             ),
-            limits=(f"SELECT * from the view has one more column than the table, and {writes}",),
             patches=PatchMethod("name", "view", late=(self.experiment.script_with_drops,)),
         )
 
@@ -68,25 +66,5 @@ class RenameColumn(Operation):
 
     def contract_step(self, contract: ContractRequest) -> ContractStep:
         if self.request.strategy == "dual_write":
-            return Handover(Sync(self.column, truncate(self.request.to)))
-        return _Renaming(self.target())
-
-
-class _Renaming(ContractStep):
-    no_return = "No step loses data: rollback.sql renames the column back."
-
-    def __init__(self, target: Target) -> None:
-        self.target, self.survives = target, (quote(target.old), quote(target.new))
-
-    def patching(self) -> PatchMethod:
-        return PatchMethod("name")
-
-    def forward(self, rebuild: Rebuild) -> None:
-        rebuild.run(self.target.statement)
-
-    def backward(self, rebuild: Rebuild) -> None:
-        rebuild.alter(f"RENAME COLUMN {quote(self.target.new)} TO {quote(self.target.old)}")
-
-    def faults(self) -> dict[str, str]:
-        renamed = scripts.has_column(self.target.table.quoted, self.target.new)
-        return {"the column does not have its new name": f"NOT {renamed}"}
+            return DualWriteContract(ColumnPair(self.column, truncate(self.request.to)))
+        return RenameContract(self.target())

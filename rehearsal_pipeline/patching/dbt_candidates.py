@@ -1,4 +1,4 @@
-"""Edits that may mend a node, fewest first. None is trusted until the project is built with it."""
+"""Edits that may fix a node, fewest first. None is trusted until the project is built with it."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ from rehearsal_pipeline.dbt import properties
 from rehearsal_pipeline.dbt.branches import names_in_a_branch
 from rehearsal_pipeline.dbt.column_types import in_duckdb
 from rehearsal_pipeline.dbt.graph import Node
-from rehearsal_pipeline.dbt.templates import TABLE, Template, call, inert
+from rehearsal_pipeline.dbt.templates import TABLE, Template, call, inert, lookup_of
 from rehearsal_pipeline.impact.dbt.judging import DbtJudge
 from rehearsal_pipeline.impact.dbt.proxies import with_one_word
 from rehearsal_pipeline.model.records.plan import FileEdit
@@ -22,25 +22,29 @@ Edits = tuple[FileEdit, ...]
 
 class Candidates:
     def __init__(self, judge: DbtJudge, patching: PatchMethod) -> None:
-        self.judge, self.patching, self.scope = judge, patching, judge.scope
-        self.target, self.files = judge.target, judge.scope.project.files
+        self.judge = judge
+        self.patching = patching
+        self.scope = judge.scope
+        self.target = judge.target
+        self.files = judge.scope.project.files
         self.view = judge.evidence.view_name
         self.anchor = next(iter(self.scope.anchors), None)
 
     @cached_property
     def declaration(self) -> Edits:
         """The edit of the source's YAML. Every fix has the same, so they merge in any order."""
-        source, old, new = self.anchor, self.target.old, self.target.new
+        source = self.anchor
+        old, new = self.target.old, self.target.new
         if not source or source.type != "source" or source.package or self.patching.by == "cast":
             return ()
         before = self.files[source.path]
-        after = (
-            properties.with_column_moved(before, source, self.view, old, new)
-            if self.patching.reads == "view"
-            else properties.with_column_renamed(before, source, old, new)
-        )
-        is_edit = after and after != before and MASK not in before
-        return (FileEdit(path=source.path, before=before, after=after or ""),) if is_edit else ()
+        if self.patching.reads == "view":
+            after = properties.with_column_moved(before, source, self.view, old, new)
+        else:
+            after = properties.with_column_renamed(before, source, old, new)
+        if not after or after == before or MASK in before:
+            return ()
+        return (FileEdit(path=source.path, before=before, after=after),)
 
     def of(self, node: Node, patched_sql: str | None) -> list[Edits]:
         """`patched_sql` is its compiled SQL, patched as a query."""
@@ -53,13 +57,14 @@ class Candidates:
         code = node.code if node.code in before else node.code.replace("\n", "\r\n")
         if not code or code not in before:
             return []
-        at, template = before.index(code), Template(code, self.scope.anchors)
-        found = []
+        at = before.index(code)
+        template = Template(code, self.scope.anchors)
+        candidates = []
         for after, others in (self._precise(node, template, patched_sql), self._shimmed(template)):
             if after and after != code:
                 text = apply_edits(before, [Edit(at, at + len(code), after)])
-                found.append((FileEdit(path=node.path, before=before, after=text), *others))
-        return found
+                candidates.append((FileEdit(path=node.path, before=before, after=text), *others))
+        return candidates
 
     def _is_elsewhere(self, read: Node) -> bool:
         """Two sources can be one table here and two in production, which a patch would mix up."""
@@ -71,6 +76,7 @@ class Candidates:
     def _precise(
         self, node: Node, template: Template, patched_sql: str | None
     ) -> tuple[str | None, Edits]:
+        """The node's code with the edits of its patched SQL, and the other files to edit."""
         moves = self.patching.reads == "view" and bool(template.calls)
         if moves and not self.declaration:
             return None, ()
@@ -78,14 +84,16 @@ class Candidates:
         if self.patching.by == "view" and moves:
             return self._moved(template, self._alias(template)), self.declaration
         # The branches that were not compiled would keep the old name.
-        old, texts = self.target.old, self.scope.own_texts(node)
+        old = self.target.old
+        texts = self.scope.own_texts(node)
         if (
             not patched_sql
             or template.hides(old, compiled)
             or names_in_a_branch(old, texts, self.scope.variables)
         ):
             return None, ()
-        patched, table = patched_sql.removeprefix(stand_ins), self.target.table
+        patched = patched_sql.removeprefix(stand_ins)
+        table = self.target.table
         if template.calls:
             names = [(table.schema, table.name), (table.schema, self.view)]
             compiled, patched = (with_one_word(sql, names) for sql in (compiled, patched))
@@ -108,6 +116,7 @@ class Candidates:
         return spell(self.target.table.name) if is_used else None
 
     def _shimmed(self, template: Template) -> tuple[str | None, Edits]:
+        """The node's code reading the shim in place of the table, and the shim's own file."""
         if not (template.calls and self._shim):
             return None, ()
         name, edit = self._shim
@@ -122,12 +131,9 @@ class Candidates:
         name = re.sub(r"\W+", "_", target.table.name, flags=re.ASCII).lower()[:36] + "_as_before"
         while any(node.name == name for node in self.scope.graph.nodes.values()):
             name += "_"
-        lookup = (
-            call("source", anchor.source_name, anchor.name)
-            if anchor.source_name
-            else call("ref", anchor.name)
-        )
-        old, new, kind = inert(spell(target.old)), inert(spell(target.new)), target.column.type
+        lookup = call("source" if anchor.source_name else "ref", *lookup_of(anchor))
+        old, new = inert(spell(target.old)), inert(spell(target.new))
+        kind = target.column.type
         lines = ["{{ config(materialized='view') }}"]
         if self.patching.by == "cast":
             is_duckdb = self.scope.project.adapter == "duckdb"

@@ -4,7 +4,7 @@ from rehearsal_pipeline.expand_contract.scripts import block
 from rehearsal_pipeline.sql.names import literal
 
 PAGES = 64  # in a batch: half a megabyte
-PASSES = 100  # over the batches that held a locked row, a third of a second apart
+PASSES = 100  # over the batches that had a locked row, a third of a second apart
 
 
 def backfill(table: str, assignment: str, diverges: str, *, major: int, sync: str | None) -> str:
@@ -30,7 +30,7 @@ def backfill(table: str, assignment: str, diverges: str, *, major: int, sync: st
     rehearsal_busy bigint[];
     rehearsal_page bigint;
     {addresses}"""
-    silence, wake = "", ""
+    silence = wake = ""
     if sync:
         declare += "\n    rehearsal_off text;\n    rehearsal_on text;"
         silence = _silencing(table, sync)

@@ -1,122 +1,127 @@
 """Rehearse dual-write while another session writes under both names."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import islice
 from threading import Event
+from typing import NamedTuple
 
-from rehearsal_pipeline.expand_contract.dual_write.triggers import Sync
+from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
 from rehearsal_pipeline.impact.trials.compare import Probe, compare
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.rows.row_maker import NewRow
 from rehearsal_pipeline.sandbox.session import Failure, Session
-from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.files.plan_script import read_statements
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import opening
 
 NAME = "concurrent_writes_agree"
 _HAS_COLUMN = "SELECT FROM pg_catalog.pg_attribute WHERE attrelid = $1::regclass AND attname = $2"
 _CANDIDATES = 12
+_ROUNDS_PER_STEP = 3  # one that is under way, and one under each name
 
-Value = tuple[str | None, str | None]  # under the old name, and under the new
+
+class Value(NamedTuple):
+    """One value, as it is written under the old name and under the new."""
+
+    old: str | None
+    new: str | None
 
 
 @dataclass
-class Writes:
-    """What the untouched table accepts again and again."""
+class RepeatableWrites:
+    """Writes that the untouched table accepts again and again."""
 
-    sync: Sync
+    pair: ColumnPair
     row: NewRow | None = None  # to insert and delete
-    inserted: Value | None = None
-    toggle: tuple[Value, Value] | None = None  # a value that rows hold, and one that they may
+    inserted: Value | None = None  # that row's value of the column
+    toggle: tuple[Value, Value] | None = None  # a value that rows have, and one that they may have
 
-    def update(self, was: Value, now: Value, side: int) -> str:
-        target = self.sync.target
-        held = f"{quote(target.old)}::text = CAST({literal(was[0])} AS {target.column.type})::text"
-        name = quote(self.sync.new if side else target.old)
-        return f"UPDATE {target.table.quoted} SET {name} = {literal(now[side])} WHERE {held}"
+    def update(self, was: Value, now: Value, *, by_new_name: bool) -> str:
+        target = self.pair.target
+        matches = (
+            f"{quote(target.old)}::text = CAST({literal(was.old)} AS {target.column.type})::text"
+        )
+        name, value = (self.pair.new, now.new) if by_new_name else (target.old, now.old)
+        return f"UPDATE {target.table.quoted} SET {quote(name)} = {literal(value)} WHERE {matches}"
 
-    def round(self, session: Session, turn: int, *, has_new: bool) -> Iterator[str]:
-        """Yields what went wrong."""
-        table, old = self.sync.target.table.quoted, self.sync.target.old
-        checked = f"RETURNING ctid, {self.sync.diverges() if has_new else 'false'}"
+    def round(self, session: Session, turn: int, *, has_new: bool) -> Iterator[Message]:
+        """Make each write once, under names that alternate by turn. Yields what went wrong."""
+        target = self.pair.target
+        returning = f"RETURNING ctid, {self.pair.diverges() if has_new else 'false'}"
+        new_on_odd = has_new and turn % 2 == 1
+        new_on_even = has_new and turn % 2 == 0
         writes = []
         if self.toggle:
-            for step, (was, now) in enumerate((self.toggle, self.toggle[::-1])):
-                writes.append(self.update(was, now, has_new and (turn + step) % 2))
-        if self.row:
-            by_new = has_new and turn % 2 and self.inserted
-            row = (
-                self.row.without([old]).with_value(self.sync.new, by_new[1]) if by_new else self.row
-            )
+            first, second = self.toggle
+            writes.append(self.update(first, second, by_new_name=new_on_odd))
+            writes.append(self.update(second, first, by_new_name=new_on_even))
+        if row := self.row:
+            if new_on_odd and self.inserted:
+                row = row.without([target.old]).with_value(self.pair.new, self.inserted.new)
             writes.append(row.insert())
         for sql in writes:
-            reply = session.attempt(f"{sql} {checked}")
-            if reply.failure or not reply.rows:
-                yield (
-                    f"a write failed ({reply.failure.condition})"
-                    if reply.failure
-                    else "a write reached no row"
-                )
+            reply = session.attempt(f"{sql} {returning}")
+            if reply.failure:
+                yield message("concurrent_write_failed", condition=reply.failure.condition)
+            elif not reply.rows:
+                yield message("concurrent_write_missed")
             elif any(diverges == "t" for _, diverges in reply.rows):
-                yield "a write left the two columns unequal"
-            elif (
-                opening(sql)[0] == "insert"
-                and session.attempt(
-                    f"DELETE FROM {table} WHERE ctid = $1", reply.rows[0][:1]
-                ).failure
-            ):
-                yield "a new row could not be deleted"
+                yield message("concurrent_write_diverged")
+            elif opening(sql)[0] == "insert":
+                deleting = f"DELETE FROM {target.table.quoted} WHERE ctid = $1"
+                if session.attempt(deleting, reply.rows[0][:1]).failure:
+                    yield message("concurrent_delete_failed")
 
-    def repeats(self, session: Session) -> bool:
+    def can_be_repeated(self, session: Session) -> bool:
         with session.scratch():
             session.attempt("SET CONSTRAINTS ALL IMMEDIATE")
             self.prepare(session)
-            return not any(
-                fault for turn in range(3) for fault in self.round(session, turn, has_new=False)
-            )
+            return not any(any(self.round(session, turn, has_new=False)) for turn in range(3))
 
     def prepare(self, session: Session) -> None:
-        for sql in self.row.parents if self.row else ():
-            session.attempt(sql)
+        """Insert the rows that the new row refers to."""
+        if self.row:
+            for sql in self.row.parents:
+                session.attempt(sql)
 
 
-def updates_agree(databases: BeforeAndAfter, writes: Writes) -> Check:
+def updates_agree(databases: BeforeAndAfter, writes: RepeatableWrites) -> Check:
     """Some triggers look at which columns a statement assigned, and not at their values."""
+    name = "updates_agree"
+    old, new = writes.pair.target.old, writes.pair.new
+    if not writes.toggle:
+        return Check(name=name, outcome="passed", text=message("no_update_to_compare", column=old))
+    as_before = Probe(writes.update(*writes.toggle, by_new_name=False))
     faults = []
-    for side, name in enumerate((writes.sync.target.old, writes.sync.new)) if writes.toggle else ():
-        assert writes.toggle
-        probes = (Probe(writes.update(*writes.toggle, under)) for under in (0, side))
-        if (run := compare(databases.before, databases.after, *probes)).differs:
-            faults.append(f"under {name}, it {run.what}")
-    passed = (
-        "An UPDATE under either name has the effects that one had before."
-        if writes.toggle
-        else "No UPDATE of the column could be made up, so only inserts are compared."
-    )
-    return judged("updates_agree", faults, passed, "An UPDATE of the column differs from before")
+    for column in (old, new):
+        afterwards = Probe(writes.update(*writes.toggle, by_new_name=column == new))
+        run = compare(databases.before, databases.after, as_before, afterwards)
+        if run.differs:
+            faults.append(message("update_under_name", column=column, how=run.what))
+    passed = message("updates_have_same_effects", old=old, new=new)
+    return judged(name, faults, passed, message("updates_have_other_effects"))
 
 
-def under_a_writer(experiment: Experiment, writes: Writes, text: str) -> Check:
+def under_a_writer(experiment: Experiment, writes: RepeatableWrites, script: str) -> Check:
     """The writer never pauses, and gets at least one round in after each of the script's steps."""
-    sync = writes.sync
+    pair = writes.pair
+    table = pair.target.table
     if not (writes.row or writes.toggle):
-        reason = (
-            f"{sync.target.table.qualified} accepts no write of ours twice, so concurrent writing "
-            "is unproven."
-        )
-        return Check(name=NAME, outcome="unknown", text=reason)
-    table, faults = sync.target.table.quoted, dict[str, None]()
+        text = message("no_repeatable_write", table=table.qualified)
+        return Check(name=NAME, outcome="unknown", text=text)
+    faults: set[Message] = set()
     stop, went_round = Event(), Event()
 
     def keep_writing(session: Session) -> None:
         turn = 0
         while not stop.is_set():
             turn += 1
-            has_new = bool(session.run(_HAS_COLUMN, [table, sync.new]).rows)
-            faults.update(dict.fromkeys(writes.round(session, turn, has_new=has_new)))
+            has_new = bool(session.run(_HAS_COLUMN, [table.quoted, pair.new]).rows)
+            faults.update(list(writes.round(session, turn, has_new=has_new)))
             went_round.set()
 
     with (
@@ -125,52 +130,64 @@ def under_a_writer(experiment: Experiment, writes: Writes, text: str) -> Check:
         ThreadPoolExecutor(1) as pool,
     ):
         writes.prepare(session)
-        writer, is_open = pool.submit(keep_writing, other), False
+        writer = pool.submit(keep_writing, other)
         try:
-            for statement in script.split(text):
-                if failure := session.run(statement.text).failure:
-                    faults[f"the migration failed ({failure.condition})"] = None
+            for statement in read_statements(script):
+                if failure := session.run(statement.sql).failure:
+                    faults.add(
+                        message("migration_failed_under_writer", condition=failure.condition)
+                    )
                     session.run("ROLLBACK")
                     break
-                is_open = {"begin": True, "commit": False}.get(opening(statement.text)[0], is_open)
-                for _ in range(0 if is_open else 3):  # one under way, and one under each name
-                    went_round.clear()
-                    while not (went_round.wait(0.1) or writer.done()):
-                        pass
+                if not statement.in_transaction:
+                    _await_rounds(went_round, writer)
         finally:
             stop.set()
         writer.result()
-        if session.run(f"SELECT FROM {table} WHERE {sync.diverges()} LIMIT 1").rows:
-            faults["the two columns differ afterwards"] = None
-    passed = (
-        "While it ran, another session wrote under both names. No write failed, and no row differs."
+        if session.run(f"SELECT FROM {table.quoted} WHERE {pair.diverges()} LIMIT 1").rows:
+            faults.add(message("columns_differ_afterwards"))
+    return judged(
+        NAME,
+        sorted(faults, key=Message.canonical),
+        message("concurrent_writes_worked", old=pair.target.old, new=pair.new),
+        message("under_concurrent_writer"),
     )
-    return judged(NAME, sorted(faults), passed, "Under a concurrent writer")
 
 
-def find_writes(databases: BeforeAndAfter, sync: Sync) -> Writes:
-    session, target = databases.before.session, sync.target
+def _await_rounds(went_round: Event, writer: Future[None]) -> None:
+    for _ in range(_ROUNDS_PER_STEP):
+        went_round.clear()
+        while not went_round.wait(0.1):
+            if writer.done():
+                return
 
-    def both(text: str | None) -> Value | None:
-        if sync.conversion is None:
-            return text, text
-        [image] = sync.conversion.images(session, [text])
-        return (
-            None if isinstance(image, Failure) or sync.conversion.other_columns else (text, image)
-        )
+
+def find_writes(databases: BeforeAndAfter, pair: ColumnPair) -> RepeatableWrites:
+    """An INSERT and a pair of UPDATEs, as far as the table accepts them repeatedly."""
+    session = databases.before.session
+    target = pair.target
+
+    def under_both_names(text: str | None) -> Value | None:
+        if pair.conversion is None:
+            return Value(text, text)
+        [converted] = pair.conversion.images(session, [text])
+        if isinstance(converted, Failure) or pair.conversion.other_columns:
+            return None
+        return Value(text, converted)
 
     row = databases.probes.fresh_row(target.table)
-    inserted = both(row.cells[target.old]) if row and target.old in row.cells else None
-    found = Writes(sync, row, inserted)
-    if not found.repeats(session):
-        found = Writes(sync)
+    inserted = under_both_names(row.cells[target.old]) if row and target.old in row.cells else None
+    writes = RepeatableWrites(pair, row, inserted)
+    if not writes.can_be_repeated(session):
+        writes = RepeatableWrites(pair)
     column = quote(target.old)
-    held = session.run(
+    stored = session.run(
         f"SELECT {column} FROM {target.table.quoted} WHERE {column} IS NOT NULL LIMIT 4"
     ).rows
-    values = [value for (text,) in held if (value := both(text))]
-    pairs = ((was, now) for was in values for now in (inserted, *values) if now and now != was)
-    for pair in islice(pairs, _CANDIDATES):
-        if (toggling := Writes(sync, found.row, found.inserted, pair)).repeats(session):
-            return toggling
-    return found
+    values = [value for (text,) in stored if (value := under_both_names(text))]
+    toggles = ((was, now) for was in values for now in (inserted, *values) if now and now != was)
+    for toggle in islice(toggles, _CANDIDATES):
+        with_updates = replace(writes, toggle=toggle)
+        if with_updates.can_be_repeated(session):
+            return with_updates
+    return writes

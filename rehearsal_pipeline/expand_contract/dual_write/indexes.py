@@ -42,7 +42,9 @@ _TUNING = """
 
 
 @dataclass(frozen=True)
-class OnColumn:
+class ColumnObject:
+    """An index or a constraint that uses the column."""
+
     name: str
     kind: str  # pg_constraint.contype, or `i` for an index
     is_valid: bool
@@ -51,19 +53,25 @@ class OnColumn:
     expression: str | None
 
 
+@dataclass(frozen=True)
+class TwinConstraint:
+    definition: str
+    is_validated: bool
+
+
 @dataclass
 class ColumnCopies:
-    constraints: dict[str, tuple[str, bool]] = field(
-        default_factory=dict
-    )  # and whether to validate
+    """The second column's twins of what the first has, each under its own name."""
+
+    constraints: dict[str, TwinConstraint] = field(default_factory=dict)
     indexes: dict[str, str] = field(default_factory=dict)
-    triggers: dict[str, str] = field(default_factory=dict)
+    triggers: dict[str, list[str]] = field(default_factory=dict)  # the statements that make each
     settings: list[str] = field(default_factory=list)  # of the column itself, for ALTER COLUMN
-    left: list[str] = field(default_factory=list)  # the originals that get none
+    left: list[str] = field(default_factory=list)  # the originals that get no twin
 
 
 def fitted(name: str) -> str:
-    """Long names that begin alike stay apart."""
+    """Shortened to what PostgreSQL allows, so that long names that begin alike stay apart."""
     if len(name.encode()) <= NAME_BYTES:
         return name
     return f"{truncate(name, NAME_BYTES - 7)}_{short(digest_of(name.encode()), 6)}"
@@ -73,54 +81,63 @@ def twin_name(original: str, column: str) -> str:
     return fitted(f"{original}_as_{column}")
 
 
-def on_column(session: Session, table: int, number: int) -> list[OnColumn]:
+def on_column(session: Session, table: int, number: int) -> list[ColumnObject]:
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")
-        return [OnColumn(**row) for row in session.records(_ON_COLUMN, [str(table), str(number)])]
+        return [
+            ColumnObject(**row) for row in session.records(_ON_COLUMN, [str(table), str(number)])
+        ]
 
 
 def find_twins(experiment: Experiment, new: str, back: Conversion | None) -> ColumnCopies:
-    """PostgreSQL words each one: the column is changed for a moment, and they are read again."""
-    target, twins = experiment.target, ColumnCopies()
+    """PostgreSQL prints each one: the column is changed for a moment, and they are read again."""
+    target = experiment.target
+    twins = ColumnCopies()
     place = (target.table.oid, target.column.number)
     keeps_meaning = target.conversion is None or target.conversion.is_cast
     with experiment.sandbox.original() as session, session.scratch():
         originals = on_column(session, *place)
         tuning = session.execute(_TUNING, [*map(str, place), str(back is None)])
         twins.settings = [setting for setting in tuning[0] if setting]
-        for statement in script.split(experiment.script_with_drops if target.conversion else ""):
-            session.attempt(statement.text)
+        if target.conversion:
+            for statement in script.split(experiment.script_with_drops):
+                session.attempt(statement.text)
         session.execute(target.altering(f"RENAME {quote(target.old)} TO {quote(new)}"))
         changed = {found.name: found for found in on_column(session, *place)}
     for original in originals:
-        name, now = twin_name(original.name, new), changed.get(original.name)
+        name = twin_name(original.name, new)
+        now = changed.get(original.name)
         if original.kind == "c" and back and not (now and keeps_meaning):
             condition = with_columns(
                 original.expression or "",
                 lambda n: back.of(quote(new)) if n == target.old else quote(n),
             )
             enforced = " NOT ENFORCED" if original.definition.endswith("NOT ENFORCED") else ""
-            twins.constraints[name] = f"CHECK ({condition}){enforced}", original.is_valid
-        elif (
-            not now
-            or (now.is_deferrable and now.kind != "f")
-            or now.kind == "x"
-            or (not keeps_meaning and (now.kind == "f" or new in identifiers(now.expression or "")))
-        ):
+            twins.constraints[name] = TwinConstraint(
+                f"CHECK ({condition}){enforced}", original.is_valid
+            )
+        elif not now or not _can_have_twin(now, new, keeps_meaning=keeps_meaning):
             twins.left.append(original.name)
-        elif now.kind in "cf":
-            twins.constraints[name] = now.definition.removesuffix(" NOT VALID"), original.is_valid
+        elif now.kind in ("c", "f"):
+            definition = now.definition.removesuffix(" NOT VALID")
+            twins.constraints[name] = TwinConstraint(definition, original.is_valid)
         else:
             twins.indexes[name] = _concurrent(now.definition, name)
     for trigger in experiment.schema.triggers:
         if trigger.table == place[0] and place[1] in trigger.columns and trigger.enabled:
             name = twin_name(trigger.name, new)
-            twins.triggers[name] = _on_update_of(trigger, name, new)
+            twins.triggers[name] = [_on_update_of(trigger, name, new)]
             if mode := {"A": "ALWAYS", "R": "REPLICA"}.get(trigger.mode):
-                twins.triggers[name] += ";\n" + target.altering(
-                    f"ENABLE {mode} TRIGGER {quote(name)}"
-                )
+                twins.triggers[name].append(target.altering(f"ENABLE {mode} TRIGGER {quote(name)}"))
     return twins
+
+
+def _can_have_twin(changed: ColumnObject, new: str, *, keeps_meaning: bool) -> bool:
+    # No index that is built concurrently can stand for an exclusion constraint or a deferrable key.
+    if changed.kind == "x" or (changed.is_deferrable and changed.kind != "f"):
+        return False
+    depends_on_meaning = changed.kind == "f" or new in identifiers(changed.expression or "")
+    return keeps_meaning or not depends_on_meaning
 
 
 def _concurrent(definition: str, name: str) -> str:

@@ -13,10 +13,10 @@ _BY_ROLE = ("current_user", "current_role", "user", "current_schema")
 
 
 @dataclass(frozen=True)
-class Sync:
-    target: Target
+class ColumnPair:
+    target: Target  # the old column
     new: str
-    conversion: Conversion | None = None
+    conversion: Conversion | None = None  # None for a rename
     back: Conversion | None = None
 
     @property
@@ -42,18 +42,21 @@ class Sync:
 
     @property
     def final_default(self) -> str | None:
+        """The default that the new column has after the contract."""
         return self.conversion.default if self.conversion else self.target.column.default
 
     @property
     def default(self) -> str | None:
-        """One that need not give both columns the same value stays on the old, and is copied."""
-        default, schema = self.final_default or "", self.target.schema
+        """The new column's default until the contract.
+
+        One that might give the two columns different values stays on the old column alone.
+        """
+        default = self.final_default or ""
+        schema = self.target.schema
         varying = {*_BY_ROLE, *(routine.name for routine in schema.routines.values())}
-        return (
-            None
-            if schema.is_volatile(default) or identifiers(default) & varying
-            else self.final_default
-        )
+        if schema.is_volatile(default) or identifiers(default) & varying:
+            return None
+        return self.final_default
 
     @property
     def _rights(self) -> str:
@@ -67,39 +70,42 @@ class Sync:
         )
 
     def forward(self, row: str = "", *, stored: bool = True) -> str:
+        """SQL for the new column's value, from the old. `row` is a prefix, such as `NEW.`."""
         if self.conversion is None:
             return row + quote(self.target.old)
         return self.conversion.of(row=row) if stored else self.conversion.unstored(row=row)
 
     def backward(self, row: str = "") -> str:
+        """SQL for the old column's value, from the new."""
         return self.back.unstored(row + quote(self.new)) if self.back else row + quote(self.new)
 
     def diverges(self, row: str = "") -> str:
         return scripts.differ(row + quote(self.new), self.forward(row))
 
     def create(self) -> list[str]:
-        table, (first, last) = self.target.table, self.triggers
+        table = self.target.table
+        first, last = self.triggers
         statements = [
             (
                 f"CREATE FUNCTION {self.function}() RETURNS trigger LANGUAGE "
                 f"plpgsql{self._rights} AS "
-                f"{dollar_quote(self._body())};"
+                f"{dollar_quote(self._body())}"
             )
         ]
         for name, argument in ((first, "first"), (last, "last")):
             statements += [
                 f"CREATE TRIGGER {quote(name)} BEFORE INSERT OR UPDATE ON {table.quoted}\n"
-                f"FOR EACH ROW EXECUTE FUNCTION {self.function}('{argument}');",
-                self.target.altering(f"ENABLE ALWAYS TRIGGER {quote(name)};"),
+                f"FOR EACH ROW EXECUTE FUNCTION {self.function}('{argument}')",
+                self.target.altering(f"ENABLE ALWAYS TRIGGER {quote(name)}"),
             ]
         return statements
 
     def drop(self, twins: list[str]) -> list[str]:
         drops = [
-            f"DROP TRIGGER {quote(name)} ON {self.target.table.quoted};"
+            f"DROP TRIGGER {quote(name)} ON {self.target.table.quoted}"
             for name in (*twins, *self.triggers)
         ]
-        return [*drops, f"DROP FUNCTION {self.function}();"]
+        return [*drops, f"DROP FUNCTION {self.function}()"]
 
     def _body(self) -> str:
         old, new = (f"NEW.{quote(name)}" for name in (self.target.old, self.new))
@@ -108,10 +114,12 @@ class Sync:
         unfit = (
             f"this value of {self.new} does not fit {self.target.old}, which still has to hold it"
         )
-        refusal = f"""
+        refusal = ""
+        if self.conversion:
+            refusal = f"""
         IF {self.diverges("NEW.")} THEN
             RAISE data_exception USING MESSAGE = {literal(unfit)};
-        END IF;""" * bool(self.conversion)
+        END IF;"""
         return f"""
 BEGIN
     IF TG_ARGV[0] = 'last' THEN

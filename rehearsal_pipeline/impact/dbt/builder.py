@@ -10,20 +10,24 @@ from typing import Literal
 from rehearsal_pipeline.dbt.graph import Graph, Node
 from rehearsal_pipeline.dbt.runner import Dbt
 from rehearsal_pipeline.impact.dbt.scope import Scope
-from rehearsal_pipeline.impact.dbt.warehouses import Build, Built, DuckDb, Warehouse
+from rehearsal_pipeline.impact.dbt.warehouses import Build, DuckDb, NodeBuild, Warehouse
 from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.snapshot import DbtProject
 
 log = logging.getLogger(__name__)
 
-_OTHER_ROWS = "has other rows"
+_OTHER_ROWS = message("dbt_has_other_rows")
+_ROW_COUNT = -1  # in place of a column's index
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A node's build beside its original. `vacuous`: the same, with no values to compare."""
+
     kind: Literal["same", "vacuous", "differs", "fails", "skipped"]
-    what: str = ""
-    message: str = ""
+    what: Message | None = None  # how it differs, as a clause after a subject
+    message: str = ""  # dbt's own, which may quote a value
 
     @property
     def differs(self) -> bool:
@@ -32,32 +36,37 @@ class Outcome:
 
 @dataclass
 class Trial:
+    """The project built after some scripts and edits, compared with its original build."""
+
     graph: Graph
     afresh: dict[str, Outcome]  # in an empty schema, as with --full-refresh
     continued: dict[str, Outcome]  # on top of the original's tables, if any node keeps rows
-    added: dict[str, Built]  # the nodes that the edits add
+    added: dict[str, NodeBuild]  # the nodes that the edits add
     recompiled: set[str]  # whose SQL, or that of a node before them, came out differently
 
     def outcome(self, name: str) -> Outcome | None:
         """The worse of the two. None for a node that the edits remove, or that never built."""
-        found = [side[name] for side in (self.afresh, self.continued) if name in side]
+        outcomes = [side[name] for side in (self.afresh, self.continued) if name in side]
         order = ("same", "vacuous", "differs", "skipped", "fails")
-        return max(found, key=lambda outcome: order.index(outcome.kind), default=None)
+        return max(outcomes, key=lambda outcome: order.index(outcome.kind), default=None)
 
     def differs(self, name: str) -> bool:
-        return bool((outcome := self.outcome(name)) and outcome.differs)
+        outcome = self.outcome(name)
+        return outcome is not None and outcome.differs
 
 
 class Builder:
     def __init__(self, experiment: Experiment, project: DbtProject) -> None:
-        self.experiment, sandbox = experiment, experiment.sandbox
+        self.experiment = experiment
+        sandbox = experiment.sandbox
         log.info("Reading the dbt project")
         self.dbt = Dbt(project, experiment.rows.seeds, sandbox.server.timeout)
         sandbox.companions.callback(self.dbt.close)
         self.scope = Scope(project, self.dbt.parse(), experiment.reach)
-        self._warehouse = (DuckDb if project.adapter == "duckdb" else Warehouse)(sandbox, self.dbt)
+        warehouse = DuckDb if project.adapter == "duckdb" else Warehouse
+        self._warehouse = warehouse(sandbox, self.dbt)
         self._trials: dict[object, Trial] = {}
-        self._unstable: set[tuple[str, int]] = set()  # columns that vary, and -1 for the row count
+        self._unstable: set[tuple[str, int]] = set()  # each node's columns that vary by themselves
 
     @cached_property
     def baseline(self) -> Build:
@@ -66,6 +75,7 @@ class Builder:
 
     @cached_property
     def working(self) -> set[str]:
+        """The nodes that build before the change."""
         return {name for name, built in self.baseline.nodes.items() if built.status == "built"}
 
     @cached_property
@@ -77,8 +87,10 @@ class Builder:
 
     def later_sql(self, name: str) -> str | None:
         """What an incremental model runs after its first build, if that is other SQL."""
-        later = self.rerun and self.rerun.nodes.get(name)
-        if not (self.rerun and later and later.status == "built"):
+        if self.rerun is None:
+            return None
+        later = self.rerun.nodes.get(name)
+        if later is None or later.status != "built":
             return None
         sql = later.sql.replace(self.rerun.database, self.baseline.database)
         return sql if sql != self.baseline.nodes[name].sql else None
@@ -100,24 +112,27 @@ class Builder:
         return self._trials[key]
 
     def _trial(self, scripts: Sequence[str], edits: Mapping[str, str]) -> Trial:
-        baseline, rerun, graph = self.baseline, self.rerun, self.dbt.parse(edits)
+        baseline, rerun = self.baseline, self.rerun
+        graph = self.dbt.parse(edits)
         added = graph.nodes.keys() - self.scope.graph.nodes.keys()
         names = self.working | added
         afresh = self._build(names, scripts, edits)
-        continued = rerun and self._build(self._stateful(graph, names), scripts, edits, baseline)
+        continued = (
+            self._build(self._stateful(graph, names), scripts, edits, baseline) if rerun else None
+        )
+        with_other_sql = (
+            name
+            for name, built in afresh.nodes.items()
+            if built.sql
+            and name in baseline.nodes
+            and built.sql.replace(afresh.database, baseline.database) != baseline.nodes[name].sql
+        )
         return Trial(
             graph,
-            self._compared(baseline, afresh, None),
-            self._compared(rerun, continued, baseline) if rerun and continued else {},
-            {name: afresh.nodes[name] for name in sorted(added & afresh.nodes.keys())},
-            graph.descendants(
-                name
-                for name, built in afresh.nodes.items()
-                if built.sql
-                and name in baseline.nodes
-                and built.sql.replace(afresh.database, baseline.database)
-                != baseline.nodes[name].sql
-            ),
+            afresh=self._compared(baseline, afresh, None),
+            continued=self._compared(rerun, continued, baseline) if rerun and continued else {},
+            added={name: afresh.nodes[name] for name in sorted(added & afresh.nodes.keys())},
+            recompiled=graph.descendants(with_other_sql),
         )
 
     def _build(
@@ -127,7 +142,8 @@ class Builder:
         edits: Mapping[str, str] = {},
         onto: Build | None = None,
     ) -> Build:
-        graph, scope = self.dbt.parse(edits), self.scope
+        scope = self.scope
+        graph = self.dbt.parse(edits)
         nodes = [node for node in graph.nodes.values() if node.id in names and node.is_runnable]
         if not nodes:
             return Build("", "", {}, [])
@@ -145,35 +161,51 @@ class Builder:
             }
 
         if any(outcome.what == _OTHER_ROWS for outcome in outcomes().values()):
-            # Built after `now`, this one differs too wherever a clock or chance is the cause.
-            for name, again in self._build(
-                self.working & was.nodes.keys(), onto=onto
-            ).nodes.items():
+            # NodeBuild after `now`, this one differs too wherever a clock or chance is the cause.
+            repeated = self._build(self.working & was.nodes.keys(), onto=onto)
+            for name, again in repeated.nodes.items():
                 self._unstable |= {(name, index) for index in _varying(was.nodes[name], again)}
         return outcomes()
 
-    def _outcome(self, node: Node, was: Built, now: Built) -> Outcome:
+    def _outcome(self, node: Node, was: NodeBuild, now: NodeBuild) -> Outcome:
         if now.status == "skipped":
-            return Outcome("skipped", "is skipped")
+            return Outcome("skipped", message("dbt_is_skipped"))
         if now.status == "failed":
-            return Outcome("fails", "fails", now.message)
+            return Outcome("fails", message("dbt_fails"), now.message)
         if [name for name, _ in was.columns] != [name for name, _ in now.columns]:
-            return Outcome("differs", "has other columns")
+            return Outcome("differs", self._other_columns(was, now))
         if was.columns != now.columns:
-            return Outcome("differs", "has columns of another type")
-        if was.is_partial or (node.id, -1) in self._unstable:
+            return Outcome("differs", self._other_types(was, now))
+        if was.is_partial or (node.id, _ROW_COUNT) in self._unstable:
             return Outcome("vacuous")
         steady = [i for i in range(len(was.columns) or 1) if (node.id, i) not in self._unstable]
         rows = [Counter(tuple(row[i] for i in steady) for row in b.rows) for b in (was, now)]
         if rows[0] != rows[1]:
             return Outcome("differs", _OTHER_ROWS)
-        return Outcome(
-            "same" if any(cell is not None for row in rows[0] for cell in row) else "vacuous"
+        has_values = any(cell is not None for row in rows[0] for cell in row)
+        return Outcome("same" if has_values else "vacuous")
+
+    # These two name only the column under change. A pivot makes other names from values of rows.
+
+    def _other_columns(self, was: NodeBuild, now: NodeBuild) -> Message:
+        target = self.experiment.target
+        before, after = dict(was.columns).keys(), dict(now.columns).keys()
+        return message(
+            "dbt_has_other_columns",
+            lost=target.old if target.old in before - after else None,
+            gained=target.new if target.new in after - before else None,
         )
 
+    def _other_types(self, was: NodeBuild, now: NodeBuild) -> Message:
+        column = self.experiment.target.old
+        before, after = dict(was.columns).get(column), dict(now.columns).get(column)
+        if before == after:
+            return message("dbt_has_other_types")
+        return message("dbt_has_other_type", column=column, before=before, after=after)
 
-def _varying(first: Built, second: Built) -> list[int]:
+
+def _varying(first: NodeBuild, second: NodeBuild) -> list[int]:
     if len(first.rows) != len(second.rows) or first.columns != second.columns:
-        return [-1]
+        return [_ROW_COUNT]
     columns = zip(zip(*first.rows, strict=True), zip(*second.rows, strict=True), strict=True)
     return [index for index, (a, b) in enumerate(columns) if Counter(a) != Counter(b)]

@@ -13,6 +13,7 @@ from rehearsal_pipeline.impact.dbt.warehouses import Build
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.impact.static.queries import pieces_of
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import (
     AFFECTED,
@@ -25,7 +26,7 @@ from rehearsal_pipeline.model.records.impact import (
     severity,
 )
 
-# Of an error, only these parts are sure to hold names and no value.
+# Of an error, only these parts are sure to contain names and no value.
 _ABOUT_NAMES = re.compile(
     r"(column|relation|function|operator|type|schema) [^\n']{1,200} does not exist"
     r"|cross-database references are not implemented|syntax error|permission denied"
@@ -37,19 +38,25 @@ _WHOLE_ROWS = re.compile(r"json|struct|natural|columns\s*\(|by\s+name|pivot|\bro
 
 
 @dataclass
-class _Judged:
+class _NodeFinding:
     effect: Effect
-    reason: str
+    reason: Message
     basis: Basis = "rows"
     sqlstate: str | None = None
 
 
 class DbtJudge:
     def __init__(self, builder: Builder, evidence: Evidence, databases: BeforeAndAfter) -> None:
-        self.builder, self.evidence, self.databases = builder, evidence, databases
-        self.scope, self.target = builder.scope, builder.experiment.target
+        self.builder = builder
+        self.evidence = evidence
+        self.databases = databases
+        self.scope = builder.scope
+        self.target = builder.experiment.target
+        self._table = self.target.table.qualified
+        self._column = f"{self._table}.{self.target.old}"
         self.proxies = Proxies(builder)
         self.nodes = [node for node in self.scope.nodes if self.proxies.has_sql(node)]
+        # The nodes that read the table itself, each judged apart from the models before it.
         direct = (node for node in self.nodes if node.id in self.scope.direct)
         self.own_queries = self._resolving(
             as_query(node.id, "".join(self.proxies.alone(node))) for node in direct
@@ -57,7 +64,7 @@ class DbtJudge:
         self.own = self._measured(self.own_queries)
 
     def _resolving(self, queries: Iterable[Consumer]) -> list[Consumer]:
-        """DuckDB's own syntax, for one, does not."""
+        """Those that PostgreSQL accepts before the change, and so none in DuckDB's syntax."""
         analysis = self.databases.analysis
         last = ((query, pieces_of(query, analysis)[-1:]) for query in queries)
         return [
@@ -71,7 +78,7 @@ class DbtJudge:
             return Findings()
         return measure(self.builder.experiment, self.evidence, self.databases, queries)
 
-    def add_findings(self, script: str, found: Findings) -> None:
+    def add_findings(self, script: str, findings: Findings) -> None:
         """`script` makes the change."""
         self.trial = self.builder.trial([script])
         analysed = self.nodes if self.scope.project.adapter == "postgres" else []
@@ -79,136 +86,146 @@ class DbtJudge:
         self.whole = self._analysed([n for n in analysed if n.id not in self.trial.recompiled])
         self.effects: dict[str, Effect] = {}
         for node in self.scope.nodes:
-            judged, name = self._judged(node), self.scope.ids[node.id]
-            self.effects[node.id], outcome = judged.effect, self.trial.outcome(node.id)
+            name = self.scope.ids[node.id]
+            judged = self._judged(node)
+            self.effects[node.id] = judged.effect
             is_stale = self._needs_full_refresh(node)
-            found.findings[name] = Finding(
+            reason = judged.reason
+            if is_stale:
+                reason = message("dbt_needs_full_refresh", reason=reason)
+            findings.findings[name] = Finding(
                 id=name,
                 effect=judged.effect,
-                reason=judged.reason + " It would need --full-refresh." * is_stale,
+                reason=reason,
                 sqlstate=judged.sqlstate,
                 uses=self._uses(node),
                 needs_full_refresh=is_stale,
             )
-            built = self.builder.baseline.nodes.get(node.id)
-            message = outcome.message if outcome else built.message if built else ""
-            found.support[name] = Support(basis=judged.basis, server_message=_quotable(message))
+            findings.support[name] = Support(basis=judged.basis, server_message=self._error(node))
         checks = self._measured([as_query(c.id, c.definition) for c in self.scope.freshness_checks])
-        found.findings |= checks.findings
-        found.support |= checks.support
+        findings.findings |= checks.findings
+        findings.support |= checks.support
+
+    def _error(self, node: Node) -> str | None:
+        """What can be quoted of dbt's message about the node, after the change or else before."""
+        result = self.trial.outcome(node.id) or self.builder.baseline.nodes.get(node.id)
+        if result is None:
+            return None
+        parts = (match[0] for match in _ABOUT_NAMES.finditer(result.message))
+        return "; ".join(dict.fromkeys(parts)) or None
 
     def _analysed(self, nodes: list[Node]) -> dict[str, Finding]:
         """An incremental model gets the worse finding of its first build and its later ones."""
         first = self._resolving(as_query(node.id, self.proxies.whole(node)) for node in nodes)
-        found = self._measured(first).findings
+        findings = self._measured(first).findings
         later = {
             node.id: as_query(node.id, self.proxies.whole(node, sql))
             for node in nodes
-            if node.id in found and (sql := self.builder.later_sql(node.id))
+            if node.id in findings and (sql := self.builder.later_sql(node.id))
         }
         then = self._measured(self._resolving(later.values())).findings
         for name in later:
             if name in then:
-                found[name] = max(found[name], then[name], key=lambda f: severity(f.effect))
-            elif found[name].effect not in NOT_SAFE:
-                del found[name]
-        return found
+                findings[name] = max(findings[name], then[name], key=lambda f: severity(f.effect))
+            elif findings[name].effect not in NOT_SAFE:
+                del findings[name]
+        return findings
 
-    def _judged(self, node: Node) -> _Judged:
+    def _judged(self, node: Node) -> _NodeFinding:
         if node.id in self.scope.stops:
             return self._the_table_itself(node)
         if node.type == "exposure":
             return self._exposure(node)
         if node.is_disabled:
             return self._disabled(node)
+        if node.is_python:
+            return _unknown(message("dbt_python_not_run", node=_named(node)))
         if not node.is_runnable:
-            what = "Python" if node.is_python else "a hook that may use the table"
-            return _Judged("unknown", f"It is {what}, and was not run.", "reading")
-        outcome, analysed = self.trial.outcome(node.id), self.whole.get(node.id)
-        built = self._built(node, outcome)
-        if (
-            analysed
-            and analysed.effect in NOT_SAFE
-            and severity(analysed.effect) >= severity(built.effect)
-            and not (outcome and outcome.kind == "skipped")
-            and (outcome or analysed.effect in AFFECTED)
-        ):
+            return _unknown(message("dbt_hook_not_run", node=_named(node), table=self._table))
+        outcome = self.trial.outcome(node.id)
+        built = self._by_builds(node, outcome)
+        analysed = self.whole.get(node.id)
+        if analysed and _overrules(analysed, built, outcome):
+            reason = message("dbt_compiled_sql_affected", reason=analysed.reason, node=_named(node))
             basis: Basis = "rows" if analysed.effect == built.effect else "plan"
-            return _Judged(
-                analysed.effect, str(analysed.reason.params["text"]), basis, analysed.sqlstate
-            )
+            return _NodeFinding(analysed.effect, reason, basis, analysed.sqlstate)
         if built.effect == "unaffected" and (doubt := self._doubt(node, outcome)):
-            return _Judged("unknown", f"It builds as before, but {doubt}.", "reading")
+            return _unknown(message("dbt_builds_as_before_but", node=_named(node), doubt=doubt))
         return built
 
-    def _built(self, node: Node, outcome: Outcome | None) -> _Judged:
+    def _by_builds(self, node: Node, outcome: Outcome | None) -> _NodeFinding:
+        named = _named(node)
         if outcome is None:
-            return _Judged(
-                "unknown", "It does not build in the sandbox, even before the change.", "reading"
-            )
+            return _unknown(message("dbt_never_builds", node=named))
         if outcome.kind == "skipped":
-            broken = [self.scope.ids[p] for p in node.parents if self.effects.get(p) == "breaks"]
-            return _Judged(
-                "breaks", f"dbt skips it, because {', '.join(broken) or 'another node'} breaks."
+            broken = (self.scope.ids[p] for p in node.parents if self.effects.get(p) == "breaks")
+            return _NodeFinding(
+                "breaks", message("dbt_skips_node", node=named, broken=tuple(broken))
             )
-        only_later = not self.trial.afresh[node.id].differs
-        build = "Its next incremental build" if only_later and node.keeps_rows else "Its build"
-        if outcome.kind == "fails":
-            return _Judged("breaks", f"{build} fails.")
-        if outcome.differs and node.is_test:
+        if outcome.kind == "differs" and node.is_test:
             passed = self.builder.baseline.nodes[node.id].rows == [("0",)]
-            return _Judged("breaks" if passed else "changes", "It finds another number of faults.")
+            reason = message("dbt_test_differs", node=named, column=self._column)
+            return _NodeFinding("breaks" if passed else "changes", reason)
         if outcome.differs:
-            return _Judged("changes", f"{build} {outcome.what}.")
+            reason = message(
+                "dbt_build_differs",
+                node=named,
+                column=self._column,
+                incremental=node.keeps_rows and not self.trial.afresh[node.id].differs,
+                how=outcome.what,
+            )
+            return _NodeFinding("breaks" if outcome.kind == "fails" else "changes", reason)
         if node.is_test:
-            return _Judged("unaffected", "It runs, with the same result.")
-        if outcome.kind == "vacuous":
-            return _Judged("unaffected", "It builds with the same columns.", "plan")
-        return _Judged("unaffected", "It builds with the same columns and rows.")
+            return _NodeFinding("unaffected", message("dbt_test_same", node=named))
+        rows_compared = outcome.kind != "vacuous"
+        reason = message("dbt_builds_the_same", node=named, rows_compared=rows_compared)
+        return _NodeFinding("unaffected", reason, "rows" if rows_compared else "plan")
 
-    def _doubt(self, node: Node, outcome: Outcome | None) -> str | None:
-        """Why equal builds do not clear it."""
-        if self._holds_column(node):
-            return "PostgreSQL refuses the change while its view depends on the column"
+    def _doubt(self, node: Node, outcome: Outcome | None) -> Message | None:
+        """Why equal builds do not show that the node is unaffected."""
+        if self._view_blocks_change(node):
+            return message("dbt_view_blocks_change", column=self._column)
         if self._may_be_reached_unlisted(node):
-            return "a Jinja branch that was not taken may read the column"
+            return message("dbt_branch_may_read", column=self._column)
         reads = node.id in self.scope.direct or any(
             self.effects.get(parent) in NOT_SAFE for parent in node.parents
         )
         if not reads or node.type == "unit_test":
             return None
+        old = self.target.old
         builds = [build.nodes[node.id].sql for build in self._baselines() if node.id in build.nodes]
         is_generic = node.path.endswith((".yml", ".yaml"))
         template = Template("" if is_generic else node.code, self.scope.anchors)
-        mentions = has_word(" ".join(builds), self.target.old)
-        texts, variables = self.scope.own_texts(node), self.scope.variables
-        if template.hides(self.target.old, *builds) or (
-            not mentions and names_in_a_branch(self.target.old, texts, variables)
+        mentions = has_word(" ".join(builds), old)
+        if template.hides(old, *builds) or (
+            not mentions
+            and names_in_a_branch(old, self.scope.own_texts(node), self.scope.variables)
         ):
-            return "it names the column in a Jinja branch that was not taken"
-        is_analysed = node.id in self.whole
-        if not is_analysed and mentions and self.evidence.values not in (None, "harmless"):
-            return "other values of the column might tell the two types apart"
-        is_vacuous = outcome is not None and outcome.kind == "vacuous"
-        if is_analysed:
+            return message("dbt_branch_names_column", column=old)
+        if node.id in self.whole:  # the analysis of its SQL has settled the rest
             return None
+        if mentions and self.evidence.values not in (None, "harmless"):
+            return message("dbt_other_values_may_differ", column=self._column)
+        is_vacuous = outcome is not None and outcome.kind == "vacuous"
         if is_vacuous and (mentions or any(map(_WHOLE_ROWS.search, builds))):
-            return "it has no rows to compare"
+            return message("dbt_no_rows_to_compare")
         if hides_whole_rows(self.builder, node, outcome):
-            return "it takes whole rows, and not all that it makes of them could be compared"
+            return message("dbt_whole_rows_not_compared")
         return None
 
-    def _holds_column(self, node: Node) -> bool:
+    def _view_blocks_change(self, node: Node) -> bool:
         """Builds start after the change, but the real database has the model's view already."""
-        evidence, relations = self.evidence, self.target.schema.relations.values()
+        evidence = self.evidence
         if node.materialized not in ("view", "materialized_view"):
             return False
-        columns = self.databases.analysis.gone.columns
-        columns = columns | self.target.columns if self.target.conversion else columns
+        columns = self.builder.experiment.gone.columns
+        if self.target.conversion:
+            columns = columns | self.target.columns
         if evidence.already_applied or evidence.external or not columns & self._depends_on(node):
             return False
-        # One that the source holds is a consumer in its own right.
-        return not any(found.is_view and found.name == node.identifier for found in relations)
+        # A view that the source has is a consumer in its own right.
+        relations = self.target.schema.relations.values()
+        return not any(view.is_view and view.name == node.identifier for view in relations)
 
     def _depends_on(self, node: Node) -> set[tuple[int, int]]:
         built = self.builder.baseline.nodes.get(node.id)
@@ -222,50 +239,52 @@ class DbtJudge:
         return is_open and self._may_use(node)
 
     def _may_use(self, node: Node) -> bool:
-        introspects = ["get_columns_in_relation"] * ("get_columns_in_relation" in node.text)
-        texts = [*self.scope.own_texts(node), *introspects]
+        texts = self.scope.own_texts(node)
+        if "get_columns_in_relation" in node.text:  # also in a package's macro
+            texts.append("get_columns_in_relation")
         return node.is_python or may_use(self.target.old, texts, self.scope.variables)
 
-    def _disabled(self, node: Node) -> _Judged:
-        lead = "It is disabled for this target and these variables"
-        if (
+    def _disabled(self, node: Node) -> _NodeFinding:
+        may_use = (
             any(self.effects.get(parent) in NOT_SAFE for parent in node.parents)
             or (node.id in self.scope.direct and self._may_use(node))
             or self._may_be_reached_unlisted(node)
-        ):
-            return _Judged("unknown", f"{lead}, and may use the column elsewhere.", "reading")
-        return _Judged("unaffected", f"{lead}, and its text does not use the column.", "reading")
+        )
+        reason = message("dbt_disabled", node=_named(node), column=self._column, may_use=may_use)
+        return _NodeFinding("unknown" if may_use else "unaffected", reason, "reading")
 
     def _baselines(self) -> list[Build]:
         return [build for build in (self.builder.baseline, self.builder.rerun) if build]
 
-    def _the_table_itself(self, node: Node) -> _Judged:
+    def _the_table_itself(self, node: Node) -> _NodeFinding:
         header = self.scope.project.files.get(node.path, "") if node.type == "seed" else ""
         named = re.findall(r'[^,;|\t"\ufeff\r\n]+', header.lower())
         if self.target.old.lower() in map(str.strip, named) and not self.target.conversion:
-            return _Judged(
-                "breaks", "It loads the table, and its header names the column.", "reading"
+            reason = message(
+                "dbt_seed_names_column",
+                node=_named(node),
+                table=self._table,
+                column=self.target.old,
             )
-        return _Judged(
-            "unknown", "It builds the table, so its next run may undo the change.", "reading"
-        )
+            return _NodeFinding("breaks", reason, "reading")
+        return _unknown(message("dbt_node_builds_table", node=_named(node), table=self._table))
 
-    def _exposure(self, node: Node) -> _Judged:
-        fed_by = sorted(
-            (self.effects[p], self.scope.ids[p])
-            for p in node.parents
-            if self.effects.get(p) in NOT_SAFE and p not in self.scope.stops
-        )
-        if fed_by and fed_by[0][0] == "breaks":
-            return _Judged("breaks", f"It depends on {fed_by[0][1]}, which breaks.", "plan")
-        if fed_by:
-            fate = "changes" if fed_by[0][0] == "changes" else "may be affected"
-            return _Judged("unknown", f"It depends on {fed_by[0][1]}, which {fate}.", "reading")
+    def _exposure(self, node: Node) -> _NodeFinding:
+        named = _named(node)
+        affected = [
+            (self.effects[parent], self.scope.ids[parent])
+            for parent in node.parents
+            if self.effects.get(parent) in NOT_SAFE and parent not in self.scope.stops
+        ]
+        if affected:
+            effect, parent = min(affected, key=lambda pair: (-severity(pair[0]), pair[1]))
+            reason = message("dbt_exposure_fed_by", node=named, parent=parent, effect=effect)
+            if effect == "breaks":
+                return _NodeFinding("breaks", reason, "plan")
+            return _unknown(reason)
         if node.id in self.scope.direct:
-            return _Judged(
-                "unknown", "It reads the table itself, and has no SQL to run.", "reading"
-            )
-        return _Judged("unaffected", "Everything that it depends on is unaffected.", "plan")
+            return _unknown(message("dbt_exposure_reads_table", node=named, table=self._table))
+        return _NodeFinding("unaffected", message("dbt_exposure_unaffected", node=named), "plan")
 
     def _needs_full_refresh(self, node: Node) -> bool:
         """Its stored rows have a shape or values that a fresh build would no longer give."""
@@ -281,12 +300,33 @@ class DbtJudge:
         if node.id not in self.own.findings:
             return ()
         stand_ins, sql = self.proxies.alone(node)
-        template, skipped = Template(node.code, self.scope.anchors), stand_ins.count("\n")
-        found = {
+        template = Template(node.code, self.scope.anchors)
+        skipped = stand_ins.count("\n")
+        uses = {
             Use(how=use.how, line=template.line_of(sql, use.line - skipped))
             for use in self.own.findings[node.id].uses
         }
-        return tuple(sorted(found, key=lambda use: (use.line, use.how)))
+        return tuple(sorted(uses, key=lambda use: (use.line, use.how)))
+
+
+def _named(node: Node) -> Message:
+    """A package's file is left out, since it is not the team's to edit."""
+    return message(
+        "dbt_node", kind=node.type, name=node.name, path=None if node.package else node.path
+    )
+
+
+def _unknown(reason: Message) -> _NodeFinding:
+    return _NodeFinding("unknown", reason, "reading")
+
+
+def _overrules(analysed: Finding, built: _NodeFinding, outcome: Outcome | None) -> bool:
+    """Whether the analysis of a node's SQL says more than its builds do."""
+    if analysed.effect not in NOT_SAFE or severity(analysed.effect) < severity(built.effect):
+        return False
+    if outcome is None:
+        return analysed.effect in AFFECTED
+    return outcome.kind != "skipped"
 
 
 def hides_whole_rows(builder: Builder, node: Node, outcome: Outcome | None) -> bool:
@@ -295,7 +335,3 @@ def hides_whole_rows(builder: Builder, node: Node, outcome: Outcome | None) -> b
     if takes_whole_rows(builder.baseline.nodes[node.id].sql):
         return bool(outcome and outcome.kind == "vacuous") or builder.varies(node.id)
     return bool(later and takes_whole_rows(later))
-
-
-def _quotable(message: str) -> str | None:
-    return "; ".join(dict.fromkeys(m[0] for m in _ABOUT_NAMES.finditer(message))) or None

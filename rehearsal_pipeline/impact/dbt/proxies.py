@@ -27,19 +27,23 @@ def with_one_word(sql: str, names: Iterable[Name]) -> str:
 
 def _respelled(sql: str, parts: int, spelling: Callable[[Name, Token | None], str | None]) -> str:
     """`spelling` gets each dotted name of that many parts, and the token that follows it."""
-    tokens, edits, span = tokenize(sql), [], 2 * parts - 1
+    tokens = tokenize(sql)
+    span = 2 * parts - 1
+    edits = []
     for index in range(len(tokens) - span + 1):
-        found, following = tokens[index : index + span], tokens[index + span : index + span + 1]
-        if all(dot.key == "." for dot in found[1::2]):
-            name = tuple(token.name or "" for token in found[::2])
-            if text := spelling(name, next(iter(following), None)):
-                edits.append(Edit(found[0].start, found[-1].end, text))
+        dotted = tokens[index : index + span]
+        following = tokens[index + span] if index + span < len(tokens) else None
+        if all(dot.key == "." for dot in dotted[1::2]):
+            name = tuple(token.name or "" for token in dotted[::2])
+            if text := spelling(name, following):
+                edits.append(Edit(dotted[0].start, dotted[-1].end, text))
     return apply_edits(sql, edits)
 
 
 class Proxies:
     def __init__(self, builder: Builder) -> None:
-        self.scope, self.baseline = builder.scope, builder.baseline
+        self.scope = builder.scope
+        self.baseline = builder.baseline
         nodes = (self.scope.graph.nodes[name] for name in self.baseline.nodes)
         self._built = {(n.schema, n.identifier): n for n in nodes if n.is_relation}
 
@@ -54,26 +58,23 @@ class Proxies:
         """
         graph = self.scope.graph
         before = graph.ancestors(node.parents, self.scope.stops) & self.baseline.nodes.keys()
-        before |= {node.id} if later_sql else set()
+        if later_sql:
+            before.add(node.id)
         names = {name: f"rehearsal_{n}" for n, name in enumerate(graph.nodes) if name in before}
 
-        def inlined(found: Node, sql: str | None = None) -> str:
-            return self._compiled(
-                found,
-                lambda used, following: (
-                    names.get(used.id, "")
-                    + f" AS {quote(used.identifier)}" * (not is_alias(following))
-                ),
-                sql,
-            )
+        def as_cte(used: Node, following: Token | None) -> str:
+            cte = names.get(used.id, "")
+            return cte if is_alias(following) else f"{cte} AS {quote(used.identifier)}"
 
         def body(used: Node) -> str:
-            return inlined(used) if self.has_sql(used) and used is not node else self._values(used)
+            if self.has_sql(used) and used is not node:
+                return self._compiled(used, as_cte)
+            return self._values(used)
 
         ctes = ", ".join(f"{cte} AS ({body(graph.nodes[name])}\n)" for name, cte in names.items())
         shown = "count(*)" if node.is_test else "*"
-        own = inlined(node, later_sql)
-        return f"WITH {ctes}\n" * bool(ctes) + f"SELECT {shown} FROM ({own}\n) AS model"
+        query = f"SELECT {shown} FROM ({self._compiled(node, as_cte, later_sql)}\n) AS model"
+        return f"WITH {ctes}\n{query}" if ctes else query
 
     def alone(self, node: Node) -> tuple[str, str]:
         """Statements that make empty stand-ins for the models that it reads, and then its SQL."""
@@ -96,6 +97,7 @@ class Proxies:
         return _respelled(sql or self.baseline.nodes[node.id].sql, 3, without_database)
 
     def _values(self, node: Node, limit: int = _SEED_ROWS) -> str:
+        """A query that gives the first rows of the node as it was built."""
         built = self.baseline.nodes[node.id]
         rows = built.rows[:limit]
         cells = (

@@ -17,6 +17,7 @@ from rehearsal_pipeline.dbt.worker import SCHEMA
 from rehearsal_pipeline.impact.dbt.unbuilt import unbuilt_sql
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.base import digest_of
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, ConsumerKind, DbtFacts, Gap
 from rehearsal_pipeline.model.snapshot import DbtProject
 from rehearsal_pipeline.sandbox.schema import Relation
@@ -31,6 +32,8 @@ _KINDS: dict[str, ConsumerKind] = {
     "operation": "hook",
     "function": "model",
 }
+_WRITES = re.compile(r"\b(insert|update|delete|merge|truncate)\b")
+_THIS = re.compile(r"\{\{\s*this\s*\}\}")
 _NAME = r'"[^"\n]+"|[\w$]+'
 _AS_RELATION = re.compile(
     rf"""(?:\b(?:from|join|update|into|table|using|only)\s|[.,'])\s*(?=({_NAME})(?![\w$.]))"""
@@ -41,22 +44,27 @@ _AS_RELATION = re.compile(
 
 class Scope:
     def __init__(self, project: DbtProject, graph: Graph, reach: Reach) -> None:
-        self.project, self.graph, self.reach = project, graph, reach
-        self.table, nodes = reach.target.table, graph.nodes.values()
+        self.project = project
+        self.graph = graph
+        self.reach = reach
+        self.table = reach.target.table
+        nodes = graph.nodes.values()
         known = reach.schema.relations.values()
         self._relations = {(r.schema.lower(), r.name.lower()): r for r in known}
         self._relations |= {(r.schema, r.name): r for r in known}
         # The nodes that are the table.
         self.anchors = [node for node in nodes if self.relation_of(node) is self.table]
-        self.anchors = self.anchors or [node for node in nodes if self._may_be_table(node)]
+        if not self.anchors:
+            self.anchors = [node for node in nodes if self._may_be_table(node)]
         self.anchors.sort(key=lambda node: node.is_disabled)
-        self.stops = {node.id for node in self.anchors}
+        self.stops = {node.id for node in self.anchors}  # nothing behind them has to be built
         self.sources = [
             node
             for node in nodes
             if node.type == "source" and (r := self.relation_of(node)) and r.oid in reach.read
         ]
         entries = self.stops | {node.id for node in self.sources}
+        # The nodes that read the table, or a view of it, with no model in between.
         self.direct = {
             node.id
             for node in nodes
@@ -74,17 +82,18 @@ class Scope:
         self.ids = _ids(self.nodes)
 
     def _unlisted(self) -> dict[str, set[str]]:
+        """For each node, those that its text looks up and dbt does not list as parents."""
         named: dict[tuple[str, ...], set[str]] = {}
         for node in self.graph.nodes.values():
             if node.type == "source" or node.is_relation:
                 named.setdefault(lookup_of(node), set()).add(node.id)
-        found = {}
+        unlisted = {}
         for node in self.graph.nodes.values():
             listed = {lookup_of(known) for known in (node, *self.graph.parents(node))}
             lookups = lookups_in("\n".join(self.own_texts(node))) - listed
             if used := {name for lookup in lookups for name in named.get(lookup, ())}:
-                found[node.id] = used
-        return found
+                unlisted[node.id] = used
+        return unlisted
 
     def own_texts(self, node: Node) -> list[str]:
         """Without the macros of packages, which know nothing of the table."""
@@ -93,15 +102,15 @@ class Scope:
         return [node.code, *node.hooks, *macros]
 
     def relation_of(self, node: Node) -> Relation | None:
-        """In the source. A schema that depends on the target is taken to be the table's."""
+        """Its relation in the source. A schema that depends on the target counts as the table's."""
         if not (node.type == "source" or node.is_relation):
             return None
-        found = self._relation(node.schema, node.identifier)
+        relation = self._relation(node.schema, node.identifier)
         if "{" in node.written_schema and (
-            not found or has_word(node.written_schema, self.table.schema)
+            not relation or has_word(node.written_schema, self.table.schema)
         ):
-            return self._relation(self.table.schema, node.identifier) or found
-        return found
+            return self._relation(self.table.schema, node.identifier) or relation
+        return relation
 
     def _relation(self, schema: str, name: str) -> Relation | None:
         known = self._relations
@@ -119,16 +128,19 @@ class Scope:
         )
 
     def places(self, graph: Graph) -> dict[str, list[str]]:
-        """Where the sandbox holds each relation that dbt only reads."""
-        found = {node.id: [self.table.schema, self.table.name] for node in self.anchors}
+        """Where the sandbox has each relation that dbt only reads."""
+        places = {node.id: [self.table.schema, self.table.name] for node in self.anchors}
         for node in (node for node in graph.nodes.values() if node.type == "source"):
-            relation, schema = self.relation_of(node), node.schema
-            declared = [self.table.schema if schema == SCHEMA else schema, node.identifier]
-            found[node.id] = [relation.schema, relation.name] if relation else declared
-        return found
+            relation = self.relation_of(node)
+            declared = [
+                self.table.schema if node.schema == SCHEMA else node.schema,
+                node.identifier,
+            ]
+            places[node.id] = [relation.schema, relation.name] if relation else declared
+        return places
 
     def _names_in(self, node: Node) -> set[str]:
-        """Of the relations and functions that it may use without telling dbt."""
+        """The names of relations and functions that the node may use without telling dbt."""
         text = without_lookups(node.text)
         values = [value for name, value in self.variables.items() if name in text]
         names = {word for value in values for word in re.findall(r"[\w$]+", value)}
@@ -137,8 +149,8 @@ class Scope:
             name = next(filter(None, match.groups())).strip('"')
             if name.lower() not in own or match[0][0] in ".'":
                 names.add(name)
-        # Such a query finds its relations at run time.
-        names.update([self.table.name] * ("information_schema.tables" in text.lower()))
+        if "information_schema.tables" in text.lower():  # it finds its relations at run time
+            names.add(self.table.name)
         return names | {name.lower() for name in names} | set(_WRITES.findall(text.lower()))
 
     @cached_property
@@ -147,24 +159,25 @@ class Scope:
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """Each with all the values that it is given."""
+        """Each variable of the project, with all the values that it is given as one text."""
         declared = self._config.get("vars") or {}
         scoped = (value for value in declared.values() if isinstance(value, dict))
         groups = (declared, self.project.env, *scoped)
-        found: dict[str, str] = {}
-        for name, value in (pair for group in groups for pair in group.items()):
-            found[str(name)] = f"{found.get(str(name), '')} {value}"
-        return found
+        values: dict[str, str] = {}
+        for group in groups:
+            for name, value in group.items():
+                values[str(name)] = f"{values.get(str(name), '')} {value}"
+        return values
 
     def reads(self, names: set[str]) -> list[Relation]:
         """The source's relations that these nodes, or those before them, read."""
         nodes = [self.graph.nodes[name] for name in self.graph.ancestors(names, self.stops)]
-        found = {r.oid for n in nodes if n.type == "source" and (r := self.relation_of(n))}
+        declared = {r.oid for n in nodes if n.type == "source" and (r := self.relation_of(n))}
         named = {word for node in nodes for word in self._names[node.id]}
         return [
             relation
             for relation in self.reach.schema.relations.values()
-            if (relation.oid in found or relation.name in named or relation is self.table)
+            if (relation.oid in declared or relation.name in named or relation is self.table)
             and (relation.is_table or relation.is_view)
         ]
 
@@ -197,24 +210,23 @@ class Scope:
     @cached_property
     def freshness_checks(self) -> list[Consumer]:
         """`dbt build` does not run them, so each is judged as the query that dbt would send."""
-        found = []
+        checks = []
         for source in self.sources:
             relation = self.relation_of(source)
             assert relation
-            where = f" WHERE {source.freshness_filter}" * bool(source.freshness_filter)
-            query = f"SELECT max({source.loaded_at}) IS NULL FROM {relation.quoted}{where}"
             if source.loaded_at_query:
-                query = relation.quoted.join(
-                    re.split(r"\{\{\s*this\s*\}\}", source.loaded_at_query)
-                )
-            if source.loaded_at or source.loaded_at_query:
-                name = f"freshness.{source.source_name}.{source.name}"
-                found.append(
-                    Consumer(
-                        id=f"dbt:{name}", kind="test", origin="dbt", name=name, definition=query
-                    )
-                )
-        return found
+                query = relation.quoted.join(_THIS.split(source.loaded_at_query))
+            elif source.loaded_at:
+                query = f"SELECT max({source.loaded_at}) IS NULL FROM {relation.quoted}"
+                if source.freshness_filter:
+                    query += f" WHERE {source.freshness_filter}"
+            else:
+                continue
+            name = f"freshness.{source.source_name}.{source.name}"
+            checks.append(
+                Consumer(id=f"dbt:{name}", kind="test", origin="dbt", name=name, definition=query)
+            )
+        return checks
 
     @cached_property
     def facts(self) -> DbtFacts:
@@ -230,39 +242,37 @@ class Scope:
         )
 
     def gaps(self) -> Iterator[Gap]:
-        text = (
-            f"The dbt project was built on dbt-{self.project.adapter}, with its default variables "
-            "and a target called rehearsal. A macro's branches for other targets were not run."
-        )
+        table = self.table.qualified
+        text = message("dbt_one_target", adapter=self.project.adapter)
         yield Gap(severity="blind_spot", code="dbt_target", text=text)
         yield from unbuilt_sql(self.project, self.graph, self.reach.target)
         if not (self.anchors or self.nodes):
-            text = f"Nothing in the dbt project was found to read {self.table.qualified}."
+            text = message("dbt_reads_no_table", table=table)
             yield Gap(severity="blind_spot", code="dbt_unrelated", text=text)
-        for node in () if self.anchors else self.graph.nodes.values():
-            is_namesake = node.identifier.lower() == self.table.name.lower()
-            if node.type == "source" and is_namesake and not self.relation_of(node):
-                text = (
-                    f"The dbt source {node.source_name}.{node.name} is in no schema that was read. "
-                    f"If it is a copy of {self.table.qualified}, its models were not judged."
-                )
+        if not self.anchors:
+            for node in filter(self._is_namesake, self.graph.nodes.values()):
+                source = f"{node.source_name}.{node.name}"
+                text = message("dbt_source_may_be_copy", source=source, table=table)
                 yield Gap(severity="missing", code="dbt_namesake", text=text)
-        for node in (node for node in self.anchors if node.type in ("model", "snapshot")):
-            text = (
-                f"{self.table.qualified} seems to be built by dbt, from {node.path}. Rebuilding it "
-                "discards what a migration adds, so make the change in that file."
-            )
-            yield Gap(severity="missing", code="dbt_builds_table", text=text)
+        for node in self.anchors:
+            if node.type in ("model", "snapshot"):
+                text = message("dbt_table_is_built", table=table, path=node.path)
+                yield Gap(severity="missing", code="dbt_builds_table", text=text)
 
-
-_WRITES = re.compile(r"\b(insert|update|delete|merge|truncate)\b")
+    def _is_namesake(self, node: Node) -> bool:
+        """A source with the table's name, in a schema that the sandbox lacks."""
+        has_name = node.identifier.lower() == self.table.name.lower()
+        return node.type == "source" and has_name and not self.relation_of(node)
 
 
 def _ids(nodes: list[Node]) -> dict[str, str]:
-    """A model keeps the plain name, if something else shares it."""
-    found, seen = {}, Counter[str]()
+    """Each node's id as a consumer. A model keeps the plain name, if something else shares it."""
+    ids = {}
+    seen = Counter[str]()
     for node in sorted(nodes, key=lambda node: (node.type != "model", bool(node.package), node.id)):
-        name = f"dbt:{node.name}" + f"~v{node.version}" * bool(node.version and node.is_relation)
+        name = f"dbt:{node.name}"
+        if node.version and node.is_relation:
+            name += f"~v{node.version}"
         seen[name] += 1
-        found[node.id] = name + f"~{seen[name]}" * (seen[name] > 1)
-    return found
+        ids[node.id] = name if seen[name] == 1 else f"{name}~{seen[name]}"
+    return ids

@@ -33,7 +33,7 @@ _NOT_ABOUT_THE_MODEL = (
 
 
 @dataclass
-class Built:
+class NodeBuild:
     """One node in one build. A test's only row is its number of failures."""
 
     status: Literal["built", "failed", "skipped"]
@@ -42,19 +42,21 @@ class Built:
     columns: list[tuple[str, str]] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     is_partial: bool = False
-    depends_on: set[tuple[int, int]] = field(default_factory=set)  # the columns that a view holds
+    depends_on: set[tuple[int, int]] = field(default_factory=set)  # the columns that a view uses
 
 
 @dataclass
 class Build:
+    """One run of `dbt build`."""
+
     database: str  # as the compiled SQL names it
     home: str  # what a later build may start from
-    nodes: dict[str, Built]
+    nodes: dict[str, NodeBuild]
     views: list[Node]
 
 
 class Warehouse:
-    """PostgreSQL."""
+    """Builds in PostgreSQL, on a copy of the sandbox's database."""
 
     def __init__(self, sandbox: Sandbox, dbt: Dbt) -> None:
         self.sandbox, self.dbt = sandbox, dbt
@@ -70,18 +72,19 @@ class Warehouse:
         """Run the scripts, then dbt. `onto` is an earlier build, whose tables it finds in place."""
         with self._changed(scripts, onto) as session:
             target = {"socket": self.sandbox.server.socket, "user": OPERATOR}
-            found = self._run(target | {"database": session.database}, nodes, places)
-            for node in _readable(nodes, found):
-                built, name = found[node.id], quote(node.schema, node.identifier)
+            builds = self._run(target | {"database": session.database}, nodes, places)
+            for node in _readable(nodes, builds):
+                built = builds[node.id]
+                name = quote(node.schema, node.identifier)
                 reply = session.run(f"SELECT * FROM {name}")
                 built.columns = [(str(n), str(t)) for n, t in session.execute(_COLUMNS, [name])]
                 built.rows, built.is_partial = reply.rows, reply.truncated
-                held = session.execute(_DEPENDS_ON, [name])
-                built.depends_on = {(int(oid or 0), int(number or 0)) for oid, number in held}
+                used = session.execute(_DEPENDS_ON, [name])
+                built.depends_on = {(int(oid or 0), int(number or 0)) for oid, number in used}
                 if reply.failure:
                     built.status, built.message = "failed", reply.failure.message
             views = [node for node in nodes if node.is_relation and not node.keeps_rows]
-            return Build(session.database, session.database, found, views)
+            return Build(session.database, session.database, builds, views)
 
     @contextmanager
     def _changed(self, scripts: Sequence[str], onto: Build | None) -> Iterator[Session]:
@@ -97,24 +100,24 @@ class Warehouse:
 
     def _run(
         self, target: dict[str, str], nodes: list[Node], places: Mapping[str, list[str]]
-    ) -> dict[str, Built]:
+    ) -> dict[str, NodeBuild]:
         select = [node.id for node in nodes]
         answer = self.dbt.ask("build", len(nodes), target=target, select=select, places=places)
         results: dict[str, Any] = answer.get("results", {})
-        found = {}
+        builds = {}
         for node in nodes:
             result = results.get(node.id) or {
                 "status": "failed",
                 "message": answer.get("error", ""),
             }
-            built = found[node.id] = Built(
+            built = builds[node.id] = NodeBuild(
                 result["status"], result.get("sql", ""), result["message"]
             )
             if built.status == "failed" and (cause := _environment_fault(built.message)):
                 raise EnvironmentFailure(f"dbt could not build {node.name}: {cause}.")
             if node.is_test and built.status == "built":
                 built.rows = [(str(result["failures"]),)]
-        return found
+        return builds
 
 
 class DuckDb(Warehouse):
@@ -135,21 +138,21 @@ class DuckDb(Warehouse):
         database = f"build_{next(self._numbers)}"
         with self._changed(scripts, None) as session:
             tables = [_copy_of(session, *name) for name in sorted(set(map(tuple, inputs)))]
-        self.dbt.ask("load", database=database, template=onto and onto.home, tables=tables)
-        found = self._run({"database": database}, nodes, places)
-        relations = {n.id: quote(n.schema, n.identifier) for n in _readable(nodes, found)}
+        self.dbt.ask("load", database=database, template=onto.home if onto else None, tables=tables)
+        builds = self._run({"database": database}, nodes, places)
+        relations = {n.id: quote(n.schema, n.identifier) for n in _readable(nodes, builds)}
         read = self.dbt.ask(
             "read", len(nodes), database=database, relations=relations, limit=MAX_ROWS
         )
         for name, content in read.items():
-            built = found[name]
+            built = builds[name]
             if "message" in content:
                 built.status, built.message = "failed", content["message"]
                 continue
             built.columns = [(name, kind) for name, kind in content["columns"]]
             built.rows = list(map(tuple, content["rows"]))
             built.is_partial = len(built.rows) == MAX_ROWS
-        return Build(DUCKDB_NAME, database, found, [])
+        return Build(DUCKDB_NAME, database, builds, [])
 
 
 def _copy_of(session: Session, schema: str, name: str) -> dict[str, Any]:
@@ -163,8 +166,8 @@ def _copy_of(session: Session, schema: str, name: str) -> dict[str, Any]:
     }
 
 
-def _readable(nodes: list[Node], found: dict[str, Built]) -> list[Node]:
-    return [node for node in nodes if node.is_relation and found[node.id].status == "built"]
+def _readable(nodes: list[Node], builds: dict[str, NodeBuild]) -> list[Node]:
+    return [node for node in nodes if node.is_relation and builds[node.id].status == "built"]
 
 
 def _environment_fault(message: str) -> str | None:

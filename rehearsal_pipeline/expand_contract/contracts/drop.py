@@ -7,30 +7,30 @@ from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.interface import ContractStep
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Attribute
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
 
-def dropping(target: Target) -> Target:
+def as_drop(target: Target) -> Target:
+    """The same column, with the statement that drops it."""
     return replace(
         target, statement=target.altering(f"DROP COLUMN {quote(target.old)}"), conversion=None
     )
 
 
-def still_required(column: Attribute) -> Iterator[str]:
+def still_required(column: Attribute) -> Iterator[Message]:
     """A limit of the migration, if writers cannot yet do without the column."""
     if column.not_null and not (column.default or column.identity):
-        yield (
-            f"{column.name} is NOT NULL and has no default, so an INSERT has to name it and "
-            "cannot use the view. Give it a default or allow NULL, so that writers can stop."
-        )
+        yield message("column_still_required", column=column.name)
 
 
-class Dropping(ContractStep):
+class DropContract(ContractStep):
     def __init__(self, target: Target) -> None:
-        self.target = dropping(target)
-        self.no_return = (
+        self.target = as_drop(target)
+        self.no_return = message("drop_is_final", column=target.old)
+        self.no_return_comment = (
             f"Once migration.sql commits, the values of {target.old} are gone. rollback.sql brings "
             "the column back empty, and only a backup can fill it."
         )
@@ -43,27 +43,27 @@ class Dropping(ContractStep):
     def backward(self, rebuild: Rebuild) -> None:
         column = self.target.column
         rebuild.drop_again()  # the views that lack the column
-        computed = f" GENERATED ALWAYS AS ({column.default}) STORED" * column.generated
+        computed = f" GENERATED ALWAYS AS ({column.default}) STORED" if column.generated else ""
         rebuild.alter(f"ADD COLUMN {quote(column.name)} {column.typed}{computed}")
         is_filled = column.generated or self.refill(rebuild)
         missing = rebuild.missing(rebuild.original)
-        naming = (sql for sql in missing if column.name in identifiers(sql))
-        rebuild.withheld = [] if is_filled else list(filter(_needs_values, naming))
+        if not is_filled:
+            on_column = (sql for sql in missing if column.name in identifiers(sql))
+            rebuild.withheld = [sql for sql in on_column if _needs_values(sql)]
         rebuild.restore(sql for sql in missing if sql not in rebuild.withheld)
 
     def refill(self, rebuild: Rebuild) -> bool:
-        """Whether its values could be had from elsewhere."""
+        """Give the column its values back, if they can be had elsewhere. True if so."""
         return False
 
     def faults(self) -> dict[str, str]:
-        return {
-            "the column is still there": scripts.has_column(
-                self.target.table.quoted, self.target.old
-            )
-        }
+        exists = scripts.has_column(self.target.table.quoted, self.target.old)
+        return {"the column is still there": exists}
 
 
 def _needs_values(sql: str) -> bool:
     """An empty column may pass these in the sandbox, and fail them on the real rows."""
-    adds = opening(sql)[0] == "alter" and {"constraint", "identity"} & identifiers(sql)
-    return bool(adds) or opening(sql)[1] == "unique" or sql.endswith("SET NOT NULL")
+    verb, noun = opening(sql, 2)
+    if verb == "alter" and not identifiers(sql).isdisjoint({"constraint", "identity"}):
+        return True
+    return noun == "unique" or sql.endswith("SET NOT NULL")
