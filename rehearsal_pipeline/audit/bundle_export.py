@@ -14,7 +14,7 @@ from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.snapshot import Snapshot
-from rehearsal_pipeline.store.store import ROWS, SNAPSHOT
+from rehearsal_pipeline.store.store import ROWS, SNAPSHOT, read_attachment
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -61,7 +61,7 @@ def _proofs(histories: list[StoredChange]) -> Iterator[Item]:
 
 def _dbt_variables(items: list[Item]) -> list[str]:
     texts = (item.text for item in items if isinstance(item, FileLine) and item.name == SNAPSHOT)
-    projects = (Snapshot.model_validate_json(text).dbt for text in texts)
+    projects = (read_attachment(text, Snapshot).dbt for text in texts)
     return sorted({name for project in projects if project for name in project.env})
 
 

@@ -34,9 +34,7 @@ class Message(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _from_sentence(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(
-            value, str
-        ):  # TRANSITION: and info.context and info.context.get(HOLDS_SENTENCES)
+        if isinstance(value, str) and info.context and info.context.get(HOLDS_SENTENCES):
             return {"code": "stored_sentence", "params": {"text": value}}
         return value
 

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.files import KIB
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.records.evidence import Consumer, Document, Role
 
 
@@ -35,7 +36,7 @@ class Omission(Frozen):
 
     where: str
     sql: str
-    reason: str
+    reason: Message
     kind: Literal["skipped", "stand_in", "rows", "include"] = "skipped"
 
 
@@ -117,7 +118,7 @@ class StatementCounts(Frozen):
 class EvidenceNotes(Frozen):
     seen: StatementCounts | None = None  # None in a proof from before they were counted
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[str | Message, ...] = ()
     calls: dict[str, int] = {}
     row_estimates: dict[str, int] = {}  # from the source's statistics
     counted: ValueCounts | None = None

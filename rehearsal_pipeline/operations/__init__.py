@@ -6,6 +6,7 @@ import pkgutil
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.operations.base import KINDS, Operation
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 
 for _module in pkgutil.iter_modules(__path__):
@@ -22,7 +23,9 @@ def open_operation(request: Request, sandbox: Sandbox) -> Operation:
     except InvalidRequest as error:
         for omission in sandbox.omissions:
             if omission.kind == "skipped" and request.table.lower() in omission.sql.lower():
-                hint = f"The statement at {omission.where} did not load ({omission.reason})."
+                hint = (
+                    f"The statement at {omission.where} did not load ({in_words(omission.reason)})."
+                )
                 error.args = (f"{error} {hint}",)
                 break
         raise

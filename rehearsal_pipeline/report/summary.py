@@ -169,7 +169,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "receipt": names.worded(proof.receipt, exclude={"parents"}) if proof.receipt else None,
         "limits": list(map(names.in_words, packet.plan.limits)) if packet else [],
         "blind_spots": [names.in_words(gap.text) for gap in gaps if gap.severity == "blind_spot"],
-        "remarks": [*notes.remarks, *proof.impact_notes.remarks],
+        "remarks": [*worded(notes, include={"remarks"})["remarks"], *proof.impact_notes.remarks],
         "digests": {record.stage: record.digest for record in proof.records},
     }
 

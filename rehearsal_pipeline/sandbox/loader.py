@@ -3,6 +3,7 @@
 import re
 from itertools import groupby, islice
 
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
 from rehearsal_pipeline.sandbox.app_settings import allow_setting, supply_settings
@@ -113,12 +114,12 @@ class Loader:
     def _create_extension(self, extension: Extension) -> None:
         schema = quote(extension.schema_name or "public")
         sql = f"CREATE EXTENSION IF NOT EXISTS {quote(extension.name)}"
-        reason = "the sandbox does not allow this extension"
+        reason = message("omitted_extension_not_allowed")
         if extension.name in EXTENSIONS:
             self._admin.run(f"CREATE SCHEMA IF NOT EXISTS {schema} AUTHORIZATION {OPERATOR}")
             if not self._admin.run(f"{sql} SCHEMA {schema} CASCADE").failure:
                 return
-            reason = "this extension is not available here"
+            reason = message("omitted_extension_missing")
         self.omissions.append(Omission(where="extension", sql=sql, reason=reason))
 
     def _apply(self, schema: tuple[Step, ...], rows: Rows) -> None:
@@ -165,7 +166,7 @@ class Loader:
             Omission(
                 where=step.where,
                 sql=step.sql,
-                reason=failure.condition,
+                reason=message("omitted_failed", condition=failure.condition),
                 kind="skipped" if may_define else "rows",
             )
         )
@@ -185,15 +186,15 @@ class Loader:
             weaker = without_element(sql, failure.position)
             if not weaker:
                 break
-            self._omit(step, f"{failure.message}, so a part was left out", stand_in=True)
+            self._omit(step, message("omitted_part", error=failure.message), stand_in=True)
             sql = weaker
         assert failure
         if opening(sql)[:2] == ["create", "collation"]:
             name = sql[: sql.index("(")] if "(" in sql else sql
             self._session.run(f'{name} FROM "C"')
-        self._omit(step, failure.condition)
+        self._omit(step, message("omitted_failed", condition=failure.condition))
 
-    def _omit(self, step: Step, reason: str, *, stand_in: bool = False) -> None:
+    def _omit(self, step: Step, reason: Message, *, stand_in: bool = False) -> None:
         self.omissions.append(
             Omission(
                 where=step.where,
@@ -257,7 +258,7 @@ class Loader:
             Omission(
                 where=step.where,
                 sql=f"CREATE COLLATION {quote(missing[1])}",
-                reason="this collation is not available here, so C stands in",
+                reason=message("omitted_collation"),
                 kind="stand_in",
             )
         )

@@ -32,7 +32,6 @@ from rehearsal_pipeline.sql.sqlstates import (
     IO_ERROR,
     OPERATOR_INTERVENTION_CLASS,
     PROTOCOL_VIOLATION,
-    QUERY_CANCELED,
 )
 
 ADMIN = "rehearsal_admin"  # the only superuser; it never runs the source's code
@@ -84,10 +83,6 @@ class Failure:
         return self.message if literal(self.message) in script else self.condition
 
 
-class _Cancelled(EnvironmentFailure):
-    pass
-
-
 class OwnStatementFailed(EnvironmentFailure):
     """PostgreSQL refused one of Rehearsal's own statements."""
 
@@ -105,7 +100,6 @@ class Reply:
     rows: list[Row] = field(default_factory=list)
     parameter_types: tuple[int, ...] = ()
     truncated: bool = False
-    gave_up: bool = False
     size: int = 0
 
 
@@ -157,8 +151,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
         raise EnvironmentFailure(f"The sandbox server cannot write to its disk: {cause}.")
     protocol_only = failure.sqlstate == PROTOCOL_VIOLATION and read(_Field.SEVERITY) == "ERROR"
     if failure.sqlstate.startswith(_ENVIRONMENT) and not (failure.raised or protocol_only):
-        kind = _Cancelled if failure.sqlstate == QUERY_CANCELED else EnvironmentFailure
-        raise kind(f"The sandbox server failed ({failure.condition}).")
+        raise EnvironmentFailure(f"The sandbox server failed ({failure.condition}).")
     return failure
 
 
@@ -218,15 +211,6 @@ class Session:
         with self._guarded():
             self._connection.send_query("\n;".join(statements).encode())
             return self._collect().failure is None
-
-    def run_briefly(self, sql: str, seconds: float) -> Reply:
-        """For a call of our own making, which need not ever end. It must be in a transaction."""
-        self.execute(f"SET LOCAL statement_timeout = {int(seconds * 1000)}")
-        try:
-            return self.run(sql)
-        except _Cancelled:
-            self._collect()
-            return Reply(gave_up=True)
 
     def attempt(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
         """Like `run`, but a failure leaves the open transaction usable."""

@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.errors import (
     Tampered,
     UnknownChange,
 )
+from rehearsal_pipeline.model.message import HOLDS_SENTENCES
 from rehearsal_pipeline.model.records.impact import ImpactNotes
 from rehearsal_pipeline.model.records.plan import PlanNotes
 from rehearsal_pipeline.model.snapshot import Rows
@@ -28,6 +29,11 @@ from rehearsal_pipeline.store.objects import Objects
 R = TypeVar("R", bound=Record)
 F = TypeVar("F", bound=Frozen)
 ROWS, NOTES, SNAPSHOT = "rows.json", "notes.json", "snapshot.json"  # attachments
+
+
+def read_attachment(text: bytes | str, kind: type[F]) -> F:
+    """An attachment names no format, and one that format 1 stored holds sentences."""
+    return kind.model_validate_json(text, context={HOLDS_SENTENCES: True})
 
 
 class Store:
@@ -100,7 +106,7 @@ class Store:
         return dict(json.loads(self.objects.get(digest, name)))
 
     def attachment(self, entry: Entry, name: str, kind: type[F]) -> F:
-        return kind.model_validate_json(self.objects.get(entry.attachments[name], name))
+        return read_attachment(self.objects.get(entry.attachments[name], name), kind)
 
     def rows_of(self, entry: Entry) -> Rows | None:
         """The rows that an entry was made with. None if it had some and they are not here."""

@@ -5,6 +5,7 @@ Rehearsal's judging is used. tests/data/cases/README.md says what counts as a di
 """
 
 import argparse
+import itertools
 import json
 import re
 import sys
@@ -56,7 +57,7 @@ class Statement:
         tokens = self._tokens()
         outermost = 1 if tokens[:2] == ["copy", "("] else 0
         depth = 0
-        for token, following in zip(tokens, tokens[1:], strict=False):
+        for token, following in itertools.pairwise(tokens):
             depth += {"(": 1, ")": -1}.get(token, 0)
             if depth <= outermost and (token, following) == ("order", "by"):
                 return True

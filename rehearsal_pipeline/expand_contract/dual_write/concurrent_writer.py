@@ -146,9 +146,10 @@ def under_a_writer(experiment: Experiment, writes: RepeatableWrites, script: str
         writer.result()
         if session.run(f"SELECT FROM {table.quoted} WHERE {pair.diverges()} LIMIT 1").rows:
             faults.add(message("columns_differ_afterwards"))
+    in_order = sorted(faults, key=Message.canonical)
     return judged(
         NAME,
-        sorted(faults, key=Message.canonical),
+        in_order,
         message("concurrent_writes_worked", old=pair.target.old, new=pair.new),
         message("under_concurrent_writer"),
     )

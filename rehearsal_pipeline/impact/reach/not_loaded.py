@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.impact.reach.consumers import Reach
-from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.model.snapshot import Omission
 from rehearsal_pipeline.sandbox.session import Failure
@@ -34,7 +34,7 @@ _MAX_REMARKS = 20
 class NotLoaded:
     gaps: list[Gap] = field(default_factory=list)
     consumers: list[Consumer] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Message] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     lacks_extension: bool = False
 
@@ -54,15 +54,14 @@ def assess(omissions: list[Omission], reach: Reach) -> NotLoaded:
         not_loaded.lacks_extension |= omission.where == "extension"
         if omission.kind in ("skipped", "stand_in") and opening(omission.sql)[0] == "create":
             not_loaded.names.update(_name_parts(omission.sql)[-1:])
+        text = message("statement_not_loaded", statement=headline, why=omission.reason)
         if _touches(omission, reach):
-            text = message("statement_not_loaded", statement=headline, why=omission.reason)
             not_loaded.gaps.append(Gap(severity="missing", code="not_loaded", text=text))
             not_loaded.consumers += _as_consumer(omission)
         else:
-            remark = f"{headline} was not loaded as written: {omission.reason}."
-            not_loaded.remarks.append(f"{omission.where}: {remark}")
+            not_loaded.remarks.append(message("at_place", place=omission.where, text=text))
     if (more := len(not_loaded.remarks) - _MAX_REMARKS) > 0:
-        not_loaded.remarks[_MAX_REMARKS:] = [f"{more:,} more unrelated statements were not loaded."]
+        not_loaded.remarks[_MAX_REMARKS:] = [message("more_not_loaded", statements=more)]
     return not_loaded
 
 

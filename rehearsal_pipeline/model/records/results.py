@@ -39,9 +39,7 @@ class Check(Frozen):
     text: Message
 
 
-def judged(
-    name: str, faults: Iterable[Message | str], passed: Message | str, failed: Message | str
-) -> Check:
+def judged(name: str, faults: Iterable[Message | str], passed: Message, failed: Message) -> Check:
     """A check that passes if there is no fault. A fault given as text is a name or SQL."""
     listed = tuple(faults)
     if not listed:

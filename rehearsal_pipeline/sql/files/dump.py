@@ -8,6 +8,7 @@ from typing import Any
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Step
 from rehearsal_pipeline.sql import script
@@ -101,7 +102,7 @@ class Dump:
         elif keys[0] in script.TRANSACTION_CONTROL:
             self._transaction(keys)
         elif outside := _OUTSIDE.match(head):
-            reason = "it reaches outside the database"
+            reason = message("omitted_outside")
             self.omissions.append(Omission(where=where, sql=outside[0].upper(), reason=reason))
         elif _NO_EFFECT_HERE.match(head) or self._hoist(sql, keys):
             pass
@@ -122,10 +123,10 @@ class Dump:
         if command in ("\\c", "\\connect") and arguments:
             self._database = arguments[-1].strip('"').removeprefix("dbname=").strip("'")
         elif command in _READS_MORE_SQL:
-            reason = "psql commands are not run; give each file as a --source"
+            reason = message("omitted_include")
             self.omissions.append(Omission(where=where, sql=command, reason=reason, kind="include"))
         elif command in ("\\copy", "\\!"):
-            reason = "psql commands are not run"
+            reason = message("omitted_psql_command")
             self.omissions.append(Omission(where=where, sql=command, reason=reason, kind="rows"))
 
     def _transaction(self, keys: list[str]) -> None:
@@ -156,7 +157,7 @@ class Dump:
         spelled = quoted_words(code)
         if "password" in spelled and spelled & {"role", "user"}:
             names = " ".join(spell(name) for name in sorted(identifiers(code)))
-            reason = "it manages roles through dynamic SQL"
+            reason = message("omitted_dynamic_roles")
             self.omissions.append(Omission(where=where, sql=f"DO {names}", reason=reason))
             return
         self._keep(self.rows if _WRITES_ROWS.search(code) else self.schema, where, sql)
@@ -168,7 +169,7 @@ class Dump:
             for column in find(tree, pb.ColumnDef):
                 del column.fdwoptions[:]
             plain = deparse(create_stmt=tree.base_stmt)
-            reason = "a plain table stands in for the foreign table"
+            reason = message("omitted_foreign_table")
             self.omissions.append(Omission(where=where, sql=plain, reason=reason, kind="stand_in"))
             self._keep(self.schema, where, plain)
         elif "options" not in identifiers(sql):

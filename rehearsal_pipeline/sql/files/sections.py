@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.files.layouts import tool_without_sections
 
@@ -49,7 +50,7 @@ class Sections(NamedTuple):
 
     up: str  # what a deployment runs
     down: str = ""
-    doubt: str | None = None  # follows the file's name in a sentence
+    doubt: Message | None = None  # follows the file's name in a sentence
 
 
 class _Marker(NamedTuple):
@@ -70,10 +71,11 @@ def up_and_down(text: str, path: Path = Path()) -> Sections:
     for tool, markers in found.items():
         could_run_it = path.name[:1].isdigit() or not tool.needs_number
         if (could_run_it or not runner) and _has_statement(_split(text, markers, tool).down):
-            unless = f"{runner} would run" if runner else "its other markers do not fit"
-            return Sections(text, doubt=f"has a down section of {tool.name}, which {unless}")
+            return Sections(
+                text, doubt=message("down_section_unclear", tool=tool.name, runner=runner)
+            )
     if not (runner or found) and _has_unknown_sections(text):
-        return Sections(text, doubt="seems to have a down section, of a tool that is not known")
+        return Sections(text, doubt=message("down_section_of_unknown_tool"))
     return Sections(text)
 
 
@@ -96,7 +98,7 @@ def _split(text: str, markers: list[_Marker], tool: _Tool) -> Sections:
         blanked.append("\n" * section.count("\n"))
     doubt = None
     if tool.has_up_marker and _has_statement(before):
-        doubt = f"has statements before its first marker, which {tool.name} does not run"
+        doubt = message("statements_before_marker", tool=tool.name)
     return Sections("".join(up), "".join(down), doubt)
 
 

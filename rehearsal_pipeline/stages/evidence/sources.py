@@ -10,6 +10,7 @@ from pydantic import InstanceOf
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import MIB, read_bytes
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
 from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
@@ -126,16 +127,18 @@ def _read_file(file: Path, given: list[Path], dump: Dump) -> str:
     has_up_file = layouts.has_up_file(file, given)
     if has_up_file or layouts.is_down_file(file):
         if not has_up_file:
-            _doubt(dump, "A down migration", f"{file.name} is given without its up migration")
+            _doubt(dump, "A down migration", message("omitted_lone_down_file", file=file.name))
         return f"{file.name} (a down migration, not loaded)"
     up, _, doubt = up_and_down(decode_dump(data, file), file)
     if doubt:
-        _doubt(dump, "An earlier migration", f"{file.name} {doubt}")
+        _doubt(
+            dump, "An earlier migration", message("file_is_unclear", file=file.name, doubt=doubt)
+        )
     dump.read_whole(file.name, up, is_migration=layouts.is_migration(file))
     return f"{file.name} (recorded)"
 
 
-def _doubt(dump: Dump, what: str, reason: str) -> None:
+def _doubt(dump: Dump, what: str, reason: Message) -> None:
     """Either reading of the file could hide a consumer, so this is missing evidence."""
     dump.omissions.append(Omission(where="source", sql=what, reason=reason, kind="include"))
 
@@ -235,7 +238,7 @@ def _read_live(dsn: str, dump: Dump) -> LiveSource:
         Omission(
             where="pg_dump",
             sql=f"CREATE TABLE {quote(table)}",
-            reason=f"the source's role may not read {schema}.{table}",
+            reason=message("omitted_unreadable", table=f"{schema}.{table}"),
         )
         for schema, table in facts.unreadable
     ]

@@ -175,3 +175,64 @@ consumers_left_failing:
 - given:
     consumers: 3
   says: 3 consumers could not be tried, since the earlier statements leave them failing.
+omitted_outside:
+- says: it reaches outside the database
+omitted_include:
+- says: psql commands are not run; give each file as a --source
+omitted_psql_command:
+- says: psql commands are not run
+omitted_dynamic_roles:
+- says: it manages roles through dynamic SQL
+omitted_foreign_table:
+- says: a plain table stands in for the foreign table
+omitted_extension_not_allowed:
+- says: the sandbox does not allow this extension
+omitted_extension_missing:
+- says: this extension is not available here
+omitted_collation:
+- says: this collation is not available here, so C stands in
+omitted_failed:
+- given:
+    condition: undefined function, 42883
+  says: undefined function, 42883
+omitted_part:
+- given:
+    error: type "geometry" does not exist
+  says: type "geometry" does not exist, so a part was left out
+omitted_lone_down_file:
+- given:
+    file: 3_add.sql
+  says: 3_add.sql is given without its up migration
+omitted_unreadable:
+- given:
+    table: shop.orders
+  says: the source's role may not read shop.orders
+at_place:
+- given:
+    place: schema.sql:12
+    text: 'CREATE VIEW shop.nearby was not loaded as written: undefined function, 42883.'
+  says: 'schema.sql:12: CREATE VIEW shop.nearby was not loaded as written: undefined function, 42883.'
+more_not_loaded:
+- given:
+    statements: 3
+  says: 3 more unrelated statements did not load.
+file_is_unclear:
+- given:
+    doubt: seems to have a down section, of a tool that is not known
+    file: 3_add.sql
+  says: 3_add.sql seems to have a down section, of a tool that is not known
+down_section_unclear:
+- given:
+    runner: Flyway
+    tool: goose
+  says: has a down section of goose, which Flyway would run
+- given:
+    runner: null
+    tool: goose
+  says: has a down section of goose, which its other markers do not fit
+down_section_of_unknown_tool:
+- says: seems to have a down section, of a tool that is not known
+statements_before_marker:
+- given:
+    tool: goose
+  says: has statements before its first marker, which goose does not run
