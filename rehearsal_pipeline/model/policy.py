@@ -32,6 +32,12 @@ class EvidenceRules(Frozen):
     resolvable: bool = Field(default=True, strict=True)
 
 
+class FindingRules(Frozen):
+    small_table_rows: int = Field(default=10_000, ge=0, strict=True)  # fewer, and no stall counts
+    never_accept: tuple[str, ...] = ()  # rules, and `consumers` for any consumer's effect
+    review_advice: tuple[str, ...] = ()  # the rules of advice that ask for review
+
+
 class Thresholds(Frozen):
     medium: Score = 25
     high: Score = 70
@@ -75,6 +81,7 @@ class Policy(Frozen):
     version: str = Field(default="1", min_length=1, max_length=200, coerce_numbers_to_str=True)
     tables: Tables = Tables()
     evidence: EvidenceRules = EvidenceRules()
+    findings: FindingRules = FindingRules()
     risk: Thresholds = Thresholds()
     signers: Signing = Signing()
     pull_requests: PullRequestRules = PullRequestRules()
@@ -82,6 +89,7 @@ class Policy(Frozen):
     @property
     def digest(self) -> str:
         """Of every value in force, so that neither layout nor an omitted default matters."""
-        # Stored packets name the digests of packs that had no such table.
-        unused = {"pull_requests"} if self.pull_requests == PullRequestRules() else set()
+        # Stored packets name the digests of packs that had no such tables.
+        later = {"pull_requests": PullRequestRules(), "findings": FindingRules()}
+        unused = {name for name, default in later.items() if getattr(self, name) == default}
         return digest_of(rfc8785.dumps(self.model_dump(mode="json", exclude=unused)))

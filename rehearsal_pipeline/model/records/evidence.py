@@ -196,6 +196,24 @@ class ChangedTable(Frozen):
     external: ExternalDataset | None = None
 
 
+class ChangedObject(Frozen):
+    """One entry of what a migration changes in the catalog, as PostgreSQL prints it."""
+
+    kind: Literal["object"]
+    type: str  # of the object: table, view, function, type, schema and so on
+    name: str  # qualified, as before the migration unless the object is new
+    part: str = ""  # such as `column total` or `index orders_pkey`. Empty for the object itself
+    change: Literal["added", "dropped", "renamed", "altered"]
+    before: str | None = None
+    after: str | None = None
+    column: str | None = None  # its name before the migration, if the part is an existing column
+    line: int | None = None  # of the statement that names it
+
+    @property
+    def id(self) -> str:
+        return f"{self.type} {self.name} {self.part}".strip()
+
+
 class ChangedColumn(Frozen):
     kind: Literal["column"]
     table: str  # qualified
@@ -213,7 +231,12 @@ class Evidence(Record):
     postgres_major: int  # of the sandbox
     source_major: int  # that the migration is written for
     tables: tuple[ChangedTable, ...]
-    objects: tuple[ChangedColumn, ...]  # `kind` tells them apart
+    objects: tuple[ChangedColumn | ChangedObject, ...]  # a request's column, or a migration's delta
+    # The next three are for migrations. Sizes and counts are kept only as far as they decide.
+    object_owners: tuple[Owner, ...] = ()  # who signs one that touches no existing table
+    small_tables: tuple[str, ...] = ()  # those that are read whole, and under the policy's size
+    counted: dict[str, bool] = {}  # for each count that ran on the source: whether it found rows
+    application_role: str | None = None  # that runs the queries, if the settings say
     already_applied: bool = False  # the change was detected, and the sandbox has it undone
     roles: tuple[Role, ...] = ()
     downstream_owners: tuple[Owner, ...] = ()
@@ -222,7 +245,25 @@ class Evidence(Record):
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()
 
-    # Each operation changes one column of one table. The properties below raise for more.
+    @property
+    def is_of_migration(self) -> bool:
+        return not any(isinstance(changed, ChangedColumn) for changed in self.objects)
+
+    @property
+    def changed_objects(self) -> list[ChangedObject]:
+        return [changed for changed in self.objects if isinstance(changed, ChangedObject)]
+
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        """Of all the tables, each once."""
+        owners = (owner for changed in self.tables for owner in changed.owners)
+        return tuple({owner.id: owner for owner in (*owners, *self.object_owners)}.values())
+
+    @property
+    def datasets(self) -> tuple[Dataset, ...]:
+        return tuple(changed.dataset for changed in self.tables if changed.dataset)
+
+    # A request changes one column of one table. The properties below are not for migrations.
 
     @property
     def changed_table(self) -> ChangedTable:
@@ -232,15 +273,12 @@ class Evidence(Record):
     @property
     def changed_column(self) -> ChangedColumn:
         [only] = self.objects
+        assert isinstance(only, ChangedColumn)
         return only
 
     @property
     def table(self) -> Table:
         return self.changed_table.table
-
-    @property
-    def owners(self) -> tuple[Owner, ...]:
-        return self.changed_table.owners
 
     @property
     def dataset(self) -> Dataset | None:

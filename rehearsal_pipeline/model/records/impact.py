@@ -1,5 +1,6 @@
 """What the change as written does to each consumer."""
 
+from rehearsal_pipeline.model.hazards import Acceptance, Hazard
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
@@ -36,6 +37,9 @@ class Finding(Frozen):
     uses: tuple[Use, ...] = ()
     passes_on: bool = False  # it only shows the changed column to its own consumers
     needs_full_refresh: bool = False  # an incremental model whose stored rows would not follow
+    widens: bool = False  # it is unaffected, but for result columns that it gains
+    line: int | None = None  # of the migration's statement that it is affected by
+    accepted: Acceptance | None = None
 
 
 class DroppedObject(Frozen):
@@ -43,6 +47,22 @@ class DroppedObject(Frozen):
 
     id: str
     silently: bool  # PostgreSQL neither refuses nor asks for CASCADE
+
+
+class Advice(Frozen):
+    """Worth knowing about the change. It lowers no verdict, unless the policy says so."""
+
+    rule: str
+    reason: Message
+    line: int | None = None
+
+
+class UnjudgedStatement(Frozen):
+    """A statement of a migration that the sandbox could not run as production will."""
+
+    line: int
+    statement: str  # its opening words only, since the rest may be a password or a row
+    reason: Message
 
 
 class Impact(Record):
@@ -54,6 +74,10 @@ class Impact(Record):
     rebuilds_indexes: bool = False
     vanishes: tuple[DroppedObject, ...] = ()
     findings: tuple[Finding, ...] = ()
+    # The rest is for migrations.
+    hazards: tuple[Hazard, ...] = ()
+    unjudged: tuple[UnjudgedStatement, ...] = ()
+    advice: tuple[Advice, ...] = ()
 
     @property
     def direct_change(self) -> Literal["applies", "refused"]:
@@ -100,17 +124,28 @@ class StatementLocks(Frozen):
         return any(done.code == code for done in self.work)
 
 
-class Advice(Frozen):
-    """Worth knowing about the change. It lowers no verdict."""
+class ObservedStatement(Frozen):
+    """What one statement of a migration did to the tables and views that existed before it."""
 
-    rule: str
-    reason: Message
+    line: int
+    statement: str  # its opening words
+    locks: dict[str, str] = {}  # the strongest mode held on each when it ends, by its old name
+    scans: tuple[str, ...] = ()  # the tables that it read whole
+    rewrites: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()  # those in which it inserts, updates or deletes rows
+    stalls: tuple[str, ...] = ()  # those of `locks` whose readers or writers wait for the scans
+
+
+class ObservedTransaction(Frozen):
+    statements: tuple[ObservedStatement, ...]
+    committed: bool = True
 
 
 class ImpactNotes(Frozen):
     advice: tuple[Advice, ...] = ()
     partitions: tuple[str, ...] = ()  # and child tables, which are altered along with the table
     locks: tuple[StatementLocks, ...] = ()
+    transactions: tuple[ObservedTransaction, ...] = ()  # of a migration, in order
     support: dict[str, Support] = {}
     out_of_reach: tuple[Finding, ...] = ()  # queries that cannot reach the table
     remarks: tuple[str, ...] = ()

@@ -36,7 +36,8 @@ class Patch(Frozen):
 
 class Plan(Frozen):
     # `view` leaves the table alone, `column` adds one to it, and `contract` alters it.
-    kind: Literal["view", "column", "contract", "none"]
+    # `migration` is a team's own script, whose `rollback` is its down script or only a comment.
+    kind: Literal["view", "column", "contract", "migration", "none"]
     migration: str
     validation: str
     rollback: str

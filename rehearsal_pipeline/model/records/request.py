@@ -43,7 +43,7 @@ class Request(Record):
     column: str
     completes: ExpandChange | None = None
     detected: str | None = None  # the dataset whose schema showed it, if it has already happened
-    accepts: tuple[Acceptance, ...] = ()  # from the comments of a statement that is checked
+    accepts: tuple[Acceptance, ...] = ()  # from a migration's comments, and from the settings
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -135,6 +135,26 @@ class ReplaceRequest(Request):
     @classmethod
     def _table_alone(cls, value: object) -> object:
         return {"table": value} if isinstance(value, str) else value
+
+
+class MigrationRequest(Request):
+    """A team's own migration, to be judged and signed as it is written."""
+
+    operation: Literal["migration"]
+    table: str = ""
+    column: str = ""
+    name: str  # of its file, without the folder
+    up: str
+    down: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"Migration {self.name}"
+
+    @property
+    def change_id(self) -> str:
+        stem = re.sub(r"(?i)(\.up)?\.sql$", "", self.name)
+        return f"{id_stem(f'migration {stem}')}-{short(self.digest, 8)}"
 
 
 class ContractRequest(Request):
