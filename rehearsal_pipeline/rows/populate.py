@@ -36,7 +36,7 @@ def populate(maker: RowMaker, relations: list[Relation], samples: Iterable[Sampl
                 sparse = number == ROWS_PER_TABLE
                 if not maker.insert(table, number + place * ROWS_PER_TABLE, {}, sparse=sparse):
                     break
-    _close_keys(session, schema, empty)
+    close_keys(session, schema, empty)
     for table in empty:
         _advance_sequences(session, table)
     session.execute(SKIP_TRIGGERS.format("false"))
@@ -70,7 +70,7 @@ def _parents_first(relations: list[Relation], schema: Schema) -> list[Relation]:
     return ordered
 
 
-def _close_keys(session: Session, schema: Schema, tables: list[Relation]) -> None:
+def close_keys(session: Session, schema: Schema, tables: list[Relation]) -> None:
     """Point rows that a cycle left dangling at a parent, or remove them."""
     removed = True
     while removed:

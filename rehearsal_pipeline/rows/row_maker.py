@@ -51,6 +51,7 @@ class RowMaker:
     def __init__(self, session: Session, schema: Schema, hints: Mapping[str, list[str]]) -> None:
         self.session, self.schema, self.hints = session, schema, hints
         self.values = Values(session, schema)
+        self.max_tries = MAX_TRIES  # for one row
         # By table and column name: values to use in place of ours, and columns that triggers fill.
         self.chosen: dict[tuple[int, str], Callable[[int], str | None]] = {}
         self.filled: set[tuple[int, str]] = set()
@@ -122,7 +123,7 @@ class RowMaker:
             self._link(cells, shape, key, parents[key.name], -1 if fresh else max(number - 2, 0))
         cells |= (start or {}) | given
         cells = {c.name: cells[c.name] for c in columns if c.name in cells}
-        for _ in range(MAX_TRIES):
+        for _ in range(self.max_tries):
             row = NewRow(table, dict(cells))
             failure = self._try(row, checked=fresh)
             if failure is None:

@@ -1,11 +1,12 @@
 """Read the system catalogs of a sandbox database."""
 
+from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
 from collections.abc import Collection, Iterator
 from typing import Literal
 
 from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
 from rehearsal_pipeline.sandbox.introspect_parts import read_function_defaults, read_parts
-from rehearsal_pipeline.sandbox.parts import PartKind
+from rehearsal_pipeline.sandbox.parts import EVERY_KIND, PartKind
 from rehearsal_pipeline.sandbox.schema import (
     Aggregate,
     Argument,
@@ -233,6 +234,8 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
         if parts:
             schema.parts = read_parts(session, parts)
             schema.function_defaults = read_function_defaults(session)
+        if parts == EVERY_KIND:
+            schema.stored = read_stored_forms(session)
         return schema
 
 

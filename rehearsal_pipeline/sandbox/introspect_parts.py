@@ -1,9 +1,10 @@
-"""Read the parts of every relation and routine from the system catalogs."""
+"""Read the parts of every object from the system catalogs."""
 
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from collections.abc import Collection
 from typing import cast
 
-from rehearsal_pipeline.sandbox.parts import Part, PartKind, PartName, Parts
+from rehearsal_pipeline.sandbox.parts import EVERY_KIND, Part, PartKind, PartName, Parts
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sql.names import literal
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
@@ -142,6 +143,78 @@ _RELATIONS = f"""
 _ROUTINES = f"""
     SELECT o.oid, o.oid::regprocedure::text, p.* FROM pg_proc o, LATERAL ({{}}) p
     WHERE text IS NOT NULL AND {_IS_THE_USERS.format("pronamespace")}"""
+_TYPE_ACLS = "SELECT '', 0, coalesce(typacl, acldefault('T', typowner))"
+_OF_TYPES: dict[PartKind, str] = {
+    "kind": """SELECT o.oid, 0, 'kind', CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN 'domain'
+        ELSE 'type' END""",
+    "owner": _single("owner", f"nullif(typowner::regrole::text, '{OPERATOR}')"),
+    "definition": _single(
+        "definition",
+        """CASE typtype WHEN 'd' THEN concat_ws(' ', format_type(typbasetype, typtypmod),
+            'DEFAULT ' || pg_get_expr(typdefaultbin, 0), CASE WHEN typnotnull THEN 'NOT NULL' END)
+          WHEN 'r' THEN (SELECT 'range of ' || rngsubtype::regtype FROM pg_range
+            WHERE rngtypid = o.oid)
+          ELSE (SELECT string_agg(quote_ident(attname) || ' ' || format_type(atttypid, atttypmod),
+            ', ' ORDER BY attnum) FROM pg_attribute
+            WHERE attrelid = typrelid AND NOT attisdropped) END""",
+    ),
+    "label": """SELECT oid, 0, 'label ' || quote_literal(enumlabel), enumlabel::text
+        FROM pg_enum WHERE enumtypid = o.oid""",
+    "constraint": """
+        SELECT oid, 0, 'constraint ' || quote_ident(conname), pg_get_constraintdef(oid)
+        FROM pg_constraint WHERE contypid = o.oid AND contype <> 'n'""",
+    "comment": _single("comment", "obj_description(o.oid, 'pg_type')"),
+    "grants": _grants(_TYPE_ACLS, "typowner", to_owner=False),
+}
+_TYPES = f"""
+    SELECT o.oid, o.oid::regtype::text, p.* FROM pg_type o, LATERAL ({{}}) p
+    WHERE (typtype IN ('e', 'd', 'r') OR typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c'))
+      AND text IS NOT NULL AND {_IS_THE_USERS.format("typnamespace")}"""
+_SCHEMA_ACLS = "SELECT '', 0, coalesce(nspacl, acldefault('n', nspowner))"
+_OF_SCHEMAS: dict[PartKind, str] = {
+    "kind": "SELECT o.oid, 0, 'kind', 'schema'",
+    "owner": _single("owner", f"nullif(nspowner::regrole::text, '{OPERATOR}')"),
+    "comment": _single("comment", "obj_description(o.oid, 'pg_namespace')"),
+    "grants": _grants(_SCHEMA_ACLS, "nspowner", to_owner=False),
+}
+_SCHEMAS = f"""
+    SELECT o.oid, 'schema ' || quote_ident(nspname), p.* FROM pg_namespace o, LATERAL ({{}}) p
+    WHERE text IS NOT NULL AND {_IS_THE_USERS.format("o.oid")}"""
+_OF_EXTENSIONS: dict[PartKind, str] = {
+    "kind": "SELECT o.oid, 0, 'kind', 'extension'",
+    "definition": _single("definition", "'in ' || extnamespace::regnamespace"),
+}
+_EXTENSIONS = """
+    SELECT o.oid, 'extension ' || quote_ident(extname), p.* FROM pg_extension o, LATERAL ({}) p"""
+_OF_PUBLICATIONS: dict[PartKind, str] = {
+    "kind": "SELECT o.oid, 0, 'kind', 'publication'",
+    "definition": _single(
+        "definition", "(to_jsonb(o) - ARRAY['oid', 'pubname', 'pubowner'])::text"
+    ),
+    "member": """SELECT oid, 0, 'table ' || prrelid::regclass, prrelid::regclass::text
+        FROM pg_publication_rel WHERE prpubid = o.oid""",
+}
+_PUBLICATIONS = """SELECT o.oid, 'publication ' || quote_ident(pubname), p.*
+    FROM pg_publication o, LATERAL ({}) p"""
+# Of these, only that they exist is read. pg_dump shows what else has changed.
+_OTHER_CATALOGS = """pg_cast pg_operator pg_opclass pg_opfamily pg_collation pg_conversion pg_am
+    pg_ts_config pg_ts_dict pg_language pg_transform pg_default_acl""".split()  # noqa: SIM905
+_OF_OTHERS: dict[PartKind, str] = {"kind": "SELECT o.oid, 0, 'kind', i.type"}
+_OTHERS = f"""
+    SELECT o.oid, i.type || ' ' || i.identity, p.*
+    FROM ({" UNION ALL ".join(f"SELECT tableoid, oid FROM {name}" for name in _OTHER_CATALOGS)}) o,
+      pg_identify_object(o.tableoid, o.oid, 0) i, LATERAL ({{}}) p
+    WHERE o.oid >= {FIRST_USER_OID} AND NOT EXISTS (SELECT FROM pg_depend
+      WHERE classid = o.tableoid AND objid = o.oid AND deptype IN ('e', 'i'))"""
+_USUAL_OBJECTS = ((_RELATIONS, _OF_RELATIONS), (_ROUTINES, _OF_ROUTINES))
+_EVERY_OBJECT = (
+    *_USUAL_OBJECTS,
+    (_TYPES, _OF_TYPES),
+    (_SCHEMAS, _OF_SCHEMAS),
+    (_EXTENSIONS, _OF_EXTENSIONS),
+    (_PUBLICATIONS, _OF_PUBLICATIONS),
+    (_OTHERS, _OF_OTHERS),
+)
 
 # Defaults for a whole database replace the built-in ones, so they may also leave PUBLIC out.
 _FUNCTION_DEFAULTS = f"""
@@ -157,7 +230,7 @@ def read_parts(session: Session, kinds: Collection[PartKind]) -> Parts:
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
         session.execute("SET LOCAL TimeZone = UTC")  # and constants read alike
-        for objects, queries in ((_RELATIONS, _OF_RELATIONS), (_ROUTINES, _OF_ROUTINES)):
+        for objects, queries in _EVERY_OBJECT if kinds == EVERY_KIND else _USUAL_OBJECTS:
             wanted = [
                 f"SELECT '{kind}' AS kind, * FROM ({sql}) q(row_id, number, label, text)"
                 for kind, sql in queries.items()

@@ -36,7 +36,7 @@ _SKIP_TRIGGERS_FUNCTION = """
     LANGUAGE sql SECURITY DEFINER AS $$
       SELECT pg_catalog.set_config('session_replication_role',
                                    CASE WHEN $1 THEN 'replica' ELSE 'origin' END, true) $$"""
-_MISSING_ROLE = re.compile(r'role "(.*)" does not exist', re.DOTALL)
+MISSING_ROLE = re.compile(r'role "(.*)" does not exist', re.DOTALL)
 _MISSING_COLLATION = re.compile(r'collation "(?:pg_catalog\.)?(.*)" for encoding .* does not exist')
 _CLOSED_SCHEMA = re.compile(r"permission denied for schema (.*)", re.DOTALL)
 _UNDEFINED = (UNDEFINED_OBJECT, UNDEFINED_FUNCTION, INVALID_SCHEMA_NAME)
@@ -243,7 +243,7 @@ class Loader:
         return failure is None
 
     def _create_missing_role(self, failure: Failure) -> bool:
-        missing = _MISSING_ROLE.fullmatch(failure.message)
+        missing = MISSING_ROLE.fullmatch(failure.message)
         if not missing:
             return False
         return self._roles.create([Role(name=missing[1], superuser=missing[1] == "postgres")])

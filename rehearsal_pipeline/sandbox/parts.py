@@ -1,7 +1,7 @@
 """The parts of a schema's objects, each as text, and the one way in which they are compared."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 PartKind = Literal[
     "kind",  # every object has this part: `table`, `view`, `function` and so on
@@ -25,7 +25,11 @@ PartKind = Literal[
     "statistics",
     "grants",
     "owner_grants",  # of the owner and the sandbox's own roles, which need not be the source's
+    # These two are of types and publications, which are read only along with every other kind.
+    "label",
+    "member",
 ]
+EVERY_KIND: frozenset[PartKind] = frozenset(get_args(PartKind))
 
 
 class PartName(NamedTuple):
@@ -41,7 +45,7 @@ class Part:
 
     kind: PartKind
     text: str  # as PostgreSQL prints it, without secrets
-    object_id: int = 0  # of the relation or routine
+    object_id: int = 0  # of the relation, routine, type or other object
     row_id: int = 0  # of its own catalog row, if it has one, as an index does
     column: int = 0  # the number of the column that it belongs to, if any
 

@@ -55,12 +55,27 @@ class Sandbox:
 
     @contextmanager
     def copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
+        with self.server.connect(self.new_database(template)) as session:
+            yield session
+
+    @contextmanager
+    def brief_copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
+        """Like `copy`, for a caller that makes many: it is dropped afterwards."""
+        with self.copy(template) as session:
+            yield session
+        self.drop_database(session.database)
+
+    def drop_database(self, name: str) -> None:
+        with self.server.connect("postgres", admin=True) as admin:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def new_database(self, template: str = _ORIGINAL) -> str:
+        """The name of a copy that nobody is in yet."""
         name = f"rehearsal_copy_{next(self._copies)}"
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
             admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}")
-        with self.server.connect(name) as session:
-            yield session
+        return name
 
 
 @contextmanager

@@ -214,8 +214,9 @@ class Schema:
     # The same for what only a write to a table sets off, and a type's default, casts and
     # operators.
     may_use: dict[int, list[int]]
-    # The last two are empty unless `read_schema` was asked for parts.
+    # The rest is empty unless `read_schema` was asked for parts.
     parts: Parts = field(default_factory=dict)
+    stored: dict[tuple[str, int, int], str] = field(default_factory=dict)  # for every kind of part
     # The label and text of each `grants` part that default privileges may give a new function.
     function_defaults: set[tuple[str, str | None]] = field(default_factory=set)
 

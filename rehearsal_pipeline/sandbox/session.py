@@ -65,6 +65,7 @@ class Failure:
     position: int | None = field(default=None, compare=False)
     constraint: str | None = field(default=None, compare=False)
     column: str | None = field(default=None, compare=False)
+    table: str | None = field(default=None, compare=False)  # qualified
     raised: bool = field(default=False, compare=False)  # by RAISE, so the text is the user's
     nested: bool = field(default=False, compare=False)  # inside a function
 
@@ -136,12 +137,14 @@ def _failure(result: pq.abc.PGresult) -> Failure:
         return _text(result.error_field(name))
 
     position = read(_Field.STATEMENT_POSITION) or read(_Field.INTERNAL_POSITION)
+    table = read(_Field.TABLE_NAME)
     failure = Failure(
         sqlstate=read(_Field.SQLSTATE) or CONNECTION_FAILURE,
         message=read(_Field.MESSAGE_PRIMARY) or "",
         position=int(position) - 1 if position else None,
         constraint=read(_Field.CONSTRAINT_NAME),
         column=read(_Field.COLUMN_NAME),
+        table=f"{read(_Field.SCHEMA_NAME)}.{table}" if table else None,
         raised=read(_Field.SOURCE_FUNCTION) == "exec_stmt_raise",
         nested=read(_Field.CONTEXT) is not None,
     )
@@ -180,6 +183,10 @@ class Session:
     @property
     def in_transaction(self) -> bool:
         return self._connection.transaction_status in _IN_TRANSACTION
+
+    @property
+    def has_failed_transaction(self) -> bool:
+        return self._connection.transaction_status == pq.TransactionStatus.INERROR
 
     def settle(self) -> None:
         """Promise that nothing more is committed in this database, so that `memory` may be kept."""

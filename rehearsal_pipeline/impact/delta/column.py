@@ -29,6 +29,12 @@ class Target:
     added_by_expand: frozenset[str] = frozenset()  # names, for a contract to remove
     also_reads: tuple[str, ...] = ()  # SQL of the request, whose tables need rows too
 
+    @classmethod
+    def without_column(cls, schema: Schema) -> "Target":
+        """For the consumers of a migration that reach none of the columns that it changes."""
+        nothing = Relation(0, "pg_temp", "rehearsal_none", "r", "", 0, False, [], None, None, [], [])
+        return cls(schema, nothing, "", "")
+
     @property
     def names(self) -> set[str]:
         return {self.old, self.new}
@@ -49,7 +55,8 @@ class Target:
     @cached_property
     def family(self) -> list[Relation]:
         """The table with its partitions or child tables, which are altered along with it."""
-        return [self.schema.relations[oid] for oid in self.schema.descendants(self.table.oid)]
+        oids = self.schema.descendants(self.table.oid) if self.table.oid else []
+        return [self.schema.relations[oid] for oid in oids]
 
     @cached_property
     def columns(self) -> set[tuple[int, int]]:

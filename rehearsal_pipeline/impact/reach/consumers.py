@@ -4,6 +4,7 @@ This errs towards too much: PostgreSQL judges each candidate afterwards. What is
 evidence, so an edit to it is not drift.
 """
 
+from dataclasses import dataclass, field
 from collections import defaultdict
 from functools import cached_property
 
@@ -48,6 +49,18 @@ def looks_up_by_row(text: str, own_tables: set[str]) -> bool:
     return bool(named & _NAME_CATALOGS and named & {"new", "old"} and not is_own)
 
 
+@dataclass
+class Seeds:
+    """Where a migration's reach starts, besides the columns that it changes."""
+
+    read: set[int] = field(default_factory=set)
+    written: set[int] = field(default_factory=set)
+    routines: set[int] = field(default_factory=set)
+    types: set[int] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)  # that a new object may capture
+    everything: bool = False  # as with a new cast, which no text need name
+
+
 class Reach:
     """The relations and functions through which SQL could meet the change.
 
@@ -55,7 +68,8 @@ class Reach:
     a write may be, and `routines` the functions. They are grown until nothing more is found.
     """
 
-    def __init__(self, target: Target, delta: SchemaDelta) -> None:
+    def __init__(self, target: Target, delta: SchemaDelta, seeds: Seeds | None = None) -> None:
+        self._seeds = seeds = seeds or Seeds()
         self.target, self.schema, self.delta = target, target.schema, delta
         self._code: dict[int, Code] = {}
         self._words = {
@@ -91,7 +105,10 @@ class Reach:
         }
         self.routines |= delta.routines | {trigger.function for trigger in delta.triggers}
         self.derived: dict[str, str] = {}  # tables that a function builds, and that function
-        self._indirect: set[int] = set()  # the types and operators that lead to any of these
+        self._indirect = set(seeds.types)  # the types and operators that lead to any of these
+        self.read |= self.schema.relations.keys() if seeds.everything else seeds.read
+        self.routines |= self.schema.routines.keys() if seeds.everything else seeds.routines
+        self.written |= seeds.written
         self.read_names: set[str] = set()
         self.written_names: set[str] = set()
         size = None
@@ -157,7 +174,8 @@ class Reach:
         """`named` are the words of `sql`, if they are at hand."""
         named = words(sql) if named is None else named
         return (
-            self.is_named_in(named)
+            self._seeds.everything
+            or self.is_named_in(named)
             or any(name in sql for name in self._operators)
             or bool(catalogs and named & _NAME_CATALOGS)
             or bool(named & _RUN_SQL)
@@ -187,7 +205,7 @@ class Reach:
     def _grow(self) -> None:
         schema = self.schema
         self._follow_uses()
-        self.read_names = {schema.relations[oid].name for oid in self.read}
+        self.read_names = {schema.relations[oid].name for oid in self.read} | self._seeds.names
         self.read_names |= {schema.function_names[oid] for oid in self.routines}
         self.read_names |= {schema.types[oid].name for oid in self._indirect & schema.types.keys()}
         for oid in self.routines & schema.routines.keys():

@@ -37,6 +37,17 @@ def fired_by(write: Write, schema: Schema) -> Iterator[tuple[Trigger, Write]]:
         pending += [more for more in _cascades(cause, names, schema) if more not in pending]
 
 
+def with_cascades(write: Write, schema: Schema) -> list[Write]:
+    """The write, and those that foreign keys may make of it in other tables."""
+    writes = [write]
+    for cause in writes:
+        if table := schema.relations.get(cause.table):
+            assigned = None if cause.columns is None else table.numbered(cause.columns)
+            names = None if assigned is None else {attribute.name for attribute in assigned}
+            writes += [more for more in _cascades(cause, names, schema) if more not in writes]
+    return writes
+
+
 def firing(trigger: Trigger, schema: Schema, *, with_function: bool) -> Message:
     """The path to a fault behind a trigger. `with_function`: it is in the function's body."""
     routine = schema.routines.get(trigger.function)

@@ -16,7 +16,7 @@ _SPELLING = frozenset(
     """alias eref resname resorigtbl resorigcol varnosyn varattnosyn colnames aliascolnames
     ctecolnames stmt_len list_start list_end rteperminfos perminfoindex constraintDeps isNatural
     usingClause joinmergedcols joinaliasvars joinleftcols joinrightcols join_using_alias
-    exclRelTlist requiredPerms selectedCols insertedCols updatedCols extraUpdatedCols
+    constraint exclRelTlist requiredPerms selectedCols insertedCols updatedCols extraUpdatedCols
     """.split()  # noqa: SIM905
 )
 _WIDTH = frozenset(

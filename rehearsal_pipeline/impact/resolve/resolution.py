@@ -74,9 +74,10 @@ class Resolution:
 
     @property
     def writes(self) -> list[Write]:
-        return list(writes_in(self.rewritten, self._literal))
+        return list(writes_in(self.rewritten, self.literal))
 
-    def _literal(self, node: Node) -> str | None:
+    def literal(self, node: Node) -> str | None:
+        """The text of a constant, if the statement spells it out."""
         if node.tag != "CONST":
             return None
         if node.number("consttype") in _TEXT_TYPES and (content := constant_bytes(node)):

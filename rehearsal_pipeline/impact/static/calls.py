@@ -285,7 +285,7 @@ class CallAnalysis(StatementAnalysis):
         scope_builder = self.scope_builder(code, trigger)
         assessments = []
         in_records = False  # whether a record variable may have a changed row by now
-        for fragment, always in self._reachable(code, known).items():
+        for fragment, always in self.reachable(code, known).items():
             line = line_at(code.text, fragment.start)
             for pair, doubt in self.fragment_pairs(fragment, scope_builder, known):
                 assessment = self._fragment(scope_builder, fragment, pair, in_records)
@@ -308,7 +308,7 @@ class CallAnalysis(StatementAnalysis):
             assessments.append(Assessment("unknown", reason))
         return worst(assessments)
 
-    def _reachable(self, code: Code, known: KnownFacts) -> dict[Fragment, bool]:
+    def reachable(self, code: Code, known: KnownFacts) -> dict[Fragment, bool]:
         """The fragments that may run, each with whether it always does."""
         if (code, known) not in self._paths:
             answers = ((f, can_run(f.guards, known, self.before)) for f in code.fragments)
@@ -316,7 +316,7 @@ class CallAnalysis(StatementAnalysis):
         return self._paths[code, known]
 
     def _commands(self, fragment: Fragment, code: Code, known: KnownFacts) -> list[str]:
-        path = list(self._reachable(code, known))
+        path = list(self.reachable(code, known))
         return dynamic.commands(fragment, path if fragment in path else code.fragments, known.texts)
 
     def _fragment(

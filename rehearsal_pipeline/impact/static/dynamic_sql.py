@@ -41,8 +41,10 @@ class DynamicSql:
         if not dynamic.has_holes(command):
             yield self._on(table), None
             return
-        may_be_table = self._may_name(table) and not _is_misfit(self._failure_on(table))
-        if may_be_table or not self._is_plain:
+        may_be_table = (
+            bool(table.oid) and self._may_name(table) and not _is_misfit(self._failure_on(table))
+        )
+        if table.oid and (may_be_table or not self._is_plain):
             yield self._on(table), message("doubt_dynamic_table", table=table.qualified)
         if dynamic.leaves_one_relation_open(command):
             for other in self._others(altered_views, may_be_table=may_be_table):

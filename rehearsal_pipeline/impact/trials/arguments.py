@@ -61,12 +61,11 @@ class Probes:
                         sources.setdefault(tokens[0].text, source)
         # A parameter whose type follows the column's stands for one of its values.
         after = self.analysis.pair(statement.sql, statement.context).after.parameter_types
-        column = Source(self.target.table, self.target.column.number)
         for number, (was, now) in enumerate(
             zip(resolution.parameter_types, after, strict=False), 1
         ):
-            if was != now and was == self.target.column.type_oid:
-                sources.setdefault(f"${number}", column)
+            if was != now and self.target.old and was == self.target.column.type_oid:
+                sources.setdefault(f"${number}", Source(self.target.table, self.target.column.number))
         wanted = [
             (oid, sources.get(f"${number}"))
             for number, oid in enumerate(resolution.parameter_types, 1)

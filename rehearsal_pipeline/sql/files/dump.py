@@ -33,7 +33,7 @@ _WRITES_ROWS = re.compile(
 )
 _READS_MORE_SQL = frozenset({"\\i", "\\ir", "\\include", "\\include_relative", "\\gexec"})
 # These reach other servers or the host, and several hold credentials. Their text is not kept.
-_OUTSIDE = re.compile(
+OUTSIDE = re.compile(
     r"(create|alter|drop|comment on|import) (user mapping|subscription|server|foreign data"
     r"|foreign schema|tablespace|event trigger|system)\b|load\b|security label\b"
 )
@@ -101,7 +101,7 @@ class Dump:
             self._psql_command(sql, where)
         elif keys[0] in script.TRANSACTION_CONTROL:
             self._transaction(keys)
-        elif outside := _OUTSIDE.match(head):
+        elif outside := OUTSIDE.match(head):
             reason = message("omitted_outside")
             self.omissions.append(Omission(where=where, sql=outside[0].upper(), reason=reason))
         elif _NO_EFFECT_HERE.match(head) or self._hoist(sql, keys):

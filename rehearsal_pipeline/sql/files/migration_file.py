@@ -1,32 +1,37 @@
-"""Read a migration file: which statements a deployment runs, and which of them matter."""
+"""Cut a migration into its statements, and tell which of them the server is to get."""
 
 import re
+from rehearsal_pipeline.sql.code.plpgsql import Block, Fragment, read_plpgsql
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any, Literal
 
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.files.alter import Alteration, actions_of
-from rehearsal_pipeline.sql.files.sections import Sections, up_and_down
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.sql.syntax import Unreadable, parse
-from rehearsal_pipeline.sql.tokens import opening, scan
+from rehearsal_pipeline.sql.syntax import Unreadable, find, parse, try_parse
+from rehearsal_pipeline.sql.tokens import body_of, opening, scan
 
 Role = Literal[
     "begin",
     "commit",
-    "harmless",  # a setting that changes neither a name's meaning nor a value
-    "search_path",
+    "rollback",
+    "setting",  # that changes neither a name's meaning nor a value
     "ignored",  # neither run nor judged, and it need not be
-    "down",
-    "inert",  # not run, and the statements after it do not miss it
-    "opaque",  # not run, and it could have done anything
+    "psql_command",  # not run, and it could have done anything
+    "placeholder",  # likewise: a tool or psql fills in a part of it
     "statement",
 ]
 
+_TRANSACTION_ROLES: dict[int, Role] = {
+    pb.TRANS_STMT_BEGIN: 'begin',
+    pb.TRANS_STMT_START: 'begin',
+    pb.TRANS_STMT_COMMIT: 'commit',
+    pb.TRANS_STMT_ROLLBACK: 'rollback',
+}
 _HARMLESS_SETTINGS = frozenset(
     """application_name check_function_bodies client_min_messages deadlock_timeout
     idle_in_transaction_session_timeout lock_timeout maintenance_work_mem
@@ -62,13 +67,24 @@ class Part:
     line: int
     sql: str
     role: Role = "statement"
-    why: str = ""  # it cannot be judged
-    actions: tuple[Alteration, ...] = ()
+    actions: tuple[Alteration, ...] = ()  # of an ALTER TABLE
     copy_data: str | None = None
-    syntax_error: str | None = None
+    syntax_error: str | None = None  # by our parser. A later PostgreSQL may yet accept it
 
     @property
     def headline(self) -> str:
+        if self.sql.startswith("\\"):
+            return re.split(r"(?<=.)[^\w!]", self.sql, maxsplit=1)[0][:20]
+        if self.syntax_error:  # any word of it may be a value
+            verb = opening(self.sql)[0]
+            return f"{verb.upper()} …" if verb in _VERBS else "(unreadable text)"
+        return headline(self.sql)
+
+    def line_of(self, action: Alteration) -> int:
+        return self.line + self.sql.count("\n", 0, action.offset)
+
+
+def headline(self) -> str:
         if self.sql.startswith("\\"):
             return re.split(r"(?<=.)[^\w!]", self.sql, maxsplit=1)[0][:20]
         if self.syntax_error:  # any word of it may be a value
@@ -96,34 +112,23 @@ def headline(sql: str) -> str:
     return f"{text} …" if end < tokens[-1].end else text
 
 
-def read_migration(text: str, name: str = "") -> list[Part]:
-    """`name` is the file's path, which may show that its tool runs all of it."""
-    return parts_of(up_and_down(text, Path(name)))
+def read_migration(text: str) -> list[Part]:
+    return list(_parts(text))
 
 
-def parts_of(sections: Sections) -> list[Part]:
-    up, down, _ = sections
-    parts, transaction = list[Part](), _Transaction()
-    for statement in script.split(up):
+def _parts(text: str) -> Iterator[Part]:
+    for statement in script.split(text):
         require_shallow(statement.text, f"The statement at line {statement.line}")
-        part, tree = _read(statement)
-        if isinstance(tree, pb.TransactionStmt):
-            transaction.follow(parts, part, tree)
-        else:
-            parts.append(_in_context(part, tree, in_transaction=transaction.start is not None))
-    if transaction.start is not None:
-        why = "It is never committed. psql would lose its changes, and a tool may keep them."
-        parts[transaction.start] = replace(parts[transaction.start], why=why)
-    return parts + [replace(_read(s)[0], role="down", why="") for s in script.split(down)]
+        yield _read(statement)
 
 
-def _read(statement: script.Statement) -> tuple[Part, Any]:
+def _read(statement: script.Statement) -> Part:
     sql = statement.text
     part = Part(statement.line, sql, copy_data=statement.copy_data)
     if _HARMLESS_PSQL.fullmatch(sql) or _ALEMBIC_STAMP.fullmatch(sql):
-        return replace(part, role="ignored"), None
+        return replace(part, role="ignored")
     if statement.is_psql_command:
-        return replace(part, role="opaque", why="psql's commands are not run."), None
+        return replace(part, role="psql_command")
     tree, has_placeholder = None, bool(_PLACEHOLDER.search(sql))
     try:
         tree = parse(sql)
@@ -131,78 +136,50 @@ def _read(statement: script.Statement) -> tuple[Part, Any]:
         part = replace(part, syntax_error=str(error))
         has_placeholder |= any(token.key == ":" for token in scan(sql))
     if has_placeholder:
-        why = "It holds a placeholder or a psql variable. Check the file with those filled in."
-        return replace(part, role="opaque", why=why), None
-    return replace(part, actions=tuple(actions_of(sql, tree))), tree
+        return replace(part, role="placeholder")
+    return replace(part, role=_role(sql, tree), actions=tuple(actions_of(sql, tree)))
 
 
-def _in_context(part: Part, tree: Any, *, in_transaction: bool) -> Part:
-    if isinstance(tree, pb.LockStmt):
-        return replace(part, role="inert", why="What waits for this lock is not measured.")
-    if not isinstance(tree, pb.VariableSetStmt):
-        return part
-    name = tree.name.lower()
-    if name in _HARMLESS_SETTINGS or _AS_ASSUMED.fullmatch(part.sql):
-        return replace(part, role="harmless")
-    if tree.kind == pb.VAR_SET_MULTI:
-        return replace(part, role="inert", why="It changes how the transaction behaves.")
-    if name != "search_path":
-        return replace(part, why="This setting may change what the later statements do.")
-    if tree.is_local and not in_transaction:
-        return replace(part, why="SET LOCAL counts only if a tool runs the file in a transaction.")
-    return replace(part, role="search_path")
+def _role(sql: str, tree: Any) -> Role:
+    if isinstance(tree, pb.TransactionStmt):
+        return _TRANSACTION_ROLES.get(tree.kind, "statement")
+    if isinstance(tree, pb.VariableSetStmt) and (
+        tree.name.lower() in _HARMLESS_SETTINGS or _AS_ASSUMED.fullmatch(sql)
+    ):
+        return "setting"
+    return "statement"
 
 
-class _Transaction:
-    """Follows the file's own transactions, to learn which statements last."""
-
-    def __init__(self) -> None:
-        self.start: int | None = None
-        self._savepoints: list[tuple[str, int]] = []
-
-    def follow(self, parts: list[Part], part: Part, tree: Any) -> None:
-        role = self._role(parts, part, tree)
-        why = "What it does to the transaction is not followed." if role == "inert" else ""
-        if role == "begin" and "only" in opening(part.sql, 12):
-            why = "A read-only transaction refuses every change."
-        parts.append(replace(part, role=role, why=why))
-        if tree.chain and role == "commit":
-            self.start = len(parts)
-            parts.append(replace(part, role="begin"))
-
-    def _role(self, parts: list[Part], part: Part, tree: Any) -> Role:
-        kind, start = tree.kind, self.start
-        marks = [i for i, (name, _) in enumerate(self._savepoints) if name == tree.savepoint_name]
-        if kind in (pb.TRANS_STMT_BEGIN, pb.TRANS_STMT_START):
-            self.start = len(parts) if start is None else start
-            return "begin" if start is None else "ignored"
-        if kind == pb.TRANS_STMT_COMMIT or (kind == pb.TRANS_STMT_ROLLBACK and start is not None):
-            if kind == pb.TRANS_STMT_ROLLBACK and start is not None:
-                _undo(parts, start, part.line)
-            self.start, self._savepoints = None, []
-            return "commit" if start is not None else "ignored"
-        if kind == pb.TRANS_STMT_SAVEPOINT and start is not None:
-            self._savepoints.append((tree.savepoint_name, len(parts)))
-        elif kind == pb.TRANS_STMT_RELEASE and marks:
-            del self._savepoints[marks[-1] :]
-        elif kind == pb.TRANS_STMT_ROLLBACK_TO and marks:
-            _undo(parts, self._savepoints[marks[-1]][1], part.line)
-            del self._savepoints[marks[-1] + 1 :]
-        else:
-            return "inert"
-        return "ignored"
+def only_statement(parts: list[Part]) -> Part | None:
+    """The one statement of a script that has nothing else but timeouts and a transaction."""
+    kept = [part for part in parts if part.role not in ("setting", "ignored")]
+    roles = [part.role for part in kept]
+    if roles == ["begin", "statement", "commit"]:
+        is_plain = "only" not in opening(kept[0].sql, 12) and "chain" not in opening(kept[2].sql)
+        return kept[1] if is_plain else None
+    return kept[0] if roles == ["statement"] else None
 
 
-def _undo(parts: list[Part], start: int, line: int) -> None:
-    for index, part in enumerate(parts[start:], start):
-        if part.role == "statement":
-            why = f"Line {line} rolls it back. To have it judged, commit it."
-            parts[index] = replace(part, role="inert", why=why)
-        elif part.role == "search_path":
-            parts[index] = replace(part, role="ignored")
+def fragments_of(sql: str) -> list[Fragment]:
+    """The statements and expressions in the PL/pgSQL of a DO block or a CREATE FUNCTION."""
+    body = body_of(sql) if opening(sql)[0] in ("do", "create") else None
+    try:
+        return read_plpgsql(body.value, (Block(),)).fragments if body else []
+    except Unreadable:
+        return []
 
 
-def substance(parts: list[Part]) -> list[Part]:
-    """The statements that matter: all but the transaction control and timeouts around them."""
-    wrapping = ("begin", "commit", "harmless", "ignored", "down")
-    return [part for part in parts if part.why or part.role not in wrapping]
+def with_inner_statements(sql: str) -> list[str]:
+    """The statement itself, and those that are spelled out in it if it is a DO block."""
+    inner = fragments_of(sql) if opening(sql)[0] == "do" else []
+    return [sql, *(fragment.text for fragment in inner if fragment.kind == "statement")]
+
+
+def roles_in(sql: str) -> list[str]:
+    """The roles that a statement gives something to, or takes something from."""
+    trees = filter(None, map(try_parse, with_inner_statements(sql)))
+    specs = (spec for tree in trees for spec in find(tree, pb.RoleSpec))
+    names = [spec.rolename for spec in specs if spec.rolename]
+    if isinstance(tree := try_parse(sql), pb.VariableSetStmt) and tree.name == "role":
+        names += [value.a_const.sval.sval for value in tree.args]
+    return [name for name in dict.fromkeys(names) if name != "none"]

@@ -22,7 +22,9 @@ _LONGEST_NAME = 7  # tokens, as in database.schema.table.column
 class Binding:
     """What a name stands for. A column of a table has its name from before the change."""
 
-    kind: Literal["column", "subquery_column", "row", "variable", "function", "result_column"]
+    kind: Literal[
+        "column", "new_column", "subquery_column", "row", "variable", "function", "result_column"
+    ]
     name: str
     relation: str | None = None
 
@@ -129,5 +131,7 @@ def _column(var: Node, scope: Scope, written: str, target: Target, delta: Schema
         relation = target.schema.relations.get(oid)
         if relation and (columns := relation.numbered([number])):
             return Binding("column", columns[0].name, relation.qualified)
+        if relation and number > 0:
+            return Binding("new_column", written, relation.qualified)
     is_unnamed = entry.number("rtekind") == trees.JOIN and not entry.get("alias")
     return Binding("subquery_column", written, None if is_unnamed else alias)
