@@ -42,10 +42,12 @@ def load_dbt():
 
     # A first parse compiles dbt's serializers and its own macros, which the forks then share.
     enable_test_caching()
+    # The static parser would start native threads here, and a fork would wait for them for ever.
+    os.environ["DBT_STATIC_PARSER"] = "false"
     files = {"dbt_project.yml": "name: warm_up\n", "models/one.sql": "select 1"}
     answer = worker.Worker(Path.cwd()).parse(files, "postgres")
     assert "error" not in answer, answer
-    del os.environ["HOME"]
+    del os.environ["HOME"], os.environ["DBT_STATIC_PARSER"]
     return lambda: cli() if sys.argv[1:] else worker.main()
 
 
