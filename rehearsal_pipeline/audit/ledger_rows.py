@@ -47,7 +47,7 @@ def rows_of(stored: StoredChange, proof: Proof) -> Iterator[Row]:
     yield from _awaiting(proof)
     for record in (proof.packet, proof.rehearsal, proof.rollback, proof.receipt):
         if record:
-            yield from (("checks", {"stage": record.stage, **dict(c)}) for c in record.checks)
+            yield from (("checks", {"stage": record.stage, **worded(c)}) for c in record.checks)
 
 
 def expiry(stored: StoredChange, proof: Proof) -> datetime | None:

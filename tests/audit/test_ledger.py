@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 import dagster as dg
 import pytest
-from support.project import DATA, OWNER, Project, cli, rename
+from support.project import DATA, OWNER, Project, cli, rename, saying
 
 from rehearsal_pipeline.audit import ledger_queries
 from rehearsal_pipeline.audit.ledger import ledger_file, rebuild
@@ -21,6 +21,7 @@ from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.plan import Objection
 from rehearsal_pipeline.model.records.results import Difference, Recheck
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.store.store import NOTES
 
 
 @pytest.fixture
@@ -112,12 +113,12 @@ def test_a_packet_awaits_its_owner_until_signed_and_again_once_that_expires(plan
 
 
 def test_a_review_awaits_an_owner_and_a_blocked_packet_nobody(planned):
-    packet = planned.proof.packet
+    packet, notes = planned.proof.packet, {NOTES: planned.proof.plan_notes}
     for verdict, needs in (("review_required", 1), ("blocked", 0)):
-        objections = (Objection(rule="sample", verdict=verdict, text="Look."),)
+        objections = (Objection(rule="sample", verdict=verdict, text=saying("Look.")),)
         decision = packet.decision.model_copy(update={"objections": objections})
         objected = packet.model_copy(update={"decision": decision})
-        planned.workspace.store.add(planned.change, objected)
+        planned.workspace.store.add(planned.change, objected, notes)
         assert ["resolve its review" in text for text in awaited(planned)] == [True] * needs
 
 
