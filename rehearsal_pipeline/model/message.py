@@ -23,6 +23,8 @@ Parameter = Union[bool, int, str, "Message", tuple[Union[int, str, "Message"], .
 IN_WORDS = "in_words"  # when dumping: the function that turns each message into its sentence
 HOLDS_SENTENCES = "holds_sentences"  # when reading: the content is in format 1
 
+STORED_SENTENCE = "stored_sentence"  # the code of a sentence that format 1 stored
+
 
 class Message(Frozen):
     code: str
@@ -35,7 +37,7 @@ class Message(Frozen):
     @classmethod
     def _from_sentence(cls, value: object, info: ValidationInfo) -> object:
         if isinstance(value, str) and info.context and info.context.get(HOLDS_SENTENCES):
-            return {"code": "stored_sentence", "params": {"text": value}}
+            return {"code": STORED_SENTENCE, "params": {"text": value}}
         return value
 
     @model_serializer(mode="wrap")

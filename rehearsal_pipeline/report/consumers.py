@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rehearsal_pipeline.model.message import IN_WORDS, Message
+from rehearsal_pipeline.model.message import IN_WORDS, STORED_SENTENCE, Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
@@ -63,6 +63,8 @@ class ConsumerNames:
 
     def in_words(self, message: Message) -> str:
         """The sentence, with a name or first words after each id that is a hash or a URN."""
+        if message.code == STORED_SENTENCE:  # shown as it was signed
+            return in_words(message)
         return self._explained(in_words(message))
 
     def worded(self, model: BaseModel, **options: Any) -> dict[str, Any]:

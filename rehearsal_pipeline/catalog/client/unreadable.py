@@ -6,9 +6,7 @@ A recording keeps them, one on each line. Those that Rehearsal 0.1 made have sen
 import json
 
 from rehearsal_pipeline.catalog.client.interface import Catalog
-from rehearsal_pipeline.model.message import Message, message
-
-_STORED_SENTENCE = "stored_sentence"
+from rehearsal_pipeline.model.message import STORED_SENTENCE, Message, message
 
 
 def dangling(urn: str) -> Message:
@@ -51,9 +49,9 @@ def from_line(line: str) -> Message:
     try:
         return Message.model_validate(json.loads(line))
     except ValueError:
-        return Message(code=_STORED_SENTENCE, params={"text": line})
+        return Message(code=STORED_SENTENCE, params={"text": line})
 
 
 def _is_sentence_starting(what: Message, *starts: str) -> bool:
     """Old recordings are never reworded, so their sentences can be relied on."""
-    return what.code == _STORED_SENTENCE and str(what.params.get("text")).startswith(starts)
+    return what.code == STORED_SENTENCE and str(what.params.get("text")).startswith(starts)
