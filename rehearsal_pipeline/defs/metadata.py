@@ -60,8 +60,8 @@ def standing(proof: Proof) -> Metadata:
         )
     if proof.receipt:
         details["receipt"] = proof.receipt.outcome
-        if proof.receipt.diff:
-            details["diff"] = _code(proof.receipt.diff, "diff")
+        if diff := shown["receipt"]["diff"]:
+            details["diff"] = _code(diff, "diff")
     return details
 
 

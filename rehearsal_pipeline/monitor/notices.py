@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.results import Recheck
 from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
@@ -51,7 +52,7 @@ def _news(stored: StoredChange, proof: Proof) -> Iterator[tuple[Kind, object, st
     elif proof.stop:
         yield "failed", stored.attempt[0], f"{title} {next_step(proof)}"
     elif receipt and receipt.outcome == "differs":
-        yield "failed", receipt.diff, f"{title} {next_step(proof)}"
+        yield "failed", schema_diff(receipt.differences), f"{title} {next_step(proof)}"
     elif proof.state == "review_required" and proof.write_back:
         yield "failed", "review", f"{title} It is not verified: {in_words(proof.reason)}"
     elif proof.packet and proof.state in ("awaiting_approval", "review_required"):

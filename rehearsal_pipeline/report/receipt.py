@@ -43,8 +43,8 @@ def receipt_document(proof: Proof, receipt: Receipt, number: int) -> str:
     names = ConsumerNames(proof)
     checks = (f"- {check.outcome}: {plain(names.in_words(check.text))}" for check in receipt.checks)
     sections = [f"# {plain(receipt_title(proof, receipt, number))}", "\n".join(checks)]
-    if receipt.diff:
-        sections.append(fenced(receipt.diff, "diff"))
+    if diff := schema_diff(receipt.differences):
+        sections.append(fenced(diff, "diff"))
     digests = (f"{stage:<13}{digest}" for stage, digest in sorted(receipt.parents.items()))
     sections.append(fenced("\n".join(digests), "text"))
     return "\n\n".join(sections) + "\n"

@@ -8,12 +8,14 @@ from typing import Any
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE
 from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.plan import Patch
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import consumer_fields, impact_sentence, subject_of
 from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
 
@@ -166,12 +168,16 @@ def summary(proof: Proof) -> dict[str, Any]:
         "write_back": _write_back(proof),
         "pull_requests": delivery.get("pull_requests", []),
         "without_pull_request": delivery.get("skipped", []),
-        "receipt": names.worded(proof.receipt, exclude={"parents"}) if proof.receipt else None,
+        "receipt": _receipt(proof.receipt, names) if proof.receipt else None,
         "limits": list(map(names.in_words, packet.plan.limits)) if packet else [],
         "blind_spots": [names.in_words(gap.text) for gap in gaps if gap.severity == "blind_spot"],
         "remarks": [*worded(notes, include={"remarks"})["remarks"], *proof.impact_notes.remarks],
         "digests": {record.stage: record.digest for record in proof.records},
     }
+
+
+def _receipt(receipt: Receipt, names: ConsumerNames) -> dict[str, Any]:
+    return names.worded(receipt, exclude={"parents"}) | {"diff": schema_diff(receipt.differences)}
 
 
 def _direct_change(proof: Proof) -> str | None:

@@ -47,6 +47,8 @@ def read_record(kind: type[R], content: Content, parent: Callable[[str], Content
         content = _impact(content)
     elif kind.stage == "packet":
         content = _packet(content, parent("impact"))
+    elif kind.stage == "receipt":
+        content = _without(content, "diff")  # reports draw it from the differences
     return _read(kind, content)
 
 

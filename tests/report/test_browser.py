@@ -71,8 +71,7 @@ def report(_stages, tmp_path_factory):
         delivery=Delivery(pull_requests=(pull, fix), skipped=(saying(HOSTILE),)),
         receipt=Receipt(
             outcome="differs",
-            diff=f"--- proven\n+++ deployed\n@@ -1 +1 @@\n-GRANT SELECT\n+GRANT {HOSTILE}\n",
-            differences=(Difference(field=HOSTILE, now=HOSTILE),),
+            differences=(Difference(field=HOSTILE, approved="GRANT SELECT", now=HOSTILE),),
             checks=(Check(name="validation_passes", outcome="failed", text=saying(HOSTILE)),),
         ),
     )

@@ -26,6 +26,7 @@ from rehearsal_pipeline.model.records.request import ContractRequest
 from rehearsal_pipeline.model.records.results import ContextDiff
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.postgres.source import Source
+from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema
@@ -59,7 +60,7 @@ def test_each_receipt_replaces_the_last_in_the_proof_and_follows_it_in_the_catal
     assert documents(verified) == []
     deploy_to_dump(verified, patched_function(verified))
     matching = verified.run("receipt").receipt
-    assert (matching.outcome, matching.diff) == ("matches", "")
+    assert (matching.outcome, schema_diff(matching.differences)) == ("matches", "")
     entries = verified.stored.entries
     assert (verified.run("receipt").receipt, verified.stored.entries) == (matching, entries)
 
@@ -232,8 +233,10 @@ def test_a_view_matches_only_as_it_was_proven(tmp_path, database):
     }
     differing = receipt(";\n".join(edits.values()))
     assert (differing.outcome, fields(differing)) == ("differs", list(edits))
-    assert "\n-security_invoker=true\n" in differing.diff
-    assert "\n+a new CREATE POLICY statement, which the sandbox cannot load" in differing.diff
+    diff = schema_diff(differing.differences)
+    assert "\n-security_invoker=true\n" in diff
+    assert "\n+a new CREATE POLICY statement, which the sandbox cannot load" in diff
+    assert b"cannot load" not in differing.canonical()
     assert differing.checks[1].outcome == "unknown"  # its new owner may not read the table
 
 

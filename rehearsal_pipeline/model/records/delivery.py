@@ -39,7 +39,6 @@ class Receipt(Record):
 
     outcome: Literal["matches", "differs", "not_deployed"]
     differences: tuple[Difference, ...] = ()
-    diff: str = ""  # unified, from the proven schema to the deployed one
     checks: tuple[Check, ...] = ()
     document: str | None = None  # its URN in the catalog
 

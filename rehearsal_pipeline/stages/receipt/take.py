@@ -14,7 +14,6 @@ from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.results import Check, ContextDiff, Difference, judged
 from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.postgres.source import Source, is_dsn
-from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.sandbox.parts import Part, PartName
 from rehearsal_pipeline.sandbox.sandbox import Sandbox, open_sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
@@ -72,7 +71,6 @@ def compare_source(proof: Proof, proven: ProvenSchema, settings: Settings) -> Re
         parents=parents(proof.packet, proof.rollback),
         outcome=_outcome(checks, is_begun=is_begun),
         differences=tuple(differences),
-        diff=schema_diff(differences),
         checks=tuple(checks),
     )
 
