@@ -106,6 +106,8 @@ class Store:
         return dict(json.loads(self.objects.get(digest, name)))
 
     def attachment(self, entry: Entry, name: str, kind: type[F]) -> F:
+        if name not in entry.attachments:
+            raise Tampered(f"The {entry.stage} of {entry.change} lacks its {name}.")
         return read_attachment(self.objects.get(entry.attachments[name], name), kind)
 
     def rows_of(self, entry: Entry) -> Rows | None:

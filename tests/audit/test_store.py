@@ -2,12 +2,12 @@ import json
 import shutil
 
 import pytest
-from support.project import cli, rename
+from support.project import cli, rename, saying
 
 from rehearsal_pipeline.audit.replay import replay
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused
+from rehearsal_pipeline.model.errors import EnvironmentFailure, Refused, Tampered
 from rehearsal_pipeline.model.records.results import Check, Rollback
 
 
@@ -41,6 +41,12 @@ def test_a_missing_file_is_found(verified, lost):
     assert (done.returncode, "error:" in done.stderr) == (1, True)
 
 
+def test_a_packet_without_its_notes_is_refused(planned):
+    planned.workspace.store.add(planned.change, planned.proof.packet)
+    with pytest.raises(Tampered, match="lacks its notes.json"):
+        planned.stored.proof()
+
+
 def test_verify_checks_whose_key_signed(verified):
     verified.edit("allowed_signers", "sample.owner@", "someone.else@")
     assert "not an owner's" in faults(verified)[0]
@@ -60,7 +66,7 @@ def test_replay_needs_neither_source_nor_catalog_and_can_differ(verified):
         shutil.rmtree(verified.root / name)
     (verified.root / "schema.sql").unlink()
     assert replay(verified.workspace, verified.change).matches
-    claimed = Check(name="rows_kept", outcome="passed", text="Never run.")
+    claimed = Check(name="rows_kept", outcome="passed", text=saying("Never run."))
     forged = Rollback(parents=parents(verified.proof.rehearsal), checks=(claimed,))
     verified.workspace.store.add(verified.change, forged)
     assert not replay(verified.workspace, verified.change).matches

@@ -6,7 +6,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.project import OWNER, PLAN, PROVE, rename
+from support.project import OWNER, PLAN, PROVE, rename, saying
 
 from rehearsal_pipeline.model.base import digest_of, parents
 from rehearsal_pipeline.model.errors import (
@@ -28,7 +28,7 @@ from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
-from rehearsal_pipeline.store.store import SNAPSHOT
+from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
 
 
 def written_back(project):
@@ -133,7 +133,8 @@ def test_a_packet_rehashed_around_an_edit_loses_its_signature(planned):
     planned.sign()
     packet, store = planned.proof.packet, planned.workspace.store
     edited = packet.artifacts | {"migration.sql": store.objects.put("migration.sql", b"SELECT 1;")}
-    store.add(planned.change, packet.model_copy(update={"artifacts": edited}))
+    notes = {NOTES: planned.proof.plan_notes}
+    store.add(planned.change, packet.model_copy(update={"artifacts": edited}), notes)
     shutil.rmtree(planned.workspace.out_folder(planned.change))
     with pytest.raises(NotSigned):
         planned.run("approval")
@@ -170,7 +171,7 @@ def test_a_late_stage_alone_is_refused(planned, done, late, lacking):
 def test_a_failed_rehearsal_is_not_written_back(planned):
     planned.sign()
     proof = planned.run("approval", "context_diff")
-    failed = Check(name="only_adds", outcome="failed", text="It did more.")
+    failed = Check(name="only_adds", outcome="failed", text=saying("It did more."))
     rehearsal = Rehearsal(parents=parents(proof.packet, proof.context_diff), checks=(failed,))
     planned.workspace.store.add(planned.change, rehearsal)
     planned.workspace.store.add(planned.change, Rollback(parents=parents(rehearsal), checks=()))
