@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.base import ENGINE_VERSION, parents
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.records.evidence import (
     ChangedColumn,
@@ -103,7 +104,8 @@ def collect_evidence(
             *application_gaps(request, seen),
         ]
         evidence = evidence.model_copy(update={"gaps": in_order(gaps)})
-        remarks = [*source.remarks, *sandbox.remarks, *experiment.not_loaded.remarks]
+        remarks: list[str | Message] = [*source.remarks, *sandbox.remarks]
+        remarks += experiment.not_loaded.remarks
         remarks += source_gaps.remarks(request, source, experiment)
         if settings.sample_rows:
             remarks.append(_add_sample(source, experiment, evidence, catalog, settings.sample_rows))
