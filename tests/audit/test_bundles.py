@@ -6,7 +6,18 @@ from datetime import UTC, datetime
 
 import pytest
 from support.dbt_projects import SOURCE, write_project
-from support.project import APPLICATION, DATA, ORDERS, OWNER, PLAN, PROVE, Project, cli, request
+from support.project import (
+    APPLICATION,
+    DATA,
+    ORDERS,
+    OWNER,
+    PLAN,
+    PROVE,
+    Project,
+    cli,
+    request,
+    saying,
+)
 
 from rehearsal_pipeline.audit import bundle_file
 from rehearsal_pipeline.audit.bundle_export import export
@@ -174,7 +185,7 @@ def test_an_approval_that_nobody_signed_is_a_fault(planned):
 
 
 def test_a_replay_exposes_a_forged_result(verified):
-    claimed = Check(name="rows_kept", outcome="passed", text="Never run.")
+    claimed = Check(name="rows_kept", outcome="passed", text=saying("Never run."))
     forged = Rollback(parents=parents(verified.proof.rehearsal), checks=(claimed,))
     verified.workspace.store.add(verified.change, forged)
     assert not replay_bundle(exported(verified))[0].matches

@@ -1,22 +1,26 @@
 """Stores that a release wrote replay, and their open changes can be finished."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
-from support.project import DATA, PROVE, Project, rename
+from support.project import DATA, PROVE, Project, rename, saying
 
 from rehearsal_pipeline.audit.replay import replay
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.static import statements
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.snapshot import Snapshot
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report import wording
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
 from rehearsal_pipeline.stages.evidence import collect as evidence
+from rehearsal_pipeline.store.store import SNAPSHOT
 
 KEPT = DATA / "stores" / "under-way-1"
 STATES = {
@@ -44,6 +48,17 @@ def test_each_change_verifies_and_replays(opened, name, state):
     replayed = replay(project.workspace, project.change)
     assert replayed.matches
     assert {check.outcome for check in replayed.checks} == {"passed"}
+
+
+def test_a_snapshot_that_gives_an_omissions_reason_as_a_sentence_opens(opened):
+    project = opened("orders-note")
+    store, reason = project.workspace.store, "It needs an extension."
+    omission = {"where": "schema.sql:3", "sql": "CREATE EXTENSION postgis", "reason": reason}
+    stored = json.dumps({"postgres_major": 15, "omissions": [omission]}).encode()
+    attachments = {SNAPSHOT: store.objects.put(SNAPSHOT, stored)}
+    entry = project.stored.entry(Evidence).model_copy(update={"attachments": attachments})
+    [read] = store.attachment(entry, SNAPSHOT, Snapshot).omissions
+    assert in_words(read.reason) == reason
 
 
 def test_the_signed_change_is_proven_with_the_bytes_that_were_signed(opened):
@@ -99,7 +114,8 @@ def test_what_the_database_does_to_the_sql_is_still_drift(opened):
 
 
 def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
-    monkeypatch.setattr(statements.Statements, "own", lambda *_, **__: Assessment("unknown", "may"))
+    unknown = Assessment("unknown", saying("It may change."))
+    monkeypatch.setattr(statements.StatementAnalysis, "own", lambda *_, **__: unknown)
     project = opened("orders-note")
     assert replay(project.workspace, project.change).differing == ["impact"]
     proof = project.run("approval", "context_diff")

@@ -56,7 +56,7 @@ def test_each_statement_has_its_locks_beside_the_sources_row_estimate(tmp_path, 
         "RowExclusive",
         False,
         False,
-        ["updates its rows in batches"],
+        ["updates the rows in batches"],
     )
     assert of("VALIDATE") == (
         "migration",

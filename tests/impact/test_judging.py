@@ -1,7 +1,16 @@
 """What the cases do not cover: no rows, odd query files, uses, and what a finding rests on."""
 
 import pytest
-from support.project import ORDERS, check, check_impact, check_packet, effects, findings, rename
+from support.project import (
+    ORDERS,
+    check,
+    check_impact,
+    check_packet,
+    effects,
+    findings,
+    remarks,
+    rename,
+)
 
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import consumers_of
@@ -219,7 +228,7 @@ def test_a_very_deep_expression_is_never_called_unaffected_wrongly(tmp_path):
 def test_a_name_longer_than_postgresql_keeps_is_cut_and_said_so(tmp_path):
     proof = check(tmp_path, ORDERS, request=rename(to="é" * 40))
     assert (proof.state, proof.evidence.new_name) == ("verified", "é" * 31)
-    assert any("63 bytes" in remark for remark in proof.evidence_notes.remarks)
+    assert "63 bytes" in remarks(proof)
 
 
 def test_a_statement_that_uses_currval_is_run(tmp_path):

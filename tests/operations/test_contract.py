@@ -43,7 +43,7 @@ def test_only_a_verified_change_has_a_contract(planned):
 
 def test_the_migration_has_to_be_deployed_first(verified):
     early = Project(verified.root, submissions.submit(verified.workspace, CONTRACT).change)
-    with pytest.raises(InvalidRequest, match="does not hold the migration"):
+    with pytest.raises(InvalidRequest, match="lacks the migration"):
         early.run(*PLAN)
 
 
@@ -166,7 +166,7 @@ def test_what_is_made_again_is_what_it_was(tmp_path, database):
         ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO c_later;
         ALTER DEFAULT PRIVILEGES FOR ROLE c_other GRANT ALL ON TABLES TO postgres;"""
     proof, deployed = contracted(tmp_path, schema, request("change_type", column="id", to="bigint"))
-    assert (proof.state, "shop.unfilled held is not kept" in in_words(proof.reason)) == (
+    assert (proof.state, "stored in shop.unfilled are not kept" in in_words(proof.reason)) == (
         "verified",
         True,
     )

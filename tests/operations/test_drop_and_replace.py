@@ -5,7 +5,7 @@ from importlib.resources import files
 import pytest
 from support.project import ORDERS, check, cli, deploy, effects, failures_of, request
 
-from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.operations import open_operation
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.report.page import render_page
@@ -176,15 +176,20 @@ def test_requests_that_do_not_fit_are_refused(identity):
         ({"to": "customer_id"}, "column that replaces"),
         ({"to": "total"}, "has no column total"),
         ({"mapping": "crm.missing"}, "no table crm.missing"),
-        ({"mapping": {"table": "crm.identities", "from": "a"}}, "table, old and new"),
         (
             {"to": "total", "mapping": {"table": "crm.identities", "new": "shopper_id"}},
             "does not fit",
         ),
         ({"invariants": {"n": "DELETE FROM shop.orders"}}, "not one SELECT"),
         ({"invariants": {"n": "SELECT missing"}}, "refuses the invariant n"),
-        ({"invariants": "SELECT 1"}, "needs names"),
     ]
+    malformed = [
+        ({"mapping": {"table": "crm.identities", "from": "a"}}, "table, old and new"),
+        ({"invariants": "SELECT 1"}, "invariants must be names"),
+    ]
+    for wrong, message in malformed:
+        with pytest.raises(InvalidInput, match=message):
+            request("replace_column", **fields | wrong)
     with collect_evidence(
         request("replace_column", **fields), load_settings(identity.folder / "rehearsal.toml")
     ) as found:

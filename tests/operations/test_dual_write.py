@@ -56,7 +56,7 @@ def proof(tmp_path_factory, server):
     found = check(
         tmp_path_factory.mktemp("dual"), SCHEMA, {"one": "SELECT total FROM shop.orders"}, RENAME
     )
-    assert found.state == "verified", found.reason
+    assert found.state == "verified", in_words(found.reason)
     return found
 
 
@@ -177,7 +177,7 @@ def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, 
     }
     found = check(tmp_path, ORDERS, queries, RENAME)
     assert rules(found) == {"sees_second_column": "blocked"}
-    assert "query:star " in found.reason and "query:inner" not in found.reason
+    assert "query:star " in in_words(found.reason) and "query:inner" not in in_words(found.reason)
     assert any("cached plan" in limit for limit in map(in_words, proof.packet.plan.limits))
     database.execute(SCHEMA)
     with database.connect() as client:

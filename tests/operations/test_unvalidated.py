@@ -62,7 +62,7 @@ def test_a_backfill_that_unseen_rows_may_stop_asks_for_review(tmp_path):
             ADD CONSTRAINT wished CHECK (id > 1) NOT ENFORCED;"""
     proof = check(tmp_path, schema, READS, CHANGES["dual rename"], pg_version=18)
     assert rules(proof) == {"backfill_may_fail": "review_required"}
-    assert "NOT VALID: positive, NOT NULL on note." in proof.objections[0].text
+    assert "NOT VALID: positive, NOT NULL on note." in in_words(proof.objections[0].text)
 
 
 def test_a_converted_check_is_no_more_enforced_than_its_original(tmp_path):

@@ -36,6 +36,7 @@ from rehearsal_pipeline.catalog.client import connection
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import KIB, MIB, write_atomically
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.sandbox import server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -149,7 +150,7 @@ def test_a_run_killed_at_each_stage_ends_like_one_that_was_not(shop, scratch, un
     status, output = Command(shop, scratch, "run").wait()
     assert (status, shop.proof.state) == (1, "awaiting_approval"), output
     copies = shop.workspace.out_folder(shop.change)
-    assert {path.name for path in copies.iterdir()} == {*shop.proof.artifacts, "report.html"}
+    assert {path.name for path in copies.iterdir()} == {*all_artifacts(shop.proof), "report.html"}
     shop.sign()
     for point in PROVING:
         kill_at(*point)

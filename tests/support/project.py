@@ -25,7 +25,7 @@ from rehearsal_pipeline.model.records.request import (
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
-from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -98,6 +98,11 @@ def deploy(database, proof, *names):
 def saying(text):
     """A message that reads exactly so."""
     return message("stored_sentence", text=text)
+
+
+def remarks(proof):
+    """The evidence's remarks as one text. Some are messages."""
+    return " ".join(worded(proof.evidence_notes, include={"remarks"})["remarks"])
 
 
 def rules(proof):

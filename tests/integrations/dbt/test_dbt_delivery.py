@@ -20,6 +20,7 @@ from support.project import (
 )
 
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 
 RENAME = rename(column="customer_id", to="buyer_id")
@@ -59,7 +60,7 @@ def test_the_staging_fix_merges_after_the_receipt_and_the_join_waits(tmp_path, d
     proof = shop.run("receipt")
     staging, revenue = fixes(proof)["dbt:stg_orders"], fixes(proof)["dbt:revenue"]
     assert (proof.receipt.outcome, staging.state, revenue.state) == ("matches", "merged", "open")
-    assert revenue.held.startswith("dbt:revenue uses the column as a join key.")
+    assert in_words(revenue.held).startswith("dbt:revenue uses the column as a join key.")
     assert "join key" in gitea.pull(revenue.number)["body"]
 
     for pull in proof.delivery.pull_requests:

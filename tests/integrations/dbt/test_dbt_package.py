@@ -4,7 +4,7 @@ import re
 
 import pytest
 from support.dbt_projects import BASICS, SOURCE, dbt_build, git_apply, write_project
-from support.project import ORDERS, check, deploy, needs_git, rename, request
+from support.project import ORDERS, check, check_packet, deploy, needs_git, rename, request
 
 from rehearsal_pipeline.report.wording import in_words
 
@@ -59,7 +59,8 @@ def test_each_invariant_passes_and_can_fail(tmp_path, database):
 def test_the_packages_of_two_tables_share_no_name(tmp_path, names):
     schema = "".join(f'CREATE TABLE "{name}" (id int, total int);' for name in names)
     for name in names:
-        git_apply(tmp_path, check(tmp_path, schema, request=rename(name)).artifacts["dbt.patch"])
+        proof = check_packet(tmp_path, schema, request=rename(name))
+        git_apply(tmp_path, proof.artifacts["dbt.patch"])
     texts = [path.read_text() for path in tmp_path.glob("models/rehearsal/*.yml")]
     assert len({re.search(r"name: rehearsal_\w+", text)[0] for text in texts}) == 2
 
@@ -85,7 +86,8 @@ def test_a_package_whose_tests_dbt_never_runs_is_not_verified(tmp_path):
 
 def test_a_package_that_git_would_refuse_is_not_verified(tmp_path):
     project = project_with(tmp_path, "")
-    path = project / next(iter(check(tmp_path, ORDERS, dbt="dbt").packet.plan.dbt_files))
+    path = project / next(iter(check_packet(tmp_path, ORDERS, dbt="dbt").packet.plan.dbt_files))
     path.parent.mkdir(parents=True)
     path.with_suffix(".yml").write_text("version: 2\n")
-    assert f"{path.stem}.yml exists already" in check(tmp_path, ORDERS, dbt="dbt").reason
+    proof = check(tmp_path, ORDERS, dbt="dbt")
+    assert f"{path.stem}.yml exists already" in in_words(proof.reason)

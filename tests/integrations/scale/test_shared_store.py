@@ -274,7 +274,7 @@ def test_a_copy_that_another_host_outdated_is_dropped_but_an_edit_stops_the_proo
     assert old != (folder / "impact.json").read_text() == all_artifacts(laptop.proof)["impact.json"]
     worker.run("approval")
     left = {path.name for path in laptop.workspace.out_folder(laptop.change).iterdir()}
-    assert left == set(laptop.proof.artifacts) - {"migration.sql"}  # it follows the verdict too
+    assert left == set(all_artifacts(laptop.proof)) - {"migration.sql"}  # it follows the verdict
 
 
 @contextmanager

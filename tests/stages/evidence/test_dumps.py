@@ -9,6 +9,7 @@ from support.project import (
     check_packet,
     effects,
     findings,
+    remarks,
     rules,
 )
 
@@ -17,10 +18,6 @@ from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.dump import Dump
-
-
-def remarks(proof):
-    return " ".join(proof.evidence_notes.remarks)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.project import ORDERS, effects, rename, run_until, settings_for
+from support.project import ORDERS, effects, remarks, rename, run_until, settings_for
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.sql.files.dump_encoding import decode_dump
@@ -52,7 +52,7 @@ def test_a_name_in_such_a_dump_is_the_name_in_a_utf8_query(tmp_path, database, w
     settings = settings_for(tmp_path, None, queries, source=("dump.sql",))
     proof = run_until("impact", rename("public.t", word, "size"), settings)
     assert effects(proof) == {"query:reads": "breaks", "query:spared": "unaffected"}
-    assert "not loaded" not in " ".join(proof.evidence_notes.remarks)
+    assert "not loaded" not in remarks(proof)
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])

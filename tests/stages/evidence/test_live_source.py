@@ -12,6 +12,7 @@ from support.project import (
     check_packet,
     cli,
     effects,
+    remarks,
     rename,
     request,
     rules,
@@ -73,7 +74,7 @@ def test_logged_queries_are_consumers_for_a_role_that_is_no_superuser(tmp_path, 
     assert effects(proof)[counting] == "unaffected"
     assert "unknown" not in effects(proof).values()
     assert (effects(proof)[filtering], proof.evidence_notes.calls[filtering]) == ("breaks", 3)
-    assert any("were reset" in remark for remark in proof.evidence_notes.remarks)
+    assert "were reset" in remarks(proof)
 
 
 def test_a_role_that_cannot_see_the_log_is_told_which_grant_is_missing(tmp_path, logging):
@@ -114,7 +115,7 @@ def test_a_query_that_also_uses_an_unreadable_table_is_not_taken_for_broken(tmp_
         "stale": "SELECT total FROM shop.orders WHERE gone",
     }
     proof = check_impact(tmp_path, None, queries, source=(live.dsn("l_narrow"),))
-    assert any("may not read shop.secret" in remark for remark in proof.evidence_notes.remarks)
+    assert "may not read shop.secret" in remarks(proof)
     found = effects(proof)
     assert (found["query:joined"], found["query:stale"]) == ("unknown", "already_broken")
 
