@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -78,12 +77,7 @@ def scratch(monkeypatch):
 def _small(tmp_path_factory):
     """The shop with its tables and one query, since each of these tests proves it many times."""
     root = tmp_path_factory.mktemp("faults")
-    new = Project.create(root / "new")
-    schema = new.root / "schema.sql"
-    kept = re.findall(r"^CREATE (?:SCHEMA|TABLE) .*?;", schema.read_text(), re.M | re.S)
-    schema.write_text("\n".join(kept))
-    new.edit("rehearsal.toml", ', "rows.sql"', "")
-    new.edit("rehearsal.toml", '"queries"', '"queries/order_history.sql"')
+    new = Project.create(root / "new").keep_one_query()
     for name in ("queries.json", "lineage.json"):
         (new.root / "catalog" / name).unlink()
     submissions.submit(new.workspace, rename())

@@ -181,7 +181,7 @@ def test_a_finished_proof_does_not_expire(verified, monkeypatch):
 
 
 def test_an_owner_resolves_a_review_and_the_reason_is_signed_into_the_proof(shop):
-    govern(shop, '[evidence]\nrequire = ["query_log"]\n')
+    govern(shop.keep_one_query(), '[evidence]\nrequire = ["query_log"]\n')
     digest = shop.plan().packet.digest
     shop.sign()
     assert shop.run(*PROVE).state == "review_required"
@@ -217,6 +217,7 @@ def test_an_owner_resolves_a_review_and_the_reason_is_signed_into_the_proof(shop
 
 
 def test_who_may_not_resolve(shop):
+    shop.keep_one_query()
     govern(shop, '[evidence]\nrequire = ["query_log"]\n[signers]\ndownstream_from = "low"\n')
     shop.ingest(*hire(shop, "accountant", "finance"))
     shop.plan()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -245,6 +246,15 @@ class Project:
 
     def copy(self, root):
         return Project(Path(shutil.copytree(self.root, root)))
+
+    def keep_one_query(self):
+        """Leave only the tables and one query file, which takes a fraction of the time to prove."""
+        schema = self.root / "schema.sql"
+        kept = re.findall(r"^CREATE (?:SCHEMA|TABLE) .*?;", schema.read_text(), re.M | re.S)
+        schema.write_text("\n".join(kept))
+        self.edit("rehearsal.toml", ', "rows.sql"', "")
+        self.edit("rehearsal.toml", '"queries"', '"queries/order_history.sql"')
+        return self
 
     @property
     def workspace(self):

@@ -42,6 +42,12 @@ def _impatient(monkeypatch):
     monkeypatch.setattr(server, "CATCH_UP_SECONDS", 0.3)
 
 
+@pytest.fixture
+def shop(shop):
+    """These tests are about the catalog's consumers, and not the database's."""
+    return shop.keep_one_query()
+
+
 def reads(name, *upstreams):
     urn = f"urn:li:dataset:(urn:li:dataPlatform:s3,{name},PROD)"
     links = [{"dataset": upstream, "type": "COPY"} for upstream in upstreams]
