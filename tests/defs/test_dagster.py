@@ -13,7 +13,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 import yaml
-from support.dagster_jobs import execute, materialized
+from support.dagster_jobs import execute, materialized, sense
 from support.project import rename
 
 from rehearsal_pipeline.defs import attempts, sensors
@@ -86,8 +86,8 @@ def test_a_failing_plan_is_tried_three_times_under_new_run_keys(shop):
     keys = []
     with dg.DagsterInstance.ephemeral() as instance:
         for _ in range(attempts.MAX_ATTEMPTS + 1):
-            context = dg.build_sensor_context(instance, resources={"workspace": shop.workspace})
-            keys += [run.run_key for run in sensors.request_sensor(context).run_requests]
+            asked = sense(sensors.request_sensor, shop, instance)
+            keys += [run.run_key for run in asked.run_requests]
             with pytest.raises(InvalidInput):
                 shop.run("evidence")
     assert len(set(keys)) == len(keys) == attempts.MAX_ATTEMPTS
@@ -102,8 +102,7 @@ def test_a_run_that_died_is_tried_again_and_one_under_way_takes_no_place(shop, m
 
         def tick():
             """Starts what the sensor asks for, as a run that never does anything."""
-            context = dg.build_sensor_context(instance, resources={"workspace": shop.workspace})
-            for run in sensors.request_sensor(context).run_requests:
+            for run in sense(sensors.request_sensor, shop, instance).run_requests:
                 tags = {attempts.RUN_KEY: run.run_key, "dagster/partition": run.partition_key}
                 status = dg.DagsterRunStatus.STARTED
                 started = instance.add_run(dg.DagsterRun("plan", tags=tags, status=status))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
-from support.dagster_jobs import execute, materialized
+from support.dagster_jobs import execute, materialized, sense
 from support.gitea import gitea  # noqa: F401
 from support.project import PLAN, PROVE, Project, cli, rename
 
@@ -41,7 +41,7 @@ def rehearsed(_rehearsed, tmp_path, gitea):  # noqa: F811
 def tick(sensor, project):
     with dg.DagsterInstance.ephemeral() as instance:
         instance.add_dynamic_partitions("change", [project.change])
-        return sensor(dg.build_sensor_context(instance, resources={"workspace": project.workspace}))
+        return sense(sensor, project, instance)
 
 
 def test_the_forge_comes_before_the_catalog_and_the_sensors_see_it_through(rehearsed, monkeypatch):

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import pytest
-from support.dagster_jobs import execute
+from support.dagster_jobs import execute, sense
 from support.project import ORDERS_URN, OWNER, PLAN, PROVE, Project, cli, rename, upsert
 
 from rehearsal_pipeline.audit.verify import verify
@@ -123,8 +123,7 @@ def test_drift_shows_on_the_partition_voids_the_approval_and_is_announced_once(v
     with pytest.raises(Refused, match="drifted"):
         verified.run("write_back")
     for _ in range(2):
-        with dg.build_sensor_context(resources={"workspace": verified.workspace}) as context:
-            webhook_sensor(context)
+        sense(webhook_sensor, verified)
     [message] = slack.heard
     assert message["text"].startswith(f"Drift: {verified.change}.")
     assert "query:order_history" in message["text"]
@@ -254,8 +253,10 @@ def test_the_command_exits_3_when_a_change_went_unchecked(planned):
 
 
 def test_one_sweep_runs_at_a_time(shop):
-    with dg.DagsterInstance.from_config(str(dagster_home(shop.workspace))) as instance:
-        context = dg.build_schedule_context(instance, resources={"workspace": shop.workspace})
+    with (
+        dg.DagsterInstance.from_config(str(dagster_home(shop.workspace))) as instance,
+        dg.build_schedule_context(instance, resources={"workspace": shop.workspace}) as context,
+    ):
         assert isinstance(nightly_sweep(context), dg.RunRequest)
         instance.add_run(dg.DagsterRun("sweep", status=dg.DagsterRunStatus.NOT_STARTED))
         assert isinstance(nightly_sweep(context), dg.SkipReason)

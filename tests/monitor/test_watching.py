@@ -3,10 +3,10 @@
 import copy
 import io
 
-import dagster as dg
 import fastavro
 import pytest
 from confluent_kafka import Producer
+from support.dagster_jobs import sense
 from support.loopback_datahub import CHANGE_LOG_SCHEMA
 from support.project import ORDERS_URN, PLAN, Project, findings, upsert
 
@@ -33,8 +33,7 @@ def is_tagged(hub):
 
 
 def tick(project, cursor):
-    context = dg.build_sensor_context(cursor=cursor, resources={"workspace": project.workspace})
-    return catalog_sensor(context)
+    return sense(catalog_sensor, project, cursor=cursor)
 
 
 @pytest.mark.parametrize("stage", ["planned", "verified"])

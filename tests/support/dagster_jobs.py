@@ -21,3 +21,10 @@ def execute(project, job, assets=None, config=None):
 def materialized(result):
     events = result.get_asset_materialization_events()
     return {event.asset_key.to_user_string(): event.materialization for event in events}
+
+
+def sense(sensor, project, instance=None, cursor=None):
+    """One tick. A context that is left open makes later tests find its dead instance."""
+    resources = {"workspace": project.workspace}
+    with dg.build_sensor_context(instance, cursor=cursor, resources=resources) as context:
+        return sensor(context)
