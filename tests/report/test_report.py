@@ -9,6 +9,7 @@ from support.project import check, rename, saying
 
 from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import Finding, ImpactNotes, StatementEffect, Support
@@ -93,11 +94,16 @@ LOGGED = Consumer(
 )
 
 
+def current(sentence):
+    """A message of today's format. A stored sentence, as from `saying`, gets no names added."""
+    return message("at_place", place="q.sql", text=sentence)
+
+
 def with_consumers(proof, *consumers):
     """Each breaks, and an objection names the first."""
     findings = tuple(Finding(id=c.id, effect="breaks", reason=saying("Fails.")) for c in consumers)
     support = Support(basis="plan", server_message="no such column")
-    objection = Objection(rule="r", verdict="blocked", text=saying(f"See {consumers[0].id}."))
+    objection = Objection(rule="r", verdict="blocked", text=current(f"See {consumers[0].id}."))
     decision = proof.packet.decision.model_copy(update={"objections": (objection,)})
     return replace(
         proof,
@@ -157,7 +163,7 @@ def test_a_file_of_many_queries_is_shown_by_the_first_that_is_not_safe():
 
 def test_an_id_that_only_begins_like_a_known_one_is_left_alone():
     sentence = f"{LOGGED.id}0 and urn:li:query:other"
-    assert names_of(LOGGED).in_words(saying(sentence)) == sentence
+    assert names_of(LOGGED).in_words(current(sentence)) == f"q.sql: {sentence}"
 
 
 def names_of(consumer, **notes):
