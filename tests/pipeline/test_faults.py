@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -36,6 +35,7 @@ from rehearsal_pipeline.catalog.client import connection
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import KIB, MIB, write_atomically
 from rehearsal_pipeline.pipeline import submissions
+from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.sandbox import server
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -77,12 +77,7 @@ def scratch(monkeypatch):
 def _small(tmp_path_factory):
     """The shop with its tables and one query, since each of these tests proves it many times."""
     root = tmp_path_factory.mktemp("faults")
-    new = Project.create(root / "new")
-    schema = new.root / "schema.sql"
-    kept = re.findall(r"^CREATE (?:SCHEMA|TABLE) .*?;", schema.read_text(), re.M | re.S)
-    schema.write_text("\n".join(kept))
-    new.edit("rehearsal.toml", ', "rows.sql"', "")
-    new.edit("rehearsal.toml", '"queries"', '"queries/order_history.sql"')
+    new = Project.create(root / "new").keep_one_query()
     for name in ("queries.json", "lineage.json"):
         (new.root / "catalog" / name).unlink()
     submissions.submit(new.workspace, rename())
@@ -149,7 +144,7 @@ def test_a_run_killed_at_each_stage_ends_like_one_that_was_not(shop, scratch, un
     status, output = Command(shop, scratch, "run").wait()
     assert (status, shop.proof.state) == (1, "awaiting_approval"), output
     copies = shop.workspace.out_folder(shop.change)
-    assert {path.name for path in copies.iterdir()} == {*shop.proof.artifacts, "report.html"}
+    assert {path.name for path in copies.iterdir()} == {*all_artifacts(shop.proof), "report.html"}
     shop.sign()
     for point in PROVING:
         kill_at(*point)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,7 @@ from rehearsal_pipeline.model.records.request import (
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
-from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -98,6 +99,11 @@ def deploy(database, proof, *names):
 def saying(text):
     """A message that reads exactly so."""
     return message("stored_sentence", text=text)
+
+
+def remarks(proof):
+    """The evidence's remarks as one text. Some are messages."""
+    return " ".join(worded(proof.evidence_notes, include={"remarks"})["remarks"])
 
 
 def rules(proof):
@@ -240,6 +246,15 @@ class Project:
 
     def copy(self, root):
         return Project(Path(shutil.copytree(self.root, root)))
+
+    def keep_one_query(self):
+        """Leave only the tables and one query file, which takes a fraction of the time to prove."""
+        schema = self.root / "schema.sql"
+        kept = re.findall(r"^CREATE (?:SCHEMA|TABLE) .*?;", schema.read_text(), re.M | re.S)
+        schema.write_text("\n".join(kept))
+        self.edit("rehearsal.toml", ', "rows.sql"', "")
+        self.edit("rehearsal.toml", '"queries"', '"queries/order_history.sql"')
+        return self
 
     @property
     def workspace(self):
