@@ -3,15 +3,12 @@
 import atexit
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from rehearsal_pipeline.cli.output import AsJson, Verbose, print_json
+from rehearsal_pipeline.cli.output import AsJson, Verbose, exit_by_verdict, present_check
 from rehearsal_pipeline.model.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from rehearsal_pipeline.model.file_check import FileCheck
 
 Change = Annotated[
     str,
@@ -83,26 +80,8 @@ def check(
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = load_settings(config_file()).model_copy(update=given)
-    checked = check_change(change, settings)
+    proof = check_change(change, settings)
     if out:
-        for judged in checked.changes:
-            export(judged.proof, out / checked.folder_of(judged))
-    _present(checked, out, as_json=as_json, markdown=markdown, verbose=verbose)
-    raise typer.Exit(0 if checked.verdict == "verified" else 1)
-
-
-def _present(
-    checked: "FileCheck", out: Path | None, *, as_json: bool, markdown: bool, verbose: bool
-) -> None:
-    from rich.console import Console
-
-    from rehearsal_pipeline.report.file_summary import file_summary
-    from rehearsal_pipeline.report.markdown import render_markdown
-    from rehearsal_pipeline.report.terminal.migration_file import show_check
-
-    if as_json:
-        print_json(file_summary(checked, out))
-    elif markdown:
-        typer.echo(render_markdown(checked).encode(), nl=False)  # UTF-8, whatever the locale
-    else:
-        show_check(Console(), checked, out, verbose=verbose)
+        export(proof, out)
+    present_check(proof, out, as_json=as_json, markdown=markdown, verbose=verbose)
+    exit_by_verdict(proof)

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from rehearsal_pipeline.model.base import Record
-from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
+from rehearsal_pipeline.model.hazards import (
+    NO_APPLICATION,
+    SHOWING_THE_APPLICATION,
+    Acceptance,
+    Hazard,
+)
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.quorum import outstanding
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact, ImpactNotes
+from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Advice, Impact, ImpactNotes
 from rehearsal_pipeline.model.records.packet import (
     Approval,
     Decision,
@@ -43,6 +48,9 @@ class AsWritten:
     refusal: Message | None
     hazards: tuple[Hazard, ...]
     decision: Decision  # the policy's, with those hazards in its risk
+    line: int | None = None  # of the statement, in its file
+    advice: tuple[Advice, ...] = ()
+    accepted: dict[str, Acceptance] = field(default_factory=dict)  # by the consumer's id
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,8 @@ class Proof:
             for hazard in self.hazards
             if hazard.accepted
         )
+        if consumers := len(self.as_written.accepted):
+            return sentences(message("statement_accepted", consumers=consumers), *accepted)
         return sentences(message("statement_verified"), *accepted)
 
     def migration_standing(self) -> tuple[State, Message]:
@@ -248,8 +258,9 @@ class Proof:
         if written.refusal:
             yield Obstacle("blocked", message("statement_refused", refusal=written.refusal))
             return
-        unsafe = len(self.impact.having(NOT_SAFE))
-        if self.impact.having(AFFECTED):
+        effects = [f.effect for f in self.impact.having(NOT_SAFE) if f.id not in written.accepted]
+        unsafe = len(effects)
+        if AFFECTED.intersection(effects):
             yield Obstacle("blocked", message("statement_affects", consumers=unsafe))
             return
         if unsafe:

@@ -19,10 +19,17 @@ from rehearsal_pipeline.model.records.impact import (
 )
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
 from rehearsal_pipeline.model.records.plan import Patch
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.findings import advice_of, finding_in_words, findings_of, reason_of
+from rehearsal_pipeline.report.migration.objects import object_in_words, objects_of
+from rehearsal_pipeline.report.migration.script import passages_of, unjudged_of
+from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_outcome
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
 _CONTRACT, _DIRECT, _YOURS = "the contract step", "a direct ALTER TABLE", "your ALTER TABLE"
+_MIGRATION = "the migration"
+_MAX_LISTED = 200  # statements or objects, in decision.md
 _VERBS = {"breaks": "breaks", "changes": "silently changes", "unknown": "may affect"}
 
 
@@ -51,6 +58,8 @@ def _bullets(items: Iterable[str], mark: str = "-") -> str:
 
 def subject_of(proof: Proof) -> str:
     """The script that the findings are about."""
+    if isinstance(proof.request, MigrationRequest):
+        return _MIGRATION
     if proof.request.completes:
         return _CONTRACT
     if proof.request.detected:
@@ -71,6 +80,8 @@ def with_server_message(reason: str, server_message: str | None) -> str:
 
 def summary_of(evidence: Evidence, impact: Impact, *, is_contract: bool) -> str:
     """`impact_sentence`, for a stored change."""
+    if evidence.is_of_migration:
+        return impact_sentence(evidence, impact, _MIGRATION)
     return impact_sentence(evidence, impact, _CONTRACT if is_contract else _DIRECT)
 
 
@@ -86,6 +97,8 @@ def impact_sentence(evidence: Evidence, impact: Impact, subject: str) -> str:
     else:
         does = "affects no known consumer"
     text = f"{capitalized(subject)} {does}."
+    if evidence.is_of_migration:
+        return _of_migration(text, impact)
     if impact.refusal and subject == _YOURS:  # the verdict gives the refusal, if it has no CASCADE
         text = f"Once what stands in its way is dropped, {subject} {does}."
     elif impact.refusal and subject != _CONTRACT:
@@ -99,6 +112,14 @@ def impact_sentence(evidence: Evidence, impact: Impact, subject: str) -> str:
     return text
 
 
+def _of_migration(text: str, impact: Impact) -> str:
+    if impact.refusal:
+        return "PostgreSQL refuses the migration, so its effect on consumers is not known in full."
+    if widened := sum(finding.widens for finding in impact.findings):
+        text += f" It adds result columns to {count(widened, 'consumer')}."
+    return text
+
+
 def consumer_fields(finding: Finding, patch: Patch, names: ConsumerNames) -> dict[str, Any]:
     consumer = names.consumer(finding.id) or Consumer(id="", kind="query", origin="query_file")
     is_patched = patch.has_edit or patch.mended_by
@@ -106,6 +127,7 @@ def consumer_fields(finding: Finding, patch: Patch, names: ConsumerNames) -> dic
         **names.worded(finding),
         **worded(patch, exclude={"note"}),
         "patch_note": names.in_words(patch.note) if patch.note else None,
+        "accepted": reason_of(finding.accepted),
         "kind": consumer.kind,
         "origin": consumer.origin,
         "name": consumer.name or consumer.path or None,
@@ -128,14 +150,11 @@ def _impact_json(proof: Proof) -> str:
     evidence, impact, names = proof.evidence, proof.impact, ConsumerNames(proof)
     patches = {patch.id: patch for patch in proof.packet.plan.patches}
     content = {
-        "table": evidence.table.qualified,
-        "column": evidence.column,
-        "to": evidence.new_name,
+        **(_facts_of_migration(proof, names) if evidence.is_of_migration else _column(evidence)),
         "postgres_major": evidence.postgres_major,
         "direct_change": impact.direct_change,
         "rewrites_table": impact.rewrites,
         "rebuilds_indexes": impact.rebuilds_indexes,
-        "values": evidence.values,
         "vanishes": [dropped.model_dump() for dropped in impact.vanishes],
         "consumers": [
             consumer_fields(finding, patches.get(finding.id) or Patch(id=finding.id), names)
@@ -144,6 +163,27 @@ def _impact_json(proof: Proof) -> str:
         "gaps": [names.worded(gap) for gap in evidence.gaps],
     }
     return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+
+
+def _column(evidence: Evidence) -> dict[str, Any]:
+    return {
+        "table": evidence.table.qualified,
+        "column": evidence.column,
+        "to": evidence.new_name,
+        "values": evidence.values,
+    }
+
+
+def _facts_of_migration(proof: Proof, names: ConsumerNames) -> dict[str, Any]:
+    assert proof.evidence
+    return {
+        "tables": [changed.table.qualified for changed in proof.evidence.tables],
+        "objects": objects_of(proof),
+        "findings": findings_of(proof, names),
+        "advice": advice_of(proof, names),
+        "unjudged": unjudged_of(proof),
+        "down": down_outcome(proof),
+    }
 
 
 def _decision_markdown(proof: Proof) -> str:
@@ -165,12 +205,12 @@ def _decision_markdown(proof: Proof) -> str:
         sections += ["## The point of no return", plain(in_words(plan.no_return))]
     if decision.objections:
         sections += ["## Objections", _bullets(names.in_words(o.text) for o in decision.objections)]
-    sections += _impact_sections(proof, names)
-    sections += [
-        "## The migration",
-        fenced(plan.migration),
-        _bullets(map(names.in_words, plan.steps), "1."),
-    ]
+    if evidence.is_of_migration:
+        sections += _migration_sections(proof, names)
+    else:
+        sections += [*_impact_sections(proof, names), "## The migration", fenced(plan.migration)]
+    if plan.steps:
+        sections.append(_bullets(map(names.in_words, plan.steps), "1."))
     if plan.limits:
         sections += ["## Limits of the migration", _bullets(map(names.in_words, plan.limits))]
     sections.append(f"## Risk: {risk.level}, {risk.score} of 100")
@@ -190,9 +230,10 @@ def _impact_sections(proof: Proof, names: ConsumerNames) -> list[str]:
     impact = proof.impact
     # Never "your ALTER TABLE", so that `check` writes the document that a stored change has.
     subject = subject_of(replace(proof, as_written=None))
+    script = _outline(impact.script) if proof.evidence.is_of_migration else impact.script
     sections = [
         f"## What {subject} does",
-        fenced(impact.script),
+        fenced(script),
         plain(impact_sentence(proof.evidence, impact, subject)),
     ]
     patch_notes = {patch.id: patch.note for patch in proof.packet.plan.patches}
@@ -203,6 +244,8 @@ def _impact_sections(proof: Proof, names: ConsumerNames) -> list[str]:
             why = with_server_message(why, support.server_message)
         if note := patch_notes.get(finding.id):
             why += f" {names.in_words(note)}"
+        if finding.accepted:
+            why += f" Accepted because {finding.accepted.reason}"
         rows.append((names.label(finding.id).text, finding.effect, why))
     if rows:
         sections.append(_table(("Consumer", "Effect", "Why"), rows))
@@ -210,6 +253,31 @@ def _impact_sections(proof: Proof, names: ConsumerNames) -> list[str]:
         dropped = (d.id + (", without a warning" if d.silently else "") for d in impact.vanishes)
         sections += ["## What is dropped along with it", _bullets(dropped)]
     return sections
+
+
+def _outline(script: str) -> str:
+    """This document reaches the catalog and pull requests, and a script may hold rows."""
+    return "\n".join(_some([f"{p.line:>4}  {p.opening}" for p in passages_of(script)]))
+
+
+def _some(items: list[str]) -> list[str]:
+    more = [f"and {len(items) - _MAX_LISTED:,} more"] if items[_MAX_LISTED:] else []
+    return items[:_MAX_LISTED] + more
+
+
+def _migration_sections(proof: Proof, names: ConsumerNames) -> list[str]:
+    sections = _impact_sections(proof, names)
+    tables = {
+        "Findings": [(f, f["rule"], finding_in_words(f)) for f in findings_of(proof, names)],
+        "Not judged": [(s, "", s["reason"]) for s in unjudged_of(proof) if not s["refused"]],
+        "Advice": [(each, each["rule"], each["reason"]) for each in advice_of(proof, names)],
+    }
+    for title, items in tables.items():
+        if rows := [(str(item["line"] or ""), rule, text) for item, rule, text in items]:
+            sections += [f"## {title}", _table(("Line", "Rule", "What"), rows)]
+    if changed := [f"{each['change']}: {object_in_words(each)}" for each in objects_of(proof)]:
+        sections += ["## What it changes", _bullets(_some(changed))]
+    return [*sections, "## The way back", DOWN_OUTCOMES[down_outcome(proof) or "none"]]
 
 
 def decision_document(proof: Proof) -> str:

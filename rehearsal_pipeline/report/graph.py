@@ -42,7 +42,7 @@ def _head(text: str) -> str:
 
 def lineage_graph(proof: Proof) -> Graph | None:
     evidence, upstream = proof.evidence, proof.evidence_notes.upstream
-    if not (evidence and evidence.dataset and proof.impact):
+    if not (evidence and proof.impact) or evidence.is_of_migration or not evidence.dataset:
         return None
     effects = {finding.id: finding.effect for finding in proof.impact.findings}
     downstream = [consumer for consumer in evidence.consumers if consumer.hops]

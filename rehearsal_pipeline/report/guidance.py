@@ -4,11 +4,12 @@ import shlex
 
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import signed_text
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import Stop
 from rehearsal_pipeline.report.consumers import ConsumerNames
 
 BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "reading alone"}
-CHECK_AGAIN = "Resolve what is listed and check again."
+_CHECK_AGAIN = "Resolve what is listed and check again."
 _SUBMIT_AGAIN = "submit the request again for a new plan, which needs a new signature."
 
 
@@ -40,7 +41,9 @@ def next_step(proof: Proof) -> str:
 
 def _after_preview(proof: Proof) -> str:
     if proof.migration_standing()[0] != "verified":
-        return CHECK_AGAIN
+        return _CHECK_AGAIN
+    if isinstance(proof.request, MigrationRequest):
+        return "The migration may run as written. For a signed proof, use `rehearsal submit`."
     if proof.as_written is None:
         return "For a signed proof, file the change with `rehearsal submit`."
     if proof.state == "verified":
@@ -48,11 +51,13 @@ def _after_preview(proof: Proof) -> str:
             "Your ALTER TABLE may run as written. "
             "For a signed proof of the safe migration, use `rehearsal submit`."
         )
-    return f"{CHECK_AGAIN.rstrip('.')}, or file the safe migration with `rehearsal submit`."
+    return f"{_CHECK_AGAIN.rstrip('.')}, or file the safe migration with `rehearsal submit`."
 
 
 def _after_review_required(proof: Proof) -> str:
     step = "Supply what is missing, then submit the request again."
+    if isinstance(proof.request, MigrationRequest):
+        step = "Resolve or accept what is listed, then submit the migration again."
     policy_allows = proof.evidence and proof.evidence.policy.evidence.resolvable
     if policy_allows and proof.objections and not proof.resolution:
         command = f"rehearsal approve {proof.change} --resolve REASON"
@@ -101,7 +106,7 @@ def _after_deployment(proof: Proof) -> str:
             steps.append(f"Apply {patches}.")
     elif proof.delivery.skipped:
         steps.append("Apply the fixes that have no pull request from consumers.patch.")
-    if not proof.request.completes:
+    if not (proof.request.completes or isinstance(proof.request, MigrationRequest)):
         steps.append("Once the consumers have moved, file the contract step to finish the change.")
     return " ".join(steps) + _open_fixes(proof)
 

@@ -6,14 +6,19 @@ code alone. So whatever is not a plain word becomes code.
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from textwrap import indent
 from typing import Any
 
-from rehearsal_pipeline.model.file_check import FileCheck
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.documents import fenced, with_server_message
-from rehearsal_pipeline.report.file_summary import file_summary
+from rehearsal_pipeline.report.findings import finding_in_words, further_objections
+from rehearsal_pipeline.report.migration.script import Passage, annotated
+from rehearsal_pipeline.report.migration.timeline import held_in_words, transaction_in_words
+from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
-from rehearsal_pipeline.report.summary import affected_statements, finding_in_words
+from rehearsal_pipeline.report.summary import affected_statements, summary
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 MAX_BYTES = 60_000  # a comment has room for 65,536 characters, and a workflow may add some
@@ -23,58 +28,37 @@ _PLAIN_WORD = re.compile(r"\(?(?![0-9a-fA-F]{7})[A-Za-z0-9]+('s|(,[0-9]{3})+)?\)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def render_markdown(check: FileCheck) -> str:
+def render_markdown(proof: Proof) -> str:
     """Lists are shortened until it fits, so that the verdict and every count always show."""
-    shown = file_summary(check)
-    artifacts = [handed_out(change.proof).get(MIGRATION, "") for change in check.changes]
-    for room in (100, 30, 10, 3, 0):
-        text = "\n\n".join(filter(None, _blocks(shown, artifacts, room, is_lone=check.is_lone)))
+    shown = summary(proof)
+    if proof.impact and shown["operation"] == "migration":
+        body = partial(_of_migration, shown, annotated(proof.impact.script, shown))
+    else:
+        body = partial(_of_request, shown, handed_out(proof).get(MIGRATION, ""))
+    for room in (100, 30, 10, 3, 1, 0):
+        text = "\n\n".join(filter(None, (*_opening(shown), *body(room), *_ending(shown, room))))
         if len(text.encode()) < MAX_BYTES:
             break
     return text + "\n"
 
 
-def _blocks(
-    shown: dict[str, Any], migrations: list[str], room: int, *, is_lone: bool
-) -> Iterator[str]:
+def _opening(shown: dict[str, Any]) -> Iterator[str]:
     yield f"## Rehearsal: {_words(shown['verdict'])}"
     yield f"{_code(shown['title'])}: {_prose(shown['reason'])}"
     if shown["seen"]:
         yield _prose(shown["seen"]["text"])
-    if shown["findings"]:
-        yield "### Findings"
-        yield _bullets([_by_rule(f, finding_in_words(f)) for f in shown["findings"]], room)
-    if shown["advice"]:
-        yield "### Advice"
-        yield _bullets([_by_rule(advice, advice["reason"]) for advice in shown["advice"]], room)
-    if shown["unjudged"]:
-        yield "### Not judged"
-        yield _statements(sorted(shown["unjudged"], key=lambda s: not s["refused"]), room)
-    for change, migration in zip(shown["changes"], migrations, strict=True):
-        if not is_lone:
-            yield f"### Line {change['line']}: {_words(change['verdict'])}"
-            yield _code(change["title"]) + (f": {_prose(change['reason'])}" if room else "")
-        if room:
-            yield from _findings(change, migration, room)
-    if shown["skipped"]:
-        yield "### Down section, which a deployment does not run"
-        yield _bullets(
-            [f"Line {s['line']}: {_code(s['statement'])}" for s in shown["skipped"]], room
-        )
-    spots = dict.fromkeys(text for change in shown["changes"] for text in change["blind_spots"])
-    if spots:
-        yield _folded("Blind spots", _bullets([f"Note: {_prose(text)}" for text in spots], room))
-    digest = f" Packet: {_code(shown['packet_digest'])}" if shown["packet_digest"] else ""
-    yield f"This is a preview, and nobody has signed it.{digest}"
 
 
-def _findings(change: dict[str, Any], migration: str, room: int) -> Iterator[str]:
-    yield f"Impact: {_prose(change['impact'])}"
-    unsafe = [consumer for consumer in change["consumers"] if consumer["effect"] in NOT_SAFE]
-    yield _bullets([_consumer(consumer, room) for consumer in unsafe], room)
-    if broken := [c for c in change["consumers"] if c["effect"] == "already_broken"]:
-        listed = [f"**already broken** {_label(consumer)}" for consumer in broken]
-        yield _folded(f"Already broken: {len(broken):,}", _bullets(listed, room))
+def _ending(shown: dict[str, Any], room: int) -> Iterator[str]:
+    if spots := [f"Note: {_prose(text)}" for text in shown["blind_spots"]]:
+        yield _folded("Blind spots", _bullets(spots, room))
+    yield f"This is a preview, and nobody has signed it. Packet: {_code(shown['packet_digest'])}"
+
+
+def _of_request(shown: dict[str, Any], migration: str, room: int) -> Iterator[str]:
+    yield _section("Findings", [_finding(finding, room) for finding in shown["findings"]], room)
+    yield _advice(shown, room)
+    yield from _consumers(shown, room)
     if len(migration) > _MAX_SQL or room < 10:
         yield "`--out` writes the safe migration."
     else:
@@ -82,11 +66,82 @@ def _findings(change: dict[str, Any], migration: str, room: int) -> Iterator[str
         yield _folded("The safe migration, written by Rehearsal", sql)
 
 
+def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> Iterator[str]:
+    if len(passages) > room:  # then the statements at which nothing is wrong give way
+        passages = [passage for passage in passages if _notes(passage, 0)]
+    listed = [_passage(p, room) for p in passages if p.line or _notes(p, 0)]
+    yield _section("The script", listed, room)
+    yield _section("Locks", list(_transactions(shown, room)), room)
+    yield "### Consumers"
+    yield from _consumers(shown, room)
+    yield f"### The way back\n\n{DOWN_OUTCOMES[shown['down']]}"
+    yield _bullets([_finding(finding, room) for finding in down_findings(shown)], room)
+    yield _advice(shown, room)
+    accepted = [_finding(finding, 0) for finding in shown["findings"] if finding["accepted"]]
+    accepted += [_consumer(consumer, 0) for consumer in shown["consumers"] if consumer["accepted"]]
+    yield _section("Accepted", accepted, room)
+    objections = (objection["text"] for objection in further_objections(shown))
+    doubts = (c["text"] for c in shown["checks"] if c["outcome"] != "passed")
+    others = [f"Also: {_prose(t)}" for t in (*objections, *doubts) if t not in shown["reason"]]
+    yield _section("The proof", others, room)
+
+
+def _passage(passage: Passage, room: int) -> str:
+    line = f"Line {passage.line}: {_code(passage.opening)}" if passage.line else "The whole script"
+    return _with_list(line, _notes(passage, room), room)
+
+
+def _notes(passage: Passage, room: int) -> list[str]:
+    """What is accepted, and each consumer's reason, are in sections of their own."""
+    return [
+        *(
+            f"accepted: {_code(f['rule'])}" if f["accepted"] else _finding(f | {"line": None}, room)
+            for f in passage.findings
+        ),
+        *(
+            f"{'accepted: ' if c['accepted'] else ''}**{c['effect']}** {_label(c)}"
+            for c in passage.consumers
+        ),
+        *(f"**not judged**: {_prose(statement['reason'])}" for statement in passage.unjudged),
+    ]
+
+
+def _transactions(shown: dict[str, Any], room: int) -> Iterator[str]:
+    """Those that make anyone wait, each with its stalls first."""
+    for number, transaction in enumerate(shown["transactions"], 1):
+        blocking = [lock for lock in transaction["held"] if lock["blocks"]]
+        blocking.sort(key=lambda lock: not lock["stalled_by"])
+        if held := [f"Holds {_prose(held_in_words(lock, transaction))}" for lock in blocking]:
+            yield _with_list(transaction_in_words(number, transaction), held, room)
+
+
+def _consumers(shown: dict[str, Any], room: int) -> Iterator[str]:
+    yield f"Impact: {_prose(shown['impact'])}"
+    unsafe = [consumer for consumer in shown["consumers"] if consumer["effect"] in NOT_SAFE]
+    yield _bullets([_consumer(consumer, room) for consumer in unsafe], room)
+    if broken := [c for c in shown["consumers"] if c["effect"] == "already_broken"]:
+        listed = [f"**already broken** {_label(consumer)}" for consumer in broken]
+        yield _folded(f"Already broken: {len(broken):,}", _bullets(listed, room))
+
+
 def _consumer(consumer: dict[str, Any], room: int) -> str:
     why = with_server_message(consumer["reason"], consumer["server_message"])
-    lines = [f"**{consumer['effect']}** {_label(consumer)}: {_prose(why)}"]
-    lines += (f"  - In the file: {_prose(text)}" for text in affected_statements(consumer)[:room])
-    return "\n".join(lines)
+    text = f"**{consumer['effect']}** {_label(consumer)}: {_prose(why)}"
+    if consumer["accepted"]:
+        text += f" Accepted because {_prose(consumer['accepted'])}"
+    statements = [f"In the file: {_prose(each)}" for each in affected_statements(consumer)[:room]]
+    return _with_list(text, statements, room)
+
+
+def _finding(finding: dict[str, Any], room: int) -> str:
+    text = _by_rule(finding, finding_in_words(finding))
+    if finding["count_sql"] and finding["count_sql"] not in finding["way_out"]:
+        text += f" {_code(finding['count_sql'])}"
+    return _with_list(text, list(map(_code, finding["difference"])), room)
+
+
+def _advice(shown: dict[str, Any], room: int) -> str:
+    return _section("Advice", [_by_rule(each, each["reason"]) for each in shown["advice"]], room)
 
 
 def _label(consumer: dict[str, Any]) -> str:
@@ -101,11 +156,13 @@ def _by_rule(finding: dict[str, Any], text: str) -> str:
     return f"{_code(finding['rule'])}{place}: {' '.join(parts)}"
 
 
-def _statements(statements: list[dict[str, Any]], room: int) -> str:
-    return _bullets(
-        [f"Line {s['line']}: {_code(s['statement'])} {_prose(s['reason'])}" for s in statements],
-        room,
-    )
+def _section(title: str, items: list[str], room: int) -> str:
+    return f"### {title}\n\n{_bullets(items, room)}" if items else ""
+
+
+def _with_list(text: str, items: list[str], room: int) -> str:
+    """An item of a list, with a list of its own."""
+    return "\n".join(filter(None, [text, indent(_bullets(items, room), "  ")]))
 
 
 def _bullets(items: list[str], room: int) -> str:

@@ -13,11 +13,11 @@ from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.documents import capitalized, subject_of
+from rehearsal_pipeline.report.findings import finding_in_words
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
 from rehearsal_pipeline.report.summary import (
     affected_statements,
-    finding_in_words,
     lock_in_words,
     summary,
 )

@@ -2,18 +2,24 @@
 
 import re
 from dataclasses import asdict
+from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE
+from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.plan import Patch
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import consumer_fields, impact_sentence, subject_of
+from rehearsal_pipeline.report.findings import advice_of, findings_of
 from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.migration.objects import column_changes, objects_of
+from rehearsal_pipeline.report.migration.script import unjudged_of
+from rehearsal_pipeline.report.migration.timeline import transactions_of
+from rehearsal_pipeline.report.migration.way_back import down_outcome
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
 
@@ -28,7 +34,7 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
         support = proof.impact_notes.support.get(finding.id)
         patch, label = patches.get(finding.id) or Patch(id=finding.id), names.label(finding.id)
         consumers.append(
-            consumer_fields(finding, patch, names)
+            consumer_fields(_as_written(finding, proof), patch, names)
             | {
                 "label": label.text,
                 "title": label.title,
@@ -41,6 +47,15 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
             }
         )
     return consumers
+
+
+def _as_written(finding: Finding, proof: Proof) -> Finding:
+    """The line and the comments of a lone statement are not in its impact record."""
+    written = proof.as_written
+    if not (written and finding.effect in NOT_SAFE):
+        return finding
+    accepted = written.accepted.get(finding.id)
+    return finding.model_copy(update={"line": written.line, "accepted": accepted})
 
 
 def affected_statements(consumer: dict[str, Any]) -> list[str]:
@@ -56,21 +71,18 @@ def seen_in_words(proof: Proof) -> str | None:
     seen, evidence = proof.evidence_notes.seen, proof.evidence
     if not (seen and evidence):
         return None
+    tables = "what it changes" if evidence.is_of_migration else evidence.table.qualified
+    if not seen.statements and evidence.is_of_migration:  # a finding says so, where that matters
+        return "Seen: 0 statements of any application."
     if not seen.statements:
         return (
             "Seen: 0 statements of any application, "
-            f"so what applications need of {evidence.table.qualified} is not known."
+            f"so what applications need of {tables} is not known."
         )
     return (
         f"Seen: {count(seen.statements, 'statement')} of applications, "
-        f"{seen.on_table:,} of them using {evidence.table.qualified}."
+        f"{seen.on_table:,} of them using {tables}."
     )
-
-
-def finding_in_words(finding: dict[str, Any]) -> str:
-    if finding["accepted"]:
-        return f"{finding['reason']} Accepted because {finding['accepted']}"
-    return f"{finding['reason']} {finding['way_out']}"
 
 
 def _impact_in_words(proof: Proof) -> str | None:
@@ -78,13 +90,13 @@ def _impact_in_words(proof: Proof) -> str | None:
         return None
     text = impact_sentence(proof.evidence, proof.impact, subject_of(proof))
     seen = proof.evidence_notes.seen
-    if seen and not seen.statements and not proof.hazards:
+    if seen and not (seen.statements or proof.hazards or proof.evidence.is_of_migration):
         text += f" {all_in_words([NO_APPLICATION, SHOWING_THE_APPLICATION])}"
     return text
 
 
 def _no_return(proof: Proof) -> str | None:
-    if any(hazard.rule == "destroys_data" for hazard in proof.hazards):
+    if proof.as_written and any(hazard.rule == "destroys_data" for hazard in proof.hazards):
         return "Your ALTER TABLE cannot be undone. rollback.sql undoes only the safe migration."
     no_return = proof.packet.plan.no_return if proof.packet else None
     return in_words(no_return) if no_return else None
@@ -132,23 +144,26 @@ def summary(proof: Proof) -> dict[str, Any]:
         "direct_change": _direct_change(proof),
         "impact": _impact_in_words(proof),
         "seen": notes.seen.model_dump() | {"text": seen_in_words(proof)} if notes.seen else None,
-        "findings": [
-            worded(hazard)
-            | {"line": None, "accepted": hazard.accepted.reason if hazard.accepted else None}
-            for hazard in proof.hazards
-        ],
-        "advice": [names.worded(advice) | {"line": None} for advice in proof.impact_notes.advice],
+        "findings": findings_of(proof, names),
+        "advice": advice_of(proof, names),
         "operation": proof.request.operation,
         "completes": completes.change if completes else None,
         "no_return": _no_return(proof),
         "rewrites_table": impact.rewrites if impact else None,
         "rebuilds_indexes": impact.rebuilds_indexes if impact else None,
         "vanishes": [dropped.model_dump() for dropped in impact.vanishes] if impact else [],
-        "values": evidence.values if evidence else None,
+        "values": evidence.values if evidence and not evidence.is_of_migration else None,
         "counted": notes.counted.model_dump() if notes.counted else None,
         "figures": [figure.model_dump() for figure in proof.plan_notes.figures],
         "locks": _locks(proof),
+        "transactions": transactions_of(proof),
+        "objects": objects_of(proof),
         "consumers": consumers_of(proof),
+        "unjudged": unjudged_of(proof),
+        "skipped": [],  # a down section is run, but scripts may still read this field
+        "down": down_outcome(proof),
+        "safe_sql": None,
+        "undo_sql": None,
         "risk": names.worded(decided.decision.risk) if decided else None,
         "policy": packet.decision.policy.model_dump() if packet else None,
         "objections": [names.worded(objection) for objection in proof.objections],
@@ -172,6 +187,15 @@ def summary(proof: Proof) -> dict[str, Any]:
         "remarks": [*worded(notes, include={"remarks"})["remarks"], *proof.impact_notes.remarks],
         "digests": {record.stage: record.digest for record in proof.records},
     }
+
+
+def check_summary(proof: Proof, report: Path | None = None) -> dict[str, Any]:
+    """What `check` prints: the summary, and in `changes` one for each column that changes."""
+    shown = summary(proof) | {"report": str(report) if report else None}
+    if proof.evidence and proof.evidence.is_of_migration:
+        return shown | {"changes": column_changes(proof.evidence, shown)}
+    shown["line"] = proof.as_written.line if proof.as_written else None
+    return shown | {"changes": [shown]}
 
 
 def _direct_change(proof: Proof) -> str | None:

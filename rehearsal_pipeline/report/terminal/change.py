@@ -7,11 +7,13 @@ from rich.console import Console
 
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.guidance import signers
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.terminal.migration import show_script
 from rehearsal_pipeline.report.terminal.screen import MAX_ROWS, Row, Screen
 from rehearsal_pipeline.report.terminal.sections import (
     show_checks,
@@ -28,43 +30,45 @@ _DIFF_STYLES = {"-": "red", "+": "green", "@": "bold"}
 def show_proof(
     console: Console, proof: Proof, folder: Path | None = None, *, verbose: bool = False
 ) -> None:
-    screen, shown = screen_for(console, proof, verbose=verbose), summary(proof)
-    show_change(screen, proof, shown)
-    show_next(screen, proof, shown, folder)
+    screen, shown = _screen_for(console, proof, verbose=verbose), summary(proof)
+    _show_change(screen, proof, shown)
+    _show_next(screen, proof, shown, folder)
 
 
 def show_standing(console: Console, proof: Proof, folder: Path | None) -> None:
     """For a command that only files, signs or rejects."""
-    screen, shown = screen_for(console, proof), summary(proof)
+    screen, shown = _screen_for(console, proof), summary(proof)
     _show_verdict(screen, shown)
     screen.say(f"Change: {proof.change}")
-    show_next(screen, proof, shown, folder)
+    _show_next(screen, proof, shown, folder)
 
 
 def show_receipt(console: Console, proof: Proof, *, verbose: bool = False) -> None:
-    screen, shown = screen_for(console, proof, verbose=verbose), summary(proof)
+    screen, shown = _screen_for(console, proof, verbose=verbose), summary(proof)
     screen.say(f"{proof.change}: {shown['title']}")
     _show_deployment(screen, proof, shown)
     console.print()
-    show_next(screen, proof, shown, None)
+    _show_next(screen, proof, shown, None)
 
 
-def screen_for(console: Console, proof: Proof, *, verbose: bool = False) -> Screen:
+def _screen_for(console: Console, proof: Proof, *, verbose: bool = False) -> Screen:
     if proof.preview:
         return Screen(console, verbose)
     return Screen(console, verbose, f"rehearsal show {proof.change} --verbose")
 
 
-def show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
+def _show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     """Everything but the next step."""
     _show_verdict(screen, shown)
     screen.section("What drifted", [_drift(screen, difference) for difference in shown["drift"]])
-    if proof.packet:
+    if proof.packet and isinstance(proof.request, MigrationRequest):
+        show_script(screen, proof, shown)
+    elif proof.packet:
         screen.heading(shown["impact"])
         # By then the consumers are old news.
         has_moved_on = proof.drift or proof.receipt or proof.rejection
         show_statement(screen, shown, _FEW_ROWS if has_moved_on else MAX_ROWS)
-        show_no_return(screen, proof, shown)
+        _show_no_return(screen, proof, shown)
         show_migration(screen, proof, shown)
     _show_deployment(screen, proof, shown)
     if proof.packet and screen.verbose:
@@ -73,15 +77,17 @@ def show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         _show_totals(screen, shown)
 
 
-def show_no_return(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
+def _show_no_return(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     """That of the user's own statement. The migration's is under the migration."""
     if proof.as_written and shown["no_return"]:
         screen.rows([("rollback", shown["no_return"])])
 
 
-def show_next(screen: Screen, proof: Proof, shown: dict[str, Any], folder: Path | None) -> None:
+def _show_next(screen: Screen, proof: Proof, shown: dict[str, Any], folder: Path | None) -> None:
     if proof.packet and folder:
         screen.say(f"Report: {folder / REPORT}")
+    elif proof.preview and isinstance(proof.request, MigrationRequest):
+        screen.say("`--out DIR` writes the report, with the whole script and its timeline.")
     elif proof.packet and proof.preview:
         screen.say("`--out DIR` writes the safe migration, the patches and the report.")
     screen.say(f"Next: {shown['next']}", "bold")
@@ -137,10 +143,10 @@ def _show_totals(screen: Screen, shown: dict[str, Any]) -> None:
     blind_spots = count(len(shown["blind_spots"] + shown["remarks"]), "blind spot")
     screen.console.print()
     screen.say(f"Risk: {risk['level']}, {risk['score']} of 100.{signed}")
-    screen.say(
-        f"`{screen.for_more}` shows the SQL, locks, checks, "
-        f"{count(len(shown['limits']), 'limit')} and {blind_spots}."
-    )
+    details = f"the SQL, locks, checks, {count(len(shown['limits']), 'limit')}"
+    if shown["operation"] == "migration":
+        details = f"every lock, {count(len(shown['objects']), 'changed object')}, the checks"
+    screen.say(f"`{screen.for_more}` shows {details} and {blind_spots}.")
 
 
 def _show_details(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:

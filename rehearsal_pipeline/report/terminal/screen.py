@@ -5,11 +5,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
+
+from rehearsal_pipeline.model.hazards import Rule
 
 Row = tuple[str, str]  # a word such as `breaks`, and the lines beside it
 
@@ -19,6 +22,8 @@ _WIDEST_MARK, _WORD_WIDTH = len("+10"), len("dependent")
 _COLOURS = {
     **dict.fromkeys(("verified", "passed", "same", "matches", "merged"), "green"),
     **dict.fromkeys(("blocked", "failed", "rejected", "invalid", "breaks", "differs"), "red"),
+    **dict.fromkeys((*get_args(Rule), "stalls", "unjudged"), "yellow"),
+    "refused": "red",
     **dict.fromkeys(("review_required", "changes", "unknown", "not_deployed"), "yellow"),
 }
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -48,11 +53,20 @@ class Screen:
             self.rows(rows)
 
     def rows(self, rows: Sequence[Row], limit: int = MAX_ROWS) -> None:
+        self.groups([("", rows)], limit)
+
+    def groups(self, groups: Sequence[tuple[str, Sequence[Row]]], limit: int = MAX_ROWS) -> None:
+        """Lists that share one limit. A heading is printed only above a row."""
+        rows = [row for _, group in groups for row in group]
+        headings = [heading for heading, group in groups for _ in group]
         kept = range(len(rows)) if self.verbose else _some_of_each_kind(rows, limit)
         width = max((len(rows[index][0]) for index in kept), default=0)
         if width > _WIDEST_MARK:  # so that lists which follow each other line up
             width = max(width, _WORD_WIDTH)
+        printed = ""
         for index in kept:
+            if headings[index] != printed:
+                self.heading(printed := headings[index])
             self._row(*rows[index], width)
         cut = Counter(word for word, _ in rows) - Counter(rows[index][0] for index in kept)
         if cut:

@@ -7,10 +7,10 @@ from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import SIGNED
 from rehearsal_pipeline.report.documents import with_server_message
+from rehearsal_pipeline.report.findings import finding_in_words, further_objections
 from rehearsal_pipeline.report.stopped_script import MIGRATION
 from rehearsal_pipeline.report.summary import (
     affected_statements,
-    finding_in_words,
     lock_in_words,
 )
 from rehearsal_pipeline.report.terminal.screen import MAX_ROWS, Row, Screen
@@ -23,7 +23,7 @@ _MAX_OF_A_RULE = 3  # a table with many partitions has a finding for each
 def show_statement(screen: Screen, shown: dict[str, Any], room: int = MAX_ROWS) -> None:
     """What the change does if it is run directly. `room` is for its consumers."""
     affected = [consumer for consumer in shown["consumers"] if consumer["effect"] != "unaffected"]
-    screen.rows([(c["effect"], _described(c, screen)) for c in affected], room)
+    screen.rows([(c["effect"], consumer_in_words(c, screen)) for c in affected], room)
     screen.rows([_dropped(dropped) for dropped in shown["vanishes"]])
     if shown["counted"]:
         counts = (
@@ -44,10 +44,12 @@ def show_statement(screen: Screen, shown: dict[str, Any], room: int = MAX_ROWS) 
         screen.rows(_locks(shown, "plain"))
 
 
-def _described(consumer: dict[str, Any], screen: Screen) -> str:
+def consumer_in_words(consumer: dict[str, Any], screen: Screen) -> str:
     why = with_server_message(consumer["reason"], consumer["server_message"])
     if consumer["patched_sql"] or consumer["view_sql"] or consumer["edits"]:
         why += " A patch is ready."
+    if consumer["accepted"]:
+        why += f" Accepted because {consumer['accepted']}"
     statements = affected_statements(consumer)
     cut = len(statements) - _MAX_STATEMENTS
     if cut > 1 and not screen.verbose:
@@ -91,18 +93,24 @@ def show_migration(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     no_return = proof.packet.plan.no_return
     if no_return and in_words(no_return) not in shown["reason"]:
         screen.rows([("rollback", in_words(no_return))])
-    # The verdict's own sentence gives only the worst objections, and none that was resolved.
-    screen.rows(
-        [
-            (_standing_of(objection, proof), objection["text"])
-            for objection in shown["objections"]
-            if objection["text"] not in shown["reason"]
-        ]
-    )
-    if shown["checks"]:
-        show_checks(screen, shown["checks"], f" on PostgreSQL {shown['postgres_major']}")
+    show_standing_of_plan(screen, proof, shown)
     if screen.verbose:
         _show_scripts(screen, proof, shown)
+
+
+def show_standing_of_plan(
+    screen: Screen, proof: Proof, shown: dict[str, Any], heading: str = ""
+) -> None:
+    """The policy's objections, and the checks."""
+    objections = [
+        (_standing_of(objection, proof), objection["text"])
+        for objection in further_objections(shown)
+    ]
+    if heading and (objections or shown["checks"]):
+        screen.heading(heading)
+    screen.rows(objections)
+    if shown["checks"]:
+        show_checks(screen, shown["checks"], f" on PostgreSQL {shown['postgres_major']}")
 
 
 def _standing_of(objection: dict[str, Any], proof: Proof) -> str:
@@ -143,13 +151,16 @@ def _show_scripts(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     for line in proof.artifacts[MIGRATION].splitlines():
         if line and not line.startswith("--"):
             screen.say(f"  {line}")
-    if proof.change:
-        others = listed([name for name in SIGNED if name != MIGRATION])
-        command = f"rehearsal show {proof.change} --artifact NAME"
-        screen.say(f"A signature also covers {others}. `{command}` prints each.")
+    show_signed_files(screen, proof)
     steps = enumerate(proof.packet.plan.steps, 1)
     screen.section("Steps", [(f"{number}.", in_words(step)) for number, step in steps])
     screen.section("Limits of the migration", [("-", limit) for limit in shown["limits"]])
+
+
+def show_signed_files(screen: Screen, proof: Proof) -> None:
+    if proof.change:
+        command = f"rehearsal show {proof.change} --artifact NAME"
+        screen.say(f"A signature covers {listed(SIGNED)}. `{command}` prints each.")
 
 
 def show_risk(screen: Screen, shown: dict[str, Any]) -> None:

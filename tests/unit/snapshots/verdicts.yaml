@@ -84,6 +84,10 @@ statement_needs_source:
 - says: A catalog does not show functions and triggers. Give --source to judge your ALTER TABLE as written.
 statement_verified:
 - says: As written, your ALTER TABLE affects no known consumer.
+statement_accepted:
+- given:
+    consumers: 2
+  says: As written, your ALTER TABLE affects no known consumer but 2 whose effect is accepted.
 hazard_accepted:
 - given:
     hazard: It deletes every value of shop.orders.note.
