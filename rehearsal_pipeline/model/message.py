@@ -4,6 +4,7 @@ Records hold these and never a sentence, so that rewording changes no digest. Th
 each code is in `report/messages/`.
 """
 
+from collections.abc import Iterable
 from typing import Any, Union
 
 from pydantic import (
@@ -47,6 +48,12 @@ class Message(Frozen):
 def message(code: str, /, **params: Parameter) -> Message:
     """Write the code as a literal, so that a test can hold each call against its sentence."""
     return Message(code=code, params=params)
+
+
+def first_few(names: Iterable[str], most: int = 3) -> Message:
+    """As in `a, b, c and 4 more`, so that a sentence stays short."""
+    distinct = tuple(dict.fromkeys(names))
+    return message("first_few", names=distinct[:most], more=len(distinct[most:]))
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -7,7 +7,7 @@ from typing import get_args
 from rehearsal_pipeline.model.base import Record
 from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
 from rehearsal_pipeline.model.message import Message, message
-from rehearsal_pipeline.model.quorum import outstanding
+from rehearsal_pipeline.model.quorum import outstanding, resolutions
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact, ImpactNotes
@@ -19,7 +19,7 @@ from rehearsal_pipeline.model.records.packet import (
     Signature,
 )
 from rehearsal_pipeline.model.records.plan import Objection, PlanNotes
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.model.records.results import (
     ENGINE_FIELD,
     Check,
@@ -47,7 +47,7 @@ class AsWritten:
 
 @dataclass(frozen=True)
 class RelatedChange:
-    """Another open change to the same table."""
+    """Another open change to one of the same tables."""
 
     change: str
     title: str
@@ -105,9 +105,9 @@ class Proof:
     @property
     def resolution(self) -> Signature | None:
         """An owner's signed answer to the packet's objections."""
-        if not (self.evidence and self.evidence.policy.evidence.resolvable):
-            return None
-        return next((signature for signature in self.in_force if signature.resolution), None)
+        return (
+            next(iter(resolutions(self.evidence, self.in_force)), None) if self.evidence else None
+        )
 
     @property
     def was_verified(self) -> bool:
@@ -163,6 +163,8 @@ class Proof:
     def hazards(self) -> tuple[Hazard, ...]:
         if self.as_written:
             return self.as_written.hazards
+        if isinstance(self.request, MigrationRequest):
+            return self.impact.hazards if self.impact else ()
         if not (self.evidence and any(g.code == "no_application" for g in self.evidence.gaps)):
             return ()
         unseen = Hazard(
@@ -272,10 +274,38 @@ class Proof:
         return drifted
 
     def _what_was_proven(self, packet: Packet) -> Message:
-        proven = message("expand_verified")
-        if packet.plan.no_return:
-            proven = message("contract_verified", no_return=packet.plan.no_return)
-        if signed := self.resolution:
-            resolved = message("review_resolved", by=signed.principal, resolution=signed.resolution)
-            return sentences(proven, resolved)
-        return proven
+        assert self.evidence
+        no_return = packet.plan.no_return
+        resolved = {
+            signed.key_fingerprint: message(
+                "review_resolved", by=signed.principal, resolution=signed.resolution
+            )
+            for signed in resolutions(self.evidence, self.in_force)
+        }
+        proven = [message("expand_verified")]
+        if isinstance(self.request, MigrationRequest):
+            accepted = self._accepted()
+            proven = [
+                message("migration_verified", has_exceptions=bool(accepted or resolved)),
+                *accepted,
+                no_return or message("way_back", has_down=self.request.down is not None),
+            ]
+        elif no_return:
+            proven = [message("contract_verified", no_return=no_return)]
+        return sentences(*proven, *resolved.values())
+
+    def _accepted(self) -> list[Message]:
+        """One sentence for each reason that a migration gives for accepting something."""
+        assert self.impact
+        by_reason: dict[str, list[Message | str]] = {}
+        for hazard in self.impact.hazards:
+            if hazard.accepted:
+                item = message("finding_on_table", rule=hazard.rule, table=hazard.table)
+                by_reason.setdefault(hazard.accepted.reason, []).append(item)
+        for finding in self.impact.findings:
+            if finding.accepted:
+                by_reason.setdefault(finding.accepted.reason, []).append(finding.id)
+        return [
+            message("items_accepted", items=tuple(dict.fromkeys(items)), because=reason)
+            for reason, items in by_reason.items()
+        ]

@@ -3,23 +3,25 @@
 from collections.abc import Iterator, Sequence
 
 from rehearsal_pipeline.model.hazards import Hazard
-from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.policy import LEVELS
-from rehearsal_pipeline.model.quorum import people
+from rehearsal_pipeline.model.quorum import owners_by_tables, people
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.packet import Decision, PolicyStamp, Risk, Signers
 from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.policy.migration_rules import MIGRATION_RULES
 from rehearsal_pipeline.policy.risk import assess_risk
-from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE, RULES
+from rehearsal_pipeline.policy.rules import COLUMN_RULES, NO_APPLICATION_RULE, RULES
 
 
 def decide(
     evidence: Evidence, impact: Impact, plan: Plan, hazards: Sequence[Hazard] = ()
 ) -> Decision:
-    """`hazards` are those of a statement that is to run as written."""
-    policy = evidence.policy
-    objections = [objection for rule in RULES for objection in rule(evidence, impact, plan)]
+    """`hazards` are those of one column's statement that is to run as written."""
+    policy, hazards = evidence.policy, hazards or impact.hazards
+    rules = (*MIGRATION_RULES, *RULES) if evidence.is_of_migration else (*RULES, *COLUMN_RULES)
+    objections = [objection for rule in rules for objection in rule(evidence, impact, plan)]
     risk = assess_risk(evidence, impact, plan, _lacking(evidence, objections, hazards), hazards)
     signers = Signers(
         owners=getattr(policy.signers, risk.level), downstream=_downstream(evidence, impact, risk)
@@ -64,9 +66,10 @@ def _by_risk(evidence: Evidence, risk: Risk, signers: Signers) -> Iterator[Objec
     elif limits.review and risk.score >= limits.review:
         text = message("objection_risk_needs_review", score=risk.score, threshold=limits.review)
         yield Objection(rule="risk_threshold", verdict="review_required", text=text)
-    known = len(people(evidence.owners))
-    if 0 < known < signers.owners:
-        text = message(
-            "objection_too_few_owners", level=risk.level, needed=signers.owners, known=known
-        )
-        yield Objection(rule="too_few_owners", verdict="blocked", text=text)
+    for tables, owners in owners_by_tables(evidence).items():
+        known, needed = len(people(owners)), signers.owners
+        if 0 < known < needed:
+            text = message("objection_too_few_owners", level=risk.level, needed=needed, known=known)
+            if len(evidence.tables) > 1:
+                text = message("objection_for_tables", tables=first_few(tables), objection=text)
+            yield Objection(rule="too_few_owners", verdict="blocked", text=text)

@@ -1,13 +1,15 @@
 """The rules that keep a packet from verifying. Each is a function and a paragraph in the docs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
-from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.message import Message, first_few, message
 from rehearsal_pipeline.model.policy import Required
+from rehearsal_pipeline.model.quorum import owners_by_tables, people
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.policy.subjects import subjects_of
 from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.redaction.secrets import MASK
 from rehearsal_pipeline.sql.script import split
@@ -33,9 +35,12 @@ def missing_evidence(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator
 
 
 def no_owner(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
-    if not any(owner.principals for owner in evidence.owners):
-        text = message("objection_no_owner", table=evidence.table.qualified)
-        yield Objection(rule="no_owner", verdict="review_required", text=text)
+    for tables, owners in owners_by_tables(evidence).items():
+        if not people(owners):
+            text = message("objection_no_object_owner")
+            if tables:
+                text = message("objection_no_owner", table=_named(tables))
+            yield Objection(rule="no_owner", verdict="review_required", text=text)
 
 
 def row_security_without_invoker(
@@ -53,27 +58,40 @@ def detected_change(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[
 
 
 def table_not_allowed(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
-    table = evidence.table.qualified
-    if not evidence.policy.tables.allows(table):
-        text = message("objection_table_not_allowed", policy=evidence.policy.name, table=table)
+    tables = [changed.table.qualified for changed in evidence.tables]
+    tables += [o.name for o in evidence.changed_objects if o.type.endswith(("table", "view"))]
+    policy = evidence.policy
+    if denied := [table for table in dict.fromkeys(tables) if not policy.tables.allows(table)]:
+        text = message("objection_table_not_allowed", policy=policy.name, table=_named(denied))
         yield Objection(rule="table_not_allowed", verdict="blocked", text=text)
+
+
+def _named(tables: Sequence[str]) -> str | Message:
+    return tables[0] if len(tables) == 1 else first_few(tables)
 
 
 def required_evidence(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     gaps = {gap.code for gap in evidence.gaps}
-    dataset = evidence.dataset
+    datasets = [changed.dataset for changed in evidence.tables]
+    has_queries = any(consumer.kind == "query" for consumer in evidence.consumers)
     present: dict[Required, bool] = {
         "source": evidence.schema_origin == "database",
-        "catalog": dataset is not None,
-        "queries": any(consumer.kind == "query" for consumer in evidence.consumers),
+        "catalog": all(datasets),
+        "queries": has_queries or not evidence.tables,
         "query_log": gaps.isdisjoint({"no_query_log", "query_log_hidden"}),
-        "lineage": any(consumer.hops for consumer in evidence.consumers),
-        "assertions": bool(dataset and dataset.assertions),
+        "lineage": _has_lineage(evidence, impact),
+        "assertions": all(dataset and dataset.assertions for dataset in datasets),
     }
     for kind in evidence.policy.evidence.require:
         if not present[kind]:
             text = message("objection_required_evidence", kind=kind)
             yield Objection(rule="required_evidence", verdict="review_required", text=text)
+
+
+def _has_lineage(evidence: Evidence, impact: Impact) -> bool:
+    """Nothing downstream is looked for if a migration only adds."""
+    is_needed = bool(subjects_of(evidence, impact))
+    return any(consumer.hops for consumer in evidence.consumers) or not is_needed
 
 
 def inexact_conversion(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
@@ -134,6 +152,9 @@ RULES = (
     missing_evidence,
     required_evidence,
     no_owner,
+)
+# For a request on one column. Those for a team's own migration are in `migration_rules.py`.
+COLUMN_RULES = (
     row_security_without_invoker,
     inexact_conversion,
     masked_secret,

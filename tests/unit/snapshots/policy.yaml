@@ -2,6 +2,8 @@ objection_no_owner:
 - given:
     table: shop.orders
   says: The catalog names no owner of shop.orders who could sign.
+objection_no_object_owner:
+- says: The evidence names no owner of the migration's objects who could sign.
 objection_row_security:
 - given:
     table: shop.orders
@@ -79,6 +81,52 @@ objection_too_few_owners:
     level: high
     needed: 2
   says: At high risk the policy needs 2 owners to sign, and the evidence names 1.
+objection_for_tables:
+- given:
+    tables: shop.carts
+    objection: At high risk the policy needs 2 owners to sign, and the evidence names 1.
+  says: 'shop.carts: At high risk the policy needs 2 owners to sign, and the evidence names 1.'
+objection_refused:
+- given:
+    refusal: undefined column, 42703
+  says: PostgreSQL refuses the migration (undefined column, 42703).
+objection_affects:
+- given:
+    total: 2
+    consumers: query:refund and view:shop.daily
+  says: 'The migration breaks or changes 2 consumers: query:refund and view:shop.daily.'
+objection_may_affect:
+- given:
+    total: 1
+    consumers: function:shop.archive()
+  says: 'The migration may affect 1 consumer: function:shop.archive().'
+objection_hazards:
+- given:
+    total: 2
+    rule: stalls_reads
+    tables: shop.orders and shop.carts
+  says: The migration has 2 findings of `stalls_reads`, on shop.orders and shop.carts.
+- given:
+    total: 2
+    rule: down_differs
+    tables: null
+  says: The migration has 2 findings of `down_differs`.
+objection_unjudged:
+- given:
+    line: 3
+    more: 0
+    reason: It reaches another server.
+  says: Line 3 could not be judged. It reaches another server.
+- given:
+    line: 3
+    more: 2
+    reason: It reaches another server.
+  says: Line 3 and 2 other statements could not be judged. It reaches another server.
+objection_advice:
+- given:
+    rule: no_lock_timeout
+    reason: The migration sets no lock_timeout.
+  says: The migration sets no lock_timeout. The policy asks for review of `no_lock_timeout`.
 hazard_destroys_data:
 - given:
     column: shop.orders.note

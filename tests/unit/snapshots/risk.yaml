@@ -2,6 +2,10 @@ risk_unrestorable:
 - given:
     column: shop.orders.total
   says: A rollback cannot restore the values of shop.orders.total
+risk_destroys_data:
+- says: The migration destroys data
+risk_faulty_down:
+- says: The down script does not restore the schema
 risk_inexact:
 - given:
     column: shop.orders.total
@@ -20,6 +24,8 @@ risk_dropped_policies:
 - given:
     column: shop.orders.total
   says: Row-level security policies are dropped along with shop.orders.total
+risk_widens_access:
+- says: A role gains access to existing data
 risk_personal_data:
 - given:
     column: shop.orders.ship_to
@@ -34,10 +40,14 @@ risk_table_rewritten:
   says: shop.orders is rewritten under an exclusive lock
 risk_read_under_lock:
 - says: A table is read whole while other sessions wait for its lock
+risk_depends_on_rows:
+- says: The migration may fail on existing rows
 risk_table_altered:
 - given:
     table: shop.orders
   says: The migration alters shop.orders itself
+risk_alters_existing:
+- says: The migration changes or removes what exists
 risk_broken_consumers:
 - says: Consumers fail after the change
 risk_replication:

@@ -8,6 +8,20 @@ sentences:
     - One.
     - Two.
   says: One. Two.
+first_few:
+- given:
+    names:
+    - a
+    - b
+    more: 0
+  says: a and b
+- given:
+    names:
+    - a
+    - b
+    - c
+    more: 4
+  says: a, b, c and 4 more
 rejected:
 - given:
     by: sample
@@ -39,6 +53,11 @@ needs_owners:
     owners: 2
     some_signed: true
   says: the signatures of 2 more owners
+needs_for_tables:
+- given:
+    need: an owner's signature
+    tables: shop.carts
+  says: an owner's signature for shop.carts
 needs_acknowledgement:
 - given:
     owners:
@@ -63,6 +82,37 @@ contract_verified:
 - given:
     no_return: No step loses data.
   says: The contract step and its rollback work as planned. No step loses data.
+migration_verified:
+- given:
+    has_exceptions: false
+  says: The migration as written affects no known consumer, stalls no large table and destroys no data.
+- given:
+    has_exceptions: true
+  says: Apart from what is named here, the migration as written affects no known consumer, stalls no large
+    table and destroys no data.
+way_back:
+- given:
+    has_down: true
+  says: Its down script restores the schema.
+- given:
+    has_down: false
+  says: It has no down script, so there is no proven way back.
+finding_on_table:
+- given:
+    rule: stalls_reads
+    table: shop.orders
+  says: '`stalls_reads` on shop.orders'
+- given:
+    rule: no_application
+    table: null
+  says: '`no_application`'
+items_accepted:
+- given:
+    items:
+    - '`destroys_data` on shop.carts'
+    - query:old_report
+    because: the feature is gone.
+  says: It accepts `destroys_data` on shop.carts and query:old_report because the feature is gone.
 review_resolved:
 - given:
     by: sample
