@@ -15,7 +15,11 @@ from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.documents import fenced, with_server_message
 from rehearsal_pipeline.report.findings import finding_in_words, further_objections
 from rehearsal_pipeline.report.migration.script import Passage, annotated
-from rehearsal_pipeline.report.migration.timeline import held_in_words, transaction_in_words
+from rehearsal_pipeline.report.migration.timeline import (
+    by_waiting,
+    held_in_words,
+    transaction_in_words,
+)
 from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
 from rehearsal_pipeline.report.summary import affected_statements, summary
@@ -108,11 +112,11 @@ def _notes(passage: Passage, room: int) -> list[str]:
 
 def _transactions(shown: dict[str, Any], room: int) -> Iterator[str]:
     """Those that make anyone wait, each with its stalls first."""
-    for number, transaction in enumerate(shown["transactions"], 1):
+    for number, transaction in by_waiting(shown["transactions"])[0]:
         blocking = [lock for lock in transaction["held"] if lock["blocks"]]
         blocking.sort(key=lambda lock: not lock["stalled_by"])
-        if held := [f"Holds {_prose(held_in_words(lock, transaction))}" for lock in blocking]:
-            yield _with_list(transaction_in_words(number, transaction), held, room)
+        held = [f"Holds {_prose(held_in_words(lock, transaction))}" for lock in blocking]
+        yield _with_list(transaction_in_words(number, transaction), held, room)
 
 
 def _consumers(shown: dict[str, Any], room: int) -> Iterator[str]:

@@ -13,9 +13,17 @@ from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.diffs import diff
 from rehearsal_pipeline.report.documents import capitalized, subject_of
-from rehearsal_pipeline.report.findings import finding_in_words
+from rehearsal_pipeline.report.findings import finding_in_words, further_objections
 from rehearsal_pipeline.report.graph import HEIGHT, WIDTH, lineage_graph
 from rehearsal_pipeline.report.guidance import BASES, signers, signing_command
+from rehearsal_pipeline.report.migration.objects import object_in_words
+from rehearsal_pipeline.report.migration.script import annotated, annotated_down, stretches
+from rehearsal_pipeline.report.migration.timeline import (
+    by_waiting,
+    held_in_words,
+    transaction_in_words,
+)
+from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES
 from rehearsal_pipeline.report.summary import (
     affected_statements,
     lock_in_words,
@@ -25,6 +33,7 @@ from rehearsal_pipeline.report.summary import (
 REPORT = "report.html"
 # A browser would hide these, or let them reorder the text around a name.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_BESIDE_A_LINE = 6  # consumers. The table below the script has them all
 _VERBS = {"breaks": "breaks", "changes": "changes", "unknown": "may affect"}
 
 
@@ -39,6 +48,17 @@ def _template() -> Template:
     )
     environment.filters.update(
         capitalized=capitalized, changed_lines=_changed_lines, marked_lines=_marked_lines
+    )
+    environment.globals.update(
+        annotated=annotated,
+        annotated_down=annotated_down,
+        stretches=stretches,
+        by_waiting=by_waiting,
+        held_in_words=held_in_words,
+        transaction_in_words=transaction_in_words,
+        object_in_words=object_in_words,
+        down_outcomes=DOWN_OUTCOMES,
+        max_beside=_MAX_BESIDE_A_LINE,
     )
     environment.tests["web_address"] = re.compile(r"https?://\S+", re.IGNORECASE).fullmatch
     return environment.get_template("report.html.j2")
@@ -68,9 +88,12 @@ def render_page(proof: Proof) -> str:
         so_far = list(proof.packet.checks)
     checks = sorted(so_far, key=lambda check: check.outcome == "passed")
     outcomes = Counter(check.outcome for check in checks)
+    is_migration = shown["operation"] == "migration"
     page = _template().render(
         s=shown,
         proof=proof,
+        is_migration=is_migration,
+        objections=further_objections(shown) if is_migration else shown["objections"],
         names=ConsumerNames(proof),
         subject=subject_of(proof),
         unsafe=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],

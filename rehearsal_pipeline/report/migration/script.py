@@ -1,16 +1,23 @@
 """The up script, statement by statement, with what was found beside each."""
 
+import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Any
 
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
-from rehearsal_pipeline.report.migration.way_back import DOWN_RULES
+from rehearsal_pipeline.report.migration.way_back import DOWN_RULES, down_findings
 from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.sql.files.migration_file import read_migration
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import Statement, split
 
+Lines = list[tuple[int, str]]  # each with its number
+
+_REST_OF_LINE = re.compile(r"[ \t]*(--[^\r\n]*)?\r?(\n|\Z)")
 _NOTES = ("findings", "consumers", "unjudged", "advice")
 
 
@@ -49,21 +56,51 @@ def passages_of(script: str) -> list[Passage]:
 
 
 def annotated(script: str, shown: dict[str, Any]) -> list[Passage]:
-    """Every passage in order, and last the one for whatever belongs to no statement."""
+    """Every passage of the up script, and last the one for whatever belongs to no statement."""
+    return _with_notes(
+        script,
+        findings=[f for f in shown["findings"] if f["rule"] not in DOWN_RULES],
+        consumers=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
+        unjudged=[s for s in shown["unjudged"] if not s["refused"]],  # a refusal is a finding
+        advice=shown["advice"],
+    )
+
+
+def annotated_down(script: str, shown: dict[str, Any]) -> list[Passage]:
+    return _with_notes(script, findings=down_findings(shown))
+
+
+def _with_notes(script: str, **notes: list[dict[str, Any]]) -> list[Passage]:
     passages, whole = passages_of(script), Passage(None)
     starts = [passage.line or 0 for passage in passages]
-    notes = {
-        "findings": [f for f in shown["findings"] if f["rule"] not in DOWN_RULES],
-        "consumers": [c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
-        "unjudged": [s for s in shown["unjudged"] if not s["refused"]],  # a refusal is a finding
-        "advice": shown["advice"],
-    }
     for name, items in notes.items():
         for item in items:
             index = bisect_right(starts, item["line"] or 0) - 1
             is_within = index >= 0 and item["line"] <= passages[index].last_line
             getattr(passages[index] if is_within else whole, name).append(item)
     return [*passages, whole]
+
+
+def stretches(script: str, passages: list[Passage]) -> Iterator[tuple[Lines, Passage | None]]:
+    """The whole text without its passwords, cut around each passage that has notes."""
+    position, line = 0, 1
+    for passage in (p for p in passages if p.has_notes and p.statements):
+        # Never within a statement, where a password would no longer be known for one.
+        start, end = passage.statements[0].start, passage.statements[-1].end
+        start = position + len(script[position:start].rstrip(" \t"))
+        end += len(rest[0]) if (rest := _REST_OF_LINE.match(script, end)) else 0
+        for text, beside in ((script[position:start], None), (script[start:end], passage)):
+            if text.strip():
+                yield _numbered(text, line), beside
+            line += text.count("\n")
+        position = end
+    if script[position:].strip():
+        yield _numbered(script[position:], line), None
+
+
+def _numbered(text: str, first: int) -> Lines:
+    lines = list(enumerate(without_secrets(text).rstrip().split("\n"), first))
+    return list(dropwhile(lambda line: not line[1].strip(), lines))
 
 
 def unjudged_of(proof: Proof) -> list[dict[str, Any]]:

@@ -7,11 +7,13 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import ObservedTransaction
 from rehearsal_pipeline.report.wording import listed
 
+Numbered = list[tuple[int, dict[str, Any]]]
+
 _BLOCKS = {
     "AccessExclusive": "reads",
     **dict.fromkeys(("Exclusive", "ShareRowExclusive", "Share"), "writes"),
 }
-WAITING = {"reads": "Reads and writes wait", "writes": "Writes wait", None: "Nothing waits"}
+_WAITING = {"reads": "Reads and writes wait", "writes": "Writes wait", None: "Nothing waits"}
 _MAX_NAMED = 4
 
 
@@ -44,27 +46,43 @@ def _held(transaction: ObservedTransaction) -> list[dict[str, Any]]:
     return held
 
 
+def by_waiting(transactions: list[dict[str, Any]]) -> tuple[Numbered, Numbered]:
+    """Those that make readers or writers wait, and those that hold only other locks."""
+    waited_for: Numbered = []
+    quiet: Numbered = []
+    for number, transaction in enumerate(transactions, 1):
+        if held := transaction["held"]:
+            blocks = any(lock["blocks"] for lock in held)
+            (waited_for if blocks else quiet).append((number, transaction))
+    return waited_for, quiet
+
+
 def transaction_in_words(number: int, transaction: dict[str, Any]) -> str:
     lines = [statement["line"] for statement in transaction["statements"]]
-    first, last = min(lines, default=0), max(lines, default=0)
-    place = f"line {first}" if first == last else f"lines {first} to {last}"
+    place = _lines(min(lines, default=0), max(lines, default=0))
     return f"Transaction {number}, {place}{'' if transaction['committed'] else ', rolled back'}"
+
+
+def _lines(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first} to {last}"
 
 
 def held_in_words(lock: dict[str, Any], transaction: dict[str, Any]) -> str:
     end = "the commit" if transaction["committed"] else "the rollback"
-    until = end if lock["to_end"] else f"line {lock['to_line']}"
-    text = f"{lock['mode']} on {lock['table']}, from line {lock['from_line']} to {until}."
+    span = f"from line {lock['from_line']} to {end}"
+    if not lock["to_end"]:
+        span = f"in {_lines(lock['from_line'], lock['to_line'])}"
+    text = f"{lock['mode']} on {lock['table']}, {span}."
     stalls = [
-        f"line {statement['line']} {work_in_words(statement, transaction)}"
+        f"line {statement['line']} {_work(statement, transaction)}"
         for statement in transaction["statements"]
         if statement["line"] in lock["stalled_by"] and lock["table"] in statement["stalls"]
     ]
     during = f" while {_some(stalls)}" if stalls else ""
-    return f"{text} {WAITING[lock['blocks']]}{during}."
+    return f"{text} {_WAITING[lock['blocks']]}{during}."
 
 
-def work_in_words(statement: dict[str, Any], transaction: dict[str, Any]) -> str:
+def _work(statement: dict[str, Any], transaction: dict[str, Any]) -> str:
     """As in `rewrites shop.orders (about 12 rows)`. Empty if it reads no table whole."""
     sizes, rewrites = transaction["row_estimates"], statement["rewrites"]
     scans = [table for table in statement["scans"] if table not in rewrites]

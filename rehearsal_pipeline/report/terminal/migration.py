@@ -29,7 +29,7 @@ def show_script(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     _show_locks(screen, shown)
     _show_consumers(screen, shown)
     _show_way_back(screen, shown)
-    advice = [("advice", f"{_at(a)}{a['rule']}: {a['reason']}") for a in shown["advice"]]
+    advice = [(each["rule"], _at(each) + each["reason"]) for each in shown["advice"]]
     screen.groups([("Advice", advice)], _MAX_OTHERS)
     screen.groups([("Accepted", _accepted(screen, shown))], _MAX_OTHERS)
     if screen.verbose:
@@ -46,7 +46,7 @@ def _heading(passage: Passage) -> str:
 
 
 def _at(item: dict[str, Any]) -> str:
-    return f"line {item['line']}, " if item["line"] else ""
+    return f"line {item['line']}: " if item["line"] else ""
 
 
 def _problems(passage: Passage, screen: Screen) -> list[Row]:
