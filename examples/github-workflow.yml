@@ -45,7 +45,11 @@ jobs:
           worst=0
           while IFS= read -r -d '' name; do
             status=0
-            rehearsal check "pull-request/$name" "${given[@]}" --markdown \
+            down=() # a down file beside it. A down section in the file needs no flag
+            if [[ $name == *[./]up.sql && -f "pull-request/${name%up.sql}down.sql" ]]; then
+              down=(--down "pull-request/${name%up.sql}down.sql")
+            fi
+            rehearsal check "pull-request/$name" "${down[@]}" "${given[@]}" --markdown \
               < /dev/null >> "$GITHUB_STEP_SUMMARY" || status=$?
             if ((status > 1)); then
               printf '## Rehearsal: a file could not be checked\n\nSee the log.\n' \

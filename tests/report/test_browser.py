@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
+from support.migration_proof import migration_proof
 from support.project import saying
 
 from rehearsal_pipeline.model.records.delivery import Delivery, PullRequest, Receipt
@@ -170,3 +171,20 @@ def test_a_dbt_fix_shows_its_edits_and_the_full_refresh(page):
     row.get_by_text("Patch to the dbt project").click()
     removed = row.locator("details[open] .removed").all_inner_texts()
     assert removed == ["--- note\n", "-select total\n"]
+
+
+def test_a_migration_has_each_note_beside_its_statement_and_clips_nothing(browser):
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        page = context.new_page()
+        page.set_content(render_page(migration_proof(HOSTILE, HOSTILE)))
+        assert page.locator("img, script").count() == 0
+        line = page.locator('[data-line="4"]').bounding_box()
+        note = page.locator(".remark", has_text="stalls_reads").bounding_box()
+        assert note["x"] >= line["x"] + line["width"]
+        assert abs(note["y"] - line["y"]) < line["height"]
+        first, second = (bar.bounding_box() for bar in page.locator(".bar.stall").all())
+        assert first["x"] + first["width"] == pytest.approx(second["x"], abs=1)
+        unfold(page)
+        for width in (1280, 360):
+            page.set_viewport_size(PHONE | {"width": width})
+            assert page.evaluate(CLIPPED) == []

@@ -8,7 +8,6 @@ from rich.console import Console
 from support.project import check, rename, saying
 
 from rehearsal_pipeline.defs import metadata
-from rehearsal_pipeline.model.file_check import ChangeInFile, FileCheck
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import Finding, ImpactNotes, StatementEffect, Support
@@ -112,7 +111,7 @@ def test_no_report_shows_a_logged_query_by_its_hash_alone(_stages):
     proof = with_consumers(_stages("planned").proof, LOGGED)
     terminal = io.StringIO()
     show_proof(Console(file=terminal), proof)
-    comment = render_markdown(FileCheck("m.sql", (ChangeInFile(1, proof),), is_lone=True))
+    comment = render_markdown(proof)
     [row] = metadata.of_stage(proof.impact, proof)["consumers"].records[:1]
     reports = {
         "terminal": terminal.getvalue(),

@@ -1,7 +1,5 @@
 """The proof of a migration that has something of every kind, built without a server."""
 
-from support.project import saying
-
 from rehearsal_pipeline.model.hazards import Acceptance, Hazard, RowCount
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import (
@@ -28,6 +26,7 @@ from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import Rehearsal, Rollback
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, StatementCounts
 from rehearsal_pipeline.policy.decision import decide
+from support.project import saying
 
 PASSWORD, ROW = "hunter2", "ann@example.org"
 UP = f"""\

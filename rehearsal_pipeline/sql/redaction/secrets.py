@@ -19,7 +19,7 @@ _NEARBY = 400  # characters in which a neighbour is looked for
 
 _SECRET_NAME = r"(?:password|passwd|pwd|secret|token|(?:api|access|private|client|server)_?key)"
 _MAY_HOLD_SECRET = re.compile(
-    r"pass|pwd|secret|token|key['\s]*=|:/|@tcp|@//|bearer|api_?key", re.IGNORECASE
+    r"pass|pwd|secret|token|key['\s]*=|:/|@tcp|@//|bearer|api_?key|\\set", re.IGNORECASE
 )
 _KEY = re.compile(rf"(?<!\w)(?P<name>\w*{_SECRET_NAME})(?P<equals>\s*=(?!>)\s*)", re.IGNORECASE)
 _PASSWORD_KEY = re.compile(r"(ssl)?password|pwd", re.IGNORECASE)
