@@ -16,12 +16,11 @@ from support.project import (
 )
 
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.pipeline.check_file import check_change
+from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.documents import all_artifacts
-from rehearsal_pipeline.report.file_summary import file_summary
 from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.page import render_page
-from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.summary import check_summary, summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
 from rehearsal_pipeline.stages.evidence import query_files
@@ -46,7 +45,7 @@ def found(shown):
 
 
 def test_a_drop_destroys_data_until_that_is_accepted(tmp_path):
-    shown = file_summary(checked(tmp_path, f"{ALTER} DROP note"))
+    shown = check_summary(checked(tmp_path, f"{ALTER} DROP note"))
     assert (shown["verdict"], found(shown)) == (
         "review_required",
         [("destroys_data", "shop.orders", 1, None)],
@@ -56,14 +55,14 @@ def test_a_drop_destroys_data_until_that_is_accepted(tmp_path):
 
     comment = "-- Rehearsal: accept destroys_data orders because it was never filled.\r\n"
     accepted = checked(tmp_path, f"{comment}{ALTER} DROP note")
-    again = file_summary(accepted)
+    again = check_summary(accepted)
     assert (again["verdict"], found(again)) == (
         "verified",
         [("destroys_data", "shop.orders", 2, "it was never filled.")],
     )
     assert "restores" not in again["reason"]
     assert again["packet_digest"] != shown["packet_digest"]
-    for output in (render_markdown(accepted), render_page(accepted.changes[0].proof)):
+    for output in (render_markdown(accepted), render_page(accepted)):
         assert "because it was never filled." in output
 
 
@@ -80,15 +79,30 @@ def test_each_table_that_is_read_under_a_lock_stalls_and_is_accepted_by_itself(t
         ALTER TABLE shop.notes ALTER b TYPE varchar(80);
         ALTER TABLE shop.events ALTER n TYPE bigint;
         -- rehearsal: accept stalls_reads events because it is small"""
-    shown = file_summary(checked(tmp_path, migration, schema=schema))
+    shown = check_summary(checked(tmp_path, migration, schema=schema))
     assert found(shown) == [
         ("stalls_reads", "shop.lines", 3, None),
         ("stalls_reads", "shop.orders", 3, "the shop is closed"),
         ("stalls_reads", "shop.notes", 5, None),
         ("stalls_reads", "shop.events_all", 6, "it is small"),
     ]
-    assert [change["verdict"] == "verified" for change in shown["changes"]] == [0, 1, 0, 1]
+    assert [change["line"] for change in shown["changes"]] == [3, 4, 5, 6]
     assert [a["line"] for a in shown["advice"] if a["rule"] == "unused_accept"] == [2]
+
+
+def test_a_lone_change_is_blocked_until_each_affected_consumer_is_accepted(tmp_path):
+    queries = dict.fromkeys("ab", "SELECT note FROM shop.orders")
+    accept = "-- rehearsal: accept query:{} because it is retired\n".format
+    statement = f"{ALTER} RENAME note TO memo"
+    assert checked(tmp_path, accept("a") + statement, queries).verdict == "blocked"
+    proof = checked(tmp_path, accept("a") + accept("b") + accept("c") + statement, queries)
+    shown = check_summary(proof)
+    assert shown["verdict"] == "verified"
+    assert [(c["effect"], c["line"], c["accepted"]) for c in shown["consumers"]] == [
+        ("breaks", 4, "it is retired")
+    ] * 2
+    assert [(each["rule"], each["line"]) for each in shown["advice"]] == [("unused_accept", 3)]
+    assert all("it is retired" in render(proof) for render in (render_markdown, render_page))
 
 
 def test_only_a_comment_of_its_own_accepts():
@@ -115,7 +129,7 @@ def test_an_acceptance_in_the_down_section_is_none(tmp_path):
 
 @pytest.mark.parametrize("queries", [None, NO_APPLICATION])
 def test_with_no_application_a_statement_as_written_needs_review(tmp_path, queries):
-    shown = file_summary(checked(tmp_path, f"{ALTER} RENAME total TO amount", queries))
+    shown = check_summary(checked(tmp_path, f"{ALTER} RENAME total TO amount", queries))
     assert (shown["verdict"], found(shown)) == (
         "review_required",
         [("no_application", "shop.orders", 1, None)],
@@ -138,12 +152,12 @@ def test_with_no_application_an_expand_step_is_verified_and_its_contract_is_not(
 def test_every_report_opens_with_what_was_seen(tmp_path):
     queries = {"two": "SELECT id FROM shop.orders; SELECT 1;", "other": "SELECT now()"}
     result = checked(tmp_path, f"{ALTER} RENAME total TO amount", queries)
-    seen = file_summary(result)["seen"]
+    seen = check_summary(result)["seen"]
     assert (result.verdict, seen["statements"], seen["on_table"]) == ("verified", 3, 1)
     done = cli(tmp_path, "check", "m.sql", "--source", "schema.sql", "--queries", "queries")
     assert done.stdout.splitlines()[2] == seen["text"]
     assert "3 statements" in render_markdown(result).split("\n\n")[2]
-    assert seen["text"] in render_page(result.changes[0].proof).partition("</section>")[0]
+    assert seen["text"] in render_page(result).partition("</section>")[0]
 
 
 def test_a_consumer_that_is_only_unknown_asks_for_review(tmp_path):
@@ -208,7 +222,7 @@ def test_files_that_do_not_fit_in_memory_are_still_searched_and_many_are_counted
 def test_code_that_is_given_by_name_is_missing_evidence_too(tmp_path):
     (tmp_path / "store.go").write_text(UNREAD["store.go"])
     settings = settings_for(tmp_path, ORDERS).model_copy(update={"queries": ("store.go",)})
-    shown = file_summary(check_change(f"{ALTER} RENAME total TO amount", settings))
+    shown = check_summary(check_change(f"{ALTER} RENAME total TO amount", settings))
     assert (shown["verdict"], shown["consumers"]) == ("review_required", [])
     assert "store.go is not a SQL file" in shown["reason"]
 

@@ -3,8 +3,7 @@
 from support.project import effects, rename
 from support.sections import DBMATE, DOWN, TABLE, TERN, UP, sources
 
-from rehearsal_pipeline.pipeline.check import preview
-from rehearsal_pipeline.pipeline.check_file import check_change
+from rehearsal_pipeline.pipeline.check import check_change, preview
 from rehearsal_pipeline.report.wording import in_words
 
 
@@ -30,6 +29,9 @@ def test_flyway_s_file_is_judged_whole(tmp_path):
     found = {}
     for name in ("1_rename.sql", "V1__rename.sql"):
         (tmp_path / name).write_text(text)
-        checked = check_change(str(tmp_path / name), settings)
-        found[name] = (checked.verdict == "verified", len(checked.skipped), len(checked.unjudged))
-    assert found == {"1_rename.sql": (True, 1, 0), "V1__rename.sql": (False, 0, 1)}
+        proof = check_change(str(tmp_path / name), settings)
+        found[name] = (effects(proof).get("query:count"), {hazard.rule for hazard in proof.hazards})
+    assert found == {
+        "1_rename.sql": ("unaffected", {"down_differs"}),
+        "V1__rename.sql": ("breaks", {"destroys_data"}),
+    }

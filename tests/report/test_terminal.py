@@ -16,10 +16,9 @@ from support.project import SHOP, saying
 
 from rehearsal_pipeline.model.records.plan import Objection
 from rehearsal_pipeline.model.records.results import Check
-from rehearsal_pipeline.pipeline.check_file import check_change
+from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.terminal.change import show_proof, show_receipt
-from rehearsal_pipeline.report.terminal.migration_file import show_check
 from rehearsal_pipeline.report.terminal.screen import Screen
 from rehearsal_pipeline.workspace.settings import load_settings
 
@@ -30,9 +29,10 @@ CHANGES = {
     "file": """\
 -- migrate:up
 -- rehearsal: accept destroys_data because the addresses are in the archive
+BEGIN;
 ALTER TABLE shop.orders DROP COLUMN ship_to;
 CREATE INDEX ON shop.orders (status);
-ALTER TABLE shop.carts DROP COLUMN absent;
+COMMIT;
 -- migrate:down
 DROP INDEX shop.orders_status_idx;
 """,
@@ -74,7 +74,7 @@ def assert_snapshot(name, text):
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_check(checked, name):
-    assert_snapshot(f"check_{name}", printed(show_check, checked(name)))
+    assert_snapshot(f"check_{name}", printed(show_proof, checked(name)))
 
 
 @pytest.mark.parametrize("stage", ["planned", "verified"])
@@ -95,8 +95,8 @@ def test_a_receipt_that_differs(verified):
 
 
 def test_verbose_leaves_nothing_out(checked):
-    check = checked("statement")
-    shown, text = summary(check.changes[0].proof), printed(show_check, check, verbose=True)
+    proof = checked("statement")
+    shown, text = summary(proof), printed(show_proof, proof, verbose=True)
     expected = [
         *(c["label"] for c in shown["consumers"] if c["effect"] != "unaffected"),
         *(check["text"] for check in shown["checks"]),
@@ -110,10 +110,9 @@ def test_verbose_leaves_nothing_out(checked):
     assert [part for part in expected if one_line(part) not in one_line(text)] == []
 
 
-def test_a_milder_obstacle_is_shown_beside_the_one_that_sets_the_verdict(checked):
-    check = checked("file")
-    [change] = check.changes
-    proof, packet = change.proof, change.proof.packet
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_milder_obstacle_is_shown_beside_the_one_that_sets_the_verdict(checked, name):
+    proof, packet = checked(name), checked(name).packet
     objections = (
         Objection(rule="a", verdict="blocked", text=saying("The table is off limits.")),
         Objection(rule="b", verdict="review_required", text=saying("The query log is missing.")),
@@ -125,10 +124,8 @@ def test_a_milder_obstacle_is_shown_beside_the_one_that_sets_the_verdict(checked
         packet=packet.model_copy(update={"decision": decision}),
         rollback=proof.rollback.model_copy(update={"checks": (doubt,)}),
     )
-    in_file = replace(check, changes=(replace(change, proof=proof),))
-    for text in (printed(show_proof, proof), printed(show_check, in_file)):
-        for obstacle in ("off limits", "query log is missing", "No row could be written"):
-            assert obstacle in one_line(text)
+    for obstacle in ("off limits", "query log is missing", "No row could be written"):
+        assert obstacle in one_line(printed(show_proof, proof))
 
 
 def test_a_long_list_keeps_some_of_each_kind_and_counts_the_rest():

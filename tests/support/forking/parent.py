@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 SLOW_TO_IMPORT = (
-    "rehearsal_pipeline.pipeline.check_file",
+    "rehearsal_pipeline.pipeline.check",
     "rehearsal_pipeline.defs.in_process",
     "rehearsal_pipeline.catalog.client.files",
     "rehearsal_pipeline.catalog.client.server",
