@@ -20,7 +20,7 @@ from rehearsal_pipeline.report.migration.timeline import (
     held_in_words,
     transaction_in_words,
 )
-from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings
+from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings, down_unjudged
 from rehearsal_pipeline.report.stopped_script import MIGRATION, handed_out
 from rehearsal_pipeline.report.summary import affected_statements, summary
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
@@ -79,7 +79,9 @@ def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> 
     yield "### Consumers"
     yield from _consumers(shown, room)
     yield f"### The way back\n\n{DOWN_OUTCOMES[shown['down']]}"
-    yield _bullets([_finding(finding, room) for finding in down_findings(shown)], room)
+    faults = [_finding(finding, room) for finding in down_findings(shown)]
+    faults += [f"Line {each['line']}: {_prose(each['reason'])}" for each in down_unjudged(shown)]
+    yield _bullets(faults, room)
     yield _advice(shown, room)
     accepted = [_finding(finding, 0) for finding in shown["findings"] if finding["accepted"]]
     accepted += [_consumer(consumer, 0) for consumer in shown["consumers"] if consumer["accepted"]]

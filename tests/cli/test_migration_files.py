@@ -117,6 +117,15 @@ def test_what_cannot_be_judged_is_listed_confined_and_never_quoted(tmp_path):
     assert "secret" not in render_markdown(proof) + json.dumps(shown) + "".join(documents)
 
 
+def test_a_down_script_that_cannot_be_run_here_is_not_said_to_restore_anything(tmp_path):
+    migration = f"-- migrate:up\n{ALTER} ADD x int;\n-- migrate:down\nALTER TABLE ${{t}} DROP x;"
+    proof = checked(tmp_path, migration, APPLICATION)
+    shown = check_summary(proof)
+    assert (shown["verdict"], shown["down"]) == ("review_required", "unjudged")
+    assert [statement["script"] for statement in shown["unjudged"]] == ["down"]
+    assert "placeholder" in render_markdown(proof).partition("### The way back")[2]
+
+
 @pytest.mark.parametrize(
     ("migration", "why"),
     [

@@ -74,9 +74,8 @@ def test_a_refusal_is_listed_as_not_judged_and_its_down_script_as_not_run():
     refusal = Hazard(rule="refused", line=8, reason=why, way_out=why)
     shown = summary(with_impact(migration_proof(), refusal=why, hazards=(refusal,), unjudged=()))
     assert (shown["direct_change"], shown["down"]) == ("refused", "not_run")
-    assert shown["unjudged"] == [
-        {"line": 8, "statement": "CREATE ROLE reader …", "reason": "No.", "refused": True}
-    ]
+    refused = {"line": 8, "statement": "CREATE ROLE reader …", "reason": "No.", "refused": True}
+    assert shown["unjudged"] == [refused | {"script": "up"}]
 
 
 def test_only_the_page_and_the_script_itself_have_its_rows_and_only_the_script_its_password():

@@ -8,9 +8,14 @@ from itertools import dropwhile
 from typing import Any
 
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.impact import NOT_SAFE
-from rehearsal_pipeline.report.migration.way_back import DOWN_RULES, down_findings
-from rehearsal_pipeline.report.wording import in_words, worded
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, UnjudgedStatement
+from rehearsal_pipeline.report.migration.way_back import (
+    DOWN_RULES,
+    down_findings,
+    down_unjudged,
+    script_of,
+)
+from rehearsal_pipeline.report.wording import worded
 from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import Statement, split
@@ -61,13 +66,14 @@ def annotated(script: str, shown: dict[str, Any]) -> list[Passage]:
         script,
         findings=[f for f in shown["findings"] if f["rule"] not in DOWN_RULES],
         consumers=[c for c in shown["consumers"] if c["effect"] in NOT_SAFE],
-        unjudged=[s for s in shown["unjudged"] if not s["refused"]],  # a refusal is a finding
+        # A refusal is a finding already.
+        unjudged=[s for s in shown["unjudged"] if s["script"] == "up" and not s["refused"]],
         advice=shown["advice"],
     )
 
 
 def annotated_down(script: str, shown: dict[str, Any]) -> list[Passage]:
-    return _with_notes(script, findings=down_findings(shown))
+    return _with_notes(script, findings=down_findings(shown), unjudged=down_unjudged(shown))
 
 
 def _with_notes(script: str, **notes: list[dict[str, Any]]) -> list[Passage]:
@@ -107,11 +113,14 @@ def unjudged_of(proof: Proof) -> list[dict[str, Any]]:
     """The statements that have no proof, the one that PostgreSQL refuses among them."""
     if proof.impact is None:
         return []
-    listed = [worded(statement) | {"refused": False} for statement in proof.impact.unjudged]
+    listed = [
+        worded(each) | {"refused": False, "script": script_of(each)}
+        for each in proof.impact.unjudged
+    ]
     for hazard in proof.impact.hazards:
         if hazard.rule == "refused" and (line := hazard.line):
             before = [p for p in passages_of(proof.impact.script) if (p.line or 0) <= line]
             opening = before[-1].opening if before else ""
-            reason = in_words(hazard.reason)
-            listed.append({"line": line, "statement": opening, "reason": reason, "refused": True})
-    return sorted(listed, key=lambda statement: statement["line"])
+            refused = UnjudgedStatement(line=line, statement=opening, reason=hazard.reason)
+            listed.append(worded(refused) | {"refused": True, "script": "up"})
+    return sorted(listed, key=lambda statement: (statement["script"] == "down", statement["line"]))

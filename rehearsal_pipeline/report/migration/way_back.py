@@ -3,12 +3,14 @@
 from typing import Any
 
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.impact import UnjudgedStatement
 from rehearsal_pipeline.model.records.request import MigrationRequest
 
 DOWN_RULES = ("down_fails", "down_differs")
 DOWN_OUTCOMES = {
     "none": "There is no down script, so there is no proven way back.",
     "not_run": "The down script was not run, because the migration did not finish.",
+    "unjudged": "The down script is not proven, because some statements could not be judged.",
     "fails": "The down script fails.",
     "differs": "The down script does not restore the schema.",
     "restores": "The down script restores the schema.",
@@ -26,7 +28,18 @@ def down_outcome(proof: Proof) -> str | None:
         return "not_run"
     if "down_fails" in rules:
         return "fails"
-    return "differs" if "down_differs" in rules else "restores"
+    if "down_differs" in rules:
+        return "differs"
+    return "unjudged" if proof.impact.unjudged else "restores"
+
+
+def script_of(statement: UnjudgedStatement) -> str:
+    """The one to which its line refers."""
+    return "down" if statement.reason.code == "unjudged_in_down_script" else "up"
+
+
+def down_unjudged(shown: dict[str, Any]) -> list[dict[str, Any]]:
+    return [statement for statement in shown["unjudged"] if statement["script"] == "down"]
 
 
 def down_findings(shown: dict[str, Any]) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from rehearsal_pipeline.report.findings import finding_in_words
 from rehearsal_pipeline.report.migration.objects import object_in_words
 from rehearsal_pipeline.report.migration.script import Passage, annotated
 from rehearsal_pipeline.report.migration.timeline import held_in_words, transaction_in_words
-from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings
+from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings, down_unjudged
 from rehearsal_pipeline.report.terminal.screen import Row, Screen
 from rehearsal_pipeline.report.terminal.sections import (
     consumer_in_words,
@@ -107,6 +107,8 @@ def _show_way_back(screen: Screen, shown: dict[str, Any]) -> None:
         screen.heading(DOWN_OUTCOMES[shown["down"]], state)
         findings = [finding for finding in down_findings(shown) if not finding["accepted"]]
         screen.rows([(finding["rule"], _finding(finding, screen)) for finding in findings])
+        unjudged = [("unjudged", _at(each) + each["reason"]) for each in down_unjudged(shown)]
+        screen.rows(unjudged, _MAX_OTHERS)
     if shown["no_return"] and shown["no_return"] not in shown["reason"]:
         screen.rows([("rollback", shown["no_return"])])
 
