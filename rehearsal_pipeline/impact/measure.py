@@ -122,8 +122,8 @@ def _add_out_of_reach(measured: Findings, queries: tuple[Consumer, ...], session
 def with_assets(evidence: Evidence, findings: dict[str, Finding]) -> tuple[Finding, ...]:
     """In the evidence's order, with the catalog's assets judged by what feeds them."""
     assets = [consumer for consumer in evidence.consumers if consumer.is_catalog_asset]
-    table = evidence.dataset.urn if evidence.dataset else ""
-    findings = findings | {f.id: f for f in judge_assets(assets, findings.values(), table)}
+    tables = {dataset.urn for dataset in evidence.datasets}
+    findings = findings | {f.id: f for f in judge_assets(assets, findings.values(), tables)}
     return tuple(findings[c.id] for c in evidence.consumers if c.id in findings)
 
 

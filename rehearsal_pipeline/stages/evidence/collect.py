@@ -239,7 +239,7 @@ def _assemble(
         *value_facts.gaps,
     ]
     if from_catalog:
-        owners = from_catalog.owners
+        owners = from_catalog.owners.get(table.qualified, [])
         gaps += from_catalog.gaps
         consumers = [c.model_copy(update=from_catalog.views.get(c.id)) for c in consumers]
         consumers += from_catalog.consumers
@@ -263,7 +263,7 @@ def _assemble(
             ChangedTable(
                 table=table,
                 owners=tuple(owners),
-                dataset=from_catalog.dataset if from_catalog else None,
+                dataset=from_catalog.datasets.get(table.qualified) if from_catalog else None,
                 external=source.external,
             ),
         ),
@@ -320,7 +320,7 @@ def _add_sample(
 
         personal = {}
         if evidence.dataset:
-            personal = personal_columns(catalog, evidence.dataset.urn, experiment)
+            personal = personal_columns(catalog, evidence.dataset.urn, experiment.schema)
     relations = experiment.relations_for(evidence.consumers)
     samples = take_sample(source.live.database, experiment.schema, relations, personal, limit)
     experiment.rows = experiment.rows.model_copy(update={"samples": samples})

@@ -235,11 +235,13 @@ def test_an_unknown_lag_does_not_stop_a_sample_and_a_hidden_entity_does(served, 
     hub.forbidden.add(LAG)
     catalog = catalog_of(hub)
     with collect_evidence(rename(), served.workspace.settings, catalog=catalog) as found:
-        assert {"ship_to"} in personal_columns(catalog, ORDERS_URN, found.experiment).values()
+        assert {"ship_to"} in personal_columns(
+            catalog, ORDERS_URN, found.experiment.schema
+        ).values()
         hub.forbidden.add(LEDGER)
         catalog = catalog_of(hub)
         catalog.aspects([LEDGER], [])
-        assert personal_columns(catalog, ORDERS_URN, found.experiment) == {}
+        assert personal_columns(catalog, ORDERS_URN, found.experiment.schema) == {}
 
 
 @pytest.mark.parametrize("value", ["true", "false"])
