@@ -23,9 +23,10 @@ AWAITING = """
     FROM awaiting JOIN changes USING (change)
     WHERE lower($1) IN (lower(principal), lower(owner)) ORDER BY submitted_at, change"""
 ON_TABLE = """
-    SELECT change, state, deployed, title, updated_at FROM changes
-    WHERE lower($1) IN (lower(table_name), lower(schema_name || '.' || table_name))
-       OR (schema_name IS NULL AND ends_with(lower($1), '.' || lower(table_name)))
+    SELECT change, state, deployed, title, updated_at FROM changes WHERE change IN (
+      SELECT change FROM changed_tables
+      WHERE lower($1) IN (lower(table_name), lower(schema_name || '.' || table_name))
+         OR (schema_name IS NULL AND ends_with(lower($1), '.' || lower(table_name))))
     ORDER BY updated_at DESC, change"""
 APPROVALS = """
     SELECT change, principal, signed_at, in_force, title, resolution

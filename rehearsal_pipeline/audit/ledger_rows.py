@@ -8,6 +8,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.quorum import may_sign, outstanding
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.packet import Signature
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import ContextDiff, Recheck
 from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -16,7 +17,9 @@ TABLES = {
     "changes": "change title operation schema_name table_name column_name state reason risk "
     "risk_score packet_digest completes deployed unchecked submitted_at updated_at",
     "stages": "change position stage digest is_current recorded_at",
-    "consumers": "change consumer kind origin owners effect reason sqlstate patched",
+    "changed_tables": "change schema_name table_name",
+    "findings": "change rule table_name line reason accepted",
+    "consumers": "change consumer kind origin owners effect reason sqlstate patched accepted",
     "approvals": "change packet_digest owner principal key_fingerprint resolution in_force "
     "signed_at",
     "awaiting": "change owner principal needs",
@@ -27,7 +30,7 @@ TABLES = {
 }
 _TYPES = {
     **dict.fromkeys(("deployed", "is_current", "patched", "in_force"), "BOOLEAN"),
-    **dict.fromkeys(("risk_score", "position", "differences"), "INTEGER"),
+    **dict.fromkeys(("risk_score", "position", "differences", "line"), "INTEGER"),
     "owners": "VARCHAR[]",
 }
 Row = tuple[str, dict[str, Any]]  # its table, and the values that are not null
@@ -42,6 +45,11 @@ def columns_of(table: str) -> dict[str, str]:
 
 def rows_of(stored: StoredChange, proof: Proof) -> Iterator[Row]:
     yield "changes", _change(stored, proof)
+    for schema, table in sorted(stored.tables):
+        yield "changed_tables", {"schema_name": schema or None, "table_name": table}
+    for hazard in proof.hazards:
+        row = worded(hazard, include={"rule", "line", "reason"}) | {"table_name": hazard.table}
+        yield "findings", row | {"accepted": hazard.accepted and hazard.accepted.reason}
     yield from _events(stored, proof)
     yield from _consumers(proof)
     yield from _awaiting(proof)
@@ -62,13 +70,11 @@ def expiry(stored: StoredChange, proof: Proof) -> datetime | None:
 
 
 def _change(stored: StoredChange, proof: Proof) -> dict[str, Any]:
-    request, evidence, packet = proof.request, proof.evidence, proof.packet
+    request, packet = proof.request, proof.packet
     return {
         "title": request.title,
         "operation": request.operation,
-        "schema_name": evidence.table.schema_name if evidence else request.schema_name,
-        "table_name": evidence.table.name if evidence else request.table,
-        "column_name": evidence.column if evidence else request.column,
+        **_column(proof),
         "state": proof.state,
         "reason": in_words(proof.reason),
         "risk": packet and packet.decision.risk.level,
@@ -79,6 +85,18 @@ def _change(stored: StoredChange, proof: Proof) -> dict[str, Any]:
         "unchecked": proof.unchecked,
         "submitted_at": stored.round[0].at,
         "updated_at": stored.round[-1].at,
+    }
+
+
+def _column(proof: Proof) -> dict[str, str | None]:
+    """A migration has none. Its tables are in `changed_tables`."""
+    request, evidence = proof.request, proof.evidence
+    if isinstance(request, MigrationRequest):
+        return {}
+    return {
+        "schema_name": evidence.table.schema_name if evidence else request.schema_name,
+        "table_name": evidence.table.name if evidence else request.table,
+        "column_name": evidence.column if evidence else request.column,
     }
 
 
@@ -140,6 +158,7 @@ def _consumers(proof: Proof) -> Iterator[Row]:
         if consumer := known.get(finding.id):
             row |= consumer.model_dump(include={"kind", "origin", "owners"})
         patched = bool(proof.packet and proof.packet.plan.patch_of(finding.id).has_edit)
+        row["accepted"] = finding.accepted and finding.accepted.reason
         yield "consumers", row | {"consumer": finding.id, "patched": patched}
 
 

@@ -1,5 +1,7 @@
 """Write documents and the verified tag, and confirm them through a new client."""
 
+from collections.abc import Sequence
+
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as dh
 from datahub.specific.dataset import DatasetPatchBuilder
@@ -21,20 +23,20 @@ class DocumentConflict(EnvironmentFailure):
 
 
 def record_decision(
-    catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
+    catalog: Catalog, *, key: str, datasets: Sequence[str], title: str, text: str, at_millis: int
 ) -> tuple[str, str]:
     """Returns the URNs of the document and the tag. Repeating it writes nothing new."""
-    document = _document(dataset, title, text, at_millis)
-    _record(catalog, DECISION_PREFIX + key, dataset, document, "Decision")
+    document = _document(datasets, title, text, at_millis)
+    _record(catalog, DECISION_PREFIX + key, datasets, document, "Decision")
     return DECISION_PREFIX + key, VERIFIED_TAG
 
 
 def record_receipt(
-    catalog: Catalog, *, key: str, dataset: str, title: str, text: str, at_millis: int
+    catalog: Catalog, *, key: str, datasets: Sequence[str], title: str, text: str, at_millis: int
 ) -> str:
     """Returns the document's URN. Repeating it writes nothing new, and it sets no tag."""
-    document = _document(dataset, title, text, at_millis)
-    _record(catalog, DECISION_PREFIX + key, dataset, document, "Receipt")
+    document = _document(datasets, title, text, at_millis)
+    _record(catalog, DECISION_PREFIX + key, datasets, document, "Receipt")
     return DECISION_PREFIX + key
 
 
@@ -60,11 +62,16 @@ def _is_tagged(catalog: Catalog, dataset: str) -> bool:
     return _has_verified_tag(tags)
 
 
+def _untagged(catalog: Catalog, datasets: Sequence[str]) -> list[str]:
+    entities = catalog.aspects(datasets, [dh.GlobalTagsClass])
+    return [urn for urn in datasets if not _has_verified_tag(entities[urn].get(dh.GlobalTagsClass))]
+
+
 def _has_verified_tag(tags: dh.GlobalTagsClass | None) -> bool:
     return tags is not None and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
 
 
-def _document(dataset: str, title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
+def _document(datasets: Sequence[str], title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
     stamp = dh.AuditStampClass(time=at_millis, actor=_ACTOR)
     return dh.DocumentInfoClass(
         title=title,
@@ -72,12 +79,12 @@ def _document(dataset: str, title: str, text: str, at_millis: int) -> dh.Documen
         contents=dh.DocumentContentsClass(text=text),
         created=stamp,
         lastModified=stamp,
-        relatedAssets=[dh.RelatedAssetClass(asset=dataset)],
+        relatedAssets=[dh.RelatedAssetClass(asset=dataset) for dataset in datasets],
     )
 
 
 def _record(
-    catalog: Catalog, urn: str, dataset: str, document: dh.DocumentInfoClass, kind: str
+    catalog: Catalog, urn: str, datasets: Sequence[str], document: dh.DocumentInfoClass, kind: str
 ) -> None:
     text = document.contents.text
     tag = dh.TagPropertiesClass(
@@ -90,7 +97,7 @@ def _record(
         "tag definition": (VERIFIED_TAG, tag),
     }
     # Only what is lacking, so that a run after a crash finishes the job and rewrites nothing.
-    lacking = _lacking(catalog, urn, text, dataset, kind)
+    lacking = _lacking(catalog, urn, text, datasets, kind)
     proposals: list[Proposal] = [
         MetadataChangeProposalWrapper(entityUrn=entity, aspect=aspect)
         for name, (entity, aspect) in upserts.items()
@@ -98,22 +105,22 @@ def _record(
     ]
     if "tag" in lacking:  # a patch, so that other people's tags stay
         association = dh.TagAssociationClass(VERIFIED_TAG)
-        proposals += DatasetPatchBuilder(dataset).add_tag(association).build()
+        for dataset in _untagged(catalog, datasets):
+            proposals += DatasetPatchBuilder(dataset).add_tag(association).build()
     if proposals:
         catalog.emit(proposals)
-        if lacking := _lacking(catalog.reopened(), urn, text, dataset, kind):
+        if lacking := _lacking(catalog.reopened(), urn, text, datasets, kind):
             raise WriteNotConfirmed(
                 f"The catalog took the write-back, but a fresh read lacks the {lacking[0]}."
             )
 
 
-def _lacking(catalog: Catalog, urn: str, text: str, dataset: str, kind: str) -> list[str]:
+def _lacking(catalog: Catalog, urn: str, text: str, datasets: Sequence[str], kind: str) -> list[str]:
     """Which parts of a write-back the catalog does not have yet."""
-    kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.GlobalTagsClass, dh.TagPropertiesClass)
-    entities = catalog.aspects([urn, dataset, VERIFIED_TAG], kinds)
+    kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.TagPropertiesClass)
+    entities = catalog.aspects([urn, VERIFIED_TAG], kinds)
     document = entities[urn].get(dh.DocumentInfoClass)
     types = entities[urn].get(dh.SubTypesClass)
-    tags = entities[dataset].get(dh.GlobalTagsClass)
     if document and document.contents.text != text:
         raise DocumentConflict(f"{urn} exists with other contents, and was left as it is.")
     lacking = []
@@ -124,6 +131,6 @@ def _lacking(catalog: Catalog, urn: str, text: str, dataset: str, kind: str) -> 
     if kind == "Decision":
         if not entities[VERIFIED_TAG].get(dh.TagPropertiesClass):
             lacking.append("tag definition")
-        if not _has_verified_tag(tags):
+        if _untagged(catalog, datasets):
             lacking.append("tag")
     return lacking

@@ -43,7 +43,7 @@ def submit(
 def run(change: ChangeId = None, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """Advance a change as far as it can go, without a daemon. Exits 0 only once it is verified."""
     from rehearsal_pipeline.defs.in_process import advance
-    from rehearsal_pipeline.pipeline.submissions import drain_inbox
+    from rehearsal_pipeline.pipeline.inbox import drain_inbox
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()

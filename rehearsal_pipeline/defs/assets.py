@@ -26,13 +26,13 @@ class _Stage:
 
 
 _STAGES = {
-    "request": _Stage(None, "The column change that was asked for."),
+    "request": _Stage(None, "The migration or the column change that was asked for."),
     "evidence": _Stage(
         "request", "Schema, owners, tags, lineage and queries, and what is missing."
     ),
-    "impact": _Stage("evidence", "What a direct ALTER TABLE does to each consumer, as measured."),
+    "impact": _Stage("evidence", "What the change as written breaks, stalls and destroys."),
     "packet": _Stage(
-        "impact", "The safe migration, frozen under the digest to sign.", check="policy_allows"
+        "impact", "The script to deploy, frozen under the digest to sign.", check="policy_allows"
     ),
     "approval": _Stage(
         "packet", "The SSH signatures that the policy asks for, over the packet's digest."

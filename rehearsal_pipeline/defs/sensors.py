@@ -15,7 +15,7 @@ from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.monitor.notify import announce
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.monitor.pull_request_watch import due_receipt, follow_pull_requests
-from rehearsal_pipeline.pipeline.submissions import drain_inbox
+from rehearsal_pipeline.pipeline.inbox import drain_inbox
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 INTERVAL_SECONDS = 5

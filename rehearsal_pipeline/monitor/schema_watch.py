@@ -10,6 +10,7 @@ from rehearsal_pipeline.catalog.client import urns
 from rehearsal_pipeline.catalog.rebuild import sql_type
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.request import MODELS, Request
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.pipeline import submissions
@@ -63,20 +64,24 @@ def _handle(
     workspace: Workspace, change: SchemaChange, proofs: list[Proof], result: WatchResult
 ) -> None:
     detected = _requests(change)
-    foreseen = set()
+    foreseen: set[str] = set()
     added = change.after.keys() - change.before.keys()
     for proof in proofs:
         evidence = proof.evidence
-        if not (evidence and evidence.dataset and proof.change) or proof.request.detected:
+        if not (evidence and proof.change) or proof.request.detected:
             continue
-        on_table = evidence.dataset.urn == change.dataset
-        if on_table and proof.was_verified and _foresees(proof, detected.get(evidence.column)):
-            foreseen.add(evidence.column)
-        elif on_table and proof.was_verified and added == {evidence.new_name} and not detected:
-            continue  # dual-write's second column
-        elif proof.is_deployed:
-            continue  # what happens to the table from here on is no drift from its packet
-        elif proof.state in _STANDING and (on_table or _is_used(change, proof)):
+        on_table = any(dataset.urn == change.dataset for dataset in evidence.datasets)
+        if on_table and proof.was_verified:
+            if evidence.is_of_migration:  # whose recheck takes its receipt
+                foreseen |= _foreseen_by_migration(evidence, change.dataset, detected)
+            elif _foresees(proof, detected.get(evidence.column)):
+                foreseen.add(evidence.column)
+                continue
+            elif added == {evidence.new_name} and not detected:
+                continue  # dual-write's second column
+        # What happens to a table after the deployment is no drift from the packet.
+        is_standing = proof.state in _STANDING and not proof.is_deployed
+        if is_standing and evidence.datasets and (on_table or _is_used(change, proof)):
             result.recheck.add(proof.change)
     name = urns.dataset_name(change.dataset)
     surprises = [request for column, request in detected.items() if column not in foreseen]
@@ -122,6 +127,26 @@ def _foresees(proof: Proof, detected: Request | None) -> bool:
         detected.operation != "rename_column" or detected.becomes == proof.request.becomes
     )
     return detected.operation == proof.request.operation and is_same_name
+
+
+def _foreseen_by_migration(
+    evidence: Evidence, dataset: str, detected: dict[str, Request]
+) -> set[str]:
+    """The columns in which deploying the migration explains what was detected."""
+    tables = {c.table.qualified for c in evidence.tables if c.dataset and c.dataset.urn == dataset}
+    changes = {(o.column, o.change) for o in evidence.changed_objects if o.name in tables}
+    # A table that was replaced as a whole may differ in any column.
+    is_replaced = any(
+        o.name in tables and not o.part and o.change in ("dropped", "renamed")
+        for o in evidence.changed_objects
+    )
+    return {
+        column
+        for column, request in detected.items()
+        if is_replaced
+        or changes & {(column, "dropped"), (column, "renamed")}
+        or ((column, "altered") in changes and request.operation == "change_type")
+    }
 
 
 def _is_the_source(name: urns.DatasetName, settings: Settings) -> bool:

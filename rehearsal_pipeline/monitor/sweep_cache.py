@@ -52,11 +52,12 @@ class SweepCache:
         require_same_settings(proof, self._settings)
         if self._fault:
             raise self._fault.with_traceback(None)
-        assert proof.change and proof.packet
+        assert proof.change and proof.evidence and proof.packet
         note = self._folder / proof.change
         inputs = [proof.packet.digest, self._sources, self._files]
-        # Rows in a live source have no digest.
-        is_cacheable = not (self._settings.sample_rows or self._settings.count_values_in)
+        # Rows in a live source have no digest, and nor have the sizes of its tables.
+        reads_rows = self._settings.sample_rows or self._settings.count_values_in
+        is_cacheable = not (reads_rows or proof.evidence.small_tables)
         if is_cacheable and self._is_as_noted(note, inputs):
             self.spared += 1
             return ()

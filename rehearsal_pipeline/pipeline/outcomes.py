@@ -38,7 +38,7 @@ def record_receipt(
 def lacks_document(stored: StoredChange, settings: Settings) -> bool:
     """Waiting for a deployment is no news. Its being taken back is."""
     proof = stored.proof()
-    receipt, is_listed = proof.receipt, proof.evidence and proof.evidence.dataset
+    receipt, is_listed = proof.receipt, proof.evidence and proof.evidence.datasets
     if not (receipt and is_listed and settings.write_back and settings.catalog) or receipt.document:
         return False
     last = [written.outcome for written in _written(stored)[-1:]]

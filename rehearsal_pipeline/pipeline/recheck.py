@@ -16,14 +16,14 @@ from rehearsal_pipeline.pipeline.gates import approved_at, require_verified
 from rehearsal_pipeline.pipeline.outcomes import record_receipt
 from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
-from rehearsal_pipeline.stages.receipt.take import take_receipt
+from rehearsal_pipeline.stages.receipt.take import NothingToCompare, take_receipt
 from rehearsal_pipeline.stages.request.contract_link import deployed_contract
 from rehearsal_pipeline.stages.write_back.tag import settle_tag
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 MAX_NAMED = 3
-_FROM_THE_SOURCE = ("evidence.table", "evidence.roles", "evidence.policy")
+_FROM_THE_SOURCE = ("evidence.table", "evidence.objects", "evidence.roles", "evidence.policy")
 
 
 def recheck(stored: StoredChange, proof: Proof, settings: Settings) -> None:
@@ -51,7 +51,7 @@ def require_same_settings(proof: Proof, settings: Settings) -> None:
         "queries": notes.out_of_reach or any(c.origin == "query_file" for c in evidence.consumers),
         "dbt": any(source.startswith("the dbt project ") for source in notes.sources),
         "policy": evidence.policy != Policy(),
-        "count_values_in": notes.counted,
+        "count_values_in": notes.counted or evidence.counted,
     }
     unset = [f"`{name}`" for name, was in used.items() if was and not getattr(settings, name)]
     if was_live and settings.source and not any(map(is_dsn, settings.source)):
@@ -128,8 +128,16 @@ def _receipt_if_sound(stored: StoredChange, proof: Proof, settings: Settings) ->
         return None
     try:
         return take_receipt(stored, proof, settings)
-    except Tampered:
+    except (Tampered, NothingToCompare):
         return None
+
+
+def _names_changed(evidence: Evidence) -> set[str]:
+    """The bare names of the columns, indexes, tables and so on that a change is about."""
+    if not evidence.is_of_migration:
+        return {evidence.view_name, evidence.new_name, evidence.column}
+    labels = (changed.part or changed.name for changed in evidence.changed_objects)
+    return {re.split(r"[ .]", label.partition("(")[0])[-1].strip('"') for label in labels} - {""}
 
 
 def _causes(
@@ -140,12 +148,12 @@ def _causes(
 ) -> Iterator[str]:
     """The changes deployed since this packet was made, whose objects the differences name."""
     text = "\n".join(" ".join(map(str, d.content().values())) for d in found)
-    for other in stored.on_table():
+    for other in stored.on_same_tables():
         with suppress(RehearsalError):  # the drift is recorded whether or not its cause is known
             theirs = other.proof()
             if other.change == stored.change or not (theirs.was_verified and theirs.evidence):
                 continue
-            names = (theirs.evidence.view_name, theirs.evidence.new_name, theirs.evidence.column)
+            names = _names_changed(theirs.evidence)
             if not any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names):
                 continue
             if theirs.is_deployed:

@@ -1,31 +1,23 @@
 """What people do to a change: submit it, sign it, reject it."""
 
-import logging
-import time
 from contextlib import nullcontext, suppress
-from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import Drifted, InvalidInput, Refused, RehearsalError, Tampered
-from rehearsal_pipeline.model.files import read_text
+from rehearsal_pipeline.model.errors import Drifted, InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.quorum import may_sign
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import Rejection
-from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.pipeline.gates import require_signable
 from rehearsal_pipeline.report.wording import in_words
-from rehearsal_pipeline.stages.approval import accept_signature
+from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
+from rehearsal_pipeline.stages.approval import accept_for_each_table
 from rehearsal_pipeline.stages.request.contract_link import with_earlier
-from rehearsal_pipeline.stages.request.parse import MAX_REQUEST_BYTES, parse_change
 from rehearsal_pipeline.stages.write_back.tag import giving_up_tag, settle_tag
 from rehearsal_pipeline.workspace.out_folder import publish
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
-log = logging.getLogger(__name__)
-
-SETTLE_SECONDS = 1  # a dropped file this young may be half written
 MAX_REASON = 4000
 _STILL_STANDING = ("submitted", "awaiting_approval", "approved", "verified")
 
@@ -34,6 +26,7 @@ def submit(
     workspace: Workspace, request: Request, *, again: bool = False, change: str | None = None
 ) -> Proof:
     """A request that is under way or verified is left as it is, unless `again`."""
+    require_no_password(request)
     request = with_earlier(workspace, request)
     change = change or _id_of(workspace, request)
     with workspace.lock(change):
@@ -43,6 +36,19 @@ def submit(
             with giving_up_tag(workspace, change) if earlier else nullcontext():
                 workspace.store.add(change, request)
         return publish(workspace, change)
+
+
+def require_no_password(request: Request) -> None:
+    """Scripts are stored with their passwords masked, and nobody could deploy those bytes."""
+    if not isinstance(request, MigrationRequest):
+        return
+    for script, name in ((request.up, request.name), (request.down, "Its down script")):
+        if script and MASK in (masked := without_secrets(script)):
+            line = masked.count("\n", 0, masked.index(MASK)) + 1
+            raise InvalidInput(
+                f"{name} holds a password at line {line}, and what is signed is stored and shown. "
+                "Set the password outside the migration. `rehearsal check` takes it as it is."
+            )
 
 
 def _id_of(workspace: Workspace, request: Request) -> str:
@@ -82,15 +88,13 @@ def add_signature(
             raise Drifted(f"{in_words(proof.reason)} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
         resolution = tidy_resolution(proof, resolution)
-        owners = may_sign(
-            packet.decision.signers, stored.need(Evidence), resolving=bool(resolution)
-        )
-        signature = accept_signature(
-            text, packet, owners, signers, renewal=proof.renewal, resolution=resolution
+        signatures = accept_for_each_table(
+            text, packet, stored.need(Evidence), signers, renewal=proof.renewal, resolution=resolution
         )
         # A signature beyond those needed restarts the proof only if it could change the outcome.
         if not proof.signed or proof.stop or (resolution and not proof.resolution):
-            workspace.store.add(change, signature)
+            for signature in signatures:
+                workspace.store.add(change, signature)
         return publish(workspace, change)
 
 
@@ -107,32 +111,3 @@ def reject(workspace: Workspace, change: str, reason: str, recorded_by: str) -> 
         )
         workspace.store.add(change, rejection)
         return publish(workspace, change)
-
-
-def drain_inbox(workspace: Workspace, limit: int) -> list[str]:
-    """File each dropped request. Returns what was wrong with those that could not be filed."""
-    faults = []
-    with workspace.lock("inbox"):
-        workspace.inbox.mkdir(exist_ok=True)
-        for path in [path for path in sorted(workspace.inbox.iterdir()) if _is_ready(path)][:limit]:
-            try:
-                request, _ = parse_change(read_text(path, MAX_REQUEST_BYTES), path.name)
-                log.info("Filed %s as %s", path.name, submit(workspace, request).change)
-                _move(path, "filed")
-            except RehearsalError as error:
-                faults.append(str(error))
-                moved = _move(path, "refused")
-                moved.with_name(f"{moved.name}.error.txt").write_text(f"{error}\n", "utf-8")
-    return faults
-
-
-def _is_ready(path: Path) -> bool:
-    is_request = path.suffix.lower() in (".yaml", ".yml", ".json", ".sql") and path.name[0] != "."
-    return (
-        is_request and path.is_file() and abs(time.time() - path.stat().st_mtime) > SETTLE_SECONDS
-    )
-
-
-def _move(path: Path, folder: str) -> Path:
-    (path.parent / folder).mkdir(exist_ok=True)
-    return path.rename(path.parent / folder / f"{time.time_ns()}-{path.name[-200:]}")

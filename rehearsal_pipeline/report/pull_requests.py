@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from rehearsal_pipeline.model.hazards import Acceptance, Hazard
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.diffs import Fix
 from rehearsal_pipeline.report.documents import fenced, plain, summary_of
@@ -69,13 +71,19 @@ def migration_body(proof: Proof) -> str:
     unsafe = proof.impact.having(NOT_SAFE)
     signers = ", ".join(signature.principal for signature in proof.approval.signatures)
     records = (record for record in proof.records if record.stage != "write_back")
+    tables = (changed.table.qualified for changed in proof.evidence.tables)
+    is_contract = bool(proof.request.completes)
     sections = [
-        "This migration and its rollback were rehearsed in a throwaway PostgreSQL. Deploy "
-        "`migration.sql` unedited; `decision.md` has the whole reasoning.",
+        _opening(proof),
         _text(f"The risk is {packet.decision.risk.level}. Signed by {signers}."),
-        _text(summary_of(proof.evidence, proof.impact, is_contract=bool(proof.request.completes))),
+        _text(summary_of(proof.evidence, proof.impact, is_contract=is_contract)),
         _list(_finding(names, finding) for finding in unsafe),
     ]
+    if isinstance(proof.request, MigrationRequest):
+        if proof.hazards:
+            sections += ["## Findings", _list(map(_hazard, proof.hazards))]
+        if proof.evidence.tables:
+            sections += ["## Tables", _list(tables)]
     if no_return := packet.plan.no_return:
         sections += ["## The point of no return", _text(in_words(no_return))]
     if proof.resolution:
@@ -90,6 +98,30 @@ def migration_body(proof: Proof) -> str:
         fenced("\n".join(f"{record.stage:<13}{record.digest}" for record in records), "text"),
     ]
     return _joined(sections)
+
+
+def _opening(proof: Proof) -> str:
+    assert proof.packet
+    if not isinstance(proof.request, MigrationRequest):
+        return (
+            "This migration and its rollback were rehearsed in a throwaway PostgreSQL. Deploy "
+            "`migration.sql` unedited; `decision.md` has the whole reasoning."
+        )
+    return (
+        f"This records the proof of {_text(proof.request.name)}, which was rehearsed in a "
+        "throwaway PostgreSQL. `migration.sql` is the script as it was signed "
+        f"(`{proof.packet.artifacts['migration.sql']}`). If your migration tool has that script "
+        "already, deploy it from there, and not this copy as well. `decision.md` has the whole "
+        "reasoning."
+    )
+
+
+def _hazard(hazard: Hazard) -> str:
+    return f"{hazard.rule}: {in_words(hazard.reason)}{_accepted(hazard.accepted)}"
+
+
+def _accepted(acceptance: Acceptance | None) -> str:
+    return f" Accepted because {acceptance.reason.rstrip('.')}." if acceptance else ""
 
 
 def dbt_body(proof: Proof) -> str:
@@ -112,7 +144,8 @@ def fix_body(proof: Proof, fix: Fix) -> str:
 
 
 def _finding(names: ConsumerNames, finding: Finding) -> str:
-    return f"{names.label(finding.id).text} ({finding.effect}): {names.in_words(finding.reason)}"
+    reason = names.in_words(finding.reason) + _accepted(finding.accepted)
+    return f"{names.label(finding.id).text} ({finding.effect}): {reason}"
 
 
 def _reasoning(proof: Proof, names: ConsumerNames, finding: Finding) -> str:

@@ -1,12 +1,13 @@
 """Stage `approval`: an owner's SSH signature over the packet's digest."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.errors import NotAnOwner, Refused, WrongSignature
-from rehearsal_pipeline.model.quorum import may_sign
+from rehearsal_pipeline.model.quorum import may_sign, owners_by_tables, signed_by
 from rehearsal_pipeline.model.records.evidence import Evidence, Owner
 from rehearsal_pipeline.model.records.packet import Packet, Signature, signed_text
 from rehearsal_pipeline.signing import ssh
@@ -48,6 +49,30 @@ def accept_signature(
         f"The key {fingerprint} is not an owner's. {allowed_signers} must list it for one of: "
         f"{', '.join(names[:10]) or 'nobody, since the evidence names no owner'}."
     )
+
+
+def accept_for_each_table(
+    text: str,
+    packet: Packet,
+    evidence: Evidence,
+    allowed_signers: Path,
+    *,
+    renewal: int,
+    resolution: str | None,
+) -> list[Signature]:
+    """One key may be listed under several names, such as the roles that own two tables."""
+
+    def accept(owners: Sequence[Owner]) -> Signature:
+        return accept_signature(
+            text, packet, owners, allowed_signers, renewal=renewal, resolution=resolution
+        )
+
+    accepted = [accept(may_sign(packet.decision.signers, evidence, resolving=bool(resolution)))]
+    for owners in owners_by_tables(evidence).values():
+        if not signed_by(owners, accepted):
+            with suppress(NotAnOwner):
+                accepted.append(accept(owners))
+    return accepted
 
 
 def recheck_signature(

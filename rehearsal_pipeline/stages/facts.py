@@ -19,15 +19,17 @@ _EACH = "__all__"
 # Without the scripts. A later version may write better ones, but the signed ones are what runs.
 _OF_IMPACT: dict[str, Any] = {
     **dict.fromkeys(("script", "rewrites", "rebuilds_indexes", "vanishes"), True),
-    "findings": {_EACH: {"id", "effect", "sqlstate", "passes_on"}},
+    "findings": {_EACH: {"id", "effect", "sqlstate", "passes_on", "accepted"}},
+    "hazards": {_EACH: {"rule", "table", "accepted"}},
+    "unjudged": {_EACH: {"line"}},
 }
 _OF_PACKET: dict[str, Any] = {
     "plan": {"kind": True},
     "decision": {"policy": True, "signers": True, "objections": {_EACH: {"rule", "verdict"}}},
     "checks": {_EACH: {"name", "outcome"}},
 }
-# The fields that tell the items of a list apart, so that a difference names its item.
-_IDENTITY = ("id", "urn", "role", "privilege", "column", "code", "rule")
+# The fields that tell apart the items that have no id, so that a difference names its item.
+_IDENTITY = ("urn", "role", "privilege", "column", "code", "rule", "table")
 
 
 def facts_of(record: Record) -> dict[str, Any]:
@@ -56,12 +58,32 @@ def facts_of(record: Record) -> dict[str, Any]:
 def content_of(record: Record) -> dict[str, Any]:
     """All that it says, without the digests, which only repeat that."""
     content = record.content()
+    if isinstance(record, Evidence) and record.is_of_migration:
+        return content | _by_table(record)
     if isinstance(record, Evidence):
         # With one table and one column, a difference is `evidence.owners` or `evidence.new_name`.
         [table], [column] = content.pop("tables"), content.pop("objects")
         own = {name: column.get(name) for name in ("new_name", "view_name", "values")}
         return {**content, **table, **own, "column": column["name"]}
     return {name: value for name, value in content.items() if name not in ("parents", "artifacts")}
+
+
+def _by_table(evidence: Evidence) -> dict[str, list[dict[str, Any]]]:
+    """So that a difference reads `evidence.tables[shop.orders].columns[total]`, for instance."""
+    tables = {changed.table.qualified: changed for changed in evidence.tables}
+    return {
+        "tables": [{**c.table.content(), "id": name} for name, c in tables.items()],
+        "owners": [
+            {**owner.content(), "id": f"{name} {owner.id}"}
+            for name, changed in tables.items()
+            for owner in changed.owners
+        ],
+        "datasets": [{**c.dataset.content(), "id": name} for name, c in tables.items() if c.dataset],
+        "objects": [
+            {"id": changed.id, "change": changed.change, "from": changed.before, "to": changed.after}
+            for changed in evidence.changed_objects
+        ],
+    }
 
 
 def differences(approved: Record, now: Record) -> tuple[Difference, ...]:
@@ -99,7 +121,7 @@ def _is_message(value: Any) -> bool:
 def _by_identity(items: list[dict[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for item in items:
-        key = " ".join(str(item[field]) for field in _IDENTITY if field in item)
+        key = item.get("id") or " ".join(str(item[field]) for field in _IDENTITY if field in item)
         name = item.get("name", "")
         key = key or (name["code"] if _is_message(name) else str(name))
         found[key if key and key not in found else f"{key}#{len(found) + 1}"] = item
@@ -115,5 +137,5 @@ def _shown(value: Any) -> str | Message | None:
         return json.dumps(value, ensure_ascii=False)
     if _is_message(value.get("text")):  # a gap, an objection or a check
         return _shown(value["text"])
-    facts = ((name, part) for name, part in value.items() if not _is_message(part))
+    facts = ((name, part) for name, part in value.items() if part is not None and not _is_message(part))
     return ", ".join(f"{name}: {_shown(part)}" for name, part in facts)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -43,6 +44,7 @@ from rehearsal_pipeline.store.store import NOTES
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 R = TypeVar("R", bound=Record)
+TableName = tuple[str, str]  # the schema, and the table
 
 PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
     Request: (),
@@ -63,8 +65,12 @@ PARENTS: dict[type[Record], tuple[type[Record], ...]] = {
 }
 KINDS = {kind.stage: kind for kind in PARENTS}
 RELATED_SECONDS = 2  # so that listing many changes does not read each table's once for each
-_related: WeakKeyDictionary[Workspace, tuple[tuple[str, str], float, list[RelatedChange]]]
+_related: WeakKeyDictionary[Workspace, tuple[frozenset[TableName], float, list[RelatedChange]]]
 _related = WeakKeyDictionary()
+
+
+def _may_be_one(first: TableName, second: TableName) -> bool:
+    return first == second or (first[1] == second[1] and not (first[0] and second[0]))
 
 
 class StoredChange:
@@ -189,43 +195,45 @@ class StoredChange:
         return bool(record.differences) and record.parents[Packet.stage] == packet.digest
 
     @property
-    def table(self) -> tuple[str, str]:
-        """The schema is empty until the request or the evidence names it."""
+    def tables(self) -> frozenset[TableName]:
+        """A schema is empty until the request or the evidence names it."""
         if evidence := self.get(Evidence):
-            return evidence.table.schema_name, evidence.table.name
+            return frozenset((c.table.schema_name, c.table.name) for c in evidence.tables)
         request = self.need(Request)
-        return request.schema_name or "", request.table
+        return frozenset([(request.schema_name or "", request.table)] if request.table else [])
 
-    def on_table(self) -> Iterator["StoredChange"]:
-        """Every change to this table, this one too. A demo has a database of its own."""
-        workspace, (schema, table) = self.workspace, self.table
-        if workspace.settings_for(self.change) is not workspace.settings:
+    def on_same_tables(self) -> Iterator["StoredChange"]:
+        """Every change that shares a table with this one, and this one too.
+
+        A demo has a database of its own.
+        """
+        workspace, tables = self.workspace, self.tables
+        if workspace.settings_for(self.change) is not workspace.settings or not tables:
             yield StoredChange(workspace, self.change)
             return
-        # An id begins with its table's name, so few journals are read.
-        stem = id_stem(table)[:50].removesuffix(
-            "change"
-        )  # which stands for a name that no id can hold
+        # A request's id begins with its table's name, so few journals are read. In an id,
+        # `change` stands for a name that no id can hold.
+        stems = [id_stem(name)[:50].removesuffix("change") for _, name in tables]
+        prefixes = ("migration-", *stems, *(f"contract-{stem}" for stem in stems))
         for change in self.store.journal.changes():
-            if change.startswith((stem, f"contract-{stem}")):
+            if change.startswith(prefixes):
                 with suppress(Tampered):  # `verify` reports it
                     other = StoredChange(workspace, change)
-                    theirs, name = other.table
-                    fits = name == table and (theirs == schema or not (theirs and schema))
+                    fits = any(_may_be_one(*pair) for pair in product(tables, other.tables))
                     if fits and workspace.settings_for(change) is workspace.settings:
                         yield other
 
     def _related(self, proof: Proof) -> tuple[RelatedChange, ...]:
         if not proof.is_open or self.workspace.settings_for(self.change) != self.workspace.settings:
             return ()
-        table, until, found = _related.get(self.workspace, (None, 0, []))
-        if table != self.table or time.monotonic() > until:
+        tables, until, found = _related.get(self.workspace, (None, 0, []))
+        if tables != self.tables or time.monotonic() > until:
             found = []
-            for stored in self.on_table():
+            for stored in self.on_same_tables():
                 with suppress(Tampered):
                     if (other := stored.proof()).is_open:
                         found.append(RelatedChange(stored.change, other.request.title, other.state))
-            _related[self.workspace] = self.table, time.monotonic() + RELATED_SECONDS, found
+            _related[self.workspace] = self.tables, time.monotonic() + RELATED_SECONDS, found
         return tuple(other for other in found if other.change != self.change)
 
     def _recheck(self) -> Recheck | None:

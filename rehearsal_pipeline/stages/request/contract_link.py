@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import ContractRequest, ExpandChange, Request
+from rehearsal_pipeline.model.records.request import ContractRequest, ExpandChange, MigrationRequest, Request
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -43,7 +43,7 @@ def require_completed(workspace: Workspace, request: Request) -> None:
 
 def deployed_contract(workspace: Workspace, change: str) -> str | None:
     """The contract that has taken the table on from this change, if a receipt says so."""
-    for other in StoredChange(workspace, change).on_table():
+    for other in StoredChange(workspace, change).on_same_tables():
         with suppress(Tampered):  # `verify` reports it
             proof = other.proof()
             earlier = proof.request.completes
@@ -84,6 +84,8 @@ def _find(workspace: Workspace, request: ContractRequest) -> Proof:
 def _fits(proof: Proof, contract: Request) -> bool:
     """Whether each name that the contract gives is that of the stored change."""
     request = proof.request
+    if isinstance(request, MigrationRequest):  # it has no contract phase
+        return False
     schema = proof.evidence.table.schema_name if proof.evidence else request.schema_name
     given = (contract.schema_name, contract.table, contract.column, contract.becomes)
     stored = (schema, request.table, request.column, request.becomes)

@@ -1,4 +1,4 @@
-"""Stage `write_back`: put the proof where people look for the table."""
+"""Stage `write_back`: put the proof where people look for its tables."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -28,14 +28,14 @@ def write_back(proof: Proof, settings: Settings, signed_at: datetime) -> WriteBa
     if not (settings.write_back and proof.state == "verified"):
         return proof.write_back
     catalog = open_catalog(settings)
-    if catalog is None or proof.evidence.dataset is None:
+    if catalog is None or not proof.evidence.datasets:
         return proof.write_back
     from rehearsal_pipeline.catalog.decisions import record_decision
 
     document, tag = record_decision(
         catalog,
         key=short(proof.rollback.digest, 32),  # it covers the packet and the signature
-        dataset=proof.evidence.dataset.urn,
+        datasets=[dataset.urn for dataset in proof.evidence.datasets],
         title=proof.request.title,
         text=decision_document(replace(proof, receipt=None)),
         at_millis=int(signed_at.timestamp() * 1000),
@@ -55,11 +55,11 @@ def write_receipt(proof: Proof, settings: Settings, number: int, taken_at: datet
 
     catalog = open_catalog(settings)
     receipt = proof.receipt
-    assert catalog and receipt and proof.evidence and proof.evidence.dataset
+    assert catalog and receipt and proof.evidence and proof.evidence.datasets
     return record_receipt(
         catalog,
         key="receipt-" + short(digest_of(f"{receipt.digest} {number}".encode()), 32),
-        dataset=proof.evidence.dataset.urn,
+        datasets=[dataset.urn for dataset in proof.evidence.datasets],
         title=receipt_title(proof, receipt, number),
         text=receipt_document(proof, receipt, number),
         at_millis=int(taken_at.timestamp() * 1000),

@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.plan import FileEdit
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report import pull_requests
 from rehearsal_pipeline.report.diffs import Fix
 from rehearsal_pipeline.report.documents import all_artifacts
@@ -48,7 +49,12 @@ class Proposals:
     def migration(self) -> Proposal:
         folder = f"{self.forge.migrations}/{self.proof.change}/{short(self.packet)}"
         artifacts = all_artifacts(self.proof)
-        edits = (FileEdit(path=n, after=artifacts[n]) for n in _WITH_THE_MIGRATION)
+        names, request = list(_WITH_THE_MIGRATION), self.proof.request
+        if isinstance(request, MigrationRequest):  # these would hold only a comment
+            names.remove("validate.sql")
+            if request.down is None:
+                names.remove("rollback.sql")
+        edits = (FileEdit(path=name, after=artifacts[name]) for name in names)
         return self._place("migration", pull_requests.migration_title(self.proof), folder, edits)
 
     def dbt_model(self) -> Proposal | None:

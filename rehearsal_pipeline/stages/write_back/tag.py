@@ -1,7 +1,7 @@
 """Keep the verified tag true: a dataset has it while a verified change to it has not drifted."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from rehearsal_pipeline.model.base import digest_of, short
@@ -9,18 +9,21 @@ from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.stages.evidence.sources import open_catalog
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 
-def tag_lock(stored: StoredChange) -> AbstractContextManager[None]:
+@contextmanager
+def tag_lock(stored: StoredChange) -> Iterator[None]:
     """Keeps one change from withdrawing a tag that another has just found in place.
 
-    It is taken after the change's own lock, never before.
+    It is taken after the change's own lock, never before, and for the datasets in one order.
     """
-    dataset = stored.need(Evidence).dataset
-    name = dataset.urn if dataset else stored.change
-    return stored.workspace.lock(f"tag-{short(digest_of(name.encode()))}")
+    with ExitStack() as locks:
+        for name in sorted({dataset.urn for dataset in stored.need(Evidence).datasets}):
+            locks.enter_context(stored.workspace.lock(f"tag-{short(digest_of(name.encode()))}"))
+        yield
 
 
 def is_tag_owed(proof: Proof) -> bool:
@@ -40,22 +43,14 @@ def settle_tag(workspace: Workspace, change: str) -> None:
     proof = stored.proof()
     if not (is_tag_owed(proof) and settings.write_back and settings.catalog):
         return
-    from rehearsal_pipeline.catalog.decisions import set_tag
-
-    assert proof.recheck and proof.evidence and proof.evidence.dataset
-    dataset = proof.evidence.dataset.urn
-    tag: Literal["withdrawn", "kept", "restored"]
+    assert proof.recheck and proof.evidence
+    datasets = [dataset.urn for dataset in proof.evidence.datasets]
+    tag: Literal["withdrawn", "kept", "restored"] = "restored"
     with tag_lock(stored):
-        if proof.is_deployed:
-            tag = "restored"
-        elif any(_earns(other, dataset) for other in stored.on_table()):
-            tag = "kept"
-        else:
-            tag = "withdrawn"
-        catalog = open_catalog(settings)
-        assert catalog
-        if tag != "kept":
-            set_tag(catalog, dataset, present=tag == "restored")
+        if not proof.is_deployed:
+            datasets = _earned_by_no_other(stored, datasets)
+            tag = "withdrawn" if datasets else "kept"
+        _set_tags(settings, datasets, present=proof.is_deployed)
     stored.keep(proof.recheck.model_copy(update={"tag": tag}))
 
 
@@ -65,30 +60,37 @@ def giving_up_tag(workspace: Workspace, change: str) -> Iterator[None]:
     settle_tag(workspace, change)
     stored = StoredChange(workspace, change)
     settings = workspace.settings_for(change)
-    proof = stored.proof()
-    dataset = proof.evidence.dataset if proof.evidence else None
-    may_write = settings.write_back and settings.catalog
-    if not (dataset and may_write and _earns(stored, dataset.urn)) or proof.is_deployed:
+    datasets = _earned_by(stored)
+    if not (datasets and settings.write_back and settings.catalog) or stored.proof().is_deployed:
         yield
         return
-    from rehearsal_pipeline.catalog.decisions import set_tag
-
     with tag_lock(stored):
-        others = (other for other in stored.on_table() if other.change != change)
-        if not any(_earns(other, dataset.urn) for other in others):
-            catalog = open_catalog(settings)
-            assert catalog
-            set_tag(catalog, dataset.urn, present=False)
+        _set_tags(settings, _earned_by_no_other(stored, datasets), present=False)
         yield
 
 
-def _earns(stored: StoredChange, dataset: str) -> bool:
-    """Whether this change tagged the dataset, and is still verified."""
+def _set_tags(settings: Settings, datasets: list[str], *, present: bool) -> None:
+    from rehearsal_pipeline.catalog.decisions import set_tag
+
+    catalog = open_catalog(settings)
+    assert catalog
+    for dataset in datasets:
+        set_tag(catalog, dataset, present=present)
+
+
+def _earned_by_no_other(stored: StoredChange, datasets: list[str]) -> list[str]:
+    others = (other for other in stored.on_same_tables() if other.change != stored.change)
+    earned = {dataset for other in others for dataset in _earned_by(other)}
+    return [dataset for dataset in datasets if dataset not in earned]
+
+
+def _earned_by(stored: StoredChange) -> list[str]:
+    """The datasets that this change tagged, if it is still verified."""
     try:
         proof = stored.proof()
     except Tampered:
-        return False
-    if not (proof.evidence and proof.evidence.dataset and proof.write_back):
-        return False
-    has_tagged = proof.evidence.dataset.urn == dataset and proof.write_back.tag is not None
-    return has_tagged and proof.state == "verified"
+        return []
+    has_tagged = proof.write_back and proof.write_back.tag
+    if not (proof.evidence and has_tagged and proof.state == "verified"):
+        return []
+    return [dataset.urn for dataset in proof.evidence.datasets]

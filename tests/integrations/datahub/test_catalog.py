@@ -25,7 +25,7 @@ from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.dialects import read_foreign
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 
-DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
+DECISION = {"key": "k", "datasets": [ORDERS_URN], "title": "T", "text": "Proof", "at_millis": 1}
 
 
 def dataset(name, platform="snowflake"):

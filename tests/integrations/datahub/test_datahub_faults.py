@@ -31,7 +31,7 @@ from rehearsal_pipeline.stages.evidence.catalog import personal_columns
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.workspace.settings import load_settings
 
-DECISION = {"key": "k", "dataset": ORDERS_URN, "title": "T", "text": "Proof", "at_millis": 1}
+DECISION = {"key": "k", "datasets": [ORDERS_URN], "title": "T", "text": "Proof", "at_millis": 1}
 LEDGER = "urn:li:dataset:(urn:li:dataPlatform:snowflake,finance.revenue_ledger,PROD)"
 LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
 
