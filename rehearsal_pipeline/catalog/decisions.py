@@ -71,7 +71,9 @@ def _has_verified_tag(tags: dh.GlobalTagsClass | None) -> bool:
     return tags is not None and any(tag.tag == VERIFIED_TAG for tag in tags.tags)
 
 
-def _document(datasets: Sequence[str], title: str, text: str, at_millis: int) -> dh.DocumentInfoClass:
+def _document(
+    datasets: Sequence[str], title: str, text: str, at_millis: int
+) -> dh.DocumentInfoClass:
     stamp = dh.AuditStampClass(time=at_millis, actor=_ACTOR)
     return dh.DocumentInfoClass(
         title=title,
@@ -115,7 +117,9 @@ def _record(
             )
 
 
-def _lacking(catalog: Catalog, urn: str, text: str, datasets: Sequence[str], kind: str) -> list[str]:
+def _lacking(
+    catalog: Catalog, urn: str, text: str, datasets: Sequence[str], kind: str
+) -> list[str]:
     """Which parts of a write-back the catalog does not have yet."""
     kinds = (dh.DocumentInfoClass, dh.SubTypesClass, dh.TagPropertiesClass)
     entities = catalog.aspects([urn, VERIFIED_TAG], kinds)

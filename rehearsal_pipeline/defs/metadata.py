@@ -145,7 +145,9 @@ def _what_changes(evidence: Evidence) -> Metadata:
         }
         for changed in evidence.tables
     )
-    objects = (changed.model_dump() | {"object": changed.id} for changed in evidence.changed_objects)
+    objects = (
+        changed.model_dump() | {"object": changed.id} for changed in evidence.changed_objects
+    )
     return {
         "tables": table(tables, "table", "owners", "dataset"),
         "changes": table(objects, "line", "change", "object", "before", "after"),

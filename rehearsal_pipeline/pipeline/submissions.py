@@ -89,7 +89,12 @@ def add_signature(
         signers = settings.path(settings.allowed_signers)
         resolution = tidy_resolution(proof, resolution)
         signatures = accept_for_each_table(
-            text, packet, stored.need(Evidence), signers, renewal=proof.renewal, resolution=resolution
+            text,
+            packet,
+            stored.need(Evidence),
+            signers,
+            renewal=proof.renewal,
+            resolution=resolution,
         )
         # A signature beyond those needed restarts the proof only if it could change the outcome.
         if not proof.signed or proof.stop or (resolution and not proof.resolution):

@@ -78,9 +78,16 @@ def _by_table(evidence: Evidence) -> dict[str, list[dict[str, Any]]]:
             for name, changed in tables.items()
             for owner in changed.owners
         ],
-        "datasets": [{**c.dataset.content(), "id": name} for name, c in tables.items() if c.dataset],
+        "datasets": [
+            {**c.dataset.content(), "id": name} for name, c in tables.items() if c.dataset
+        ],
         "objects": [
-            {"id": changed.id, "change": changed.change, "from": changed.before, "to": changed.after}
+            {
+                "id": changed.id,
+                "change": changed.change,
+                "from": changed.before,
+                "to": changed.after,
+            }
             for changed in evidence.changed_objects
         ],
     }
@@ -137,5 +144,7 @@ def _shown(value: Any) -> str | Message | None:
         return json.dumps(value, ensure_ascii=False)
     if _is_message(value.get("text")):  # a gap, an objection or a check
         return _shown(value["text"])
-    facts = ((name, part) for name, part in value.items() if part is not None and not _is_message(part))
+    facts = (
+        (name, part) for name, part in value.items() if part is not None and not _is_message(part)
+    )
     return ", ".join(f"{name}: {_shown(part)}" for name, part in facts)

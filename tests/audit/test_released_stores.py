@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.project import DATA, PROVE, Project, rename
+from support.project import DATA, PROVE, Project, rename, saying
 
 from rehearsal_pipeline.audit.replay import replay
 from rehearsal_pipeline.audit.verify import verify
@@ -99,7 +99,9 @@ def test_what_the_database_does_to_the_sql_is_still_drift(opened):
 
 
 def test_another_judgement_is_drift_and_names_the_upgrade(opened, monkeypatch):
-    monkeypatch.setattr(statements.Statements, "own", lambda *_, **__: Assessment("unknown", "may"))
+    monkeypatch.setattr(
+        statements.StatementAnalysis, "own", lambda *_, **__: Assessment("unknown", saying("may"))
+    )
     project = opened("orders-note")
     assert replay(project.workspace, project.change).differing == ["impact"]
     proof = project.run("approval", "context_diff")

@@ -4,7 +4,12 @@ from contextlib import suppress
 
 from rehearsal_pipeline.model.errors import InvalidInput, Refused, Tampered
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import ContractRequest, ExpandChange, MigrationRequest, Request
+from rehearsal_pipeline.model.records.request import (
+    ContractRequest,
+    ExpandChange,
+    MigrationRequest,
+    Request,
+)
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
