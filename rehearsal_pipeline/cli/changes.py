@@ -22,18 +22,26 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Re
 
 def submit(
     change: Change,
+    down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
+    as_written: Annotated[
+        bool,
+        typer.Option("--as-written", help="Sign one column's ALTER TABLE, and not its safe form."),
+    ] = False,
     again: Annotated[bool, typer.Option("--again", help="Start over if it is under way.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """File a request, after checking that it fits the database."""
+    """File a migration or a request, after checking that it fits the database."""
+    from rehearsal_pipeline.model.files import read_text
     from rehearsal_pipeline.pipeline import submissions
     from rehearsal_pipeline.stages.evidence.collect import collect_evidence
     from rehearsal_pipeline.stages.request.contract_link import with_earlier
-    from rehearsal_pipeline.stages.request.parse import read_change
+    from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES, read_change
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
-    request = with_earlier(workspace, read_change(change)[0])
+    undoing = read_text(down, MAX_MIGRATION_BYTES) if down else None
+    request, _ = read_change(change, workspace.settings, down=undoing, as_written=as_written)
+    request = with_earlier(workspace, request)
     schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     with collect_evidence(request, schema_only):  # which raises if the request does not fit
         proof = submissions.submit(workspace, request, again=again)

@@ -13,6 +13,7 @@ from rehearsal_pipeline.cli.output import AsJson, Verbose, exit_by_verdict, pres
 
 class Scenario(StrEnum):
     rename = "rename"
+    migration = "migration"
     drift = "drift"
     drop = "drop"
     retype = "retype"
@@ -24,8 +25,9 @@ def demo(
     scenario: Annotated[
         Scenario,
         typer.Argument(
-            help="`drift` changes the catalog after approval, `identity` replaces a key, and "
-            "`contract` carries the rename to its end."
+            help="`migration` takes a team's own SQL to its receipt, `drift` changes the catalog "
+            "after approval, `identity` replaces a key, and `contract` carries the rename to "
+            "its end."
         ),
     ] = Scenario.rename,
     as_json: AsJson = False,
@@ -42,6 +44,6 @@ def demo(
         program = "rehearsal"
         if not shutil.which(program):
             program = str(Path(sys.executable).with_name(program))
-        tell("The signature is from a throwaway key, which only this demo trusts.")
+        tell("Each signature is from a throwaway key, which only this demo trusts.")
         tell(f"To see it in Dagster, run `{program} ui` and open http://127.0.0.1:3000")
     exit_by_verdict(proof)

@@ -14,7 +14,10 @@ from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.request.parse import read_change
 from rehearsal_pipeline.workspace.workspace import Workspace
 
-_SIGNERS = "sample.owner@shop.example,shop_owner"  # with a catalog, and without one
+_SIGNERS = {
+    "owner": "sample.owner@shop.example,shop_owner",  # with a catalog, and without one
+    "analyst": "sample.analyst@shop.example",
+}
 _REQUESTS = {"drop": "drop.yaml", "retype": "retype.yaml"}
 
 
@@ -22,9 +25,11 @@ def play(workspace: Workspace, scenario: str) -> Proof:
     sample = "identity" if scenario == "identity" else "shop"
     source = Path(str(files("rehearsal_pipeline.fixtures") / sample))
     folder = _copy(workspace, source, "rename" if scenario == "contract" else scenario)
-    public_key = ssh.make_key(folder / "throwaway_key")
-    (folder / "allowed_signers").write_text(f"{_SIGNERS} {public_key}\n", "utf-8")
-    request, _ = read_change(str(folder / _REQUESTS.get(scenario, "change.yaml")))
+    _add_signer(folder, "owner")
+    if scenario == "migration":
+        return _play_migration(workspace, folder)
+    given = str(folder / _REQUESTS.get(scenario, "change.yaml"))
+    request, _ = read_change(given, workspace.settings_for(folder.name))
     proof = _prove(workspace, folder, request, drifts=scenario == "drift")
     if scenario != "contract" or proof.state != "verified":
         return proof
@@ -45,6 +50,32 @@ def play(workspace: Workspace, scenario: str) -> Proof:
     return take_receipt(workspace, later.name)
 
 
+def _play_migration(workspace: Workspace, folder: Path) -> Proof:
+    """Two teams own its three tables, so it takes two signatures."""
+    shutil.copy(folder / "later" / "finance.json", folder / "catalog")
+    _add_signer(folder, "analyst")
+    request, _ = read_change(
+        str(folder / "loyalty.up.sql"),
+        workspace.settings_for(folder.name),
+        down=(folder / "loyalty.down.sql").read_text("utf-8"),
+    )
+    proof = _prove(workspace, folder, request)
+    if proof.state != "verified":
+        return proof
+    tell(f"{proof.change} is verified. Deploying it", error=True)
+    _deploy(folder, proof)
+    return take_receipt(workspace, folder.name)
+
+
+def _add_signer(folder: Path, person: str) -> None:
+    with (folder / "allowed_signers").open("a", encoding="utf-8") as signers:
+        signers.write(f"{_SIGNERS[person]} {ssh.make_key(_key_of(folder, person))}\n")
+
+
+def _key_of(folder: Path, person: str) -> Path:
+    return folder / f"throwaway_key_of_{person}"
+
+
 def _copy(workspace: Workspace, source: Path, scenario: str) -> Path:
     """Copy a sample into a new folder, whose name becomes the change's id."""
     taken = workspace.store.journal.changes()
@@ -58,10 +89,13 @@ def _prove(workspace: Workspace, folder: Path, request: Request, *, drifts: bool
     proof = advance(workspace, folder.name)
     if not (proof.packet and proof.state == "awaiting_approval"):
         return proof
-    tell("Signing as the sample owner, with a throwaway key made for this demo", error=True)
-    submissions.add_signature(
-        workspace, folder.name, ssh.sign(proof.packet.digest, folder / "throwaway_key")
-    )
+    for person in _SIGNERS:
+        if (key := _key_of(folder, person)).exists():
+            tell(
+                f"Signing as the sample {person}, with a throwaway key made for this demo",
+                error=True,
+            )
+            submissions.add_signature(workspace, folder.name, ssh.sign(proof.packet.digest, key))
     if drifts:
         tell("After approval, the catalog gains a tag and a new consumer", error=True)
         shutil.copy(folder / "later" / "drift.json", folder / "catalog" / "zz-later.json")

@@ -1,5 +1,6 @@
 """Plan and prove are two jobs, so that waiting for a signature is never a failure."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,11 +10,19 @@ from pydantic import Field
 from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.metadata import drift_events, standing
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
+from rehearsal_pipeline.model.files import MIB
+from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.run_stage import run_stage
 from rehearsal_pipeline.report.receipt import OUTCOMES
-from rehearsal_pipeline.stages.request.parse import from_fields, read_pairs
+from rehearsal_pipeline.stages.request.parse import (
+    MAX_MIGRATION_BYTES,
+    from_fields,
+    parse_change,
+    read_pairs,
+)
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 plan = dg.define_asset_job(
@@ -35,13 +44,46 @@ take_receipt = dg.define_asset_job(
 
 
 class RequestForm(dg.Config):
+    sql: str = Field(default="", description="A migration. Or else fill in table and column.")
+    down: str = Field(default="", description="Its down script.")
+    name: str = Field(default="migration.sql", description="What to call the migration.")
+    as_written: bool = Field(
+        default=False, description="Sign one column's ALTER TABLE, and not its safe form."
+    )
     operation: str = Field(default="rename_column", description=", ".join(sorted(KINDS)))
-    table: str = Field(description="Such as shop.orders.")
-    column: str
+    table: str = Field(default="", description="Such as shop.orders.")
+    column: str = ""
     to: str = Field(default="", description="The new name, type or key.")
     more: str = Field(
         default="", description="Other fields as YAML, such as `strategy: dual_write`."
     )
+
+
+def _migration_in(form: RequestForm, settings: Settings) -> Request:
+    if form.table or form.column or form.to or form.more.strip():
+        raise InvalidInput("Give `sql`, or else `table` and `column`, and not both.")
+    for text in (form.sql, form.down, form.name):
+        if re.search("[\0\ud800-\udfff]", text):
+            raise InvalidInput("The form takes text, without NUL or a lone surrogate.")
+        if len(text.encode()) > MAX_MIGRATION_BYTES:
+            raise InvalidInput(f"A script is over the limit of {MAX_MIGRATION_BYTES // MIB} MiB.")
+    name = f"{form.name.removesuffix('.sql')}.sql"
+    down = form.down if form.down.strip() else None
+    return parse_change(form.sql, name, settings, down=down, as_written=form.as_written)[0]
+
+
+def _request_in(form: RequestForm) -> Request:
+    if form.down.strip() or form.as_written:
+        raise InvalidInput("`down` and `as_written` need a migration in `sql`.")
+    given = [
+        (name, value)
+        for name in ("operation", "table", "column", "to")
+        if (value := getattr(form, name))
+    ]
+    more = read_pairs(form.more, "`more`")
+    if form.more.strip() and not more:
+        raise InvalidInput("`more` takes fields, each as `name: value`.")
+    return from_fields([*given, *more], "The form")
 
 
 class SignatureForm(dg.Config):
@@ -63,15 +105,8 @@ def request_form(
     context: dg.OpExecutionContext, config: RequestForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:
     with _as_failure():
-        given = [
-            (name, value)
-            for name in ("operation", "table", "column", "to")
-            if (value := getattr(config, name))
-        ]
-        more = read_pairs(config.more, "`more`")
-        if config.more.strip() and not more:
-            raise InvalidInput("`more` takes fields, each as `name: value`.")
-        request = from_fields([*given, *more], "The form")
+        is_migration = bool(config.sql.strip())
+        request = _migration_in(config, workspace.settings) if is_migration else _request_in(config)
         proof = submissions.submit(workspace, request)
     context.add_output_metadata({"change": proof.change, "state": proof.state})
 
@@ -90,7 +125,7 @@ def signature_form(
     context.add_output_metadata({"change": proof.change, "state": proof.state})
 
 
-@dg.job(description="File a request. The request sensor then plans it.")
+@dg.job(description="File a migration or a request. The request sensor then plans it.")
 def submit_request() -> None:
     request_form()
 

@@ -113,7 +113,8 @@ def _read_status(stored: StoredChange) -> ChangeStatus:
     proof = stored.proof()
     delivery, receipt = proof.delivery, proof.receipt
     may_expire = proof.signatures and proof.is_open and not proof.was_verified
-    is_settled = proof.is_deployed and receipt and receipt.document
+    leaves_no_trace = proof.evidence and not proof.evidence.objects
+    is_settled = (proof.is_deployed and receipt and receipt.document) or leaves_no_trace
     return ChangeStatus(
         change=stored.change,
         head=stored.entries[-1].digest,

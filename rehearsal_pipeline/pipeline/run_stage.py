@@ -93,8 +93,8 @@ def _evidence(stored: StoredChange, proof: Proof, settings: Settings) -> None:
         return
     with collect_evidence(proof.request, settings, proof.evidence) as collected:
         if collected.evidence != proof.evidence:
-            attached = {SNAPSHOT: collected.experiment.sandbox.snapshot, NOTES: collected.notes}
-            stored.store.add(stored.change, collected.evidence, attached, collected.experiment.rows)
+            attached = {SNAPSHOT: collected.operation.sandbox.snapshot, NOTES: collected.notes}
+            stored.store.add(stored.change, collected.evidence, attached, collected.operation.rows)
 
 
 def _impact(stored: StoredChange, proof: Proof, settings: Settings) -> None:

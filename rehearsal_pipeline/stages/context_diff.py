@@ -1,14 +1,15 @@
 """Stage `context_diff`: collect the evidence again, recompile, and show what differs."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, in_order
-from rehearsal_pipeline.model.records.impact import Impact
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.results import ENGINE_FIELD, Difference
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows, Snapshot
@@ -53,29 +54,59 @@ def find_drift(
     catalog = catalog or open_catalog(settings)
     try:
         with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
+            operation = now.operation
             evidence = _in_terms_of(approved.evidence, now.evidence)
             is_older = not approved.evidence.is_of_this_engine
-            if is_older and catalog:
+            if is_older and catalog and not evidence.is_of_migration:
                 evidence = _with_approved_values(approved.evidence, evidence, now.experiment)
             compare = differences_in_facts if is_older else differences
-            found = compare(approved.evidence, evidence)
+            logged = _newly_logged(approved.evidence, evidence)
+            found = compare(approved.evidence, _without(evidence, logged))
             if not found:
-                planned = _judge_and_plan(now.operation, evidence, now.notes)
-                found = _differences_in_plan(stored, approved, evidence, planned)
+                # The query log forgets and learns, so whether it shows an application is no drift.
+                seen = approved.evidence_notes.seen or now.notes.seen
+                notes = now.notes.model_copy(update={"seen": seen})
+                planned = _judge_and_plan(operation, evidence, notes)
+                found = _affected(planned[0], logged)
+                found = found or _differences_in_plan(stored, approved, evidence, planned)
             if is_older and found:
                 was, is_now = str(approved.evidence.engine), str(evidence.engine)
                 found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
             unread = tuple(_unread(approved.evidence, evidence, catalog))
-            return Drift(found, now.experiment.sandbox.snapshot, now.experiment.rows, unread)
+            return Drift(found, operation.sandbox.snapshot, operation.rows, unread)
     except IncompleteDump as error:
         return Drift((), unread=(str(error),))
     except InvalidRequest as error:
-        was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
+        was = "the migration could be judged"
+        if not approved.evidence.is_of_migration:
+            was = f"{approved.evidence.table.qualified}.{approved.evidence.column} could be changed"
         lacking = catalog.unreadable if catalog and not settings.source else ()
         unread = tuple(sorted(f"Cannot read {in_words(what)}." for what in lacking))
         if settings.source and not _has_tables(settings):
             unread = ("The source holds no table at all, as after a dump that failed.",)
         return Drift((Difference(field="request", approved=was, now=str(error)),), unread=unread)
+
+
+def _newly_logged(approved: Evidence, now: Evidence) -> dict[str, Consumer]:
+    """A busy database logs new statements all day, so these count only if they are affected."""
+    known = {consumer.id for consumer in approved.consumers}
+    return {c.id: c for c in now.consumers if c.origin == "query_log" and c.id not in known}
+
+
+def _without(evidence: Evidence, ids: Container[str]) -> Evidence:
+    consumers = tuple(consumer for consumer in evidence.consumers if consumer.id not in ids)
+    return evidence.model_copy(update={"consumers": consumers})
+
+
+def _affected(impact: Impact, logged: dict[str, Consumer]) -> tuple[Difference, ...]:
+    return tuple(
+        Difference(
+            field=f"impact.findings[{finding.id}]",
+            now=message("newly_logged", effect=finding.effect, sql=logged[finding.id].definition),
+        )
+        for finding in impact.having(NOT_SAFE)
+        if finding.id in logged and not finding.accepted
+    )
 
 
 def _judge_and_plan(
@@ -90,15 +121,18 @@ def _differences_in_plan(
     stored: StoredChange | None, approved: Proof, evidence: Evidence, now: tuple[Impact, Packet]
 ) -> tuple[Difference, ...]:
     """Those in the facts, or else those in details that the database causes and no upgrade."""
-    assert approved.impact and approved.packet
+    assert approved.evidence and approved.impact and approved.packet
     impact, packet = now
     if packet.digest == approved.packet.digest:
         return ()
-    found = differences_in_facts(approved.impact, impact)
+    logged = _newly_logged(approved.evidence, evidence)
+    findings = tuple(finding for finding in impact.findings if finding.id not in logged)
+    comparable = impact.model_copy(update={"findings": findings})
+    found = differences_in_facts(approved.impact, comparable)
     if found := found or differences_in_facts(approved.packet, packet):
         return found
     if stored is None:
-        return differences(approved.impact, impact) or differences(approved.packet, packet)
+        return differences(approved.impact, comparable) or differences(approved.packet, packet)
     # This version plans on the approved schema too, so that only the schemas differ.
     entry = stored.entry(Evidence)
     with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
@@ -119,14 +153,20 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
         consumers = list(now.consumers)
     # What could not be read for the packet, and is no gap now, is drift only by what it shows.
     gaps = list({*now.gaps, *(gap for gap in approved.gaps if gap.code in _MAY_CLOSE)})
-    if approved.is_of_this_engine and all(gap.code != _NO_APPLICATION for gap in approved.gaps):
-        gaps = [gap for gap in gaps if gap.code != _NO_APPLICATION]  # the query log forgets
+    if approved.is_of_this_engine:  # the query log forgets, and learns
+        gaps = [gap for gap in gaps if gap.code != _NO_APPLICATION]
+        gaps += [gap for gap in approved.gaps if gap.code == _NO_APPLICATION]
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
         gaps = [gap for gap in gaps if gap.code != _UNREADABLE] + disclosed
     return now.model_copy(
         update={
             "consumers": tuple(sorted(consumers, key=lambda consumer: consumer.id)),
             "gaps": in_order(gaps),
+            # A table that has shrunk, or rows that were put right, make nothing worse.
+            "small_tables": tuple(t for t in now.small_tables if t in approved.small_tables),
+            "counted": {
+                sql: has or approved.counted.get(sql, has) for sql, has in now.counted.items()
+            },
         }
     )
 
@@ -163,10 +203,12 @@ def _unread(approved: Evidence, now: Evidence, catalog: "Catalog | None") -> Ite
             is_known = any(known.code == gap.code for known in approved.gaps)
         if gap.code in _FAILED_READS and not is_known:
             yield in_words(gap.text)
-    if catalog and approved.dataset and not now.dataset:
-        stored = catalog.aspects([approved.dataset.urn], [])[approved.dataset.urn]
-        if stored.exists and not stored.removed:
-            yield f"The catalog holds {stored.urn}, and its search does not show it."
+    undescribed = {changed.table.qualified for changed in now.tables if not changed.dataset}
+    for changed in approved.tables:
+        if catalog and changed.dataset and changed.table.qualified in undescribed:
+            stored = catalog.aspects([changed.dataset.urn], [])[changed.dataset.urn]
+            if stored.exists and not stored.removed:
+                yield f"The catalog holds {stored.urn}, and its search does not show it."
 
 
 def _has_tables(settings: Settings) -> bool:

@@ -1,10 +1,12 @@
 """The schema that a packet proved, and how a deployed one differs from it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import get_args
 
+from rehearsal_pipeline.execution.run import run_migration
 from rehearsal_pipeline.impact.experiment import Experiment, ScriptFailed, run_script
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
@@ -12,6 +14,7 @@ from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import (
+    EVERY_KIND,
     PartChange,
     PartKind,
     PartName,
@@ -20,13 +23,17 @@ from rehearsal_pipeline.sandbox.parts import (
     kind_of,
     text_of,
 )
-from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.sandbox.sandbox import Sandbox, open_sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
 _COMPARED = set(get_args(PartKind)) - {"settings", "owner_grants"}
+_DEFAULT_GRANTS = """
+    SELECT 'grants to ' || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+      privilege_type || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
+    FROM pg_catalog.pg_default_acl, pg_catalog.aclexplode(defaclacl) WHERE defaclobjtype <> 'f'"""
 # These may name a table without being a part of it.
 _READERS = {"view", "materialized", "function", "procedure", "publication"}
 
@@ -39,17 +46,32 @@ def read_for_receipt(session: Session) -> Schema:
     return replace(schema, parts=parts)
 
 
+def read_every_object(session: Session) -> Schema:
+    """For a team's own migration, which may change types, schemas and the like too."""
+    schema = read_schema(session, parts=EVERY_KIND)
+    parts = {
+        name: part
+        for name, part in schema.parts.items()
+        # Default privileges are named after whoever runs the migration.
+        if part.kind in _COMPARED and kind_of(schema.parts, name.object) != "default acl"
+    }
+    return replace(schema, parts=parts)
+
+
 @dataclass
 class ProvenSchema:
-    """Covers the table, what the migration makes or changes, and the functions involved."""
+    """Covers the tables, what the migration makes or changes, and the functions involved."""
 
     before: Schema
     after: Schema  # migration.sql
     patched: Schema  # and the functions of consumers.patch
-    subjects: set[int]  # the table and its compatibility view, in `after`
+    subjects: set[int]  # the touched tables and the new relations, in `after`
     dumped: Snapshot  # of `after`
     omitted: set[str]  # the statements that the sandbox could not load
     timeout: float
+    read: Callable[[Session], Schema] = read_for_receipt
+    # The label and privilege of each grant that a new table may get, depending on who makes it.
+    default_grants: frozenset[tuple[str | None, ...]] = frozenset()
 
     @classmethod
     def of(cls, proof: Proof, experiment: Experiment) -> "ProvenSchema":
@@ -82,6 +104,35 @@ class ProvenSchema:
             omitted={omission.sql for omission in sandbox.omissions},
             timeout=sandbox.server.timeout,
         )
+
+    @classmethod
+    def of_migration(cls, proof: Proof, sandbox: Sandbox) -> "ProvenSchema":
+        assert proof.evidence
+        dump = Dump()
+        with sandbox.copy() as session:
+            before = read_every_object(session)
+            if failure := run_migration(sandbox, session, proof.artifacts["migration.sql"]):
+                raise ScriptFailed(failure)
+            after = read_every_object(session)
+            default_grants = frozenset(map(tuple, session.execute(_DEFAULT_GRANTS)))
+            dump.read("pg_dump", "\n".join(sandbox.server.dump_schema(session.database)))
+        touched = {changed.table.qualified for changed in proof.evidence.tables}
+        untouched = {oid for oid, r in before.relations.items() if r.qualified not in touched}
+        return cls(
+            before,
+            after,
+            after,
+            subjects=after.relations.keys() - untouched,
+            dumped=sandbox.snapshot.model_copy(update={"steps": tuple(dump.schema)}),
+            omitted={omission.sql for omission in sandbox.omissions},
+            timeout=sandbox.server.timeout,
+            read=read_every_object,
+            default_grants=default_grants,
+        )
+
+    @property
+    def shows_in_schema(self) -> bool:
+        return bool(compare_parts(self.before.parts, self.after.parts))
 
     def is_begun(self, deployed: Schema) -> bool:
         """Whether any part that the migration makes, changes or drops is no longer as it was."""
@@ -153,7 +204,7 @@ class ProvenSchema:
             open_sandbox(self.dumped, Rows(), self.timeout) as sandbox,
             sandbox.original() as session,
         ):
-            return read_for_receipt(session).parts
+            return self.read(session).parts
 
     def _is_allowed(self, name: PartName, change: PartChange, deployed: Schema) -> bool:
         text = text_of(deployed.parts, name)
@@ -163,12 +214,29 @@ class ProvenSchema:
             return True
         if change.kind == "owner":  # a file need not say who owns what
             return name not in self.after.parts
+        if change.kind == "grants" and self._is_new_relation_or_type(name.object):
+            return self._follows_from_its_maker(name, deployed)
         if change.kind == "grants":
             is_by_default = (name.label, text) in deployed.function_defaults
             return is_by_default and self._is_new_function(name.object)
         if text is None or name not in self.after.parts:
             return False
         return text == text_of(self._reloaded, name)
+
+    def _is_new_relation_or_type(self, object_name: str) -> bool:
+        is_new = kind_of(self.before.parts, object_name) is None
+        kind = kind_of(self.after.parts, object_name)
+        return self.read is read_every_object and is_new and kind not in (None, "function")
+
+    def _follows_from_its_maker(self, name: PartName, deployed: Schema) -> bool:
+        """Whoever deploys owns a new object, and passes on their default privileges."""
+        if name.label == f"grants to {text_of(deployed.parts, PartName(name.object, 'owner'))}":
+            return True
+        proven, now = (
+            set(filter(None, (text_of(parts, name) or "").split(", ")))
+            for parts in (self.after.parts, deployed.parts)
+        )
+        return proven <= now and {(name.label, p) for p in now - proven} <= self.default_grants
 
     def _is_new_function(self, object_name: str) -> bool:
         is_function = kind_of(self.after.parts, object_name) == "function"

@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.results import Check, ContextDiff, Difference, judged
 from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.postgres.source import Source, is_dsn
 from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.sandbox.parts import Part, PartName
@@ -20,7 +21,7 @@ from rehearsal_pipeline.sandbox.sandbox import Sandbox, open_sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.stages.evidence.sources import gather
-from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema, read_for_receipt
+from rehearsal_pipeline.stages.receipt.proven_schema import ProvenSchema
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -39,6 +40,10 @@ class DumpHasNoRows(Refused):
     """A validation that compares every row would pass on none, and prove nothing."""
 
 
+class NothingToCompare(Refused):
+    """A migration that only changes rows leaves no trace in the schema."""
+
+
 def take_receipt(stored: StoredChange, proof: Proof, settings: Settings) -> Receipt:
     if not settings.source:
         raise NoSourceForReceipt(
@@ -47,19 +52,24 @@ def take_receipt(stored: StoredChange, proof: Proof, settings: Settings) -> Rece
     log.info("Comparing the source with what was proven")
     entry = stored.entry(ContextDiff)
     with restored_operation(stored, entry, stored.store.rows_of(entry) or Rows()) as operation:
-        proven = ProvenSchema.of(proof, operation.experiment)
+        if not isinstance(operation, Migration):
+            proven = ProvenSchema.of(proof, operation.experiment)
+        elif not (proven := ProvenSchema.of_migration(proof, operation.sandbox)).shows_in_schema:
+            raise NothingToCompare(
+                f"{stored.change} changes no schema, so no receipt can show that it has run."
+            )
     return compare_source(proof, proven, settings)
 
 
 def compare_source(proof: Proof, proven: ProvenSchema, settings: Settings) -> Receipt:
     assert proof.packet and proof.rollback
     with _load_source(proof, settings) as (sandbox, live):
-        deployed = _deployed_schema(sandbox, live)
+        deployed = _deployed_schema(proven, sandbox, live)
         is_begun = proven.is_begun(deployed)
         differences = proven.differences(deployed, is_begun=is_begun)
         differences += proven.not_compared(sandbox.omissions)
         checks = [_schema_check(differences, is_begun=is_begun, is_live=live is not None)]
-        if is_begun:
+        if is_begun and proof.packet.plan.kind != "migration":  # which has no validation
             try:
                 checks.append(_validation(proof, sandbox, live, settings))
             except (EnvironmentFailure, Refused) as error:
@@ -98,9 +108,9 @@ def _load_source(proof: Proof, settings: Settings) -> Iterator[tuple[Sandbox, So
         yield sandbox, inputs.live[0] if inputs.live else None
 
 
-def _deployed_schema(sandbox: Sandbox, live: Source | None) -> Schema:
+def _deployed_schema(proven: ProvenSchema, sandbox: Sandbox, live: Source | None) -> Schema:
     with sandbox.original() as session:
-        schema = read_for_receipt(session)
+        schema = proven.read(session)
     if live:
         for table, index, definition in live.invalid_indexes():  # which pg_dump leaves out
             part = Part("index", f"{definition} (invalid)")

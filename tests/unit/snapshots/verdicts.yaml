@@ -175,3 +175,7 @@ no_application:
 show_the_application:
 - says: Give the application's SQL with --queries, its dbt project with --dbt, a database that has pg_stat_statements
     as --source, or a --catalog that records its queries.
+newly_logged:
+- given:
+    effect: breaks
+    sql: SELECT total FROM shop.orders
