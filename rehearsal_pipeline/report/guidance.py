@@ -79,6 +79,8 @@ def _after_detection(proof: Proof) -> str:
 
 def _after_verification(proof: Proof) -> str:
     receipt = f"`rehearsal receipt {proof.change}`"
+    if proof.evidence and not proof.evidence.objects:
+        return "Deploy migration.sql. It leaves the schema as it is, so there is no receipt."
     pull_requests = proof.delivery.pull_requests if proof.delivery else ()
     migration = next((pull for pull in pull_requests if pull.kind == "migration"), None)
     if proof.is_deployed:
