@@ -33,6 +33,8 @@ from rehearsal_pipeline.sql.names import quote
 
 log = logging.getLogger(__name__)
 
+MakeAnalysis = Callable[[Reach, Session, Session, SchemaDelta, TypeChangeJudge | None], CallAnalysis]
+
 
 @dataclass
 class BeforeAndAfter:
@@ -160,7 +162,12 @@ class Experiment:
     def _twin(self) -> Observer:
         return self.sandbox.companions.enter_context(self.changed())
 
-    def databases(self, after: Observer, delta: SchemaDelta | None = None) -> BeforeAndAfter:
+    def databases(
+        self,
+        after: Observer,
+        delta: SchemaDelta | None = None,
+        make_analysis: MakeAnalysis = CallAnalysis,
+    ) -> BeforeAndAfter:
         """`delta`: what the second database lacks, if it has been through the change."""
         before = self.shared_copy()
         before.twin = lambda: self._twin
@@ -170,7 +177,7 @@ class Experiment:
             type_judge = TypeChangeJudge(
                 self.target, self.edge_values(before.session, conversion), after.session, delta
             )
-        analysis = CallAnalysis(self.reach, before.session, after.session, delta, type_judge)
+        analysis = make_analysis(self.reach, before.session, after.session, delta, type_judge)
         if type_judge:
             type_judge.overflow.statements_in = partial(statements_in, analysis)
         return BeforeAndAfter(analysis, Probes(analysis, self.maker(before.session)), before, after)

@@ -1,5 +1,7 @@
 """Measure a change on every consumer."""
 
+from rehearsal_pipeline.impact.reach.subjects import Subject
+from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -59,7 +61,7 @@ def measure(
         c
         for c in consumers
         if not (
-            c.is_catalog_asset or c.origin == "dbt" or _is_part_of_column(experiment, c, databases)
+            c.is_catalog_asset or c.origin == "dbt" or is_part_of_column(experiment.reach.subjects.get(c.id), databases.analysis.delta)
         )
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
@@ -75,17 +77,17 @@ def measure(
     )
     for consumer in runnable:
         if consumer.kind == "column":
-            finding, support = _stored_values(consumer, evidence.values, experiment.target)
+            finding, support = stored_values(consumer, evidence.values, experiment.target)
         else:
             with naming(consumer):
                 subject = experiment.reach.subjects.get(consumer.id)
                 finding, support = judge.finding(consumer, subject)
         measured.findings[consumer.id], measured.support[consumer.id] = finding, support
-    _add_out_of_reach(measured, out_of_reach, databases.before.session)
+    add_out_of_reach(measured, out_of_reach, databases.before.session)
     return measured
 
 
-def _stored_values(
+def stored_values(
     column: Consumer, values: Values | None, target: Target
 ) -> tuple[Finding, Support]:
     """The effect of a change of type on the values that the column has in the source."""
@@ -98,7 +100,7 @@ def _stored_values(
     return Finding(id=column.id, effect=effect, reason=reason), Support(basis=basis)
 
 
-def _add_out_of_reach(measured: Findings, queries: tuple[Consumer, ...], session: Session) -> None:
+def add_out_of_reach(measured: Findings, queries: tuple[Consumer, ...], session: Session) -> None:
     refused = set(session.refused([query.definition for query in queries]))
     findings = []
     for index, query in enumerate(queries):
@@ -127,11 +129,8 @@ def with_assets(evidence: Evidence, findings: dict[str, Finding]) -> tuple[Findi
     return tuple(findings[c.id] for c in evidence.consumers if c.id in findings)
 
 
-def _is_part_of_column(
-    experiment: Experiment, consumer: Consumer, databases: BeforeAndAfter
-) -> bool:
+def is_part_of_column(subject: Subject | None, delta: SchemaDelta) -> bool:
     """An index or a constraint on a dropped column alone. Dropping it is what was asked for."""
-    subject, delta = experiment.reach.subjects.get(consumer.id), databases.analysis.delta
     attached = subject.attachment if subject else None
     if attached is None or attached.kind not in ("index", "constraint"):
         return False

@@ -8,12 +8,15 @@ from rehearsal_pipeline.sql.names import quote
 
 # The other predefined roles reach files, programs or other sessions.
 _HARMLESS_GROUPS = ("pg_read_all_data", "pg_write_all_data")
+_SUPERUSER = "a superuser of the source"
 
 
 def create_role(admin: Session, role: Role) -> bool:
     bypass = "BYPASSRLS" if role.superuser or role.bypass_rls else "NOBYPASSRLS"
     inherit = "INHERIT" if role.superuser or role.inherit else "NOINHERIT"
     created = admin.run(f"CREATE ROLE {quote(role.name)} {bypass} {inherit} ROLE {OPERATOR}")
+    if role.superuser and not created.failure:
+        admin.run(f"COMMENT ON ROLE {quote(role.name)} IS '{_SUPERUSER}'")
     return created.failure is None
 
 
@@ -45,3 +48,13 @@ class Roles:
     def _grant(self, group: str, member: str) -> None:
         # It fails for a cycle, or for a predefined role that this version lacks.
         self._admin.run(f"GRANT {quote(group)} TO {quote(member)}")
+
+
+def ordinary_roles(session: Session) -> list[str]:
+    """The source's roles, but for its superusers."""
+    rows = session.execute(
+        f"""SELECT rolname FROM pg_catalog.pg_roles r
+        WHERE rolname !~ '^pg_' AND rolname NOT IN ('{ADMIN}', '{OPERATOR}')
+          AND shobj_description(r.oid, 'pg_authid') IS DISTINCT FROM '{_SUPERUSER}' ORDER BY 1"""
+    )
+    return [name for (name,) in rows if name]

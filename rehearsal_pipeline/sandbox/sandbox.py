@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL that holds a snapshot, and hands out copies of it."""
 
+from copy import copy
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,7 +29,9 @@ class Sandbox:
     def __init__(self, server: Server, snapshot: Snapshot, rows: Rows) -> None:
         self.server, self.snapshot, self.rows = server, snapshot, rows
         self.major = server.installation.major
+        self._original = _ORIGINAL
         self._copies = count(1)
+        self._made: list[str] = []
         self.companions = ExitStack()  # other processes that work on it, and end before it
         loader = Loader(server, _ORIGINAL)
         loader.load(snapshot, rows)
@@ -40,6 +43,10 @@ class Sandbox:
         with self.original() as session:
             return read_schema(session)
 
+    def forget_schema(self) -> None:
+        """After the original has been altered."""
+        self.__dict__.pop("schema", None)
+
     def add_role(self, role: Role) -> None:
         with self.server.connect("postgres", admin=True) as admin:
             if create_role(admin, role):
@@ -47,34 +54,47 @@ class Sandbox:
 
     def original(self) -> Session:
         """Close it before asking for a copy: PostgreSQL copies only a database nobody is in."""
-        return self.server.connect(_ORIGINAL)
+        return self.server.connect(self._original)
 
     def beside(self, session: Session) -> Session:
         """Another connection to the same database."""
         return self.server.connect(session.database)
 
     @contextmanager
-    def copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
+    def copy(self, template: str | None = None) -> Iterator[Session]:
         with self.server.connect(self.new_database(template)) as session:
             yield session
 
     @contextmanager
-    def brief_copy(self, template: str = _ORIGINAL) -> Iterator[Session]:
+    def brief_copy(self, template: str | None = None) -> Iterator[Session]:
         """Like `copy`, for a caller that makes many: it is dropped afterwards."""
         with self.copy(template) as session:
             yield session
         self.drop_database(session.database)
 
+    @contextmanager
+    def branch(self) -> Iterator["Sandbox"]:
+        """A sandbox on the same server, whose original is a copy that may be altered freely."""
+        branch = copy(self)
+        branch._made, branch.companions = [], ExitStack()
+        branch._original = branch.new_database()
+        with branch.companions:
+            yield branch
+        for name in branch._made:
+            self.drop_database(name)
+
     def drop_database(self, name: str) -> None:
         with self.server.connect("postgres", admin=True) as admin:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
-    def new_database(self, template: str = _ORIGINAL) -> str:
+    def new_database(self, template: str | None = None) -> str:
         """The name of a copy that nobody is in yet."""
         name = f"rehearsal_copy_{next(self._copies)}"
+        template = template or self._original
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
         with self.server.connect("postgres", admin=True) as admin:
             admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}")
+        self._made.append(name)
         return name
 
 

@@ -184,10 +184,6 @@ class Session:
     def in_transaction(self) -> bool:
         return self._connection.transaction_status in _IN_TRANSACTION
 
-    @property
-    def has_failed_transaction(self) -> bool:
-        return self._connection.transaction_status == pq.TransactionStatus.INERROR
-
     def settle(self) -> None:
         """Promise that nothing more is committed in this database, so that `memory` may be kept."""
         self._memory = {}

@@ -96,6 +96,15 @@ def copy_target(sql: str) -> str | None:
     return sql[tokens[1].start : tokens[3 if keys[2] == "." else 1].end]
 
 
+def copied_columns(sql: str) -> list[str]:
+    """Those that a COPY of a table lists."""
+    tokens = tokenize(sql)
+    start = 4 if [token.key for token in tokens[2:3]] == ["."] else 2
+    if [token.key for token in tokens[start : start + 1]] != ["("]:
+        return []
+    return [token.name for token in tokens[start : closing(tokens, start)] if token.name]
+
+
 def created_name(sql: str) -> str | None:
     """The table or view that a statement makes from another's columns."""
     tokens = tokenize(sql)

@@ -20,6 +20,7 @@ from rehearsal_pipeline.sql.sqlstates import (
     DUPLICATE_OBJECT,
     DUPLICATE_SCHEMA,
     DUPLICATE_TABLE,
+    OF_ROWS,
     SYNTAX_OR_NAME_CLASS,
 )
 from rehearsal_pipeline.sql.tokens import identifiers
@@ -46,12 +47,17 @@ def confirm_by_trials(
         context.before,
         context.after,
         trials,
-        stop_at_match=assessment.effect == "unaffected",
+        stop_at_match=assessment.effect == "unaffected" and not context.is_whole_migration,
         look_for_failure=assessment.effect == "breaks",
         # What a lost constraint now lets through is reported on that constraint.
         ignore_earlier_failures=target.already_applied or not target.only_renames,
     )
     difference = runs.difference
+    if difference and context.is_whole_migration and _refuses_our_values(difference):
+        if assessment.effect not in AFFECTED:
+            reason = assessment.reason if assessment.effect == "unknown" else None
+            reason = reason or message("fails_for_some_values", what=difference.what)
+            return Judgement(replace(assessment, effect="unknown", reason=reason), "rows")
     if difference and (difference.outcome == "breaks" or assessment.effect != "breaks"):
         return Judgement(_with_difference(assessment, difference), "rows")
     if assessment.effect in AFFECTED:
@@ -67,7 +73,9 @@ def confirm_by_trials(
             return Judgement(failing, "rows")
         if query:
             return Judgement(failing, "plan")
-    if runs.outcomes & assessment.cleared_by:
+    # A run on rows that the migration has written shows at least that nothing fails.
+    outcomes = runs.outcomes | ({"same"} if "other_rows" in runs.outcomes else set())
+    if outcomes & assessment.cleared_by:
         assessment = UNAFFECTED
     if assessment.effect == "unknown":
         return Judgement(assessment, "reading")
@@ -77,6 +85,10 @@ def confirm_by_trials(
 def is_about_names(failure: Failure) -> bool:
     """As opposed to the rows, our made-up values, or DDL that has been run once already."""
     return failure.sqlstate.startswith(SYNTAX_OR_NAME_CLASS) and failure.sqlstate not in _DUPLICATES
+
+
+def _refuses_our_values(run: Comparison) -> bool:
+    return bool(run.failure and run.has_our_values and run.failure.sqlstate.startswith(OF_ROWS))
 
 
 def _with_difference(assessment: Assessment, run: Comparison) -> Assessment:

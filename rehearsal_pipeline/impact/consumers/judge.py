@@ -41,6 +41,8 @@ class Judge:
             reason=assessment.about(consumer.kind),
             sqlstate=failure.sqlstate if failure else None,
             passes_on=assessment.effect == "changes" and only_passes_on,
+            widens=assessment.effect == "unaffected" and assessment.widens,
+            line=assessment.cause,
             uses=tuple(sorted(uses, key=lambda use: (use.line, use.how))),
         )
         quoted = failure or assessment.doubted_failure
@@ -72,8 +74,8 @@ class Judge:
             yield Judgement(Assessment(reason=reason), "plan")
 
 
-def _weight(part: Judgement) -> tuple[int, bool, bool]:
+def _weight(part: Judgement) -> tuple[int, bool, bool, bool]:
     """The worst effect decides, and among equals the part that is the least well shown."""
     effect = part.assessment.effect
     could_not_run = effect == "unaffected" and part.assessment.failure is not None
-    return severity(effect), could_not_run, part.basis != "rows"
+    return severity(effect), part.assessment.widens, could_not_run, part.basis != "rows"

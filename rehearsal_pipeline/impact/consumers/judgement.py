@@ -17,6 +17,9 @@ class JudgeContext:
     before: Observer
     after: Observer
     not_loaded: NotLoaded
+    # A whole migration may add rules for values. So every trial is run, and one that fails on
+    # values of our own making only raises a doubt.
+    is_whole_migration: bool = False
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,11 @@ class ColumnFate:
         return self.after is not None and self.after.name != self.before.name
 
     @property
+    def is_changed_itself(self) -> bool:
+        """As opposed to its default or its NOT NULL."""
+        return self.after is None or self.is_renamed or self.is_retyped
+
+    @property
     def is_retyped(self) -> bool:
         was, now = self.before, self.after
         return now is not None and (was.type_oid, was.typmod, was.collation) != (

@@ -4,6 +4,7 @@ Copies keep their object ids. So objects and their parts are matched by id first
 rename, and then by name, which shows what was dropped and made again.
 """
 
+from rehearsal_pipeline.sql.tokens import tokenize
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -58,10 +59,21 @@ class Entry:
         return self.old is not None and self.new is not None
 
     @property
+    def part_name(self) -> str:
+        """Of the column, constraint, label or other part, as it was unless it is added."""
+        return name_in(self.label)
+
+    @property
     def identity(self) -> Hashable:
         """Equal for the same difference in two runs of the migration, or at two of its commits."""
         outcome = self.after.text.removesuffix(" NOT VALID") if self.after else None
         return self.kind, self.change, self.object.key, self.label, self.new_label, outcome
+
+
+def name_in(label: str) -> str:
+    """The name or the literal that ends a label, such as `total` in `column total`."""
+    tokens = tokenize(label)
+    return (tokens[-1].name or tokens[-1].value) if tokens[1:] else ""
 
 
 def matched_objects(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.delta.entries import Entry
@@ -20,13 +20,14 @@ _INDEX = """
       ARRAY(SELECT pg_get_indexdef(indexrelid, n, false) FROM generate_series(1, indnkeyatts) n)
         AS keys
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indexrelid = $1 AND (indisunique OR indisexclusion) AND NOT relispartition"""
+    WHERE (indisunique OR indisexclusion) AND {}"""
 
 
 @dataclass(frozen=True, eq=False)
 class Restriction:
     """Its expressions name the columns as they are called after the migration."""
 
+    entry: Entry
     kind: Literal["not_null", "check", "unique", "exclusion", "foreign_key"]
     name: str  # of the constraint, the index or the column
     table: Relation  # before the migration
@@ -59,14 +60,15 @@ def _restrictions(entry: Entry, delta: Delta, session: Session) -> Iterator[Rest
         if _is_newly_required(column, now, delta):
             condition = f"{quote(column.name)} IS NOT NULL"
             is_valid = not column.has_old_nulls
-            yield Restriction("not_null", column.name, table, now, (condition,), is_valid=is_valid)
+            yield Restriction(entry, "not_null", column.name, table, now, (condition,), is_valid=is_valid)
         return
     text, row_id = entry.after.text, [str(entry.after.row_id)]
     if is_only_validated(entry):
         return
     if entry.kind == "index":
-        for index in session.records(_INDEX, row_id):
+        for index in session.records(_INDEX.format("indexrelid = $1 AND NOT relispartition"), row_id):
             yield Restriction(
+                entry,
                 "exclusion" if index["excludes"] else "unique",
                 index["name"],
                 table,
@@ -80,11 +82,17 @@ def _restrictions(entry: Entry, delta: Delta, session: Session) -> Iterator[Rest
     for row in session.records(_CONSTRAINT, row_id) if "NOT ENFORCED" not in text else ():
         name = row["name"]
         if row["kind"] == "c":
-            yield Restriction("check", name, table, now, (row["expression"],), is_valid=is_valid)
+            yield Restriction(entry, "check", name, table, now, (row["expression"],), is_valid=is_valid)
         elif row["kind"] == "f":
             key = next(key for key in now.foreign_keys if key.name == name)
             keys = tuple(quote(column.name) for column in now.numbered(key.columns))
-            yield Restriction("foreign_key", name, table, now, keys, key=key, is_valid=is_valid)
+            yield Restriction(entry, "foreign_key", name, table, now, keys, key=key, is_valid=is_valid)
+
+
+def unique_indexes(session: Session, table: Relation) -> list[dict[str, Any]]:
+    with session.scratch():
+        session.execute("SET LOCAL search_path = pg_catalog")
+        return session.records(_INDEX.format("indrelid = $1 AND indisvalid"), [str(table.oid)])
 
 
 def is_only_validated(entry: Entry) -> bool:
@@ -107,11 +115,8 @@ def is_numbered(column: Attribute) -> bool:
     return bool(column.identity) or (column.default or "").startswith("nextval(")
 
 
-def refused_rows(restriction: Restriction, delta: Delta) -> str | None:
-    """A condition on the old table, called `r`, for the rows that the restriction would refuse.
-
-    None if it cannot be put in terms of the old schema.
-    """
+def refused_rows(restriction: Restriction, delta: Delta) -> str:
+    """A condition on the old table, called `r`, for the rows that the restriction would refuse."""
     table, key = restriction.table, restriction.key
     only = "" if table.kind == "p" or restriction.kind in ("check", "not_null") else "ONLY "
 

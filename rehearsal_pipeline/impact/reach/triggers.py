@@ -93,7 +93,7 @@ def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> KnownFacts:
     values: list[tuple[str, str, str | None]] = [
         (name, "text", value) for name, value in texts.items()
     ]
-    decided = _beyond_triggers(table, schema)
+    decided = beyond_triggers(table, schema)
     for number, value in cause.constants:
         values += [(f"new.{a.name}", a.type, value) for a in decided if a.number == number]
     assigned = cause.columns if cause.event == "UPDATE" else None
@@ -101,7 +101,7 @@ def trigger_facts(trigger: Trigger, cause: Write, schema: Schema) -> KnownFacts:
     return KnownFacts(tuple(values), frozenset(untouched))
 
 
-def _beyond_triggers(table: Relation, schema: Schema) -> list[Attribute]:
+def beyond_triggers(table: Relation, schema: Schema) -> list[Attribute]:
     """The columns that no BEFORE trigger sets, so that the statement alone decides them."""
     changed: set[str | None] = set()
     for trigger in schema.triggers:

@@ -22,6 +22,8 @@ class Assessment:
     by_keys: bool = False  # the fault is a name that became data
     passes_on: bool = False  # it only shows the changed column to whoever reads it
     is_stale: bool = False  # it names a column that the source lacks, and so fails already
+    widens: bool = False  # it is unaffected, but for result columns that it gains
+    cause: int | None = None  # the line of the migration that is behind it
 
     def about(self, kind: str) -> Message:
         """In whole sentences, whose subject is a consumer of this kind."""
@@ -69,13 +71,14 @@ BY_ROWS = frozenset({"same"})  # for a doubt that equal runs clear
 
 
 def worst(assessments: Iterable[Assessment]) -> Assessment:
-    def rank(assessment: Assessment) -> tuple[int, bool, bool, bool, bool]:
+    def rank(assessment: Assessment) -> tuple[int, bool, bool, bool, bool, bool]:
         return (
             severity(assessment.effect),
             not assessment.is_stale,
             not assessment.passes_on,
             not assessment.cleared_by,
             not assessment.inherited,
+            assessment.widens,
         )
 
     return max(assessments, key=rank, default=UNAFFECTED)

@@ -98,10 +98,13 @@ class Probes:
             for (argument, _), value in zip(given, values, strict=True):
                 sql = self._argument(argument, value)
                 arguments.append(f"VARIADIC {sql}" if argument.mode == "v" else sql)
-            verb = "CALL" if routine.is_procedure else "SELECT"
-            call = f"{verb} {quote(routine.schema, routine.name)}({', '.join(arguments)})"
-            probe = Probe(call, step_limited=step_limited)
+            call = f"{quote(routine.schema, routine.name)}({', '.join(arguments)})"
+            sql = f"{self._calling(routine)} {call}"
+            probe = Probe(sql, step_limited=step_limited, has_our_arguments=bool(arguments))
             yield probe, probe
+
+    def _calling(self, routine: Routine) -> str:
+        return "CALL" if routine.is_procedure else "SELECT"
 
     def _argument(self, argument: Argument, value: str | None) -> str:
         target = self.target

@@ -60,6 +60,7 @@ class Probe:
     copy_data: str | None = None
     step_limited: tuple[str, ...] = ()  # functions that need not return on made-up arguments
     after_inserts: bool = False  # in a session that has used the sequences
+    has_our_arguments: bool = False  # in its text
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Observation:
     rows: dict[str, list[Row]] = field(default_factory=dict)
     survivors: dict[str, Row] = field(default_factory=dict)  # a count and a hash of the other rows
     is_abandoned: bool = False  # it ran out of steps
+    meets_other_rows: bool = False  # it used a table whose rows the change itself has written
 
     @property
     def is_vacuous(self) -> bool:
@@ -80,9 +82,10 @@ class Observation:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Literal["same", "vacuous", "both_fail", "abandoned", "breaks", "differs"]
+    outcome: Literal["same", "vacuous", "other_rows", "both_fail", "abandoned", "breaks", "differs"]
     what: Message = _NO_DIFFERENCE  # a clause after a subject, such as "returns other rows"
     failure: Failure | None = None
+    has_our_values: bool = False  # its parameters or arguments were made up
 
     @property
     def changes_a_failure(self) -> bool:
@@ -303,6 +306,8 @@ def _difference(
             return Comparison("differs", what)
     if before.truncated and after.truncated:
         return Comparison("vacuous")
+    if was.meets_other_rows or now.meets_other_rows:
+        return Comparison("vacuous" if was.is_vacuous else "other_rows")
 
     def stable(seen: Observation, place: str) -> object:
         rows = (

@@ -4,7 +4,7 @@ Judging a change, proving a patch and rehearsing a migration all ask through `ru
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from rehearsal_pipeline.impact.trials.arguments import Trial
@@ -51,7 +51,8 @@ def run_trials(
         run = compare(before, after, *trial)
         if ignore_earlier_failures and run.changes_a_failure:
             run = Comparison("vacuous")
-        runs.comparisons.append(run)
+        has_our_values = bool(trial[0].values) or trial[0].has_our_arguments
+        runs.comparisons.append(replace(run, has_our_values=has_our_values))
         if (
             run.outcome in ("abandoned", "breaks")
             or (run.outcome == "differs" and not look_for_failure)

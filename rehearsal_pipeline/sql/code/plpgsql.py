@@ -21,7 +21,7 @@ _CATCH_ALL = frozenset(
     {"others", "undefined_column", "ambiguous_column", "syntax_error_or_access_rule_violation"}
     | {"'42703'", "'42702'", "'42000'"}
 )
-_QUIET_LEVELS = frozenset({"debug", "log", "info", "notice", "warning"})
+QUIET_LEVELS = frozenset({"debug", "log", "info", "notice", "warning"})
 _NO_SQL = frozenset({"null", "get", "close", "move", "commit", "rollback"})
 
 
@@ -359,6 +359,6 @@ def _into_clause(tokens: Tokens) -> slice:
 
 def _raises(handler: Tokens) -> bool:
     return any(
-        token.key == "raise" and handler[index + 1].key not in _QUIET_LEVELS
+        token.key == "raise" and handler[index + 1].key not in QUIET_LEVELS
         for index, token in enumerate(handler[:-1])
     )

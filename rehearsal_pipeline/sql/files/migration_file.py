@@ -84,18 +84,6 @@ class Part:
         return self.line + self.sql.count("\n", 0, action.offset)
 
 
-def headline(self) -> str:
-        if self.sql.startswith("\\"):
-            return re.split(r"(?<=.)[^\w!]", self.sql, maxsplit=1)[0][:20]
-        if self.syntax_error:  # any word of it may be a value
-            verb = opening(self.sql)[0]
-            return f"{verb.upper()} …" if verb in _VERBS else "(unreadable text)"
-        return headline(self.sql)
-
-    def line_of(self, action: Alteration) -> int:
-        return self.line + self.sql.count("\n", 0, action.offset)
-
-
 def headline(sql: str) -> str:
     """The opening words, which name the object and hold no value."""
     tokens = list(islice(scan(sql), _HEADLINE_WORDS + 1))

@@ -58,7 +58,7 @@ def _rebound_name(pair: Pair, target: Target, delta: SchemaDelta) -> Assessment 
     before = dict(_bindings(pair.before, target, SchemaDelta()))
     after = dict(_bindings(pair.after, target, delta))
     changed_names = target.names | delta.column_names(target.schema)
-    names = {offset: _name_at(sql, offset) for offset in before.keys() | after.keys()}
+    names = {offset: name_at(sql, offset) for offset in before.keys() | after.keys()}
     # Any other name differs only because of one of those, or through a list of aliases.
     for offset in sorted(names, key=lambda at: (changed_names.isdisjoint(names[at][-1:]), at)):
         parts = names[offset]
@@ -86,7 +86,7 @@ def _as_renamed(binding: Binding, target: Target) -> Binding:
     return binding
 
 
-def _name_at(sql: str, offset: int) -> list[str]:
+def name_at(sql: str, offset: int) -> list[str]:
     """The parts of the dotted name that starts there. There are none for a star or a literal."""
     tokens = list(islice(scan(sql, offset), _LONGEST_NAME))
     parts = []
@@ -106,7 +106,7 @@ def _bindings(
     """What each name stands for, by its offset. Inner nodes come last, so they win in a dict."""
     for node, scope in trees.scoped(resolution.tree):
         offset = resolution.offset(node) if node.tag in ("VAR", "PARAM", "FUNCEXPR") else -1
-        parts = _name_at(resolution.sql, offset) if offset >= 0 else []
+        parts = name_at(resolution.sql, offset) if offset >= 0 else []
         if not parts:
             continue
         if node.tag == "PARAM":

@@ -1,0 +1,82 @@
+"""A migration that has run, with a database from before it and one from after."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rehearsal_pipeline.impact.delta.delta import NEW_COLUMNS, Delta
+from rehearsal_pipeline.impact.delta.implied import is_implied
+from rehearsal_pipeline.impact.delta.restrictions import Restriction, restrictions_of
+from rehearsal_pipeline.impact.migration.lines import Lines
+from rehearsal_pipeline.impact.resolve.trees import StandIn, Write
+from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.migration_file import Part
+from rehearsal_pipeline.sql.tokens import words
+
+_FILLING = frozenset({"insert", "copy", "merge", "select"})
+
+
+@dataclass(eq=False)
+class Change:
+    """Neither database has generated rows, and nothing more is committed in them."""
+
+    delta: Delta
+    before: Session
+    after: Session
+    parts: list[Part]  # the statements that have run
+    written: frozenset[int] = frozenset()  # the existing tables whose rows they may write
+    moved_sequences: frozenset[int] = frozenset()
+    application_role: str | None = None
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.parts)
+
+    @cached_property
+    def restrictions(self) -> list[Restriction]:
+        """Those that may refuse something that the old schema accepts."""
+        return [
+            restriction
+            for restriction in restrictions_of(self.delta, self.after)
+            if not (self._is_carried(restriction) or is_implied(restriction, self.delta, self.before))
+        ]
+
+    def _is_carried(self, restriction: Restriction) -> bool:
+        """A change of type makes a column's constraints again, and is judged by itself."""
+        entry = restriction.entry
+        is_rebuilt = entry.change == "altered" and entry.kind != "column"
+        return is_rebuilt and not self.lines.is_named(entry)
+
+    @cached_property
+    def stand_ins(self) -> dict[int, StandIn]:
+        """By their new ids: the relations that a statement now finds under another's name."""
+        found = dict(self.delta.losses.rebuilt)
+        for oid in self.delta.renamed & self.delta.before.relations.keys():
+            was = self.delta.before.relations[oid]
+            if (now := self.delta.under_old_name(was)) and now.oid != oid:
+                old = {column.name: column.number for column in was.attributes}
+                numbers = {a.number: old.get(a.name, NEW_COLUMNS + a.number) for a in now.attributes}
+                found[now.oid] = StandIn(oid, numbers)
+        return found
+
+    def fills(self, new_table: Relation) -> bool:
+        """Whether the migration may put rows into a table that it creates."""
+        named = (words(part.sql) for part in self.parts)
+        return any(new_table.name in each and each & _FILLING for each in named)
+
+    def write_after(self, write: Write) -> Write | None:
+        """The same write, with the ids and column numbers from after the migration."""
+        was, now = self.delta.before.relations.get(write.table), self.delta.relation_after(write.table)
+        if not (was and now):
+            return None
+
+        def number(old: int) -> int:
+            kept = (self.delta.column_after(was, column) for column in was.numbered([old]))
+            return next((column.number for column in kept if column), 0)
+
+        return replace(
+            write,
+            table=now.oid,
+            columns=None if write.columns is None else frozenset(map(number, write.columns)),
+            constants=tuple((number(old), text) for old, text in write.constants),
+        )

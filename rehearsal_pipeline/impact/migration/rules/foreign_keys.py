@@ -1,0 +1,121 @@
+"""A new foreign key, against writes to the table that has it and to the one that it refers to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rehearsal_pipeline.impact.delta.delta import key_actions
+from rehearsal_pipeline.impact.delta.entries import Entry
+from rehearsal_pipeline.impact.delta.implied import earlier_key
+from rehearsal_pipeline.impact.delta.restrictions import restrictions_of
+from rehearsal_pipeline.impact.migration.rules.base import Rule, Statement
+from rehearsal_pipeline.impact.migration.written_values import default_of
+from rehearsal_pipeline.impact.reach.consumers import Seeds
+from rehearsal_pipeline.impact.resolve.assessment import Assessment
+from rehearsal_pipeline.impact.resolve.trees import Write
+from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.sandbox.schema import Constraint, Relation
+
+_DEFERRED = "INITIALLY DEFERRED"
+
+
+@dataclass(frozen=True)
+class _NewKey:
+    entry: Entry
+    table: Relation  # after the migration
+    key: Constraint
+    has_old_children: bool  # rows that the running release knows may be referred to
+
+
+class ForeignKeyRule(Rule):
+    def claims(self, entry: Entry) -> bool:
+        texts = (part.text for part in (entry.before, entry.after) if part)
+        return entry.kind == "constraint" and any(t.startswith("FOREIGN KEY") for t in texts)
+
+    @cached_property
+    def _keys(self) -> list[_NewKey]:
+        keys = []
+        for restriction in restrictions_of(self.delta, self.change.after) if self.entries else ():
+            if key := restriction.key:
+                earlier = earlier_key(restriction, self.delta)
+                is_sooner = earlier and _DEFERRED in earlier.definition and _DEFERRED not in key.definition
+                if is_sooner or not earlier:
+                    has_children = self._may_be_filled(restriction.after, key)
+                    keys.append(_NewKey(restriction.entry, restriction.after, key, has_children))
+        for entry in (entry for entry in self.entries if entry.old is None):
+            table = self.delta.after.relations[entry.object.oid]
+            key = next((key for key in table.foreign_keys if key.name == entry.part_name), None)
+            if key:
+                keys.append(_NewKey(entry, table, key, self.change.fills(table)))
+        return keys
+
+    def _may_be_filled(self, table: Relation, key: Constraint) -> bool:
+        """A new column stays NULL for the running release, unless something fills it."""
+        is_written = self.delta.old_ids[table.oid] in self.change.written
+        return all(
+            is_written
+            or self.delta.column_before(table, column)
+            or not default_of(column, self.delta.after).is_null
+            for column in table.numbered(key.columns)
+        )
+
+    def harmful(self) -> list[Entry]:
+        lost = [entry for entry in self.entries if entry.before and entry.new and not entry.after]
+        return [*lost, *(new.entry for new in self._keys if new.has_old_children)]
+
+    def seed(self, seeds: Seeds) -> None:
+        for new in self._keys:
+            tables = (new.table.oid, new.key.parent) if new.has_old_children else ()
+            for was in filter(None, map(self.delta.relation_before, tables)):
+                seeds.written.update(self.delta.before.sharing_rows(was.oid))
+        # A delete may come to these tables by way of their own keys.
+        pending = list(seeds.written) if self._keys else []
+        for oid in pending:
+            keys = self.delta.before.relations[oid].foreign_keys
+            pending += [key.parent for key in keys if key.cascades and key.parent not in pending]
+        seeds.written.update(pending)
+
+    def judge(self, statement: Statement) -> Iterator[Assessment]:
+        for new in self._keys:
+            yield from self._of_children(statement, new)
+            writes = map(self.change.write_after, statement.writes) if new.has_old_children else ()
+            for write in filter(None, writes):
+                yield from self._of_parents(write, new)
+
+    def _of_children(self, statement: Statement, new: _NewKey) -> Iterator[Assessment]:
+        family = self.delta.after.sharing_rows(new.table.oid)
+        names = [column.name for column in new.table.numbered(new.key.columns)]
+        is_new_partition = new.entry.old is None
+        for row in (row for row in statement.rows if row.table.oid in family):
+            values = [row.values[name] for name in names if name in row.values]
+            if values and not is_new_partition and not any(value.is_null for value in values):
+                reason = message(
+                    "writes_refused_row",
+                    kind="foreign_key",
+                    name=new.key.name,
+                    table=new.entry.object.name,
+                    is_certain=False,
+                    is_old_row=False,
+                    is_skipped=False,
+                )
+                # A default or a trigger gives every row the same kind of key, so a run shows it.
+                is_ours = all(value.is_default or value.by_trigger for value in values)
+                yield self.found("unknown", reason, new.entry, if_runs_differ=is_ours)
+
+    def _of_parents(self, write: Write, new: _NewKey) -> Iterator[Assessment]:
+        key = new.key
+        if key.parent not in self.delta.after.sharing_rows(write.table) or write.event == "INSERT":
+            return
+        if write.event == "UPDATE" and write.columns is not None:
+            if write.columns.isdisjoint(key.parent_columns):
+                return
+        action = key_actions(key).get(write.event)
+        is_new_data = new.entry.old is None or (
+            action != "CASCADE" or write.event == "UPDATE"
+        ) and not any(self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns))
+        if action and is_new_data:  # it only follows in what the running release does not know
+            return
+        reason = message(
+            "parent_has_new_children", name=key.name, table=new.table.qualified, action=action
+        )
+        yield self.found("unknown", reason, new.entry)
