@@ -13,7 +13,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 Change = Annotated[
     str,
     typer.Argument(
-        metavar="REQUEST", help="An ALTER TABLE statement, or a .sql, .yaml or .json file."
+        metavar="REQUEST", help="A migration's .sql file or its text, or a .yaml or .json request."
     ),
 ]
 
@@ -27,6 +27,7 @@ def located(given: str) -> str:
 
 def check(
     change: Change,
+    down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
     source: Annotated[
         list[str] | None, typer.Option(help="A DSN or a SQL file, such as a dump. Repeatable.")
     ] = None,
@@ -46,8 +47,11 @@ def check(
     ] = None,
     count_values_in: Annotated[
         list[str] | None,
-        typer.Option(help="A table of the DSN in which to count values that a new type refuses."),
+        typer.Option(
+            help="A table of the DSN in which to count the rows that are refused or lost."
+        ),
     ] = None,
+    role: Annotated[str | None, typer.Option(help="The role that the queries run as.")] = None,
     policy: Annotated[Path | None, typer.Option(help="A policy pack.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the artifacts and report here.")] = None,
     as_json: AsJson = False,
@@ -57,7 +61,9 @@ def check(
     verbose: Verbose = False,
 ) -> None:
     """Preview the proof of a change or a migration file, without approval or write-back."""
-    from rehearsal_pipeline.pipeline.check_file import check_change
+    from rehearsal_pipeline.model.files import read_text
+    from rehearsal_pipeline.pipeline.check import check_change
+    from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
     from rehearsal_pipeline.workspace.out_folder import clear_exports, export
     from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
@@ -76,11 +82,12 @@ def check(
         "pg_version": pg_version,
         "sample_rows": sample_rows,
         "count_values_in": tuple(count_values_in) if count_values_in else None,
+        "role": role,
         "policy": str(policy.absolute()) if policy else None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
     settings = load_settings(config_file()).model_copy(update=given)
-    proof = check_change(change, settings)
+    proof = check_change(change, settings, read_text(down, MAX_MIGRATION_BYTES) if down else None)
     if out:
         export(proof, out)
     present_check(proof, out, as_json=as_json, markdown=markdown, verbose=verbose)

@@ -19,7 +19,7 @@ from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import sqlstates
-from rehearsal_pipeline.sql.tokens import identifiers, line_at, opening, words
+from rehearsal_pipeline.sql.tokens import line_at, opening, words
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +49,11 @@ class Execution:
     transactions: list[Transaction] = field(default_factory=list)
     refusal: FailedStep | None = None
     lacking_rows: list[FailedStep] = field(default_factory=list)  # other rows may let these pass
-    on_the_way: dict[int, Schema] = field(default_factory=dict)  # at a commit, by its step's offset
+    on_the_way: dict[int, Schema] = field(default_factory=dict)  # by the number of steps so far
     skipped: list[Step] = field(default_factory=list)  # by IF EXISTS
     added_roles: list[str] = field(default_factory=list)
     is_left_open: bool = False
+    committed: int = 0  # how many of the steps
 
     @property
     def observations(self) -> list[Observation]:
@@ -89,7 +90,9 @@ def execute(sandbox: Sandbox, before: Schema, script: str, *, has_whole_schema: 
         sandbox.drop_database(execution.database)
         if attempts_left == 1:
             not_reached = message("unjudged_not_reached")
-            steps[index + 1 :] = [replace(s, sql=None, why_not=not_reached) for s in steps[index + 1 :]]
+            steps[index + 1 :] = [
+                replace(s, sql=None, why_not=not_reached) for s in steps[index + 1 :]
+            ]
     execution.lacking_rows, execution.added_roles = lacking_rows, added_roles
     return execution
 
@@ -125,10 +128,10 @@ def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:
 
         def at_commit(step: Step) -> None:
             end_transaction(committed=step.part.role != "rollback")
+            execution.committed = steps.index(step, execution.committed) + 1
             if step in to_judge:
                 with sandbox.beside(session) as other:
-                    schema = read_schema(other, parts=EVERY_KIND)
-                execution.on_the_way[steps.index(step)] = schema
+                    execution.on_the_way[execution.committed] = read_schema(other, parts=EVERY_KIND)
 
         execution.refusal = run_steps(session, steps, run, at_commit)
         end_transaction(committed=execution.refusal is None)
@@ -138,7 +141,9 @@ def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:
 def _noting_skips(
     session: Session, watcher: Watcher, step: Step, execution: Execution
 ) -> Failure | None:
-    if not any(action.if_exists and action.action != "AT_AddColumn" for action in step.part.actions):
+    if not any(
+        action.if_exists and action.action != "AT_AddColumn" for action in step.part.actions
+    ):
         return watcher.run(step)
     with session.listening() as messages:
         failure = watcher.run(step)

@@ -115,7 +115,9 @@ def _roles_named(step: Step) -> list[str]:
 def may_be_the_sandbox(failed: FailedStep, sandbox: Sandbox) -> bool:
     """Whether it fails for want of something that production may have, other than rows."""
     failure = failed.failure
-    if failure.sqlstate == sqlstates.INSUFFICIENT_PRIVILEGE or _NOT_IN_A_DUMP.match(failure.message):
+    if failure.sqlstate == sqlstates.INSUFFICIENT_PRIVILEGE or _NOT_IN_A_DUMP.match(
+        failure.message
+    ):
         return not failure.raised
     if failure.sqlstate not in _UNDEFINED:
         return False

@@ -56,7 +56,9 @@ def way_back(sandbox: Sandbox, migrated: str, up: str, down: str, original: list
             error=failed.error,
         )
         way_out = message("way_out_of_down", rule="down_fails")
-        return WayBack(Hazard(rule="down_fails", line=failed.step.line, reason=reason, way_out=way_out))
+        return WayBack(
+            Hazard(rule="down_fails", line=failed.step.line, reason=reason, way_out=way_out)
+        )
     return WayBack(_difference(original, restored))
 
 

@@ -33,7 +33,9 @@ from rehearsal_pipeline.sql.names import quote
 
 log = logging.getLogger(__name__)
 
-MakeAnalysis = Callable[[Reach, Session, Session, SchemaDelta, TypeChangeJudge | None], CallAnalysis]
+MakeAnalysis = Callable[
+    [Reach, Session, Session, SchemaDelta, TypeChangeJudge | None], CallAnalysis
+]
 
 
 @dataclass
@@ -44,15 +46,23 @@ class BeforeAndAfter:
     probes: Probes
     before: Observer
     after: Observer
+    is_whole_migration: bool = False
 
 
 class Experiment:
     """Tries the change once, and then makes the copies of the database that others compare."""
 
     def __init__(
-        self, sandbox: Sandbox, target: Target, adjust_rows: Callable[[Session], None] | None = None
+        self,
+        sandbox: Sandbox,
+        target: Target,
+        adjust_rows: Callable[[Session], None] | None = None,
+        reach: Reach | None = None,
     ) -> None:
-        """`adjust_rows` runs once the rows are generated, with triggers off."""
+        """`adjust_rows` runs once the rows are generated, with triggers off.
+
+        `reach` is given for a whole migration, which has been tried already.
+        """
         self._adjust_rows = adjust_rows
         self.sandbox, self.schema, self.target = sandbox, sandbox.schema, target
         self.rows = sandbox.rows
@@ -60,16 +70,21 @@ class Experiment:
         self.filled: set[int] = set()  # the tables whose rows are generated
         self._shared_copies: dict[tuple[str, ...], Observer] = {}
         self._hints: dict[str, list[str]] | None = None
-        with sandbox.original() as session:
+        self.refusal: Failure | None = None
+        self.has_unconvertible_rows = False
+        self.script_with_drops = ""
+        self.gone = reach.delta if reach else self._try_the_change()
+        self.reach = reach or Reach(target, self.gone)
+
+    def _try_the_change(self) -> SchemaDelta:
+        with self.sandbox.original() as session:
             with session.scratch():
-                self.refusal = session.run(target.statement).failure
-            self.has_unconvertible_rows = False
+                self.refusal = session.run(self.target.statement).failure
             if self.refusal:
-                self.has_unconvertible_rows = remove_unconvertible(session, target)
+                self.has_unconvertible_rows = remove_unconvertible(session, self.target)
             with session.scratch():
-                self.script_with_drops = apply_with_drops(session, target)
-                self.gone = self.schema_delta(session)
-        self.reach = Reach(target, self.gone)
+                self.script_with_drops = apply_with_drops(session, self.target)
+                return self.schema_delta(session)
 
     def schema_delta(self, session: Session) -> SchemaDelta:
         if self.target.only_renames:

@@ -1,7 +1,5 @@
 """Measure a change on every consumer."""
 
-from rehearsal_pipeline.impact.reach.subjects import Subject
-from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +8,9 @@ from rehearsal_pipeline.impact.consumers.catalog_assets import judge_assets
 from rehearsal_pipeline.impact.consumers.judge import Judge
 from rehearsal_pipeline.impact.consumers.judgement import JudgeContext
 from rehearsal_pipeline.impact.delta.column import Target
+from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, naming
+from rehearsal_pipeline.impact.reach.subjects import Subject
 from rehearsal_pipeline.impact.resolve.reasons import error_of
 from rehearsal_pipeline.impact.static.queries import statements_of
 from rehearsal_pipeline.impact.static.unresolved import fails_in_production
@@ -18,11 +18,13 @@ from rehearsal_pipeline.model.message import count, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
 from rehearsal_pipeline.model.records.impact import (
     AFFECTED,
+    NOT_SAFE,
     Advice,
     Basis,
     Effect,
     Finding,
     Support,
+    severity,
 )
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.queries.placeholders import for_server
@@ -49,6 +51,19 @@ class Findings:
     out_of_reach: tuple[Finding, ...] = ()
     advice: tuple[Advice, ...] = ()
 
+    def add_if_worse(self, other: "Findings", line: int | None = None) -> None:
+        """Of two equal effects, the earlier stays. `line` is the cause of the other's findings."""
+        for name, finding in other.findings.items():
+            if finding.effect in NOT_SAFE and line:
+                finding = finding.model_copy(update={"line": line})
+            known = self.findings.get(name, finding)
+            if known is finding or severity(finding.effect) > severity(known.effect):
+                deciding, self.support[name] = finding, other.support[name]
+            else:
+                deciding = finding if finding.widens and known.effect == "unaffected" else known
+            uses = sorted({*known.uses, *finding.uses}, key=lambda use: (use.line, use.how))
+            self.findings[name] = deciding.model_copy(update={"uses": tuple(uses)})
+
 
 def measure(
     experiment: Experiment,
@@ -57,12 +72,12 @@ def measure(
     consumers: Iterable[Consumer],
     out_of_reach: tuple[Consumer, ...] = (),
 ) -> Findings:
+    subjects, delta = experiment.reach.subjects, databases.analysis.delta
     runnable = [
         c
         for c in consumers
-        if not (
-            c.is_catalog_asset or c.origin == "dbt" or is_part_of_column(experiment.reach.subjects.get(c.id), databases.analysis.delta)
-        )
+        if not (c.is_catalog_asset or c.origin == "dbt")
+        and not is_part_of_column(subjects.get(c.id), delta)
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
     measured = Findings()
@@ -73,6 +88,7 @@ def measure(
             databases.before,
             databases.after,
             experiment.not_loaded,
+            databases.is_whole_migration,
         )
     )
     for consumer in runnable:
@@ -80,8 +96,7 @@ def measure(
             finding, support = stored_values(consumer, evidence.values, experiment.target)
         else:
             with naming(consumer):
-                subject = experiment.reach.subjects.get(consumer.id)
-                finding, support = judge.finding(consumer, subject)
+                finding, support = judge.finding(consumer, subjects.get(consumer.id))
         measured.findings[consumer.id], measured.support[consumer.id] = finding, support
     add_out_of_reach(measured, out_of_reach, databases.before.session)
     return measured

@@ -51,6 +51,7 @@ class AsWritten:
     line: int | None = None  # of the statement, in its file
     advice: tuple[Advice, ...] = ()
     accepted: dict[str, Acceptance] = field(default_factory=dict)  # by the consumer's id
+    refused_rows: dict[str, dict[str, str | None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ import importlib
 import pkgutil
 
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.records.request import MODELS, Request
+from rehearsal_pipeline.model.records.evidence import Origin
+from rehearsal_pipeline.model.records.request import MODELS, MigrationRequest, Request
 from rehearsal_pipeline.operations.base import KINDS, Operation
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 
@@ -13,8 +15,12 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 
-def open_operation(request: Request, sandbox: Sandbox) -> Operation:
-    """Raises unless the request fits the database."""
+def open_operation(
+    request: Request, sandbox: Sandbox, role: str | None = None, origin: Origin = "database"
+) -> Operation | Migration:
+    """Raises unless the request fits the database. `origin` is that of the sandbox's schema."""
+    if isinstance(request, MigrationRequest):
+        return Migration(request, sandbox, role, has_whole_schema=origin == "database")
     if not isinstance(request, MODELS[request.operation]):
         raise InvalidRequest(f"The stored options do not fit {request.operation}. Submit it anew.")
     try:

@@ -10,13 +10,14 @@ from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandSte
 from rehearsal_pipeline.impact.delta.column import Target, find_table, find_target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
 from rehearsal_pipeline.impact.measure import Findings, measure
+from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.errors import Tampered
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Gap, Values
 from rehearsal_pipeline.model.records.impact import Advice, Impact
 from rehearsal_pipeline.model.records.plan import Figure, Plan
 from rehearsal_pipeline.model.records.request import ContractRequest, Request
-from rehearsal_pipeline.model.snapshot import ValueCounts
+from rehearsal_pipeline.model.snapshot import Rows, ValueCounts
 from rehearsal_pipeline.patching.choose import Patches, PatchMethod, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
@@ -79,6 +80,19 @@ class Operation(ABC):
     def experiment(self) -> Experiment:
         return Experiment(self.sandbox, self.target(), self.row_adjuster())
 
+    @property
+    def experiments(self) -> list[Experiment]:
+        return [self.experiment]
+
+    @property
+    def reaches_of_harm(self) -> list[Reach]:
+        """Within these, a statement that was not seen is missing evidence."""
+        return [self.experiment.reach]
+
+    @property
+    def rows(self) -> Rows:
+        return self.experiment.rows
+
     def row_adjuster(self) -> Callable[[Session], None] | None:
         """What makes generated rows fit the request, if it asks more of them than the schema."""
         return None
@@ -134,7 +148,7 @@ class Operation(ABC):
         # The stored project is outside the signed digest, so it has to yield the facts inside.
         if self.dbt.scope.facts != evidence.dbt:
             raise Tampered("The stored dbt project does not match its evidence.")
-        judge = DbtJudge(self.dbt, evidence, databases)
+        judge = DbtJudge(self.dbt, evidence, databases, evidence.values)
         judge.add_findings(script, findings)
         return judge
 

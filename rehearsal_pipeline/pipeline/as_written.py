@@ -1,93 +1,84 @@
-"""Judge the user's own statement: what it stalls and destroys, and whether anyone was seen."""
+"""Judge the user's own ALTER TABLE of one column, beside the safe form that is planned for it."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
-from rehearsal_pipeline.model.hazards import (
-    NO_APPLICATION,
-    SHOWING_THE_APPLICATION,
-    Acceptance,
-    Hazard,
-    Rule,
-)
+from rehearsal_pipeline.findings.accepting import Accepting
+from rehearsal_pipeline.findings.collect import MigrationFindings
+from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.findings.stalls import read_under_locks
+from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICATION, Hazard
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.proof import AsWritten, Proof
-from rehearsal_pipeline.model.records.request import DropRequest
+from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.policy.decision import decide
-from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE
-from rehearsal_pipeline.sql.names import spell
-
-TableName = tuple[str, str]  # the schema, and the table
-
-_BLOCKS_WRITES = ("Share", "ShareRowExclusive", "Exclusive")
+from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sql.files.migration_file import only_statement, read_migration
+from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence
 
 
-def as_written(proof: Proof, statement: str, refusal: str | None) -> AsWritten:
-    """`refusal` is what PostgreSQL said to the statement, if it failed."""
-    evidence, impact, packet = proof.evidence, proof.impact, proof.packet
-    assert evidence and impact and packet
-    refused = None
-    if refusal:
-        refused = message("refused_with", condition=refusal)
-    elif evidence.values == "failing":  # the source's values refuse what the sandbox's let through
-        refused = message("value_not_convertible")
-    hazards = tuple(
-        Hazard(
-            rule=rule,
-            table=".".join(table),
-            reason=reason,
-            way_out=_way_out(rule, table),
-            accepted=_acceptance(proof, rule, table),
-        )
-        for rule, table, reason in _hazards(proof)
+@dataclass(frozen=True)
+class LoneStatement:
+    """What it does by itself, found as for any migration."""
+
+    script: str
+    found: list[Hazard | Advice]
+    refusal: Message | None
+    examples: dict[str, dict[str, str | None]]
+    schema: Schema
+
+
+def run_lone_statement(script: str, collected: LoadedEvidence) -> LoneStatement:
+    """Before any rows are generated in the sandbox."""
+    evidence, inputs = collected.evidence, collected.inputs
+    with collected.operation.sandbox.branch() as branch:
+        run = MigrationRun(branch, script, role=None)
+        findings = MigrationFindings(run)
+        if evidence.values is None:
+            counted = inputs.counted(findings.counts)
+        else:  # the evidence has counted the values already
+            counted = {count.sql: False for count in findings.counts if evidence.values == "clean"}
+        found = findings.found(inputs.small(read_under_locks(run)), counted)
+        refusal = None
+        if failed := run.execution.refusal:
+            refusal = message("refused_with", condition=failed.error)
+        elif evidence.values == "failing":  # the source's values refuse what ours let through
+            refusal = message("value_not_convertible")
+        return LoneStatement(script, found, refusal, findings.examples, run.before)
+
+
+def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
+    evidence, impact, packet, seen = (
+        proof.evidence,
+        proof.impact,
+        proof.packet,
+        proof.evidence_notes.seen,
     )
-    return AsWritten(statement, refused, hazards, decide(evidence, impact, packet.plan, hazards))
-
-
-def _acceptance(proof: Proof, rule: Rule, table: TableName) -> Acceptance | None:
-    """The comment that accepts this hazard. One for a table covers its partitions too."""
-    assert proof.evidence
-    names = [table]
-    if ".".join(table) in proof.impact_notes.partitions:
-        names.append((proof.evidence.table.schema_name, proof.evidence.table.name))
-    for acceptance in proof.request.accepts:
-        if any(acceptance.covers(rule, *name) for name in names):
-            return acceptance
-    return None
-
-
-def _hazards(proof: Proof) -> Iterator[tuple[Rule, TableName, Message]]:
-    assert proof.evidence
-    table, notes = proof.evidence.table, proof.evidence_notes
-    changed = (table.schema_name, table.name)
-    if isinstance(proof.request, DropRequest):
-        column = f"{table.qualified}.{proof.evidence.column}"
-        yield "destroys_data", changed, message("hazard_destroys_data", column=column)
-    for scanned, rule in _stalls(proof).items():
-        name = ".".join(scanned)
-        # An estimate may stand in this message, since a hazard is in no digest.
-        rows = notes.row_estimates.get(name)
-        reason = message("hazard_stalls", table=name, rows=rows, reads_wait=rule == "stalls_reads")
-        yield rule, scanned, reason
-    if not (notes.seen and notes.seen.statements):
-        yield NO_APPLICATION_RULE, changed, NO_APPLICATION
-
-
-def _stalls(proof: Proof) -> dict[TableName, Rule]:
-    """Each table that is read whole under a lock that makes others wait."""
-    stalls: dict[TableName, Rule] = {}
-    for statement in proof.impact_notes.locks:
-        for table in statement.reads_whole:
-            mode = statement.locks.get(".".join(table))
-            if mode == "AccessExclusive":
-                stalls[table] = "stalls_reads"
-            elif mode in _BLOCKS_WRITES:
-                stalls.setdefault(table, "stalls_writes")
-    return stalls
-
-
-def _way_out(rule: Rule, table: TableName) -> Message:
-    if rule == NO_APPLICATION_RULE:
-        return SHOWING_THE_APPLICATION
-    if rule == "destroys_data":
-        return message("way_out_of_data_loss", table=spell(*table))
-    return message("way_out_of_stall", rule=rule, table=spell(*table))
+    part = only_statement(read_migration(statement.script))
+    assert evidence and impact and packet and part
+    hazards = [each for each in statement.found if isinstance(each, Hazard)]
+    if not (seen and seen.statements):
+        hazards.append(
+            Hazard(
+                rule="no_application",
+                table=evidence.table.qualified,
+                line=part.line,
+                reason=NO_APPLICATION,
+                way_out=SHOWING_THE_APPLICATION,
+            )
+        )
+    accepting = Accepting(proof.request.accepts, evidence.policy, statement.schema)
+    hazards = list(map(accepting.hazard, hazards))
+    findings = list(map(accepting.finding, impact.findings))
+    return AsWritten(
+        sql=part.sql,
+        refusal=statement.refusal,
+        hazards=tuple(hazards),
+        decision=decide(evidence, impact, packet.plan, hazards),
+        line=part.line,
+        advice=(
+            *(each for each in statement.found if isinstance(each, Advice)),
+            *accepting.advice(),
+        ),
+        accepted={finding.id: finding.accepted for finding in findings if finding.accepted},
+        refused_rows=statement.examples,
+    )

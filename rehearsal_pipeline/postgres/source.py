@@ -66,9 +66,12 @@ _DEPENDENTS = f"""
     JOIN pg_attribute ON attrelid = used AND attnum > 0 AND attnum = coalesce(number, attnum)
     WHERE holder <> used ORDER BY 1, 2, 3"""
 _ROW_ESTIMATES = f"""
-    SELECT n.nspname || '.' || c.relname, c.reltuples::int8
+    SELECT n.nspname || '.' || c.relname, 
+      greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= {FIRST_USER_OID} AND c.reltuples > 0"""
+    WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= {FIRST_USER_OID}
+      AND (c.reltuples > 0 OR c.reltuples = 0
+        AND current_setting('server_version_num')::int >= 140000)"""  # before, 0 was also unknown
 _SUBSCRIBED = """
     SELECT DISTINCT n.nspname || '.' || c.relname FROM pg_subscription_rel
       JOIN pg_class c ON c.oid = srrelid JOIN pg_namespace n ON n.oid = c.relnamespace ORDER BY 1"""
@@ -230,6 +233,27 @@ class Source:
                 return None
             [(counts,)] = connection.execute(ValueCounts.READ)
             return ValueCounts.of(counts)
+
+    def has_rows(self, count: str, seconds: float) -> bool | None:
+        """Whether a count finds any row. None if a grant or a policy hides one, or it cannot run."""
+        with self._reading() as connection:
+            connection.execute(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
+            connection.execute("SET LOCAL row_security = off")
+            try:
+                with connection.transaction():
+                    [(rows,)] = connection.execute(marked(count).encode(), prepare=False)
+            except (errors.DataError, errors.IntegrityError):  # a value that a conversion refuses
+                return True
+            except errors.QueryCanceled:
+                raise EnvironmentFailure(
+                    f"A count ran for more than {seconds:g} s on the source. "
+                    "If it needs longer, raise `statement_timeout`."
+                ) from None
+            except psycopg.Error as error:
+                if (error.sqlstate or CONNECTION_FAILURE).startswith(_UNDECIDED):
+                    raise
+                return None  # its message may quote a value
+            return bool(rows)
 
     def invalid_indexes(self) -> list[tuple[str, str, str]]:
         """The table, the name and the definition of each index that is not valid."""

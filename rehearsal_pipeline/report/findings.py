@@ -6,18 +6,22 @@ from rehearsal_pipeline.model.hazards import STALLS, Acceptance
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.sql.names import literal
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
+_MAX_SHOWN = 40  # characters of a made-up value
 _SUMMING_UP = ("affected_consumers", "unknown_consumers", "unjudged_statements")
 
 
 def findings_of(proof: Proof, names: ConsumerNames) -> list[dict[str, Any]]:
     estimates = proof.evidence_notes.row_estimates
+    examples = (proof.as_written or proof.impact_notes).refused_rows
     return [
         names.worded(hazard, exclude={"count"})
         | {
             "accepted": reason_of(hazard.accepted),
             "count_sql": hazard.count.sql if hazard.count else None,
+            "example": examples.get(hazard.count.sql) if hazard.count else None,
             "difference": list(map(without_secrets, hazard.difference)),
             "rows": estimates.get(hazard.table) if hazard.table else None,
         }
@@ -55,6 +59,13 @@ def finding_in_words(finding: dict[str, Any]) -> str:
     if finding["rule"] in STALLS and finding["rows"] is not None:
         size = count(finding["rows"], "row")
         text += "" if size in text else f" {finding['table']} has about {size}."
+    elif finding["rule"] in STALLS:
+        text += " A table of unknown size is taken to be large."
+    if example := finding["example"]:
+        cells = (
+            f"{name} = {literal(value and value[:_MAX_SHOWN])}" for name, value in example.items()
+        )
+        text += f" A made-up row that it refuses has `{', '.join(cells)}`."
     if finding["accepted"]:
         return f"{text} Accepted because {finding['accepted']}"
     return f"{text} {finding['way_out']}"

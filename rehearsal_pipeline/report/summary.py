@@ -17,11 +17,11 @@ from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import consumer_fields, impact_sentence, subject_of
 from rehearsal_pipeline.report.findings import advice_of, findings_of
 from rehearsal_pipeline.report.guidance import next_step
-from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.migration.objects import column_changes, objects_of
 from rehearsal_pipeline.report.migration.script import unjudged_of
 from rehearsal_pipeline.report.migration.timeline import transactions_of
 from rehearsal_pipeline.report.migration.way_back import down_outcome
+from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
 

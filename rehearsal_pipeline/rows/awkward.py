@@ -54,6 +54,13 @@ class AwkwardRows:
             if self.add(table, cells):
                 self.add(table, cells)
 
+    def add_twins(self, table: Relation, columns: Sequence[Attribute]) -> None:
+        """Add rows that are alike in these columns, and that vary in each of them."""
+        if usual := self.usual(table):
+            for row in usual[:3]:
+                self.add(table, {column.name: row.get(column.name) for column in columns})
+            self.vary(table, columns)
+
     def aim(self, table: Relation, columns: Sequence[Attribute], condition: str) -> None:
         """Add a row that meets the condition, which is about these columns of `r`, if one can."""
         if not (columns and self.usual(table)):
@@ -89,7 +96,9 @@ class AwkwardRows:
         own = [c.definition for c in table.constraints if column.number in c.columns]
         own += [table.bounds or "", *self._schema.types[column.type_oid].checks]
         hinted = self._maker.hints.get(column.name, [])
-        near = (text for texts in (self._conditions, own) for text in _distinct(values.near(texts, 2)))
+        near = (
+            text for texts in (self._conditions, own) for text in _distinct(values.near(texts, 2))
+        )
         spelled = [*usual[:2], *of.labels, *hinted, *_BY_CATEGORY.get(of.category, [])]
         spelled += [other for text in usual[:1] for other in (text.upper(), f"{text} ")]
         # No other table has this one, so it refers to nothing.

@@ -1,6 +1,5 @@
 """Read the system catalogs of a sandbox database."""
 
-from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -20,6 +19,7 @@ from rehearsal_pipeline.sandbox.schema import (
     Type,
 )
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
+from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 _IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}

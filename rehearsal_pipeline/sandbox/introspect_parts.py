@@ -1,12 +1,12 @@
 """Read the parts of every object from the system catalogs."""
 
-from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from collections.abc import Collection
 from typing import cast
 
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND, Part, PartKind, PartName, Parts
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sql.names import literal
+from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 _GRANTEE = "CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END"

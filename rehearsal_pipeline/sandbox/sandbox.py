@@ -1,9 +1,9 @@
 """A throwaway PostgreSQL that holds a snapshot, and hands out copies of it."""
 
-from copy import copy
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import cached_property
 from itertools import count
 
@@ -82,6 +82,10 @@ class Sandbox:
             yield branch
         for name in branch._made:
             self.drop_database(name)
+
+    def start_again_from(self, other: "Sandbox") -> None:
+        """For a branch: give up whatever was done to its original."""
+        self._original = self.new_database(other._original)
 
     def drop_database(self, name: str) -> None:
         with self.server.connect("postgres", admin=True) as admin:

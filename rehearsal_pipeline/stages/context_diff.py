@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.results import ENGINE_FIELD, Difference
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows, Snapshot
 from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
@@ -110,7 +111,7 @@ def _affected(impact: Impact, logged: dict[str, Consumer]) -> tuple[Difference, 
 
 
 def _judge_and_plan(
-    operation: Operation, evidence: Evidence, notes: EvidenceNotes
+    operation: Operation | Migration, evidence: Evidence, notes: EvidenceNotes
 ) -> tuple[Impact, Packet]:
     impact, _ = measure_impact(operation, evidence, notes)
     packet, _ = plan_packet(operation, evidence, impact)

@@ -9,14 +9,17 @@ from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import DroppedObject, Impact, ImpactNotes
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.operations.migration import Migration
 
 # PostgreSQL drops these without naming them, even when it refuses for the sake of others.
 _DROPPED_SILENTLY = ("index:", "constraint:", "sequence:")
 
 
 def measure_impact(
-    operation: Operation, evidence: Evidence, notes: EvidenceNotes
+    operation: Operation | Migration, evidence: Evidence, notes: EvidenceNotes
 ) -> tuple[Impact, ImpactNotes]:
+    if isinstance(operation, Migration):
+        return operation.impact(evidence, notes)
     found, experiment = operation.judge(evidence, notes.out_of_reach), operation.experiment
     locks = tuple(observe_locks(experiment, experiment.script_with_drops, "plain"))
     impact = Impact(

@@ -65,6 +65,8 @@ class Settings(BaseSettings):
     pg_version: int | None = Field(default=None, ge=13, le=18)
     sample_rows: int = Field(default=0, ge=0, le=10_000)
     count_values_in: Texts = ()
+    role: str | None = None  # that the application's queries run as
+    accept: Texts = ()  # each as it would follow `-- rehearsal: accept`
     policy: str | None = None
     statement_timeout: float = Field(default=60, gt=0)
     allowed_signers: str = "allowed_signers"

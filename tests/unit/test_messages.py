@@ -74,7 +74,7 @@ def test_a_code_from_another_version_is_shown_with_its_parameters():
     assert (
         in_words(Message(code="no_longer_used", params={"line": 3})) == "no longer used (line: 3)"
     )
-    assert in_words(Message(code="line_refused")) == "line refused"
+    assert in_words(Message(code="scans_table")) == "scans table"
 
 
 def test_a_name_in_a_message_is_never_run_as_a_template():

@@ -56,7 +56,7 @@ def confirm_by_trials(
     if difference and context.is_whole_migration and _refuses_our_values(difference):
         if assessment.effect not in AFFECTED:
             reason = assessment.reason if assessment.effect == "unknown" else None
-            reason = reason or message("fails_for_some_values", what=difference.what)
+            reason = reason or message("fails_for_our_values", what=difference.what)
             return Judgement(replace(assessment, effect="unknown", reason=reason), "rows")
     if difference and (difference.outcome == "breaks" or assessment.effect != "breaks"):
         return Judgement(_with_difference(assessment, difference), "rows")

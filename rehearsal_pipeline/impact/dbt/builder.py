@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -56,12 +56,16 @@ class Trial:
 
 
 class Builder:
-    def __init__(self, experiment: Experiment, project: DbtProject) -> None:
+    def __init__(self, experiment: Experiment, project: DbtProject, dbt: Dbt | None = None) -> None:
+        """`dbt` is one that has the project open already."""
         self.experiment = experiment
+        self.written: Set[int] = set()  # the tables whose rows a migration changes on purpose
         sandbox = experiment.sandbox
-        log.info("Reading the dbt project")
-        self.dbt = Dbt(project, experiment.rows.seeds, sandbox.server.timeout)
-        sandbox.companions.callback(self.dbt.close)
+        if dbt is None:
+            log.info("Reading the dbt project")
+            dbt = Dbt(project, experiment.rows.seeds, sandbox.server.timeout)
+            sandbox.companions.callback(dbt.close)
+        self.dbt = dbt
         self.scope = Scope(project, self.dbt.parse(), experiment.reach)
         warehouse = DuckDb if project.adapter == "duckdb" else Warehouse
         self._warehouse = warehouse(sandbox, self.dbt)
@@ -172,6 +176,11 @@ class Builder:
             return Outcome("skipped", message("dbt_is_skipped"))
         if now.status == "failed":
             return Outcome("fails", message("dbt_fails"), now.message)
+        if not self.experiment.target.old:  # of a whole migration
+            now = _without_gained_columns(was, now)
+            reads_written = any(table.oid in self.written for table in self.scope.reads({node.id}))
+            if reads_written and was.columns == now.columns and not node.is_test:
+                return Outcome("vacuous")
         if [name for name, _ in was.columns] != [name for name, _ in now.columns]:
             return Outcome("differs", self._other_columns(was, now))
         if was.columns != now.columns:
@@ -209,3 +218,11 @@ def _varying(first: NodeBuild, second: NodeBuild) -> list[int]:
         return [_ROW_COUNT]
     columns = zip(zip(*first.rows, strict=True), zip(*second.rows, strict=True), strict=True)
     return [index for index, (a, b) in enumerate(columns) if Counter(a) != Counter(b)]
+
+
+def _without_gained_columns(was: NodeBuild, now: NodeBuild) -> NodeBuild:
+    places = [place for place, column in enumerate(now.columns) if column in was.columns]
+    if len(places) != len(was.columns) or not places:
+        return now
+    rows = [tuple(row[place] for place in places) for row in now.rows]
+    return replace(now, columns=[now.columns[place] for place in places], rows=rows)

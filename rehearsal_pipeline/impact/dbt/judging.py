@@ -14,7 +14,7 @@ from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.impact.measure import Findings, measure
 from rehearsal_pipeline.impact.static.queries import pieces_of
 from rehearsal_pipeline.model.message import Message, message
-from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
 from rehearsal_pipeline.model.records.impact import (
     AFFECTED,
     NOT_SAFE,
@@ -46,14 +46,16 @@ class _NodeFinding:
 
 
 class DbtJudge:
-    def __init__(self, builder: Builder, evidence: Evidence, databases: BeforeAndAfter) -> None:
-        self.builder = builder
+    def __init__(
+        self, builder: Builder, evidence: Evidence, databases: BeforeAndAfter, values: Values | None
+    ) -> None:
+        """`values`: what a change of type does to those of the column."""
+        self.builder, self._values = builder, values
         self.evidence = evidence
         self.databases = databases
         self.scope = builder.scope
         self.target = builder.experiment.target
-        self._table = self.target.table.qualified
-        self._column = f"{self._table}.{self.target.old}"
+        self._table, self._column = self.target.table_in_words, self.target.column_in_words
         self.proxies = Proxies(builder)
         self.nodes = [node for node in self.scope.nodes if self.proxies.has_sql(node)]
         # The nodes that read the table itself, each judged apart from the models before it.
@@ -193,6 +195,9 @@ class DbtJudge:
         if not reads or node.type == "unit_test":
             return None
         old = self.target.old
+        if not old:  # what a whole migration does to columns is judged for each by itself
+            is_settled = node.id in self.whole or (outcome and outcome.kind == "same")
+            return None if is_settled else message("dbt_no_rows_to_compare")
         builds = [build.nodes[node.id].sql for build in self._baselines() if node.id in build.nodes]
         is_generic = node.path.endswith((".yml", ".yaml"))
         template = Template("" if is_generic else node.code, self.scope.anchors)
@@ -204,7 +209,7 @@ class DbtJudge:
             return message("dbt_branch_names_column", column=old)
         if node.id in self.whole:  # the analysis of its SQL has settled the rest
             return None
-        if mentions and self.evidence.values not in (None, "harmless"):
+        if mentions and self._values not in (None, "harmless"):
             return message("dbt_other_values_may_differ", column=self._column)
         is_vacuous = outcome is not None and outcome.kind == "vacuous"
         if is_vacuous and (mentions or any(map(_WHOLE_ROWS.search, builds))):
@@ -221,7 +226,8 @@ class DbtJudge:
         columns = self.builder.experiment.gone.columns
         if self.target.conversion:
             columns = columns | self.target.columns
-        if evidence.already_applied or evidence.external or not columns & self._depends_on(node):
+        is_elsewhere = any(changed.external for changed in evidence.tables)
+        if evidence.already_applied or is_elsewhere or not columns & self._depends_on(node):
             return False
         # A view that the source has is a consumer in its own right.
         relations = self.target.schema.relations.values()
@@ -242,7 +248,8 @@ class DbtJudge:
         texts = self.scope.own_texts(node)
         if "get_columns_in_relation" in node.text:  # also in a package's macro
             texts.append("get_columns_in_relation")
-        return node.is_python or may_use(self.target.old, texts, self.scope.variables)
+        old = self.target.old
+        return node.is_python or not old or may_use(old, texts, self.scope.variables)
 
     def _disabled(self, node: Node) -> _NodeFinding:
         may_use = (

@@ -48,6 +48,7 @@ class Scope:
         self.graph = graph
         self.reach = reach
         self.table = reach.target.table
+        self._home = next((table.schema for table in reach.changed_tables), "public")
         nodes = graph.nodes.values()
         known = reach.schema.relations.values()
         self._relations = {(r.schema.lower(), r.name.lower()): r for r in known}
@@ -107,9 +108,9 @@ class Scope:
             return None
         relation = self._relation(node.schema, node.identifier)
         if "{" in node.written_schema and (
-            not relation or has_word(node.written_schema, self.table.schema)
+            not relation or has_word(node.written_schema, self._home)
         ):
-            return self._relation(self.table.schema, node.identifier) or relation
+            return self._relation(self._home, node.identifier) or relation
         return relation
 
     def _relation(self, schema: str, name: str) -> Relation | None:
@@ -133,7 +134,7 @@ class Scope:
         for node in (node for node in graph.nodes.values() if node.type == "source"):
             relation = self.relation_of(node)
             declared = [
-                self.table.schema if node.schema == SCHEMA else node.schema,
+                self._home if node.schema == SCHEMA else node.schema,
                 node.identifier,
             ]
             places[node.id] = [relation.schema, relation.name] if relation else declared
@@ -150,7 +151,7 @@ class Scope:
             if name.lower() not in own or match[0][0] in ".'":
                 names.add(name)
         if "information_schema.tables" in text.lower():  # it finds its relations at run time
-            names.add(self.table.name)
+            names.update(table.name for table in self.reach.changed_tables[:1])
         return names | {name.lower() for name in names} | set(_WRITES.findall(text.lower()))
 
     @cached_property
@@ -242,10 +243,10 @@ class Scope:
         )
 
     def gaps(self) -> Iterator[Gap]:
-        table = self.table.qualified
+        table = self.reach.target.table_in_words
         text = message("dbt_one_target", adapter=self.project.adapter)
         yield Gap(severity="blind_spot", code="dbt_target", text=text)
-        yield from unbuilt_sql(self.project, self.graph, self.reach.target)
+        yield from unbuilt_sql(self.project, self.graph, self.reach)
         if not (self.anchors or self.nodes):
             text = message("dbt_reads_no_table", table=table)
             yield Gap(severity="blind_spot", code="dbt_unrelated", text=text)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import quote, truncate
@@ -32,8 +33,18 @@ class Target:
     @classmethod
     def without_column(cls, schema: Schema) -> "Target":
         """For the consumers of a migration that reach none of the columns that it changes."""
-        nothing = Relation(0, "pg_temp", "rehearsal_none", "r", "", 0, False, [], None, None, [], [])
+        nothing = Relation(
+            0, "pg_temp", "rehearsal_none", "r", "", 0, False, [], None, None, [], []
+        )
         return cls(schema, nothing, "", "")
+
+    @property
+    def table_in_words(self) -> str | Message:
+        return self.table.qualified if self.table.oid else message("what_the_migration_changes")
+
+    @property
+    def column_in_words(self) -> str | Message:
+        return f"{self.table.qualified}.{self.old}" if self.old else self.table_in_words
 
     @property
     def names(self) -> set[str]:

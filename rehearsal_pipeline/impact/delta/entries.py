@@ -4,7 +4,6 @@ Copies keep their object ids. So objects and their parts are matched by id first
 rename, and then by name, which shows what was dropped and made again.
 """
 
-from rehearsal_pipeline.sql.tokens import tokenize
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from typing import Literal, TypeVar
 from rehearsal_pipeline.sandbox.parts import Part, PartKind
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.stored_forms import is_stored_alike
+from rehearsal_pipeline.sql.tokens import tokenize
 
 Change = Literal["added", "dropped", "renamed", "altered"]
 LabelledPart = tuple[str, Part]
@@ -92,9 +92,18 @@ def entries_of(
 ) -> Iterator[Entry]:
     if old is None or new is None:
         change: Change = "added" if new else "dropped"
-        for label, part in (old or new).parts:  # type: ignore[union-attr]
+        for label, part in (part for side in (old, new) if side for part in side.parts):
             label = "" if part.kind == "kind" else label
-            yield Entry(part.kind, change, old, new, label, label, old and part, new and part)
+            yield Entry(
+                part.kind,
+                change,
+                old,
+                new,
+                label,
+                label,
+                part if old else None,
+                part if new else None,
+            )
         return
     if old.name != new.name:
         yield Entry("kind", "renamed", old, new)
@@ -116,8 +125,8 @@ def entries_of(
 
 def _objects(schema: Schema) -> list[CatalogObject]:
     parts: dict[str, list[LabelledPart]] = defaultdict(list)
-    for name, part in sorted(schema.parts.items()):
-        parts[name.object].append((name.label, part))
+    for place, part in sorted(schema.parts.items()):
+        parts[place.object].append((place.label, part))
     objects = []
     for key, own in parts.items():
         whole = next(part for _, part in own if part.kind == "kind")

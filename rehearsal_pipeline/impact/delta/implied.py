@@ -27,7 +27,9 @@ def earlier_key(restriction: Restriction, delta: Delta) -> Constraint | None:
     parent = delta.after.relations.get(key.parent)
     if parent is None:
         return None
-    own = (delta.column_before(restriction.after, a) for a in restriction.after.numbered(key.columns))
+    own = (
+        delta.column_before(restriction.after, a) for a in restriction.after.numbered(key.columns)
+    )
     theirs = (delta.column_before(parent, a) for a in parent.numbered(key.parent_columns))
     links = {(a and a.number, b and b.number) for a, b in zip(own, theirs, strict=True)}
     for old in restriction.table.foreign_keys:
@@ -67,7 +69,9 @@ def _is_refuted(restriction: Restriction, delta: Delta, before: Session) -> bool
     with before.scratch():
         for check in table.constraints:  # one that is NOT VALID has been checking writes too
             if check.kind == "c" and check.definition.endswith("NOT VALID"):
-                before.attempt(f"ALTER TABLE {table.quoted} VALIDATE CONSTRAINT {quote(check.name)}")
+                before.attempt(
+                    f"ALTER TABLE {table.quoted} VALIDATE CONSTRAINT {quote(check.name)}"
+                )
         before.execute("SET LOCAL constraint_exclusion = on")
         query = f"SELECT FROM {table.quoted} r WHERE {refused_rows(restriction, delta)}"
         plan = before.attempt(f"EXPLAIN (COSTS OFF) {query}").rows

@@ -40,7 +40,9 @@ class Restriction:
 
     @property
     def columns(self) -> list[Attribute]:
-        named = {name for sql in (*self.expressions, self.predicate) if sql for name in columns_in(sql)}
+        named = {
+            name for sql in (*self.expressions, self.predicate) if sql for name in columns_in(sql)
+        }
         return [column for column in self.after.attributes if column.name in named]
 
 
@@ -60,13 +62,17 @@ def _restrictions(entry: Entry, delta: Delta, session: Session) -> Iterator[Rest
         if _is_newly_required(column, now, delta):
             condition = f"{quote(column.name)} IS NOT NULL"
             is_valid = not column.has_old_nulls
-            yield Restriction(entry, "not_null", column.name, table, now, (condition,), is_valid=is_valid)
+            yield Restriction(
+                entry, "not_null", column.name, table, now, (condition,), is_valid=is_valid
+            )
         return
     text, row_id = entry.after.text, [str(entry.after.row_id)]
     if is_only_validated(entry):
         return
     if entry.kind == "index":
-        for index in session.records(_INDEX.format("indexrelid = $1 AND NOT relispartition"), row_id):
+        for index in session.records(
+            _INDEX.format("indexrelid = $1 AND NOT relispartition"), row_id
+        ):
             yield Restriction(
                 entry,
                 "exclusion" if index["excludes"] else "unique",
@@ -82,11 +88,15 @@ def _restrictions(entry: Entry, delta: Delta, session: Session) -> Iterator[Rest
     for row in session.records(_CONSTRAINT, row_id) if "NOT ENFORCED" not in text else ():
         name = row["name"]
         if row["kind"] == "c":
-            yield Restriction(entry, "check", name, table, now, (row["expression"],), is_valid=is_valid)
+            yield Restriction(
+                entry, "check", name, table, now, (row["expression"],), is_valid=is_valid
+            )
         elif row["kind"] == "f":
             key = next(key for key in now.foreign_keys if key.name == name)
             keys = tuple(quote(column.name) for column in now.numbered(key.columns))
-            yield Restriction(entry, "foreign_key", name, table, now, keys, key=key, is_valid=is_valid)
+            yield Restriction(
+                entry, "foreign_key", name, table, now, keys, key=key, is_valid=is_valid
+            )
 
 
 def unique_indexes(session: Session, table: Relation) -> list[dict[str, Any]]:
@@ -128,13 +138,20 @@ def refused_rows(restriction: Restriction, delta: Delta) -> str:
         return f"NOT ({keys[0]})"
     is_filled = " AND ".join(f"({sql}) IS NOT NULL" for sql in keys)
     if key:
-        parent, parent_now = delta.relation_before(key.parent), delta.after.relations.get(key.parent)
+        parent, parent_now = (
+            delta.relation_before(key.parent),
+            delta.after.relations.get(key.parent),
+        )
         if not (parent and parent_now):
             return is_filled
-        theirs = [delta.column_before(parent_now, a) for a in parent_now.numbered(key.parent_columns)]
+        theirs = [
+            delta.column_before(parent_now, a) for a in parent_now.numbered(key.parent_columns)
+        ]
         if None in theirs:
             return is_filled
-        joined = " AND ".join(f"p.{quote(a.name)} = {k}" for a, k in zip(theirs, keys, strict=True) if a)
+        joined = " AND ".join(
+            f"p.{quote(a.name)} = {k}" for a, k in zip(theirs, keys, strict=True) if a
+        )
         return f"{is_filled} AND NOT EXISTS (SELECT FROM {parent.quoted} p WHERE {joined})"
     conditions = [is_filled] if restriction.nulls_are_distinct else []
     conditions += [f"({old(restriction.predicate)})"] if restriction.predicate else []

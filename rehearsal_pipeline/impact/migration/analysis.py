@@ -148,7 +148,10 @@ class MigrationAnalysis(CallAnalysis):
 
     def _trigger_after(self, trigger: Trigger) -> Trigger | None:
         delta = self.change.delta
-        place = delta.new_ids.get(trigger.table), delta.new_ids.get(trigger.function, trigger.function)
+        place = (
+            delta.new_ids.get(trigger.table),
+            delta.new_ids.get(trigger.function, trigger.function),
+        )
         same = (t for t in delta.after.triggers if (t.table, t.function) == place and t.enabled)
         return max(same, key=lambda other: other.name == trigger.name, default=None)
 
@@ -198,7 +201,11 @@ class MigrationAnalysis(CallAnalysis):
     ) -> Iterator[tuple[Pair, Message | None]]:
         pairs = super().fragment_pairs(fragment, scope_builder, known)
         routine = scope_builder.code.routine
-        if not routine or routine.oid not in self.change.delta.redefined or fragment.kind == "dynamic":
+        if (
+            not routine
+            or routine.oid not in self.change.delta.redefined
+            or fragment.kind == "dynamic"
+        ):
             return pairs
         replacement = self._replacement(scope_builder.code, scope_builder.trigger)
         counterpart: Resolution | None = replacement.counterparts.get(fragment)

@@ -38,7 +38,9 @@ class Change:
         return [
             restriction
             for restriction in restrictions_of(self.delta, self.after)
-            if not (self._is_carried(restriction) or is_implied(restriction, self.delta, self.before))
+            if not (
+                self._is_carried(restriction) or is_implied(restriction, self.delta, self.before)
+            )
         ]
 
     def _is_carried(self, restriction: Restriction) -> bool:
@@ -55,7 +57,9 @@ class Change:
             was = self.delta.before.relations[oid]
             if (now := self.delta.under_old_name(was)) and now.oid != oid:
                 old = {column.name: column.number for column in was.attributes}
-                numbers = {a.number: old.get(a.name, NEW_COLUMNS + a.number) for a in now.attributes}
+                numbers = {
+                    a.number: old.get(a.name, NEW_COLUMNS + a.number) for a in now.attributes
+                }
                 found[now.oid] = StandIn(oid, numbers)
         return found
 
@@ -66,7 +70,10 @@ class Change:
 
     def write_after(self, write: Write) -> Write | None:
         """The same write, with the ids and column numbers from after the migration."""
-        was, now = self.delta.before.relations.get(write.table), self.delta.relation_after(write.table)
+        was, now = (
+            self.delta.before.relations.get(write.table),
+            self.delta.relation_after(write.table),
+        )
         if not (was and now):
             return None
 

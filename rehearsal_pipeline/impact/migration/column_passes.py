@@ -4,35 +4,37 @@ Those rules are exact where a comparison of two trees is not. Each change is mad
 its own, and what the rest of the migration makes up for is left to the judgement of the whole.
 """
 
-from rehearsal_pipeline.impact.reach.consumers import Reach
-from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from rehearsal_pipeline.impact.delta.cascade import apply_with_drops
-from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta, schema_delta
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
 from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.rules.views import ViewRule
 from rehearsal_pipeline.impact.reach.branches import KnownFacts
+from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.reach.outputs import OutputTarget
 from rehearsal_pipeline.impact.reach.routines import ScopeBuilder
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment
 from rehearsal_pipeline.impact.resolve.resolution import Pair, resolve
 from rehearsal_pipeline.impact.static.calls import CallAnalysis
+from rehearsal_pipeline.impact.types.expressions.edge_values import EdgeValues
+from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
+from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Consumer
+from rehearsal_pipeline.model.snapshot import Rows
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Routine, Schema, Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
+from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import tokenize
 
 
@@ -48,12 +50,25 @@ class ColumnPass:
         """For what the change reaches. It has no rows, and makes no copy."""
         return Experiment(self.sandbox, self.target)
 
+    @property
+    def name(self) -> str:
+        return f"{self.target.table.qualified}.{self.target.old}"
+
+    @cached_property
+    def edge_values(self) -> EdgeValues | None:
+        """Of a change of type. They live in a copy, since the original has to stay free."""
+        if self.target.conversion is None:
+            return None
+        session = self.sandbox.companions.enter_context(self.sandbox.copy())
+        return EdgeValues(session, self.target.schema, self.target.conversion, own_rows=False)
+
     @contextmanager
     def opened(
-        self, consumers: tuple[Consumer, ...], made_up_for: set[str]
+        self, consumers: tuple[Consumer, ...], rows: Rows, made_up_for: set[str]
     ) -> Iterator[tuple[Experiment, BeforeAndAfter]]:
         """Statements that the rest of the migration makes up for are added to the set."""
         with self.sandbox.branch() as branch:
+            branch.rows = rows
             experiment = Experiment(branch, self.target)
             experiment.generate_rows(consumers)
             with branch.original() as session, session.scratch():
@@ -82,7 +97,9 @@ class ColumnPass:
         delta, reach, gone = self.change.delta, self.outline.reach, self.outline.gone
         replaced = delta.redefined | {stand_in.table for stand_in in self.change.stand_ins.values()}
         reuses_name = any(a.name == self.target.old for a in delta.added_columns(self.target.table))
-        has_other_triggers = any(e.oid in reach.read | reach.written for e in delta.on_lasting("trigger"))
+        has_other_triggers = any(
+            e.oid in reach.read | reach.written for e in delta.on_lasting("trigger")
+        )
         return bool(
             replaced & (reach.read | reach.routines)
             or reuses_name
@@ -103,13 +120,24 @@ def restore_views(session: Session, change: Change, dropped: set[int]) -> list[s
         if view.is_view
     ]
     # Each round makes those whose own views are there by now.
-    while made := [sql for sql in statements if sql not in done and not session.attempt(sql).failure]:
+    while made := [
+        sql for sql in statements if sql not in done and not session.attempt(sql).failure
+    ]:
         done += made
     return done
 
 
 class _PassAnalysis(CallAnalysis):
-    def __init__(self, change: Change, made_up_for: set[str], reach: Reach, before: Session, after: Session, delta: SchemaDelta, type_judge: TypeChangeJudge | None) -> None:
+    def __init__(
+        self,
+        change: Change,
+        made_up_for: set[str],
+        reach: Reach,
+        before: Session,
+        after: Session,
+        delta: SchemaDelta,
+        type_judge: TypeChangeJudge | None,
+    ) -> None:
         super().__init__(reach, before, after, delta, type_judge)
         self._change, self._made_up_for = change, made_up_for
 
@@ -127,7 +155,9 @@ class _PassAnalysis(CallAnalysis):
         works = not resolve(self._change.after, pair.before.sql, pair.context).failure
         if pair.before.failure:
             return Assessment(reason=message("already_fits")) if works else found
-        if (pair.after.failure and works) or self._replaced & trees.relations_in(pair.before.rewritten):
+        if (pair.after.failure and works) or self._replaced & trees.relations_in(
+            pair.before.rewritten
+        ):
             self._made_up_for.add(pair.before.sql)
             return UNAFFECTED
         return found
@@ -146,7 +176,10 @@ class _PassAnalysis(CallAnalysis):
 
     def trigger(self, trigger: Trigger, known: KnownFacts, *, entered: bool = True) -> Assessment:
         delta = self._change.delta
-        place = delta.new_ids.get(trigger.table), delta.new_ids.get(trigger.function, trigger.function)
+        place = (
+            delta.new_ids.get(trigger.table),
+            delta.new_ids.get(trigger.function, trigger.function),
+        )
         if trigger in self.delta.triggers and not self._change.lines.naming(trigger.name):
             return super().trigger(trigger, known, entered=entered)
         if not any((t.table, t.function) == place for t in delta.after.triggers if t.enabled):
@@ -170,7 +203,11 @@ def _is_in(fragment: Fragment, routine: Routine | None) -> bool:
 
     # An INTO clause is blanked out of the fragment, which may leave it in two pieces.
     body = spelled(routine.source or routine.definition) if routine else ""
-    return all(f" {spelled(piece)} " in f" {body} " for piece in fragment.text.split("    ") if piece.strip())
+    return all(
+        f" {spelled(piece)} " in f" {body} "
+        for piece in fragment.text.split("    ")
+        if piece.strip()
+    )
 
 
 def with_every_column_change(
@@ -183,7 +220,9 @@ def with_every_column_change(
         if not _apply(session, each.target):
             session.commit()
             return None
-    restore_views(session, change, schema_delta(schema, read_schema(session), frozenset()).relations)
+    restore_views(
+        session, change, schema_delta(schema, read_schema(session), frozenset()).relations
+    )
     remade = schema_delta(schema, read_schema(session), frozenset())
     # By way of other names, since two columns may swap theirs.
     for place, target in enumerate(renames):

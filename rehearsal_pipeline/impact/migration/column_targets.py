@@ -18,7 +18,9 @@ from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.syntax import try_parse
 from rehearsal_pipeline.sql.tokens import opening
 
-_FOR_CONVERSIONS = frozenset({"type", "domain", "function", "extension", "collation", "cast", "schema"})
+_FOR_CONVERSIONS = frozenset(
+    {"type", "domain", "function", "extension", "collation", "cast", "schema"}
+)
 
 
 @dataclass
@@ -30,7 +32,9 @@ class ColumnChanges:
 def column_changes(change: Change, sandbox: Sandbox) -> ColumnChanges:
     """A branch of the sandbox is made for them, and lasts as long as the sandbox does."""
     found, fates = ColumnChanges(), [fate for fate in change.delta.columns if _is_own(fate, change)]
-    retypes = [(fate, actions) for fate in fates if (actions := _retyping(fate, change)) is not None]
+    retypes = [
+        (fate, actions) for fate in fates if (actions := _retyping(fate, change)) is not None
+    ]
     if not (retypes or any(fate.is_changed_itself for fate in fates)):
         return found
     branch = sandbox.companions.enter_context(sandbox.branch())
@@ -65,7 +69,10 @@ def _is_own(fate: ColumnFate, change: Change) -> bool:
 def _line(fate: ColumnFate, target: Target, change: Change) -> int | None:
     kind = "renamed" if target.only_renames else "altered" if target.conversion else "dropped"
     for entry in change.delta.on_lasting("column"):
-        if entry.before and (entry.oid, entry.before.column) == (fate.table.oid, fate.before.number):
+        if entry.before and (entry.oid, entry.before.column) == (
+            fate.table.oid,
+            fate.before.number,
+        ):
             if entry.change == kind:
                 return change.lines.of(entry)
     return change.lines.naming(fate.table.name, fate.before.name)
@@ -95,7 +102,9 @@ def _retyping(fate: ColumnFate, change: Change) -> list[Alteration] | None:
         action
         for sql in altering
         for action in actions_of(sql, try_parse(sql))
-        if action.action == "AT_AlterColumnType" and action.table in tables and action.column in columns
+        if action.action == "AT_AlterColumnType"
+        and action.table in tables
+        and action.column in columns
     ]
     return actions if fate.is_retyped else None
 
@@ -123,7 +132,11 @@ def _conversion(
     if not actions and change.lines.naming("execute", "using"):
         return None
     table, old = branch.schema.relations[fate.table.oid], fate.before.name
-    renamed = {f.after.name: f.before.name for f in change.delta.columns if f.after and f.table is fate.table}
+    renamed = {
+        f.after.name: f.before.name
+        for f in change.delta.columns
+        if f.after and f.table is fate.table
+    }
     to, using = (actions[-1].to, actions[-1].using) if actions else (fate.after.typed, None)
     if using:
         using = with_columns(using, lambda n: quote(n if table.attribute(n) else renamed.get(n, n)))

@@ -18,7 +18,7 @@ class Lines:
 
     def of(self, entry: Entry) -> int | None:
         """The statement that names the most of it. What goes along unnamed gets its table's."""
-        objects, parts = _object_names(entry), _part_names(entry)
+        objects, parts = object_names(entry), part_names(entry)
         verbs = _VERBS.get(entry.change, ("rename", "alter", "replace"))
 
         def fit(statement: tuple[Part, set[str]]) -> tuple[bool, ...]:
@@ -41,20 +41,19 @@ class Lines:
 
     def is_named(self, entry: Entry) -> bool:
         """Whether the script asks for it, as opposed to taking it along with something else."""
-        names = _part_names(entry) or _object_names(entry)
+        names = part_names(entry) or object_names(entry)
         return any(
             named & names and opening(part.sql)[0] not in _ONLY_USING
             for part, named in self._statements
         )
 
 
-
-def _object_names(entry: Entry) -> set[str]:
+def object_names(entry: Entry) -> set[str]:
     sides = (side for side in (entry.old, entry.new) if side)
     return {name_in(f"the {side.key.partition('(')[0]}") for side in sides}
 
 
-def _part_names(entry: Entry) -> set[str]:
+def part_names(entry: Entry) -> set[str]:
     if entry.kind not in _NAMED_PARTS:
         return set()
     return {name_in(entry.label), name_in(entry.new_label)} - {""}

@@ -95,7 +95,9 @@ class Side:
         for oid in {trees.function_of(node) for node in walk(resolution.tree)}:
             name = self.schema.function_names.get(oid, "")
             routine = self.schema.routines.get(oid)
-            may_act = routine and (oid in self.schema.volatile or may_raise(tokenize(routine.source)))
+            may_act = routine and (
+                oid in self.schema.volatile or may_raise(tokenize(routine.source))
+            )
             is_missed = name == "pg_notify" and not self.is_after
             if may_act or is_missed or name in ("setval", "set_config"):
                 yield Assessment("unknown", message("calls_function", function=name))

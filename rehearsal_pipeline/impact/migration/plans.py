@@ -51,9 +51,13 @@ class _PlanReader:
         # A scan or a join hands on whatever is cheapest. What it computes shows further up.
         hands_on = "Relation Name" in node or "Join Type" in node
         skipped = (*_OF_COST, "Output") if hands_on else _OF_COST
-        details = [(name, self._value(value)) for name, value in node.items() if name not in skipped]
+        details = [
+            (name, self._value(value)) for name, value in node.items() if name not in skipped
+        ]
         if hands_on:
-            details.append(("Computes", self._value([o for o in node.get("Output", []) if "(" in o])))
+            details.append(
+                ("Computes", self._value([o for o in node.get("Output", []) if "(" in o]))
+            )
         return self._table(node), tuple(details), tuple(map(self._node, node.get("Plans", [])))
 
     def _table(self, scan: Plan) -> Hashable:
@@ -76,7 +80,7 @@ class _PlanReader:
         index = 0
         while index < len(tokens):
             token, following = tokens[index], [t.key for t in tokens[index + 1 : index + 2]]
-            if token.name in self._scans and following == ["."]:
+            if token.name and token.name in self._scans and following == ["."]:
                 place = "" if lone else list(self._scans).index(token.name)
                 column = tokens[index + 2]
                 read.append((place, self._column(token.name, column.name or column.text)))

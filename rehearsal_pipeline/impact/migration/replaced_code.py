@@ -45,7 +45,9 @@ class Replacement:
     counterparts: dict[Fragment, Resolution] = field(default_factory=dict)  # of the old fragments
 
 
-def compare_code(change: Change, old: Code, triggers: tuple[Trigger, Trigger] | None) -> Replacement:
+def compare_code(
+    change: Change, old: Code, triggers: tuple[Trigger, Trigger] | None
+) -> Replacement:
     """`triggers` runs the function before the migration and after it."""
     assert old.routine
     routine = change.delta.routine_after(old.routine.oid)
@@ -65,7 +67,7 @@ def compare_code(change: Change, old: Code, triggers: tuple[Trigger, Trigger] | 
         keys |= {f: by_meaning.get(_meaning(after, new, f, trigger), keys[f]) for f in unmatched}
 
     was, now = _steps(old, keys), _steps(new, keys)
-    replacement, assessments = Replacement(UNAFFECTED), []
+    replacement, assessments = Replacement(UNAFFECTED), list[Assessment]()
     matcher = SequenceMatcher(None, [s.key for s in was], [s.key for s in now], autojunk=False)
     for outcome, start, end, new_start, new_end in matcher.get_opcodes():
         gone, added = was[start:end], now[new_start:new_end]

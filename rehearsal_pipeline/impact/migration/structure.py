@@ -61,7 +61,9 @@ class Structure:
             oid = query.items("rtable")[query.number("resultRelation") - 1].number("relid")
             was = delta.relation_before(oid)
             taken = {column.name for column in was.attributes} if was else set()
-            added = {a.number for a in delta.added_columns(was) if a.name not in taken} if was else ()
+            added = (
+                {a.number for a in delta.added_columns(was) if a.name not in taken} if was else ()
+            )
             yield from (e for e in query.items("targetList") if e.number("resno") in added)
 
     def _means_something_else(self, pair: Pair, output: OutputTarget) -> Assessment:

@@ -42,9 +42,13 @@ class Shared:
 class MigrationObserver(Observer):
     """Reads what a statement wrote under the old names, and in the columns that both sides have."""
 
-    def __init__(self, session: Session, shared: Shared, *, is_after: bool, has_few_rows: bool) -> None:
+    def __init__(
+        self, session: Session, shared: Shared, *, is_after: bool, has_few_rows: bool
+    ) -> None:
         delta = shared.delta
-        super().__init__(session, delta.after if is_after else delta.before, has_few_rows=has_few_rows)
+        super().__init__(
+            session, delta.after if is_after else delta.before, has_few_rows=has_few_rows
+        )
         self._shared, self._is_after = shared, is_after
         self.checksums: dict[int, tuple[int, int]] = {}  # by old ids, of the tables that have rows
         for oid in _with_rows(session):
@@ -66,7 +70,9 @@ class MigrationObserver(Observer):
     def _checksum(self, was: Relation, condition: str) -> tuple[int, int]:
         table, columns = self._here(was)
         total = f"coalesce(sum(pg_catalog.hashtext(ROW({columns})::text)), 0)"
-        rows = self.session.attempt(f"SELECT count(*), {total} FROM ONLY {table} WHERE {condition}").rows
+        rows = self.session.attempt(
+            f"SELECT count(*), {total} FROM ONLY {table} WHERE {condition}"
+        ).rows
         return (int(rows[0][0] or 0), int(rows[0][1] or 0)) if rows else (0, 0)
 
     def _run(self, probe: Probe) -> Observation:
@@ -77,7 +83,9 @@ class MigrationObserver(Observer):
             locked = {oid or "" for oid, _ in self.session.execute(_LOCKED)}
             used = {was.oid for oid in locked if (was := self._old(int(oid)))}
             lists = shared.ignores_catalogs and bool(locked & _LISTING_CATALOGS)
-            seen.meets_other_rows = bool(used & shared.other_rows) or (lists and lists_objects(probe.sql))
+            seen.meets_other_rows = bool(used & shared.other_rows) or (
+                lists and lists_objects(probe.sql)
+            )
         if not self._is_after:
             shared.labels[probe] = seen.reply.labels
             return seen
@@ -108,7 +116,11 @@ class MigrationObserver(Observer):
                 seen.survivors[name] = tuple(
                     str(int(g or 0) + a - b) for g, a, b in zip(gone, first, left, strict=True)
                 )
-        return [o for o in written if o in self.schema.relations and self.schema.relations[o].kind == "S"]
+        return [
+            o
+            for o in written
+            if o in self.schema.relations and self.schema.relations[o].kind == "S"
+        ]
 
     def _root(self, table: Relation) -> Relation | None:
         """The partitioned table above it, as it was before the migration."""
@@ -135,7 +147,9 @@ def _without_gained_columns(seen: Observation, labels: tuple[str, ...]) -> Obser
     places = [reply.labels.index(name) for name in labels]
     rows = [tuple(row[place] for place in places) for row in reply.rows]
     types = tuple(reply.types[place] for place in places)
-    return replace(seen, reply=replace(reply, labels=labels, types=types, rows=rows), rows={"": rows})
+    return replace(
+        seen, reply=replace(reply, labels=labels, types=types, rows=rows), rows={"": rows}
+    )
 
 
 def observers(
@@ -146,7 +160,9 @@ def observers(
     second = MigrationObserver(after, shared, is_after=True, has_few_rows=has_few_rows)
     tables = first.checksums.keys() | second.checksums.keys()
     empty = (0, 0)
-    shared.other_rows = {t for t in tables if first.checksums.get(t, empty) != second.checksums.get(t, empty)}
+    shared.other_rows = {
+        t for t in tables if first.checksums.get(t, empty) != second.checksums.get(t, empty)
+    }
     return first, second
 
 
@@ -160,7 +176,10 @@ class MigrationProbes(Probes):
     def of_routine(self, routine: Routine) -> Iterator[Trial]:
         """A row's text fits only one side of a migration that changes its columns."""
         types = (self.schema.types.get(argument.type_oid) for argument in routine.arguments)
-        if any(each and (each.relation or self.schema.types.get(each.inner, each).relation) for each in types):
+        if any(
+            each and (each.relation or self.schema.types.get(each.inner, each).relation)
+            for each in types
+        ):
             return iter(())
         return super().of_routine(routine)
 

@@ -1,10 +1,10 @@
 """What a statement puts into each column, as far as its text and the defaults tell."""
 
-from rehearsal_pipeline.impact.delta.delta import Delta
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.reach.triggers import beyond_triggers
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.resolution import Resolution

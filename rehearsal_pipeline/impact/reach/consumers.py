@@ -4,8 +4,8 @@ This errs towards too much: PostgreSQL judges each candidate afterwards. What is
 evidence, so an edit to it is not drift.
 """
 
-from dataclasses import dataclass, field
 from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.column import Target
@@ -119,6 +119,12 @@ class Reach:
         # A trigger function on the table sees its rows, whatever its body names.
         self.routines |= {t.function for t in self.schema.triggers if t.table in family}
         self.routines &= self.schema.routines.keys()
+
+    @property
+    def changed_tables(self) -> list[Relation]:
+        """Where the reach starts: a column's table with its partitions, or a migration's tables."""
+        seeded = sorted((self._seeds.read | self._seeds.written) & self.schema.relations.keys())
+        return self.target.family or [self.schema.relations[oid] for oid in seeded]
 
     @property
     def _size(self) -> int:

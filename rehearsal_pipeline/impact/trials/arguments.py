@@ -44,7 +44,7 @@ class Probes:
 
     def __init__(self, analysis: CallAnalysis, maker: RowMaker) -> None:
         self.analysis, self.maker = analysis, maker
-        self.target, self.schema, self.session = analysis.target, analysis.schema, analysis.before
+        self.target, self.schema, self.session = analysis.target, analysis.schema, maker.session
         self._rows: dict[int, list[Row]] = {}
         self._fresh: dict[int, NewRow | None] = {}
 
@@ -65,7 +65,9 @@ class Probes:
             zip(resolution.parameter_types, after, strict=False), 1
         ):
             if was != now and self.target.old and was == self.target.column.type_oid:
-                sources.setdefault(f"${number}", Source(self.target.table, self.target.column.number))
+                sources.setdefault(
+                    f"${number}", Source(self.target.table, self.target.column.number)
+                )
         wanted = [
             (oid, sources.get(f"${number}"))
             for number, oid in enumerate(resolution.parameter_types, 1)

@@ -1,10 +1,10 @@
 """What the change as written does to each consumer."""
 
-from rehearsal_pipeline.model.hazards import Acceptance, Hazard
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import Frozen, Record
+from rehearsal_pipeline.model.hazards import Acceptance, Hazard
 from rehearsal_pipeline.model.message import Message
 
 Effect = Literal["unaffected", "already_broken", "unknown", "changes", "breaks"]
@@ -149,3 +149,5 @@ class ImpactNotes(Frozen):
     support: dict[str, Support] = {}
     out_of_reach: tuple[Finding, ...] = ()  # queries that cannot reach the table
     remarks: tuple[str, ...] = ()
+    # A row of our own making that the migration refuses, by the query that counts such rows.
+    refused_rows: dict[str, dict[str, str | None]] = {}

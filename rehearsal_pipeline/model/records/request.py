@@ -8,6 +8,7 @@ from pydantic import SerializeAsAny, field_validator
 
 from rehearsal_pipeline.model.base import Frozen, Record, short
 from rehearsal_pipeline.model.hazards import Acceptance
+from rehearsal_pipeline.model.message import Message
 
 CHANGE_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 MODELS: dict[str, type["Request"]] = {}  # by operation
@@ -146,6 +147,7 @@ class MigrationRequest(Request):
     name: str  # of its file, without the folder
     up: str
     down: str | None = None
+    doubt: Message | None = None  # about which part of its file a deployment runs
 
     @property
     def title(self) -> str:

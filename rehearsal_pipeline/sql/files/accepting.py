@@ -17,25 +17,33 @@ _FORM = re.compile(
 )
 
 
-def acceptances_in(script: str) -> Iterator[tuple[int, Acceptance]]:
-    """Each `accept` comment with its line. One inside a string or a block comment is only text."""
+def acceptances_in(script: str) -> Iterator[Acceptance]:
+    """Each `accept` comment. One inside a string or a block comment is only text."""
     if "rehearsal" not in script.lower():
         return
     for comment in line_comments(script, split(script)):
         if ours := _OURS.fullmatch(comment[0].rstrip()):
             line = line_at(script, comment.start())
-            yield line, _read(ours[1], line)
+            yield _read(ours[1], line)
 
 
-def _read(text: str, line: int) -> Acceptance:
+def standing_acceptance(text: str) -> Acceptance:
+    """One of the setting `accept`."""
+    return _read(f" {text.strip()}", None)
+
+
+def _read(text: str, line: int | None) -> Acceptance:
     found = _FORM.fullmatch(text)
     parts = tokenize(found["table"] or "") if found else []
     names = tuple(token.name for token in parts[::2] if token.name)
     is_name = len(parts) in (0, 1, 3) and len(names) == (len(parts) + 1) // 2
     if not (found and is_name) or found["reason"] == "REASON" or len(found["reason"]) > MAX_REASON:
+        what = "Each text of the setting accept must read:"
+        if line:
+            what = f"The comment at line {line} must read: -- rehearsal: accept"
         raise InvalidInput(
-            f"The comment at line {line} must read: -- rehearsal: accept RULE [TABLE] because "
-            f"REASON, with a reason of your own, of at most {MAX_REASON:,} characters."
+            f"{what} RULE [TABLE] because REASON, "
+            f"with a reason of your own, of at most {MAX_REASON:,} characters."
         )
     reason = without_secrets(" ".join(found["reason"].split()))
-    return Acceptance(rule=found["rule"].lower(), table=names, reason=reason)
+    return Acceptance(rule=found["rule"].lower(), table=names, reason=reason, line=line)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,7 @@ _NO_EFFECT_HERE = re.compile(
     r"|set (client_encoding|default_tablespace|statement_timeout|transaction_timeout"
     r"|default_with_oids|default_transaction_read_only)|vacuum|analyze|checkpoint)\b"
 )
+_STATISTICS = frozenset({"pg_restore_relation_stats", "pg_restore_attribute_stats"})
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Dump:
     schema: list[Step] = field(default_factory=list)
     rows: list[Step] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
+    row_estimates: dict[str, int] = field(default_factory=dict)  # from `pg_dump --statistics`
     _position: int = 0
     _begun_at: int = 0
     _database: str = ""
@@ -106,6 +109,8 @@ class Dump:
             self.omissions.append(Omission(where=where, sql=outside[0].upper(), reason=reason))
         elif _NO_EFFECT_HERE.match(head) or self._hoist(sql, keys):
             pass
+        elif keys[0] == "select" and _STATISTICS.intersection(keys):
+            self._statistics(sql)
         elif keys[0] == "do":
             self._block(sql, where)
         elif _holds_rows(sql, keys):
@@ -117,6 +122,14 @@ class Dump:
                 self._foreign_table(sql, where)
             else:
                 self._keep(self.schema, where, _portable(sql, keys))
+
+    def _statistics(self, sql: str) -> None:
+        """Only a table's size is kept. A column's statistics hold values of its rows."""
+        texts = [token.value for token in scan(sql) if token.kind == "string"]
+        given = dict(zip(texts[::2], texts[1::2], strict=False))
+        with suppress(KeyError, ValueError, OverflowError):
+            if (rows := round(float(given["reltuples"]))) >= 0:  # -1 is never analysed
+                self.row_estimates[f"{given['schemaname']}.{given['relname']}"] = rows
 
     def _psql_command(self, text: str, where: str) -> None:
         command, *arguments = text.split()

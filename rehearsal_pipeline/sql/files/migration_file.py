@@ -1,7 +1,6 @@
 """Cut a migration into its statements, and tell which of them the server is to get."""
 
 import re
-from rehearsal_pipeline.sql.code.plpgsql import Block, Fragment, read_plpgsql
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.sql.code.plpgsql import Block, Fragment, read_plpgsql
 from rehearsal_pipeline.sql.files.alter import Alteration, actions_of
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.syntax import Unreadable, find, parse, try_parse
@@ -27,10 +27,10 @@ Role = Literal[
 ]
 
 _TRANSACTION_ROLES: dict[int, Role] = {
-    pb.TRANS_STMT_BEGIN: 'begin',
-    pb.TRANS_STMT_START: 'begin',
-    pb.TRANS_STMT_COMMIT: 'commit',
-    pb.TRANS_STMT_ROLLBACK: 'rollback',
+    pb.TRANS_STMT_BEGIN: "begin",
+    pb.TRANS_STMT_START: "begin",
+    pb.TRANS_STMT_COMMIT: "commit",
+    pb.TRANS_STMT_ROLLBACK: "rollback",
 }
 _HARMLESS_SETTINGS = frozenset(
     """application_name check_function_bodies client_min_messages deadlock_timeout

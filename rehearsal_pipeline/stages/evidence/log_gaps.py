@@ -32,8 +32,8 @@ def of_log(facts: SourceFacts, reach: Reach, queries: Iterable[Consumer]) -> Ite
             yield missing(INCOMPLETE, text)
         for text in (*_unread(log, reach, queries), *_merged(facts.major, log, reach)):
             yield missing(UNREAD, text)
-    if any(relation.qualified in facts.subscribed for relation in reach.target.family):
-        text = message("gap_subscribed_table", table=reach.target.table.qualified)
+    if any(relation.qualified in facts.subscribed for relation in reach.changed_tables):
+        text = message("gap_subscribed_table", table=reach.target.table_in_words)
         yield missing("subscribed_table", text)
 
 
@@ -78,17 +78,19 @@ def _unread(log: QueryLog, reach: Reach, queries: Iterable[Consumer]) -> Iterato
         if outline_of(without_secrets(text)) not in given
     }
     for kind in sorted(kinds):
-        yield message("gap_log_unread", kind=kind, table=reach.target.table.qualified)
+        yield message("gap_log_unread", kind=kind, table=reach.target.table_in_words)
 
 
 def _merged(major: int, log: QueryLog, reach: Reach) -> Iterator[Message]:
     """PostgreSQL 18 keeps one text for like statements on tables of one name in two schemas."""
     if major < _FIRST_TO_MERGE_BY_NAME:
         return
-    table = reach.target.table
-    shapes = (shape for shape in logged_shapes(log) if table.name.lower() in shape.lower())
-    if any(schemas_named(shape, table.name) - {table.schema} for shape in shapes):
-        yield message("gap_log_merged", name=table.name, table=table.qualified)
+    for table in (
+        table for table in reach.changed_tables if table is reach.target.table or not table.parents
+    ):
+        shapes = (shape for shape in logged_shapes(log) if table.name.lower() in shape.lower())
+        if any(schemas_named(shape, table.name) - {table.schema} for shape in shapes):
+            yield message("gap_log_merged", name=table.name, table=table.qualified)
 
 
 def remarks(facts: SourceFacts) -> Iterator[str]:

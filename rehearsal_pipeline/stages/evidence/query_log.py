@@ -24,11 +24,13 @@ class _ParsedLog(NamedTuple):
     unread: tuple[str, ...]
 
 
-def logged_queries(query_log: QueryLog, table: Relation) -> Iterator[tuple[Consumer, int]]:
+def logged_queries(query_log: QueryLog, tables: list[Relation]) -> Iterator[tuple[Consumer, int]]:
     """The applications' statements as consumers, each with its call count."""
     for shape, calls in sorted(logged_shapes(query_log).items()):
         name = f"query:logged-{short(digest_of(shape.encode()), 10)}"
-        if table.name in shape:  # other tables' queries must not stop a run
+        if any(
+            table.name in shape for table in tables
+        ):  # other tables' queries must not stop a run
             require_shallow(shape, name)
         yield Consumer(id=name, kind="query", origin="query_log", definition=shape), calls
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import Experiment
+from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.postgres.source import SourceFacts
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.stages.evidence import log_gaps
 from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
 from rehearsal_pipeline.stages.evidence.sources import SourceContents
@@ -15,9 +16,7 @@ from rehearsal_pipeline.stages.evidence.sources import SourceContents
 _MAX_NAMED_CHILDREN = 10
 
 
-def of_source(
-    source: SourceContents, experiment: Experiment, queries: list[Consumer], *, has_catalog: bool
-) -> Iterator[Gap]:
+def of_source(source: SourceContents, sandbox: Sandbox, *, has_catalog: bool) -> Iterator[Gap]:
     yield blind_spot("dynamic_sql", message("gap_dynamic_sql"))
     if not has_catalog:
         yield blind_spot("no_catalog", message("gap_no_catalog"))
@@ -31,10 +30,6 @@ def of_source(
         yield blind_spot("logged_blocks", message("gap_logged_blocks"))
     else:
         yield blind_spot("no_query_log", message("gap_no_query_log"))
-    if source.live:
-        yield from log_gaps.of_log(source.live.facts, experiment.reach, queries)
-        yield from _of_unreadable_tables(source.live.facts, experiment.target)
-    sandbox = experiment.sandbox
     if any(omission.sql.endswith("EVENT TRIGGER") for omission in sandbox.omissions):
         yield blind_spot("event_triggers", message("gap_event_triggers"))
     if source.source_major != sandbox.major:
@@ -42,7 +37,14 @@ def of_source(
         yield blind_spot("other_version", text)
 
 
-def _of_unreadable_tables(facts: SourceFacts, target: Target) -> Iterator[Gap]:
+def of_live_source(source: SourceContents, reach: Reach, queries: list[Consumer]) -> Iterator[Gap]:
+    if source.live:
+        yield from log_gaps.of_log(source.live.facts, reach, queries)
+        yield from _of_unreadable_tables(source.live.facts, reach)
+
+
+def _of_unreadable_tables(facts: SourceFacts, reach: Reach) -> Iterator[Gap]:
+    target = reach.target
     if not facts.unreadable:
         return
     yield blind_spot("unreadable_tables", message("gap_unreadable_tables", role=facts.user))
@@ -50,20 +52,19 @@ def _of_unreadable_tables(facts: SourceFacts, target: Target) -> Iterator[Gap]:
     if target.only_renames:
         return
     unreadable = {".".join(table) for table in facts.unreadable}
-    family = {relation.qualified for relation in target.family}
+    changed = {relation.qualified for relation in reach.changed_tables}
     dependents = {
-        dependent
+        (dependent, column)
         for dependent, table, column in facts.dependents
-        if dependent in unreadable and table in family and column == target.old
+        if dependent in unreadable and table in changed and target.old in (column, "")
     }
     if dependents:
-        text = message(
-            "gap_unreadable_dependent", table=min(dependents), column=target.old, role=facts.user
-        )
+        table, column = min(dependents)
+        text = message("gap_unreadable_dependent", table=table, column=column, role=facts.user)
         yield missing("unreadable_dependent", text)
 
 
-def remarks(request: Request, source: SourceContents, experiment: Experiment) -> Iterator[str]:
+def remarks(request: Request, experiment: Experiment) -> Iterator[str]:
     target = experiment.target
     if target.only_renames and request.becomes and target.new != request.becomes:
         yield f"PostgreSQL keeps 63 bytes of a name, so the new name is {target.new}."
@@ -72,5 +73,3 @@ def remarks(request: Request, source: SourceContents, experiment: Experiment) ->
         if len(children) > _MAX_NAMED_CHILDREN:
             names += f" and {len(children) - _MAX_NAMED_CHILDREN:,} more"
         yield f"The change also reaches {names}."
-    if source.live:
-        yield from log_gaps.remarks(source.live.facts)

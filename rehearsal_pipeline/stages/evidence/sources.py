@@ -12,7 +12,12 @@ from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import MIB, read_bytes
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
-from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
+from rehearsal_pipeline.model.records.request import (
+    DropRequest,
+    MigrationRequest,
+    RenameRequest,
+    Request,
+)
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.query_log import QueryLog
@@ -21,8 +26,10 @@ from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sql.files import layouts
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.files.dump_encoding import decode_dump
+from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
+from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.workspace.settings import Settings
 
 if TYPE_CHECKING:
@@ -59,17 +66,11 @@ class SourceContents:
     live: LiveSource | None = None
     external: ExternalDataset | None = None
     remarks: list[str] = field(default_factory=list)
+    row_estimates: dict[str, int] = field(default_factory=dict)  # by qualified name
 
     @property
     def query_log(self) -> QueryLog | None:
         return self.live.facts.query_log if self.live else None
-
-
-class SettingsWithStatements(Settings):
-    """Settings for a change that other statements of its migration file precede."""
-
-    file_name: str
-    preceding: str  # those statements, which load after the source as a dump would
 
 
 @dataclass
@@ -163,11 +164,6 @@ def gather(
     if request and request.detected:
         dump.read("the detected change", _undoing(request))
     named = dump.named_major
-    if isinstance(settings, SettingsWithStatements):
-        installed = dict(dump.extensions)
-        dump.read(settings.file_name, settings.preceding)
-        dump.extensions |= installed  # CREATE EXTENSION IF NOT EXISTS does not move one
-        descriptions.append(f"the earlier statements of {settings.file_name}")
     major = _sandbox_major(named, settings.pg_version or usual_major)
     remarks = []
     if named is None:
@@ -191,6 +187,7 @@ def gather(
         live=read.live,
         external=external,
         remarks=remarks,
+        row_estimates=read.live.facts.row_estimates if read.live else dump.row_estimates,
     )
 
 
@@ -215,8 +212,14 @@ def _undoing(request: Request) -> str:
 
 
 def _require_readable(request: Request, facts: SourceFacts) -> None:
+    is_migration = isinstance(request, MigrationRequest)
+    named = words(request.up) if isinstance(request, MigrationRequest) else {request.table}
     for schema, table in facts.unreadable:
-        if table == request.table and request.schema_name in (None, schema):
+        path = {part.strip(' "') for part in facts.locale.search_path.split(",")}
+        is_in_schema = (
+            schema in named | path if is_migration else request.schema_name in (None, schema)
+        )
+        if table in named and is_in_schema:
             raise TableNotReadable(
                 f"pg_dump cannot read {schema}.{table} as {facts.user}. It needs: GRANT USAGE ON "
                 f"SCHEMA {quote(schema)} TO {quote(facts.user)}; GRANT SELECT ON "
@@ -255,6 +258,9 @@ def _rebuild_from_catalog(
     from rehearsal_pipeline.catalog.client import urns
 
     table = (request.schema_name, request.table)
+    if isinstance(request, MigrationRequest):  # its first ALTER TABLE shows the database
+        actions = (action for part in read_migration(request.up) for action in part.actions)
+        table = next(((action.schema, action.table) for action in actions), (None, ""))
     given = request.detected or settings.dataset
     urn = external = None
     if external_dataset.is_elsewhere(given):
@@ -265,7 +271,7 @@ def _rebuild_from_catalog(
             external = external_dataset.find_elsewhere(catalog, *table, given)
     if external and not _needs_only_a_view(request):
         raise NotOnPostgres(
-            f"{request.relation} is on {external.platform}. Outside PostgreSQL, Rehearsal can only "
+            f"{'.'.join(filter(None, table))} is on {external.platform}. Outside PostgreSQL, Rehearsal can only "
             "prepare a rename or a drop, with a dbt model."
         )
     if external:

@@ -27,7 +27,7 @@ _BUILT_NAME = re.compile(
 
 def unread_files(files: QueryFiles, reach: Reach) -> list[Gap]:
     """Only their names are reported, since a log's lines contain values."""
-    table = reach.target.table.qualified
+    table = reach.target.table_in_words
     texts = [
         message("gap_file_not_sql", path=name, table=table)
         for name, path in sorted(files.unread.items())
@@ -64,15 +64,15 @@ def _may_use_table(path: Path, content: bytes | None, reach: Reach) -> bool:
     written = _ESCAPE.sub(" ", content.replace(b"\0", b"").decode(errors="replace"))
     text = written.lower()
     target = reach.target
-    names_column = _names_any(text, target.names | {target.old.replace("_", "")})
+    names_column = not target.old or _names_any(text, target.names | {target.old.replace("_", "")})
     if _names_any(text, reach.read_names | reach.written_names):
         is_settings = path.suffix.lower() in _SETTINGS_SUFFIXES  # which may name a query file
-        return not is_settings or names_column or bool(_VERB.search(text))
+        return not is_settings or bool(target.old and names_column) or bool(_VERB.search(text))
     if not names_column:
         return False
     if _VERB.search(text) and _BUILT_NAME.search(text):
         return True
-    return bool(re.search(_model_of(target.table.name), written))
+    return any(re.search(_model_of(table.name), written) for table in reach.changed_tables)
 
 
 def _model_of(table: str) -> str:

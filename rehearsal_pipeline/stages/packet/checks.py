@@ -9,11 +9,17 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import SIGNED, Packet
 from rehearsal_pipeline.model.records.plan import FileEdit, Plan
-from rehearsal_pipeline.model.records.request import DropRequest, RenameRequest, Request
+from rehearsal_pipeline.model.records.request import (
+    DropRequest,
+    MigrationRequest,
+    RenameRequest,
+    Request,
+)
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.report import diffs
 from rehearsal_pipeline.sql.names import truncate
 from rehearsal_pipeline.sql.queries.outline import Action, Output
+from rehearsal_pipeline.sql.script import split
 from rehearsal_pipeline.sql.tokens import identifiers
 from rehearsal_pipeline.stages.packet.parsed import ParsedArtifacts
 from rehearsal_pipeline.stages.packet.relations import unknown_relations
@@ -23,6 +29,8 @@ from rehearsal_pipeline.stages.packet.reversal import column_change, unreversed
 def artifact_checks(
     request: Request, evidence: Evidence, plan: Plan, artifacts: Mapping[str, str]
 ) -> list[Check]:
+    if isinstance(request, MigrationRequest):
+        return [_scripts_as_submitted(request, evidence, artifacts)]
     parsed = ParsedArtifacts(evidence, plan, artifacts)
     has_outputs = parsed.view is not None or bool(parsed.models)
     may_lose_column = plan.kind == "contract" or isinstance(request, DropRequest)
@@ -72,6 +80,21 @@ def artifact_checks(
             message("rollback_does_not_reverse"),
         ),
     ]
+
+
+def _scripts_as_submitted(
+    request: MigrationRequest, evidence: Evidence, artifacts: Mapping[str, str]
+) -> Check:
+    faults: list[Message | str] = []
+    if artifacts["migration.sql"] != request.up:
+        faults.append("migration.sql")
+    rollback = artifacts["rollback.sql"]
+    if any(split(rollback)) if request.down is None else rollback != request.down:
+        faults.append("rollback.sql")
+    if evidence.parents != parents(request):
+        faults.append(message("evidence_of_other_request"))
+    passed, failed = message("scripts_as_submitted"), message("scripts_not_as_submitted")
+    return judged("request_matches_evidence", faults, passed, failed)
 
 
 def manifest_check(packet: Packet, artifacts: Mapping[str, str]) -> Check:

@@ -9,13 +9,17 @@ from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.plan import Objection, Plan, PlanNotes
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, written_patches
 
 
 def plan_packet(
-    operation: Operation, evidence: Evidence, impact: Impact
+    operation: Operation | Migration, evidence: Evidence, impact: Impact
 ) -> tuple[Packet, PlanNotes]:
+    if isinstance(operation, Migration):
+        plan = operation.plan(impact)
+        return compile_packet(operation.request, evidence, impact, plan), PlanNotes()
     plan, patches = operation.plan(evidence, impact)
     locks = tuple(observe_locks(operation.experiment, plan.migration, "migration"))
     objections = list(plan.objections)

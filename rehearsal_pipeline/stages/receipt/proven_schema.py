@@ -111,8 +111,8 @@ class ProvenSchema:
         dump = Dump()
         with sandbox.copy() as session:
             before = read_every_object(session)
-            if failure := run_migration(sandbox, session, proof.artifacts["migration.sql"]):
-                raise ScriptFailed(failure)
+            if failed := run_migration(sandbox, session, proof.artifacts["migration.sql"]):
+                raise ScriptFailed(failed.failure)
             after = read_every_object(session)
             default_grants = frozenset(map(tuple, session.execute(_DEFAULT_GRANTS)))
             dump.read("pg_dump", "\n".join(sandbox.server.dump_schema(session.database)))

@@ -14,18 +14,20 @@ from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.results import Check, ContextDiff, Rehearsal, Rollback, judged
 from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.operations.contract import Contract
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.stages.packet.checks import artifact_checks, manifest_check
 from rehearsal_pipeline.stages.rehearsal.contract_checks import contract_checks
 from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase
 from rehearsal_pipeline.stages.rehearsal.expand_checks import expand_checks
+from rehearsal_pipeline.stages.rehearsal.migration_checks import migration_checks, rollback_checks
 from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
 
 log = logging.getLogger(__name__)
 
 
 def rehearse_and_roll_back(
-    operation: Operation,
+    operation: Operation | Migration,
     evidence: Evidence,
     impact: Impact,
     packet: Packet,
@@ -34,6 +36,29 @@ def rehearse_and_roll_back(
 ) -> tuple[Rehearsal, Rollback]:
     """Both stages at once, since the rollback runs on the database that the rehearsal wrote to."""
     log.info("Rehearsing the migration")
+    checks = [
+        *artifact_checks(operation.request, evidence, packet.plan, artifacts),
+        manifest_check(packet, artifacts),
+    ]
+    if isinstance(operation, Migration):
+        checks += migration_checks(operation, evidence, impact)
+        undone = list(rollback_checks(operation, impact))
+    else:
+        done, undone = _rehearse_plan(operation, evidence, impact, packet, artifacts)
+        checks += done
+    parent_digests = parents(packet, drift_check) if drift_check else parents(packet)
+    rehearsal = Rehearsal(parents=parent_digests, checks=tuple(checks))
+    return rehearsal, Rollback(parents=parents(rehearsal), checks=tuple(undone))
+
+
+def _rehearse_plan(
+    operation: Operation,
+    evidence: Evidence,
+    impact: Impact,
+    packet: Packet,
+    artifacts: Mapping[str, str],
+) -> tuple[list[Check], list[Check]]:
+    """Of the scripts that Rehearsal has written for a request: the migration, and its rollback."""
     experiment = operation.experiment
     experiment.generate_rows(evidence.consumers)
     with experiment.changed() as after:
@@ -43,15 +68,8 @@ def rehearse_and_roll_back(
             session.execute(sql)
         contract = operation.end if isinstance(operation, Contract) else None
         database = RehearsalDatabase(experiment, session, evidence, impact, packet.plan, contract)
-        checks = (
-            *artifact_checks(operation.request, evidence, packet.plan, artifacts),
-            manifest_check(packet, artifacts),
-            *_migrate(operation, database, copies, artifacts),
-        )
-        rollback_checks = tuple(roll_back(database, artifacts["rollback.sql"]))
-    parent_digests = parents(packet, drift_check) if drift_check else parents(packet)
-    rehearsal = Rehearsal(parents=parent_digests, checks=checks)
-    return rehearsal, Rollback(parents=parents(rehearsal), checks=rollback_checks)
+        done = list(_migrate(operation, database, copies, artifacts))
+        return done, roll_back(database, artifacts["rollback.sql"])
 
 
 def _migrate(

@@ -13,22 +13,27 @@ from pydantic import ValidationError
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
-from rehearsal_pipeline.model.records.request import MODELS, Request
+from rehearsal_pipeline.model.hazards import Acceptance
+from rehearsal_pipeline.model.records.request import MODELS, MigrationRequest, Request
 from rehearsal_pipeline.operations.base import KINDS
+from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.code.expressions import name_parts
+from rehearsal_pipeline.sql.files.accepting import acceptances_in, standing_acceptance
 from rehearsal_pipeline.sql.files.alter import Alteration
-from rehearsal_pipeline.sql.files.migration_file import Part, read_migration, substance
+from rehearsal_pipeline.sql.files.migration_file import Part, only_statement, read_migration
+from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
 from rehearsal_pipeline.sql.tokens import opening
+from rehearsal_pipeline.workspace.settings import Settings
 
 MAX_REQUEST_BYTES = 64 * KIB
 MAX_MIGRATION_BYTES = 8 * MIB
 INLINE = "The change"  # in place of a file's name, for text on the command line
 Pairs = Sequence[tuple[Any, Any]]  # the keys and values of a mapping, in the order written
 _NOT_FOR_USERS = ("parents", "operation", "schema_name", "completes", "detected", "accepts", "was")
-_SQL_OPENINGS = ("alter", "begin", "start", "set")
-_ONLY_CHECK = "A request is exactly one change. `rehearsal check` reads a whole migration."
+_SQL_OPENINGS = """alter begin start set create drop insert update delete merge truncate grant revoke
+    comment do call with lock reindex refresh vacuum cluster""".split()  # noqa: SIM905
 # The fields that are not plain text, and what they take.
 _NESTED = {
     "mapping": "a table's name, or the fields table, old and new",
@@ -36,13 +41,11 @@ _NESTED = {
 }
 
 
-class NotOneChange(InvalidInput):
-    """The SQL is not one ALTER TABLE that renames, drops or retypes one column."""
-
-
-def read_change(given: str) -> tuple[Request, str | None]:
-    """`given` is a file's name or the text itself. SQL also gives its ALTER TABLE back."""
-    return parse_change(*text_and_name(given))
+def read_change(
+    given: str, settings: Settings, *, down: str | None = None, as_written: bool = False
+) -> tuple[Request, str | None]:
+    """`given` is a file's name or the text itself."""
+    return parse_change(*text_and_name(given), settings, down=down, as_written=as_written)
 
 
 def text_and_name(given: str) -> tuple[str, str]:
@@ -55,14 +58,42 @@ def text_and_name(given: str) -> tuple[str, str]:
 
 
 def is_sql(text: str, name: str) -> bool:
-    return name.lower().endswith(".sql") or opening(text)[0] in _SQL_OPENINGS
+    verb, following = opening(text)[:2]
+    return name.lower().endswith(".sql") or (verb in _SQL_OPENINGS and following != ":")
 
 
-def parse_change(text: str, name: str) -> tuple[Request, str | None]:
+def parse_change(
+    text: str, name: str, settings: Settings, *, down: str | None = None, as_written: bool = False
+) -> tuple[Request, str | None]:
+    """A lone ALTER TABLE of one column is a request for its safe form, and gives its script back.
+
+    Any other SQL is a migration, and so is that with a down script, or with `as_written`.
+    """
     if not is_sql(text, name):
+        if down is not None or as_written:
+            raise InvalidInput(f"{name} is a request. A down script and --as-written go with SQL.")
         return request_in(text, name), None
-    request, part = only_change_in(read_migration(text, name))
-    return request, part.sql
+    up, section, doubt = up_and_down(without_secrets(text), Path(name))
+    if any(script.split(section)):
+        if down is not None:
+            raise InvalidInput(f"{name} has a down section, so it takes no down script besides.")
+        down = section
+    parts = read_migration(up)
+    if down is None and not (as_written or doubt) and (request := _lone_change(parts)):
+        return request, up
+    migration = MigrationRequest(
+        operation="migration",
+        name="migration.sql" if name == INLINE else Path(name).name,
+        up=up,
+        down=None if down is None else without_secrets(down),
+        doubt=doubt,
+        accepts=acceptances_of(up, settings),
+    )
+    return migration, None
+
+
+def acceptances_of(up: str, settings: Settings) -> tuple[Acceptance, ...]:
+    return (*acceptances_in(up), *map(standing_acceptance, settings.accept))
 
 
 def request_in(text: str, name: str) -> Request:
@@ -70,21 +101,11 @@ def request_in(text: str, name: str) -> Request:
     return from_fields(read_pairs(text, name), name)
 
 
-def only_change_in(migration: list[Part]) -> tuple[Request, Part]:
-    """The request that a migration's one ALTER TABLE stands for, and that statement."""
-    parts = substance(migration)
-    if len(parts) != 1:
-        raise NotOneChange(f"Expected one ALTER TABLE statement, found {len(parts)}. {_ONLY_CHECK}")
-    [part] = parts
-    if part.why:
-        raise NotOneChange(f"The statement at line {part.line} cannot be proven. {part.why}")
-    if part.syntax_error:
-        raise NotOneChange(f"The change is not valid SQL: {part.syntax_error}.")
-    if len(part.actions) != 1:
-        raise NotOneChange(f"Expected an ALTER TABLE with one action on one column. {_ONLY_CHECK}")
-    if request := request_for(part.actions[0]):
-        return request, part
-    raise NotOneChange("Rehearsal proves an ALTER TABLE that renames, drops or retypes a column.")
+def _lone_change(parts: list[Part]) -> Request | None:
+    part = only_statement(parts)
+    if part is None or len(part.actions) != 1 or part.actions[0].if_exists:
+        return None
+    return request_for(part.actions[0])
 
 
 def request_for(action: Alteration) -> Request | None:

@@ -44,7 +44,12 @@ class ColumnRule(Rule):
             if table and entry.oid not in targets:
                 names = [e.part_name for e in self._added if e.oid == entry.oid]
                 target = Target(after, table, names[0], names[0])
-                added = {(t.oid, a.number) for t in target.family for a in t.attributes if a.name in names}
+                added = {
+                    (t.oid, a.number)
+                    for t in target.family
+                    for a in t.attributes
+                    if a.name in names
+                }
                 targets[entry.oid] = entry, target, added
         return list(targets.values())
 
@@ -52,7 +57,9 @@ class ColumnRule(Rule):
         before, after = statement.pair.before, statement.pair.after
         for entry, target, added in self._targets:
             table = self.delta.before.relations[entry.oid].qualified
-            names = tuple(a.name for a in target.table.attributes if (target.table.oid, a.number) in added)
+            names = tuple(
+                a.name for a in target.table.attributes if (target.table.oid, a.number) in added
+            )
             if self._copies_every_column(before.sql) and entry.oid in statement.relations:
                 loads = copy_target(before.sql) is not None
                 reason = message("copy_has_more_fields", columns=names, loads=loads)
@@ -60,7 +67,9 @@ class ColumnRule(Rule):
             exposed = exposure(
                 after.rewritten,
                 target,
-                relabelled(before.rewritten, after.rewritten) if entry.oid in statement.relations else set(),
+                relabelled(before.rewritten, after.rewritten)
+                if entry.oid in statement.relations
+                else set(),
                 in_records=statement.in_records and self._is_in_its_trigger(statement, entry),
                 lost=added,
                 shows_rows=statement.output.to in ("client", "text"),

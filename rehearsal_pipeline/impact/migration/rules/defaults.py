@@ -15,7 +15,6 @@ from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.sqlstates import NOT_NULL_VIOLATION
 
-
 _SEQUENCE_OF_COLUMN = """SELECT coalesce(pg_catalog.pg_get_serial_sequence($1, $2)::regclass::oid, (
     SELECT min(refobjid) FROM pg_catalog.pg_attrdef d JOIN pg_catalog.pg_depend ON objid = d.oid
     WHERE adrelid = $1::regclass AND adnum = $3 AND refobjid <> adrelid
@@ -90,7 +89,11 @@ class DefaultRule(Rule):
             for table, column, sequence in self._renumbered:
                 now = self.delta.column_after(table, column)
                 value = row.values.get(now.name) if now else None
-                if self.delta.new_ids.get(table.oid) == row.table.oid and value and value.is_default:
+                if (
+                    self.delta.new_ids.get(table.oid) == row.table.oid
+                    and value
+                    and value.is_default
+                ):
                     yield self._other_numbers(self.delta.before.relations[sequence])
 
     def _other_numbers(self, sequence: Relation) -> Assessment:

@@ -38,7 +38,9 @@ class ForeignKeyRule(Rule):
         for restriction in restrictions_of(self.delta, self.change.after) if self.entries else ():
             if key := restriction.key:
                 earlier = earlier_key(restriction, self.delta)
-                is_sooner = earlier and _DEFERRED in earlier.definition and _DEFERRED not in key.definition
+                is_sooner = (
+                    earlier and _DEFERRED in earlier.definition and _DEFERRED not in key.definition
+                )
                 if is_sooner or not earlier:
                     has_children = self._may_be_filled(restriction.after, key)
                     keys.append(_NewKey(restriction.entry, restriction.after, key, has_children))
@@ -110,9 +112,13 @@ class ForeignKeyRule(Rule):
             if write.columns.isdisjoint(key.parent_columns):
                 return
         action = key_actions(key).get(write.event)
-        is_new_data = new.entry.old is None or (
-            action != "CASCADE" or write.event == "UPDATE"
-        ) and not any(self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns))
+        is_new_data = (
+            new.entry.old is None
+            or (action != "CASCADE" or write.event == "UPDATE")
+            and not any(
+                self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns)
+            )
+        )
         if action and is_new_data:  # it only follows in what the running release does not know
             return
         reason = message(

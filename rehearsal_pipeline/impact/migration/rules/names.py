@@ -50,7 +50,9 @@ class NameRule(Rule):
             elif entry.kind == "kind" and entry.old is None:
                 seeds.names.add(_name_of(entry))
                 seeds.everything |= entry.object.type in _CAPTURING
-            elif self._loses_its_name(entry) or (entry.kind == "kind" and entry.change == "altered"):
+            elif self._loses_its_name(entry) or (
+                entry.kind == "kind" and entry.change == "altered"
+            ):
                 seed_object(seeds, entry, self.change)
                 seeds.names.add(_name_of(entry))
             elif entry.kind == "replica_identity" and entry.old:
@@ -67,10 +69,17 @@ class NameRule(Rule):
         quoted = quoted_words(before.sql)
         for entry in self.harmful():
             name = _name_of(entry)
-            if builder and builder.table and builder.table.oid == entry.oid and entry.kind == "kind":
+            if (
+                builder
+                and builder.table
+                and builder.table.oid == entry.oid
+                and entry.kind == "kind"
+            ):
                 told = identifiers(before.sql) & {"tg_table_name", "tg_relname", "tg_table_schema"}
                 if told and entry.new:
-                    reason = message("is_told_other_table", old=entry.object.name, new=entry.new.name)
+                    reason = message(
+                        "is_told_other_table", old=entry.object.name, new=entry.new.name
+                    )
                     yield self.found("unknown", reason, entry)
             if name in quoted and not self._is_still_there(entry) and self._takes_names(statement):
                 yield self.found("unknown", message("has_name_in_string", name=name), entry)
@@ -82,7 +91,11 @@ class NameRule(Rule):
     def _takes_names(self, statement: Statement) -> bool:
         """Whether a string may be looked up as a name, or compared with one from an error."""
         builder = statement.output.scope_builder
-        if builder and identifiers(builder.code.text) & {"constraint_name", "sqlerrm", "table_name"}:
+        if builder and identifiers(builder.code.text) & {
+            "constraint_name",
+            "sqlerrm",
+            "table_name",
+        }:
             return True
         names = self.delta.before.function_names
         return any(

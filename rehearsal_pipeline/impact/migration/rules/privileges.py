@@ -59,12 +59,17 @@ class PrivilegeRule(Rule):
         if not (self._roles[1:] or self.harmful()):
             return
         before, after = Side(self.change, is_after=False), Side(self.change, is_after=True)
-        was, now = (list(_needs(s, r)) for s, r in ((before, statement.pair.before), (after, statement.pair.after)))
+        was, now = (
+            list(_needs(s, r))
+            for s, r in ((before, statement.pair.before), (after, statement.pair.after))
+        )
         if was == now and not self.harmful():
             return
         known = statement.role
         for role in self._roles if known is None else [known] if known in self._roles else []:
-            if self._lacking(before, role, was) is None and (lack := self._lacking(after, role, now)):
+            if self._lacking(before, role, was) is None and (
+                lack := self._lacking(after, role, now)
+            ):
                 reason = message(
                     "lacks_privilege",
                     role=role,
@@ -86,14 +91,20 @@ class PrivilegeRule(Rule):
             key = "privilege", need, role
             if key not in side.session.memory:
                 test = f"SELECT {need.test.replace('$1', holder)}, $1::name"
-                side.session.memory[key] = side.session.attempt(test, [role]).rows[:1] != [("f", role)]
+                side.session.memory[key] = side.session.attempt(test, [role]).rows[:1] != [
+                    ("f", role)
+                ]
             if not (side.session.memory[key] or (side.is_after and self._will_own(role, need))):
                 return need
         return None
 
     def _will_own(self, role: str, need: Need) -> bool:
         objects = (e.new for e in self.delta.entries if e.new and e.new.name == need.name)
-        made = [self.delta.after.relations.get(o.oid) for o in objects if o.oid > self.delta.before.last_oid]
+        made = [
+            self.delta.after.relations.get(o.oid)
+            for o in objects
+            if o.oid > self.delta.before.last_oid
+        ]
         return role in self._owners and any(r is None or r.owner == OPERATOR for r in made)
 
 
@@ -109,21 +120,29 @@ def _needs(side: Side, resolution: Resolution) -> Iterator[Need]:
             yield from _on_table(node, table.oid, table.qualified)
         oid = trees.function_of(node)
         if routine := schema.routines.get(oid):
-            yield Need("EXECUTE", routine.qualified, f"has_function_privilege($1, {oid}::oid, 'EXECUTE')")
+            yield Need(
+                "EXECUTE", routine.qualified, f"has_function_privilege($1, {oid}::oid, 'EXECUTE')"
+            )
         elif schema.function_names.get(oid) in _SEQUENCE_FUNCTIONS:
             if sequence := schema.relations.get(_oid_in(node.items("args")[0])):
                 test = f"has_sequence_privilege($1, {sequence.oid}::oid, 'USAGE, UPDATE')"
                 yield Need("USAGE", sequence.qualified, test)
     for oid in sorted(trees.relations_in(resolution.tree) & schema.relations.keys()):
         namespace = f"(SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = {oid})"
-        yield Need("USAGE", schema.relations[oid].schema, f"has_schema_privilege($1, {namespace}, 'USAGE')")
+        yield Need(
+            "USAGE", schema.relations[oid].schema, f"has_schema_privilege($1, {namespace}, 'USAGE')"
+        )
 
 
 def _on_table(node: Node, oid: int, name: str) -> Iterator[Need]:
     for bit, privilege, field in _ON_TABLES:
         if node.number("requiredPerms") & bit:
-            numbers = [int(n) - _COLUMN_OFFSET for n in node.items(field) if n != "b"] if field else []
-            tests = [f"has_column_privilege($1, {oid}::oid, {n}::int2, '{privilege}')" for n in numbers]
+            numbers = (
+                [int(n) - _COLUMN_OFFSET for n in node.items(field) if n != "b"] if field else []
+            )
+            tests = [
+                f"has_column_privilege($1, {oid}::oid, {n}::int2, '{privilege}')" for n in numbers
+            ]
             if not field or not all(number > 0 for number in numbers):
                 tests = [f"has_table_privilege($1, {oid}::oid, '{privilege}')"]
             test = " AND ".join(tests) or f"has_any_column_privilege($1, {oid}::oid, '{privilege}')"
@@ -134,4 +153,6 @@ def _oid_in(node: Node) -> int:
     constant = trees.uncast(node)
     if constant.tag != "CONST" or constant.flag("constisnull"):
         return 0
-    return int.from_bytes(bytes(int(b) & 0xFF for b in constant.fields["constvalue"][2:6]), "little")
+    return int.from_bytes(
+        bytes(int(b) & 0xFF for b in constant.fields["constvalue"][2:6]), "little"
+    )

@@ -23,7 +23,10 @@ class RowSecurityRule(Rule):
             entry
             for entry in self.entries
             if entry.change != "renamed"
-            and any(t and t.row_security for t in (tables[entry.oid], self.delta.relation_after(entry.oid)))
+            and any(
+                t and t.row_security
+                for t in (tables[entry.oid], self.delta.relation_after(entry.oid))
+            )
         ]
 
     def seed(self, seeds: Seeds) -> None:
@@ -38,9 +41,17 @@ class RowSecurityRule(Rule):
             table, known = self.delta.before.relations[entry.oid], statement.role
             commands = {"SELECT", *(w.event for w in statement.writes if w.table == table.oid)}
             # A role that the source does not show has only what PUBLIC has.
-            for role in [known] if known else [*self._readers(table), None]:
-                if self._policies(table, role, commands, False) != self._policies(table, role, commands, True):
-                    reason = message("meets_other_policies", table=table.qualified, role=role, is_known=bool(known))
+            roles: list[str | None] = [known] if known else [*self._readers(table), None]
+            for role in roles:
+                if self._policies(table, role, commands, False) != self._policies(
+                    table, role, commands, True
+                ):
+                    reason = message(
+                        "meets_other_policies",
+                        table=table.qualified,
+                        role=role,
+                        is_known=bool(known),
+                    )
                     yield self.found("changes" if known else "unknown", reason, entry)
                     return
 
@@ -49,9 +60,13 @@ class RowSecurityRule(Rule):
         session = self.change.before
         return [role for role in self._roles if session.value(test, [role, str(table.oid)]) == "t"]
 
-    def _policies(self, table: Relation, role: str | None, commands: set[str], is_after: bool) -> Hashable:
+    def _policies(
+        self, table: Relation, role: str | None, commands: set[str], is_after: bool
+    ) -> Hashable:
         session = self.change.after if is_after else self.change.before
-        policies = policies_for(session, self.delta.new_ids[table.oid] if is_after else table.oid, role)
+        policies = policies_for(
+            session, self.delta.new_ids[table.oid] if is_after else table.oid, role
+        )
         if policies is None:
             return None
         return frozenset(policy for policy in policies if policy.command in {"ALL", *commands})

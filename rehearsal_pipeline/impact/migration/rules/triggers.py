@@ -45,11 +45,16 @@ class TriggerRule(Rule):
         now = self._fired(after, list(filter(None, map(self.change.write_after, statement.writes))))
         for side, own, others in ((before, was, now), (after, now, was)):
             for key, (trigger, cause) in own.items():
-                if key not in others and (entry := self._entry_of(side, trigger)):
-                    yield self._lone(side, trigger, cause, entry)
-        orders = [[k for k, (t, _) in fired.items() if k in was and k in now and t.timing == "BEFORE"] for fired in (was, now)]
+                if key not in others and (own_entry := self._entry_of(side, trigger)):
+                    yield self._lone(side, trigger, cause, own_entry)
+        orders = [
+            [k for k, (t, _) in fired.items() if k in was and k in now and t.timing == "BEFORE"]
+            for fired in (was, now)
+        ]
         if orders[0] != orders[1]:
-            yield self.found("unknown", message("fires_in_other_order"), self.entries[0], if_runs_differ=True)
+            yield self.found(
+                "unknown", message("fires_in_other_order"), self.entries[0], if_runs_differ=True
+            )
 
     def _fired(self, side: Side, writes: list[Write]) -> dict[Hashable, Firing]:
         """By what each trigger does, whatever it is called."""
@@ -57,12 +62,27 @@ class TriggerRule(Rule):
         old_ids = self.delta.old_ids if side.is_after else {}
         for trigger, cause in (each for write in writes for each in fired_by(write, side.schema)):
             condition = when_clause(trigger)
-            if can_run([Guard(condition or "true")], self._known(side, trigger, cause), side.session) is False:
+            if (
+                can_run(
+                    [Guard(condition or "true")], self._known(side, trigger, cause), side.session
+                )
+                is False
+            ):
                 continue
             is_as_it_was = not self._entry_of(side, trigger)
             ids = (old_ids.get(oid, oid) for oid in (trigger.table, trigger.function))
-            when = trigger.timing, trigger.flags & _FOR_EACH_ROW, cause.event, "DEFERRED" in trigger.definition
-            key = (*ids, when, tuple(trigger.arguments), trigger.name if is_as_it_was else condition)
+            when = (
+                trigger.timing,
+                trigger.flags & _FOR_EACH_ROW,
+                cause.event,
+                "DEFERRED" in trigger.definition,
+            )
+            key = (
+                *ids,
+                when,
+                tuple(trigger.arguments),
+                trigger.name if is_as_it_was else condition,
+            )
             fired[key] = trigger, cause
         return fired
 
@@ -76,23 +96,28 @@ class TriggerRule(Rule):
 
     def _known(self, side: Side, trigger: Trigger, cause: Write) -> KnownFacts:
         """The running release leaves a new column at its default, or as it is."""
-        known, table = trigger_facts(trigger, cause, side.schema), side.schema.relations[trigger.table]
+        known, table = (
+            trigger_facts(trigger, cause, side.schema),
+            side.schema.relations[trigger.table],
+        )
         new = side.own_columns(table) if side.is_after else set()
         if cause.event != "INSERT":
             return replace(known, untouched=known.untouched | new)
-        empty = (a for a in table.attributes if a.name in new and default_of(a, side.schema).is_null)
-        return replace(known, values=(*known.values, *((f"new.{a.name}", a.type, None) for a in empty)))
+        empty = (
+            a for a in table.attributes if a.name in new and default_of(a, side.schema).is_null
+        )
+        return replace(
+            known, values=(*known.values, *((f"new.{a.name}", a.type, None) for a in empty))
+        )
 
     def _lone(self, side: Side, trigger: Trigger, cause: Write, entry: Entry) -> Assessment:
         what = self._what_it_does(side, trigger, cause)
         if what.effect == "unaffected":
             return what
-        reason = message(
-            "fires_new_trigger" if side.is_after else "misses_trigger",
-            trigger=trigger.name,
-            table=entry.object.name,
-            what=what.reason,
-        )
+        name, table = trigger.name, entry.object.name
+        reason = message("misses_trigger", trigger=name, table=table, what=what.reason)
+        if side.is_after:
+            reason = message("fires_new_trigger", trigger=name, table=table, what=what.reason)
         found = replace(what, reason=reason, cause=self.change.lines.of(entry))
         is_certain = cause.certain and not when_clause(trigger)
         return found if is_certain else found.as_unknown(message("doubt_path_not_taken"))
@@ -103,11 +128,17 @@ class TriggerRule(Rule):
         if code is None or code.body is None or trigger.timing == "INSTEAD OF":
             return Assessment("unknown", message("calls_function", function=trigger.function_name))
         known = self._known(side, trigger, cause)
-        fragments = [f for f in code.fragments if can_run(f.guards, known, side.session) is not False]
+        fragments = [
+            f for f in code.fragments if can_run(f.guards, known, side.session) is not False
+        ]
         found = [*side.effects(code, fragments, trigger), UNAFFECTED]
         if side.is_after and may_raise(tokenize(code.text)):
             found.append(Assessment("unknown", message("may_raise_an_error")))
-        if trigger.timing == "BEFORE" and trigger.flags & _FOR_EACH_ROW and not _passes_the_row(fragments, cause):
+        if (
+            trigger.timing == "BEFORE"
+            and trigger.flags & _FOR_EACH_ROW
+            and not _passes_the_row(fragments, cause)
+        ):
             found.append(Assessment("unknown", message("may_skip_the_row")))
         return worst(found)
 

@@ -60,7 +60,7 @@ class TypeRule(Rule):
         self, statement: Statement, nodes: list[Node], entry: Entry
     ) -> Iterator[Assessment]:
         before = statement.pair.before
-        words = {"type": entry.object.name, "label": entry.part_name}
+        name, label = entry.object.name, entry.part_name
 
         def is_enum(node: Node) -> bool:
             return self._has(entry, trees.type_of(node))
@@ -68,14 +68,21 @@ class TypeRule(Rule):
         outputs = trees.outputs(before.tree) if before.tree else []
         if statement.output.to == "client" and any(is_enum(e.get("expr")) for e in outputs):
             # Whether a row with that label is among them is for a run to show.
-            yield self.found("unknown", message("shows_lost_label", **words), entry)
+            yield self.found("unknown", message("shows_lost_label", type=name, label=label), entry)
         if any(self._has(entry, oid) for oid in before.parameter_types):
-            yield self.found("unknown", message("may_send_lost_label", **words), entry)
+            yield self.found(
+                "unknown", message("may_send_lost_label", type=name, label=label), entry
+            )
         for node in (node for node in nodes if node.tag in ("COERCEVIAIO", "FUNCEXPR", "AGGREF")):
             arguments = [a.get("expr") if a.tag == "TARGETENTRY" else a for a in node.children]
-            if is_enum(node) != any(map(is_enum, arguments)) and trees.type_of(node) not in (16, 20):
+            if is_enum(node) != any(map(is_enum, arguments)) and trees.type_of(node) not in (
+                16,
+                20,
+            ):
                 is_named = entry.part_name in literals(before.sql)
-                found = self.found("unknown", message("spells_lost_label", **words), entry)
+                found = self.found(
+                    "unknown", message("spells_lost_label", type=name, label=label), entry
+                )
                 yield replace(found, effect="changes") if is_named else found
 
     def _makes_a_value(self, statement: Statement, nodes: list[Node], entry: Entry) -> bool:

@@ -34,7 +34,8 @@ class UnclaimedRule(Rule):
         used |= {schema.types[oid].inner for oid in used & schema.types.keys()}
         for entry in self.entries:
             is_placed = any(
-                entry.oid in known for known in (schema.relations, schema.types, schema.function_names)
+                entry.oid in known
+                for known in (schema.relations, schema.types, schema.function_names)
             )
             if entry.oid in used or not is_placed:
                 what = entry.object

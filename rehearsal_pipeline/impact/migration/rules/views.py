@@ -34,10 +34,14 @@ class ViewRule(Rule):
 
     def judge(self, statement: Statement) -> Iterator[Assessment]:
         pair, schema = statement.pair, self.delta.before
-        for entry in (e for e in self.entries if e.kind == "options" and e.oid in statement.relations):
+        for entry in (
+            e for e in self.entries if e.kind == "options" and e.oid in statement.relations
+        ):
             options = [part.text for part in (entry.before, entry.after) if part]
             if statement.writes and any("check_option" in text for text in options):
-                yield self.found("unknown", message("view_checks_writes", view=entry.object.name), entry)
+                yield self.found(
+                    "unknown", message("view_checks_writes", view=entry.object.name), entry
+                )
         if self._replaced.keys().isdisjoint(statement.relations):
             return
         direct = trees.relations_in(pair.before.tree) if pair.before.tree else statement.relations
@@ -48,12 +52,21 @@ class ViewRule(Rule):
             else:
                 now = self.delta.relation_after(was.oid)
             # A stored query follows a renamed table, and never meets what took its name.
-            inner = [oid for oid in inner if oid in self.delta.redefined or (oid == was.oid and now and now.oid != oid)]
+            inner = [
+                oid
+                for oid in inner
+                if oid in self.delta.redefined or (oid == was.oid and now and now.oid != oid)
+            ]
             if not (inner and now):
                 continue
             entry = self._replaced[inner[0]]
-            if not (self._has_same_rows(was, now, _used(pair.before.tree, was)) and self._writes_alike(statement)):
-                reason = message("uses_replaced_relation", type=entry.object.type, name=entry.object.name)
+            if not (
+                self._has_same_rows(was, now, _used(pair.before.tree, was))
+                and self._writes_alike(statement)
+            ):
+                reason = message(
+                    "uses_replaced_relation", type=entry.object.type, name=entry.object.name
+                )
                 yield self.found("unknown", reason, entry)
 
     def _below(self, relation: Relation) -> list[int]:
@@ -77,16 +90,24 @@ class ViewRule(Rule):
             return True
         # Other changes may alter the plan, and are judged by themselves on the old definition.
         redefined = (oid for oid in self._below(was) if oid in self.delta.redefined)
-        return was.is_view and all(
-            self.keeps_its_query(self.delta.before.relations[oid], names if oid == was.oid else None)
-            for oid in redefined
-        ) and self.delta.new_ids.get(was.oid) == now.oid
+        return (
+            was.is_view
+            and all(
+                self.keeps_its_query(
+                    self.delta.before.relations[oid], names if oid == was.oid else None
+                )
+                for oid in redefined
+            )
+            and self.delta.new_ids.get(was.oid) == now.oid
+        )
 
     def keeps_its_query(self, was: Relation, names: list[str] | None = None) -> bool:
         """Whether its old and its new definition give the same, after the migration."""
         now, after = self.delta.relation_after(was.oid), self.change.after
         tables = filter(None, map(self.delta.before.relations.get, was.uses_relations))
-        reuses_a_name = any(t.attribute(a.name) for t in tables if t.is_table for a in self.delta.added_columns(t))
+        reuses_a_name = any(
+            t.attribute(a.name) for t in tables if t.is_table for a in self.delta.added_columns(t)
+        )
         if not (now and now.is_view) or reuses_a_name:
             return False
         names = [column.name for column in was.attributes] if names is None else names

@@ -1,0 +1,98 @@
+"""What is worth knowing about a migration, and lowers no verdict unless the policy says so."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.execution.watch import BLOCKING
+from rehearsal_pipeline.findings.awkward_run import AwkwardRun
+from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.impact.delta.restrictions import is_numbered, is_only_validated
+from rehearsal_pipeline.model.message import first_few, message
+from rehearsal_pipeline.model.records.impact import Advice
+from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.tokens import words
+
+_LEADING_COLUMNS = """SELECT FROM pg_catalog.pg_index WHERE indrelid = $1::oid AND indisvalid
+    AND (indkey::int2[])[0] = ANY ($2::int2[])"""
+_NEXT_VALUE = """SELECT coalesce(pg_catalog.pg_sequence_last_value(
+    pg_catalog.pg_get_serial_sequence($1, $2)::regclass), 0)"""
+
+
+def advice_on(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Advice]:
+    yield from _lock_timeout(run)
+    yield from _unindexed_keys(run)
+    yield from _large_writes(run)
+    yield from _sequences_behind(run)
+    yield from _definers(run)
+    lines = run.change.lines
+    for entry in filter(is_only_validated, run.delta.on_lasting("constraint")):
+        reason = message("advice_validates", name=entry.part_name, table=entry.object.name)
+        yield Advice(rule="validates_old_rows", reason=reason, line=lines.of(entry))
+    for step in run.execution.skipped:
+        yield Advice(rule="skipped", reason=message("advice_skipped"), line=step.line)
+    if roles := run.execution.added_roles:
+        yield Advice(
+            rule="unknown_role", reason=message("advice_unknown_roles", roles=tuple(roles))
+        )
+    if failed := awkward.down_failure:
+        reason = message("advice_down_on_rows", line=failed.step.line, error=failed.error)
+        yield Advice(rule="down_depends_on_rows", reason=reason)
+
+
+def _lock_timeout(run: MigrationRun) -> Iterator[Advice]:
+    for seen in run.execution.observations:
+        locked = [oid for oid, modes in seen.locks.items() if modes.intersection(BLOCKING)]
+        if locked and not seen.has_lock_timeout:
+            tables = first_few(sorted(run.before.relations[oid].qualified for oid in locked))
+            reason = message("advice_no_lock_timeout", tables=tables)
+            yield Advice(rule="no_lock_timeout", reason=reason, line=seen.step.line)
+            return
+
+
+def _unindexed_keys(run: MigrationRun) -> Iterator[Advice]:
+    for entry in (e for e in run.delta.entries if e.kind == "constraint" and e.change == "added"):
+        table = run.delta.after.relations.get(entry.new.oid) if entry.new else None
+        for key in (k for k in table.foreign_keys if k.name == entry.part_name) if table else ():
+            assert table
+            numbers = "{" + ",".join(map(str, key.columns)) + "}"
+            if not run.change.after.execute(_LEADING_COLUMNS, [str(table.oid), numbers]):
+                columns = tuple(column.name for column in table.numbered(key.columns))
+                reason = message("advice_unindexed_key", table=table.qualified, columns=columns)
+                yield Advice(
+                    rule="unindexed_foreign_key", reason=reason, line=run.change.lines.of(entry)
+                )
+
+
+def _large_writes(run: MigrationRun) -> Iterator[Advice]:
+    for seen in (s for s in run.execution.observations if s.step.verb in ("update", "delete")):
+        written = [oid for oid in seen.scans if "RowExclusive" in seen.locks.get(oid, ())]
+        if written and not seen.stalled and "limit" not in words(seen.step.part.sql):
+            tables = first_few(sorted(run.before.relations[oid].qualified for oid in written))
+            reason = message("advice_unbatched", tables=tables)
+            yield Advice(rule="unbatched_write", reason=reason, line=seen.step.line)
+
+
+def _sequences_behind(run: MigrationRun) -> Iterator[Advice]:
+    """Rows were inserted with ids of their own, which the column's sequence will give out again."""
+    session = run.change.after
+    for step in (step for step in run.applied if step.verb in ("insert", "copy")):
+        named = words(step.part.sql[:2000])
+        for table in (
+            t for t in run.delta.after.relations.values() if t.is_table and t.name in named
+        ):
+            for column in (a for a in table.attributes if is_numbered(a) and a.name in named):
+                highest = f"SELECT max({quote(column.name)}) > ({_NEXT_VALUE}) FROM {table.quoted}"
+                if session.run(highest, [table.quoted, column.name]).rows == [("t",)]:
+                    name = f"{table.qualified}.{column.name}"
+                    reason = message("advice_sequence_behind", column=name)
+                    yield Advice(rule="sequence_behind", reason=reason, line=step.line)
+
+
+def _definers(run: MigrationRun) -> Iterator[Advice]:
+    for entry in (e for e in run.delta.entries if e.kind == "definition" and e.new and e.after):
+        assert entry.new and entry.after
+        routine = run.delta.after.routines.get(entry.new.oid)
+        if routine and "SECURITY DEFINER" in entry.after.text and routine.search_path is None:
+            reason = message("advice_definer_path", function=routine.qualified)
+            yield Advice(
+                rule="definer_without_path", reason=reason, line=run.change.lines.of(entry)
+            )

@@ -1,0 +1,111 @@
+"""Judge the consumers at each commit before the last, since other sessions see those too."""
+
+from collections.abc import Hashable
+
+from rehearsal_pipeline.execution.run import run_steps
+from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.impact.delta.delta import Delta
+from rehearsal_pipeline.impact.delta.entries import Entry
+from rehearsal_pipeline.impact.measure import Findings, measure
+from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges
+from rehearsal_pipeline.impact.migration.lines import object_names
+from rehearsal_pipeline.impact.migration.measure import MigrationJudge
+from rehearsal_pipeline.impact.migration.scope import MigrationScope
+from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import AFFECTED
+from rehearsal_pipeline.sandbox.session import Session
+
+_UNNOTICED = ("comment", "statistics", "owner_grants")
+_MAY_MEND = ("definition", "settings", "trigger", "rule")
+
+
+class OnTheWay:
+    """Each such state gets a database of its own, which lasts as long as the sandbox."""
+
+    def __init__(self, run: MigrationRun) -> None:
+        self._run = run
+        self._final = {entry.identity: entry for entry in run.delta.entries}
+        self.judges: dict[int, MigrationJudge] = {}  # by the number of steps so far
+        for steps, schema in run.execution.on_the_way.items():
+            if steps < len(run.applied) and self._may_be_worse(Delta(run.before, schema)):
+                self.judges[steps] = self._judge_after(steps)
+
+    def _may_be_worse(self, delta: Delta) -> bool:
+        """Whether it has something that the end lacks, or lacks what makes up for a loss."""
+        entries = {e.identity: e for e in delta.entries if e.old and e.kind not in _UNNOTICED}
+        if any(self._passes(entry) for entry in entries.values()):
+            return True
+        so_far: set[Hashable] = {entry.identity for entry in delta.entries}
+        later = [
+            e for key, e in self._final.items() if key not in so_far and e.kind not in _UNNOTICED
+        ]
+        for entry in filter(_may_hurt, entries.values()):
+            names = object_names(entry)
+            for other in later:
+                gives_a_name = other.kind in ("kind", "column") and other.change != "dropped"
+                gives_a_way = (
+                    other.kind in ("grants", "policy", "index") and other.change == "added"
+                )
+                if other.kind in _MAY_MEND or (
+                    names & object_names(other) and (gives_a_name or gives_a_way)
+                ):
+                    return True
+        return False
+
+    def _passes(self, entry: Entry) -> bool:
+        """Whether it is gone again at the end, other than by a new column's becoming stricter."""
+        return entry.identity not in self._final and _may_hurt(entry)
+
+    def _judge_after(self, steps: int) -> MigrationJudge:
+        run = self._run
+        session: Session = run.sandbox.companions.enter_context(run.sandbox.copy())
+        with run.sandbox.beside(session) as own:
+            run_steps(own, run.applied[:steps])
+        session.settle()
+        scope = MigrationScope(run.change_in(session, run.applied[:steps]))
+        return MigrationJudge(scope, ColumnChanges(), run.sandbox)
+
+    def add_findings(self, evidence: Evidence, found: Findings) -> None:
+        """Only certain faults count, and doubts about something that the end no longer has."""
+        for steps, judge in self.judges.items():
+            change, line = judge.change, self._run.applied[steps - 1].line
+            passing = {change.lines.of(e) for e in change.delta.entries if self._passes(e)}
+            consumers = [
+                consumer
+                for consumer in judge.runnable(evidence)
+                if judge.scope.reach.reaches_query(consumer.definition)
+                or consumer.origin == "database"
+                if consumer.id not in found.findings
+                or found.findings[consumer.id].effect not in AFFECTED
+            ]
+            if not consumers:
+                continue
+            databases = judge.databases(judge.observers(change.after, change.delta))
+            measured = measure(judge.experiment, evidence, databases, consumers)
+            measured.findings = {
+                name: finding.model_copy(
+                    update={
+                        "reason": message(
+                            "until_a_later_commit", line=line, finding=finding.reason
+                        ),
+                        "line": finding.line or line,
+                    }
+                )
+                for name, finding in measured.findings.items()
+                if finding.effect in AFFECTED
+                or (finding.effect == "unknown" and finding.line in passing)
+            }
+            found.add_if_worse(measured)
+
+
+def _may_hurt(entry: Entry) -> bool:
+    """Unlike a new column that may be left out, or a plain index."""
+    text = entry.after.text if entry.after else ""
+    if entry.kind == "index":
+        return "UNIQUE" in text or bool(entry.before and "UNIQUE" in entry.before.text)
+    if entry.change != "added":
+        return True
+    if entry.kind == "column":
+        return "NOT NULL" in text and "DEFAULT" not in text
+    return entry.kind in ("constraint", "trigger", "rule", "policy", "row_security")

@@ -1,0 +1,98 @@
+"""A migration that has run once on the source as it was loaded, and what that changed."""
+
+from functools import cached_property
+
+from rehearsal_pipeline.execution.execute import Execution, execute
+from rehearsal_pipeline.execution.steps import Step
+from rehearsal_pipeline.impact.delta.delta import Delta
+from rehearsal_pipeline.impact.migration.change import Change
+from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges, column_changes
+from rehearsal_pipeline.impact.migration.scope import MigrationScope
+from rehearsal_pipeline.sandbox.introspect import read_schema
+from rehearsal_pipeline.sandbox.parts import EVERY_KIND
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.schema import Relation, Schema
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.tokens import words
+
+_OWNED_SEQUENCES = """SELECT objid::int8, refobjid::int8 FROM pg_catalog.pg_depend
+    WHERE classid = 'pg_catalog.pg_class'::regclass AND refobjsubid > 0 AND deptype IN ('a', 'i')"""
+
+
+class MigrationRun:
+    def __init__(
+        self, sandbox: Sandbox, script: str, *, role: str | None, has_whole_schema: bool = True
+    ) -> None:
+        """`role` runs the application's queries. The sandbox's original is left as it is."""
+        self.sandbox, self.script, self._role = sandbox, script, role
+        self._before = self._open(None)
+        self.before = read_schema(self._before, parts=EVERY_KIND)
+        sandbox.schema = self.before
+        self.execution: Execution = execute(
+            sandbox, self.before, script, has_whole_schema=has_whole_schema
+        )
+        self.change = self.change_in(self._open(self.execution.database), self.applied)
+        self.delta = self.change.delta
+
+    def _open(self, template: str | None) -> Session:
+        session = self.sandbox.companions.enter_context(self.sandbox.copy(template))
+        session.settle()
+        return session
+
+    def delta_in(self, session: Session) -> Delta:
+        """Of any copy on which the migration, or a part of it, has run."""
+        return Delta(self.before, read_schema(session, parts=EVERY_KIND))
+
+    def change_in(self, session: Session, steps: list[Step]) -> Change:
+        parts = [step.part for step in steps if step.sql]
+        moved = frozenset(self._moved_sequences(steps))
+        delta = self.delta_in(session)
+        return Change(delta, self._before, session, parts, self.written, moved, self._role)
+
+    @cached_property
+    def applied(self) -> list[Step]:
+        """All its steps, or if PostgreSQL refuses one, those that were committed before it."""
+        steps, refusal = self.execution.steps, self.execution.refusal
+        if refusal is None:
+            return steps
+        return steps[: self.execution.committed]
+
+    @cached_property
+    def written(self) -> frozenset[int]:
+        """The existing tables whose rows it may write."""
+        locks = (each for seen in self.execution.observations for each in seen.locks.items())
+        locked = {oid for oid, modes in locks if "RowExclusive" in modes}
+        return frozenset(member for oid in locked for member in self.before.descendants(oid))
+
+    def _moved_sequences(self, steps: list[Step]) -> set[int]:
+        """Those that are set, other than to the highest value in use."""
+        texts = (words(step.sql) for step in steps if step.sql and step.verb != "create")
+        setting = [named for named in texts if named & {"restart", "setval"} and "max" not in named]
+        if not setting:
+            return set()
+        owners = {int(a or 0): int(b or 0) for a, b in self._before.execute(_OWNED_SEQUENCES)}
+        relations = self.before.relations
+        return {
+            sequence.oid
+            for sequence in relations.values()
+            if sequence.kind == "S"
+            for named in setting
+            if {sequence.name, relations[owners.get(sequence.oid, sequence.oid)].name} & named
+        }
+
+    @cached_property
+    def scope(self) -> MigrationScope:
+        return MigrationScope(self.change)
+
+    @cached_property
+    def columns(self) -> ColumnChanges:
+        return column_changes(self.change, self.sandbox)
+
+    def leaves(self, oid: int) -> list[Relation]:
+        return leaves(self.before, oid)
+
+
+def leaves(schema: Schema, oid: int) -> list[Relation]:
+    """The tables that hold the relation's rows."""
+    family = (schema.relations[member] for member in schema.descendants(oid))
+    return [table for table in family if table.kind == "r"]
