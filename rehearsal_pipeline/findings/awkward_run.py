@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rehearsal_pipeline.sql.sqlstates import UNIQUE_VIOLATION
 from rehearsal_pipeline.execution.run import FailedStep, run_steps
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.findings.contents import Contents, read_contents, tables_that_lost_values
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.traced_writes import TracedWrite, WriteTracer
 from rehearsal_pipeline.impact.delta.delta import Delta
-from rehearsal_pipeline.impact.delta.restrictions import Restriction, refused_rows
+from rehearsal_pipeline.impact.delta.restrictions import Restriction, is_numbered, refused_rows
 from rehearsal_pipeline.rows.awkward import AwkwardRows
 from rehearsal_pipeline.rows.populate import close_keys, populate
 from rehearsal_pipeline.rows.row_maker import RowMaker
@@ -66,11 +67,28 @@ def run_on_awkward_rows(run: MigrationRun, down: list[Step]) -> AwkwardRun:
                         found.down_failure = run_steps(other, down)
                     break
             refusal = Refusal(failed, restriction_behind(failed, run))
-            if refusal not in found.refusals:
+            if refusal not in found.refusals and not meets_its_own_row(failed, run):
                 found.refusals.append(refusal)
             if not remove_refused_rows(branch, run, failed):
                 break
     return found
+
+
+def meets_its_own_row(failed: FailedStep, run: MigrationRun) -> bool:
+    """A seed row fails where it is there already, which says nothing about the migration.
+
+    An id that a sequence gives out is another matter: any row may have it.
+    """
+    failure = failed.failure
+    if failure.sqlstate != UNIQUE_VIOLATION or not _is_seed(failed.step):
+        return False
+    tables = (table for table in run.before.relations.values() if table.qualified == failure.table)
+    keys = ((t, key) for t in tables for key in t.constraints if key.name == failure.constraint)
+    return not any(is_numbered(a) for table, key in keys for a in table.numbered(key.columns))
+
+
+def _is_seed(step: Step) -> bool:
+    return step.verb in ("insert", "copy") and "select" not in words(step.part.sql)
 
 
 def _attempt(
@@ -128,7 +146,7 @@ def _only_defines(step: Step) -> bool:
 
 
 def _fill(branch: Sandbox, run: MigrationRun, tables: list[Relation], found: AwkwardRun) -> None:
-    texts = [step.sql for step in run.applied if step.sql]
+    texts = [step.sql for step in run.applied if step.sql and not _is_seed(step)]
     with branch.original() as session:
         own = {t.oid for t in tables if not session.attempt(f"SELECT FROM {t.quoted} LIMIT 1").rows}
         maker = RowMaker(session, run.before, literals_by_name(texts))
@@ -136,9 +154,14 @@ def _fill(branch: Sandbox, run: MigrationRun, tables: list[Relation], found: Awk
         session.begin()
         session.execute(SKIP_TRIGGERS.format("true"))
         rows = AwkwardRows(maker, texts)
-        for table, columns in _columns_to_vary(run, tables).items():
+        varied = _columns_to_vary(run, tables)
+        for table, columns in varied.items():
             for leaf in run.leaves(table)[:_MAX_PARTITIONS]:
                 rows.vary(leaf, _same_columns(leaf, columns)[:MAX_VARIED])
+        for table, columns in varied.items():  # a backfill may take its values from a parent
+            for leaf in run.leaves(table)[:_MAX_PARTITIONS]:
+                for key in (key for key in leaf.foreign_keys if key.parent in varied):
+                    rows.add_children(leaf, key, _same_columns(leaf, columns))
         for each in (each for each in run.columns.passes if each.edge_values):
             assert each.edge_values
             for leaf in run.leaves(each.target.table.oid)[:_MAX_PARTITIONS]:
@@ -217,7 +240,11 @@ def restriction_behind(failed: FailedStep, run: MigrationRun) -> Restriction | N
         is_named = restriction.name == (failure.constraint or failure.column)
         if is_named and failure.table in names:
             return restriction
-    return None
+    # A check that only prepares a NOT NULL is gone at the end.
+    adding = (words(part.sql) for part in run.change.parts)
+    checks = [named for named in adding if {failure.constraint, "check", "null"} <= named]
+    required = (r for r in restrictions_on_rows(run) if r.kind == "not_null")
+    return next((r for r in required if any({r.name, r.after.name} <= c for c in checks)), None)
 
 
 def remove_refused_rows(branch: Sandbox, run: MigrationRun, failed: FailedStep) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rehearsal_pipeline.execution.run import FailedStep, run_steps
-from rehearsal_pipeline.findings.awkward_run import MAX_ATTEMPTS, remove_refused_rows
+from rehearsal_pipeline.findings.awkward_run import MAX_ATTEMPTS, meets_its_own_row, remove_refused_rows
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
@@ -24,7 +24,7 @@ def migrate_rows(run: MigrationRun, branch: Sandbox) -> MigratedRows:
             failed = run_steps(session, run.applied)
         if failed is None:
             break
-        refusals.append(failed)
+        refusals += [] if meets_its_own_row(failed, run) else [failed]
         branch.drop_database(name)
         if not remove_refused_rows(branch, run, failed):
             break

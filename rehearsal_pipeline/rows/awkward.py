@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
 
 from rehearsal_pipeline.rows.row_maker import Cells, NewRow, RowMaker
-from rehearsal_pipeline.sandbox.schema import Attribute, Relation
+from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers
 
@@ -13,6 +13,7 @@ MAX_MIXED = 60  # rows in which several columns have odd values at once
 MAX_CANDIDATES = 20_000  # that are tested against a condition
 _MAX_LITERALS = 16
 _MAX_DEPTH = 3  # of new parents
+_MAX_PARENTS = 300
 _TRIES = 25
 # Ordinary enough that production may well have them. The ends of a type's range are left to a
 # change of type, or every sum would overflow.
@@ -60,6 +61,16 @@ class AwkwardRows:
             for row in usual[:3]:
                 self.add(table, {column.name: row.get(column.name) for column in columns})
             self.vary(table, columns)
+
+    def add_children(self, table: Relation, key: Constraint, columns: Sequence[Attribute]) -> None:
+        """For each row of the key's parent, add one that refers to it and is NULL where it may be."""
+        parent = self._schema.relations[key.parent]
+        listed = ", ".join(quote(column.name) for column in parent.numbered(key.parent_columns))
+        names = [column.name for column in table.numbered(key.columns)]
+        empty: Cells = {column.name: None for column in columns if not column.not_null}
+        query = f"SELECT {listed} FROM {parent.quoted} ORDER BY ctid DESC LIMIT {_MAX_PARENTS}"
+        for row in self._session.attempt(query).rows:
+            self.add(table, empty | dict(zip(names, row, strict=True)))
 
     def aim(self, table: Relation, columns: Sequence[Attribute], condition: str) -> None:
         """Add a row that meets the condition, which is about these columns of `r`, if one can."""

@@ -48,7 +48,7 @@ def confirm_by_trials(
         context.after,
         trials,
         stop_at_match=assessment.effect == "unaffected" and not context.is_whole_migration,
-        look_for_failure=assessment.effect == "breaks",
+        look_for_failure=assessment.effect == "breaks" or context.is_whole_migration,
         # What a lost constraint now lets through is reported on that constraint.
         ignore_earlier_failures=target.already_applied or not target.only_renames,
     )

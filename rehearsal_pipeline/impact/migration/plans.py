@@ -89,7 +89,7 @@ class _PlanReader:
             is_column = lone and token.name and following != ["("]
             read.append(("", self._column(lone, token.name)) if lone and is_column else token.text)
             index += 1
-        return tuple(read)
+        return _in_any_order(iter(read))
 
     def _column(self, alias: str, name: str | None) -> str | None:
         scan = self._scans[alias]
@@ -101,3 +101,16 @@ class _PlanReader:
             return name
         was = self._delta.column_before(table, column)
         return was.name if was else f"new {name}"
+
+
+def _in_any_order(tokens: Iterator[Hashable]) -> Hashable:
+    """Up to the closing bracket. A plan puts one around each operator and its operands."""
+    group: list[Hashable] = []
+    for token in tokens:
+        if token == ")":
+            break
+        group.append(_in_any_order(tokens) if token == "(" else token)
+    for operator in ("=", "<>", "AND", "OR", ("", "and"), ("", "or")):
+        if operator in group and len(group) == 2 * group.count(operator) + 1:
+            return operator, frozenset(group[::2])
+    return tuple(group)

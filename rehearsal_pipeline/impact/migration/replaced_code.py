@@ -55,7 +55,9 @@ def compare_code(
     before, after = Side(change, is_after=False), Side(change, is_after=True)
     was_trigger, trigger = triggers or (None, None)
     new = after.code(routine)
-    if _header(old.routine) != _header(routine)[: len(_header(old.routine))]:
+    was_named = {argument.name for argument in old.routine.arguments}
+    moves_a_name = not was_named.isdisjoint(_renamed_arguments(old.routine, routine))
+    if moves_a_name or _header(old.routine) != _header(routine)[: len(_header(old.routine))]:
         return Replacement(Assessment("unknown", message("has_other_header")))
     if old.body is None or new.body is None:
         return Replacement(UNAFFECTED if old.text == new.text else _DIFFERS)
@@ -89,8 +91,14 @@ def _header(routine: Routine) -> list[object]:
     settings = [line for line in lines if line.startswith("SET ") and "search_path" not in line]
     marks = identifiers(header).intersection(_IN_THE_HEADER)
     outputs = [(a.name, a.type) for a in routine.arguments if a.mode in "obt"]
-    inputs = [(a.name, a.type, a.default) for a in routine.arguments if a.is_input]
+    inputs = [(a.type, a.default) for a in routine.arguments if a.is_input]
     return [routine.result, marks, settings, outputs, *inputs]
+
+
+def _renamed_arguments(was: Routine, now: Routine) -> dict[str, str]:
+    """By their new names. PostgreSQL itself shows a call that uses an old one."""
+    pairs = zip(was.arguments, now.arguments, strict=False)
+    return {new.name: old.name for old, new in pairs if new.name and new.name != old.name}
 
 
 def _spelling(fragment: Fragment) -> Hashable:
@@ -113,6 +121,9 @@ def _meaning(side: Side, code: Code, fragment: Fragment, trigger: Trigger | None
         for row in ("new", "old")
         if side.is_after and trigger and fate.after and fate.table.oid == trigger.table
     }
+    if side.is_after and code.routine:
+        was = delta.before.routines[delta.old_ids[code.routine.oid]]
+        renamed |= _renamed_arguments(was, code.routine)
     # A tree numbers its variables as they come, so only their names tell them apart.
     nodes = (n for n in walk(resolution.tree) if n.tag == "PARAM" and id(n) not in skipped)
     names = [".".join(name_at(resolution.sql, max(resolution.offset(n), 0))) for n in nodes]

@@ -70,6 +70,7 @@ class ForeignKeyRule(Rule):
             tables = (new.table.oid, new.key.parent) if new.has_old_children else ()
             for was in filter(None, map(self.delta.relation_before, tables)):
                 seeds.written.update(self.delta.before.sharing_rows(was.oid))
+        seeds.written.update(entry.oid for entry in self.entries if entry.before and entry.new)
         # A delete may come to these tables by way of their own keys.
         pending = list(seeds.written) if self._keys else []
         for oid in pending:

@@ -46,7 +46,15 @@ class PartitionRule(Rule):
             writes_it = joins and was and any(w.table == was.oid for w in statement.writes)
             if writes_it or (uses_parent and not self._is_pruned(statement, entry)):
                 reason = message("uses_moved_partition", table=entry.object.name, joins=joins)
-                yield self.found("unknown", reason, entry)
+                is_certain = was and not joins and self._inserts_into(was, statement)
+                yield self.found("changes" if is_certain else "unknown", reason, entry)
+
+    def _inserts_into(self, partition: Relation, statement: Statement) -> bool:
+        """Whether its own constants send a row there, and no new partition takes its place."""
+        if partition.bounds is None or any(e.after for e in self.entries):
+            return False
+        inserts = (row for row in statement.rows if row.is_insert)
+        return any(row.verdict_of(partition.bounds, self.change.before) is False for row in inserts)
 
     def _is_pruned(self, statement: Statement, entry: Entry) -> bool:
         """Whether the statement's own constants keep it away from that partition."""
