@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.plan import Patch
+from rehearsal_pipeline.model.verdict import sentences
 from rehearsal_pipeline.patching.casts import CastPatcher
 from rehearsal_pipeline.patching.prove import Destination, NotProven, Patcher
 from rehearsal_pipeline.sql import script
@@ -146,6 +147,9 @@ def _patch_of(
         note = message("patch_only_after_contract", why=early.why)
     elif patching.by == "cast":
         note = message("patch_casts_back", type=experiment.target.column.type)
+    has_patch = isinstance(table, str) or isinstance(early, str)
+    if has_patch and consumer.origin in ("catalog", "query_log") and "$1" in consumer.definition:
+        note = sentences(*filter(None, (note, message("patch_has_parameters"))))
     return Patch(
         id=consumer.id,
         patched_sql=table if isinstance(table, str) else None,

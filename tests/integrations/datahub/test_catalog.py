@@ -414,3 +414,11 @@ def test_the_lineage_command_lists_the_consumers_of_a_sibling(shop):
         True,
         [],
     )
+
+
+def test_the_patch_of_a_recorded_query_says_that_its_values_were_taken_out(planned):
+    plan = planned.proof.packet.plan
+    recorded = plan.patch_of("urn:li:query:load-daily-revenue")
+    assert "status <> $1" in recorded.view_sql
+    assert "put them back" in in_words(recorded.note)
+    assert plan.patch_of("query:order_history").note is None

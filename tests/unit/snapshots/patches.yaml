@@ -18,6 +18,8 @@ patch_casts_back:
 - given:
     type: integer
   says: The patch casts back to integer, so it works only while the values fit that type.
+patch_has_parameters:
+- says: Its values were taken out when it was read, so put them back in place of the parameters.
 patch_fault_is_elsewhere:
 - says: the fault is not in the consumer's own text, but in what it calls, fires or returns
 patch_waits_on_others:
