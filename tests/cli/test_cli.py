@@ -161,7 +161,7 @@ def test_a_request_as_markdown_and_what_check_and_submit_refuse(cli, tmp_path):
 
 def test_a_dropped_request_that_does_not_fit_is_invalid(cli, shop):
     shop.workspace.inbox.mkdir(parents=True)
-    (shop.workspace.inbox / "a.sql").write_text(ALTER.replace("total TO", "totl TO"))
+    (shop.workspace.inbox / "a.sql", Settings()).write_text(ALTER.replace("total TO", "totl TO"))
     (shop.workspace.inbox / "b.yaml").write_text("table: [")
     for dropped in shop.workspace.inbox.iterdir():
         os.utime(dropped, (0, 0))  # a new file is left alone, since it may be half written

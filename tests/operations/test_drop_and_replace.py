@@ -50,7 +50,7 @@ def test_a_column_is_marked_as_deprecated_and_its_comment_survives(tmp_path, dat
     )
     (tmp_path / "schema.sql").write_text(schema)
     proof = preview(
-        *read_change("ALTER TABLE shop.orders DROP note"),
+        *read_change("ALTER TABLE shop.orders DROP note", Settings()),
         Settings(root=tmp_path, source=("schema.sql",)),
     )
     assert proof.migration_standing()[0] == "verified"
@@ -77,7 +77,7 @@ def identity(tmp_path):
         with (folder / "rows.sql").open("a") as rows:
             rows.write(more_rows)
         given = load_settings(folder / "rehearsal.toml").model_copy(update=settings)
-        return preview(*read_change(str(folder / "change.yaml")), given)
+        return preview(*read_change(str(folder / "change.yaml"), Settings()), given)
 
     prove.folder = folder
     return prove

@@ -13,6 +13,7 @@ from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.queries.outline import outline_foreign, outline_script
 from rehearsal_pipeline.sql.syntax import TooDeep, parse
 from rehearsal_pipeline.stages.evidence.query_log import unread_statements
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import parse_change
 
 # PostgreSQL's grammar takes any number of each, and nests every one.
@@ -96,7 +97,7 @@ def test_a_migration_that_is_too_deep_is_refused_with_status_2(shop):
 def test_so_is_a_request_s_field_and_a_down_section_is_no_obstacle():
     fields = {"operation": "change_type", "table": "t", "column": "total", "to": "int"}
     with pytest.raises(InvalidInput, match="using is nested more deeply"):
-        parse_change(json.dumps(fields | {"using": DEEP[:60_001]}), "request.json")
+        parse_change(json.dumps(fields | {"using": DEEP[:60_001]}), "request.json", Settings())
     parts = read_migration(f"-- migrate:up\nSELECT 1;\n-- migrate:down\nSELECT {DEEP}")
     assert [part.role for part in parts] == ["statement", "down"]
 
@@ -117,4 +118,4 @@ def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_p
 
 def test_a_using_that_is_long_and_not_deep_is_refused_too():
     with pytest.raises(InvalidInput, match="USING is longer than the limit of 64 KiB"):
-        parse_change(f"ALTER TABLE t ALTER n TYPE bool USING {'n > 0 AND ' * 7000} true", "m.sql")
+        parse_change(f"ALTER TABLE t ALTER n TYPE bool USING {'n > 0 AND ' * 7000} true", "m.sql", Settings())

@@ -3,6 +3,7 @@
 import pytest
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import NotOneChange, parse_change
 
 RENAME = "operation: rename_column\ntable: shop.orders\ncolumn: total\n"
@@ -38,7 +39,7 @@ COUNTED = REPLACE + "invariants: {n: SELECT 1}\n"
 )
 def test_a_wrong_field_in_yaml(text, error):
     with pytest.raises(InvalidInput) as raised:
-        parse_change(text, "change.yaml")
+        parse_change(text, "change.yaml", Settings())
     assert error in str(raised.value)
 
 
@@ -55,11 +56,11 @@ def test_a_wrong_field_in_yaml(text, error):
 def test_a_wrong_value_in_json(value, error):
     text = f'{{"operation": "drop_column", "table": "orders", "column": {value}}}'
     with pytest.raises(InvalidInput) as raised:
-        parse_change(text, "change.json")
+        parse_change(text, "change.json", Settings())
     assert error in str(raised.value)
 
 
 @pytest.mark.parametrize("sql", ["", "ALTER TABLE t DROP a, DROP b", "ALTER TABLE t ADD a int"])
 def test_sql_that_is_not_one_column_change(sql):
     with pytest.raises(NotOneChange):
-        parse_change(sql, "change.sql")
+        parse_change(sql, "change.sql", Settings())

@@ -11,6 +11,7 @@ from rehearsal_pipeline.sql.code.plpgsql import read_plpgsql
 from rehearsal_pipeline.sql.files.migration_file import read_migration, substance
 from rehearsal_pipeline.sql.syntax import Unreadable, parse
 from rehearsal_pipeline.sql.tokens import tokenize
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import MAX_REQUEST_BYTES, read_change
 
 RENAME = "ALTER TABLE shop.orders RENAME total TO grand_total"
@@ -21,7 +22,7 @@ YAML = "operation: rename_column\ntable: shop.orders\ncolumn: total\nto: grand_t
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_change(str(tmp_path / name))[0]
+    return read_change(str(tmp_path / name), Settings())[0]
 
 
 @pytest.mark.parametrize(
