@@ -14,6 +14,8 @@ from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.server import Server
 
+pytest.register_assert_rewrite("support.migration_cases")
+
 TESTS = Path(__file__).parent
 MARKERS_BY_FOLDER = {
     "unit": "unit",

@@ -69,7 +69,7 @@ def execute(sandbox: Sandbox, before: Schema, script: str, *, has_whole_schema: 
     """A statement that fails only for the sandbox's sake is left out, and the run starts again."""
     log.info("Running the migration")
     steps = steps_of(script)
-    require_parsable(sandbox, steps, "The migration")
+    _require_parsable(sandbox, steps)
     added_roles = add_named_roles(sandbox, steps)
     lacking_rows: list[FailedStep] = []
     for attempts_left in reversed(range(MAX_LEFT_OUT + 1)):
@@ -97,7 +97,7 @@ def execute(sandbox: Sandbox, before: Schema, script: str, *, has_whole_schema: 
     return execution
 
 
-def require_parsable(sandbox: Sandbox, steps: list[Step], name: str) -> None:
+def _require_parsable(sandbox: Sandbox, steps: list[Step]) -> None:
     """The server decides, since it may know newer syntax than our parser does."""
     with sandbox.original() as session:
         for step in (step for step in steps if step.part.syntax_error and step.sql):
@@ -107,7 +107,7 @@ def require_parsable(sandbox: Sandbox, steps: list[Step], name: str) -> None:
                 # The message quotes the token, which may be a value.
                 is_quotable = not any(mark in failure.message for mark in "'$")
                 error = failure.message if is_quotable else "syntax error"
-                raise ScriptDoesNotParse(f"{name} is not valid SQL at line {line}: {error}.")
+                raise ScriptDoesNotParse(f"The migration is not valid SQL at line {line}: {error}.")
 
 
 def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:

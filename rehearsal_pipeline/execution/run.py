@@ -11,6 +11,7 @@ from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import sqlstates
 from rehearsal_pipeline.sql.files.migration_file import roles_in
+from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 
 Runner = Callable[[Step], Failure | None]
@@ -38,6 +39,9 @@ _NAMES_ONLY = (
 )
 _NOT_IN_A_DUMP = re.compile(r"(role|tablespace|collation|language|server|access method) ")
 _TIMEOUTS = {"statement_timeout", "transaction_timeout", "idle_in_transaction_session_timeout"}
+_CLOSED_TO = """SELECT nspname, rolname FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles
+    WHERE rolname = $1 AND pg_catalog.pg_has_role(nspowner, 'USAGE') AND nspname !~ '^pg_'
+      AND NOT pg_catalog.has_schema_privilege(rolname, n.oid, 'CREATE')"""
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,25 @@ class FailedStep:
 
 def run_step(session: Session, step: Step) -> Failure | None:
     assert step.sql is not None
+    lent = _lend_schemas(session, step)
     failure = session.run(step.sql, copy_data=step.part.copy_data).failure
+    for schema, role in lent if not (failure and session.in_transaction) else ():
+        session.run(f"REVOKE CREATE ON SCHEMA {quote(schema)} FROM {quote(role)}")
     if step.part.role == "setting" and not failure:  # no clock may decide a finding
         for timeout in _TIMEOUTS & identifiers(step.sql):
             session.execute(f"RESET {timeout}")
     return failure
+
+
+def _lend_schemas(session: Session, step: Step) -> list[tuple[str, str]]:
+    """A superuser may give an object to a role that could not create it. Our operator may not."""
+    if step.verb not in ("alter", "do") or "owner" not in words(step.part.sql):
+        return []
+    rows = (row for role in roles_in(step.part.sql) for row in session.execute(_CLOSED_TO, [role]))
+    lent = [(schema or "", role or "") for schema, role in rows]
+    for schema, role in lent:
+        session.execute(f"GRANT CREATE ON SCHEMA {quote(schema)} TO {quote(role)}")
+    return lent
 
 
 def run_steps(

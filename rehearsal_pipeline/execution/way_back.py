@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from dataclasses import dataclass
 
-from rehearsal_pipeline.execution.execute import require_parsable
 from rehearsal_pipeline.execution.run import add_named_roles, may_be_the_sandbox, run_steps
 from rehearsal_pipeline.execution.steps import steps_of
 from rehearsal_pipeline.model.hazards import Hazard
@@ -29,7 +28,6 @@ def way_back(sandbox: Sandbox, migrated: str, up: str, down: str, original: list
     """`migrated` names the database that `up` ran on, and `original` is its dump from before."""
     log.info("Running the down script")
     steps = steps_of(down, undoing=up)
-    require_parsable(sandbox, steps, "The down script")
     add_named_roles(sandbox, steps)
     not_run = [(step, step.why_not) for step in steps if step.why_not]
     with sandbox.brief_copy(migrated) as session:

@@ -9,7 +9,7 @@ from rehearsal_pipeline.impact.delta.restrictions import is_numbered, is_only_va
 from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.sql.tokens import opening, words
 
 _LEADING_COLUMNS = """SELECT FROM pg_catalog.pg_index WHERE indrelid = $1::oid AND indisvalid
     AND (indkey::int2[])[0] = ANY ($2::int2[])"""
@@ -19,6 +19,8 @@ _NEXT_VALUE = """SELECT coalesce(pg_catalog.pg_sequence_last_value(
 
 def advice_on(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Advice]:
     yield from _lock_timeout(run)
+    yield from _several_tables(run)
+    yield from _retried_builds(run)
     yield from _unindexed_keys(run)
     yield from _large_writes(run)
     yield from _sequences_behind(run)
@@ -46,6 +48,31 @@ def _lock_timeout(run: MigrationRun) -> Iterator[Advice]:
             reason = message("advice_no_lock_timeout", tables=tables)
             yield Advice(rule="no_lock_timeout", reason=reason, line=seen.step.line)
             return
+
+
+def _several_tables(run: MigrationRun) -> Iterator[Advice]:
+    """Two statements of one transaction each take the strongest lock on another table."""
+    for transaction in run.execution.transactions:
+        held: set[int] = set()
+        for seen in transaction.observations:
+            locked = (oid for oid, modes in seen.locks.items() if "AccessExclusive" in modes)
+            tables = {oid for oid in locked if run.before.relations[oid].is_table}
+            if held and tables - held:
+                names = first_few(sorted(run.before.relations[oid].qualified for oid in tables))
+                reason = message("advice_several_tables", tables=names)
+                yield Advice(rule="several_tables_locked", reason=reason, line=seen.step.line)
+                break
+            held = tables
+
+
+def _retried_builds(run: MigrationRun) -> Iterator[Advice]:
+    for step in (step for step in run.applied if step.verb == "create"):
+        keys = opening(step.part.sql, 8)
+        if {"concurrently", "exists"} <= set(keys):
+            name = keys[keys.index("exists") + 1].strip('"')
+            if run.change.lines.naming("drop", "index", name) is None:
+                reason = message("advice_invalid_index")
+                yield Advice(rule="keeps_invalid_index", reason=reason, line=step.line)
 
 
 def _unindexed_keys(run: MigrationRun) -> Iterator[Advice]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from rehearsal_pipeline.sql.sqlstates import UNIQUE_VIOLATION
 from rehearsal_pipeline.execution.run import FailedStep, run_steps
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.findings.contents import Contents, read_contents, tables_that_lost_values
@@ -22,6 +21,7 @@ from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import literal, quote
+from rehearsal_pipeline.sql.sqlstates import UNIQUE_VIOLATION
 from rehearsal_pipeline.sql.tokens import words
 
 log = logging.getLogger(__name__)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rehearsal_pipeline.execution.run import FailedStep
 from rehearsal_pipeline.findings.awkward_run import AwkwardRun, old_columns, restrictions_on_rows
 from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.findings.validated_rows import unproven_validations
 from rehearsal_pipeline.impact.delta.implied import has_only_old_columns
 from rehearsal_pipeline.impact.delta.restrictions import Restriction, refused_rows
 from rehearsal_pipeline.impact.migration.column_passes import ColumnPass
@@ -29,6 +30,16 @@ def depends_on_rows(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Hazard]:
         if failed or is_unproven:
             yield _of_restriction(restriction, failed, run, awkward)
     lines = set()
+    for each in unproven_validations(run):
+        line, name = run.change.lines.of(each.entry), each.entry.object.name
+        lines.add(line)
+        is_domain = each.entry.object.type == "domain"
+        reason = message(
+            "validates_old_rows", table=each.table.qualified, name=name, is_domain=is_domain
+        )
+        yield _hazard(
+            each.table, line, reason, count_of(each.table, each.refused, run, is_exact=True)
+        )
     for failed in (refusal.failed for refusal in awkward.refusals if not refusal.restriction):
         if failed.step.line not in lines:
             lines.add(failed.step.line)

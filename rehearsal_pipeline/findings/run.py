@@ -72,12 +72,14 @@ class MigrationRun:
             return set()
         owners = {int(a or 0): int(b or 0) for a, b in self._before.execute(_OWNED_SEQUENCES)}
         relations = self.before.relations
+        schemas = {relation.schema for relation in relations.values()}
         return {
             sequence.oid
             for sequence in relations.values()
             if sequence.kind == "S"
             for named in setting
             if {sequence.name, relations[owners.get(sequence.oid, sequence.oid)].name} & named
+            if sequence.schema in named or named.isdisjoint(schemas)
         }
 
     @cached_property

@@ -52,7 +52,9 @@ def stalls(run: MigrationRun, small_tables: Container[str]) -> Iterator[Hazard |
                     found.setdefault(
                         (rule, oid), Advice(rule=name, reason=reason, line=hazard.line)
                     )
-    yield from found.values()
+    for (rule, oid), each in found.items():  # where reads wait, writes do too
+        if rule == "stalls_reads" or not isinstance(found.get(("stalls_reads", oid)), Hazard):
+            yield each
 
 
 def read_under_locks(run: MigrationRun) -> set[str]:

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 
 from rehearsal_pipeline.execution.run import FailedStep, run_steps
-from rehearsal_pipeline.findings.awkward_run import MAX_ATTEMPTS, meets_its_own_row, remove_refused_rows
+from rehearsal_pipeline.findings.awkward_run import (
+    MAX_ATTEMPTS,
+    meets_its_own_row,
+    remove_refused_rows,
+)
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session

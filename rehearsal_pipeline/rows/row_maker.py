@@ -28,7 +28,12 @@ Cells = dict[str, str | None]  # a column that is absent takes its default
 class NewRow:
     table: Relation
     cells: Cells
-    parents: tuple[str, ...] = ()  # inserts that have to run first
+    parent_rows: tuple["NewRow", ...] = ()
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """The inserts that have to run first."""
+        return tuple(row.insert() for row in self.parent_rows)
 
     def without(self, names: Collection[str]) -> "NewRow":
         return replace(self, cells={n: v for n, v in self.cells.items() if n not in names})
@@ -74,15 +79,15 @@ class RowMaker:
         self, table: Relation, shape: Relation, write: str | None, depth: int
     ) -> NewRow | None:
         """A row with parents made for it, for a one-to-one key whose every parent is taken."""
-        parents: list[str] = []
+        parents: list[NewRow] = []
         unique = {n for c in shape.constraints if c.kind == "u" for n in c.columns}
         for key in shape.foreign_keys:
             parent = self.schema.relations.get(key.parent)
             if parent and depth < 3 and unique & set(key.columns):
                 names = [a.name for a in parent.numbered(key.parent_columns)]
                 if made := self.another(parent, names[0], depth + 1):
-                    parents += [*made.parents, made.insert()]
-        if not parents or any(self.session.attempt(sql).failure for sql in parents):
+                    parents += [*made.parent_rows, made]
+        if not parents or any(self.session.attempt(row.insert()).failure for row in parents):
             return None
         row = self._search(table, shape, _FRESH + depth, {}, write, fresh=True)
         return NewRow(table, row.cells, tuple(parents)) if row else None

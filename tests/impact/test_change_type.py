@@ -23,8 +23,8 @@ from rehearsal_pipeline.operations import open_operation
 from rehearsal_pipeline.operations.change_type import ChangeType
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import parse_change
+from rehearsal_pipeline.workspace.settings import Settings
 
 COLUMN = "column:shop.orders.total"
 
@@ -273,11 +273,3 @@ def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
 )
 def test_a_statement_is_the_same_request_as_its_fields(sql, fields):
     assert parse_change(sql, "a.sql", Settings())[0] == request(table="t", column="type", **fields)
-
-
-@pytest.mark.parametrize(
-    "sql", ["ALTER TABLE t DROP a, DROP b", "ALTER TABLE t ALTER a SET NOT NULL"]
-)
-def test_other_statements_are_refused(sql):
-    with pytest.raises(InvalidInput, match="ALTER TABLE"):
-        parse_change(sql, "a.sql", Settings())

@@ -108,8 +108,8 @@ def test_a_lone_change_is_blocked_until_each_affected_consumer_is_accepted(tmp_p
 def test_only_a_comment_of_its_own_accepts():
     accept = "rehearsal: accept destroys_data because"
     script = f"SELECT '-- {accept} a'; /* -- {accept} b */ -- {accept} c\n/*\n-- {accept} d\n*/"
-    assert [(line, found.reason) for line, found in acceptances_in(script)] == [(1, "c")]
-    [(_, quoted)] = acceptances_in('-- rehearsal: accept stalls_reads Shop."Big Orders" because x')
+    assert [(found.line, found.reason) for found in acceptances_in(script)] == [(1, "c")]
+    [quoted] = acceptances_in('-- rehearsal: accept stalls_reads Shop."Big Orders" because x')
     assert quoted.table == ("shop", "Big Orders")
 
 

@@ -13,8 +13,8 @@ from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.queries.outline import outline_foreign, outline_script
 from rehearsal_pipeline.sql.syntax import TooDeep, parse
 from rehearsal_pipeline.stages.evidence.query_log import unread_statements
-from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import parse_change
+from rehearsal_pipeline.workspace.settings import Settings
 
 # PostgreSQL's grammar takes any number of each, and nests every one.
 LINKS = [
@@ -118,4 +118,6 @@ def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_p
 
 def test_a_using_that_is_long_and_not_deep_is_refused_too():
     with pytest.raises(InvalidInput, match="USING is longer than the limit of 64 KiB"):
-        parse_change(f"ALTER TABLE t ALTER n TYPE bool USING {'n > 0 AND ' * 7000} true", "m.sql", Settings())
+        parse_change(
+            f"ALTER TABLE t ALTER n TYPE bool USING {'n > 0 AND ' * 7000} true", "m.sql", Settings()
+        )

@@ -3,8 +3,8 @@
 import pytest
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.stages.request.parse import parse_change
 from rehearsal_pipeline.workspace.settings import Settings
-from rehearsal_pipeline.stages.request.parse import NotOneChange, parse_change
 
 RENAME = "operation: rename_column\ntable: shop.orders\ncolumn: total\n"
 REPLACE = "operation: replace_column\ntable: shop.orders\ncolumn: total\nto: sum\n"
@@ -61,6 +61,11 @@ def test_a_wrong_value_in_json(value, error):
 
 
 @pytest.mark.parametrize("sql", ["", "ALTER TABLE t DROP a, DROP b", "ALTER TABLE t ADD a int"])
-def test_sql_that_is_not_one_column_change(sql):
-    with pytest.raises(NotOneChange):
-        parse_change(sql, "change.sql", Settings())
+def test_sql_that_is_not_one_column_change_is_a_migration(sql):
+    request, lone = parse_change(sql, "some/change.sql", Settings())
+    assert (request.operation, request.name, request.up, lone) == (
+        "migration",
+        "change.sql",
+        sql,
+        None,
+    )

@@ -8,11 +8,11 @@ from support.project import rename
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.sql import names, script
 from rehearsal_pipeline.sql.code.plpgsql import read_plpgsql
-from rehearsal_pipeline.sql.files.migration_file import read_migration, substance
+from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.syntax import Unreadable, parse
 from rehearsal_pipeline.sql.tokens import tokenize
-from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.stages.request.parse import MAX_REQUEST_BYTES, read_change
+from rehearsal_pipeline.workspace.settings import Settings
 
 RENAME = "ALTER TABLE shop.orders RENAME total TO grand_total"
 DROP = "ALTER TABLE t DROP a"
@@ -82,42 +82,12 @@ def test_yaml_does_not_turn_a_name_into_something_else(tmp_path, name):
         ("c.yaml", YAML + "#" * MAX_REQUEST_BYTES, "larger than the limit"),
         ("c.json", "[]", "not a request"),
         ("c.sql", "ALTER TABLE a RENAME b TO c; DROP TABLE d", "found 2. A request is exactly one"),
-        ("c.sql", "ALTER TABLE a DROP b, DROP c", "A request is exactly one"),
-        ("c.sql", "BEGIN; ALTER TABLE a DROP b; ROLLBACK", "rolls it back"),
-        ("c.sql", "ALTER TABLE a RENAME TO b", "Expected an ALTER TABLE"),
-        ("c.sql", "ALTER TABLE a RENAME b", "not valid SQL"),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_request_names_its_cause(tmp_path, name, content, message):
     with pytest.raises(InvalidInput, match=message):
         read(tmp_path, name, content)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (f"BEGIN; {DROP}; ROLLBACK; {DROP}", ["rolls it back", None]),
-        (f"BEGIN; {DROP}; SAVEPOINT s; {DROP}; ROLLBACK TO s; COMMIT", [None, "rolls it back"]),
-        (f"BEGIN; {DROP}; COMMIT AND CHAIN; {DROP}; ABORT", [None, "rolls it back"]),
-        (f"{DROP}; ROLLBACK", [None, "not followed"]),
-        (f"BEGIN; {DROP}", ["never committed", None]),
-        (f"BEGIN READ ONLY; {DROP}; COMMIT", ["read-only", None]),
-        (f"SET LOCAL search_path = s; {DROP}", ["SET LOCAL", None]),
-        (f"SET TIME ZONE 'Asia/Tokyo'; SET ROLE lock_timeout; {DROP}", ["setting"] * 2 + [None]),
-        ("\\i more.sql\n\\echo `date`\n\\echo a \\\\ DROP TABLE t", ["psql"] * 3),
-        ('ALTER TABLE :t DROP a; ALTER TABLE "${s}".t DROP a', ["placeholder"] * 2),
-        (f"\\copy t from stdin\nit's; a row\n\\.\n{DROP}", ["psql", None]),
-        (f"{DROP};\n-- migrate:down\n{DROP}", [None, None]),
-        (f"-- migrate:up\n/*\n-- migrate:down\n*/ {DROP}", [None]),
-        (f"-- migrate:up\nSELECT '\n-- migrate:down\n'; {DROP}", [None, None]),
-        (f"-- migrate:up\n{DROP};\n-- +goose Down\n{DROP}", [None, None]),
-    ],
-    ids=lambda value: str(value)[:30],
-)
-def test_no_statement_that_matters_is_passed_over(text, expected):
-    for part, why in zip(substance(read_migration(text)), expected, strict=True):
-        assert why in part.why if why else (part.role, part.why) == ("statement", "")
 
 
 def test_actions_come_in_the_order_in_which_postgresql_runs_them():

@@ -2,7 +2,7 @@
 
 from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.delta.restrictions import Restriction, refused_rows, unique_indexes
-from rehearsal_pipeline.sandbox.schema import Constraint
+from rehearsal_pipeline.sandbox.schema import Constraint, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.expressions import with_columns
 from rehearsal_pipeline.sql.names import quote
@@ -13,7 +13,9 @@ def is_implied(restriction: Restriction, delta: Delta, before: Session) -> bool:
         return earlier_key(restriction, delta) is not None
     if restriction.kind in ("unique", "exclusion"):
         return _has_stricter_index(restriction, delta, before)
-    return has_only_old_columns(restriction, delta) and _is_refuted(restriction, delta, before)
+    return has_only_old_columns(restriction, delta) and has_no_row_where(
+        refused_rows(restriction, delta), restriction.table, before
+    )
 
 
 def has_only_old_columns(restriction: Restriction, delta: Delta) -> bool:
@@ -63,16 +65,14 @@ def _has_stricter_index(restriction: Restriction, delta: Delta, before: Session)
     return False
 
 
-def _is_refuted(restriction: Restriction, delta: Delta, before: Session) -> bool:
-    """The planner leaves out a table whose constraints contradict a query's condition."""
-    table = restriction.table
+def has_no_row_where(condition: str, table: Relation, before: Session) -> bool:
+    """The planner leaves out a table, called `r`, whose constraints contradict the condition."""
     with before.scratch():
         for check in table.constraints:  # one that is NOT VALID has been checking writes too
             if check.kind == "c" and check.definition.endswith("NOT VALID"):
-                before.attempt(
-                    f"ALTER TABLE {table.quoted} VALIDATE CONSTRAINT {quote(check.name)}"
-                )
+                name = quote(check.name)
+                before.attempt(f"ALTER TABLE {table.quoted} VALIDATE CONSTRAINT {name}")
         before.execute("SET LOCAL constraint_exclusion = on")
-        query = f"SELECT FROM {table.quoted} r WHERE {refused_rows(restriction, delta)}"
+        query = f"SELECT FROM {table.quoted} r WHERE {condition}"
         plan = before.attempt(f"EXPLAIN (COSTS OFF) {query}").rows
     return [(line or "").strip() for (line,) in plan][-1:] == ["One-Time Filter: false"]

@@ -13,7 +13,9 @@ _IS_SUBJECT = """
 _POLICIES = """
     SELECT CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE'
         WHEN 'd' THEN 'DELETE' ELSE 'ALL' END, polpermissive,
-      md5(regexp_replace(concat(polqual, '/', polwithcheck), 'location -?[0-9]+', '', 'g'))
+      CASE WHEN pg_get_expr(coalesce(polqual, polwithcheck), polrelid) = 'true'
+        AND pg_get_expr(coalesce(polwithcheck, polqual), polrelid) = 'true' THEN 'true' ELSE
+        md5(regexp_replace(concat(polqual, '/', polwithcheck), 'location -?[0-9]+', '', 'g')) END
     FROM pg_policy WHERE polrelid = $1 AND EXISTS (SELECT FROM unnest(polroles) r
       WHERE CASE WHEN r = 0 THEN true ELSE pg_has_role($2::name, r, 'USAGE') END)"""
 
@@ -21,7 +23,7 @@ _POLICIES = """
 class Policy(NamedTuple):
     command: str
     is_permissive: bool
-    conditions: str
+    conditions: str  # `true`, or else a digest
 
 
 def policies_for(session: Session, table: int, role: str | None) -> set[Policy] | None:

@@ -49,6 +49,12 @@ class MigrationScope:
             goes_with_its_table = entry.new is None and entry.kind != "kind"
             if entry.change != "dropped" or goes_with_its_table or lines.is_named(entry):
                 ids.add(consumer.id)
+        delta = self.change.delta
+        for trigger in (t for t in delta.before.triggers if t.function in delta.redefined):
+            ids.add(f"trigger:{delta.before.relations[trigger.table].qualified}.{trigger.name}")
+        for entry in delta.on_lasting("column"):
+            if entry.change == "dropped" and lines.is_named(entry):
+                ids.add(f"generated_column:{entry.object.name}.{entry.part_name}")
         return ids
 
     @cached_property

@@ -60,7 +60,8 @@ class DynamicSql:
             named = self.reach.is_named_in(self._words) or self._words & {"new", "old"}
             return bool(dynamic.is_open(command) or named)
         # It takes this table's rows to one of another shape, which is not known.
-        return self._takes_from_table and self._failure_on(self.target.table) is not None
+        table = self.target.table
+        return bool(table.oid) and self._takes_from_table and self._failure_on(table) is not None
 
     @property
     def _words(self) -> set[str]:

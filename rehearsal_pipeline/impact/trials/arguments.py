@@ -128,17 +128,18 @@ class Probes:
         )
         batches = [self._writes(table, trigger, event) for event in trigger.events]
         for batch in islice(zip_longest(*batches), MAX_TRIALS):
-            for prelude, before, after in filter(None, batch):
-                context = Context(alone + prelude)
-                yield Probe(before, context=context), Probe(after, context=context)
+            for parents, before, after in filter(None, batch):
+                first = Context((*alone, *(row.insert() for row in parents)))
+                second = Context((*alone, *(self.changed(row).insert() for row in parents)))
+                yield Probe(before, context=first), Probe(after, context=second)
 
     def _writes(
         self, table: Relation, trigger: Trigger, event: str
-    ) -> Iterator[tuple[tuple[str, ...], str, str]]:
+    ) -> Iterator[tuple[tuple[NewRow, ...], str, str]]:
         name = table.quoted
         changed = self.target.names | self.analysis.delta.column_names(self.schema)
         if event == "INSERT" and table.is_table and (row := self.fresh_row(table)):
-            yield row.parents, row.insert(), self.changed(row).insert()
+            yield row.parent_rows, row.insert(), self.changed(row).insert()
         elif event == "INSERT":
             yield _either_side(f"INSERT INTO {name} SELECT * FROM {name} LIMIT 1")
         elif event == "TRUNCATE":
@@ -350,5 +351,5 @@ def _one_row(table: Relation, index: int, changed: set[str]) -> str:
     return f"WHERE (tableoid, ctid) = ({row})"
 
 
-def _either_side(sql: str) -> tuple[tuple[str, ...], str, str]:
+def _either_side(sql: str) -> tuple[tuple[NewRow, ...], str, str]:
     return (), sql, sql

@@ -69,4 +69,9 @@ class RowSecurityRule(Rule):
         )
         if policies is None:
             return None
-        return frozenset(policy for policy in policies if policy.command in {"ALL", *commands})
+        applying = frozenset(policy for policy in policies if policy.command in {"ALL", *commands})
+        open_to = {policy.command for policy in applying if policy.conditions == "true"}
+        hides_nothing = all(policy.is_permissive for policy in applying) and (
+            "ALL" in open_to or commands <= open_to
+        )
+        return None if hides_nothing else applying

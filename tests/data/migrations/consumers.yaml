@@ -1,0 +1,277 @@
+# What a script does to the running release. Every case starts from base.sql.
+# Each statement stands under its effect. `inside` has the consumers in the database that are not safe.
+
+new column:
+  up: ALTER TABLE s.orders ADD name text
+  unaffected:
+    - INSERT INTO s.orders (total) VALUES ($1)
+    - INSERT INTO s.orders VALUES (900, NULL, 1)
+    - SELECT count(*) FROM (SELECT * FROM s.orders) o
+  widens:
+    - SELECT * FROM s.orders WHERE id = $1
+  changes:
+    - SELECT to_jsonb(o) FROM s.orders o WHERE id = -1
+    - SELECT * FROM s.orders JOIN s.users u ON u.id = user_id
+    - SELECT email FROM s.orders NATURAL JOIN s.users
+    - COPY s.orders TO STDOUT
+  breaks:
+    - SELECT name FROM s.orders JOIN s.users u ON u.id = user_id
+    - INSERT INTO s.archive SELECT * FROM s.orders
+  schema: CREATE TABLE s.archive (LIKE s.orders);
+new json column:
+  up: ALTER TABLE s.orders ADD extra json; ALTER TABLE s.users ADD extra jsonb
+  breaks: [SELECT DISTINCT * FROM s.orders]
+  widens: [SELECT DISTINCT * FROM s.users]
+new required column whose default goes:
+  up: |
+    BEGIN;
+    ALTER TABLE s.orders ADD n int NOT NULL DEFAULT 0;
+    ALTER TABLE s.orders ALTER n DROP DEFAULT;
+    COMMIT;
+  breaks: ["INSERT INTO s.orders (total) VALUES ($1)"]
+  unaffected: [UPDATE s.orders SET total = $1 WHERE id = $2]
+not null:
+  schema: |
+    CREATE FUNCTION s.f(n int) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+      IF md5(n::text) = 'x' THEN INSERT INTO s.orders (total) VALUES (n); END IF; END $$;
+  up: ALTER TABLE s.orders ALTER note SET NOT NULL
+  breaks: ["INSERT INTO s.orders (total) VALUES (1)", UPDATE s.orders SET note = NULL]
+  unknown: ["INSERT INTO s.orders (note) VALUES ($1)", SELECT s.f($1)]
+  unaffected: ["INSERT INTO s.orders (note) VALUES ('x')", UPDATE s.orders SET total = 1]
+  inside: {"function:s.f": breaks}
+unique key and check:
+  up: ALTER TABLE s.orders ADD UNIQUE (code), ADD CHECK (total < 1000)
+  unknown:
+    - INSERT INTO s.orders (code) VALUES ($1)
+    - INSERT INTO s.orders (total) VALUES ($1)
+    - UPDATE s.orders SET total = total + 1 WHERE id = $1
+  breaks: ["INSERT INTO s.orders (total) VALUES (5000)"]
+  unaffected: ["INSERT INTO s.orders (total) VALUES (5)", DELETE FROM s.orders]
+foreign key:
+  up: ALTER TABLE s.orders ADD FOREIGN KEY (total) REFERENCES s.users NOT VALID
+  unknown: ["INSERT INTO s.orders (total) VALUES ($1)", DELETE FROM s.users WHERE id = $1]
+  unaffected: [UPDATE s.users SET name = $1]
+cascade lost:
+  schema: CREATE TABLE s.t (order_id int CONSTRAINT k REFERENCES s.orders ON DELETE CASCADE);
+  up: ALTER TABLE s.t DROP CONSTRAINT k, ADD CONSTRAINT k FOREIGN KEY (order_id) REFERENCES s.orders NOT VALID
+  breaks: [DELETE FROM s.orders WHERE id = $1]
+defaults:
+  schema: ALTER TABLE s.orders ALTER note SET DEFAULT 'a';
+  up: ALTER TABLE s.orders ALTER note SET DEFAULT 'b'; ALTER TABLE s.users ALTER id DROP DEFAULT
+  changes: ["INSERT INTO s.orders (total) VALUES (1)"]
+  breaks: ["INSERT INTO s.users (email) VALUES ($1)"]
+  unaffected: ["INSERT INTO s.orders (note) VALUES ($1)"]
+sequence restarted:
+  up: ALTER SEQUENCE s.orders_id_seq RESTART
+  unknown: ["INSERT INTO s.orders (total) VALUES ($1)"]
+unique index dropped:
+  schema: CREATE UNIQUE INDEX by_email ON s.users (email);
+  up: DROP INDEX s.by_email
+  breaks: ["INSERT INTO s.users (email) VALUES ($1) ON CONFLICT (email) DO NOTHING"]
+  changes: ["INSERT INTO s.users (email) VALUES ($1) ON CONFLICT DO NOTHING"]
+  unaffected: ["INSERT INTO s.users (email) VALUES ($1)"]
+unique index replaced:
+  schema: CREATE UNIQUE INDEX by_email ON s.users (email);
+  up: CREATE UNIQUE INDEX CONCURRENTLY ON s.users (email); DROP INDEX CONCURRENTLY s.by_email
+  unaffected: ["INSERT INTO s.users (email) VALUES ($1) ON CONFLICT (email) DO NOTHING"]
+primary key of a published table dropped:
+  schema: CREATE PUBLICATION s_out FOR TABLE s.orders;
+  up: ALTER TABLE s.orders DROP CONSTRAINT orders_pkey
+  breaks: [UPDATE s.orders SET total = 1]
+primary key of a published table dropped, safe:
+  schema: CREATE PUBLICATION s_out FOR TABLE s.orders;
+  up: ALTER TABLE s.orders REPLICA IDENTITY FULL; ALTER TABLE s.orders DROP CONSTRAINT orders_pkey
+  unaffected: [UPDATE s.orders SET total = 1]
+published table gains a column:
+  schema: CREATE PUBLICATION s_out FOR TABLE s.orders;
+  up: ALTER TABLE s.orders ADD n int
+  inside: {"publication:s_out": unknown}
+not null dropped:
+  up: ALTER TABLE s.users ALTER email DROP NOT NULL
+  unaffected: [SELECT email FROM s.users, "INSERT INTO s.users (email) VALUES ($1)"]
+view with another filter:
+  schema: &big CREATE VIEW s.big AS SELECT id, total FROM s.orders WHERE total > 10000;
+  up: CREATE OR REPLACE VIEW s.big AS SELECT id, total FROM s.orders WHERE total > 20000
+  not_safe: [SELECT id FROM s.big]
+view that gains a column:
+  schema: *big
+  up: CREATE OR REPLACE VIEW s.big AS SELECT o.id, o.total, o.note FROM s.orders o WHERE o.total > 10000
+  unaffected: [SELECT id FROM s.big]
+  widens: [SELECT * FROM s.big]
+view with its join turned round:
+  schema: CREATE VIEW s.v AS SELECT o.id, u.email FROM s.orders o LEFT JOIN s.users u ON u.id = o.user_id;
+  up: CREATE OR REPLACE VIEW s.v AS SELECT a.id, b.email FROM s.orders a LEFT JOIN s.users b ON a.user_id = b.id
+  unaffected: [SELECT email FROM s.v]
+view made again outside a transaction:
+  schema: *big
+  up: DROP VIEW s.big; CREATE VIEW s.big AS SELECT id, total FROM s.orders WHERE total > 10000
+  breaks: [SELECT id FROM s.big]
+view made again in a transaction:
+  schema: *big
+  up: BEGIN; DROP VIEW s.big; CREATE VIEW s.big AS SELECT id, total FROM s.orders WHERE total > 10000; COMMIT
+  unaffected: [SELECT id FROM s.big]
+table dropped with cascade:
+  schema: *big
+  up: DROP TABLE s.orders CASCADE
+  breaks: [SELECT id FROM s.big, SELECT id FROM s.orders]
+  inside: {"view:s.big": breaks}
+function with another threshold:
+  schema: &is_big CREATE FUNCTION s.is_big(n int) RETURNS bool LANGUAGE sql AS 'SELECT n > 10000';
+  up: CREATE OR REPLACE FUNCTION s.is_big(n int) RETURNS bool LANGUAGE sql AS 'SELECT n > 20000'
+  not_safe: [SELECT id FROM s.orders WHERE s.is_big(total)]
+function that is only reworded:
+  schema: *is_big
+  up: |
+    BEGIN; DROP FUNCTION s.is_big;
+    CREATE FUNCTION s.is_big(amount int) RETURNS bool LANGUAGE sql AS 'select amount>10000 -- cents';
+    COMMIT;
+  unaffected: [SELECT id FROM s.orders WHERE s.is_big(total)]
+  breaks: [SELECT s.is_big(n => 1)]
+function whose arguments swap their names:
+  schema: CREATE FUNCTION s.f(a int, b int) RETURNS bool LANGUAGE sql AS 'SELECT a - b > 30000';
+  up: |
+    BEGIN; DROP FUNCTION s.f;
+    CREATE FUNCTION s.f(b int, a int) RETURNS bool LANGUAGE sql AS 'SELECT a - b > 30000'; COMMIT;
+  not_safe: ["SELECT s.f(total, id) FROM s.orders"]
+new overload:
+  schema: *is_big
+  up: CREATE FUNCTION s.is_big(n int, m int DEFAULT 0) RETURNS bool LANGUAGE sql AS 'SELECT true'
+  breaks: [SELECT s.is_big(1)]
+table renamed:
+  schema: *big
+  up: ALTER TABLE s.orders RENAME TO sales
+  breaks: [SELECT id FROM s.orders]
+  unaffected: [SELECT id FROM s.big]
+table renamed behind a view:
+  up: BEGIN; ALTER TABLE s.orders RENAME TO sales; CREATE VIEW s.orders AS SELECT * FROM s.sales; COMMIT
+  unaffected: [SELECT * FROM s.orders, "INSERT INTO s.orders (total) VALUES ($1) RETURNING id"]
+table renamed before its view is there:
+  up: ALTER TABLE s.orders RENAME TO sales; CREATE VIEW s.orders AS SELECT * FROM s.sales
+  breaks: [SELECT * FROM s.orders]
+table moved:
+  up: CREATE SCHEMA s_old; ALTER TABLE s.orders SET SCHEMA s_old
+  breaks: [SELECT id FROM s.orders]
+  unaffected: [SELECT id FROM s.users]
+schema renamed:
+  up: ALTER SCHEMA s RENAME TO s_new
+  breaks: [SELECT id FROM s.users]
+label renamed:
+  schema: &mood CREATE TYPE s.mood AS ENUM ('calm', 'glad'); ALTER TABLE s.users ADD mood s.mood;
+  up: ALTER TYPE s.mood RENAME VALUE 'glad' TO 'happy'
+  breaks: [SELECT id FROM s.users WHERE mood = 'glad']
+  not_safe: [SELECT mood FROM s.users, UPDATE s.users SET mood = $1]
+  unaffected: [SELECT id FROM s.users WHERE mood = 'calm']
+label added:
+  schema: *mood
+  up: ALTER TYPE s.mood ADD VALUE 'sad'
+  unaffected: [SELECT mood FROM s.users, UPDATE s.users SET mood = $1]
+  changes: ["SELECT enum_range(NULL::s.mood)"]
+new trigger that writes:
+  up: |
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.note := ''x''; RETURN NEW; END';
+    CREATE TRIGGER t BEFORE UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f();
+  changes: [UPDATE s.orders SET total = 1]
+  unaffected: ["INSERT INTO s.orders (total) VALUES (1)"]
+new trigger that may raise:
+  up: |
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      IF md5(NEW.code) = 'x' THEN RAISE 'no'; END IF; RETURN NEW; END $$;
+    CREATE TRIGGER t BEFORE UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f();
+  unknown: [UPDATE s.orders SET total = 1]
+new trigger that fills a new column:
+  up: |
+    ALTER TABLE s.orders ADD cents bigint;
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.cents := NEW.total; RETURN NEW; END';
+    CREATE TRIGGER t BEFORE INSERT OR UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f();
+  unaffected: [UPDATE s.orders SET total = 1, "INSERT INTO s.orders (total) VALUES ($1)"]
+trigger disabled:
+  schema: &audited |
+    CREATE TABLE s.log (n int);
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO s.log VALUES (NEW.total); RETURN NEW; END';
+    CREATE TRIGGER t AFTER INSERT ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f();
+  up: ALTER TABLE s.orders DISABLE TRIGGER t
+  changes: ["INSERT INTO s.orders (total) VALUES (1)"]
+trigger disabled within a transaction:
+  schema: *audited
+  up: BEGIN; ALTER TABLE s.orders DISABLE TRIGGER t; ALTER TABLE s.orders ENABLE TRIGGER t; COMMIT
+  unaffected: ["INSERT INTO s.orders (total) VALUES (1)"]
+trigger dropped along with its function:
+  schema: *audited
+  up: DROP FUNCTION s.f CASCADE
+  changes: ["INSERT INTO s.orders (total) VALUES (1)"]
+  inside: {"trigger:s.orders.t": changes}
+column renamed along with the function that uses it:
+  schema: *audited
+  up: |
+    BEGIN;
+    ALTER TABLE s.orders RENAME total TO amount;
+    CREATE OR REPLACE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO s.log VALUES (NEW.amount); RETURN NEW; END';
+    COMMIT;
+  unaffected: ["INSERT INTO s.orders (note) VALUES ('x')"]
+  breaks: [SELECT total FROM s.orders]
+column renamed and renamed back:
+  up: BEGIN; ALTER TABLE s.orders RENAME total TO t; ALTER TABLE s.orders RENAME t TO total; COMMIT
+  unaffected: [SELECT total FROM s.orders]
+columns that swap their names:
+  up: |
+    BEGIN;
+    ALTER TABLE s.orders RENAME note TO t;
+    ALTER TABLE s.orders RENAME code TO note;
+    ALTER TABLE s.orders RENAME t TO code;
+    COMMIT;
+  changes: [SELECT note FROM s.orders]
+  unaffected: [SELECT total FROM s.orders]
+several changes of columns:
+  up: |
+    BEGIN;
+    ALTER TABLE s.orders RENAME note TO remark;
+    ALTER TABLE s.orders ALTER total TYPE numeric, DROP code, ADD n int;
+    ALTER TABLE s.users ALTER name TYPE varchar(80);
+    COMMIT;
+  breaks: [SELECT note FROM s.orders, SELECT id FROM s.orders WHERE code = $1]
+  changes: [SELECT total FROM s.orders, SELECT id FROM s.orders WHERE total / 2 = 3]
+  unaffected: [SELECT id FROM s.orders WHERE user_id = $1, SELECT name FROM s.users]
+one column renamed and retyped:
+  up: BEGIN; ALTER TABLE s.users RENAME name TO nick; ALTER TABLE s.users ALTER nick TYPE text; COMMIT
+  breaks: [SELECT name FROM s.users]
+  unaffected: [SELECT email FROM s.users]
+backfill:
+  up: UPDATE s.orders SET note = '' WHERE note IS NULL
+  unaffected: ["INSERT INTO s.orders (total) VALUES (1)", SELECT note FROM s.orders]
+partition detached:
+  schema: |
+    CREATE TABLE s.events (year int NOT NULL) PARTITION BY LIST (year);
+    CREATE TABLE s.events_1 PARTITION OF s.events FOR VALUES IN (2001);
+    CREATE TABLE s.events_2 PARTITION OF s.events FOR VALUES IN (2002);
+  up: ALTER TABLE s.events DETACH PARTITION s.events_1
+  breaks: ["INSERT INTO s.events VALUES (2001)"]
+  changes: [SELECT count(*) FROM s.events]
+  unaffected: [SELECT count(*) FROM s.events WHERE year = 2002]
+privilege revoked:
+  schema: &granted |
+    CREATE ROLE s_app; GRANT USAGE ON SCHEMA s TO s_app; GRANT ALL ON s.orders, s.users TO s_app;
+  up: REVOKE UPDATE ON s.orders FROM s_app
+  unknown: [UPDATE s.orders SET total = 1]
+  unaffected: [SELECT id FROM s.orders]
+privilege revoked from the role that runs it:
+  schema: *granted
+  role: s_app
+  up: REVOKE UPDATE ON s.orders FROM s_app
+  breaks: [UPDATE s.orders SET total = 1]
+  unaffected: [SELECT id FROM s.orders]
+row security without a policy:
+  schema: *granted
+  role: s_app
+  up: ALTER TABLE s.orders ENABLE ROW LEVEL SECURITY
+  changes: [SELECT id FROM s.orders]
+  unaffected: [SELECT id FROM s.users]
+row security with its policy first:
+  schema: *granted
+  role: s_app
+  up: CREATE POLICY p ON s.orders USING (true); ALTER TABLE s.orders ENABLE ROW LEVEL SECURITY
+  unaffected: [SELECT id FROM s.orders]
+what no rule claims:
+  schema: CREATE TYPE s.pair AS (a int); ALTER TABLE s.users ADD p s.pair;
+  up: ALTER TYPE s.pair RENAME ATTRIBUTE a TO b
+  not_safe: [SELECT to_jsonb(p) FROM s.users WHERE id = -1]
+  unaffected: [SELECT total FROM s.orders]
