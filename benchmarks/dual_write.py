@@ -142,7 +142,7 @@ def measure(rows, *, beside_plain=True):
         folder = Path(name)
         (folder / "schema.sql").write_text(SCHEMA)
         proof = preview(
-            read_change(REQUEST, Settings())[0], None, Settings(root=folder, source=("schema.sql",))
+            read_change(REQUEST, Settings()), None, Settings(root=folder, source=("schema.sql",))
         )
         for artifact, text in (proof.artifacts | {"plain.sql": PLAIN}).items():
             (folder / artifact).write_text(text)

@@ -57,7 +57,7 @@ def record(
     settings = load_settings(config_file())
     if catalog:
         settings = settings.model_copy(update={"catalog": located(catalog)})
-    entities, digest, missing = record_catalog(read_change(change, settings)[0], settings, out)
+    entities, digest, missing = record_catalog(read_change(change, settings), settings, out)
     tell(f"Recorded {entities:,} entities in {out}. The evidence digest is {digest}.")
     for what in missing:
         tell(f"The recording keeps this as missing evidence: cannot read {what}.", error=True)

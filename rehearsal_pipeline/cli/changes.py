@@ -40,7 +40,7 @@ def submit(
 
     workspace = Workspace.open()
     undoing = read_text(down, MAX_MIGRATION_BYTES) if down else None
-    request, _ = read_change(change, workspace.settings, down=undoing, as_written=as_written)
+    request = read_change(change, workspace.settings, down=undoing, as_written=as_written)
     request = with_earlier(workspace, request)
     schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     with collect_evidence(request, schema_only):  # which raises if the request does not fit

@@ -29,7 +29,7 @@ def play(workspace: Workspace, scenario: str) -> Proof:
     if scenario == "migration":
         return _play_migration(workspace, folder)
     given = str(folder / _REQUESTS.get(scenario, "change.yaml"))
-    request, _ = read_change(given, workspace.settings_for(folder.name))
+    request = read_change(given, workspace.settings_for(folder.name))
     proof = _prove(workspace, folder, request, drifts=scenario == "drift")
     if scenario != "contract" or proof.state != "verified":
         return proof
@@ -54,7 +54,7 @@ def _play_migration(workspace: Workspace, folder: Path) -> Proof:
     """Two teams own its three tables, so it takes two signatures."""
     shutil.copy(folder / "later" / "finance.json", folder / "catalog")
     _add_signer(folder, "analyst")
-    request, _ = read_change(
+    request = read_change(
         str(folder / "loyalty.up.sql"),
         workspace.settings_for(folder.name),
         down=(folder / "loyalty.down.sql").read_text("utf-8"),

@@ -69,7 +69,7 @@ def _migration_in(form: RequestForm, settings: Settings) -> Request:
             raise InvalidInput(f"A script is over the limit of {MAX_MIGRATION_BYTES // MIB} MiB.")
     name = f"{form.name.removesuffix('.sql')}.sql"
     down = form.down if form.down.strip() else None
-    return parse_change(form.sql, name, settings, down=down, as_written=form.as_written)[0]
+    return parse_change(form.sql, name, settings, down=down, as_written=form.as_written)
 
 
 def _request_in(form: RequestForm) -> Request:

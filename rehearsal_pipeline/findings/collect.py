@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from rehearsal_pipeline.execution.steps import steps_of
+from rehearsal_pipeline.execution.way_back import WayBack, way_back
 from rehearsal_pipeline.findings.advice import advice_on
 from rehearsal_pipeline.findings.awkward_run import AwkwardRun, run_on_awkward_rows
 from rehearsal_pipeline.findings.depends_on_rows import count_of_misfits, depends_on_rows
@@ -20,12 +21,26 @@ from rehearsal_pipeline.model.records.impact import Advice, UnjudgedStatement
 
 class MigrationFindings:
     def __init__(self, run: MigrationRun, down: str | None = None) -> None:
-        self.run = run
-        self._down = steps_of(down, undoing=run.script) if down else []
+        self.run, self._down = run, down
+
+    @cached_property
+    def way_back(self) -> WayBack | None:
+        """None if there is no down script, or no finished migration to undo."""
+        run = self.run
+        if self._down is None or run.execution.refusal:
+            return None
+        if not run.execution.is_faithful:  # it may fail for want of what was left out
+            return WayBack()
+        return way_back(
+            run.sandbox, run.execution.database, run.script, self._down, run.original_dump
+        )
 
     @cached_property
     def _awkward(self) -> AwkwardRun:
-        return run_on_awkward_rows(self.run, [] if self.run.execution.refusal else self._down)
+        back = self.way_back
+        works = back and not (back.unjudged or (back.hazard and back.hazard.rule == "down_fails"))
+        down = steps_of(self._down or "", undoing=self.run.script) if works else []
+        return run_on_awkward_rows(self.run, down)
 
     @cached_property
     def _of_rows(self) -> list[Hazard]:
@@ -73,6 +88,7 @@ class MigrationFindings:
             *(_settled(hazard, counted) for hazard in self._of_rows),
             *stalls(run, small_tables),
             *widens_access(run),
+            *filter(None, [self.way_back.hazard if self.way_back else None]),
             *advice_on(run, self._awkward),
         ]
 
@@ -101,6 +117,7 @@ class MigrationFindings:
             for step in last or execution.steps[-1:]:
                 reason = message("unjudged_left_open")
                 yield UnjudgedStatement(line=step.line, statement=step.part.headline, reason=reason)
+        yield from self.way_back.unjudged if self.way_back else ()
 
 
 def _settled(hazard: Hazard, counted: dict[str, bool]) -> Hazard | Advice:

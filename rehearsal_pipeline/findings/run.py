@@ -10,6 +10,7 @@ from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges, co
 from rehearsal_pipeline.impact.migration.scope import MigrationScope
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND
+from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
@@ -81,6 +82,10 @@ class MigrationRun:
             if {sequence.name, relations[owners.get(sequence.oid, sequence.oid)].name} & named
             if sequence.schema in named or named.isdisjoint(schemas)
         }
+
+    @cached_property
+    def original_dump(self) -> list[str]:
+        return dump_statements(self.sandbox, self._before)
 
     @cached_property
     def scope(self) -> MigrationScope:

@@ -20,9 +20,8 @@ _WITHOUT_EFFECT = re.compile(
 _CACHE = re.compile(r"\bCACHE \d+")
 
 
-def unexplained_difference(run: MigrationRun, original: list[str]) -> Hazard | None:
-    """`original` is the dump from before the migration."""
-    dumps = (original, dump_statements(run.sandbox, run.change.after))
+def unexplained_difference(run: MigrationRun) -> Hazard | None:
+    dumps = (run.original_dump, dump_statements(run.sandbox, run.change.after))
     difference = compare_dumps(*([_CACHE.sub("", sql) for sql in dump] for dump in dumps))
     if difference is None:
         return None

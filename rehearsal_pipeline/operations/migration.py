@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rehearsal_pipeline.execution.watch import Observation
-from rehearsal_pipeline.execution.way_back import WayBack, way_back
 from rehearsal_pipeline.findings.accepting import Accepting
 from rehearsal_pipeline.findings.collect import MigrationFindings
 from rehearsal_pipeline.findings.on_the_way import OnTheWay
@@ -32,7 +31,7 @@ from rehearsal_pipeline.model.records.impact import (
 from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows
-from rehearsal_pipeline.sandbox.pg_dump import dump_statements
+from rehearsal_pipeline.patching.migration import patches_for
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sql.files.plan_script import Comment, PlanScript
 
@@ -102,22 +101,6 @@ class Migration:
         )
         return MigrationBuilds(self.judge, project, script)
 
-    @cached_property
-    def _original_dump(self) -> list[str]:
-        return dump_statements(self.sandbox, self.run.change.before)
-
-    @cached_property
-    def way_back(self) -> WayBack | None:
-        """None if there is no down script, or no finished migration to undo."""
-        request, execution = self.request, self.run.execution
-        if request.down is None or execution.refusal:
-            return None
-        if not execution.is_faithful:  # it may fail for want of what was left out
-            return WayBack()
-        return way_back(
-            self.sandbox, execution.database, request.up, request.down, self._original_dump
-        )
-
     def migrated(self, evidence: Evidence) -> MigratedRows:
         if self._migrated is None:
             self.experiment.generate_rows(evidence.consumers)
@@ -171,9 +154,7 @@ class Migration:
         return measured
 
     def _hazards(self, notes: EvidenceNotes) -> Iterator[Hazard]:
-        if self.way_back and self.way_back.hazard:
-            yield self.way_back.hazard
-        if unexplained := unexplained_difference(self.run, self._original_dump):
+        if unexplained := unexplained_difference(self.run):
             yield unexplained
         harmful = self.run.scope.harmful
         if harmful and not (notes.seen and notes.seen.statements):
@@ -202,7 +183,6 @@ class Migration:
             reason = message("file_is_unclear", file=self.request.name, doubt=doubt)
             yield UnjudgedStatement(line=1, statement=self.request.name, reason=reason)
         yield from self.findings.unjudged()
-        yield from self.way_back.unjudged if self.way_back else ()
 
     def _observed(self, seen: Observation) -> ObservedStatement:
         def names(oids: "set[int] | dict[int, str]") -> tuple[str, ...]:
@@ -224,7 +204,7 @@ class Migration:
             stalls=names(seen.stalled),
         )
 
-    def plan(self, impact: Impact) -> Plan:
+    def plan(self, evidence: Evidence, impact: Impact) -> Plan:
         request = self.request
         losing = [hazard for hazard in impact.hazards if hazard.rule == "destroys_data"]
         no_return = None
@@ -241,6 +221,7 @@ class Migration:
             migration=request.up,
             validation=PlanScript([Comment("`rehearsal receipt` compares the schema.")]).text,
             rollback=PlanScript([Comment(nothing)]).text if request.down is None else request.down,
+            patches=tuple(patches_for(self.judge, evidence, impact)),
             steps=(message("deploy_the_migration"), message("take_the_receipt")),
             no_return=no_return,
         )

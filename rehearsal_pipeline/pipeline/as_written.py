@@ -10,40 +10,51 @@ from rehearsal_pipeline.model.hazards import NO_APPLICATION, SHOWING_THE_APPLICA
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.proof import AsWritten, Proof
 from rehearsal_pipeline.model.records.impact import Advice
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.policy.decision import decide
 from rehearsal_pipeline.sandbox.schema import Schema
-from rehearsal_pipeline.sql.files.migration_file import only_statement, read_migration
+from rehearsal_pipeline.sql.files.migration_file import Part, only_statement, read_migration
 from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence
+
+
+class NotAlone(Exception):
+    """What stands around the statement has a fault of its own, so the whole has to be judged."""
 
 
 @dataclass(frozen=True)
 class LoneStatement:
     """What it does by itself, found as for any migration."""
 
-    script: str
+    part: Part
+    down: str | None
     found: list[Hazard | Advice]
     refusal: Message | None
     examples: dict[str, dict[str, str | None]]
     schema: Schema
 
 
-def run_lone_statement(script: str, collected: LoadedEvidence) -> LoneStatement:
+def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> LoneStatement:
     """Before any rows are generated in the sandbox."""
     evidence, inputs = collected.evidence, collected.inputs
+    part = only_statement(read_migration(written.up))
+    assert part
     with collected.operation.sandbox.branch() as branch:
-        run = MigrationRun(branch, script, role=None)
-        findings = MigrationFindings(run)
+        run = MigrationRun(branch, written.up, role=None)
+        findings = MigrationFindings(run, written.down)
+        failed, way_back = run.execution.refusal, findings.way_back
+        if (failed and failed.step.part != part) or (way_back and way_back.unjudged):
+            raise NotAlone
         if evidence.values is None:
             counted = inputs.counted(findings.counts)
         else:  # the evidence has counted the values already
             counted = {count.sql: False for count in findings.counts if evidence.values == "clean"}
         found = findings.found(inputs.small(read_under_locks(run)), counted)
         refusal = None
-        if failed := run.execution.refusal:
+        if failed:
             refusal = message("refused_with", condition=failed.error)
         elif evidence.values == "failing":  # the source's values refuse what ours let through
             refusal = message("value_not_convertible")
-        return LoneStatement(script, found, refusal, findings.examples, run.before)
+        return LoneStatement(part, written.down, found, refusal, findings.examples, run.before)
 
 
 def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
@@ -53,8 +64,8 @@ def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
         proof.packet,
         proof.evidence_notes.seen,
     )
-    part = only_statement(read_migration(statement.script))
-    assert evidence and impact and packet and part
+    part = statement.part
+    assert evidence and impact and packet
     hazards = [each for each in statement.found if isinstance(each, Hazard)]
     if not (seen and seen.statements):
         hazards.append(
@@ -75,6 +86,7 @@ def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
         hazards=tuple(hazards),
         decision=decide(evidence, impact, packet.plan, hazards),
         line=part.line,
+        down=statement.down,
         advice=(
             *(each for each in statement.found if isinstance(each, Advice)),
             *accepting.advice(),

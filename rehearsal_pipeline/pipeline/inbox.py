@@ -68,7 +68,7 @@ def _read(workspace: Workspace, path: Path, down: Path | None = None) -> Request
         )
     limit = MAX_MIGRATION_BYTES if path.suffix.lower() == ".sql" else MAX_REQUEST_BYTES
     undoing = read_text(down, limit) if down else None
-    return parse_change(read_text(path, limit), path.name, workspace.settings, down=undoing)[0]
+    return parse_change(read_text(path, limit), path.name, workspace.settings, down=undoing)
 
 
 def _is_down(path: Path) -> bool:

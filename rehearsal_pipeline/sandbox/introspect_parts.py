@@ -76,6 +76,7 @@ _OF_RELATIONS: dict[PartKind, str] = {
     "range": """
         SELECT 0, 0, 'range',
           format('%s, from %s to %s by %s', seqtypid::regtype, seqmin, seqmax, seqincrement)
+            || CASE WHEN seqcycle THEN ' cycling' ELSE '' END
         FROM pg_sequence WHERE seqrelid = o.oid""",
     "column": f"""
         SELECT 0, attnum, 'column ' || quote_ident(attname), concat_ws(' ',

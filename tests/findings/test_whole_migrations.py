@@ -71,7 +71,7 @@ def test_a_down_script_that_works_only_on_empty_tables_gets_advice(tmp_path):
 def test_a_refused_row_is_shown_with_the_query_that_counts_such_rows(tmp_path, database):
     check = "ALTER TABLE s.orders ADD CHECK (total >= 0)"
     [finding] = (f for f in checked(tmp_path, check)["findings"] if f["rule"] == "depends_on_rows")
-    assert finding["example"] == {"total": "-1"}
+    assert int(finding["example"]["total"]) < 0
     database.execute(f"{BASE} INSERT INTO s.orders (total) VALUES (-5), (-6), (7)")
     assert database.execute(finding["count_sql"]) == [(2,)]
 
@@ -167,10 +167,14 @@ def test_a_refusal_blocks_and_cannot_be_accepted(tmp_path):
 
 
 def test_what_the_delta_does_not_explain_asks_for_review(tmp_path):
-    shown = checked(tmp_path, "ALTER SEQUENCE s.orders_id_seq CYCLE")
+    search = "TEXT SEARCH CONFIGURATION s.words"
+    schema = f"{BASE} CREATE {search} (COPY = simple)"
+    shown = checked(
+        tmp_path, f"ALTER {search} ALTER MAPPING FOR word WITH english_stem", schema=schema
+    )
     [finding] = shown["findings"]
     assert (shown["verdict"], finding["rule"]) == ("review_required", "unexplained_difference")
-    assert any("CYCLE" in line for line in finding["difference"])
+    assert any("english_stem" in line for line in finding["difference"])
 
 
 def test_a_script_that_does_not_parse_gives_its_line(tmp_path):
@@ -230,3 +234,21 @@ def test_a_trigger_is_not_blamed_for_a_parent_row_that_names_the_dropped_column(
         CREATE TRIGGER t AFTER INSERT ON b FOR EACH ROW EXECUTE FUNCTION f();"""
     proof = judged(tmp_path, schema, "ALTER TABLE a DROP old")
     assert effects_in(proof)["trigger:public.b.t"] == "unaffected"
+
+
+def test_a_consumer_that_one_rename_alone_affects_gets_its_patch(tmp_path):
+    queries = {"one": "SELECT note FROM s.orders", "both": "SELECT note, k FROM s.orders, s.t"}
+    up = "ALTER TABLE s.orders RENAME note TO memo;\nALTER TABLE s.t DROP k"
+    shown = checked(tmp_path, up, schema=f"{BASE} CREATE TABLE s.t (k int)", queries=queries)
+    assert {consumer["id"]: consumer["patched_sql"] for consumer in shown["consumers"]} == {
+        "query:one": "SELECT memo AS note FROM s.orders",
+        "query:both": None,
+    }
+
+
+def test_a_lone_change_keeps_its_safe_form_and_has_its_down_script_run(tmp_path):
+    proof = proven(tmp_path, "ALTER TABLE s.orders RENAME note TO memo", "SELECT 1")
+    shown = check_summary(proof)
+    assert (shown["down"], rules(shown["findings"])) == ("differs", ["down_differs"])
+    assert (shown["verdict"], proof.packet.plan.kind) == ("review_required", "view")
+    assert "memo text" in render_markdown(proof)

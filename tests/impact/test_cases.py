@@ -26,7 +26,7 @@ def pytest_generate_tests(metafunc):
 def test_effects_are_what_postgresql_did(case, major, pytestconfig):
     if not case.runs_on(major):
         pytest.skip(f"PostgreSQL {major} lacks {case.notes.needs.because}")
-    request, _ = read_change(str(case.folder / "change.yaml"), Settings())
+    request = read_change(str(case.folder / "change.yaml"), Settings())
     queries = ("queries",) if (case.folder / "queries").exists() else ()
     settings = Settings(root=case.folder, source=("schema.sql",), queries=queries, pg_version=major)
     expected = case.expected_on(major)

@@ -272,4 +272,4 @@ def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
     ],
 )
 def test_a_statement_is_the_same_request_as_its_fields(sql, fields):
-    assert parse_change(sql, "a.sql", Settings())[0] == request(table="t", column="type", **fields)
+    assert parse_change(sql, "a.sql", Settings()) == request(table="t", column="type", **fields)

@@ -7,11 +7,10 @@ from support.project import ORDERS, check, cli, deploy, effects, failures_of, re
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.operations import open_operation
-from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-from rehearsal_pipeline.stages.request.parse import read_change
 from rehearsal_pipeline.workspace.settings import Settings, load_settings
 
 DROP = request("drop_column", column="note")
@@ -49,8 +48,8 @@ def test_a_column_is_marked_as_deprecated_and_its_comment_survives(tmp_path, dat
         "'It''s free.';"
     )
     (tmp_path / "schema.sql").write_text(schema)
-    proof = preview(
-        *read_change("ALTER TABLE shop.orders DROP note", Settings()),
+    proof = check_change(
+        "ALTER TABLE shop.orders DROP note",
         Settings(root=tmp_path, source=("schema.sql",)),
     )
     assert proof.migration_standing()[0] == "verified"
@@ -77,7 +76,7 @@ def identity(tmp_path):
         with (folder / "rows.sql").open("a") as rows:
             rows.write(more_rows)
         given = load_settings(folder / "rehearsal.toml").model_copy(update=settings)
-        return preview(*read_change(str(folder / "change.yaml"), Settings()), given)
+        return check_change(str(folder / "change.yaml"), given)
 
     prove.folder = folder
     return prove

@@ -101,7 +101,10 @@ def test_a_lone_change_is_blocked_until_each_affected_consumer_is_accepted(tmp_p
     assert [(c["effect"], c["line"], c["accepted"]) for c in shown["consumers"]] == [
         ("breaks", 4, "it is retired")
     ] * 2
-    assert [(each["rule"], each["line"]) for each in shown["advice"]] == [("unused_accept", 3)]
+    assert [(each["rule"], each["line"]) for each in shown["advice"]] == [
+        ("no_lock_timeout", 4),
+        ("unused_accept", 3),
+    ]
     assert all("it is retired" in render(proof) for render in (render_markdown, render_page))
 
 

@@ -32,7 +32,7 @@ DATASETS = (REVENUE_URN, CUSTOMERS_URN, ORDERS_URN)
 
 
 def submit(project, up, down=None, name="m.sql"):
-    request, _ = parse_change(up, name, project.workspace.settings, down=down, as_written=True)
+    request = parse_change(up, name, project.workspace.settings, down=down, as_written=True)
     return Project(project.root, submissions.submit(project.workspace, request).change)
 
 

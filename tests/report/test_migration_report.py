@@ -44,6 +44,7 @@ def test_the_json_has_each_finding_consumer_and_column_change():
         "way_out": "Do otherwise.",
         "accepted": None,
         "count_sql": None,
+        "example": None,
         "difference": [],
         "rows": 1_200_000,
     }

@@ -28,7 +28,7 @@ def signed(tmp_path, database):
     def sign(change):
         workspace = Project(tmp_path).workspace
         if isinstance(change, str):
-            change, _ = parse_change(change, "m.sql", workspace.settings)
+            change = parse_change(change, "m.sql", workspace.settings)
         project = Project(tmp_path, submissions.submit(workspace, change).change)
         project.run(*PLAN)
         project.sign()

@@ -62,10 +62,5 @@ def test_a_wrong_value_in_json(value, error):
 
 @pytest.mark.parametrize("sql", ["", "ALTER TABLE t DROP a, DROP b", "ALTER TABLE t ADD a int"])
 def test_sql_that_is_not_one_column_change_is_a_migration(sql):
-    request, lone = parse_change(sql, "some/change.sql", Settings())
-    assert (request.operation, request.name, request.up, lone) == (
-        "migration",
-        "change.sql",
-        sql,
-        None,
-    )
+    request = parse_change(sql, "some/change.sql", Settings())
+    assert (request.operation, request.name, request.up) == ("migration", "change.sql", sql)

@@ -35,7 +35,7 @@ def queries_of(case, schema="s"):
 def judged(folder, schema, up, queries=None, down=None, **settings):
     """The proof of a migration, up to its impact."""
     given = settings_for(folder, schema, queries, **settings)
-    request, _ = parse_change(up, "m.sql", given, down=down, as_written=True)
+    request = parse_change(up, "m.sql", given, down=down, as_written=True)
     return run_until("impact", request, given)
 
 

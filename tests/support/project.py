@@ -66,7 +66,7 @@ def rename(table="shop.orders", column="total", to="grand_total"):
 
 def request(operation, table="shop.orders", column="total", **fields):
     given = {"operation": operation, "table": table, "column": column, **fields}
-    return parse_change(json.dumps(given), "request.json", Settings())[0]
+    return parse_change(json.dumps(given), "request.json", Settings())
 
 
 def contract_of(proof, **options):

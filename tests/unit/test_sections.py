@@ -41,8 +41,9 @@ def test_each_tool_s_down_section_is_left_out(tmp_path, text, line_end):
     text = text.replace("\n", line_end)
     assert loaded(tmp_path, {"1_labels.sql": text}) == ([UP], False)
     lines = {sql: text[: text.index(sql)].count("\n") + 1 for sql in (UP, DOWN)}
-    parts = [(part.sql, part.role, part.line) for part in read_migration(text, "1_labels.sql")]
-    assert parts == [(UP, "statement", lines[UP]), (DOWN, "down", lines[DOWN])]
+    scripts = up_and_down(text, Path("1_labels.sql"))[:2]
+    parts = [[(part.sql, part.line) for part in read_migration(script)] for script in scripts]
+    assert parts == [[(UP, lines[UP])], [(DOWN, lines[DOWN])]]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_marker_in_a_string_a_comment_or_a_row_is_none(text):
 )
 def test_a_tool_that_knows_no_markers_runs_the_whole_file(tmp_path, name, beside, in_doubt):
     assert loaded(tmp_path, {name: DBMATE, **beside}) == ([UP, DOWN], in_doubt)
-    assert {part.role for part in read_migration(DBMATE, str(tmp_path / name))} == {"statement"}
+    assert up_and_down(DBMATE, tmp_path / name)[:2] == (DBMATE, "")
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ YAML = "operation: rename_column\ntable: shop.orders\ncolumn: total\nto: grand_t
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_change(str(tmp_path / name), Settings())[0]
+    return read_change(str(tmp_path / name), Settings())
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,6 @@ def test_yaml_does_not_turn_a_name_into_something_else(tmp_path, name):
         ("c.yaml", YAML.encode("utf-16")[:-1], "not UTF-8"),
         ("c.yaml", YAML + "#" * MAX_REQUEST_BYTES, "larger than the limit"),
         ("c.json", "[]", "not a request"),
-        ("c.sql", "ALTER TABLE a RENAME b TO c; DROP TABLE d", "found 2. A request is exactly one"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -96,7 +96,7 @@ class ColumnPass:
         """Whether a run without the rest of the migration could fail where production would not."""
         delta, reach, gone = self.change.delta, self.outline.reach, self.outline.gone
         replaced = delta.redefined | {stand_in.table for stand_in in self.change.stand_ins.values()}
-        reuses_name = any(a.name == self.target.old for a in delta.added_columns(self.target.table))
+        reuses_name = self._name_is_reused
         has_other_triggers = any(
             e.oid in reach.read | reach.written for e in delta.on_lasting("trigger")
         )
@@ -107,6 +107,13 @@ class ColumnPass:
             or self._only_lost(gone) != gone
             or (self.target.conversion and self.target.conversion.type_oid > delta.before.last_oid)
         )
+
+    @property
+    def _name_is_reused(self) -> bool:
+        delta, target = self.change.delta, self.target
+        table = delta.relation_after(target.table.oid)
+        namesake = table.attribute(target.old) if table else None
+        return namesake is not None and namesake != delta.column_after(target.table, target.column)
 
 
 def restore_views(session: Session, change: Change, dropped: set[int]) -> list[str]:

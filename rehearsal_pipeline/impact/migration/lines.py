@@ -64,7 +64,7 @@ class Lines:
     def _best(self, entry: Entry) -> int | None:
         parts = part_names(entry)
         names = parts | object_names(entry)
-        verbs = _VERBS.get(entry.change, ("rename", "alter", "replace"))
+        verbs: tuple[str, ...] = _VERBS.get(entry.change, ("rename", "alter", "replace"))
         if entry.kind == "column" and entry.change == "altered":
             verbs = _words_that_alter(entry)
 

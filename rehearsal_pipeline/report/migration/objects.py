@@ -1,11 +1,14 @@
 """What a migration changes in the catalog, and its column changes one by one."""
 
+import re
 from typing import Any
 
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import ChangedObject, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
+
+_AFTER_THE_TYPE = re.compile(r" (?:DEFAULT|GENERATED|NOT NULL|STATISTICS|STORAGE|WITH \()")
 
 
 def objects_of(proof: Proof) -> list[dict[str, Any]]:
@@ -53,7 +56,8 @@ def _as_request(changed: ChangedObject, evidence: Evidence) -> dict[str, str] | 
     tables = (each.table for each in evidence.tables if each.table.qualified == changed.name)
     types = [c.type for table in tables for c in table.columns if c.name == changed.column]
     if any(not f"{changed.after} ".startswith(f"{old} ") for old in types):
-        return {"operation": "change_type", "title": f"Change type of {column} to {changed.after}"}
+        new = _AFTER_THE_TYPE.split(changed.after or "")[0]
+        return {"operation": "change_type", "title": f"Change type of {column} to {new}"}
     return None
 
 

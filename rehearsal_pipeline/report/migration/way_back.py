@@ -19,12 +19,13 @@ DOWN_OUTCOMES = {
 
 def down_outcome(proof: Proof) -> str | None:
     """A key of `DOWN_OUTCOMES`. None for a request, or before the migration has run."""
-    if not (isinstance(proof.request, MigrationRequest) and proof.impact):
+    written = proof.request if isinstance(proof.request, MigrationRequest) else proof.as_written
+    if not (written and proof.impact):
         return None
-    if proof.request.down is None:
+    if written.down is None:
         return "none"
-    rules = {hazard.rule for hazard in proof.impact.hazards}
-    if proof.impact.refusal:
+    rules = {hazard.rule for hazard in proof.hazards}
+    if (proof.as_written or proof.impact).refusal:
         return "not_run"
     if "down_fails" in rules:
         return "fails"

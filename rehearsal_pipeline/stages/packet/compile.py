@@ -18,7 +18,7 @@ def plan_packet(
     operation: Operation | Migration, evidence: Evidence, impact: Impact
 ) -> tuple[Packet, PlanNotes]:
     if isinstance(operation, Migration):
-        plan = operation.plan(impact)
+        plan = operation.plan(evidence, impact)
         return compile_packet(operation.request, evidence, impact, plan), PlanNotes()
     plan, patches = operation.plan(evidence, impact)
     locks = tuple(observe_locks(operation.experiment, plan.migration, "migration"))

@@ -36,7 +36,7 @@ def migration_checks(migration: Migration, evidence: Evidence, impact: Impact) -
 
 def rollback_checks(migration: Migration, impact: Impact) -> Iterator[Check]:
     """A fault of the down script that the packet names is for the packet's reader to weigh."""
-    way_back = migration.way_back
+    way_back = migration.findings.way_back
     found = [way_back.hazard] if way_back and way_back.hazard else []
     named = {(h.rule, h.line, h.difference) for h in impact.hazards if h.rule in _DOWN_RULES}
     has_run = way_back is not None and migration.run.execution.is_faithful and not way_back.unjudged

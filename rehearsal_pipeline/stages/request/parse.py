@@ -13,14 +13,13 @@ from pydantic import ValidationError
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
-from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.records.request import MODELS, MigrationRequest, Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.files.accepting import acceptances_in, standing_acceptance
 from rehearsal_pipeline.sql.files.alter import Alteration
-from rehearsal_pipeline.sql.files.migration_file import Part, only_statement, read_migration
+from rehearsal_pipeline.sql.files.migration_file import only_statement, read_migration
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
@@ -43,7 +42,7 @@ _NESTED = {
 
 def read_change(
     given: str, settings: Settings, *, down: str | None = None, as_written: bool = False
-) -> tuple[Request, str | None]:
+) -> Request:
     """`given` is a file's name or the text itself."""
     return parse_change(*text_and_name(given), settings, down=down, as_written=as_written)
 
@@ -64,36 +63,27 @@ def is_sql(text: str, name: str) -> bool:
 
 def parse_change(
     text: str, name: str, settings: Settings, *, down: str | None = None, as_written: bool = False
-) -> tuple[Request, str | None]:
-    """A lone ALTER TABLE of one column is a request for its safe form, and gives its script back.
-
-    Any other SQL is a migration, and so is that with a down script, or with `as_written`.
-    """
+) -> Request:
+    """SQL is a migration. A lone ALTER TABLE of one column is a request for its safe form, unless
+    it comes with a down script or `as_written`."""
     if not is_sql(text, name):
         if down is not None or as_written:
             raise InvalidInput(f"{name} is a request. A down script and --as-written go with SQL.")
-        return request_in(text, name), None
+        return request_in(text, name)
     up, section, doubt = up_and_down(without_secrets(text), Path(name))
-    if any(script.split(section)):
-        if down is not None:
-            raise InvalidInput(f"{name} has a down section, so it takes no down script besides.")
-        down = section
-    parts = read_migration(up)
-    if down is None and not (as_written or doubt) and (request := _lone_change(parts)):
-        return request, up
+    has_section = any(script.split(section))
+    if has_section and down is not None:
+        raise InvalidInput(f"{name} has a down section, so it takes no down script besides.")
     migration = MigrationRequest(
         operation="migration",
         name="migration.sql" if name == INLINE else Path(name).name,
         up=up,
-        down=None if down is None else without_secrets(down),
+        down=section if has_section else down and without_secrets(down),
         doubt=doubt,
-        accepts=acceptances_of(up, settings),
+        accepts=(*acceptances_in(up), *map(standing_acceptance, settings.accept)),
     )
-    return migration, None
-
-
-def acceptances_of(up: str, settings: Settings) -> tuple[Acceptance, ...]:
-    return (*acceptances_in(up), *map(standing_acceptance, settings.accept))
+    lone = lone_change(migration)  # which also refuses a statement that is nested too deeply
+    return migration if lone is None or as_written or down is not None else lone[0]
 
 
 def request_in(text: str, name: str) -> Request:
@@ -101,11 +91,13 @@ def request_in(text: str, name: str) -> Request:
     return from_fields(read_pairs(text, name), name)
 
 
-def _lone_change(parts: list[Part]) -> Request | None:
-    part = only_statement(parts)
-    if part is None or len(part.actions) != 1 or part.actions[0].if_exists:
+def lone_change(migration: MigrationRequest) -> tuple[Request, Alteration] | None:
+    """If it is one ALTER TABLE of one column: the request that it stands for, and that action."""
+    part = only_statement(read_migration(migration.up))
+    if part is None or len(part.actions) != 1 or migration.doubt:
         return None
-    return request_for(part.actions[0])
+    request = request_for(part.actions[0])
+    return (request, part.actions[0]) if request else None
 
 
 def request_for(action: Alteration) -> Request | None:

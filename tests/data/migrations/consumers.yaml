@@ -64,6 +64,10 @@ defaults:
 sequence restarted:
   up: ALTER SEQUENCE s.orders_id_seq RESTART
   unknown: ["INSERT INTO s.orders (total) VALUES ($1)"]
+sequence that starts over:
+  up: ALTER SEQUENCE s.orders_id_seq CYCLE; ALTER SEQUENCE s.users_id_seq CACHE 20
+  unknown: ["INSERT INTO s.orders (total) VALUES ($1)"]
+  unaffected: ["INSERT INTO s.users (email) VALUES ($1)"]
 unique index dropped:
   schema: CREATE UNIQUE INDEX by_email ON s.users (email);
   up: DROP INDEX s.by_email

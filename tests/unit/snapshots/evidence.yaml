@@ -160,21 +160,6 @@ catalog_has_other_type:
     column: total
     database_type: integer
   says: total is integer in the database and text in the catalog
-gap_catalog_behind:
-- given:
-    table: shop.orders
-  says: Earlier statements alter shop.orders, so its columns were not compared with the catalog.
-gap_catalog_has_earlier_name:
-- given:
-    column: shop.orders.total
-  says: The catalog knows shop.orders.total by an earlier name, so its lineage was not followed.
-consumers_left_failing:
-- given:
-    consumers: 1
-  says: 1 consumer could not be tried, since the earlier statements leave it failing.
-- given:
-    consumers: 3
-  says: 3 consumers could not be tried, since the earlier statements leave them failing.
 omitted_outside:
 - says: it reaches outside the database
 omitted_include:

@@ -148,7 +148,7 @@ fails_already:
 unresolved_before:
 - given:
     error: the table or view settings is not found (undefined table, 42P01)
-  says: 'may use the column, and cannot be checked: even before the change, the table or view settings
+  says: 'may use what is changed, and cannot be checked: even before the change, the table or view settings
     is not found (undefined table, 42P01)'
 cannot_run_and_is_clear:
 - given:

@@ -127,30 +127,3 @@ objection_advice:
     rule: no_lock_timeout
     reason: The migration sets no lock_timeout.
   says: The migration sets no lock_timeout. The policy asks for review of `no_lock_timeout`.
-hazard_destroys_data:
-- given:
-    column: shop.orders.note
-  says: The statement deletes every value of shop.orders.note, and no rollback brings them back.
-hazard_stalls:
-- given:
-    reads_wait: true
-    rows: 1200000
-    table: shop.orders
-  says: The statement goes through all of shop.orders (about 1,200,000 rows) while that table's reads
-    and writes wait.
-- given:
-    reads_wait: false
-    rows: null
-    table: shop.orders
-  says: The statement goes through all of shop.orders (of unknown size) while that table's writes wait.
-way_out_of_data_loss:
-- given:
-    table: shop.orders
-  says: 'Keep a backup of any values that matter. Then say so in the migration: `-- rehearsal: accept
-    destroys_data shop.orders because REASON`'
-way_out_of_stall:
-- given:
-    rule: stalls_reads
-    table: shop.orders
-  says: 'A request with `strategy: dual_write` fills a second column in batches instead. Or, if the wait
-    is bearable, say so in the migration: `-- rehearsal: accept stalls_reads shop.orders because REASON`'

@@ -75,6 +75,11 @@ drift_from_other_change:
   says: The drift shows the deployment of orders-note-63ad409e, on the same table.
 drift_from_upgrade:
 - says: An older Rehearsal planned it, and that may be the cause.
+newly_logged:
+- given:
+    effect: breaks
+    sql: SELECT total FROM shop.orders
+  says: 'The query log has a new statement, which the change breaks: SELECT total FROM shop.orders'
 expand_verified:
 - says: Under the safe migration no known consumer behaves differently, the table works in its new form,
     and the rollback restores the schema and every row.
@@ -155,31 +160,8 @@ refused_with:
 - given:
     condition: undefined column, 42703
   says: undefined column, 42703
-line_refused:
-- given:
-    line: 4
-  says: PostgreSQL refuses line 4.
-no_change_judged:
-- says: No rename, drop or change of type of a column was judged.
-changes_not_verified:
-- given:
-    unverified: 1
-    changes: 2
-  says: 'Not verified as written: 1 of 2 column changes.'
-changes_verified:
-- given:
-    changes: 2
-  says: 'Verified as written: 2 column changes.'
-statements_not_judged:
-- given:
-    statements: 1
-  says: 'Not judged: 1 statement.'
 no_application:
 - says: No statement of any application was seen, so any of them may still need the column.
 show_the_application:
 - says: Give the application's SQL with --queries, its dbt project with --dbt, a database that has pg_stat_statements
     as --source, or a --catalog that records its queries.
-newly_logged:
-- given:
-    effect: breaks
-    sql: SELECT total FROM shop.orders

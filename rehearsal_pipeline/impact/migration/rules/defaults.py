@@ -134,4 +134,5 @@ def _only_grows(entry: Entry) -> bool:
     (low, high, step), (new_low, new_high, new_step) = (
         map(int, part.text.split()[2::2]) for part in (entry.before, entry.after)
     )
-    return new_low <= low and high <= new_high and step == new_step
+    starts_over = "cycling" in entry.after.text and "cycling" not in entry.before.text
+    return new_low <= low and high <= new_high and step == new_step and not starts_over
