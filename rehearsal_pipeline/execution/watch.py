@@ -135,7 +135,7 @@ class Watcher:
                 yield from self._read_by_index(below)
 
     def _outside_transaction(self, step: Step) -> Failure | None:
-        """Its locks are gone when it ends. A new file for a table or an index shows the long ones."""
+        """Its locks are gone when it ends. A table's or index's new file shows the long ones."""
         before = self._state()
         if failure := run_step(self._session, step):
             return failure

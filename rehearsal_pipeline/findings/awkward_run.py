@@ -227,7 +227,9 @@ def _example(
     listed = ", ".join(f"r.{quote(column.name)}" for column in columns)
     query = f"SELECT {listed} FROM {table.quoted} r WHERE {refused_rows(restriction, run.delta)}"
     rows = session.attempt(f"{query} ORDER BY length(ROW({listed})::text), 1 LIMIT 1").rows
-    return {restriction: {c.name: v for c, v in zip(columns, row, strict=True)} for row in rows}
+    if not rows:
+        return {}
+    return {restriction: {c.name: v for c, v in zip(columns, rows[0], strict=True)}}
 
 
 def restriction_behind(failed: FailedStep, run: MigrationRun) -> Restriction | None:

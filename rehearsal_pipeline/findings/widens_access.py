@@ -9,7 +9,7 @@ from rehearsal_pipeline.model.hazards import Hazard
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.sandbox.schema import Schema
-from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.sql.tokens import opening, words
 
 _TRUE = ("true", "on", "1", "yes")
 
@@ -35,6 +35,13 @@ def widens_access(run: MigrationRun) -> Iterator[Hazard | Advice]:
         table = entry.object.name if entry.object.type.endswith(("table", "view")) else None
         way_out = message("way_out_of_access", table=table)
         yield Hazard(rule="widens_access", table=table, line=line, reason=reason, way_out=way_out)
+    for step in run.applied:
+        keys = opening(step.part.sql, 30)
+        makes_role = keys[0] == "create" and keys[1] in ("role", "user")
+        if makes_role and {"superuser", "bypassrls"}.intersection(keys[3:]):
+            reason = message("role_escapes_restrictions", role=keys[2])
+            way_out = message("way_out_of_access", table=None)
+            yield Hazard(rule="widens_access", line=step.line, reason=reason, way_out=way_out)
 
 
 def _gained(entry: Entry) -> tuple[str, ...]:
@@ -80,9 +87,9 @@ def _without_a_grant(entry: Entry, run: MigrationRun) -> Message | None:
             if _is_on(option, was) and not _is_on(option, now):
                 return message("view_loses_option", view=name, option=option)
     routines = run.before.routines.get(entry.oid), run.delta.routine_after(entry.oid)
-    if entry.kind == "definition" and routines[0] and routines[1]:
-        if "SECURITY DEFINER" in now and "SECURITY DEFINER" not in was:
-            return message("function_runs_as_owner", function=name)
+    is_replaced = entry.kind == "definition" and routines[0] and routines[1]
+    if is_replaced and "SECURITY DEFINER" in now and "SECURITY DEFINER" not in was:
+        return message("function_runs_as_owner", function=name)
     return None
 
 

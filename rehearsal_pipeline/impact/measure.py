@@ -53,9 +53,9 @@ class Findings:
 
     def add_if_worse(self, other: "Findings", line: int | None = None) -> None:
         """Of two equal effects, the earlier stays. `line` is the cause of the other's findings."""
-        for name, finding in other.findings.items():
-            if finding.effect in NOT_SAFE and line:
-                finding = finding.model_copy(update={"line": line})
+        for name, found in other.findings.items():
+            has_cause = found.effect in NOT_SAFE and line
+            finding = found.model_copy(update={"line": line}) if has_cause else found
             known = self.findings.get(name, finding)
             if known is finding or severity(finding.effect) > severity(known.effect):
                 deciding, self.support[name] = finding, other.support[name]

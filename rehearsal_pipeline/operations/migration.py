@@ -1,4 +1,4 @@
-"""A team's own migration, in the sandbox of its source. It is judged and signed as it is written."""
+"""A team's own migration, in the sandbox of its source. It is judged and signed as written."""
 
 from collections.abc import Iterator
 from functools import cached_property

@@ -66,7 +66,7 @@ _DEPENDENTS = f"""
     JOIN pg_attribute ON attrelid = used AND attnum > 0 AND attnum = coalesce(number, attnum)
     WHERE holder <> used ORDER BY 1, 2, 3"""
 _ROW_ESTIMATES = f"""
-    SELECT n.nspname || '.' || c.relname, 
+    SELECT n.nspname || '.' || c.relname,
       greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'm') AND c.oid >= {FIRST_USER_OID}
@@ -235,7 +235,7 @@ class Source:
             return ValueCounts.of(counts)
 
     def has_rows(self, count: str, seconds: float) -> bool | None:
-        """Whether a count finds any row. None if a grant or a policy hides one, or it cannot run."""
+        """Whether a count finds any row. None if a grant or policy hides one, or it cannot run."""
         with self._reading() as connection:
             connection.execute(f"SET LOCAL statement_timeout = {max(int(seconds * 1000), 1)}")
             connection.execute("SET LOCAL row_security = off")

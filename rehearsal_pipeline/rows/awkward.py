@@ -63,7 +63,7 @@ class AwkwardRows:
             self.vary(table, columns)
 
     def add_children(self, table: Relation, key: Constraint, columns: Sequence[Attribute]) -> None:
-        """For each row of the key's parent, add one that refers to it and is NULL where it may be."""
+        """For each row of the key's parent, add one that refers to it, NULL where it may be."""
         parent = self._schema.relations[key.parent]
         listed = ", ".join(quote(column.name) for column in parent.numbered(key.parent_columns))
         names = [column.name for column in table.numbered(key.columns)]

@@ -21,7 +21,11 @@ from rehearsal_pipeline.programs import postgresql
 
 SHARED = Path(os.environ["REHEARSAL_SHARED"])
 PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
-TRUST_FAULTS = sorted((SHARED / "corpus/faults/trust").glob("*/"))
+FAULTS = [
+    fault
+    for folder in ("trust", "migrations")
+    for fault in sorted((SHARED / "corpus/faults" / folder).glob("*/"))
+]
 SHOWCASE = SHARED / "data/datahub/showcase-ecommerce"
 ORDER_DETAILS = (
     "urn:li:dataset:(urn:li:dataPlatform:dbt,b2fd91.ORDER_ENTRY_DB.analytics.order_details,PROD)"
@@ -67,7 +71,13 @@ def test_the_corpus_passes_its_scorer():
     assert in_corpus("with-postgres", sys.executable, "-B", "score.py", *cases).returncode == 0
 
 
-@pytest.mark.parametrize("fault", TRUST_FAULTS, ids=lambda fault: fault.name)
+def test_the_migrations_pass_their_grader():
+    cases = sorted((SHARED / "corpus/migrations/cases").glob("*/"))
+    grader = "migrations/grade.py"
+    assert in_corpus("with-postgres", sys.executable, "-B", grader, *cases).returncode == 0
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_known_fault_is_mended(fault):
     assert in_corpus("faults/run", fault).returncode == 0
 

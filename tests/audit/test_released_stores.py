@@ -19,7 +19,7 @@ from rehearsal_pipeline.report import wording
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
-from rehearsal_pipeline.stages.evidence import collect as evidence
+from rehearsal_pipeline.stages.evidence import column as evidence
 from rehearsal_pipeline.store.store import SNAPSHOT
 
 KEPT = DATA / "stores" / "under-way-1"

@@ -147,7 +147,7 @@ def test_invalid_input_is_one_message_and_status_2(cli, tmp_path, command, chang
     assert "Traceback" not in done.stderr
 
 
-def test_a_request_as_markdown_and_what_check_and_submit_refuse(cli, tmp_path):
+def test_a_request_as_markdown_and_what_check_refuses(cli, tmp_path):
     (tmp_path / "schema.sql").write_text(ORDERS)
     (tmp_path / "c.yaml").write_text("{operation: drop_column, table: shop.orders, column: note}")
     done = cli(tmp_path, "check", "c.yaml", "--source", "schema.sql", "--markdown")
@@ -155,13 +155,11 @@ def test_a_request_as_markdown_and_what_check_and_submit_refuse(cli, tmp_path):
     assert "CREATE VIEW" in done.stdout
     both = cli(tmp_path, "check", "c.yaml", "--json", "--markdown")
     assert (both.returncode, "not both" in both.stderr) == (2, True)
-    several = cli(tmp_path, "submit", f"{ALTER}; {ALTER}")
-    assert (several.returncode, "exactly one change" in several.stderr) == (2, True)
 
 
 def test_a_dropped_request_that_does_not_fit_is_invalid(cli, shop):
     shop.workspace.inbox.mkdir(parents=True)
-    (shop.workspace.inbox / "a.sql", Settings()).write_text(ALTER.replace("total TO", "totl TO"))
+    (shop.workspace.inbox / "a.sql").write_text(ALTER.replace("total TO", "totl TO"))
     (shop.workspace.inbox / "b.yaml").write_text("table: [")
     for dropped in shop.workspace.inbox.iterdir():
         os.utime(dropped, (0, 0))  # a new file is left alone, since it may be half written

@@ -179,7 +179,7 @@ def test_what_the_delta_does_not_explain_asks_for_review(tmp_path):
 
 def test_a_script_that_does_not_parse_gives_its_line(tmp_path):
     with pytest.raises(InvalidInput, match="not valid SQL at line 3"):
-        checked(tmp_path, f"{ADD};\nALTER TABLE s.orders\n  ADD ADD ADD;")
+        checked(tmp_path, f"{ADD};\nALTER TABLE s.orders\n  ADD COLUMN;")
 
 
 def test_a_script_that_never_ends_is_stopped(tmp_path):
@@ -252,3 +252,9 @@ def test_a_lone_change_keeps_its_safe_form_and_has_its_down_script_run(tmp_path)
     assert (shown["down"], rules(shown["findings"])) == ("differs", ["down_differs"])
     assert (shown["verdict"], proof.packet.plan.kind) == ("review_required", "view")
     assert "memo text" in render_markdown(proof)
+
+
+def test_a_key_that_is_no_longer_enforced_no_longer_cascades(tmp_path):
+    schema = f"{BASE} CREATE TABLE s.t (n int CONSTRAINT k REFERENCES s.orders ON DELETE CASCADE)"
+    up, queries = "ALTER TABLE s.t ALTER CONSTRAINT k NOT ENFORCED", {"q": "DELETE FROM s.orders"}
+    assert effects_in(judged(tmp_path, schema, up, queries, pg_version=18))["query:q"] == "changes"

@@ -313,7 +313,8 @@ def test_a_proof_that_no_longer_holds_is_not_clean_and_still_drifts(verified, sl
 
 def test_the_webhook_hears_once_of_damage_to_a_change_that_was_whole(planned, slack):
     overview(planned.workspace, fresh=True)
-    next(planned.workspace.home.glob("store/objects/*-impact.json")).write_text("{}")
+    record = f"store/objects/{planned.proof.impact.digest.removeprefix('sha256:')}-impact.json"
+    (planned.workspace.home / record).write_text("{}")
     for _ in range(2):
         assert in_process.sweep(planned.workspace)["counts"]["damaged"] == 1
     assert "".join(message["text"] for message in slack.heard).count("Failed: ") == 1

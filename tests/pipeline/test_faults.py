@@ -341,7 +341,7 @@ def test_a_catalog_that_goes_away_after_approval_is_no_drift(served, hub, monkey
     served.plan()
     served.sign()
     served.run("approval")
-    before("rehearsal_pipeline.stages.evidence.collect._read_catalog", leave, monkeypatch.setattr)
+    before("rehearsal_pipeline.stages.evidence.column._read_catalog", leave, monkeypatch.setattr)
     fails("context_diff")
     served.run("context_diff", "rehearsal")
     before(

@@ -94,12 +94,12 @@ def test_a_migration_that_is_too_deep_is_refused_with_status_2(shop):
     assert "line 2 is nested more deeply than the limit of 400" in done.stderr
 
 
-def test_so_is_a_request_s_field_and_a_down_section_is_no_obstacle():
+def test_so_are_a_request_s_field_and_a_down_section():
     fields = {"operation": "change_type", "table": "t", "column": "total", "to": "int"}
     with pytest.raises(InvalidInput, match="using is nested more deeply"):
         parse_change(json.dumps(fields | {"using": DEEP[:60_001]}), "request.json", Settings())
-    parts = read_migration(f"-- migrate:up\nSELECT 1;\n-- migrate:down\nSELECT {DEEP}")
-    assert [part.role for part in parts] == ["statement", "down"]
+    with pytest.raises(InvalidInput, match="line 4 is nested more deeply"):
+        read_migration(f"-- migrate:up\nSELECT 1;\n-- migrate:down\nSELECT {DEEP}")
 
 
 def test_what_is_too_deep_in_a_source_counts_only_if_it_reaches_the_change(tmp_path):

@@ -154,7 +154,7 @@ def test_so_does_one_from_the_catalog_or_the_query_log(tmp_path):
         list(lineage.read_queries(catalog, {ORDERS_URN}, set()))
     table = SimpleNamespace(schema="shop", name="orders", attributes=[])
     with pytest.raises(InvalidInput, match=r"query:logged-\w+ is nested"):
-        list(query_log.logged_queries(QueryLog({deep: 1}), table))
+        list(query_log.logged_queries(QueryLog({deep: 1}), [table]))
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def effects_in(proof):
 
 def assert_effects(proof, case, schema="s"):
     effects = effects_in(proof)
-    wanted = {sql: effect for sql, effect in queries_of(case, schema).values()}
+    wanted = dict(queries_of(case, schema).values())
     found = {}
     for name, (sql, expected) in queries_of(case, schema).items():
         effect = effects[f"query:{name}"]

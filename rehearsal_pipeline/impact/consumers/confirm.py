@@ -53,11 +53,11 @@ def confirm_by_trials(
         ignore_earlier_failures=target.already_applied or not target.only_renames,
     )
     difference = runs.difference
-    if difference and context.is_whole_migration and _refuses_our_values(difference):
-        if assessment.effect not in AFFECTED:
-            reason = assessment.reason if assessment.effect == "unknown" else None
-            reason = reason or message("fails_for_our_values", what=difference.what)
-            return Judgement(replace(assessment, effect="unknown", reason=reason), "rows")
+    may_be_ours = difference and context.is_whole_migration and _refuses_our_values(difference)
+    if difference and may_be_ours and assessment.effect not in AFFECTED:
+        reason = assessment.reason if assessment.effect == "unknown" else None
+        reason = reason or message("fails_for_our_values", what=difference.what)
+        return Judgement(replace(assessment, effect="unknown", reason=reason), "rows")
     if difference and (difference.outcome == "breaks" or assessment.effect != "breaks"):
         return Judgement(_with_difference(assessment, difference), "rows")
     if assessment.effect in AFFECTED:

@@ -161,6 +161,10 @@ def key_actions(key: Constraint) -> dict[str, str]:
     actions = {}
     for event in ("DELETE", "UPDATE"):
         for action in ("CASCADE", "SET NULL", "SET DEFAULT"):
-            if key.kind == "f" and f"ON {event} {action}" in key.definition:
+            if (
+                key.kind == "f"
+                and "NOT ENFORCED" not in key.definition
+                and f"ON {event} {action}" in key.definition
+            ):
                 actions[event] = action
     return actions

@@ -92,8 +92,8 @@ def entries_of(
 ) -> Iterator[Entry]:
     if old is None or new is None:
         change: Change = "added" if new else "dropped"
-        for label, part in (part for side in (old, new) if side for part in side.parts):
-            label = "" if part.kind == "kind" else label
+        for name, part in (part for side in (old, new) if side for part in side.parts):
+            label = "" if part.kind == "kind" else name
             yield Entry(
                 part.kind,
                 change,

@@ -69,12 +69,9 @@ def _is_own(fate: ColumnFate, change: Change) -> bool:
 def _line(fate: ColumnFate, target: Target, change: Change) -> int | None:
     kind = "renamed" if target.only_renames else "altered" if target.conversion else "dropped"
     for entry in change.delta.on_lasting("column"):
-        if entry.before and (entry.oid, entry.before.column) == (
-            fate.table.oid,
-            fate.before.number,
-        ):
-            if entry.change == kind:
-                return change.lines.of(entry)
+        column = entry.before and (entry.oid, entry.before.column)
+        if entry.change == kind and column == (fate.table.oid, fate.before.number):
+            return change.lines.of(entry)
     return change.lines.naming(fate.table.name, fate.before.name)
 
 
@@ -83,11 +80,10 @@ def _renames_and_drops(fate: ColumnFate, branch: Sandbox) -> Iterator[Target]:
     target = Target(branch.schema, table, old, old)
     if fate.after is None:
         yield replace(target, statement=target.altering(f"DROP COLUMN {quote(old)}"))
-    elif fate.is_renamed:
-        # A name that another column gives up is judged by the whole migration alone.
-        if not table.attribute(new := fate.after.name):
-            statement = target.altering(f"RENAME COLUMN {quote(old)} TO {quote(new)}")
-            yield replace(target, new=new, statement=statement)
+    # A name that another column gives up is judged by the whole migration alone.
+    elif fate.is_renamed and not table.attribute(new := fate.after.name):
+        statement = target.altering(f"RENAME COLUMN {quote(old)} TO {quote(new)}")
+        yield replace(target, new=new, statement=statement)
 
 
 def _retyping(fate: ColumnFate, change: Change) -> list[Alteration] | None:

@@ -120,14 +120,11 @@ class MigrationJudge:
     ) -> Findings:
         own = {consumer.id for consumer in self._of_column(each) if consumer.kind != "column"}
         consumers = tuple(_in_reach(evidence.consumers, each.outline, own))
-        with each.opened(consumers, self.experiment.rows, made_up_for) as (experiment, databases):
+        with each.opened(consumers, self.experiment.rows, made_up_for) as (experiment, alone):
+            databases = alone
             if each.is_made_up_for:
-                probes = MigrationProbes(
-                    databases.analysis, self.experiment.maker(whole[0].session)
-                )
-                databases = BeforeAndAfter(
-                    databases.analysis, probes, *whole, is_whole_migration=True
-                )
+                probes = MigrationProbes(alone.analysis, self.experiment.maker(whole[0].session))
+                databases = BeforeAndAfter(alone.analysis, probes, *whole, is_whole_migration=True)
             measured = measure(experiment, evidence, databases, consumers)
             if not each.is_made_up_for:
                 more(each, experiment, databases, measured)

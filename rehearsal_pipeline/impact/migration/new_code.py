@@ -112,7 +112,7 @@ class Side:
         names = [field or "*" for record, _, field in assigned if record == "new"]
 
         def keeps(name: str) -> bool:
-            """As `coalesce(NEW.name, NEW.new_name)` does, in which only new writers set the second."""
+            """As `coalesce(NEW.name, NEW.new_name)` does. Only new writers set the second."""
             head, tail = ["coalesce", "(", "new", ".", name, ",", "new", "."], keys[8:]
             return keys[:8] == head and len(tail) == 2 and tail[0] in own
 

@@ -151,7 +151,7 @@ class MigrationRequest(Request):
 
     @property
     def title(self) -> str:
-        return f"Migration {self.name}"
+        return self.name if "migration" in self.name.lower() else f"Migration {self.name}"
 
     @property
     def change_id(self) -> str:

@@ -271,8 +271,8 @@ def _rebuild_from_catalog(
             external = external_dataset.find_elsewhere(catalog, *table, given)
     if external and not _needs_only_a_view(request):
         raise NotOnPostgres(
-            f"{'.'.join(filter(None, table))} is on {external.platform}. Outside PostgreSQL, Rehearsal can only "
-            "prepare a rename or a drop, with a dbt model."
+            f"{'.'.join(filter(None, table))} is on {external.platform}. Outside PostgreSQL, "
+            "Rehearsal can only prepare a rename or a drop, with a dbt model."
         )
     if external:
         urn = external.urn

@@ -31,8 +31,8 @@ MAX_MIGRATION_BYTES = 8 * MIB
 INLINE = "The change"  # in place of a file's name, for text on the command line
 Pairs = Sequence[tuple[Any, Any]]  # the keys and values of a mapping, in the order written
 _NOT_FOR_USERS = ("parents", "operation", "schema_name", "completes", "detected", "accepts", "was")
-_SQL_OPENINGS = """alter begin start set create drop insert update delete merge truncate grant revoke
-    comment do call with lock reindex refresh vacuum cluster""".split()  # noqa: SIM905
+_SQL_OPENINGS = """alter begin start set create drop insert update delete merge truncate grant
+    revoke comment do call with lock reindex refresh vacuum cluster""".split()  # noqa: SIM905
 # The fields that are not plain text, and what they take.
 _NESTED = {
     "mapping": "a table's name, or the fields table, old and new",

@@ -143,6 +143,9 @@ refresh:
 refresh, safe:
   schema: *summed
   up: SET lock_timeout = '1s'; REFRESH MATERIALIZED VIEW CONCURRENTLY s.m
+trigger:
+  up: CREATE TRIGGER t BEFORE UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()
+  advises: [no_lock_timeout]
 lock table:
   up: BEGIN; LOCK s.orders; SELECT count(*) FROM s.orders; COMMIT
   finds: [stalls_reads orders]
@@ -185,6 +188,9 @@ vacuum full:
   finds: [stalls_reads orders]
 set unlogged:
   up: ALTER TABLE s.orders SET UNLOGGED
+  finds: [stalls_reads orders]
+cluster:
+  up: CLUSTER s.orders USING orders_pkey
   finds: [stalls_reads orders]
 vacuum, safe:
   up: VACUUM ANALYZE s.orders
@@ -351,6 +357,11 @@ function made again for everyone:
     REVOKE ALL ON FUNCTION s.f FROM PUBLIC;
   up: DROP FUNCTION s.f; CREATE FUNCTION s.f() RETURNS int LANGUAGE sql AS 'SELECT 1'
   finds: [widens_access]
+superuser:
+  up: CREATE ROLE s_admin SUPERUSER
+  finds: [widens_access]
+superuser, safe:
+  up: CREATE ROLE s_admin NOSUPERUSER
 grant:
   up: GRANT SELECT ON s.orders TO PUBLIC
   advises: [grant]

@@ -19,7 +19,7 @@ from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed, record_decis
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.base import digest_of
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidRequest
-from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.pipeline.check import check_change, preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.dialects import read_foreign
@@ -32,10 +32,8 @@ def dataset(name, platform="snowflake"):
     return f"urn:li:dataset:(urn:li:dataPlatform:{platform},{name},PROD)"
 
 
-def checked(shop, request=None, statement=None, **update):
-    return preview(
-        request or rename(), statement, shop.workspace.settings.model_copy(update=update)
-    )
+def checked(shop, request=None, **update):
+    return preview(request or rename(), None, shop.workspace.settings.model_copy(update=update))
 
 
 def until(stage, shop, request=None, **update):
@@ -95,9 +93,8 @@ def test_with_no_source_the_tables_are_rebuilt_from_the_catalog(shop):
 def test_a_catalog_alone_never_clears_a_statement_as_written(shop):
     shutil.rmtree(shop.root / "queries")
     statement = "ALTER TABLE shop.customers RENAME email TO address"
-    proof = checked(
-        shop, rename("shop.customers", "email", "address"), statement, source=(), queries=()
-    )
+    settings = shop.workspace.settings.model_copy(update={"source": (), "queries": ()})
+    proof = check_change(statement, settings)
     assert (proof.migration_standing()[0], proof.state) == ("verified", "review_required")
 
 

@@ -92,7 +92,7 @@ def test_more_calls_and_a_reset_are_not_drift_but_a_new_query_is(tmp_path, loggi
     assert find_drift(proof, settings).differences == ()
     logging.execute("SELECT max(total) FROM shop.orders")
     [difference] = find_drift(proof, settings).differences
-    assert "max(total)" in difference.now
+    assert "max(total)" in in_words(difference.now)
 
 
 def test_a_role_that_may_read_only_some_tables(tmp_path, live):

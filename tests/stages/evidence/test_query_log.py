@@ -103,7 +103,7 @@ def missing_evidence(folder, database):
 def shapes(database):
     log = Source(database.dsn()).facts().query_log
     assert unread_statements(log) == []
-    return {query.definition for query, _ in logged_queries(log, SimpleNamespace(name="orders"))}
+    return {query.definition for query, _ in logged_queries(log, [SimpleNamespace(name="orders")])}
 
 
 @pytest.mark.parametrize("major", postgresql.SUPPORTED)

@@ -347,8 +347,9 @@ def test_a_secret_in_a_migration_a_request_or_a_mistake_reaches_no_output(tmp_pa
     link = "'host=h password=§'"
     files = {
         "up.sql": f"""CREATE ROLE r PASSWORD '§'; {function("f", planter.expression())}
-            SELECT CAST({link} AS int); SELECT {link} {link};
+            SELECT CAST({link} AS int);
             ALTER TABLE shop.orders /* {link} */ RENAME total TO t""",
+        "unparsed.sql": f"SELECT 1; SELECT {link} {link};",
         "using.sql": f"ALTER TABLE shop.orders ALTER total TYPE text USING total || {link}",
         "using.yaml": "operation: change_type\ntable: shop.orders\ncolumn: total\nto: text\n"
         f"using: total || {link}",
@@ -362,6 +363,7 @@ def test_a_secret_in_a_migration_a_request_or_a_mistake_reaches_no_output(tmp_pa
         (["using.sql", "--out", "out/using"], 2),
         (["using.yaml", "--json"], 2),
         (["broken.sql"], 2),
+        (["unparsed.sql"], 2),
         (["postgresql://u:§@h/d"], 2),
         (["up.sql", "--queries", "host=h password=§"], 2),
     ]

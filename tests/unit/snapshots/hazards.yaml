@@ -330,6 +330,10 @@ view_bypasses_row_security:
     view: shop.open_orders
   says: The new view shop.open_orders reads shop.orders as its owner, so its readers escape that table's
     row security.
+role_escapes_restrictions:
+- given:
+    role: storefront
+  says: The new role storefront is not subject to row security.
 way_out_of_access:
 - given:
     table: shop.orders

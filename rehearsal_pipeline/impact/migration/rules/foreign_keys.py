@@ -109,17 +109,15 @@ class ForeignKeyRule(Rule):
         key = new.key
         if key.parent not in self.delta.after.sharing_rows(write.table) or write.event == "INSERT":
             return
-        if write.event == "UPDATE" and write.columns is not None:
-            if write.columns.isdisjoint(key.parent_columns):
-                return
+        spares_key = write.columns is not None and write.columns.isdisjoint(key.parent_columns)
+        if write.event == "UPDATE" and spares_key:
+            return
         action = key_actions(key).get(write.event)
-        is_new_data = (
-            new.entry.old is None
-            or (action != "CASCADE" or write.event == "UPDATE")
-            and not any(
-                self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns)
-            )
+        on_new_columns = not any(
+            self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns)
         )
+        deletes_children = action == "CASCADE" and write.event != "UPDATE"
+        is_new_data = new.entry.old is None or (on_new_columns and not deletes_children)
         if action and is_new_data:  # it only follows in what the running release does not know
             return
         reason = message(

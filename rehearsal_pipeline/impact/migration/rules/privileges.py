@@ -123,10 +123,11 @@ def _needs(side: Side, resolution: Resolution) -> Iterator[Need]:
             yield Need(
                 "EXECUTE", routine.qualified, f"has_function_privilege($1, {oid}::oid, 'EXECUTE')"
             )
-        elif schema.function_names.get(oid) in _SEQUENCE_FUNCTIONS:
-            if sequence := schema.relations.get(_oid_in(node.items("args")[0])):
-                test = f"has_sequence_privilege($1, {sequence.oid}::oid, 'USAGE, UPDATE')"
-                yield Need("USAGE", sequence.qualified, test)
+        elif schema.function_names.get(oid) in _SEQUENCE_FUNCTIONS and (
+            sequence := schema.relations.get(_oid_in(node.items("args")[0]))
+        ):
+            test = f"has_sequence_privilege($1, {sequence.oid}::oid, 'USAGE, UPDATE')"
+            yield Need("USAGE", sequence.qualified, test)
     for oid in sorted(trees.relations_in(resolution.tree) & schema.relations.keys()):
         namespace = f"(SELECT relnamespace FROM pg_catalog.pg_class WHERE oid = {oid})"
         yield Need(

@@ -135,6 +135,7 @@ def _used(tree: Node | None, relation: Relation) -> list[str]:
             if entry.number("rtekind") == trees.RELATION and entry.number("relid") == relation.oid:
                 numbers.add(number)
         elif node.tag == "QUERY" and (index := node.number("resultRelation")):
-            if node.items("rtable")[index - 1].number("relid") == relation.oid:
+            written = node.items("rtable")[index - 1]
+            if written.number("relid") == relation.oid:
                 numbers.update(entry.number("resno") for entry in node.items("targetList"))
     return [a.name for a in relation.attributes if a.number in numbers or 0 in numbers]
