@@ -13,6 +13,7 @@ from rehearsal_pipeline.execution.steps import Step, steps_of
 from rehearsal_pipeline.execution.watch import Observation, Watcher
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
@@ -65,7 +66,9 @@ class Execution:
         return not any(step.why_not for step in self.steps)
 
 
-def execute(sandbox: Sandbox, before: Schema, script: str, *, has_whole_schema: bool) -> Execution:
+def execute(
+    sandbox: Sandbox, before: Schema, script: Script, *, has_whole_schema: bool
+) -> Execution:
     """A statement that fails only for the sandbox's sake is left out, and the run starts again."""
     log.info("Running the migration")
     steps = steps_of(script)

@@ -1,4 +1,4 @@
-"""Run a migration as psql would, and tell PostgreSQL's refusals from the sandbox's own."""
+"""Run a migration's statements, and tell PostgreSQL's refusals from the sandbox's own."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rehearsal_pipeline.execution.steps import Step, steps_of
 from rehearsal_pipeline.model.records.evidence import Role
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.sandbox.loader import MISSING_ROLE
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Failure, Session
@@ -105,7 +106,7 @@ def run_steps(
     return None
 
 
-def run_migration(sandbox: Sandbox, session: Session, script: str) -> FailedStep | None:
+def run_migration(sandbox: Sandbox, session: Session, script: Script) -> FailedStep | None:
     """Run a team's script on the session's database, leaving the session's settings alone."""
     steps = steps_of(script)
     add_named_roles(sandbox, steps)

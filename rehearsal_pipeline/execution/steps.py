@@ -8,10 +8,12 @@ import re
 from dataclasses import dataclass
 
 from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.model.snapshot import Snapshot
 from rehearsal_pipeline.sandbox.loader import EXTENSIONS
 from rehearsal_pipeline.sql.files.dump import OUTSIDE, Dump
 from rehearsal_pipeline.sql.files.migration_file import Part, read_migration
+from rehearsal_pipeline.sql.files.sending import as_sent
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 
 # PostgreSQL lets a database's owner install these, so they are made where the script says.
@@ -48,10 +50,10 @@ class Step:
         return opening(self.part.sql)[0]
 
 
-def steps_of(script: str, undoing: str = "") -> list[Step]:
+def steps_of(script: Script, undoing: str = "") -> list[Step]:
     """`undoing` is the up script, if this is its down script."""
     made = made_in_advance(undoing)
-    return [_step(part, {*made.roles, *made.extensions}) for part in read_migration(script)]
+    return [_step(part, {*made.roles, *made.extensions}) for part in as_sent(script)]
 
 
 def _step(part: Part, made_by_up: set[str]) -> Step:

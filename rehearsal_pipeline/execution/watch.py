@@ -76,7 +76,7 @@ class _State:
 
 
 class Watcher:
-    """Runs each step in the transaction that psql would give it."""
+    """Runs each step in the transaction that is open, or else in one of its own."""
 
     def __init__(self, session: Session, schema: Schema) -> None:
         self._session, self._schema = session, schema

@@ -9,6 +9,7 @@ from rehearsal_pipeline.execution.steps import steps_of
 from rehearsal_pipeline.model.hazards import Hazard
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.impact import UnjudgedStatement
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.sandbox.pg_dump import DumpDifference, dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
@@ -24,7 +25,9 @@ class WayBack:
     unjudged: tuple[UnjudgedStatement, ...] = ()
 
 
-def way_back(sandbox: Sandbox, migrated: str, up: str, down: str, original: list[str]) -> WayBack:
+def way_back(
+    sandbox: Sandbox, migrated: str, up: str, down: Script, original: list[str]
+) -> WayBack:
     """`migrated` names the database that `up` ran on, and `original` is its dump from before."""
     log.info("Running the down script")
     steps = steps_of(down, undoing=up)

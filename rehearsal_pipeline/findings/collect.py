@@ -17,10 +17,11 @@ from rehearsal_pipeline.model.hazards import Hazard, RowCount
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Values
 from rehearsal_pipeline.model.records.impact import Advice, UnjudgedStatement
+from rehearsal_pipeline.model.sending import Script
 
 
 class MigrationFindings:
-    def __init__(self, run: MigrationRun, down: str | None = None) -> None:
+    def __init__(self, run: MigrationRun, down: Script | None = None) -> None:
         self.run, self._down = run, down
 
     @cached_property
@@ -39,7 +40,7 @@ class MigrationFindings:
     def _awkward(self) -> AwkwardRun:
         back = self.way_back
         works = back and not (back.unjudged or (back.hazard and back.hazard.rule == "down_fails"))
-        down = steps_of(self._down or "", undoing=self.run.script) if works else []
+        down = steps_of(self._down, undoing=self.run.script) if works and self._down else []
         return run_on_awkward_rows(self.run, down)
 
     @cached_property

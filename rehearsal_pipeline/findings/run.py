@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges, column_changes
 from rehearsal_pipeline.impact.migration.scope import MigrationScope
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements
@@ -22,10 +23,10 @@ _OWNED_SEQUENCES = """SELECT objid::int8, refobjid::int8 FROM pg_catalog.pg_depe
 
 class MigrationRun:
     def __init__(
-        self, sandbox: Sandbox, script: str, *, role: str | None, has_whole_schema: bool = True
+        self, sandbox: Sandbox, script: Script, *, role: str | None, has_whole_schema: bool = True
     ) -> None:
         """`role` runs the application's queries. The sandbox's original is left as it is."""
-        self.sandbox, self.script, self._role = sandbox, script, role
+        self.sandbox, self.script, self._role = sandbox, script.text, role
         self._before = self._open(None)
         self.before = read_schema(self._before, parts=EVERY_KIND)
         sandbox.schema = self.before

@@ -50,6 +50,7 @@ class AsWritten:
     decision: Decision  # the policy's, with those hazards in its risk
     line: int | None = None  # of the statement, in its file
     down: str | None = None
+    tool: str | None = None
     advice: tuple[Advice, ...] = ()
     accepted: dict[str, Acceptance] = field(default_factory=dict)  # by the consumer's id
     refused_rows: dict[str, dict[str, str | None]] = field(default_factory=dict)

@@ -50,8 +50,10 @@ class Migration:
     ) -> None:
         """`role` runs the application's queries. A catalog shows only a part of the schema."""
         self.request, self.sandbox = request, sandbox
-        self.run = MigrationRun(sandbox, request.up, role=role, has_whole_schema=has_whole_schema)
-        self.findings = MigrationFindings(self.run, request.down)
+        self.run = MigrationRun(
+            sandbox, request.up_script, role=role, has_whole_schema=has_whole_schema
+        )
+        self.findings = MigrationFindings(self.run, request.down_script)
         branch = sandbox.companions.enter_context(sandbox.branch())
         self.judge = MigrationJudge(self.run.scope, self.run.columns, branch)
         self.on_the_way = OnTheWay(self.run)

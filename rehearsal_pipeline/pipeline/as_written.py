@@ -26,7 +26,7 @@ class LoneStatement:
     """What it does by itself, found as for any migration."""
 
     part: Part
-    down: str | None
+    written: MigrationRequest
     found: list[Hazard | Advice]
     refusal: Message | None
     examples: dict[str, dict[str, str | None]]
@@ -39,22 +39,22 @@ def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> 
     part = only_statement(read_migration(written.up))
     assert part
     with collected.operation.sandbox.branch() as branch:
-        run = MigrationRun(branch, written.up, role=None)
-        findings = MigrationFindings(run, written.down)
+        run = MigrationRun(branch, written.up_script, role=None)
+        findings = MigrationFindings(run, written.down_script)
         failed, way_back = run.execution.refusal, findings.way_back
         if (failed and failed.step.part != part) or (way_back and way_back.unjudged):
             raise NotAlone
-        if evidence.values is None:
-            counted = inputs.counted(findings.counts)
-        else:  # the evidence has counted the values already
-            counted = {count.sql: False for count in findings.counts if evidence.values == "clean"}
+        counted = inputs.counted(findings.counts if evidence.values is None else ())
+        if evidence.values == "clean":  # the evidence has counted the values already
+            counted = {count.sql: False for count in findings.counts}
+        counted |= inputs.known_counts(findings.counts)
         found = findings.found(inputs.small(read_under_locks(run)), counted)
         refusal = None
         if failed:
             refusal = message("refused_with", condition=failed.error)
         elif evidence.values == "failing":  # the source's values refuse what ours let through
             refusal = message("value_not_convertible")
-        return LoneStatement(part, written.down, found, refusal, findings.examples, run.before)
+        return LoneStatement(part, written, found, refusal, findings.examples, run.before)
 
 
 def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
@@ -86,7 +86,8 @@ def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
         hazards=tuple(hazards),
         decision=decide(evidence, impact, packet.plan, hazards),
         line=part.line,
-        down=statement.down,
+        down=statement.written.down,
+        tool=statement.written.tool,
         advice=(
             *(each for each in statement.found if isinstance(each, Advice)),
             *accepting.advice(),

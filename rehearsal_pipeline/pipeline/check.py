@@ -3,15 +3,27 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from rehearsal_pipeline.migration_tools.single_file import MigrationFile
+from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.request import MigrationRequest, Request
+from rehearsal_pipeline.model.verdict import severity
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.evidence.inputs import InHistory
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
 from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
 from rehearsal_pipeline.stages.request.contract_link import with_earlier
-from rehearsal_pipeline.stages.request.parse import is_sql, lone_change, parse_change, text_and_name
+from rehearsal_pipeline.stages.request.parse import (
+    is_sql,
+    lone_change,
+    migration_file,
+    migration_request,
+    parse_change,
+    text_and_name,
+    ways_to_send,
+)
 from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.workspace import Workspace
 
@@ -19,12 +31,24 @@ from rehearsal_pipeline.workspace.workspace import Workspace
 def check_change(given: str, settings: Settings, down: str | None = None) -> Proof:
     """`given` is a file's name or the text itself: a migration, one statement or a request."""
     text, name = text_and_name(given)
-    request = parse_change(text, name, settings, down=down, as_written=is_sql(text, name))
-    if not isinstance(request, MigrationRequest):
-        return preview(with_earlier(Workspace(settings), request), None, settings)
+    if is_sql(text, name):
+        return check_file(migration_file(text, name, down, settings), settings)
+    request = parse_change(text, name, settings, down=down)
+    return preview(with_earlier(Workspace(settings), request), None, settings)
+
+
+def check_file(file: MigrationFile, settings: Settings) -> Proof:
+    """If its tool may send it in either of two ways, the result is the worse."""
+    ways = ways_to_send(migration_request(file, settings), file)
+    proofs = [check_migration(request, settings) for request in ways]
+    return max(proofs, key=lambda proof: (severity(proof.verdict), len(proof.hazards)))
+
+
+def check_migration(request: MigrationRequest, settings: Settings) -> Proof:
     lone = lone_change(request)
     if lone and not lone[1].if_exists:  # it gets its safe form beside it
-        with suppress(NotAlone):
+        # In a history, a column that is missing is no mistyped argument: PostgreSQL refuses it.
+        with suppress(NotAlone, *([InvalidRequest] if isinstance(settings, InHistory) else [])):
             return preview(
                 lone[0].model_copy(update={"accepts": request.accepts}), request, settings
             )

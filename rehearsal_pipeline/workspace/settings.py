@@ -52,6 +52,10 @@ class Settings(BaseSettings):
     lock_lease: float = Field(default=LEASE_SECONDS, ge=3, le=3600)
     dagster_home: str | None = None
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
+    migrations: str | None = None  # the folder that `check` reads when it gets no argument
+    tool: str | None = None
+    placeholders: dict[str, str] = Field(default={}, repr=False)
+    version_table: str | None = None
     catalog: str | None = None
     catalog_timeout: float = Field(default=30, gt=0)
     dataset: str | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from markdown_it import MarkdownIt
+from rehearsal_pipeline.sql.files.sections import up_and_down
 from support.project import APPLICATION, ORDERS, needs_git, settings_for
 
 from rehearsal_pipeline.pipeline.check import check_change
@@ -16,7 +17,6 @@ from rehearsal_pipeline.programs import conda
 from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.summary import check_summary
-from rehearsal_pipeline.sql.files.sections import up_and_down
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "github-workflow.yml"
 ALTER = "ALTER TABLE shop.orders"

@@ -7,6 +7,7 @@ from support.project import settings_for
 from rehearsal_pipeline.findings.collect import MigrationFindings
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.model.hazards import Hazard
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.stages.evidence.sources import gather
@@ -31,7 +32,7 @@ def test_it_has_exactly_these_findings(sandbox, name):
     with sandbox.branch() as branch:
         with branch.original() as session:
             assert session.run_together([case.get("schema", "SELECT")])
-        findings = MigrationFindings(MigrationRun(branch, case["up"], role=None))
+        findings = MigrationFindings(MigrationRun(branch, Script(case["up"]), role=None))
         found = findings.found(small_tables=(), counted={})
         assert list(findings.unjudged()) == []
     hazards = [each for each in found if isinstance(each, Hazard)]

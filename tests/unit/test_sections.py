@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support.sections import DBMATE, DOWN, TERN, UP, sources
 
+from rehearsal_pipeline.migration_tools.layouts import up_and_down
 from rehearsal_pipeline.sql.files.migration_file import read_migration
-from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.stages.evidence.sources import read_sources
 
 

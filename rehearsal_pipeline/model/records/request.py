@@ -9,6 +9,7 @@ from pydantic import SerializeAsAny, field_validator
 from rehearsal_pipeline.model.base import Frozen, Record, short
 from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.message import Message
+from rehearsal_pipeline.model.sending import Batches, Script
 
 CHANGE_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,99}")
 MODELS: dict[str, type["Request"]] = {}  # by operation
@@ -148,6 +149,17 @@ class MigrationRequest(Request):
     up: str
     down: str | None = None
     doubt: Message | None = None  # about which part of its file a deployment runs
+    tool: str | None = None  # the title of the migration tool that sends it
+    batches: Batches = ()
+    down_batches: Batches = ()
+
+    @property
+    def up_script(self) -> Script:
+        return Script(self.up, self.batches)
+
+    @property
+    def down_script(self) -> Script | None:
+        return None if self.down is None else Script(self.down, self.down_batches)
 
     @property
     def title(self) -> str:

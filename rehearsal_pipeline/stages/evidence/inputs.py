@@ -11,12 +11,19 @@ from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Owner,
 from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
-from rehearsal_pipeline.stages.evidence.sources import SourceContents
+from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, SourceContents
 from rehearsal_pipeline.workspace.settings import Settings
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.client.interface import Catalog
     from rehearsal_pipeline.stages.evidence.catalog import CatalogEvidence
+
+
+class InHistory(AlreadyRead):
+    """For one migration of a folder. The source has those before it."""
+
+    # Made by migrations that are deployed along with it, and filled from no other table.
+    new_tables: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -44,13 +51,27 @@ class Inputs:
     def counted(self, counts: Iterable[RowCount]) -> dict[str, bool]:
         """For each count that may run on the source and does: whether it finds any row."""
         seconds = self.settings.statement_timeout
-        allowed = (count.sql for count in counts if self.may_count(count.table))
+        old = (count for count in counts if count.table not in self._new_tables)
+        allowed = (count.sql for count in old if self.may_count(count.table))
         answers = {sql: self.live_source().has_rows(sql, seconds) for sql in allowed}
         return {sql: answer for sql, answer in answers.items() if answer is not None}
 
+    def known_counts(self, counts: Iterable[RowCount]) -> dict[str, bool]:
+        """A table that is not deployed yet has no rows to refuse or to lose."""
+        return {count.sql: False for count in counts if count.table in self._new_tables}
+
+    @property
+    def _new_tables(self) -> frozenset[str]:
+        return self.settings.new_tables if isinstance(self.settings, InHistory) else frozenset()
+
+    @property
+    def knows_counts(self) -> bool:
+        return bool(self.settings.count_values_in or self._new_tables)
+
     def small(self, tables: Iterable[str]) -> tuple[str, ...]:
         """A size that is not known is large."""
-        estimates, limit = self.source.row_estimates, self.policy.findings.small_table_rows
+        estimates = self.source.row_estimates | dict.fromkeys(self._new_tables, -1)
+        limit = self.policy.findings.small_table_rows
         return tuple(sorted(table for table in tables if estimates.get(table, limit) < limit))
 
 

@@ -42,6 +42,7 @@ def migration_evidence(migration: Migration, inputs: Inputs) -> Assembled:
         consumers = [c.model_copy(update=from_catalog.views.get(c.id)) for c in consumers]
         consumers += from_catalog.consumers
     consumers += [*inputs.queries, *(migration.dbt.consumers if migration.dbt else ())]
+    counts = migration.findings.counts if inputs.knows_counts else []
     evidence = Evidence(
         parents=parents(migration.request),
         engine=ENGINE_VERSION,
@@ -59,9 +60,7 @@ def migration_evidence(migration: Migration, inputs: Inputs) -> Assembled:
         objects=changed_objects(run),
         object_owners=() if tables else _object_owners(run),
         small_tables=inputs.small(read_under_locks(run)),
-        counted=inputs.counted(migration.findings.counts)
-        if inputs.settings.count_values_in
-        else {},
+        counted=inputs.counted(counts) | inputs.known_counts(counts),
         application_role=run.change.application_role,
         roles=roles_on(tables, run.sandbox),
         downstream_owners=tuple(from_catalog.downstream_owners if from_catalog else ()),

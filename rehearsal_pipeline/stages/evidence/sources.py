@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import InstanceOf
 
+from rehearsal_pipeline.migration_tools import layouts
+from rehearsal_pipeline.migration_tools.layouts import up_and_down
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import MIB, read_bytes
 from rehearsal_pipeline.model.message import Message, message
@@ -23,11 +25,9 @@ from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.postgres.source import Source, SourceFacts, is_dsn
 from rehearsal_pipeline.programs import postgresql
-from rehearsal_pipeline.sql.files import layouts
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.files.dump_encoding import decode_dump
 from rehearsal_pipeline.sql.files.migration_file import read_migration
-from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.workspace.settings import Settings

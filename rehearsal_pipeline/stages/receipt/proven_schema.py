@@ -10,7 +10,9 @@ from rehearsal_pipeline.execution.run import run_migration
 from rehearsal_pipeline.impact.experiment import Experiment, ScriptFailed, run_script
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import Difference
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import (
@@ -107,11 +109,12 @@ class ProvenSchema:
 
     @classmethod
     def of_migration(cls, proof: Proof, sandbox: Sandbox) -> "ProvenSchema":
-        assert proof.evidence
+        assert proof.evidence and isinstance(proof.request, MigrationRequest)
+        script = Script(proof.artifacts["migration.sql"], proof.request.batches)
         dump = Dump()
         with sandbox.copy() as session:
             before = read_every_object(session)
-            if failed := run_migration(sandbox, session, proof.artifacts["migration.sql"]):
+            if failed := run_migration(sandbox, session, script):
                 raise ScriptFailed(failed.failure)
             after = read_every_object(session)
             default_grants = frozenset(map(tuple, session.execute(_DEFAULT_GRANTS)))

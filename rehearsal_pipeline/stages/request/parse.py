@@ -11,16 +11,16 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from rehearsal_pipeline.migration_tools.single_file import MigrationFile, read_file
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
 from rehearsal_pipeline.model.records.request import MODELS, MigrationRequest, Request
 from rehearsal_pipeline.operations.base import KINDS
-from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.files.accepting import acceptances_in, standing_acceptance
 from rehearsal_pipeline.sql.files.alter import Alteration
 from rehearsal_pipeline.sql.files.migration_file import only_statement, read_migration
-from rehearsal_pipeline.sql.files.sections import up_and_down
+from rehearsal_pipeline.sql.files.sending import transactions_of
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
 from rehearsal_pipeline.sql.tokens import opening
@@ -70,20 +70,50 @@ def parse_change(
         if down is not None or as_written:
             raise InvalidInput(f"{name} is a request. A down script and --as-written go with SQL.")
         return request_in(text, name)
-    up, section, doubt = up_and_down(without_secrets(text), Path(name))
-    has_section = any(script.split(section))
-    if has_section and down is not None:
-        raise InvalidInput(f"{name} has a down section, so it takes no down script besides.")
-    migration = MigrationRequest(
+    file = migration_file(text, name, down, settings)
+    request = migration_request(file, settings)
+    lone = lone_change(request)  # which also refuses a statement that is nested too deeply
+    if lone and not as_written and down is None:
+        return lone[0]
+    if len(ways_to_send(request, file)) > 1:
+        raise InvalidInput(
+            f"{request.tool} may or may not run {name} as one transaction, so it is not known "
+            "what would be signed. Put BEGIN and COMMIT around it, or give each statement a file."
+        )
+    return request
+
+
+def migration_file(text: str, name: str, down: str | None, settings: Settings) -> MigrationFile:
+    path = Path("migration.sql" if name == INLINE else name)
+    if path.suffix.lower() != ".sql":
+        path = path.with_name(f"{path.name}.sql")
+    return read_file(path, text, down, settings.tool, settings.placeholders)
+
+
+def migration_request(file: MigrationFile, settings: Settings) -> MigrationRequest:
+    migration, down = file.migration, file.migration.down
+    up, name = without_secrets(migration.up.text), migration.path.name
+    has_own_folder = file.tool and file.tool.has_folders and name in ("up.sql", "migration.sql")
+    return MigrationRequest(
         operation="migration",
-        name="migration.sql" if name == INLINE else Path(name).name,
+        name=f"{migration.name}.sql" if has_own_folder and migration.name[:1].isdigit() else name,
         up=up,
-        down=section if has_section else down and without_secrets(down),
-        doubt=doubt,
+        down=without_secrets(down.text) if down else None,
+        doubt=migration.doubt,
+        tool=file.tool.title if file.tool else None,
+        batches=migration.up.batches,
+        down_batches=down.batches if down else (),
         accepts=(*acceptances_in(up), *map(standing_acceptance, settings.accept)),
     )
-    lone = lone_change(migration)  # which also refuses a statement that is nested too deeply
-    return migration if lone is None or as_written or down is not None else lone[0]
+
+
+def ways_to_send(request: MigrationRequest, file: MigrationFile) -> list[MigrationRequest]:
+    """More than one, if the transactions depend on what is not known of the tool."""
+    if file.migration.or_batches is None:
+        return [request]
+    other = request.model_copy(update={"batches": file.migration.or_batches})
+    is_alike = transactions_of(other.up_script) == transactions_of(request.up_script)
+    return [request] if is_alike else [request, other]
 
 
 def request_in(text: str, name: str) -> Request:

@@ -1,0 +1,1 @@
+"""How migration tools lay out, order and send their files."""

@@ -1,0 +1,172 @@
+"""Flyway: `V1_2__name.sql`, each in a transaction unless a statement of it cannot be."""
+
+import os
+import re
+import tomllib
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, in_code, text_of
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.sending import IN_TRANSACTION, ONE_BY_ONE, Script
+from rehearsal_pipeline.sql.script import split
+from rehearsal_pipeline.sql.tokens import opening
+
+_VERSIONED = re.compile(r"(?P<prefix>[VUB])(?P<version>\d+([._]\d+)*)(__.*)?\.(sql|java|kt)")
+_REPEATABLE = re.compile(r"R__(?P<description>.*)\.sql")
+_CALLBACK = re.compile(r"(?P<event>(before|after)[A-Z][A-Za-z]*)(__.*)?\.sql")
+# Flyway's own list, which lacks REINDEX CONCURRENTLY.
+_NOT_TRANSACTIONAL = re.compile(
+    r"(create|drop)( unique)? index concurrently|(create|drop) (database|tablespace|subscription)"
+    r"|alter system|reindex( verbose)? (schema|database|system)|vacuum|discard all"
+)
+_FIRST, _VERSIONS, _REPEATABLES, _LAST = range(4)
+
+
+class Flyway(Tool):
+    name, title = "flyway", "Flyway"
+    version_table = "flyway_schema_history"
+    version_columns = "installed_rank int, version text, description text, success boolean"
+    versions_query = """SELECT CASE WHEN version IS NULL THEN description || ' ' || checksum
+        WHEN type ~ 'BASELINE' THEN 'up to ' || version ELSE version END
+        FROM {table} h WHERE success AND type !~ 'UNDO|DELETE' AND NOT EXISTS (
+          SELECT FROM {table} WHERE installed_rank > h.installed_rank AND success
+            AND coalesce(version, description) = coalesce(h.version, h.description))"""
+    has_checksums = True
+
+    def files(self) -> list[Path]:
+        return [p for p in self._all if self.fit(p, "") and not p.name.startswith("U")]
+
+    def fit(self, path: Path, text: str) -> Fit:
+        is_ours = any(p.fullmatch(path.name) for p in (_VERSIONED, _REPEATABLE, _CALLBACK))
+        return Fit.NAMED if is_ours else Fit.NONE
+
+    def read(self, path: Path, text: str) -> Iterator[Migration]:
+        up = self._script(path, text)
+        if repeatable := _REPEATABLE.fullmatch(path.name):
+            description = repeatable["description"].replace("_", " ")
+            order = (_REPEATABLES, description)
+            yield Migration(path, path.stem, description, order, up, kind="repeatable")
+        elif callback := _CALLBACK.fullmatch(path.name):
+            place = {"beforeMigrate": _FIRST, "afterMigrate": _LAST}.get(callback["event"])
+            if place is not None:
+                order = (place, path.name)
+                yield Migration(path, path.stem, path.name, order, up, kind="repeatable")
+        else:
+            yield self._versioned(path, up)
+
+    def _versioned(self, path: Path, up: Script) -> Migration:
+        found = _VERSIONED.fullmatch(path.name)
+        parts = _parts(found["version"]) if found else ()
+        version, order = ".".join(map(str, parts)), (_VERSIONS, parts, False)
+        if path.suffix in (".java", ".kt"):
+            return in_code(path, version, order)
+        if path.name.startswith("B"):
+            order = (_VERSIONS, parts, True)
+            return Migration(path, path.stem, f"baseline {version}", order, up, kind="baseline")
+        undo = self._undo_files.get(parts) if path.name.startswith("V") else None
+        down = self._script(undo, text_of(undo)) if undo else None
+        return Migration(path, path.stem, version, order, up, down, undo)
+
+    def _script(self, path: Path, text: str) -> Script:
+        own = path.with_name(f"{path.name}.conf")
+        settings = self._settings | (_properties(own) if own.is_file() else {})
+        values = {
+            name.removeprefix("placeholders."): value
+            for name, value in settings.items()
+            if name.startswith("placeholders.")
+        }
+        values |= {name.lower(): value for name, value in self.placeholders.items()}
+        values.setdefault("flyway:defaultschema", self._schema or "public")
+        if settings.get("placeholderreplacement", "").lower() != "false":
+            text = re.sub(r"\$\{([\w:.-]+)\}", lambda m: values.get(m[1].lower(), m[0]), text)
+        alone = [bool(_NOT_TRANSACTIONAL.match(" ".join(opening(s.text)))) for s in split(text)]
+        is_allowed = all(alone) or settings.get("mixed", "").lower() == "true"
+        is_opted_out = settings.get("executeintransaction", "").lower() == "false"
+        # Flyway refuses a mixed file. So does PostgreSQL, in a transaction.
+        return Script(
+            text, ONE_BY_ONE if is_opted_out or (any(alone) and is_allowed) else IN_TRANSACTION
+        )
+
+    def has_run(self, migration: Migration, versions: set[str]) -> bool:
+        place, key = migration.order[:2]
+        if place == _REPEATABLES:
+            recorded = {_checksum(text_of(migration.path)), _checksum(migration.up.text)}
+            return any(f"{migration.version} {checksum}" in versions for checksum in recorded)
+        if place != _VERSIONS:
+            return True
+        return any(
+            key <= _parts(version) if version.startswith("up to ") else key == _parts(version)
+            for version in versions
+            if re.fullmatch(r"(up to )?[\d._]+", version)
+        )
+
+    def has_one_transaction(self) -> bool:
+        return self._settings.get("group", "").lower() == "true"
+
+    def default_schema(self) -> str | None:
+        return self._schema
+
+    @property
+    def _schema(self) -> str | None:
+        first = self._settings.get("schemas", "").split(",")[0].strip()
+        return self._settings.get("defaultschema") or first or None
+
+    @cached_property
+    def _all(self) -> list[Path]:
+        """Flyway reads the folders below too, except hidden ones."""
+        found = (path.relative_to(self.folder) for path in self.folder.rglob("*.*"))
+        shown = (path for path in found if not any(part[0] == "." for part in path.parts))
+        return [self.folder / path for path in sorted(shown)]
+
+    @cached_property
+    def _undo_files(self) -> dict[tuple[int, ...], Path]:
+        matches = ((path, _VERSIONED.fullmatch(path.name)) for path in self._all)
+        return {_parts(m["version"]): path for path, m in matches if m and m["prefix"] == "U"}
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        """By name in lower case, without `flyway.`."""
+        settings: dict[str, str] = {}
+        for path in reversed([*self.nearby("flyway.conf")]):
+            settings |= _properties(path)
+        for path in reversed([*self.nearby("flyway.toml")]):
+            settings |= _from_toml(path)
+        for variable, value in os.environ.items():
+            if variable.startswith("FLYWAY_PLACEHOLDERS_"):
+                name = variable.removeprefix("FLYWAY_PLACEHOLDERS_").lower()
+                settings[f"placeholders.{name}"] = value
+        return settings
+
+
+def _parts(version: str) -> tuple[int, ...]:
+    """1.0 is the same version as 1."""
+    parts = [int(part) for part in re.findall(r"\d+", version)]
+    while len(parts) > 1 and not parts[-1]:
+        parts.pop()
+    return tuple(parts)
+
+
+def _checksum(text: str) -> int:
+    """The CRC-32 of its lines without their ends, as Java's signed integer."""
+    return int.from_bytes(zlib.crc32(text.replace("\n", "").encode()).to_bytes(4), signed=True)
+
+
+def _properties(path: Path) -> dict[str, str]:
+    lines = re.findall(r"(?m)^\s*([\w.:-]+)\s*=[ \t]*(.*?)\s*$", read_text(path, MIB))
+    return {name.lower().removeprefix("flyway."): value for name, value in lines}
+
+
+def _from_toml(path: Path) -> dict[str, str]:
+    try:
+        table = tomllib.loads(read_text(path, MIB)).get("flyway", {})
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}.") from error
+    table |= {f"placeholders.{k}": v for k, v in table.pop("placeholders", {}).items()}
+    return {
+        name.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in table.items()
+    }

@@ -1,0 +1,45 @@
+"""golang-migrate: `1_name.up.sql`, sent as one query and with no BEGIN."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, number_of, text_of
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.sending import AS_ONE_QUERY, Batches, Script
+
+
+class GolangMigrate(Tool):
+    name, title = "golang-migrate", "golang-migrate"
+    pattern = r"\d+_.*\.up\.sql"
+    manifest = ("go.mod", r"golang-migrate/migrate")
+    version_table = "schema_migrations"
+    version_columns = "version bigint PRIMARY KEY, dirty boolean NOT NULL"
+    versions_query = "SELECT CASE WHEN dirty THEN 'dirty' ELSE version::text END FROM {table}"
+
+    def fit(self, path: Path, text: str) -> Fit:
+        return Fit.NAMED if re.fullmatch(self.pattern, path.name) else Fit.NONE
+
+    def read(self, path: Path, text: str) -> Iterator[Migration]:
+        number, down = number_of(path.name), None
+        if down_path := self._down_files.get(number):
+            undoing = text_of(down_path)
+            down = Script(undoing, self.batches(undoing, is_up=False))
+        name = path.stem.removesuffix(".up")
+        up = Script(text, self.batches(text, is_up=True))
+        yield Migration(path, name, str(number), (number,), up, down, down_path)
+
+    @cached_property
+    def _down_files(self) -> dict[int, Path]:
+        """The two files of a migration are paired by their number, and not by their name."""
+        return {number_of(p.name): p for p in sorted(self.folder.glob("[0-9]*_*.down.sql"))}
+
+    def batches(self, text: str, *, is_up: bool) -> Batches:
+        return AS_ONE_QUERY
+
+    def has_run(self, migration: Migration, versions: set[str]) -> bool:
+        """Its table has only the last version."""
+        if "dirty" in versions:
+            raise InvalidInput("The source is dirty: golang-migrate stopped within a migration.")
+        return any(int(migration.version) <= int(version) for version in versions)

@@ -1,0 +1,36 @@
+"""sql-migrate: `-- +migrate Up`, statement by statement in a transaction."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rehearsal_pipeline.migration_tools.known.goose import blocks_as_queries
+from rehearsal_pipeline.migration_tools.sections import Markers
+from rehearsal_pipeline.migration_tools.tool import Tool, number_of
+from rehearsal_pipeline.model.sending import IN_TRANSACTION, Batches
+
+_MARKERS = Markers(
+    "sql-migrate", "+migrate", r"-- \+migrate \s*((?P<up>Up)|Down)(\s.*)?", needs_number=False
+)
+_KEPT_TOGETHER = re.compile(r"(?m)^-- \+migrate \s*Statement(Begin|End)\b")
+
+
+class SqlMigrate(Tool):
+    name, title = "sql-migrate", "sql-migrate"
+    pattern = r".*\.sql"
+    markers = _MARKERS
+    version_table = "gorp_migrations"
+    version_columns = "id text PRIMARY KEY, applied_at timestamptz"
+    versions_query = "SELECT id FROM {table}"
+
+    def version_of(self, path: Path) -> str:
+        return path.name
+
+    def order_of(self, path: Path) -> tuple[Any, ...]:
+        return (not path.name[0].isdigit(), number_of(path.name), path.name)
+
+    def batches(self, text: str, *, is_up: bool) -> Batches:
+        markers = (marker for marker in _MARKERS.find(text) if marker.is_up == is_up)
+        if any("notransaction" in marker.text.split() for marker in markers):
+            return blocks_as_queries(text, _KEPT_TOGETHER)
+        return IN_TRANSACTION

@@ -1,0 +1,143 @@
+"""What Rehearsal needs to know of a migration tool. `known/` has a file for each."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from rehearsal_pipeline.migration_tools.sections import Markers, has_statement
+from rehearsal_pipeline.model.files import MIB, read_text
+from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.sending import IN_TRANSACTION, Batches, Script
+
+MAX_EARLIER_BYTES = 512 * MIB  # the first one is often a dump
+NUMBER = re.compile(r"\d+")
+
+
+class Fit(IntEnum):
+    """How well a file shows that it is this tool's."""
+
+    NONE = 0
+    POSSIBLE = 1  # the tool would run it, and so would others
+    NAMED = 2  # its name is of the tool's pattern
+    MARKED = 3  # it has the tool's comments, or the tool's own files are beside it
+
+
+@dataclass(frozen=True)
+class Migration:
+    """What the tool records as one entry of its version table."""
+
+    path: Path
+    name: str
+    version: str  # as the version table has it. No two migrations may share one
+    order: tuple[Any, ...]
+    up: Script
+    down: Script | None = None
+    down_path: Path | None = None  # if it is not `path`
+    doubt: Message | None = None  # follows the file's name in a sentence
+    # A repeatable runs again when it is edited. A baseline stands for all that comes before it.
+    kind: Literal["versioned", "repeatable", "baseline"] = "versioned"
+    or_batches: Batches | None = None  # the tool may send `up` in this way instead
+
+
+@dataclass
+class Tool:
+    folder: Path
+    placeholders: Mapping[str, str] = field(default_factory=dict)
+
+    name: ClassVar[str]  # for --tool
+    title: ClassVar[str]
+    pattern: ClassVar[str] = r"\d.*\.sql"  # of the names of the files that it runs
+    has_folders: ClassVar[bool] = False  # one for each migration
+    markers: ClassVar[Markers | None] = None
+    # A file of the project that names the tool, and a pattern for that.
+    manifest: ClassVar[tuple[str, str] | None] = None
+    version_table: ClassVar[str] = ""
+    version_schema: ClassVar[str | None] = None  # where its table's name alone is ambiguous
+    version_columns: ClassVar[str] = ""  # enough of them for a migration that refers to the table
+    versions_query: ClassVar[str] = "SELECT version::text FROM {table}"
+    has_checksums: ClassVar[bool] = False  # so any edit of a file that has run is an error to it
+    platform: ClassVar[str | None] = None
+
+    def files(self) -> list[Path]:
+        """The files that it runs on the way up, in any order."""
+        return sorted(p for p in self.folder.iterdir() if re.fullmatch(self.pattern, p.name))
+
+    def fit(self, path: Path, text: str) -> Fit:
+        return Fit.MARKED if self.markers and self.markers.are_in(text) else Fit.NONE
+
+    def read(self, path: Path, text: str) -> Iterator[Migration]:
+        """As it stands, for a numbered file with sections."""
+        if path.suffix.lower() != ".sql":
+            yield in_code(path, self.version_of(path), self.order_of(path))
+            return
+        up, down, doubt = self.markers.split(text) if self.markers else (text, "", None)
+        yield Migration(
+            path,
+            path.stem,
+            self.version_of(path),
+            self.order_of(path),
+            Script(up, self.batches(text, is_up=True)),
+            Script(down, self.batches(text, is_up=False)) if has_statement(down) else None,
+            doubt=doubt,
+        )
+
+    def version_of(self, path: Path) -> str:
+        return str(number_of(path.name))
+
+    def order_of(self, path: Path) -> tuple[Any, ...]:
+        return (number_of(path.name),)
+
+    def batches(self, text: str, *, is_up: bool) -> Batches:
+        """`text` is the whole file."""
+        return IN_TRANSACTION
+
+    def has_one_transaction(self) -> bool:
+        """For all the files of one run."""
+        return False
+
+    def default_schema(self) -> str | None:
+        """The one that the tool creates, and puts first in the search path."""
+        return None
+
+    def has_run(self, migration: Migration, versions: set[str]) -> bool:
+        """`versions` are the answer to `versions_query`."""
+        return migration.version in versions
+
+    def comes_before(self, new: Migration, merged: Migration) -> bool:
+        return new.order < merged.order
+
+    def nearby(self, name: str) -> Iterator[Path]:
+        """The files of that name in the folder and above it, as far as the repository's top."""
+        folder = self.folder.absolute()
+        for above in (folder, *folder.parents[:6]):
+            if (above / name).is_file():
+                yield above / name
+            if (above / ".git").exists():
+                return
+
+    @cached_property
+    def is_in_manifest(self) -> bool:
+        if self.manifest is None:
+            return False
+        name, pattern = self.manifest
+        return any(re.search(pattern, read_text(path, 8 * MIB)) for path in self.nearby(name))
+
+
+def text_of(path: Path) -> str:
+    return read_text(path, MAX_EARLIER_BYTES) if path.suffix.lower() == ".sql" else ""
+
+
+def number_of(name: str) -> int:
+    found = NUMBER.match(name)
+    return int(found[0]) if found else 0
+
+
+def in_code(path: Path, version: str, order: tuple[Any, ...]) -> Migration:
+    """One that is a program, among those that are SQL."""
+    return Migration(
+        path, path.stem, version, order, Script(""), doubt=message("migration_in_code")
+    )
