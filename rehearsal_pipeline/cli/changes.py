@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli.check import Change
+from rehearsal_pipeline.cli.check import Change, ToolName
 from rehearsal_pipeline.cli.output import (
     AsJson,
     ChangeId,
@@ -23,6 +23,7 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Re
 def submit(
     change: Change,
     down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
+    tool: ToolName = None,
     as_written: Annotated[
         bool,
         typer.Option("--as-written", help="Sign one column's ALTER TABLE, and not its safe form."),
@@ -40,7 +41,8 @@ def submit(
 
     workspace = Workspace.open()
     undoing = read_text(down, MAX_MIGRATION_BYTES) if down else None
-    request = read_change(change, workspace.settings, down=undoing, as_written=as_written)
+    settings = workspace.settings.model_copy(update={"tool": tool} if tool else None)
+    request = read_change(change, settings, down=undoing, as_written=as_written)
     request = with_earlier(workspace, request)
     schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     with collect_evidence(request, schema_only):  # which raises if the request does not fit

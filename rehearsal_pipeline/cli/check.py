@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rehearsal_pipeline.cli.output import AsJson, Verbose, exit_by_verdict, present_check
+from rehearsal_pipeline.cli.output import AsJson, Verbose
 from rehearsal_pipeline.model.errors import InvalidInput
 
 Change = Annotated[
@@ -15,6 +15,9 @@ Change = Annotated[
     typer.Argument(
         metavar="REQUEST", help="A migration's .sql file or its text, or a .yaml or .json request."
     ),
+]
+ToolName = Annotated[
+    str | None, typer.Option("--tool", help="The migration tool, if the files do not show it.")
 ]
 
 
@@ -26,7 +29,21 @@ def located(given: str) -> str:
 
 
 def check(
-    change: Change,
+    change: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[REQUEST]",
+            help="A folder of migrations, a .sql file or its text, or a .yaml or .json request. "
+            "[default: the setting `migrations`]",
+        ),
+    ] = None,
+    first: Annotated[
+        str | None, typer.Option("--from", help="In a folder: this migration and all later ones.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(help="In a folder: what is new since this git revision.")
+    ] = None,
+    tool: ToolName = None,
     down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
     source: Annotated[
         list[str] | None, typer.Option(help="A DSN or a SQL file, such as a dump. Repeatable.")
@@ -34,7 +51,8 @@ def check(
     catalog: Annotated[str | None, typer.Option(help="DataHub: a URL, a file or a folder.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The table's URN, if several fit.")] = None,
     queries: Annotated[
-        list[Path] | None, typer.Option(help="A .sql file or a folder of them. Repeatable.")
+        list[Path] | None,
+        typer.Option(help="SQL files, source code or server logs, or a folder. Repeatable."),
     ] = None,
     dbt: Annotated[Path | None, typer.Option(help="The folder of a dbt project.")] = None,
     pg_version: Annotated[
@@ -58,14 +76,18 @@ def check(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print a summary for a pull request.")
     ] = False,
+    sarif: Annotated[
+        Path | None, typer.Option(help="Also write the findings here, as SARIF.")
+    ] = None,
+    annotate: Annotated[
+        bool, typer.Option("--annotate", help="Also print GitHub's workflow annotations.")
+    ] = False,
     verbose: Verbose = False,
 ) -> None:
-    """Preview the proof of a change or a migration file, without approval or write-back."""
-    from rehearsal_pipeline.model.files import read_text
-    from rehearsal_pipeline.pipeline.check import check_change
-    from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
-    from rehearsal_pipeline.workspace.out_folder import clear_exports, export
-    from rehearsal_pipeline.workspace.settings import config_file, load_settings
+    """Preview the proof of migrations or of a change, without approval or write-back."""
+    from rehearsal_pipeline.cli.check_output import Output
+    from rehearsal_pipeline.pipeline.history.route import Asked, check_asked
+    from rehearsal_pipeline.workspace.out_folder import clear_exports
 
     gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and have no cycles
     atexit.register(gc.freeze)  # or Python spends seconds on them before it exits
@@ -73,6 +95,8 @@ def check(
         raise InvalidInput("Give --json or --markdown, not both.")
     if out:  # first, so that a run that fails leaves no earlier result looking current
         clear_exports(out)
+    if sarif:
+        sarif.unlink(missing_ok=True)
     flags: dict[str, Any] = {
         "source": tuple(map(located, source)) if source else None,
         "catalog": located(catalog) if catalog else catalog,  # an empty one turns the setting off
@@ -83,12 +107,10 @@ def check(
         "sample_rows": sample_rows,
         "count_values_in": tuple(count_values_in) if count_values_in else None,
         "role": role,
+        "tool": tool,
         "policy": str(policy.absolute()) if policy else None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = load_settings(config_file()).model_copy(update=given)
-    proof = check_change(change, settings, read_text(down, MAX_MIGRATION_BYTES) if down else None)
-    if out:
-        export(proof, out)
-    present_check(proof, out, as_json=as_json, markdown=markdown, verbose=verbose)
-    exit_by_verdict(proof)
+    output = Output(out, as_json, markdown, verbose, sarif, annotate)
+    verdict = output.present(check_asked(Asked(change, first, since, down), given))
+    raise typer.Exit(0 if verdict == "verified" else 1)

@@ -57,24 +57,5 @@ def present(
         show_proof(Console(), proof, folder, verbose=verbose)
 
 
-def present_check(
-    proof: "Proof", out: Path | None, *, as_json: bool, markdown: bool, verbose: bool
-) -> None:
-    """A preview, whose report is in `out` if that was given."""
-    from rich.console import Console
-
-    from rehearsal_pipeline.report.markdown import render_markdown
-    from rehearsal_pipeline.report.page import REPORT
-    from rehearsal_pipeline.report.summary import check_summary
-    from rehearsal_pipeline.report.terminal.change import show_proof
-
-    if as_json:
-        print_json(check_summary(proof, out / REPORT if out else None))
-    elif markdown:
-        typer.echo(render_markdown(proof).encode(), nl=False)  # UTF-8, whatever the locale
-    else:
-        show_proof(Console(), proof, out, verbose=verbose)
-
-
 def exit_by_verdict(proof: "Proof") -> NoReturn:
     raise typer.Exit(0 if proof.state == "verified" else 1)

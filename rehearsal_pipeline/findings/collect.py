@@ -21,8 +21,10 @@ from rehearsal_pipeline.model.sending import Script
 
 
 class MigrationFindings:
-    def __init__(self, run: MigrationRun, down: Script | None = None) -> None:
-        self.run, self._down = run, down
+    def __init__(
+        self, run: MigrationRun, down: Script | None = None, tool: str | None = None
+    ) -> None:
+        self.run, self._down, self._tool = run, down, tool
 
     @cached_property
     def way_back(self) -> WayBack | None:
@@ -101,7 +103,10 @@ class MigrationFindings:
                 line=failed.step.line,
                 reason=message("refused", line=failed.step.line, error=failed.error),
                 way_out=message(
-                    "way_out_of_refusal", sqlstate=failed.failure.sqlstate, is_partial=is_partial
+                    "way_out_of_refusal",
+                    sqlstate=failed.failure.sqlstate,
+                    is_partial=is_partial,
+                    tool=self._tool,
                 ),
             )
 

@@ -29,8 +29,6 @@ def read_histories(
     folder: Path, named: str | None, placeholders: Mapping[str, str]
 ) -> list[History]:
     """The folder as each tool that fits it would read it."""
-    if not folder.is_dir():
-        raise InvalidInput(f"There is no folder of migrations at {folder}.")
     if named:
         tools = [tool_named(named)(folder, placeholders)]
     else:

@@ -60,7 +60,7 @@ class Tool:
     version_columns: ClassVar[str] = ""  # enough of them for a migration that refers to the table
     versions_query: ClassVar[str] = "SELECT version::text FROM {table}"
     has_checksums: ClassVar[bool] = False  # so any edit of a file that has run is an error to it
-    platform: ClassVar[str | None] = None
+    platform: ClassVar[Literal["supabase"] | None] = None
 
     def files(self) -> list[Path]:
         """The files that it runs on the way up, in any order."""

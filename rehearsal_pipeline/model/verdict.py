@@ -32,5 +32,5 @@ def sentences(*parts: Message) -> Message:
     return parts[0] if len(parts) == 1 else message("sentences", parts=parts)
 
 
-def severity(verdict: Verdict | None) -> int:
+def severity(verdict: State | None) -> int:
     return len(_WORST_FIRST) - _WORST_FIRST.index(verdict) if verdict in _WORST_FIRST else 0

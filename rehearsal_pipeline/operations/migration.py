@@ -53,7 +53,7 @@ class Migration:
         self.run = MigrationRun(
             sandbox, request.up_script, role=role, has_whole_schema=has_whole_schema
         )
-        self.findings = MigrationFindings(self.run, request.down_script)
+        self.findings = MigrationFindings(self.run, request.down_script, request.tool)
         branch = sandbox.companions.enter_context(sandbox.branch())
         self.judge = MigrationJudge(self.run.scope, self.run.columns, branch)
         self.on_the_way = OnTheWay(self.run)

@@ -32,7 +32,7 @@ _PLAIN_WORD = re.compile(r"\(?(?![0-9a-fA-F]{7})[A-Za-z0-9]+('s|(,[0-9]{3})+)?\)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def render_markdown(proof: Proof) -> str:
+def render_markdown(proof: Proof, limit: int = MAX_BYTES) -> str:
     """Lists are shortened until it fits, so that the verdict and every count always show."""
     shown = summary(proof)
     if proof.impact and shown["operation"] == "migration":
@@ -41,22 +41,22 @@ def render_markdown(proof: Proof) -> str:
         body = partial(_of_request, shown, handed_out(proof).get(MIGRATION, ""))
     for room in (100, 30, 10, 3, 1, 0):
         text = "\n\n".join(filter(None, (*_opening(shown), *body(room), *_ending(shown, room))))
-        if len(text.encode()) < MAX_BYTES:
+        if len(text.encode()) < limit:
             break
     return text + "\n"
 
 
 def _opening(shown: dict[str, Any]) -> Iterator[str]:
     yield f"## Rehearsal: {_words(shown['verdict'])}"
-    yield f"{_code(shown['title'])}: {_prose(shown['reason'])}"
+    yield f"{as_code(shown['title'])}: {as_prose(shown['reason'])}"
     if shown["seen"]:
-        yield _prose(shown["seen"]["text"])
+        yield as_prose(shown["seen"]["text"])
 
 
 def _ending(shown: dict[str, Any], room: int) -> Iterator[str]:
-    if spots := [f"Note: {_prose(text)}" for text in shown["blind_spots"]]:
+    if spots := [f"Note: {as_prose(text)}" for text in shown["blind_spots"]]:
         yield _folded("Blind spots", _bullets(spots, room))
-    yield f"This is a preview, and nobody has signed it. Packet: {_code(shown['packet_digest'])}"
+    yield f"This is a preview, and nobody has signed it. Packet: {as_code(shown['packet_digest'])}"
 
 
 def _of_request(shown: dict[str, Any], migration: str, room: int) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> 
     yield from _consumers(shown, room)
     yield f"### The way back\n\n{DOWN_OUTCOMES[shown['down']]}"
     faults = [_finding(finding, room) for finding in down_findings(shown)]
-    faults += [f"Line {each['line']}: {_prose(each['reason'])}" for each in down_unjudged(shown)]
+    faults += [f"Line {each['line']}: {as_prose(each['reason'])}" for each in down_unjudged(shown)]
     yield _bullets(faults, room)
     yield _advice(shown, room)
     accepted = [_finding(finding, 0) for finding in shown["findings"] if finding["accepted"]]
@@ -88,12 +88,14 @@ def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> 
     yield _section("Accepted", accepted, room)
     objections = (objection["text"] for objection in further_objections(shown))
     doubts = (c["text"] for c in shown["checks"] if c["outcome"] != "passed")
-    others = [f"Also: {_prose(t)}" for t in (*objections, *doubts) if t not in shown["reason"]]
+    others = [f"Also: {as_prose(t)}" for t in (*objections, *doubts) if t not in shown["reason"]]
     yield _section("The proof", others, room)
 
 
 def _passage(passage: Passage, room: int) -> str:
-    line = f"Line {passage.line}: {_code(passage.opening)}" if passage.line else "The whole script"
+    line = (
+        f"Line {passage.line}: {as_code(passage.opening)}" if passage.line else "The whole script"
+    )
     return _with_list(line, _notes(passage, room), room)
 
 
@@ -101,14 +103,16 @@ def _notes(passage: Passage, room: int) -> list[str]:
     """What is accepted, and each consumer's reason, are in sections of their own."""
     return [
         *(
-            f"accepted: {_code(f['rule'])}" if f["accepted"] else _finding(f | {"line": None}, room)
+            f"accepted: {as_code(f['rule'])}"
+            if f["accepted"]
+            else _finding(f | {"line": None}, room)
             for f in passage.findings
         ),
         *(
             f"{'accepted: ' if c['accepted'] else ''}**{c['effect']}** {_label(c)}"
             for c in passage.consumers
         ),
-        *(f"**not judged**: {_prose(statement['reason'])}" for statement in passage.unjudged),
+        *(f"**not judged**: {as_prose(statement['reason'])}" for statement in passage.unjudged),
     ]
 
 
@@ -117,12 +121,12 @@ def _transactions(shown: dict[str, Any], room: int) -> Iterator[str]:
     for number, transaction in by_waiting(shown["transactions"])[0]:
         blocking = [lock for lock in transaction["held"] if lock["blocks"]]
         blocking.sort(key=lambda lock: not lock["stalled_by"])
-        held = [f"Holds {_prose(held_in_words(lock, transaction))}" for lock in blocking]
+        held = [f"Holds {as_prose(held_in_words(lock, transaction))}" for lock in blocking]
         yield _with_list(transaction_in_words(number, transaction), held, room)
 
 
 def _consumers(shown: dict[str, Any], room: int) -> Iterator[str]:
-    yield f"Impact: {_prose(shown['impact'])}"
+    yield f"Impact: {as_prose(shown['impact'])}"
     unsafe = [consumer for consumer in shown["consumers"] if consumer["effect"] in NOT_SAFE]
     yield _bullets([_consumer(consumer, room) for consumer in unsafe], room)
     if broken := [c for c in shown["consumers"] if c["effect"] == "already_broken"]:
@@ -132,18 +136,18 @@ def _consumers(shown: dict[str, Any], room: int) -> Iterator[str]:
 
 def _consumer(consumer: dict[str, Any], room: int) -> str:
     why = with_server_message(consumer["reason"], consumer["server_message"])
-    text = f"**{consumer['effect']}** {_label(consumer)}: {_prose(why)}"
+    text = f"**{consumer['effect']}** {_label(consumer)}: {as_prose(why)}"
     if consumer["accepted"]:
-        text += f" Accepted because {_prose(consumer['accepted'])}"
-    statements = [f"In the file: {_prose(each)}" for each in affected_statements(consumer)[:room]]
+        text += f" Accepted because {as_prose(consumer['accepted'])}"
+    statements = [f"In the file: {as_prose(each)}" for each in affected_statements(consumer)[:room]]
     return _with_list(text, statements, room)
 
 
 def _finding(finding: dict[str, Any], room: int) -> str:
     text = _by_rule(finding, finding_in_words(finding))
     if finding["count_sql"] and finding["count_sql"] not in finding["way_out"]:
-        text += f" {_code(finding['count_sql'])}"
-    return _with_list(text, list(map(_code, finding["difference"])), room)
+        text += f" {as_code(finding['count_sql'])}"
+    return _with_list(text, list(map(as_code, finding["difference"])), room)
 
 
 def _advice(shown: dict[str, Any], room: int) -> str:
@@ -152,14 +156,16 @@ def _advice(shown: dict[str, Any], room: int) -> str:
 
 def _label(consumer: dict[str, Any]) -> str:
     parts = (consumer["title"], consumer["location"], consumer["first_words"])
-    return ", ".join(_code(part) for part in parts if part)
+    return ", ".join(as_code(part) for part in parts if part)
 
 
 def _by_rule(finding: dict[str, Any], text: str) -> str:
     place = f", line {finding['line']}" if finding["line"] else ""
     # Between backquotes, a message of ours has SQL or a comment for the reader to copy.
-    parts = (_code(p) if n % 2 else _prose(p) for n, p in enumerate(text.split("`")) if p.strip())
-    return f"{_code(finding['rule'])}{place}: {' '.join(parts)}"
+    parts = (
+        as_code(p) if n % 2 else as_prose(p) for n, p in enumerate(text.split("`")) if p.strip()
+    )
+    return f"{as_code(finding['rule'])}{place}: {' '.join(parts)}"
 
 
 def _section(title: str, items: list[str], room: int) -> str:
@@ -189,13 +195,13 @@ def _one_line(text: str) -> str:
     return text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}…"
 
 
-def _code(text: str) -> str:
+def as_code(text: str) -> str:
     text = _one_line(text)
     fence = "`" * (max(map(len, re.findall("`*", text))) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
-def _prose(text: str) -> str:
+def as_prose(text: str) -> str:
     """Never at the start of a line, where a number would begin a list."""
     return " ".join(map(_word, _one_line(text).split()))
 
@@ -205,4 +211,4 @@ def _word(word: str) -> str:
         return word
     core = word.rstrip(".,;:") or word
     ours = re.fullmatch(r"`([^`]+)`", core)  # such as a setting that a message names
-    return _code(ours[1] if ours else core) + word[len(core) :]
+    return as_code(ours[1] if ours else core) + word[len(core) :]

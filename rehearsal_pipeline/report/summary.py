@@ -13,6 +13,7 @@ from rehearsal_pipeline.model.records.delivery import Receipt
 from rehearsal_pipeline.model.records.impact import MILDEST_FIRST, NOT_SAFE, Finding
 from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.plan import Patch
+from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import consumer_fields, impact_sentence, subject_of
 from rehearsal_pipeline.report.findings import advice_of, findings_of
@@ -164,6 +165,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "unjudged": unjudged_of(proof),
         "skipped": [],  # a down section is run, but scripts may still read this field
         "down": down_outcome(proof),
+        "tool": _tool(proof),
         "safe_sql": None,
         "undo_sql": None,
         "risk": names.worded(decided.decision.risk) if decided else None,
@@ -202,6 +204,12 @@ def check_summary(proof: Proof, report: Path | None = None) -> dict[str, Any]:
         return shown | {"changes": column_changes(proof.evidence, shown)}
     shown["line"] = proof.as_written.line if proof.as_written else None
     return shown | {"changes": [shown]}
+
+
+def _tool(proof: Proof) -> str | None:
+    if proof.as_written:
+        return proof.as_written.tool
+    return proof.request.tool if isinstance(proof.request, MigrationRequest) else None
 
 
 def _direct_change(proof: Proof) -> str | None:

@@ -16,7 +16,7 @@ from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 _STAMP = b"\n<!-- Written by Rehearsal: "
-_NUMBERED = re.compile(r"\d{1,3}(-.*)?")
+_NUMBERED = re.compile(r"\d{1,5}(-.*)?")
 
 
 def is_ours(workspace: Workspace, copy: Path) -> bool:

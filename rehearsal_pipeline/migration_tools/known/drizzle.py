@@ -1,4 +1,4 @@
-"""Drizzle: the files that its journal lists or, from 1.0, a folder each. A run is one transaction."""
+"""Drizzle: the files in its journal or, from 1.0, a folder each. A run is one transaction."""
 
 import json
 from collections.abc import Iterator

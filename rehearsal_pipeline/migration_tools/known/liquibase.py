@@ -33,8 +33,8 @@ class Liquibase(Tool):
     name, title = "liquibase", "Liquibase"
     version_table = "databasechangelog"
     version_columns = "id text, author text, filename text, dateexecuted timestamp, md5sum text"
-    versions_query = """SELECT regexp_replace(filename, '.*[/\\\\]', '') || '::' || author || ':' || id
-        FROM {table}"""
+    versions_query = """SELECT regexp_replace(filename, '.*[/\\\\]', '')
+        || '::' || author || ':' || id FROM {table}"""
     has_checksums = True
 
     def files(self) -> list[Path]:

@@ -15,7 +15,7 @@ _SPLITS_FROM = (7, 4)
 _VERSION = re.compile(r'"(?:prisma|@prisma/client)"\s*:\s*"([\^~]?)(\d+)\.(\d+)')
 # Prisma sends a file whole if its parser rejects a statement. It reads those that it writes itself.
 _PARSED = re.compile(
-    r"(create|drop) (table|schema|extension|type)|create (unique )?index|drop index (?!concurrently)"
+    r"(create|drop) (table|schema|extension|type)|create (unique )?index|drop index"
     r"|alter (table|type|index)|insert|update|delete|begin|commit|set "
 )
 

@@ -100,6 +100,8 @@ def _show_verdict(screen: Screen, shown: dict[str, Any]) -> None:
     screen.say(shown["reason"])
     if shown["seen"]:
         screen.say(shown["seen"]["text"])
+    if shown["tool"]:
+        screen.say(f"It was run in the transactions that {shown['tool']} gives it.")
     if shown["unchecked"]:
         screen.say(f"Not checked for drift: {shown['unchecked']}", "yellow")
     screen.section(

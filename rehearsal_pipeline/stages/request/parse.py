@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from rehearsal_pipeline.migration_tools.single_file import MigrationFile, read_file
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB, read_text
+from rehearsal_pipeline.model.history import HistoryRule
 from rehearsal_pipeline.model.records.request import MODELS, MigrationRequest, Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.sql.code.expressions import name_parts
@@ -93,6 +94,7 @@ def migration_file(text: str, name: str, down: str | None, settings: Settings) -
 def migration_request(file: MigrationFile, settings: Settings) -> MigrationRequest:
     migration, down = file.migration, file.migration.down
     up, name = without_secrets(migration.up.text), migration.path.name
+    accepts = (*acceptances_in(up), *map(standing_acceptance, settings.accept))
     has_own_folder = file.tool and file.tool.has_folders and name in ("up.sql", "migration.sql")
     return MigrationRequest(
         operation="migration",
@@ -103,7 +105,7 @@ def migration_request(file: MigrationFile, settings: Settings) -> MigrationReque
         tool=file.tool.title if file.tool else None,
         batches=migration.up.batches,
         down_batches=down.batches if down else (),
-        accepts=(*acceptances_in(up), *map(standing_acceptance, settings.accept)),
+        accepts=tuple(each for each in accepts if each.rule not in get_args(HistoryRule)),
     )
 
 

@@ -1,0 +1,47 @@
+"""The result of checking a folder of migrations."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rehearsal_pipeline.model.hazards import Acceptance
+from rehearsal_pipeline.model.message import Message
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.verdict import Verdict, severity
+
+HistoryRule = Literal["edited_migration", "removed_migration", "out_of_order"]
+
+
+@dataclass(frozen=True)
+class CheckedFile:
+    name: str
+    path: Path
+    proof: Proof
+    down_path: Path | None = None  # if it is not `path`
+    is_joined: bool = False  # several files in one transaction, whose lines are not those of `path`
+
+
+@dataclass(frozen=True)
+class HistoryFault:
+    """Why a deployment would not run the folder as a new database does."""
+
+    rule: HistoryRule
+    name: str
+    path: Path
+    reason: Message
+    accepted: Acceptance | None = None
+
+
+@dataclass(frozen=True)
+class HistoryCheck:
+    tool: str
+    files: list[CheckedFile]
+    faults: list[HistoryFault]
+    remarks: list[Message]
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [file.proof.verdict for file in self.files]
+        verdicts += ["review_required" for fault in self.faults if not fault.accepted]
+        worst = max(verdicts, key=severity, default=None)
+        return worst if worst in ("blocked", "failed", "review_required") else "verified"

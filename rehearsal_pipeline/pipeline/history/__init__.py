@@ -1,0 +1,1 @@
+"""`rehearsal check` on a folder of migrations."""

@@ -1,0 +1,185 @@
+"""Judge the chosen migrations of a folder one after another, each on the schema before it."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rehearsal_pipeline.migration_tools.detect import ask_which
+from rehearsal_pipeline.migration_tools.folder import (
+    History,
+    by_file,
+    one_after_another,
+    read_histories,
+)
+from rehearsal_pipeline.migration_tools.single_file import MigrationFile, are_sent_alike
+from rehearsal_pipeline.migration_tools.tool import Migration, Tool, text_of
+from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
+from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck, HistoryFault
+from rehearsal_pipeline.model.message import Message, first_few, message
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.model.sending import IN_TRANSACTION, Script
+from rehearsal_pipeline.pipeline.check import check_file
+from rehearsal_pipeline.pipeline.history import selection
+from rehearsal_pipeline.pipeline.history.schema import EarlierSchema
+from rehearsal_pipeline.pipeline.history.selection import Selection
+from rehearsal_pipeline.sql.files.accepting import acceptances_in, standing_acceptance
+from rehearsal_pipeline.sql.files.sending import cannot_have_run
+from rehearsal_pipeline.sql.script import split
+from rehearsal_pipeline.sql.tokens import opening, words
+from rehearsal_pipeline.stages.evidence.inputs import InHistory
+from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
+from rehearsal_pipeline.workspace.base_branch import BaseBranch
+from rehearsal_pipeline.workspace.settings import Settings, load_policy
+
+log = logging.getLogger(__name__)
+
+_FILLING = frozenset({"select", "execute", "copy", "call", "merge", "partition", "inherit"})
+
+
+@dataclass(frozen=True)
+class Choice:
+    """At most one is set. With none, the newest migration, or those that the source lacks."""
+
+    first: str | None = None
+    base: BaseBranch | None = None
+    file: Path | None = None
+
+    def of(self, history: History) -> Selection:
+        if self.base:
+            return selection.since(history, self.base)
+        if self.file:
+            return selection.only(history, self.file)
+        return (
+            selection.starting_at(history, self.first) if self.first else selection.newest(history)
+        )
+
+
+def check_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryCheck:
+    history, chosen = _one_reading(folder, choice, settings)
+    tool, schema = history.tool, EarlierSchema(history.tool, settings)
+    chosen = _given_the_source(history, chosen, choice, schema)
+    schema.add_version_table(history.migrations)
+    baselines = [place for place, each in enumerate(chosen.earlier) if each.kind == "baseline"]
+    for migration in chosen.earlier[max(baselines, default=0) :]:
+        schema.add(migration)
+    judged = by_file(chosen.judged)
+    if judged:
+        schema.require_loadable()
+    files, new_tables, together = [], set[str](), None
+    if chosen.is_one_deployment and tool.has_one_transaction() and len(judged) > 1:
+        together = _checked(_joined(judged), tool, schema.settings())
+    for number, migration in enumerate(judged, 1):
+        log.info("Checking %s (%d of %d)", migration.name, number, len(judged))
+        files.append(_checked(migration, tool, schema.settings(new_tables)))
+        schema.add(migration)
+        if chosen.is_one_deployment:
+            new_tables = _still_empty(new_tables, files[-1].proof, migration.up.text)
+    if together and _kinds_of_harm([together]) - _kinds_of_harm(files):
+        files.append(replace(together, is_joined=True))
+    faults = [_with_acceptance(fault, settings) for fault in chosen.faults]
+    return HistoryCheck(tool.title, files, faults, _remarks(history, choice))
+
+
+def _one_reading(folder: Path, choice: Choice, settings: Settings) -> tuple[History, Selection]:
+    """Where several tools fit, it matters only if they would send the chosen files differently."""
+    histories = read_histories(folder, settings.tool, settings.placeholders)
+    readings = [(history, choice.of(history)) for history in histories]
+    if len(readings) > 1:  # the earlier files have run, which some tool may rule out
+        possible = [r for r in readings if not any(cannot_have_run(m.up) for m in r[1].earlier)]
+        readings = possible or readings
+    paths = [[migration.path for migration in chosen.judged] for _, chosen in readings]
+    tools = [history.tool for history, _ in readings]
+    if any(each != paths[0] for each in paths):
+        raise ask_which(tools, folder)
+    for alike in zip(*(chosen.judged for _, chosen in readings), strict=True):
+        if not are_sent_alike(list(alike)):
+            raise ask_which(tools, alike[0].path)
+    return readings[0]
+
+
+def _given_the_source(
+    history: History, chosen: Selection, choice: Choice, schema: EarlierSchema
+) -> Selection:
+    """A source without tables is only what the first migration needs, such as roles."""
+    if not schema.has_tables:
+        return chosen
+    tool, versions = history.tool, schema.versions()
+    if not versions:
+        if choice == Choice():
+            raise InvalidInput(
+                f"The source has no rows in {tool.version_table or 'a version table'}, so it is not "
+                "known which migrations it has. Say where it stands with --from or --since, or "
+                "leave the source out."
+            )
+        return replace(chosen, earlier=[])  # it stands just before the chosen ones
+    pending = selection.not_yet_run(history, versions)
+    if choice == Choice():
+        return replace(pending, earlier=[])
+    if deployed := [m for m in chosen.judged if m.kind == "versioned" and m in pending.earlier]:
+        raise InvalidInput(
+            f"The source already has {deployed[0].name}. Give one from before it, or no source."
+        )
+    lacking = [m for m in chosen.earlier if m.kind != "baseline" and not tool.has_run(m, versions)]
+    return replace(chosen, earlier=lacking)
+
+
+def _checked(migration: Migration, tool: Tool, settings: InHistory) -> CheckedFile:
+    if len(migration.up.text) > MAX_MIGRATION_BYTES:
+        limit = MAX_MIGRATION_BYTES >> 20
+        raise InvalidInput(f"{migration.path} is larger than the limit of {limit} MiB.")
+    try:
+        proof = check_file(MigrationFile(migration, tool), settings)
+    except RehearsalError as error:
+        raise type(error)(f"{migration.path}: {error}") from error
+    return CheckedFile(migration.name, migration.path, proof, migration.down_path)
+
+
+def _joined(migrations: list[Migration]) -> Migration:
+    """As one transaction holds each file's locks to the end of the last."""
+    text = one_after_another([migration.up for migration in migrations]).text
+    name = f"{migrations[0].name} to {migrations[-1].name}, in one transaction"
+    path = migrations[-1].path.with_name("migrations.sql")
+    return Migration(path, name, "", (), Script(text, IN_TRANSACTION))
+
+
+def _kinds_of_harm(files: Iterable[CheckedFile]) -> set[tuple[str, str | None]]:
+    hazards = (hazard for file in files for hazard in file.proof.hazards)
+    return {(hazard.rule, hazard.table) for hazard in hazards if not hazard.accepted}
+
+
+def _still_empty(new_tables: set[str], proof: Proof, script: str) -> set[str]:
+    """The tables of this deployment, after one more migration, that have no row from elsewhere."""
+    objects = proof.evidence.changed_objects if proof.evidence else ()
+    tables = [each for each in objects if each.type.endswith("table") and not each.part]
+    new_tables = new_tables - {each.name for each in tables if each.change != "added"}
+    new_tables |= {each.name for each in tables if each.change == "added"}
+    statements = (statement.text for statement in split(script))
+    running = [words(sql) for sql in statements if not _defines_code(sql)]
+    filling = [named for named in running if named & _FILLING]
+    if any(named & {"execute", "call"} for named in filling):
+        return set()
+    return {t for t in new_tables if not any(t.partition(".")[2] in named for named in filling)}
+
+
+def _defines_code(sql: str) -> bool:
+    keys = opening(sql, 5)
+    return keys[0] == "grant" or (keys[0] == "create" and bool({"policy", "view"} & set(keys)))
+
+
+def _with_acceptance(fault: HistoryFault, settings: Settings) -> HistoryFault:
+    text = text_of(fault.path) if fault.path.is_file() else ""
+    acceptances = [*acceptances_in(text), *map(standing_acceptance, settings.accept)]
+    fitting = (each for each in acceptances if each.covers(fault.rule, None))
+    is_allowed = fault.rule not in load_policy(settings).findings.never_accept
+    return replace(fault, accepted=next(fitting, None) if is_allowed else None)
+
+
+def _remarks(history: History, choice: Choice) -> list[Message]:
+    remarks = []
+    if ignored := history.ignored:
+        names = first_few(path.name for path in ignored)
+        remarks.append(message("files_not_run", tool=history.tool.title, names=names))
+    if choice.base:
+        remarks.append(message("read_from_base", base=choice.base.name))
+    return remarks

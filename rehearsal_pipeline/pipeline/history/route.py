@@ -1,0 +1,86 @@
+"""Tell what `check` was asked for: a request, one migration, or some of a folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rehearsal_pipeline.migration_tools.detect import tool_for_file, tool_named, tools_of_file
+from rehearsal_pipeline.migration_tools.tool import text_of
+from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import read_text
+from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck
+from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.pipeline.history.check import Choice, check_folder
+from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
+from rehearsal_pipeline.workspace.base_branch import base_branch
+from rehearsal_pipeline.workspace.settings import CONFIG_NAME, Settings, config_file, load_settings
+
+
+@dataclass(frozen=True)
+class Asked:
+    change: str | None
+    first: str | None = None
+    since: str | None = None
+    down: Path | None = None
+
+
+def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | HistoryCheck:
+    """`flags` take the place of settings."""
+    settings = load_settings(config_file()).model_copy(update=flags)
+    # Unlike Path's, these tests do not raise on a text that is too long for a name.
+    if asked.change is None or os.path.isdir(asked.change):  # noqa: PTH112
+        return _of_folder(asked, settings, flags)
+    if asked.first or asked.since:
+        raise InvalidInput("--from and --since go with a folder of migrations.")
+    is_file = os.path.isfile(asked.change)  # noqa: PTH113
+    path = Path(asked.change if is_file else "migration.sql")
+    has_schema = settings.source or settings.catalog
+    if is_file and not (has_schema or asked.down) and (folder := _folder_of(path, settings)):
+        return check_folder(folder, Choice(file=path), settings).files[0]
+    down = read_text(asked.down, MAX_MIGRATION_BYTES) if asked.down else None
+    return CheckedFile(path.stem, path, check_change(asked.change, settings, down), asked.down)
+
+
+def _folder_of(path: Path, settings: Settings) -> Path | None:
+    """That of the migrations before it, which then stand in for a source."""
+    if path.suffix.lower() != ".sql":
+        return None
+    if settings.migrations and path.resolve().is_relative_to(
+        settings.path(settings.migrations).resolve()
+    ):
+        return settings.path(settings.migrations)
+    if settings.tool:
+        return tool_for_file(tool_named(settings.tool), path, {}).folder
+    return next((tool.folder for tool in tools_of_file(path, text_of(path), {})), None)
+
+
+def _of_folder(asked: Asked, settings: Settings, flags: Mapping[str, Any]) -> HistoryCheck:
+    if asked.down or (asked.first and asked.since):
+        raise InvalidInput(
+            "A folder takes one of --from and --since, and has its own down scripts."
+        )
+    if asked.since is None:
+        return check_folder(_folder(asked, settings), Choice(first=asked.first), settings)
+    with base_branch(asked.since, _folder(asked, settings)) as base:
+        # So a pull request cannot edit the settings or the queries to pass.
+        if merged := base.counterpart(config_file() or Path(CONFIG_NAME)):
+            update = {"root": base.in_working_tree(merged.parent), **flags}
+            of_base = load_settings(merged).model_copy(update=update)
+            folders = {"migrations": of_base.migrations or settings.migrations}
+            settings = of_base.model_copy(update=folders)
+        folder = _folder(asked, settings)
+        return check_folder(folder, Choice(base=base), base.applied_to(settings))
+
+
+def _folder(asked: Asked, settings: Settings) -> Path:
+    if asked.change is None and settings.migrations is None:
+        raise InvalidInput(
+            "Name a migration, or a folder of them. `rehearsal init` finds the folder, and writes "
+            "it to the settings."
+        )
+    given = asked.change or os.path.relpath(settings.path(settings.migrations or ""))
+    if not Path(given).is_dir():
+        raise InvalidInput(f"There is no folder of migrations at {given}.")
+    return Path(given)

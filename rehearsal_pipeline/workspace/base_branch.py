@@ -1,0 +1,82 @@
+"""The project as a git revision has it, which stands for what is deployed."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
+from rehearsal_pipeline.postgres.source import is_dsn
+from rehearsal_pipeline.workspace.settings import Settings
+
+
+@dataclass(frozen=True)
+class BaseBranch:
+    name: str
+    top: Path  # of the working tree
+    copy: Path  # with the revision's files
+    touched: frozenset[Path]  # what the working tree has changed since it branched off
+
+    def counterpart(self, path: Path) -> Path | None:
+        """Where the revision has that file or folder, if it does."""
+        real = path.resolve()
+        there = self.copy / real.relative_to(self.top) if real.is_relative_to(self.top) else None
+        return there if there and there.exists() else None
+
+    def in_working_tree(self, path: Path) -> Path:
+        real = path.resolve()
+        return self.top / real.relative_to(self.copy) if real.is_relative_to(self.copy) else path
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """With each path in the revision, unless only the working tree has it, as with a log."""
+        root = self.in_working_tree(settings.root)
+
+        def moved(given: str) -> str:
+            if given == "-" or is_dsn(given) or "://" in given:
+                return given
+            path = root / Path(given).expanduser()
+            return str(self.counterpart(path) or path)
+
+        update: dict[str, object] = {
+            "root": self.counterpart(root) or root,
+            "source": tuple(map(moved, settings.source)),
+            "queries": tuple(map(moved, settings.queries)),
+        }
+        for name in ("dbt", "policy", "catalog"):
+            if given := getattr(settings, name):
+                update[name] = moved(given)
+        return settings.model_copy(update=update)
+
+
+@contextmanager
+def base_branch(revision: str, folder: Path) -> Iterator[BaseBranch]:
+    """`folder` lies in the repository. Neither its working tree nor its index is touched."""
+    if not (found := _git(folder, "rev-parse", "--show-toplevel")):
+        raise InvalidInput(f"--since needs a git repository, and {folder} is in none.")
+    top = Path(found).resolve()
+    commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    if not commit:
+        raise InvalidInput(
+            f"git knows no revision {revision}. In CI, the checkout may be too shallow to have it."
+        )
+    branched_at = _git(top, "merge-base", commit, "HEAD") or commit
+    changed = _git(top, "diff", "--name-only", "--no-renames", "-z", branched_at, "--") or ""
+    untracked = _git(top, "ls-files", "--others", "-z", "--", str(folder.resolve())) or ""
+    touched = frozenset(top / name for name in f"{changed}\0{untracked}".split("\0") if name)
+    with tempfile.TemporaryDirectory(prefix="rehearsal-base-") as scratch:
+        copy, index = Path(scratch).resolve() / top.name, f"{scratch}/.index"
+        (copy / ".git").mkdir(parents=True)  # where a search for the project's files ends
+        for command in (("read-tree", commit), ("checkout-index", "--all", f"--prefix={copy}/")):
+            if _git(top, *command, GIT_INDEX_FILE=index, GIT_LFS_SKIP_SMUDGE="1") is None:
+                raise EnvironmentFailure(f"git could not copy the files of {revision}.")
+        yield BaseBranch(revision, top, copy, touched)
+
+
+def _git(folder: Path, *arguments: str, **variables: str) -> str | None:
+    """Its output, or None if it fails."""
+    command = ["git", "-C", str(folder), *arguments]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
