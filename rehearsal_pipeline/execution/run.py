@@ -10,6 +10,7 @@ from rehearsal_pipeline.sandbox.loader import MISSING_ROLE
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import sqlstates
+from rehearsal_pipeline.sql.files.blocks import REACHED
 from rehearsal_pipeline.sql.files.migration_file import roles_in
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
@@ -95,7 +96,11 @@ def run_steps(
     last = None
     for step in (step for step in steps if step.sql is not None):
         last = step
-        if failure := run(step) if run else run_step(session, step):
+        with session.listening() as messages:
+            failure = run(step) if run else run_step(session, step)
+        marks = (text.removeprefix(REACHED) for text, _ in messages if text.startswith(REACHED))
+        step.reached.update(int(mark) for mark in marks if mark.isdecimal())
+        if failure:
             session.run("ROLLBACK")
             return FailedStep(step, failure)
         if not session.in_transaction:

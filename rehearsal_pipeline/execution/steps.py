@@ -5,11 +5,12 @@ belong to the whole server, are made once before any of it runs.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.snapshot import Snapshot
 from rehearsal_pipeline.sandbox.loader import EXTENSIONS
+from rehearsal_pipeline.sql.files.blocks import with_marks
 from rehearsal_pipeline.sql.files.dump import OUTSIDE, Dump
 from rehearsal_pipeline.sql.files.migration_file import Part, read_migration
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
@@ -38,6 +39,8 @@ class Step:
     part: Part
     sql: str | None  # None if there is nothing to run
     why_not: Message | None = None  # if production runs more than that
+    # Of a DO block: where its conditional statements start that any run has come to.
+    reached: set[int] = field(default_factory=set, compare=False)
 
     @property
     def line(self) -> int:
@@ -79,7 +82,7 @@ def _step(part: Part, made_by_up: set[str]) -> Step:
         return _extension(part)
     if "foreign" in keys[:2] or (keys[0] == "do" and _ROLE_WORDS & words(sql)):
         return _as_in_a_dump(part)
-    return Step(part, sql)
+    return Step(part, with_marks(sql))
 
 
 def _is_membership(sql: str, keys: list[str]) -> bool:
@@ -97,7 +100,7 @@ def _extension(part: Part) -> Step:
 
 def _as_in_a_dump(part: Part) -> Step:
     """A plain table stands in for a foreign one, and a block loses its statements about roles."""
-    dump = _read(part)
+    dump = _read(replace(part, sql=with_marks(part.sql)))
     kept = [step.sql for step in (*dump.schema, *dump.rows) if not step.sql.startswith("RESET")]
     is_whole = kept and not _ALTERS_ROLE.search(part.sql)
     return Step(part, next(iter(kept), None), None if is_whole else message("unjudged_server"))

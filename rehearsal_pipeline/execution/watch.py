@@ -12,6 +12,7 @@ from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.files.blocks import repeated_writes
 from rehearsal_pipeline.sql.names import dollar_quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.sqlstates import ACTIVE_SQL_TRANSACTION, INVALID_TRANSACTION_TERMINATION
@@ -112,6 +113,7 @@ class Watcher:
                 return plan.failure
             for each in json.loads(plan.rows[0][0] or "[]"):
                 seen.scans.update(self._read_by_index(each.get("Plan", {})))
+        seen.scans.update(self._written_in_a_loop(step))
         if failure := run_step(session, step):
             return failure
         for choice in choices:
@@ -119,6 +121,15 @@ class Watcher:
         self._note(seen, before, self._state())
         self.observations.append(seen)
         return None
+
+    def _written_in_a_loop(self, step: Step) -> set[int]:
+        """Batch by batch it goes through the whole table, though here the loop may not turn."""
+        tables = (
+            [r for r in self._schema.relations.values() if r.is_table] if step.verb == "do" else []
+        )
+        names = repeated_writes(step.part.sql, {table.name for table in tables})
+        family = (oid for t in tables if t.name in names for oid in self._schema.descendants(t.oid))
+        return set(filter(self._is_table, family))
 
     def _read_by_index(self, plan: dict[str, Any]) -> Iterator[int]:
         """The tables that it goes through by way of an index, with no bound at one end or both."""

@@ -8,7 +8,9 @@ from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.impact.delta.restrictions import is_numbered, is_only_validated
 from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.records.impact import Advice
+from rehearsal_pipeline.sql.files.writes import spelled_writes
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.script import split
 from rehearsal_pipeline.sql.tokens import opening, words
 
 _LEADING_COLUMNS = """SELECT FROM pg_catalog.pg_index WHERE indrelid = $1::oid AND indisvalid
@@ -23,6 +25,8 @@ def advice_on(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Advice]:
     yield from _retried_builds(run)
     yield from _unindexed_keys(run)
     yield from _large_writes(run)
+    yield from _writes_under_lock(run)
+    yield from _unlogged(run)
     yield from _sequences_behind(run)
     yield from _definers(run)
     lines = run.change.lines
@@ -96,6 +100,36 @@ def _large_writes(run: MigrationRun) -> Iterator[Advice]:
             tables = first_few(sorted(run.before.relations[oid].qualified for oid in written))
             reason = message("advice_unbatched", tables=tables)
             yield Advice(rule="unbatched_write", reason=reason, line=seen.step.line)
+
+
+def _writes_under_lock(run: MigrationRun) -> Iterator[Advice]:
+    """An index finds their rows, so it is no scan. They may yet be most of the table."""
+    for seen in (s for s in run.execution.observations if s.step.verb in ("update", "delete")):
+        locked = [oid for oid, modes in seen.locks.items() if modes.intersection(BLOCKING)]
+        writes = any("RowExclusive" in modes for modes in seen.locks.values())
+        if locked and writes and not seen.stalled:
+            tables = first_few(sorted(run.before.relations[oid].qualified for oid in locked))
+            reason = message("advice_write_under_lock", tables=tables)
+            yield Advice(rule="write_under_lock", reason=reason, line=seen.step.line)
+            return
+
+
+def _unlogged(run: MigrationRun) -> Iterator[Advice]:
+    for entry in run.delta.on_lasting("kind"):
+        if entry.change == "altered" and entry.after and entry.after.text == "unlogged table":
+            reason = message("advice_unlogged", table=entry.object.name)
+            yield Advice(rule="unlogged", reason=reason, line=run.change.lines.of(entry))
+
+
+def advice_on_down(run: MigrationRun, down: str) -> Iterator[Advice]:
+    """Deleting from a table that the migration has not written undoes nothing of it."""
+    relations = run.before.relations.values()
+    spared = [table for table in relations if table.is_table and table.oid not in run.written]
+    for statement in split(down):
+        deleted = {w.table for w in spelled_writes(statement.text) if w.event != "UPDATE"}
+        for table in (t for t in spared if deleted & {t.quoted, quote(t.name)}):
+            reason = message("advice_down_deletes", line=statement.line, table=table.qualified)
+            yield Advice(rule="down_deletes_rows", reason=reason)
 
 
 def _sequences_behind(run: MigrationRun) -> Iterator[Advice]:

@@ -5,12 +5,13 @@ from functools import cached_property
 
 from rehearsal_pipeline.execution.steps import steps_of
 from rehearsal_pipeline.execution.way_back import WayBack, way_back
-from rehearsal_pipeline.findings.advice import advice_on
+from rehearsal_pipeline.findings.advice import advice_on, advice_on_down
 from rehearsal_pipeline.findings.awkward_run import AwkwardRun, run_on_awkward_rows
 from rehearsal_pipeline.findings.depends_on_rows import count_of_misfits, depends_on_rows
 from rehearsal_pipeline.findings.destroys_data import destroys_data
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.stalls import stalls
+from rehearsal_pipeline.findings.unreached import unreached
 from rehearsal_pipeline.findings.widens_access import widens_access
 from rehearsal_pipeline.impact.delta.restrictions import refused_rows
 from rehearsal_pipeline.model.hazards import Hazard, RowCount
@@ -86,10 +87,12 @@ class MigrationFindings:
         return [
             *self._refused(),
             *(_settled(hazard, counted) for hazard in self._of_rows),
+            *unreached(run),
             *stalls(run, small_tables),
             *widens_access(run),
             *filter(None, [self.way_back.hazard if self.way_back else None]),
             *advice_on(run, self._awkward),
+            *advice_on_down(run, self._down or ""),
         ]
 
     def _refused(self) -> Iterator[Hazard]:

@@ -14,7 +14,7 @@ from rehearsal_pipeline.sql.tokens import words
 _WITHOUT_EFFECT = re.compile(
     r"""COMMENT\ ON | ALTER\ DEFAULT\ PRIVILEGES | ALTER\ (STATISTICS|INDEX)\ .*\ SET\ STATISTICS
     | ALTER\ TABLE\ .*\ (CLUSTER\ ON|SET\ COMPRESSION)\  | ALTER\ SEQUENCE\ .*\ OWNED\ BY
-    | SET\ default_""",
+    | SET\ default_ | ALTER\ STATISTICS\ .*\ OWNER\ TO""",
     re.VERBOSE,
 )
 _CACHE = re.compile(r"\bCACHE \d+")

@@ -1,5 +1,6 @@
 """`widens_access`: a role gains existing data, other than by a GRANT that the script spells out."""
 
+import re
 from collections.abc import Iterator
 
 from rehearsal_pipeline.findings.run import MigrationRun
@@ -12,6 +13,7 @@ from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sql.tokens import opening, words
 
 _TRUE = ("true", "on", "1", "yes")
+_OPEN_TO_ALL = re.compile(r" USING true( WITH CHECK|$)")
 
 
 def widens_access(run: MigrationRun) -> Iterator[Hazard | Advice]:
@@ -28,6 +30,14 @@ def widens_access(run: MigrationRun) -> Iterator[Hazard | Advice]:
             if _is_granted(entry, run):
                 yield Advice(rule="grant", reason=reason, line=line)
                 continue
+        elif _is_new_policy(entry, run) and entry.after:
+            is_open = bool(_OPEN_TO_ALL.search(entry.after.text))
+            reason = message(
+                "policy_opens", policy=entry.part_name, table=entry.object.name, is_open=is_open
+            )
+            if not is_open:  # like a GRANT, it says what it opens
+                yield Advice(rule="grant", reason=reason, line=line)
+                continue
         elif found := _without_a_grant(entry, run):
             reason = found
         else:
@@ -42,6 +52,18 @@ def widens_access(run: MigrationRun) -> Iterator[Hazard | Advice]:
             reason = message("role_escapes_restrictions", role=keys[2])
             way_out = message("way_out_of_access", table=None)
             yield Hazard(rule="widens_access", line=step.line, reason=reason, way_out=way_out)
+
+
+def _is_new_policy(entry: Entry, run: MigrationRun) -> bool:
+    """One that lets more rows through, on a table that had row security."""
+    table = run.before.relations.get(entry.oid) if entry.is_on_lasting_object else None
+    if not (entry.kind == "policy" and entry.change == "added" and table and entry.after):
+        return False
+    lost = {
+        e.before.text for e in run.delta.on_lasting("policy") if e.before and e.oid == entry.oid
+    }
+    text = entry.after.text
+    return table.row_security and not text.startswith("AS RESTRICTIVE") and text not in lost
 
 
 def _gained(entry: Entry) -> tuple[str, ...]:

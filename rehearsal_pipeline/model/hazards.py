@@ -16,6 +16,7 @@ Rule = Literal[
     "widens_access",
     "no_application",
     "unexplained_difference",
+    "unreached",
 ]
 STALLS: tuple[Rule, ...] = ("stalls_reads", "stalls_writes")
 

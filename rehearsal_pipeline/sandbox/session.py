@@ -161,7 +161,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
 class Session:
     def __init__(self, socket: str, database: str, user: str, timeout: float) -> None:
         self.database, self.timeout = database, timeout
-        self._messages: list[tuple[str, str]] | None = None
+        self._listeners: list[list[tuple[str, str]]] = []
         self._depth = 0
         self._has_prepared = False
         self._memory: dict[object, Any] | None = None
@@ -303,17 +303,17 @@ class Session:
     @contextmanager
     def listening(self) -> Iterator[list[tuple[str, str]]]:
         """Gather the server's messages, each with its detail."""
-        self._messages = []
+        self._listeners.append([])
         try:
-            yield self._messages
+            yield self._listeners[-1]
         finally:
-            self._messages = None
+            self._listeners.pop()
 
     def _note(self, result: pq.abc.PGresult) -> None:
-        if self._messages is not None and len(self._messages) < MAX_ROWS:
+        for messages in (each for each in self._listeners if len(each) < MAX_ROWS):
             parts = (_Field.MESSAGE_PRIMARY, _Field.MESSAGE_DETAIL)
             message, detail = (_text(result.error_field(part)) or "" for part in parts)
-            self._messages.append((message, detail))
+            messages.append((message, detail))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -258,3 +258,9 @@ def test_a_key_that_is_no_longer_enforced_no_longer_cascades(tmp_path):
     schema = f"{BASE} CREATE TABLE s.t (n int CONSTRAINT k REFERENCES s.orders ON DELETE CASCADE)"
     up, queries = "ALTER TABLE s.t ALTER CONSTRAINT k NOT ENFORCED", {"q": "DELETE FROM s.orders"}
     assert effects_in(judged(tmp_path, schema, up, queries, pg_version=18))["query:q"] == "changes"
+
+
+def test_statistics_explain_their_own_lines_and_a_down_script_s_delete_is_named(tmp_path):
+    up = "CREATE STATISTICS s.pair ON total, note FROM s.orders"
+    shown = checked(tmp_path, up, "DROP STATISTICS s.pair;\nDELETE FROM s.users")
+    assert (shown["verdict"], rules(shown["advice"])) == ("verified", ["down_deletes_rows"])

@@ -48,10 +48,8 @@ _HARMLESS_PSQL = re.compile(
     r"(\s[^`\\]*)?"
 )
 _ALEMBIC_STAMP = re.compile(
-    r"UPDATE (\w+\.)?alembic_version SET version_num='[\w.-]+' "
-    r"WHERE (\w+\.)?alembic_version\.version_num = '[\w.-]+'"
-    r"|INSERT INTO (\w+\.)?alembic_version \(version_num\) VALUES \('[\w.-]+'\)"
-    r"( RETURNING (\w+\.)?alembic_version\.version_num)?"
+    r"(?i)(UPDATE|INSERT\s+INTO|DELETE\s+FROM)\s+(\w+\.)?alembic_version\b(?!\.)"
+    r"(\s|[(),=]|'[\w.-]+'|(\w+\.){0,2}version_num\b|(SET|WHERE|VALUES|RETURNING)\b)+"
 )
 _PLACEHOLDER = re.compile(r"\$\{[\w:.-]+\}")
 _VALUES_FOLLOW = frozenset({"as", "default", "from", "options", "password", "select", "using"})

@@ -19,7 +19,7 @@ _NEARBY = 400  # characters in which a neighbour is looked for
 
 _SECRET_NAME = r"(?:password|passwd|pwd|secret|token|(?:api|access|private|client|server)_?key)"
 _MAY_HOLD_SECRET = re.compile(
-    r"pass|pwd|secret|token|key['\s]*=|:/|@tcp|@//|bearer|api_?key|\\set", re.IGNORECASE
+    r"pass|pwd|secret|token|gen_salt|key['\s]*=|:/|@tcp|@//|bearer|api_?key|\\set", re.IGNORECASE
 )
 _KEY = re.compile(rf"(?<!\w)(?P<name>\w*{_SECRET_NAME})(?P<equals>\s*=(?!>)\s*)", re.IGNORECASE)
 _PASSWORD_KEY = re.compile(r"(ssl)?password|pwd", re.IGNORECASE)
@@ -129,8 +129,8 @@ def _secrets(text: str, depth: int = 0, *, connects: bool = False) -> Iterator[S
 
 
 def _assigned(tokens: Sequence[Token]) -> Iterator[Span]:
-    """Secrets given as in `db_password text := '...'` or `set_config('app.password', '...',
-    false)`."""
+    """Secrets given as in `db_password text := '...'`, `SET app.password = '...'`,
+    `set_config('app.password', '...', false)` or `crypt('...', gen_salt('bf'))`."""
     for index, literal in enumerate(tokens):
         before = tokens[max(index - 4, 0) : index]
         if literal.kind != "string" or not before or _NO_VALUE.match(literal.value):
@@ -140,8 +140,19 @@ def _assigned(tokens: Sequence[Token]) -> Iterator[Span]:
             names = [token.name or "" for token in before[-3:-1]]
         elif len(before) == 4 and before[0].key == "set_config":
             names = [before[2].value]
-        if any(map(_SETTING_NAME.fullmatch, names)):
+        elif before[-1].key in ("=", "to"):
+            names = _custom_setting(tokens[max(index - 8, 0) : index - 1])
+        following = [token.key for token in tokens[index + 1 : index + 5]]
+        is_hashed = [t.key for t in before[-2:]] == ["crypt", "("] and "gen_salt" in following
+        if is_hashed or any(map(_SETTING_NAME.fullmatch, names)):
             yield content_of(literal)
+
+
+def _custom_setting(tokens: Sequence[Token]) -> list[str]:
+    """The name that they end in, after SET. Unlike a column's in an UPDATE, it has a dot."""
+    starts = [i for i, token in enumerate(tokens) if token.key in ("set", "local", "session")]
+    name = "".join(token.name or token.key for token in tokens[starts[-1] + 1 :]) if starts else ""
+    return [name] if "." in name else []
 
 
 def _spelled_out(

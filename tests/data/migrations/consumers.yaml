@@ -279,3 +279,55 @@ what no rule claims:
   up: ALTER TYPE s.pair RENAME ATTRIBUTE a TO b
   not_safe: [SELECT to_jsonb(p) FROM s.users WHERE id = -1]
   unaffected: [SELECT total FROM s.orders]
+key that now cascades:
+  up: |
+    ALTER TABLE s.orders DROP CONSTRAINT orders_user_id_fkey,
+      ADD FOREIGN KEY (user_id) REFERENCES s.users ON DELETE CASCADE NOT VALID
+  not_safe: [DELETE FROM s.users WHERE id = $1]
+  unaffected: ["INSERT INTO s.orders (user_id) VALUES ($1)", UPDATE s.users SET name = $1]
+truncate of a new parent:
+  up: CREATE TABLE s.lines (order_id int REFERENCES s.orders ON DELETE CASCADE)
+  breaks: [TRUNCATE s.orders]
+  unaffected: [TRUNCATE s.orders CASCADE, DELETE FROM s.orders WHERE id = $1]
+view left without data:
+  schema: CREATE MATERIALIZED VIEW s.m AS SELECT id FROM s.orders WITH NO DATA;
+  up: REFRESH MATERIALIZED VIEW s.m WITH NO DATA
+  breaks: [SELECT id FROM s.m]
+  unaffected: [SELECT id FROM s.orders]
+index on a cast:
+  up: CREATE INDEX CONCURRENTLY ON s.orders ((note::int)); CREATE INDEX CONCURRENTLY ON s.orders (lower(code))
+  breaks: ["INSERT INTO s.orders (note) VALUES ('at the door')"]
+  not_safe: [UPDATE s.orders SET note = $1]
+  unaffected: ["INSERT INTO s.orders (note) VALUES ('12')", "INSERT INTO s.orders (code) VALUES ($1)"]
+trigger whose table the role may not write:
+  schema: *granted
+  role: s_app
+  up: &logged |
+    CREATE TABLE s.audit (order_id int);
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO s.audit VALUES (NEW.id); RETURN NEW; END $$;
+    CREATE TRIGGER t AFTER UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f()
+  breaks: [UPDATE s.orders SET total = 1]
+  unaffected: [SELECT id FROM s.orders, UPDATE s.users SET name = $1]
+trigger whose table the role may write by default:
+  schema: |
+    CREATE ROLE s_app; GRANT USAGE ON SCHEMA s TO s_app; GRANT ALL ON s.orders TO s_app;
+    ALTER DEFAULT PRIVILEGES IN SCHEMA s GRANT ALL ON TABLES TO s_app;
+  role: s_app
+  up: *logged
+  unaffected: [UPDATE s.orders SET total = 1]
+trigger that repeats a key:
+  up: |
+    CREATE TABLE s.audit (order_id int PRIMARY KEY);
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO s.audit VALUES (NEW.id); RETURN NEW; END $$;
+    CREATE TRIGGER t AFTER INSERT OR UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f()
+  not_safe: [UPDATE s.orders SET total = 1]
+  unaffected: ["INSERT INTO s.orders (total) VALUES (1)"]
+trigger that narrows a value:
+  up: |
+    ALTER TABLE s.orders ADD cents int; ALTER TABLE s.users ADD wide bigint;
+    CREATE FUNCTION s.f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.cents := NEW.total * 100; RETURN NEW; END $$;
+    CREATE FUNCTION s.g() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.wide := NEW.id::bigint * 100; RETURN NEW; END $$;
+    CREATE TRIGGER t BEFORE INSERT ON s.orders FOR EACH ROW EXECUTE FUNCTION s.f();
+    CREATE TRIGGER t BEFORE INSERT ON s.users FOR EACH ROW EXECUTE FUNCTION s.g()
+  not_safe: ["INSERT INTO s.orders (total) VALUES ($1)"]
+  unaffected: ["INSERT INTO s.users (email) VALUES ($1)"]

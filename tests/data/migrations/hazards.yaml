@@ -371,3 +371,63 @@ definer:
 definer, safe:
   up: CREATE FUNCTION s.f() RETURNS int SECURITY DEFINER SET search_path = '' LANGUAGE sql AS 'SELECT 1'
   advises: []
+branch by the rows:
+  up: DO $$ BEGIN IF (SELECT count(*) FROM s.orders) > 100000 THEN CREATE INDEX ON s.orders (note); END IF; END $$
+  finds: [unreached]
+branch by the server:
+  up: DO $$ BEGIN IF current_database() = 'live' THEN ALTER TABLE s.orders DROP note; END IF; END $$
+  finds: [unreached]
+branch by a variable:
+  up: |
+    DO $$ DECLARE n int; BEGIN SELECT count(*) INTO n FROM s.users;
+      IF n < 1000 THEN RETURN; END IF; DROP TABLE s.orders; END $$
+  finds: [unreached]
+dynamic statement in a loop over rows:
+  up: |
+    DO $$ DECLARE r record; BEGIN FOR r IN SELECT name FROM s.users WHERE name ~ '^t_[0-9]{9}$'
+      LOOP EXECUTE format('DROP TABLE %I', r.name); END LOOP; END $$
+  finds: [unreached]
+branch in a function that the script calls:
+  up: |
+    CREATE FUNCTION s.once() RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+      IF (SELECT count(*) FROM s.users) > 1000 THEN DROP TABLE s.orders; END IF; END $$;
+    SELECT s.once(); DROP FUNCTION s.once;
+  finds: [unreached]
+branch by the schema, safe:
+  up: |
+    DO $$ BEGIN IF NOT EXISTS (SELECT FROM information_schema.columns WHERE column_name = 'note')
+      THEN ALTER TABLE s.orders ADD note text; END IF; END $$
+branch that is taken, safe:
+  up: DO $$ BEGIN IF current_database() <> 'live' THEN ALTER TABLE s.orders ADD n int; END IF; END $$
+batches under a lock:
+  up: |
+    BEGIN; ALTER TABLE s.orders ADD n int;
+    DO $$ DECLARE i int := 0; m int; BEGIN SELECT max(id) INTO m FROM s.orders;
+      WHILE i <= m LOOP UPDATE s.orders SET n = 1 WHERE id > i AND id <= i + 1000; i := i + 1000; END LOOP;
+    END $$; COMMIT
+  finds: [stalls_reads orders]
+batches under a lock, safe:
+  up: |
+    ALTER TABLE s.orders ADD n int;
+    DO $$ DECLARE i int := 0; m int; BEGIN SELECT max(id) INTO m FROM s.orders;
+      WHILE i <= m LOOP UPDATE s.orders SET n = 1 WHERE id > i AND id <= i + 1000; i := i + 1000; END LOOP;
+    END $$
+indexed write under a lock:
+  schema: CREATE INDEX ON s.orders (code);
+  up: BEGIN; SET lock_timeout = '1s'; ALTER TABLE s.orders ADD n int; UPDATE s.orders SET n = 1 WHERE code = 'a'; COMMIT
+  advises: [write_under_lock]
+policy for every row:
+  schema: *guarded
+  up: CREATE POLICY everyone ON s.orders FOR SELECT USING (true)
+  finds: [widens_access orders]
+policy for some rows:
+  schema: *guarded
+  up: SET lock_timeout = '1s'; CREATE POLICY cheap ON s.orders FOR SELECT USING (total < 5)
+  advises: [grant]
+unlogged:
+  up: SET lock_timeout = '1s'; ALTER TABLE s.orders SET UNLOGGED
+  finds: [stalls_reads orders]
+  advises: [unlogged]
+alembic's version, safe:
+  schema: CREATE TABLE alembic_version (version_num varchar(32) PRIMARY KEY);
+  up: update alembic_version set version_num='b2' where alembic_version.version_num='a1'

@@ -492,7 +492,7 @@ deploy_the_migration:
 take_the_receipt:
 - says: Run `rehearsal receipt`, which compares the database with what was proven.
 scripts_as_submitted:
-- says: The scripts are those that were submitted, byte for byte.
+- says: The scripts are those that were submitted.
 scripts_not_as_submitted:
 - says: The scripts are not those that were submitted
 schema_as_planned:
@@ -517,3 +517,37 @@ failure_at_line:
     error: column "memo" does not exist
     line: 4
   says: 'line 4: column "memo" does not exist'
+unreached:
+- given:
+    function: shop.lifetime_value
+    line: 4
+  says: The function shop.lifetime_value has a statement that alters the database only for certain rows
+    or on a certain server, so what it does in production is not known.
+way_out_of_unreached:
+- says: 'Check that statement by itself. Then say what you found: `-- rehearsal: accept unreached because
+    REASON`'
+policy_opens:
+- given:
+    is_open: true
+    policy: eu_orders
+    table: shop.orders
+  says: The new policy eu_orders opens every row of shop.orders to its roles.
+- given:
+    is_open: false
+    policy: eu_orders
+    table: shop.orders
+  says: The new policy eu_orders opens more rows of shop.orders to its roles.
+advice_write_under_lock:
+- given:
+    tables: shop.customers and shop.orders
+  says: It writes rows while others wait for shop.customers and shop.orders. An index finds them, but
+    if they are many, commit first.
+advice_unlogged:
+- given:
+    table: shop.orders
+  says: shop.orders becomes unlogged, so a crash empties it, and replicas cannot read it.
+advice_down_deletes:
+- given:
+    line: 4
+    table: shop.orders
+  says: Line 4 of the down script deletes rows of shop.orders, which the migration does not write.

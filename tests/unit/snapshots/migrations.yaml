@@ -127,6 +127,27 @@ parent_has_new_children:
     table: shop.orders
   says: changes rows that shop.orders now refers to, so the foreign key orders_total_check may refuse
     that
+is_no_longer_refused:
+- given:
+    action: null
+    name: orders_total_check
+    table: shop.orders
+  says: changes rows that shop.orders refers to. The foreign key orders_total_check used to refuse that,
+    and now changes rows of that table too (None)
+truncates_new_parent:
+- given:
+    name: orders_total_check
+    table: shop.orders
+  says: truncates a table that shop.orders now refers to, which the foreign key orders_total_check refuses
+index_cannot_compute:
+- given:
+    is_certain: true
+    name: orders_total_check
+  says: writes a value for which the expression of the new index orders_total_check fails
+- given:
+    is_certain: false
+    name: orders_total_check
+  says: may write a value for which the expression of the new index orders_total_check fails
 takes_other_default:
 - given:
     column: shop.orders.total
@@ -147,6 +168,10 @@ uses_replaced_relation:
     type: view
   says: uses the view shop.open_orders, which is replaced by one that could not be shown to give the same
     rows
+reads_emptied_view:
+- given:
+    view: shop.open_orders
+  says: reads shop.open_orders, which is left without data and cannot be read until it is refreshed
 view_checks_writes:
 - given:
     view: shop.open_orders
@@ -200,6 +225,14 @@ runs_a_command:
 - says: runs a command that is no query
 may_raise_an_error:
 - says: may raise an error
+fails_on_some_values:
+- given:
+    condition: numeric value out of range, 22003
+  says: fails on some values that the table holds (numeric value out of range, 22003)
+repeats_a_key:
+- given:
+    table: shop.orders
+  says: inserts into shop.orders on each update, so a second update may repeat a unique key
 may_skip_the_row:
 - says: may skip the row
 lists_other_labels:
@@ -231,13 +264,13 @@ lacks_privilege:
     name: shop.orders
     privilege: UPDATE
     role: storefront
-  says: needs UPDATE on shop.orders, which its role storefront no longer has
+  says: needs UPDATE on shop.orders, which its role storefront then lacks
 - given:
     is_known: false
     name: shop.orders
     privilege: UPDATE
     role: storefront
-  says: needs UPDATE on shop.orders, which the role storefront no longer has. Say which role runs it with
+  says: needs UPDATE on shop.orders, which the role storefront then lacks. Say which role runs it with
     --role
 meets_other_policies:
 - given:

@@ -6,6 +6,7 @@ from rehearsal_pipeline.impact.migration.rules.columns import ColumnRule
 from rehearsal_pipeline.impact.migration.rules.constraints import ConstraintRule
 from rehearsal_pipeline.impact.migration.rules.defaults import DefaultRule
 from rehearsal_pipeline.impact.migration.rules.foreign_keys import ForeignKeyRule
+from rehearsal_pipeline.impact.migration.rules.indexes import IndexRule
 from rehearsal_pipeline.impact.migration.rules.names import NameRule
 from rehearsal_pipeline.impact.migration.rules.partitions import PartitionRule
 from rehearsal_pipeline.impact.migration.rules.privileges import PrivilegeRule
@@ -22,6 +23,7 @@ RULES: tuple[type[Rule], ...] = (
     DefaultRule,
     ConstraintRule,
     ForeignKeyRule,
+    IndexRule,
     ViewRule,
     RoutineRule,
     TriggerRule,

@@ -15,6 +15,8 @@ from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.resolve.trees import Write
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.schema import Constraint, Relation
+from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.sqlstates import FEATURE_NOT_SUPPORTED
 
 _DEFERRED = "INITIALLY DEFERRED"
 
@@ -25,6 +27,7 @@ class _NewKey:
     table: Relation  # after the migration
     key: Constraint
     has_old_children: bool  # rows that the running release knows may be referred to
+    earlier: Constraint | None = None  # the key whose actions it only adds to
 
 
 class ForeignKeyRule(Rule):
@@ -44,6 +47,8 @@ class ForeignKeyRule(Rule):
                 if is_sooner or not earlier:
                     has_children = self._may_be_filled(restriction.after, key)
                     keys.append(_NewKey(restriction.entry, restriction.after, key, has_children))
+                elif key_actions(key).keys() - key_actions(earlier).keys():
+                    keys.append(_NewKey(restriction.entry, restriction.after, key, True, earlier))
         for entry in (entry for entry in self.entries if entry.old is None):
             table = self.delta.after.relations[entry.object.oid]
             key = next((key for key in table.foreign_keys if key.name == entry.part_name), None)
@@ -71,6 +76,8 @@ class ForeignKeyRule(Rule):
             for was in filter(None, map(self.delta.relation_before, tables)):
                 seeds.written.update(self.delta.before.sharing_rows(was.oid))
         seeds.written.update(entry.oid for entry in self.entries if entry.before and entry.new)
+        if any(self.delta.relation_before(new.key.parent) for new in self._keys):
+            seeds.names.add("truncate")  # which any key refuses, with or without rows
         # A delete may come to these tables by way of their own keys.
         pending = list(seeds.written) if self._keys else []
         for oid in pending:
@@ -80,7 +87,9 @@ class ForeignKeyRule(Rule):
 
     def judge(self, statement: Statement) -> Iterator[Assessment]:
         for new in self._keys:
-            yield from self._of_children(statement, new)
+            if not new.earlier:
+                yield from self._of_children(statement, new)
+                yield from self._of_truncate(statement, new)
             writes = map(self.change.write_after, statement.writes) if new.has_old_children else ()
             for write in filter(None, writes):
                 yield from self._of_parents(write, new)
@@ -105,6 +114,14 @@ class ForeignKeyRule(Rule):
                 is_ours = all(value.is_default or value.by_trigger for value in values)
                 yield self.found("unknown", reason, new.entry, if_runs_differ=is_ours)
 
+    def _of_truncate(self, statement: Statement, new: _NewKey) -> Iterator[Assessment]:
+        writes = filter(None, map(self.change.write_after, statement.writes))
+        emptied = {w.table for w in writes if w.event == "TRUNCATE" and not w.cascades}
+        if new.key.parent in emptied and new.table.oid not in emptied:
+            reason = message("truncates_new_parent", name=new.key.name, table=new.table.qualified)
+            line = self.change.lines.of(new.entry)
+            yield Assessment("breaks", reason, Failure(FEATURE_NOT_SUPPORTED), cause=line)
+
     def _of_parents(self, write: Write, new: _NewKey) -> Iterator[Assessment]:
         key = new.key
         if key.parent not in self.delta.after.sharing_rows(write.table) or write.event == "INSERT":
@@ -113,6 +130,13 @@ class ForeignKeyRule(Rule):
         if write.event == "UPDATE" and spares_key:
             return
         action = key_actions(key).get(write.event)
+        if new.earlier:
+            if action and write.event not in key_actions(new.earlier):
+                reason = message(
+                    "is_no_longer_refused", name=key.name, table=new.table.qualified, action=action
+                )
+                yield self.found("unknown", reason, new.entry)
+            return
         on_new_columns = not any(
             self.delta.column_before(new.table, c) for c in new.table.numbered(key.columns)
         )

@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.delta.entries import Entry
 from rehearsal_pipeline.impact.migration.new_code import Side
 from rehearsal_pipeline.impact.migration.rules.base import Rule, Statement, seed_object
 from rehearsal_pipeline.impact.reach.consumers import Seeds
+from rehearsal_pipeline.impact.reach.triggers import fired_by
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.resolve.resolution import Resolution
@@ -63,6 +64,7 @@ class PrivilegeRule(Rule):
             list(_needs(s, r))
             for s, r in ((before, statement.pair.before), (after, statement.pair.after))
         )
+        now += self._needs_of_new_code(statement, after)
         if was == now and not self.harmful():
             return
         known = statement.role
@@ -84,6 +86,20 @@ class PrivilegeRule(Rule):
                     yield Assessment("breaks", reason, Failure(INSUFFICIENT_PRIVILEGE), cause=line)
                 yield Assessment("unknown", reason, cause=line)
                 return
+
+    def _needs_of_new_code(self, statement: Statement, after: Side) -> Iterator[Need]:
+        """A trigger's function runs as whoever writes, unless it is SECURITY DEFINER."""
+        delta = self.delta
+        had = {(trigger.table, trigger.function) for trigger in delta.before.triggers}
+        for write in filter(None, map(self.change.write_after, statement.writes)):
+            for trigger, _ in fired_by(write, after.schema):
+                table, function = (delta.old_ids.get(o) for o in (trigger.table, trigger.function))
+                is_new = (table, function) not in had or function in delta.redefined
+                routine = after.schema.routines.get(trigger.function)
+                if is_new and routine and not routine.definer:
+                    code = after.code(routine)
+                    for fragment in (f for f in code.fragments if f.kind != "dynamic"):
+                        yield from _needs(after, after.resolved(code, fragment, trigger))
 
     def _lacking(self, side: Side, role: str, needs: list[Need]) -> Need | None:
         for need in needs:

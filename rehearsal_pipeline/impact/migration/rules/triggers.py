@@ -6,6 +6,7 @@ from dataclasses import replace
 from rehearsal_pipeline.impact.delta.entries import Entry
 from rehearsal_pipeline.impact.migration.new_code import Side, may_raise
 from rehearsal_pipeline.impact.migration.rules.base import Rule, Statement
+from rehearsal_pipeline.impact.migration.trigger_failures import possible_failures
 from rehearsal_pipeline.impact.migration.written_values import default_of
 from rehearsal_pipeline.impact.reach.branches import KnownFacts, can_run
 from rehearsal_pipeline.impact.reach.consumers import Seeds
@@ -132,6 +133,8 @@ class TriggerRule(Rule):
             f for f in code.fragments if can_run(f.guards, known, side.session) is not False
         ]
         found = [*side.effects(code, fragments, trigger), UNAFFECTED]
+        if side.is_after:
+            found += possible_failures(side, code, fragments, trigger, cause.event)
         if side.is_after and may_raise(tokenize(code.text)):
             found.append(Assessment("unknown", message("may_raise_an_error")))
         if (

@@ -12,7 +12,10 @@ from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.resolve.unused_columns import unused_outputs
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.schema import Relation
+from rehearsal_pipeline.sandbox.session import Failure
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.sqlstates import OBJECT_NOT_IN_PREREQUISITE_STATE
+from rehearsal_pipeline.sql.tokens import identifiers, opening, tokenize
 from rehearsal_pipeline.sql.tree import Node, walk
 
 
@@ -29,7 +32,19 @@ class ViewRule(Rule):
         definitions = (entry for entry in self.entries if entry.kind == "definition")
         return {entry.oid: entry for entry in (*whole, *definitions)}
 
+    @cached_property
+    def _emptied(self) -> dict[int, int]:
+        """The materialized views whose last refresh is WITH NO DATA, each with that line."""
+        views = [view for view in self.delta.before.relations.values() if view.kind == "m"]
+        lines: dict[int, int | None] = {}
+        for part in (part for part in self.change.parts if opening(part.sql)[0] == "refresh"):
+            has_no_data = [token.key for token in tokenize(part.sql)[-2:]] == ["no", "data"]
+            for view in (view for view in views if view.name in identifiers(part.sql)):
+                lines[view.oid] = part.line if has_no_data else None
+        return {oid: line for oid, line in lines.items() if line}
+
     def seed(self, seeds: Seeds) -> None:
+        seeds.read.update(self._emptied)
         seeds.read |= self._replaced.keys() | {entry.oid for entry in self.entries}
 
     def judge(self, statement: Statement) -> Iterator[Assessment]:
@@ -42,6 +57,11 @@ class ViewRule(Rule):
                 yield self.found(
                     "unknown", message("view_checks_writes", view=entry.object.name), entry
                 )
+        for oid in sorted(self._emptied.keys() & statement.relations):
+            if opening(pair.before.sql)[0] != "refresh":
+                reason = message("reads_emptied_view", view=schema.relations[oid].qualified)
+                failure = Failure(OBJECT_NOT_IN_PREREQUISITE_STATE)
+                yield Assessment("breaks", reason, failure, cause=self._emptied[oid])
         if self._replaced.keys().isdisjoint(statement.relations):
             return
         direct = trees.relations_in(pair.before.tree) if pair.before.tree else statement.relations

@@ -1,0 +1,105 @@
+"""The statements of a PL/pgSQL block that run, or repeat, by what the sandbox cannot know."""
+
+from collections.abc import Set
+
+from rehearsal_pipeline.sql.code.plpgsql import Fragment
+from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.files.migration_file import fragments_of
+from rehearsal_pipeline.sql.names import dollar_quote
+from rehearsal_pipeline.sql.tokens import body_of, identifiers, literals, opening, tokenize, words
+
+REACHED = "rehearsal: reached "
+_ALTERING = frozenset("alter create drop revoke reindex cluster refresh lock".split())  # noqa: SIM905
+_HARMLESS = frozenset("grant comment analyze select set insert".split())  # noqa: SIM905
+_BEFORE_A_STATEMENT = (";", "begin", "then", "else", "loop")
+# Their answers in the sandbox say nothing of production's.
+_OF_THE_SERVER = frozenset(
+    """current_database current_catalog current_user session_user current_role current_setting
+    pg_roles pg_user pg_authid pg_auth_members pg_has_role to_regrole pg_database pg_settings
+    inet_server_addr inet_server_port pg_is_in_recovery pg_available_extensions reltuples relpages
+    pg_relation_size pg_total_relation_size pg_table_size pg_stat_user_tables pg_stat_all_tables
+    pg_stats pg_sequences pg_replication_slots pg_subscription random""".split()  # noqa: SIM905
+)
+
+
+def with_marks(sql: str) -> str:
+    """A DO block that reports each conditional statement when it gets there."""
+    body = body_of(sql) if opening(sql)[0] == "do" else None
+    if body is None:
+        return sql
+    before = dict(_starts(body.value))
+    edits = [
+        Edit(place, place, f"RAISE INFO '{REACHED}{fragment.start}'; ")
+        for fragment in fragments_of(sql)
+        if _acts(fragment) and (place := before.get(fragment.start))
+    ]
+    if not edits:
+        return sql
+    marked = dollar_quote(apply_edits(body.value, edits))
+    return apply_edits(sql, [Edit(body.start, body.end, marked)])
+
+
+def _starts(code: str) -> list[tuple[int, int]]:
+    """Where a fragment may start, and where its statement then does. EXECUTE is no part of one."""
+    tokens, found = tokenize(code), []
+    for earlier, token, following in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if earlier.key in _BEFORE_A_STATEMENT:
+            found.append((following.start if token.key == "execute" else token.start, token.start))
+    return found
+
+
+def verb_of(fragment: Fragment) -> str:
+    """Of dynamic SQL, as far as its first string shows."""
+    text = (
+        fragment.text if fragment.kind == "statement" else next(iter(literals(fragment.text)), "")
+    )
+    return opening(text)[0]
+
+
+def _acts(fragment: Fragment) -> bool:
+    """Whether it is conditional, and may do harm that its text is not judged for."""
+    if not (fragment.guards or fragment.loops):
+        return False
+    if fragment.kind == "dynamic":
+        return verb_of(fragment) not in _HARMLESS
+    makes_a_role = opening(fragment.text)[1] in ("role", "user", "extension")
+    return fragment.kind == "statement" and verb_of(fragment) in _ALTERING and not makes_a_role
+
+
+def undecided(sql: str, tables: Set[str]) -> list[Fragment]:
+    """Those that act if production's rows or its server say so. The schema alone we do know."""
+    fragments, body = fragments_of(sql), body_of(sql)
+    is_statement = dict(_starts(body.value)) if body else {}
+    unknown: list[Fragment] = []
+    variables: set[str] = set()
+
+    def is_unknown(text: str) -> bool:
+        named = identifiers(text)
+        return bool(
+            named & variables or named & _OF_THE_SERVER or ("from" in named and named & tables)
+        )
+
+    found = []
+    for fragment in fragments:
+        is_led = any(is_unknown(g.condition) if g.condition else unknown for g in fragment.guards)
+        is_led |= bool(fragment.loops and unknown)
+        if is_led and _acts(fragment) and fragment.start in is_statement:
+            found.append(fragment)
+        reads_rows = (
+            fragment.kind == "dynamic" and fragment.assigns and "from" in words(fragment.text)
+        )
+        if is_unknown(fragment.text) or reads_rows or verb_of(fragment) in ("update", "delete"):
+            unknown.append(fragment)
+            variables |= {"found", *(name.partition(".")[0] for name in fragment.assigns)}
+        elif is_led:
+            variables |= {name.partition(".")[0] for name in fragment.assigns}
+    return found
+
+
+def repeated_writes(sql: str, tables: Set[str]) -> set[str]:
+    """The tables that a DO block updates or deletes from, in a loop that goes by the rows."""
+    fragments = fragments_of(sql) if opening(sql)[0] == "do" else []
+    writes = [f for f in fragments if f.loops and verb_of(f) in ("update", "delete", "with")]
+    others = (identifiers(f.text) for f in fragments if f not in writes)
+    goes_by_rows = any(named & tables for named in others) or words(sql) & {"found", "row_count"}
+    return {name for write in writes for name in words(write.text) & tables if goes_by_rows}
