@@ -22,7 +22,7 @@ def located(given: str) -> str:
     """A flag's path starts from the current folder, and a setting's from its file's."""
     from rehearsal_pipeline.postgres.source import is_dsn
 
-    return given if is_dsn(given) else str(Path(given).absolute())
+    return given if given == "-" or is_dsn(given) else str(Path(given).absolute())
 
 
 def check(

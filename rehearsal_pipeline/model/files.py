@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 
 KIB = 1024
 MIB = 1024 * KIB
+STANDARD_INPUT = "-"  # as a source
 _DRAFTS = f".{'?' * 32}.draft"
 
 

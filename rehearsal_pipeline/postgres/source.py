@@ -1,7 +1,6 @@
 """Read a live database, in read-only transactions with timeouts."""
 
 import os
-import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +10,14 @@ from typing import Any
 
 import psycopg
 from psycopg import errors, sql
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Locale, ValueCounts
 from rehearsal_pipeline.postgres.query_log import QueryLog, read_query_log
+from rehearsal_pipeline.postgres.urls import is_dsn as is_dsn
+from rehearsal_pipeline.postgres.urls import read_dsn
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.redaction.authors import MARK, marked
@@ -88,13 +89,6 @@ _UNDECIDED = (
     SYSTEM_ERROR_CLASS,
     INTERNAL_ERROR_CLASS,
 )
-_PASSWORD = r"(password|pwd)\s*="
-_DSN = re.compile(rf"^\s*\w+\s*=|://|:.*@|{_PASSWORD}", re.IGNORECASE)
-
-
-def is_dsn(source: str) -> bool:
-    """True for a mistyped DSN too, or an error about a missing file would show its password."""
-    return bool(_DSN.search(source)) and not os.path.exists(source)  # noqa: PTH110
 
 
 @dataclass
@@ -114,30 +108,10 @@ class SourceFacts:
     dependents: list[tuple[str, str, str]]  # the table, and the other with its column
 
 
-def _has_misplaced_password(options: dict[str, str]) -> bool:
-    """As after an `@` that is not percent-encoded, or a `;` in place of a space."""
-    others = (value for name, value in options.items() if name not in ("password", "sslpassword"))
-    return (
-        "@" in options.get("host", "")[1:]  # a leading one names an abstract socket
-        or "@" in options.get("dbname", "")
-        or not re.fullmatch(r"[\d,]*", options.get("port", ""))
-        or any(re.search(_PASSWORD, value, re.IGNORECASE) for value in others)
-    )
-
-
 class Source:
     def __init__(self, dsn: str) -> None:
-        # Neither message repeats the text: a mistyped password lands in the host or the port.
-        malformed = InvalidInput(
-            "The source is not a valid PostgreSQL connection string. "
-            "Give it without quotes and, in a URL, percent-encode the password."
-        )
-        try:
-            self._options = {k: str(v) for k, v in conninfo_to_dict(dsn).items()}
-        except psycopg.ProgrammingError:
-            raise malformed from None
-        if _has_misplaced_password(self._options):
-            raise malformed
+        connection = read_dsn(dsn)
+        self._options, self._settings = connection.options, connection.settings
         self._options.setdefault("connect_timeout", str(CONNECT_SECONDS))
         self._options.setdefault("application_name", "rehearsal")
 
@@ -150,6 +124,8 @@ class Source:
                 connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
                 connection.execute(f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'")
                 connection.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+                for setting in self._settings.items():
+                    connection.execute("SELECT pg_catalog.set_config(%s, %s, true)", setting)
                 yield connection
                 connection.rollback()
         except psycopg.Error as error:

@@ -10,6 +10,7 @@ from rehearsal_pipeline.sandbox.app_settings import allow_setting, supply_settin
 from rehearsal_pipeline.sandbox.roles import Roles
 from rehearsal_pipeline.sandbox.server import Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
+from rehearsal_pipeline.sandbox.stand_ins.scripts import STOOD_IN, place_of
 from rehearsal_pipeline.sql.files.repairs import unfiltered_publication, without_element
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import (
@@ -23,12 +24,13 @@ from rehearsal_pipeline.sql.sqlstates import (
 from rehearsal_pipeline.sql.tokens import opening
 
 # Extensions that reach no file, program or other server.
-EXTENSIONS = frozenset(
+_CONFINED = frozenset(
     """autoinc bloom btree_gin btree_gist citext cube dict_int dict_xsyn earthdistance
     fuzzystrmatch hstore insert_username intagg intarray isn lo ltree moddatetime
     pg_stat_statements pg_trgm pgcrypto plpgsql postgis postgis_topology refint seg tablefunc tcn
     tsm_system_rows tsm_system_time unaccent uuid-ossp vector""".split()  # noqa: SIM905
 )
+EXTENSIONS = _CONFINED | STOOD_IN.keys()  # what a migration may create
 # Loading rows as they were dumped means not firing triggers, which only a superuser may arrange.
 SKIP_TRIGGERS = "SELECT pg_catalog.rehearsal_skip_triggers({})"
 _SKIP_TRIGGERS_FUNCTION = """
@@ -74,8 +76,10 @@ class Loader:
                 if self._server.installation.major < 15:
                     self._admin.execute(f"ALTER SCHEMA public OWNER TO {OPERATOR}")
                 # Before any of the source's code exists, so that an install script meets none.
+                places = {step.where for step in snapshot.steps}
                 for extension in snapshot.extensions:
-                    self._create_extension(extension)
+                    if place_of(extension.name) not in places:
+                        self._create_extension(extension)
                 self._apply(snapshot.steps, rows)
         self.omissions[:0] = snapshot.omissions
         self.roles = self._roles.known
@@ -115,7 +119,7 @@ class Loader:
         schema = quote(extension.schema_name or "public")
         sql = f"CREATE EXTENSION IF NOT EXISTS {quote(extension.name)}"
         reason = message("omitted_extension_not_allowed")
-        if extension.name in EXTENSIONS:
+        if extension.name in _CONFINED:
             self._admin.run(f"CREATE SCHEMA IF NOT EXISTS {schema} AUTHORIZATION {OPERATOR}")
             if not self._admin.run(f"{sql} SCHEMA {schema} CASCADE").failure:
                 return

@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import STANDARD_INPUT
 from rehearsal_pipeline.store.journal import require_id
 from rehearsal_pipeline.store.store import Store
 from rehearsal_pipeline.workspace.copies import Copies
@@ -29,7 +30,13 @@ class Workspace:
 
     @classmethod
     def open(cls) -> "Workspace":
-        return cls(load_settings(config_file()))
+        settings = load_settings(config_file())
+        if STANDARD_INPUT in settings.source:
+            raise InvalidInput(
+                "The source `-` can be read only once, and a stored change reads its source again "
+                "to notice drift. Set `source` to a file or a database. Only `check` takes `-`."
+            )
+        return cls(settings)
 
     def find(self, name: str | None) -> str:
         """With no name, the user's only change, whatever demos lie beside it."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from postgast import pg_query_pb2 as pb
 
@@ -27,7 +27,10 @@ from rehearsal_pipeline.sql.tokens import (
     tokenize,
 )
 
+Platform = Literal["supabase", "rds"]
+
 _VERSION = re.compile(r"^-- Dumped from database version (\d+)", re.MULTILINE)
+_AS_PG_DUMP_BEGINS = re.compile(r"(?ms)^SET statement_timeout = 0;.*^SET row_security = off;")
 _ROW_STATEMENTS = frozenset({"copy", "insert", "update", "delete", "merge", "with", "call"})
 _WRITES_ROWS = re.compile(
     r"(?i)\b((insert|merge)\s+into|update\s+\S+\s+set|copy|values|call|perform)\b"
@@ -59,6 +62,8 @@ class Dump:
     rows: list[Step] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
     row_estimates: dict[str, int] = field(default_factory=dict)  # from `pg_dump --statistics`
+    platform: Platform | None = None  # if the caller knows it. Otherwise the SQL may show it
+    dumped_until: int = 0  # the last step of `schema` from pg_dump, if that made the first tables
     _position: int = 0
     _begun_at: int = 0
     _database: str = ""
@@ -79,8 +84,11 @@ class Dump:
             self.named_major = self.named_major or int(version[1])
         self._keep(self.schema, name, "RESET ALL")
         self._keep(self.schema, name, "RESET ROLE")
+        is_first = not self._databases_with_tables
         for statement in statements:
             self._sort(statement, f"{name}:{statement.line}")
+        if is_first and self._databases_with_tables and _AS_PG_DUMP_BEGINS.search(text, 0, 4096):
+            self.dumped_until = self.schema[-1].position
         databases = self._databases_with_tables - {""}
         if len(databases) > 1:
             raise InvalidInput(
@@ -239,6 +247,8 @@ class Dump:
 
     def _extension(self, statement: pb.CreateExtensionStmt) -> None:
         schema = _options(statement.options).get("schema")
+        if statement.extname in self.extensions and not schema:  # it stays where it is
+            return
         self.extensions[statement.extname] = Extension(name=statement.extname, schema_name=schema)
 
     def _create_database(self, statement: pb.CreatedbStmt) -> None:

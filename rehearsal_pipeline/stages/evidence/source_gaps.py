@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.impact.reach.consumers import Reach
-from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.postgres.source import SourceFacts
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.stand_ins.supply import StandIns
 from rehearsal_pipeline.stages.evidence import log_gaps
 from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
 from rehearsal_pipeline.stages.evidence.sources import SourceContents
@@ -35,6 +36,27 @@ def of_source(source: SourceContents, sandbox: Sandbox, *, has_catalog: bool) ->
     if source.source_major != sandbox.major:
         text = message("gap_other_version", source=source.source_major, sandbox=sandbox.major)
         yield blind_spot("other_version", text)
+    yield from _of_stand_ins(source.stand_ins)
+
+
+def _of_stand_ins(used: StandIns) -> Iterator[Gap]:
+    if used.platform or used.extensions:
+        text = message(
+            "gap_stand_ins",
+            platform=used.platform,
+            schemas=tuple(used.schemas),
+            extensions=tuple(used.extensions),
+            follows_dump=used.follows_dump,
+        )
+        yield blind_spot("stand_ins", text)
+    if used.is_assumed:
+        yield missing("platform_assumed", message("gap_platform_assumed"))
+    if used.changed:
+        text = message("gap_changes_stand_in", names=first_few(used.changed))
+        yield missing("changes_stand_in", text)
+    if used.dropped_trigger_functions:
+        text = message("gap_unseen_trigger", functions=first_few(used.dropped_trigger_functions))
+        yield missing("unseen_trigger", text)
 
 
 def of_live_source(source: SourceContents, reach: Reach, queries: list[Consumer]) -> Iterator[Gap]:

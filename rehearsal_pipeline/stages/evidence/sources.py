@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import InstanceOf
 
 from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
-from rehearsal_pipeline.model.files import MIB, read_bytes
+from rehearsal_pipeline.model.files import STANDARD_INPUT
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
 from rehearsal_pipeline.model.records.request import (
@@ -23,6 +23,7 @@ from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.postgres.source import Source, SourceFacts, is_dsn
 from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sandbox.stand_ins.supply import StandIns, snapshot_of
 from rehearsal_pipeline.sql.files import layouts
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.sql.files.dump_encoding import decode_dump
@@ -30,6 +31,7 @@ from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.files.sections import up_and_down
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
 from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.stages.evidence.dump_files import PIPED, sql_in
 from rehearsal_pipeline.workspace.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,8 +39,6 @@ if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.client.interface import Catalog
 
 log = logging.getLogger(__name__)
-
-MAX_DUMP_BYTES = 512 * MIB
 
 
 class TableNotReadable(InvalidInput):
@@ -67,6 +67,7 @@ class SourceContents:
     external: ExternalDataset | None = None
     remarks: list[str] = field(default_factory=list)
     row_estimates: dict[str, int] = field(default_factory=dict)  # by qualified name
+    stand_ins: StandIns = field(default_factory=StandIns)
 
     @property
     def query_log(self) -> QueryLog | None:
@@ -114,29 +115,36 @@ def read_sources(settings: Settings) -> Read:
     dsns = [source for source in settings.source if is_dsn(source)]
     if len(dsns) > 1:
         raise InvalidInput("Give at most one database as a source.")
+    if settings.source.count(STANDARD_INPUT) > 1:
+        raise InvalidInput("Give standard input, `-`, at most once as a source.")
     live = _read_live(dsns[0], dump) if dsns else None
     if live:
         descriptions.append(f"database {live.facts.database} (live)")
-    files = [settings.path(source) for source in settings.source if source not in dsns]
+    names = (source for source in settings.source if source not in dsns)
+    files = [PIPED if name == STANDARD_INPUT else settings.path(name) for name in names]
     descriptions += [_read_file(file, files, dump) for file in files]
     return Read(dump, descriptions, live)
 
 
 def _read_file(file: Path, given: list[Path], dump: Dump) -> str:
     """Load a dump or an earlier migration, without its down part, and return its description."""
-    data = read_bytes(file, MAX_DUMP_BYTES)
-    has_up_file = layouts.has_up_file(file, given)
-    if has_up_file or layouts.is_down_file(file):
+    data, plain = sql_in(file), _unzipped(file)
+    has_up_file = layouts.has_up_file(plain, map(_unzipped, given))
+    if has_up_file or layouts.is_down_file(plain):
         if not has_up_file:
             _doubt(dump, "A down migration", message("omitted_lone_down_file", file=file.name))
         return f"{file.name} (a down migration, not loaded)"
-    up, _, doubt = up_and_down(decode_dump(data, file), file)
+    up, _, doubt = up_and_down(decode_dump(data, file), plain)
     if doubt:
         _doubt(
             dump, "An earlier migration", message("file_is_unclear", file=file.name, doubt=doubt)
         )
-    dump.read_whole(file.name, up, is_migration=layouts.is_migration(file))
+    dump.read_whole(file.name, up, is_migration=layouts.is_migration(plain))
     return f"{file.name} (recorded)"
+
+
+def _unzipped(file: Path) -> Path:
+    return file.with_suffix("") if file.suffix.lower() == ".gz" else file
 
 
 def _doubt(dump: Dump, what: str, reason: Message) -> None:
@@ -170,15 +178,9 @@ def gather(
         remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
     elif settings.pg_version not in (None, major):
         remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
+    snapshot, stand_ins = snapshot_of(dump, major, _sql_of(request), is_live=bool(read.live))
     return SourceContents(
-        snapshot=Snapshot(
-            postgres_major=major,
-            locale=dump.locale,
-            roles=tuple(dump.roles.values()),
-            extensions=tuple(dump.extensions.values()),
-            steps=tuple(dump.schema),
-            omissions=tuple(dump.omissions),
-        ),
+        snapshot=snapshot,
         rows=Rows(steps=tuple(dump.rows)),
         origin="database" if settings.source else "catalog",
         # A file's header may be stale, and --pg-version then says what the database runs now.
@@ -188,7 +190,15 @@ def gather(
         external=external,
         remarks=remarks,
         row_estimates=read.live.facts.row_estimates if read.live else dump.row_estimates,
+        stand_ins=stand_ins,
     )
+
+
+def _sql_of(request: Request | None) -> str:
+    """Enough of it to show what it needs from a platform, and what it changes there."""
+    if isinstance(request, MigrationRequest):
+        return request.up
+    return f"ALTER TABLE {quote(request.schema_name or 'public', request.table)}" if request else ""
 
 
 def _sandbox_major(of_source: int | None, preferred: int | None) -> int:

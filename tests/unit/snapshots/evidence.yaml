@@ -42,6 +42,50 @@ gap_subscribed_table:
     table: shop.orders
   says: shop.orders is filled by a subscription, so its writers were not seen, and replication matches
     its columns by name. Check the change on the publisher.
+gap_stand_ins:
+- given:
+    platform: supabase
+    schemas:
+    - auth
+    - storage
+    extensions:
+    - pg_cron
+    - pg_net
+    follows_dump: true
+  says: 'Stand-ins were used for Supabase: its roles, and its schemas auth, storage. They were also used
+    for the extensions pg_cron, pg_net. The real ones were not seen. Nor were your triggers and policies
+    on Supabase''s tables, which the dump leaves out. Of pg_cron''s jobs, only those that a source file
+    schedules were seen.'
+- given:
+    platform: rds
+    schemas: []
+    extensions: []
+    follows_dump: false
+  says: 'Stand-ins were used for Amazon RDS: its roles. The real ones were not seen.'
+- given:
+    platform: null
+    schemas: []
+    extensions:
+    - pg_net
+    follows_dump: false
+  says: Stand-ins were used for the extension pg_net. The real ones were not seen.
+gap_platform_assumed:
+- says: The migration uses what Supabase provides, and the dump shows no sign of Supabase. Stand-ins were
+    used. On any other server, the migration may fail. Give the database as the source, or a dump with
+    its privileges.
+gap_changes_stand_in:
+- given:
+    names:
+    - auth.users
+  says: 'The migration changes what belongs to the platform or to an extension: auth.users. Only a stand-in
+    was changed, which shows neither whether your role may do that nor what uses the real one.'
+gap_unseen_trigger:
+- given:
+    functions:
+    - public.handle_new_user
+  says: The migration drops public.handle_new_user, which is for a trigger that the dump does not have.
+    That trigger may be on one of Supabase's tables. Give the database as the source, or the trigger in
+    another --source.
 gap_no_query_log:
 - says: 'There is no query log: pg_stat_statements was not available to read.'
 gap_logged_blocks:
@@ -192,6 +236,10 @@ omitted_unreadable:
 - given:
     table: shop.orders
   says: the source's role may not read shop.orders
+omitted_of_platform:
+- says: the platform may have it, and the stand-ins do not
+omitted_computed_job:
+- says: the command of this job is computed, so it was not judged
 at_place:
 - given:
     place: schema.sql:12
