@@ -34,6 +34,8 @@ def patches_for(judge: MigrationJudge, evidence: Evidence, impact: Impact) -> It
 
 def _meets_nothing_else(consumer: Consumer, each: ColumnPass) -> bool:
     delta, target = each.change.delta, each.target
+    if consumer.kind == "function" and consumer.id not in each.outline.reach.subjects:
+        return False  # another change on the same line affects it
     used = {table.oid for table in each.outline.reach.tables_named_in([consumer.definition])}
     for entry in (entry for entry in delta.entries if entry.old):
         is_the_change = entry.before and (entry.oid, entry.before.column) in target.columns

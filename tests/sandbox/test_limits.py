@@ -30,7 +30,7 @@ from rehearsal_pipeline.model.files import KIB, MIB, read_text
 from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.sandbox import session
 from rehearsal_pipeline.sql.nesting import MAX_DEPTH, require_shallow
-from rehearsal_pipeline.stages.evidence import query_files, query_log, sources
+from rehearsal_pipeline.stages.evidence import dump_files, query_files, query_log
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES, MAX_REQUEST_BYTES
 
 FROM = "FROM shop.orders"
@@ -76,7 +76,7 @@ def catalog_query(name, sql):
     [
         ("big.yaml", MAX_REQUEST_BYTES, ["big.yaml"], "64 KiB"),
         ("big.sql", MAX_MIGRATION_BYTES, ["big.sql"], "8 MiB"),
-        ("big.sql", sources.MAX_DUMP_BYTES, ["change.yaml", "--source", "big.sql"], "512 MiB"),
+        ("big.sql", dump_files.MAX_DUMP_BYTES, ["change.yaml", "--source", "big.sql"], "512 MiB"),
         ("queries/big.sql", query_files.MAX_QUERY_BYTES, ["change.yaml"], "8 MiB"),
         ("catalog/big.json", files.MAX_FILE_BYTES, ["change.yaml"], "512 MiB"),
         ("big.toml", MIB, ["change.yaml", "--policy", "big.toml"], "1 MiB"),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from rehearsal_pipeline.sql.tokens import Token, opening, scan
@@ -63,6 +64,12 @@ def code_of(sql: str) -> list[list[Token]]:
     if keys[0] != "do" and not {"function", "procedure"}.intersection(keys):
         return [tokens]
     return [tokens, *(list(scan(token.value)) for token in tokens if token.kind == "string")]
+
+
+def calls_in(sql: str) -> set[str]:
+    """The names before a bracket, without their schemas."""
+    pairs = (pair for tokens in code_of(sql) for pair in pairwise(tokens))
+    return {token.name for token, following in pairs if token.name and following.key == "("}
 
 
 def uses_in(sql: str, schemas: frozenset[str]) -> Iterator[Use]:

@@ -65,11 +65,11 @@ def platform_of(statements: Sequence[str], names: Iterable[str]) -> Platform | N
         for tokens in code_of(sql):  # elsewhere, such a word may be a column's name
             if any(token.key in _NAMING_ROLES for token in tokens):
                 named.update(token.name for token in tokens if token.name)
-    for platform, pattern in _ONLY_THERE.items():
-        if any(map(pattern.fullmatch, named)):
-            return platform
+    shown = (name for name, words in _ONLY_THERE.items() if any(map(words.fullmatch, named)))
     has_its_roles = {"anon", "authenticated", "service_role"} <= named
-    return "supabase" if has_its_roles or _uses_supabase(statements) else None
+    if _uses_supabase(statements):
+        return "supabase"
+    return next(shown, "supabase" if has_its_roles else None)
 
 
 def _uses_supabase(statements: Sequence[str]) -> bool:

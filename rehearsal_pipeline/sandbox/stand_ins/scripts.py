@@ -15,6 +15,7 @@ STOOD_IN: dict[str, str | None] = {
     "aws_commons": "aws_commons",
     "aws_lambda": "aws_lambda",
     "aws_s3": "aws_s3",
+    "http": None,
     "pg_cron": "cron",
     "pg_graphql": "graphql",
     "pg_net": "net",
@@ -23,6 +24,11 @@ STOOD_IN: dict[str, str | None] = {
     "pgsodium": "pgsodium",
     "rds_tools": "rds_tools",
     "supabase_vault": "vault",
+}
+# What these answer in production comes from another server.
+ASKING_OUTSIDE = {
+    "http": {"http", "http_get", "http_post", "http_put", "http_patch", "http_delete", "http_head"},
+    "aws_lambda": {"invoke"},
 }
 
 

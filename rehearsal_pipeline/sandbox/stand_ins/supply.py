@@ -1,7 +1,7 @@
 """Put the stand-ins that a source needs into its snapshot, and say what they cannot show."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.model.message import message
@@ -9,7 +9,7 @@ from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Snapshot, Step
 from rehearsal_pipeline.sandbox.stand_ins import scripts
 from rehearsal_pipeline.sandbox.stand_ins.jobs import jobs_in
-from rehearsal_pipeline.sandbox.stand_ins.names import Subject, subject_of, uses_in
+from rehearsal_pipeline.sandbox.stand_ins.names import Subject, calls_in, subject_of, uses_in
 from rehearsal_pipeline.sandbox.stand_ins.platforms import (
     ROLES,
     created_by,
@@ -47,6 +47,7 @@ class StandIns:
     is_assumed: bool = False  # only the migration shows the platform, and a whole dump does not
     follows_dump: bool = False  # which lacks the project's triggers and policies in those schemas
     changed: list[str] = field(default_factory=list)  # the platform's objects, by the migration
+    called: list[str] = field(default_factory=list)  # by the migration, to ask another server
     dropped_trigger_functions: list[str] = field(default_factory=list)  # with no known trigger
 
 
@@ -96,8 +97,9 @@ class _Supply:
             self._add_default_privileges(is_live)
         self._add_extensions()
         self._note_limits()
+        self._note_calls()
 
-    def _add(self, name: str, statements: "tuple[str, ...] | list[str]", position: int = 0) -> None:
+    def _add(self, name: str, statements: Iterable[str], position: int = 0) -> None:
         """They run after the source's statement of that position."""
         where = scripts.place_of(name)
         self.steps += (Step(position=position, where=where, sql=sql) for sql in statements)
@@ -186,6 +188,13 @@ class _Supply:
                     self.used.changed.append(table)
             elif subject.verb != "create" and self.used.follows_dump and subject.name not in made:
                 self._omit(subject.kind.upper(), quote(subject.name))
+
+    def _note_calls(self) -> None:
+        asking = {f for name in self.used.extensions for f in scripts.ASKING_OUTSIDE.get(name, ())}
+        for sql in self._migration if asking else ():
+            subject = subject_of(sql)
+            if not subject or subject.kind not in ("function", "procedure", "view"):
+                self.used.called += sorted(asking & calls_in(sql))
 
     def _subjects_of_migration(self) -> Iterator[Subject]:
         for sql in self._migration:

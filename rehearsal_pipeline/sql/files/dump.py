@@ -111,7 +111,7 @@ class Dump:
         if statement.is_psql_command:
             self._psql_command(sql, where)
         elif keys[0] in script.TRANSACTION_CONTROL:
-            self._transaction(keys)
+            self._transaction(keys, where)
         elif outside := OUTSIDE.match(head):
             reason = message("omitted_outside")
             self.omissions.append(Omission(where=where, sql=outside[0].upper(), reason=reason))
@@ -150,7 +150,7 @@ class Dump:
             reason = message("omitted_psql_command")
             self.omissions.append(Omission(where=where, sql=command, reason=reason, kind="rows"))
 
-    def _transaction(self, keys: list[str]) -> None:
+    def _transaction(self, keys: list[str], where: str) -> None:
         if keys[0] in ("begin", "start"):
             self._begun_at = self._position
         elif keys[0] in ("rollback", "abort") and "to" not in keys and self._begun_at:
@@ -158,6 +158,9 @@ class Dump:
                 steps[:] = [step for step in steps if step.position <= self._begun_at]
         elif keys[0] in ("commit", "end"):
             self._begun_at = 0
+            if self.rows and self.rows[-1].position == self._position:
+                # Rows load in one transaction until a definition. A local role must end here.
+                self._keep(self.schema, where, "COMMIT")
 
     def _block(self, sql: str, where: str) -> None:
         """Lift role statements out of a DO block: the loader may not run them."""

@@ -54,6 +54,9 @@ def _of_stand_ins(used: StandIns) -> Iterator[Gap]:
     if used.changed:
         text = message("gap_changes_stand_in", names=first_few(used.changed))
         yield missing("changes_stand_in", text)
+    if used.called:
+        text = message("gap_calls_stand_in", functions=first_few(used.called))
+        yield missing("calls_stand_in", text)
     if used.dropped_trigger_functions:
         text = message("gap_unseen_trigger", functions=first_few(used.dropped_trigger_functions))
         yield missing("unseen_trigger", text)

@@ -75,14 +75,17 @@ gap_platform_assumed:
     its privileges.
 gap_changes_stand_in:
 - given:
-    names:
-    - auth.users
+    names: auth.users
   says: 'The migration changes what belongs to the platform or to an extension: auth.users. Only a stand-in
     was changed, which shows neither whether your role may do that nor what uses the real one.'
+gap_calls_stand_in:
+- given:
+    functions: http_get
+  says: The migration calls http_get, which asks another server. A stand-in answered, so what the real
+    answer does was not seen.
 gap_unseen_trigger:
 - given:
-    functions:
-    - public.handle_new_user
+    functions: public.handle_new_user
   says: The migration drops public.handle_new_user, which is for a trigger that the dump does not have.
     That trigger may be on one of Supabase's tables. Give the database as the source, or the trigger in
     another --source.
