@@ -35,6 +35,7 @@ def supplied(source, migration="", platform=None, **options):
         ),
         ("CREATE VIEW v AS SELECT auth.email, auth.role FROM t auth", None),
         ("INSERT INTO t VALUES ('from storage.objects') -- auth.uid()", None),
+        ("CREATE ROLE service_role; GRANT ALL ON t TO anon, authenticated, service_role", None),
         ("CREATE TABLE u (rds_iam bool, supabase_admin text)", None),
     ],
 )

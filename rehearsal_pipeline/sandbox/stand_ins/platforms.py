@@ -61,12 +61,13 @@ def own_schemas(created: Iterable[Subject]) -> set[str]:
 def platform_of(statements: Sequence[str], names: Iterable[str]) -> Platform | None:
     """`names` are those of the roles and extensions that are known apart from the statements."""
     named = set(names)
+    makes_its_roles = "service_role" in named  # as a project on PostgREST alone may
     for sql in filter(_MAY_BE_ONLY_THERE.search, statements):
         for tokens in code_of(sql):  # elsewhere, such a word may be a column's name
             if any(token.key in _NAMING_ROLES for token in tokens):
                 named.update(token.name for token in tokens if token.name)
     shown = (name for name, words in _ONLY_THERE.items() if any(map(words.fullmatch, named)))
-    has_its_roles = {"anon", "authenticated", "service_role"} <= named
+    has_its_roles = {"anon", "authenticated", "service_role"} <= named and not makes_its_roles
     if _uses_supabase(statements):
         return "supabase"
     return next(shown, "supabase" if has_its_roles else None)

@@ -21,7 +21,7 @@ from rehearsal_pipeline.sql.files.dump import Dump, Platform
 from rehearsal_pipeline.sql.files.migration_file import with_inner_statements
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.script import split
-from rehearsal_pipeline.sql.tokens import identifiers
+from rehearsal_pipeline.sql.tokens import identifiers, opening
 
 _API_ROLES = "anon, authenticated, service_role"
 _PUBLICATION = "supabase_realtime"
@@ -77,16 +77,14 @@ class _Supply:
         self._dump = dump
         self._source = sorted((*dump.schema, *dump.rows), key=lambda step: step.position)
         self._migration = [s.text for s in split(migration) if not s.is_psql_command]
-        self._made_by_migration = _extensions_of(self._migration)
+        self._made = _roles_and_extensions(self._migration)
 
         statements = [step.sql for step in self._source]
         names = [*dump.roles, *dump.extensions]
         shown = dump.platform or platform_of(statements, names)
-        platform = shown
-        if not shown and not is_live and platform_of(self._migration, self._made_by_migration):
-            platform = platform_of(
-                [*statements, *self._migration], [*names, *self._made_by_migration]
-            )
+        platform, made = shown, [*self._made.roles, *self._made.extensions]
+        if not shown and not is_live and platform_of(self._migration, made):
+            platform = platform_of([*statements, *self._migration], [*names, *made])
         if platform and not is_live:  # a database shows its roles and schemas itself
             self.used.platform = platform
             self._add_roles(platform)
@@ -153,7 +151,7 @@ class _Supply:
             self._add("postgres", ["RESET ROLE", *_DEFAULT_PRIVILEGES], until)
 
     def _add_extensions(self) -> None:
-        wanted = self._made_by_migration | self.extensions
+        wanted = self._made.extensions | self.extensions
         if wanted.keys() & {"aws_lambda", "aws_s3"}:  # as CASCADE does
             wanted.setdefault("aws_commons", Extension(name="aws_commons"))
         self.used.extensions = [name for name in STOOD_IN if name in wanted]
@@ -179,9 +177,8 @@ class _Supply:
             self._omit("FUNCTION" if use.is_call else "TABLE", quote(use.schema, use.name))
         for subject in self._subjects_of_migration():
             table = subject.on or subject.name
-            if table.partition(".")[0] not in schemas or ("." in table) == (
-                subject.kind == "schema"
-            ):
+            schema = table if subject.kind == "schema" else table.rpartition(".")[0]
+            if schema not in schemas:
                 self._note_dropped(subject, statements)
             elif subject.kind not in _ATTACHED:
                 if not (subject.verb == "create" and subject.kind == "schema"):
@@ -215,9 +212,10 @@ class _Supply:
             self.used.dropped_trigger_functions.append(subject.name)
 
 
-def _extensions_of(statements: list[str]) -> dict[str, Extension]:
+def _roles_and_extensions(statements: list[str]) -> Dump:
     made = Dump()
     for sql in statements:
-        if (subject := subject_of(sql)) and subject[:2] == ("create", "extension"):
+        keys = opening(sql)
+        if keys[0] == "do" or keys[:2] in (["create", "extension"], ["create", "role"]):
             made.read("migration", sql)
-    return made.extensions
+    return made

@@ -22,6 +22,7 @@ PIPED = Path("standard input")
 _ARCHIVE = b"PGDMP"
 _CONTENTS = "toc.dat"
 _TAR_BLOCK = 512
+_COMPRESSION, _GZIP = 11, 1  # the byte that names the method, from version 16 on
 _OTHER_PACKINGS = {
     b"\x28\xb5\x2f\xfd": "zstd",
     b"\x04\x22\x4d\x18": "lz4",
@@ -102,6 +103,8 @@ def _restored(path: Path, header: bytes, arguments: list[str], archive: bytes) -
             f"{path} is an archive of pg_dump that is cut short or damaged. Dump it again with "
             "--file, since a shell may change the bytes that it redirects."
         )
+    if major == 16 and header[_COMPRESSION] > _GZIP:  # conda-forge's 16 lacks lz4 and zstd
+        major = 17
     supported = postgresql.SUPPORTED
     is_supported = major >= supported[0]
     programs = postgresql.nearest(
