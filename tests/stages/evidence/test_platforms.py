@@ -1,14 +1,16 @@
 """Supabase and RDS: what the platform provides is stood in for, and hides nothing."""
 
-from support.project import check_impact, effects, remarks, settings_for
+from support.project import PLAN, PROVE, Project, check_impact, effects, remarks, settings_for
 
 from rehearsal_pipeline.model.snapshot import Rows
+from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import check_summary
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sandbox.stand_ins.scripts import STOOD_IN
 from rehearsal_pipeline.sandbox.stand_ins.supply import snapshot_of
+from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.sql.files.dump import Dump
 from rehearsal_pipeline.stages.request.parse import parse_change
 
@@ -118,6 +120,23 @@ def test_what_the_stand_ins_cannot_show_asks_for_review_and_is_not_refused(tmp_p
     proof = judged(tmp_path, DUMP, up)
     assert missing(proof) == {"unseen_trigger", "changes_stand_in", "calls_stand_in"}
     assert (proof.impact.refusal, [each.line for each in proof.impact.unjudged]) == (None, [1, 2])
+
+
+def test_a_signed_migration_gets_its_receipt_from_the_next_dump(tmp_path):
+    up = "CREATE TABLE public.profile (id uuid PRIMARY KEY REFERENCES auth.users);"
+    (tmp_path / "dump.sql").write_text(DUMP)
+    (tmp_path / "rehearsal.toml").write_text('source = "dump.sql"')
+    (tmp_path / "allowed_signers").write_text(f"postgres {ssh.make_key(tmp_path / 'owner_key')}\n")
+    workspace = Project(tmp_path).workspace
+    request = parse_change(up, "m.sql", workspace.settings)
+    project = Project(tmp_path, submissions.submit(workspace, request).change)
+    project.run(*PLAN)
+    project.sign()
+    assert project.run(*PROVE).state == "verified"
+    assert project.run("receipt").receipt.outcome == "not_deployed"
+    project.append("dump.sql", f"{up} GRANT SELECT ON public.profile TO anon;")
+    receipt = project.run("receipt").receipt
+    assert (receipt.outcome, receipt.differences) == ("matches", ())
 
 
 def test_an_rds_dump_loads_and_its_main_user_is_subject_to_row_security(tmp_path):
