@@ -46,7 +46,8 @@ def check(
     tool: ToolName = None,
     down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
     source: Annotated[
-        list[str] | None, typer.Option(help="A DSN or a SQL file, such as a dump. Repeatable.")
+        list[str] | None,
+        typer.Option(help="A URL, a dump, a folder of migrations, or - for stdin. Repeatable."),
     ] = None,
     catalog: Annotated[str | None, typer.Option(help="DataHub: a URL, a file or a folder.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The table's URN, if several fit.")] = None,

@@ -95,7 +95,7 @@ class MigrationFindings:
             *widens_access(run),
             *filter(None, [self.way_back.hazard if self.way_back else None]),
             *advice_on(run, self._awkward),
-            *advice_on_down(run, self._down or ""),
+            *advice_on_down(run, self._down.text if self._down else ""),
         ]
 
     def _refused(self) -> Iterator[Hazard]:

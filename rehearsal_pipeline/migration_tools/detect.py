@@ -24,11 +24,12 @@ def tool_named(name: str) -> type[Tool]:
 
 
 def tools_of_folder(folder: Path, placeholders: Mapping[str, str] = {}) -> tuple[Fit, list[Tool]]:
-    """Those that fit it best, and how well they do."""
+    """Those that fit it best, and how well they do. `below`: files in subfolders may show that."""
     read = cache(text_of)
     fits = []
     for tool in (kind(folder, placeholders) for kind in TOOLS):
-        files = (path for path in tool.files() if path.is_file())
+        is_flat = tool.reads_subfolders and not below
+        files = (p for p in (folder.glob("*.sql") if is_flat else tool.files()) if p.is_file())
         fits.append((max((tool.fit(p, read(p)) for p in files), default=Fit.NONE), tool))
     return _best(fits)
 
@@ -38,7 +39,7 @@ def tools_of_file(path: Path, text: str, placeholders: Mapping[str, str]) -> lis
     tools = [tool_for_file(kind, path, placeholders) for kind in TOOLS]
     fit, best = _best((tool.fit(path, text), tool) for tool in tools)
     if fit < Fit.MARKED and is_among_migrations(path):  # the other files may tell more
-        of_folder, others = tools_of_folder(path.parent, placeholders)
+        of_folder, others = tools_of_folder(path.parent, placeholders, below=False)
         return others if of_folder >= fit else best
     return best if fit > Fit.POSSIBLE else []
 

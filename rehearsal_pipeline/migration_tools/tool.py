@@ -51,6 +51,7 @@ class Tool:
     name: ClassVar[str]  # for --tool
     title: ClassVar[str]
     pattern: ClassVar[str] = r"\d.*\.sql"  # of the names of the files that it runs
+    reads_subfolders: ClassVar[bool] = False
     has_folders: ClassVar[bool] = False  # one for each migration
     markers: ClassVar[Markers | None] = None
     # A file of the project that names the tool, and a pattern for that.

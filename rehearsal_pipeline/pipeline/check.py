@@ -10,7 +10,6 @@ from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.model.verdict import severity
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-from rehearsal_pipeline.stages.evidence.inputs import InHistory
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
 from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
@@ -37,18 +36,18 @@ def check_change(given: str, settings: Settings, down: str | None = None) -> Pro
     return preview(with_earlier(Workspace(settings), request), None, settings)
 
 
-def check_file(file: MigrationFile, settings: Settings) -> Proof:
+def check_file(file: MigrationFile, settings: Settings, *, is_in_folder: bool = False) -> Proof:
     """If its tool may send it in either of two ways, the result is the worse."""
     ways = ways_to_send(migration_request(file, settings), file)
-    proofs = [check_migration(request, settings) for request in ways]
+    proofs = [_check_migration(request, settings, is_in_folder) for request in ways]
     return max(proofs, key=lambda proof: (severity(proof.verdict), len(proof.hazards)))
 
 
-def check_migration(request: MigrationRequest, settings: Settings) -> Proof:
+def _check_migration(request: MigrationRequest, settings: Settings, is_in_folder: bool) -> Proof:
     lone = lone_change(request)
     if lone and not lone[1].if_exists:  # it gets its safe form beside it
-        # In a history, a column that is missing is no mistyped argument: PostgreSQL refuses it.
-        with suppress(NotAlone, *([InvalidRequest] if isinstance(settings, InHistory) else [])):
+        # In a folder's file, a missing column is no mistyped argument: PostgreSQL refuses it.
+        with suppress(NotAlone, *([InvalidRequest] if is_in_folder else [])):
             return preview(
                 lone[0].model_copy(update={"accepts": request.accepts}), request, settings
             )

@@ -231,6 +231,11 @@ class Source:
                 return None  # its message may quote a value
             return bool(rows)
 
+    def texts(self, query: str) -> list[str | None]:
+        """The first column of a query on a migration tool's version table."""
+        with self._reading() as connection:
+            return [row[0] for row in connection.execute(marked(query).encode(), prepare=False)]
+
     def invalid_indexes(self) -> list[tuple[str, str, str]]:
         """The table, the name and the definition of each index that is not valid."""
         with self._reading() as connection:

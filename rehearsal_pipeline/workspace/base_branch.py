@@ -77,6 +77,8 @@ def base_branch(revision: str, folder: Path) -> Iterator[BaseBranch]:
 
 def _git(folder: Path, *arguments: str, **variables: str) -> str | None:
     """Its output, or None if it fails."""
+    # A hook gets these with relative paths, which -C would misplace.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
     command = ["git", "-C", str(folder), *arguments]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+    done = subprocess.run(command, env=inherited | variables, capture_output=True, check=False)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")

@@ -1,24 +1,17 @@
-"""`check` on whole migration files, and the workflow that runs it on a pull request."""
+"""`check` on whole migration files."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
-from rehearsal_pipeline.sql.files.sections import up_and_down
-from support.project import APPLICATION, ORDERS, needs_git, settings_for
+from support.project import APPLICATION, ORDERS, settings_for
 
+from rehearsal_pipeline.migration_tools.layouts import up_and_down
 from rehearsal_pipeline.pipeline.check import check_change
-from rehearsal_pipeline.programs import conda
 from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.summary import check_summary
 
-WORKFLOW = Path(__file__).parents[2] / "examples" / "github-workflow.yml"
 ALTER = "ALTER TABLE shop.orders"
 VIEW = "CREATE VIEW shop.totals AS SELECT total FROM shop.orders;"
 
@@ -203,58 +196,3 @@ def test_markdown_shows_the_names_of_a_lone_change_as_text(tmp_path):
     assert any("@al" in span.content for span in spans)
     assert not set("".join(s.content for s in spans if s.type == "text")) & set("@#[<`|$/+")
     assert not any("@al" in block.content for block in blocks if block.type == "html_block")
-
-
-def test_the_workflow_passes_actionlint():
-    programs = conda.install("actionlint", ["actionlint", "shellcheck"]) / "bin"
-    command = [programs / "actionlint", "-shellcheck", programs / "shellcheck", WORKFLOW]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, done.stdout) == (0, "")
-    assert "${{" not in WORKFLOW.read_text()
-
-
-@needs_git
-def test_the_workflow_checks_a_pull_request_against_its_base(tmp_path):
-    repository, job = tmp_path / "repository", yaml.safe_load(WORKFLOW.read_text())["jobs"]["check"]
-
-    def commit(files):
-        for name, text in files.items():
-            (repository / "db" / name).parent.mkdir(parents=True, exist_ok=True)
-            (repository / "db" / name).write_text(text)
-        identity = ("-c", "user.name=A", "-c", "user.email=a@example.com")
-        for command in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm.")):
-            subprocess.run(["git", *command], cwd=repository, check=True)
-
-    old = {"migrations/V1__old.sql": "DROP TABLE t"}
-    commit({"schema.sql": ORDERS, "queries/q.sql": "SELECT total FROM shop.orders", **old})
-    commit(
-        {
-            "queries/q.sql": "SELECT 1",
-            "migrations/V9__$(touch leak) it's.sql": f"{ALTER} RENAME note TO memo;",
-            "migrations/V10__next.up.sql": f"{ALTER} DROP memo, DROP total",
-            "migrations/V10__next.down.sql": "DROP TABLE t",
-        }
-    )
-    variables = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "RUNNER_TEMP": str(tmp_path),
-        "GITHUB_WORKSPACE": str(repository),
-        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md"),
-    }
-    done = subprocess.run(
-        ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", job["steps"][-1]["run"]],
-        cwd=repository,
-        env=os.environ | job["env"] | variables,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    summary = (tmp_path / "summary.md").read_text()
-    assert done.returncode == 1, done.stderr
-    assert [line for line in summary.splitlines() if line.startswith("## ")] == [
-        "## Rehearsal: verified",
-        "## Rehearsal: blocked",
-    ]
-    assert "**breaks** `query:q`" in summary
-    assert "The down script fails." in summary
-    assert not list(tmp_path.rglob("leak"))

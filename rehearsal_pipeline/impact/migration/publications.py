@@ -28,6 +28,8 @@ def judge_publications(change: Change) -> Iterator[tuple[Consumer, Finding]]:
             reason = message("no_longer_published", table=qualified)
             yield consumer, Finding(id=consumer.id, effect="unknown", reason=reason, line=line)
             continue
+        if name == "supabase_realtime":  # its one subscriber passes each row on as JSON
+            continue
         sent = now[name, qualified]
         added = (column.name for column in delta.added_columns(table) if not column.generated)
         if columns := tuple(column for column in added if sent is None or column in sent):

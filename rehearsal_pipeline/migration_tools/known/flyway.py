@@ -28,6 +28,7 @@ _FIRST, _VERSIONS, _REPEATABLES, _LAST = range(4)
 
 class Flyway(Tool):
     name, title = "flyway", "Flyway"
+    reads_subfolders = True
     version_table = "flyway_schema_history"
     version_columns = "installed_rank int, version text, description text, success boolean"
     versions_query = """SELECT CASE WHEN version IS NULL THEN description || ' ' || checksum

@@ -31,6 +31,7 @@ _MAY_BE_SKIPPED = re.compile(
 
 class Liquibase(Tool):
     name, title = "liquibase", "Liquibase"
+    reads_subfolders = True
     version_table = "databasechangelog"
     version_columns = "id text, author text, filename text, dateexecuted timestamp, md5sum text"
     versions_query = """SELECT regexp_replace(filename, '.*[/\\\\]', '')

@@ -59,13 +59,9 @@ def check_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryChe
     history, chosen = _one_reading(folder, choice, settings)
     tool, schema = history.tool, EarlierSchema(history.tool, settings)
     chosen = _given_the_source(history, chosen, choice, schema)
-    schema.add_version_table(history.migrations)
-    baselines = [place for place, each in enumerate(chosen.earlier) if each.kind == "baseline"]
-    for migration in chosen.earlier[max(baselines, default=0) :]:
-        schema.add(migration)
     judged = by_file(chosen.judged)
     if judged:
-        schema.require_loadable()
+        schema.start_from(chosen.earlier, history.migrations)
     files, new_tables, together = [], set[str](), None
     if chosen.is_one_deployment and tool.has_one_transaction() and len(judged) > 1:
         together = _checked(_joined(judged), tool, schema.settings())
@@ -79,6 +75,14 @@ def check_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryChe
         files.append(replace(together, is_joined=True))
     faults = [_with_acceptance(fault, settings) for fault in chosen.faults]
     return HistoryCheck(tool.title, files, faults, _remarks(history, choice))
+
+
+def after_all_of(folder: Path, settings: Settings) -> InHistory:
+    """Settings whose source is what the folder's migrations make."""
+    history = read_histories(folder, settings.tool, settings.placeholders)[0]
+    schema = EarlierSchema(history.tool, settings)
+    schema.start_from(history.migrations, history.migrations)
+    return schema.settings()
 
 
 def _one_reading(folder: Path, choice: Choice, settings: Settings) -> tuple[History, Selection]:
@@ -108,8 +112,8 @@ def _given_the_source(
     if not versions:
         if choice == Choice():
             raise InvalidInput(
-                f"The source has no rows in {tool.version_table or 'a version table'}, so it is not "
-                "known which migrations it has. Say where it stands with --from or --since, or "
+                f"The source has no rows in {tool.version_table or 'a version table'}, so it is "
+                "not known which migrations it has. Say where it stands with --from or --since, or "
                 "leave the source out."
             )
         return replace(chosen, earlier=[])  # it stands just before the chosen ones
@@ -129,7 +133,7 @@ def _checked(migration: Migration, tool: Tool, settings: InHistory) -> CheckedFi
         limit = MAX_MIGRATION_BYTES >> 20
         raise InvalidInput(f"{migration.path} is larger than the limit of {limit} MiB.")
     try:
-        proof = check_file(MigrationFile(migration, tool), settings)
+        proof = check_file(MigrationFile(migration, tool), settings, is_in_folder=True)
     except RehearsalError as error:
         raise type(error)(f"{migration.path}: {error}") from error
     return CheckedFile(migration.name, migration.path, proof, migration.down_path)

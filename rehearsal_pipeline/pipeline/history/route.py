@@ -12,7 +12,8 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck
 from rehearsal_pipeline.pipeline.check import check_change
-from rehearsal_pipeline.pipeline.history.check import Choice, check_folder
+from rehearsal_pipeline.pipeline.history.check import Choice, after_all_of, check_folder
+from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
 from rehearsal_pipeline.workspace.base_branch import base_branch
 from rehearsal_pipeline.workspace.settings import CONFIG_NAME, Settings, config_file, load_settings
@@ -37,10 +38,23 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
     is_file = os.path.isfile(asked.change)  # noqa: PTH113
     path = Path(asked.change if is_file else "migration.sql")
     has_schema = settings.source or settings.catalog
-    if is_file and not (has_schema or asked.down) and (folder := _folder_of(path, settings)):
+    if is_file and not has_schema and (folder := _folder_of(path, settings)):
+        if asked.down:
+            raise InvalidInput(f"{folder} has its own down scripts, so --down needs a --source.")
         return check_folder(folder, Choice(file=path), settings).files[0]
+    if folder := _migrations_as_source(settings):
+        others = tuple(each for each in settings.source if settings.path(each) != folder)
+        settings = after_all_of(folder, settings.model_copy(update={"source": others}))
     down = read_text(asked.down, MAX_MIGRATION_BYTES) if asked.down else None
     return CheckedFile(path.stem, path, check_change(asked.change, settings, down), asked.down)
+
+
+def _migrations_as_source(settings: Settings) -> Path | None:
+    if settings.migrations and not (settings.source or settings.catalog):
+        return settings.path(settings.migrations)
+    paths = (settings.path(each) for each in settings.source if not is_dsn(each))
+    # A dump in pg_dump's directory format is a folder too.
+    return next((p for p in paths if p.is_dir() and next(p.rglob("*.sql"), None)), None)
 
 
 def _folder_of(path: Path, settings: Settings) -> Path | None:

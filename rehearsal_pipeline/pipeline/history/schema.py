@@ -83,7 +83,14 @@ class EarlierSchema:
         queries = (self._tool.versions_query.format(table=table) for table in ask(find))
         return {version for query in queries for version in ask(query) if version}
 
-    def add_version_table(self, migrations: Iterable[Migration]) -> None:
+    def start_from(self, earlier: list[Migration], every: list[Migration]) -> None:
+        self._add_version_table(every)
+        baselines = [place for place, each in enumerate(earlier) if each.kind == "baseline"]
+        for migration in earlier[max(baselines, default=0) :]:
+            self.add(migration)
+        self._require_loadable()
+
+    def _add_version_table(self, migrations: Iterable[Migration]) -> None:
         """Only for a history that refers to it, and takes for granted that the tool has made it."""
         table, columns = self._tool.version_table, self._tool.version_columns
         uses = [
@@ -108,7 +115,7 @@ class EarlierSchema:
         dump.read(name, _without_transaction(migration.up.text))
         self._loaded.append(migration)
 
-    def require_loadable(self) -> None:
+    def _require_loadable(self) -> None:
         """Raise for the first statement of an earlier file that would fail anywhere."""
         files = {_name(m, self._tool): m for m in self._loaded if m.kind != "repeatable"}
         if not files:

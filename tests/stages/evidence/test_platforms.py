@@ -152,3 +152,11 @@ def test_an_rds_dump_loads_and_its_main_user_is_subject_to_row_security(tmp_path
     assert effects(proof)["query:ids"] == "changes"
     assert effects(proof)["function:public.export"] in ("unknown", "breaks")
     assert "EXTENSION" not in remarks(proof)
+
+
+def test_realtime_takes_a_new_column_and_another_subscriber_may_not(tmp_path):
+    schema = f"""{DUMP} ALTER PUBLICATION supabase_realtime ADD TABLE note;
+        CREATE PUBLICATION warehouse FOR TABLE note;"""
+    found = effects(judged(tmp_path, schema, "ALTER TABLE note ADD pinned boolean"))
+    assert found["publication:warehouse"] == "unknown"
+    assert found.get("publication:supabase_realtime", "unaffected") == "unaffected"
