@@ -13,6 +13,7 @@ from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, nam
 from rehearsal_pipeline.impact.reach.subjects import Subject
 from rehearsal_pipeline.impact.resolve.reasons import error_of
 from rehearsal_pipeline.impact.static.queries import statements_of
+from rehearsal_pipeline.impact.static.rules.clients import for_its_client
 from rehearsal_pipeline.impact.static.unresolved import fails_in_production
 from rehearsal_pipeline.model.message import count, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Values
@@ -97,6 +98,7 @@ def measure(
         else:
             with naming(consumer):
                 finding, support = judge.finding(consumer, subjects.get(consumer.id))
+            finding = for_its_client(consumer, finding, experiment.reach)
         measured.findings[consumer.id], measured.support[consumer.id] = finding, support
     add_out_of_reach(measured, out_of_reach, databases.before.session)
     return measured
@@ -122,9 +124,10 @@ def add_out_of_reach(measured: Findings, queries: tuple[Consumer, ...], session:
         finding = Finding(id=query.id, effect="unaffected", reason=_OUT_OF_REACH)
         if index in refused and (failing := _first_failure(query, session)):
             sql, failure = failing
+            is_broken = fails_in_production(failure, sql) and not query.is_built
             finding = Finding(
                 id=query.id,
-                effect="already_broken" if fails_in_production(failure, sql) else "unaffected",
+                effect="already_broken" if is_broken else "unaffected",
                 reason=message(
                     "out_of_reach_and_failing", error=error_of(failure, identifiers(sql))
                 ),

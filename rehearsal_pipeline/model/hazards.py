@@ -35,7 +35,9 @@ class Acceptance(Frozen):
         """`table` is qualified."""
         named = ".".join(self.table)
         is_on_table = table is not None and named in (table, table.partition(".")[2])
-        return self.rule.lower() == rule.lower() and (is_on_table or not self.table)
+        # A file's id covers the queries in it, as `query:users` does `query:users/GetUser`.
+        names = (rule, rule.partition("/")[0]) if rule.startswith("query:") else (rule,)
+        return self.rule.lower() in map(str.lower, names) and (is_on_table or not self.table)
 
 
 class RowCount(Frozen):

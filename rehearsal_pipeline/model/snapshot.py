@@ -120,6 +120,9 @@ class EvidenceNotes(Frozen):
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
     remarks: tuple[str | Message, ...] = ()
     calls: dict[str, int] = {}
+    callers: dict[str, tuple[str, ...]] = {}  # that the comments in a server's log name
+    # The first and last line of each query that is a part of its file. Moving one is no drift.
+    lines: dict[str, tuple[int, int]] = {}
     row_estimates: dict[str, int] = {}  # from the source's statistics
     counted: ValueCounts | None = None
     out_of_reach: tuple[Consumer, ...] = ()

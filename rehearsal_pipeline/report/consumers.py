@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rehearsal_pipeline.model.message import IN_WORDS, STORED_SENTENCE, Message
+from rehearsal_pipeline.model.message import IN_WORDS, STORED_SENTENCE, Message, first_few
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer
-from rehearsal_pipeline.model.records.impact import NOT_SAFE
+from rehearsal_pipeline.model.records.impact import NOT_SAFE, Finding
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.script import TRANSACTION_CONTROL
 from rehearsal_pipeline.sql.tokens import line_at, scan
@@ -24,11 +24,13 @@ class ConsumerLabel:
     title: str
     location: str | None = None  # a file, and for a query its line
     first_words: str | None = None  # of a query
+    caller: str | None = None  # of a logged query
 
     @property
     def text(self) -> str:
         """On one line."""
-        location = f" ({self.location})" if self.location else ""
+        place = self.location or self.caller
+        location = f" ({place})" if place else ""
         first_words = f": {self.first_words}" if self.first_words else ""
         return f"{self.title}{location}{first_words}"
 
@@ -40,11 +42,15 @@ class ConsumerNames:
         in_reach = proof.evidence.consumers if proof.evidence else ()
         self._in_reach = {consumer.id: consumer for consumer in in_reach}
         self._out_of_reach = {query.id: query for query in proof.evidence_notes.out_of_reach}
+        self._lines, self._callers = proof.evidence_notes.lines, proof.evidence_notes.callers
         self._support = proof.impact_notes.support
         self._id_lengths = sorted({len(consumer.id) for consumer in in_reach}, reverse=True)
 
     def consumer(self, consumer_id: str) -> Consumer | None:
         return self._in_reach.get(consumer_id) or self._out_of_reach.get(consumer_id)
+
+    def callers(self, consumer_id: str) -> tuple[str, ...]:
+        return self._callers.get(consumer_id, ())
 
     def label(self, consumer_id: str) -> ConsumerLabel:
         consumer = self.consumer(consumer_id)
@@ -55,11 +61,14 @@ class ConsumerNames:
             title = f"{consumer.kind} {consumer.name}"
         # Files that cannot reach the table may number 100,000, so their text is not read.
         if consumer.kind != "query" or consumer_id not in self._in_reach:
-            return ConsumerLabel(title, consumer.path)
+            lines = self._lines.get(consumer_id)
+            return ConsumerLabel(title, f"{consumer.path}:{lines[0]}" if lines else consumer.path)
         room = _WORDS_BESIDE_A_NAME if consumer.name or consumer.path else _WORDS_FOR_A_NAME
         line, words = _first_words(consumer.definition, self._first_unsafe_line(consumer), room)
-        location = f"{consumer.path}:{line}" if consumer.path else None
-        return ConsumerLabel(title, location, words or None)
+        location = f"{consumer.path}:{self._in_file(consumer_id, line)}" if consumer.path else None
+        callers = self.callers(consumer_id)
+        caller = in_words(first_few(callers, 2)) if callers else None
+        return ConsumerLabel(title, location, words or None, caller)
 
     def in_words(self, message: Message) -> str:
         """The sentence, with a name or first words after each id that is a hash or a URN."""
@@ -69,7 +78,27 @@ class ConsumerNames:
 
     def worded(self, model: BaseModel, **options: Any) -> dict[str, Any]:
         """As JSON for users, with such a sentence in place of each message."""
+        if isinstance(model, Finding) and model.id in self._lines:
+            model = self._with_lines_of_file(model)
         return model.model_dump(mode="json", context={IN_WORDS: self.in_words}, **options)
+
+    def _in_file(self, consumer_id: str, line: int) -> int:
+        """A record counts the lines of a query that is a part of a file from the query's start."""
+        if consumer_id not in self._lines:
+            return line
+        first, last = self._lines[consumer_id]
+        return min(first + line - 1, last)
+
+    def _with_lines_of_file(self, finding: Finding) -> Finding:
+        reason = finding.reason
+        if isinstance(line := reason.params.get("line"), int):
+            params = reason.params | {"line": self._in_file(finding.id, line)}
+            reason = reason.model_copy(update={"params": params})
+        uses = (
+            use.model_copy(update={"line": self._in_file(finding.id, use.line)})
+            for use in finding.uses
+        )
+        return finding.model_copy(update={"reason": reason, "uses": tuple(dict.fromkeys(uses))})
 
     def _first_unsafe_line(self, consumer: Consumer) -> int:
         """A query file may have many statements."""

@@ -29,17 +29,30 @@ def consumers_patch(evidence: Evidence, plan: Plan) -> str:
 def fixes(evidence: Evidence, plan: Plan) -> list[Fix]:
     consumers = {consumer.id: consumer for consumer in evidence.consumers}
     by_edits: dict[tuple[FileEdit, ...], list[Consumer]] = {}
+    patched = {consumers[patch.id]: _patched_sql(evidence, patch) for patch in plan.patches}
     for patch in plan.patches:
         consumer = consumers[patch.id]
-        if edits := patch.edits or _edits(evidence, consumer, patch):
+        if edits := patch.edits or _edits(evidence, consumer, patched):
             by_edits.setdefault(edits, []).append(consumer)
     return [Fix(tuple(fixed), edits) for edits, fixed in by_edits.items()]
 
 
-def _edits(evidence: Evidence, consumer: Consumer, patch: Patch) -> tuple[FileEdit, ...]:
-    patched = patch.patched_sql if evidence.already_applied else patch.view_sql
+def _patched_sql(evidence: Evidence, patch: Patch) -> str | None:
+    return patch.patched_sql if evidence.already_applied else patch.view_sql
+
+
+def _edits(
+    evidence: Evidence, consumer: Consumer, texts: Mapping[Consumer, str | None]
+) -> tuple[FileEdit, ...]:
+    patched = texts[consumer]
     if not patched:
         return ()
+    if consumer.path and consumer.part_of:  # one edit mends all the named queries of a file
+        before = after = evidence.shared_files[consumer.part_of]
+        for other, text in texts.items():
+            if text and other.path == consumer.path:
+                after = after.replace(other.definition, text, 1)
+        return (FileEdit(path=consumer.path, before=before, after=after),)
     if consumer.path and consumer.is_patchable:
         return (FileEdit(path=consumer.path, before=consumer.definition, after=patched),)
     return (FileEdit(path=_home_for(consumer), after=patched.rstrip("\n") + "\n"),)
@@ -68,7 +81,7 @@ def _header(path: str) -> str:
 
 
 def _home_for(consumer: Consumer) -> str:
-    """A new file, for SQL that came from the database, the catalog or a file in UTF-16."""
+    """A new file, for SQL that came from the database, the catalog, code or a file in UTF-16."""
     folder = "functions" if consumer.kind == "function" else "queries"
     name = consumer.id.rpartition(":")[2]
     safe = re.sub(r"[^a-z0-9_.-]+", "_", name).strip(".")[:80]

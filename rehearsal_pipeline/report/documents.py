@@ -132,6 +132,8 @@ def consumer_fields(finding: Finding, patch: Patch, names: ConsumerNames) -> dic
         "origin": consumer.origin,
         "name": consumer.name or consumer.path or None,
         "owners": list(consumer.owners),
+        "roles": list(consumer.roles),
+        "callers": list(names.callers(finding.id)),
         "needs_review": finding.effect in NOT_SAFE
         and (needs_review(finding.uses) or not is_patched),
     }

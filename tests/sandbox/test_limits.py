@@ -77,7 +77,7 @@ def catalog_query(name, sql):
         ("big.yaml", MAX_REQUEST_BYTES, ["big.yaml"], "64 KiB"),
         ("big.sql", MAX_MIGRATION_BYTES, ["big.sql"], "8 MiB"),
         ("big.sql", sources.MAX_DUMP_BYTES, ["change.yaml", "--source", "big.sql"], "512 MiB"),
-        ("queries/big.sql", query_files.MAX_QUERY_BYTES, ["change.yaml"], "8 MiB"),
+        ("queries/big.sql", query_content.MAX_QUERY_BYTES, ["change.yaml"], "8 MiB"),
         ("catalog/big.json", files.MAX_FILE_BYTES, ["change.yaml"], "512 MiB"),
         ("big.toml", MIB, ["change.yaml", "--policy", "big.toml"], "1 MiB"),
         ("rehearsal.toml", MIB, ["change.yaml"], "1 MiB"),

@@ -39,6 +39,11 @@ def statements_of(text: str) -> tuple[script.Statement, ...]:
     )
 
 
+def is_of_sqlc(text: str) -> bool:
+    header = _HEADER.search(text)
+    return bool(header and header[2])
+
+
 def pieces_of(consumer: Consumer, analysis: CallAnalysis) -> list[QueryStatement]:
     """Each statement stands alone, after the temporary tables and settings that precede it."""
     resolved: list[QueryStatement] = []
@@ -47,9 +52,36 @@ def pieces_of(consumer: Consumer, analysis: CallAnalysis) -> list[QueryStatement
         headers = list(_HEADER.finditer(consumer.definition, end, statement.start))
         end = statement.start + len(statement.text)
         name, command = headers[-1].groups() if headers else (None, None)
+        if consumer.origin == "query_file" and consumer.name:  # the consumer has the name
+            name = None
         sql = for_server(statement.text)
         context = analysis.findable(sql, context)
-        resolved.append(QueryStatement(statement, sql, context, name, is_sqlc=command is not None))
+        resolved += (
+            QueryStatement(statement, sql, each, name, is_sqlc=command is not None)
+            for each in _as_logged_roles(consumer, sql, context, analysis)
+        )
         if prepares_session(sql):
             context = replace(context, prelude=(*context.prelude, sql))
     return resolved
+
+
+def _as_logged_roles(
+    consumer: Consumer, sql: str, context: Context, analysis: CallAnalysis
+) -> list[Context]:
+    """Only the rules of a whole migration ask who runs a statement. A column's rules do not."""
+    if not consumer.roles or analysis.target.old:
+        return [context]
+    contexts = (replace(context, role=role) for role in consumer.roles)
+    return list(dict.fromkeys(c if _may_run(sql, c, analysis) else context for c in contexts))
+
+
+def _may_run(sql: str, context: Context, analysis: CallAnalysis) -> bool:
+    """A dump may lack the role or its grants. As that role, every run would fail on both sides."""
+    resolution = analysis.pair(sql, context).before
+    if resolution.failure:
+        return False
+    with context.entered(analysis.before):
+        if analysis.before.value("SELECT current_user") != context.role:
+            return False
+        values = [None] * len(resolution.parameter_types)
+        return not analysis.before.attempt(f"EXPLAIN {sql}", values).failure

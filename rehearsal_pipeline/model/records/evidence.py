@@ -137,7 +137,11 @@ class Consumer(Frozen):
     name: str = ""
     definition: str = ""
     path: str | None = None  # of a query file or a dbt node, as `consumers.patch` names it
-    is_patchable: bool = True  # not a file in UTF-16, which git takes for binary
+    is_patchable: bool = True  # not source code, or a file in UTF-16, which git takes for binary
+    part_of: str | None = None  # for one of a file's named queries: its key in `shared_files`
+    is_built: bool = False  # a program puts it together from pieces
+    reads_by_position: bool = False  # its client takes the result's columns by their order
+    roles: tuple[str, ...] = ()  # that a server's log shows it to run as
     dialect: str | None = None  # set when the SQL is not PostgreSQL's
     owners: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()  # the tables that dbt reads to build it, at any depth
@@ -243,6 +247,7 @@ class Evidence(Record):
     policy: Policy = Policy()
     dbt: DbtFacts | None = None
     consumers: tuple[Consumer, ...] = ()
+    shared_files: dict[str, str] = {}  # the text of each file of named queries, by its digest
     gaps: tuple[Gap, ...] = ()
 
     @property

@@ -93,7 +93,7 @@ class _Reader:
             self._openers.append("values" if self._is_next_row() else self._previous())
         elif token.key in (")", "]") and self._openers:
             self._is_in_values = self._openers.pop() == "values"
-        self._add(token.key, token)
+        self._add("${" if token.key == "$" else token.key, token)  # "$" stands for a slot
         return token.end
 
     def _add(self, part: Part, token: Token) -> None:

@@ -4,12 +4,16 @@ import re
 
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.queries.placeholders import for_server
+from rehearsal_pipeline.sql.statements import inner_query
 from rehearsal_pipeline.sql.syntax import try_parse
+from rehearsal_pipeline.sql.tokens import opening
 
 _SQL_SUFFIX = re.compile(
     r"(?i)\.(?:sql|pgsql|psql|plpgsql|postgres|postgresql|ddl|dml)"
     r"(?:\.(?:j2|jinja2?|tmpl|tpl|template|erb|in))?\Z"
 )
+_DEFINES_TABLE = re.compile(r"(?im)^\W*create\s+table\s+(?:if\s+not\s+exists\s+)?[\w.\"]+\s*\(")
+_SCHEMA_NAME = re.compile(r"(?i)(?:schema|structure)\.")
 # The server's own formats: stderr, csvlog and jsonlog.
 _LOG_LINE = re.compile(r"\b(?:LOG|STATEMENT):  \S|,LOG,00000,\"|\"error_severity\" ?: ?\"LOG\"")
 
@@ -18,6 +22,10 @@ def sql_stem(file_name: str) -> str | None:
     """The name without its suffixes, if those are SQL's."""
     suffix = _SQL_SUFFIX.search(file_name)
     return file_name[: suffix.start()] if suffix else None
+
+
+def has_log_line(text: str) -> bool:
+    return bool(_LOG_LINE.search(text))
 
 
 def is_server_log(text: str) -> bool:
@@ -40,6 +48,22 @@ def is_all_sql(text: str) -> bool:
     statements = script.split(text, inline_data=False)
     first = next(statements, None)
     return first is not None and _parses(first) and all(map(_parses, statements))
+
+
+def is_schema(text: str, file_name: str) -> bool:
+    """Whether it defines tables, and is a dump, is named as a schema or holds no query."""
+    if not _DEFINES_TABLE.search(text):
+        return False
+    if _SCHEMA_NAME.match(file_name) or "-- PostgreSQL database dump" in text[:200]:
+        return True
+    return not any(_uses_rows(statement.text) for statement in script.split(text))
+
+
+def _uses_rows(sql: str) -> bool:
+    keys = opening(sql)
+    if keys[0] == "create":
+        return "table" in keys and inner_query(sql) is not None
+    return keys[0] not in ("alter", "drop", "comment", "grant", "revoke", "set", "begin", "commit")
 
 
 def _parses(statement: script.Statement) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.static.queries import statements_of
@@ -13,6 +14,7 @@ from rehearsal_pipeline.model.snapshot import DbtProject, StatementCounts
 from rehearsal_pipeline.model.verdict import sentences
 from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE
 from rehearsal_pipeline.postgres.query_log import QueryLog
+from rehearsal_pipeline.sql.files.server_log import Shape
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
 from rehearsal_pipeline.sql.statements import inner_query, is_query
@@ -40,15 +42,19 @@ class QueryFile:
     words: set[str]
     statements: list[str]  # those that an application would send
 
+    _last: ClassVar[dict[Consumer, "QueryFile"]] = {}
+
     @classmethod
-    def of(cls, query: Consumer) -> "QueryFile":
-        text = query.definition
-        # Most files hold one statement, and need not be read twice to learn that.
-        is_single = (
-            ";" not in text.rstrip().rstrip(";") and "name:" not in text and "\\" not in text
-        )
-        texts = [text] if is_single else [statement.text for statement in statements_of(text)]
-        return cls(query, words(text), list(filter(_is_of_application, texts)))
+    def all_of(cls, queries: list[Consumer]) -> list["QueryFile"]:
+        """A history of migrations asks about the same queries each time."""
+        known = cls._last
+        files = [
+            known.get(query)
+            or cls(query, words(query.definition), statements_sent(query.definition))
+            for query in queries
+        ]
+        cls._last = {file.query: file for file in files}
+        return files
 
     def may_use(self, reach: Reach) -> bool:
         text = self.query.definition
@@ -59,13 +65,25 @@ class QueryFile:
         return any(hides_the_table(for_server(s.text), reach) for s in statements_of(text))
 
 
+def statements_sent(text: str) -> list[str]:
+    """Those of a file's statements that an application would send."""
+    # Most files hold one statement, and need not be read twice to learn that.
+    is_single = ";" not in text.rstrip().rstrip(";") and "name:" not in text and "\\" not in text
+    texts = [text] if is_single else [statement.text for statement in statements_of(text)]
+    return list(filter(_is_of_application, texts))
+
+
 def statements_seen(
-    files: list[QueryFile], evidence: Evidence, source: SourceContents, reach: Reach
+    files: list[QueryFile],
+    shapes: list[Shape],
+    evidence: Evidence,
+    source: SourceContents,
+    reach: Reach,
 ) -> StatementCounts:
     counts = (
         _in_files(files, evidence, reach),
         _in_catalog(evidence, reach),
-        _in_query_log(evidence, source.query_log),
+        _in_query_log(evidence, source.query_log, shapes),
         _in_dbt(evidence, source.snapshot.dbt),
     )
     return StatementCounts(
@@ -92,10 +110,13 @@ def _in_catalog(evidence: Evidence, reach: Reach) -> StatementCounts:
     return StatementCounts(statements=len(queries), on_table=on_table)
 
 
-def _in_query_log(evidence: Evidence, query_log: QueryLog | None) -> StatementCounts:
+def _in_query_log(
+    evidence: Evidence, query_log: QueryLog | None, shapes: list[Shape]
+) -> StatementCounts:
     # The consumers may include statements that the log has forgotten since the packet was made.
     on_table = len({c.id for c in evidence.consumers if c.origin == "query_log"})
     logged = sum(map(_is_of_application, logged_shapes(query_log))) if query_log else 0
+    logged = max(logged, sum(_HOUSEKEEPING.isdisjoint(shape.words) for shape in shapes))
     return StatementCounts(statements=max(on_table, logged), on_table=on_table)
 
 

@@ -10,7 +10,7 @@ from rehearsal_pipeline.execution.steps import prepared_for
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.message import Message
+from rehearsal_pipeline.model.message import Message, count
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, in_order
 from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
@@ -27,6 +27,12 @@ from rehearsal_pipeline.stages.evidence.application import (
 )
 from rehearsal_pipeline.stages.evidence.column import column_evidence
 from rehearsal_pipeline.stages.evidence.inputs import Inputs
+from rehearsal_pipeline.stages.evidence.log_files import (
+    log_remarks,
+    shapes_in,
+    with_log_gaps,
+    with_logged,
+)
 from rehearsal_pipeline.stages.evidence.migration import migration_evidence
 from rehearsal_pipeline.stages.evidence.query_files import QueryFiles, query_files
 from rehearsal_pipeline.stages.evidence.query_log import logged_queries
@@ -83,23 +89,31 @@ def collect_evidence(
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
         logged = _logged_consumers(reaches, source, earlier)
+        shapes = shapes_in(all_files.logs.values(), experiment.reach)
+        from_logs = with_logged(logged, shapes, reaches)
+        logged = from_logs.consumers
         inputs = Inputs(source, settings, policy, catalog, [*queries, *logged])
         if isinstance(operation, Migration):
             assembled = migration_evidence(operation, inputs)
         else:
             assembled = column_evidence(operation, inputs)
         evidence, from_catalog = assembled.evidence, assembled.from_catalog
-        seen = statements_seen(sql_files, evidence, source, experiment.reach)
+        seen = statements_seen(sql_files, shapes, evidence, source, experiment.reach)
         gaps = [*evidence.gaps, *application_gaps(request, seen)]
         for reach in operation.reaches_of_harm:
             gaps += [*unread_files(all_files, reach), *missing_includes(all_files.queries)]
-        evidence = evidence.model_copy(update={"gaps": in_order(gaps)})
+        gaps = with_log_gaps(gaps, all_files.logs, operation.reaches_of_harm)
+        shared = {q.part_of: all_files.shared_files[q.part_of] for q in queries if q.part_of}
+        evidence = evidence.model_copy(update={"gaps": in_order(gaps), "shared_files": shared})
         remarks: list[str | Message] = [*source.remarks, *sandbox.remarks]
         remarks += [*experiment.not_loaded.remarks, *assembled.remarks]
         remarks += log_gaps.remarks(source.live.facts) if source.live else ()
+        remarks += [*all_files.remarks, *log_remarks(all_files.logs)]
         if settings.sample_rows:
             remarks.append(_add_sample(source, experiment, evidence, catalog, settings.sample_rows))
         descriptions = list(source.descriptions)
+        if all_files.logs:
+            descriptions.append(f"{count(len(all_files.logs), 'server log')} (recorded)")
         if catalog:
             descriptions.append(catalog.description)
         in_reach = {query.id for query in queries}
@@ -111,6 +125,8 @@ def collect_evidence(
             row_estimates=_row_estimates(source, operation),
             counted=assembled.counted,
             calls={query.id: calls for query, calls in logged.items() if calls},
+            callers=from_logs.callers,
+            lines=all_files.lines,
             seen=seen,
             out_of_reach=tuple(query for query in all_files.queries if query.id not in in_reach),
         )
@@ -119,7 +135,7 @@ def collect_evidence(
 
 def _read_queries(settings: Settings) -> tuple[QueryFiles, list[QueryFile]]:
     files = query_files(settings)
-    return files, [QueryFile.of(query) for query in files.queries]
+    return files, QueryFile.all_of(files.queries)
 
 
 def _add_dbt_project(source: SourceContents, settings: Settings) -> None:
