@@ -30,7 +30,7 @@ from rehearsal_pipeline.model.files import KIB, MIB, read_text
 from rehearsal_pipeline.postgres.query_log import QueryLog
 from rehearsal_pipeline.sandbox import session
 from rehearsal_pipeline.sql.nesting import MAX_DEPTH, require_shallow
-from rehearsal_pipeline.stages.evidence import query_files, query_log, sources
+from rehearsal_pipeline.stages.evidence import query_content, query_files, query_log, sources
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES, MAX_REQUEST_BYTES
 
 FROM = "FROM shop.orders"

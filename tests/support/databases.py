@@ -22,6 +22,11 @@ class Database:
     name: str
     bin: Path
 
+    @property
+    def folder(self):
+        """The server's, which has its socket and its `data`."""
+        return Path(self.socket)
+
     def dsn(self, user="postgres"):
         return f"host={self.socket} dbname={self.name} user={user}"
 
@@ -56,7 +61,7 @@ class Database:
 
 
 @contextmanager
-def running_server(major):
+def running_server(major, *settings):
     """Yields its `postgres` database."""
     programs, user = postgresql.locate(major).bin, postgresql.server_user()
     folder = tempfile.mkdtemp(prefix="rehearsal-test-", dir="/tmp")
@@ -66,6 +71,7 @@ def running_server(major):
     initdb = [programs / "initdb", *data, "--no-sync", "-Upostgres", "-EUTF8", "--locale=C"]
     subprocess.run(initdb, check=True, capture_output=True, cwd="/", **user)
     options = ["listen_addresses=", "fsync=off", "shared_preload_libraries=pg_stat_statements"]
+    options += settings
     command = [programs / "postgres", *data, "-k", folder, *(f"-c{option}" for option in options)]
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd="/", **user)
     try:

@@ -69,7 +69,7 @@ class _Found:
     strings: frozenset[int]
     is_whole: bool  # it parses
     has_holes: bool
-    variable: tuple[int, str] | None = None  # that it was put together in
+    steps: "tuple[SgNode, ...]" = ()  # that put it together in a variable
 
 
 class SourceFile:
@@ -146,7 +146,7 @@ class _Reader:
 
     def _in_variables(self) -> Iterator[_Found]:
         """What each variable holds when the last piece has been added."""
-        for variable, steps in self._strings.variables.steps.items():
+        for steps in self._strings.variables.steps.values():
             first = steps[0]
             for index, step in enumerate(steps):
                 if not step.appends:
@@ -155,10 +155,11 @@ class _Reader:
                     pairs = zip(first.branches, step.branches, strict=False)
                     use = tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
                     texts = self._strings.after(steps[: index + 1], use)
-                    yield from filter(None, (self._found(first.node, t, variable) for t in texts))
+                    taken = tuple(each.node for each in steps[: index + 1])
+                    yield from filter(None, (self._found(first.node, t, taken) for t in texts))
 
     def _found(
-        self, node: "SgNode", text: Text, variable: tuple[int, str] | None = None
+        self, node: "SgNode", text: Text, steps: "tuple[SgNode, ...]" = ()
     ) -> _Found | None:
         if not text.strings:
             return None
@@ -177,7 +178,7 @@ class _Reader:
             return None
         if not (is_whole or _TEMPLATE_MARK.search(sql)):
             sql += "\n${rest}"
-        return _Found(node, sql, text.strings, is_whole, has_holes, variable)
+        return _Found(node, sql, text.strings, is_whole, has_holes, steps)
 
     def _in_plain_sql(self, sql: str) -> str:
         if self._language.name == "JavaScript":
@@ -189,7 +190,7 @@ class _Reader:
     def described(self, found: _Found) -> CodeStatement:
         literals = (self._literals[place] for place in sorted(found.strings))
         own = next((node for node in literals if start(node) >= start(found.node)), found.node)
-        own = own if found.variable or end(own) <= end(found.node) else found.node
+        own = own if found.steps or end(own) <= end(found.node) else found.node
         lines = self._strings.heredocs.get(start(own), own).range()
         first, last = lines.start.line + 1, lines.end.line + 1
         sql = found.sql.strip()
@@ -223,17 +224,13 @@ class _Reader:
 
 def _is_part_of(part: _Found, whole: _Found) -> bool:
     """Whether it is only a stage on the way to the other. A constant may be sent by itself too."""
-    if part is whole or not part.strings <= whole.strings:
+    if part.steps or part.node is whole.node or not part.strings <= whole.strings:
         return False
-    outer, inner = whole.node.range(), part.node.range()
-    is_inside = outer.start.index <= inner.start.index and inner.end.index <= outer.end.index
-    if whole.variable:
-        is_inside = is_inside and not part.variable
-    else:
-        is_inside = is_inside and (outer != inner or whole.node.kind() != part.node.kind())
-    is_template = "string" in part.node.kind()
-    is_shorter = part.strings < whole.strings or (is_template and "string" not in whole.node.kind())
-    return is_inside or (is_shorter and not part.is_whole and not part.variable)
+    first, last = start(part.node), end(part.node)
+    if any(start(node) <= first and last <= end(node) for node in whole.steps or [whole.node]):
+        return True
+    is_template = "string" in part.node.kind() and "string" not in whole.node.kind()
+    return not (part.is_whole or part.has_holes) and (is_template or part.strings < whole.strings)
 
 
 def _with_placeholders(content: str) -> str:

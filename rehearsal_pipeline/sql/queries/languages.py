@@ -1,4 +1,4 @@
-"""The languages whose source is read for SQL: their tree-sitter nodes, and their clients' habits."""
+"""The languages whose source is read for SQL: their syntax trees, and their clients' habits."""
 
 import re
 from dataclasses import dataclass, replace

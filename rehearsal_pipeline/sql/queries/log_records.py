@@ -27,6 +27,7 @@ _STATEMENT = re.compile(
 _ROLE = re.compile(r"\b(?:user|usr|u)=([^\s,\]\[]+)|(?<![^\s:\[])([^\s:\[\]]+)@[^\s@]")
 # Other messages that quote a statement: those of pgaudit and auto_explain, or in another language.
 _QUOTES_SQL = re.compile(r"(?i)\b(?:select|insert into|update \S+ set|delete from)\s")
+_END_OF_SQL = re.compile(r"(?i)\b(?:from|where|values|set)\s")
 _NAME_ERROR = re.compile(r"(?:\w{5}: )?(?:syntax error|(?:column|relation) .* does not exist)")
 
 
@@ -40,6 +41,8 @@ def entries(lines: Iterable[str]) -> Iterator[Entry]:
             if text.endswith("LOG", 0, at):
                 if entry := _logged(message, _role_in(text[:at])):
                     yield entry
+                elif _END_OF_SQL.search(text, 0, at):  # a record whose start is cut off
+                    yield "unread", text, None
             elif text.endswith("ERROR", 0, at):
                 error = message
             elif text.endswith("STATEMENT", 0, at):

@@ -24,7 +24,8 @@ _HUGSQL = re.compile(
 )
 _HUGSQL_TEXT = ("i", "identifier", "sql", "snip", "sqlvec", "frag")
 _ROWS = re.compile(
-    r"(?i)(\(([\w\s,\"]+)\)\s*values\s+)(?::(\w+)!?|\$\{(\w+)\})(?=\s*(?:\Z|;|on\b|returning\b))"
+    r"(?i)(\(([\w\s,\"]+)\)\s*values\s+)(?::(\w+)!?|(?:\$\{|<)(\w+)[}>])"
+    r"(?=\s*(?:\Z|;|on\b|returning\b))"
 )
 
 

@@ -58,7 +58,8 @@ def _contents(root: Path) -> Iterator[tuple[Path, Content]]:
         name = path.relative_to(root)
         may_have_sql = sql_stem(path.name) or language_of(path) or path.parent.name == ".sqlx"
         # Given by itself, a folder of migrations would be read as queries.
-        is_elsewhere = _NOT_DEPLOYED & set(name.parts) or left_out.get(path.parent) == "migrations"
+        is_migration = left_out.get(path.parent) == "migrations" or "migrat" in name.parent.name
+        is_elsewhere = is_migration or not _NOT_DEPLOYED.isdisjoint(name.parts)
         if (may_have_sql or path.suffix == ".prisma") and not is_elsewhere:
             with suppress(InvalidInput):  # a check says what is wrong with it
                 yield name, reader.read(path)[0]

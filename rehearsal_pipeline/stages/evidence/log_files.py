@@ -39,7 +39,7 @@ def shapes_in(logs: Iterable[ServerLog], reach: Reach) -> list[Shape]:
 def with_logged(
     known: Mapping[Consumer, int], shapes: list[Shape], reaches: list[Reach]
 ) -> FromLogs:
-    """`known` are those of `pg_stat_statements` and of an approved packet, which stay as they are."""
+    """`known` come from `pg_stat_statements` or an approved packet, and stay as they are."""
     found = FromLogs(dict(known))
     by_id = {consumer.id: consumer for consumer in known}
     for shape in shapes:

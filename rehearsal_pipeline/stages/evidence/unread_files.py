@@ -24,7 +24,8 @@ _DATA_SUFFIXES = (
 # What comes before a table's name in SQL, and in the settings of a tool that reads the table.
 _AS_TABLE = (
     r"(?:\bselect\b[^;]{0,2000}?\bfrom|\bdelete\s+from|\bjoin|\b(?:insert|merge)\s+into|\btruncate"
-    r"|\bupdate(?=\s+\S+\s+(?:\w+\s+){0,2}set\b)|tables?(?:\W{0,20}_?name)?)\W{1,20}(?:\w+\W?\.\W?)?"
+    r"|\bupdate(?=\s+\S+\s+(?:\w+\s+){0,2}set\b)|tables?(?:\W{0,20}_?name)?)"
+    r"\W{1,20}(?:\w+\W?\.\W?)?"
 )
 _PIECE_OF_SQL = re.compile(
     r"""\b(?:SELECT|FROM|JOIN|WHERE|AND|OR|SET|BY|ON|RETURNING|ASC|DESC|TABLE|INTO|UPDATE)\b
@@ -114,7 +115,7 @@ def _may_use_table(path: Path, content: bytes | None, reach: Reach) -> bool:
 
 
 def _code_may_use_table(file: SourceFile, reach: Reach, has_orm: bool, has_sql: bool) -> bool:
-    """Apart from its statements. The flags say what all the code in its language was seen to use."""
+    """Apart from its statements. The flags say what the code in its language was seen to use."""
     if not _is_worth_a_look(file.text, reach):
         return False
     tables, rest = reach.read_names | reach.written_names, file.remainder
