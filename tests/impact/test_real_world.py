@@ -27,6 +27,7 @@ def test_psql_copy_and_files_of_named_queries_are_judged(tmp_path):
         "tuple": "SELECT total FROM shop.orders WHERE id IN %s",
     }
     found = findings(check_packet(tmp_path, ORDERS, queries))
+    assert found.pop("query:named/one").effect == "unaffected"
     assert {finding.effect for finding in found.values()} == {"breaks"}
     assert found["query:import"].patched_sql == queries["import"].replace("total", "grand_total")
 

@@ -176,10 +176,11 @@ def test_sqlc_has_spelled_its_stars_out_and_each_query_is_named(tmp_path, change
     queries = {"file": file, "embed": "-- name: All :many\nSELECT sqlc.embed(orders) FROM orders"}
     queries["plain"] = "WITH recent AS (SELECT * FROM orders) SELECT id FROM recent"
     shown = {c["id"]: c for c in summary(check(tmp_path, SCHEMA, queries, change))["consumers"]}
-    assert [(s["name"], s["line"], s["effect"]) for s in shown["query:file"]["statements"]] == [
-        ("Ids", 3, "unaffected"),
-        ("Inner", 5, "breaks"),
-        ("Customers", 7, "unaffected"),
+    named = (shown[f"query:file/{name}"] for name in ("Ids", "Inner", "Customers"))
+    assert [(query["location"], query["effect"]) for query in named] == [
+        ("queries/file.sql:3", "unaffected"),
+        ("queries/file.sql:5", "breaks"),
+        ("queries/file.sql:7", "unaffected"),
     ]
     assert (shown["query:embed"]["effect"], shown["query:embed"]["patched_sql"]) == ("breaks", None)
     assert shown["query:plain"]["effect"] == "unaffected"

@@ -170,18 +170,15 @@ def test_a_consumer_that_is_only_unknown_asks_for_review(tmp_path):
 
 SECRET = "SELECT total FROM shop.orders WHERE note = 'SECRET'"
 UNREAD = {
-    "store.go": f'package store\n\nconst large = "{SECRET}"\n',
-    "store.py": 'cursor.execute(f"SELECT\\ntotal FROM {table}")\n',
+    "store.kt": f'package store\n\nval large = "{SECRET}"\n',
+    "store.php": '$db->query("SELECT\\ntotal FROM {$table}");\n',
     "model.rb": 'self.table_name = "orders"\nattribute :total\n',
-    "server.csv": f'2026-01-05,"app",LOG,00000,"statement: {SECRET}",,,\n',
-    "server.log": f"2026-01-05 10:00:00 UTC [42] LOG:  statement: {SECRET}\n",
-    "log.sql": f"2026-01-05 10:00:00 UTC [42] LOG:  statement: {SECRET};\n",
-    "authors.py": f'QUERY = "{SECRET}"',
+    "authors.pl": f'$query = "{SECRET}"',
     "report.rb": "Order.pluck(:total)",
     "store.js": "knex('orders').where({id})",
     "rails.log": '\x1b[34mSELECT "orders".* FROM "orders"\x1b[0m',
     "server.log.gz": "packed",
-    ".sqlx/query-1.json": json.dumps({"query": SECRET}),
+    ".sqlx/query-1.json": json.dumps({"query": SECRET})[:-1],
 }
 OF_NO_ACCOUNT = {
     "README.md": f"For example: {SECRET}",
@@ -211,11 +208,11 @@ def test_sql_files_are_read_by_any_name_and_others_are_missing_evidence(tmp_path
 def test_files_that_do_not_fit_in_memory_are_still_searched_and_many_are_counted(
     tmp_path, monkeypatch
 ):
-    code = UNREAD["store.go"]
+    code = UNREAD["store.kt"]
     monkeypatch.setattr(query_files, "MAX_KEPT_BYTES", 3 * len(code))
     (tmp_path / "queries").mkdir()
     for number in range(MAX_OF_ONE_KIND + 2):
-        (tmp_path / f"queries/store{number}.go").write_text(code)
+        (tmp_path / f"queries/store{number}.kt").write_text(code)
     gaps = check_impact(tmp_path, ORDERS, APPLICATION).evidence.gaps
     texts = [gap.text for gap in gaps if gap.code == "file_not_read"]
     assert len(texts) == MAX_OF_ONE_KIND + 1
@@ -223,11 +220,11 @@ def test_files_that_do_not_fit_in_memory_are_still_searched_and_many_are_counted
 
 
 def test_code_that_is_given_by_name_is_missing_evidence_too(tmp_path):
-    (tmp_path / "store.go").write_text(UNREAD["store.go"])
-    settings = settings_for(tmp_path, ORDERS).model_copy(update={"queries": ("store.go",)})
+    (tmp_path / "store.kt").write_text(UNREAD["store.kt"])
+    settings = settings_for(tmp_path, ORDERS).model_copy(update={"queries": ("store.kt",)})
     shown = check_summary(check_change(f"{ALTER} RENAME total TO amount", settings))
     assert (shown["verdict"], shown["consumers"]) == ("review_required", [])
-    assert "store.go is not a SQL file" in shown["reason"]
+    assert "store.kt is not a SQL file" in shown["reason"]
 
 
 def test_a_source_that_lies_among_the_queries_is_no_query(tmp_path):

@@ -30,7 +30,9 @@ def read(root, files, *given):
 
 def words_sent(files):
     sent = {query.id: for_server(query.definition) for query in files.queries}
-    return {name: "".join(t.text + " " for t in tokenize(sql)).strip("; ") for name, sql in sent.items()}  # fmt: skip
+    return {
+        name: "".join(t.text + " " for t in tokenize(sql)).strip("; ") for name, sql in sent.items()
+    }
 
 
 NAMED = {
@@ -59,7 +61,8 @@ def test_each_named_query_is_a_consumer(tmp_path, tool, as_saved):
 def test_a_file_with_one_name_keeps_its_id_and_no_statement_is_lost(tmp_path):
     files = {
         "one.sql": f"-- name: Only :one\n{SQL}",
-        "top.sql": f"{SQL};\n-- name: A :one\nSELECT '\n-- name: X :one\n';\n-- name: A :one\n{SQL}",
+        "top.sql": f"{SQL};\n-- name: A :one\nSELECT '\n-- name: X :one\n';\n"
+        f"-- name: A :one\n{SQL}",
     }
     assert list(words_sent(read(tmp_path, files))) == [
         "query:one",
@@ -105,6 +108,7 @@ NOT_THE_APPLICATION = {
     "internal/store/orders_test.go": GO,
     "tests/fixture.sql": SQL,
     "db/migrations/0001_fill.sql": "UPDATE t SET a = 1",
+    "migration.sql": "ALTER TABLE t DROP a;",
     "db/tables.sql": "CREATE TABLE t (a int); CREATE VIEW v AS SELECT a FROM t;",
 }
 
@@ -120,6 +124,7 @@ def test_of_a_whole_repository_only_the_application_is_read(tmp_path):
         "internal/store/orders_test.go": "tests",
         "db/migrations": "migrations",
         "db/tables.sql": "schema",
+        "migration.sql": "schema",
     }
     named = read(tmp_path, {}, "tests", "db/tables.sql", "db/migrations")
     assert (len(named.queries), named.left_out) == (3, {})

@@ -1,5 +1,7 @@
 """The statements that are found in a program's source."""
 
+# ruff: noqa: E501  (each case is one line)
+
 from pathlib import PurePath
 
 import pytest
@@ -36,6 +38,7 @@ def sent(suffix, text):
         ("ts", "const rows = await sql<Row[]>`SELECT id FROM t WHERE a = ${a}`"),
         ("ts", "const w = sql`WHERE a = ${a}`\nprisma.$queryRaw`SELECT id FROM t ${w}`"),
         ("tsx", "const q = 'SELECT id FROM t ' + \"WHERE a = $1\"; const e = <b>x</b>"),
+        ("js", "let n = 7; n += 1; run(`SELECT id FROM t WHERE a = $${n}`)"),
         ("js", "pool.query({text: ['SELECT id', 'FROM t WHERE a = $1'].join('\\n')})"),
         ("rs", 'fn f() { sqlx::query_as!(Row, r#"SELECT id FROM t "# + "WHERE a = $1", a); }'),
         ("rs", 'const T: &str = "t"; fn f() { run(&format!("SELECT {} FROM {T} \\\n WHERE a = $1", "id")); }'),
@@ -89,6 +92,9 @@ def test_each_branch_gives_a_statement(suffix, text):
         ("py", 'def f(x):\n o = "a"\n if x:\n  o = x.column\n run("SELECT id FROM t ORDER BY " + o)'),
         ("go", 'package a\nfunc f() { o := "a"\no, err := pick()\nrun("SELECT id FROM t ORDER BY " + o) }'),
         ("go", 'package a\nconst q = "SELECT id FROM t WHERE a AND %s"'),
+        ("py", 'def f():\n c = ["id"]\n add_more(c)\n run("SELECT " + ", ".join(c) + " FROM t")'),
+        ("js", "const c = ['id']; c.unshift('a'); run(`SELECT ${c.join(', ')} FROM t`)"),
+        ("rs", 'fn f() { let mut q = QueryBuilder::new("SELECT id FROM t"); filter(&mut q); }'),
         ("js", 'const start = "SELECT id FROM t WHERE "'),
         ("js", "run(shared + ' SELECT id FROM t')"),
         ("js", "sql`SELECT id FROM t WHERE a AND ${condition}`"),

@@ -5,17 +5,19 @@ import io
 import json
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import KIB, MIB
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.queries.log_records import MAX_RECORD, entries
+from rehearsal_pipeline.sql.queries.log_records import MAX_RECORD, Kind, entries
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.queries.recognize import has_log_line, is_server_log, sql_stem
 from rehearsal_pipeline.sql.redaction.authors import is_of_a_tool, uses_own_objects
@@ -37,7 +39,7 @@ MAX_UNREAD_WORDS = 200_000
 MAX_CALLERS = 10
 MAX_ROLES = 20
 _MAX_KEYS = 200_000
-_LONG = 8 * KIB
+_LONG = 32 * KIB
 
 _STRING = r"(?<=\b[eE])'(?:[^'\\]++|\\.|'')*+'|'[^']*+(?:''[^']*+)*+'"
 _COMMENT = r"/\*.*?\*/|--[^\n]*+"
@@ -117,8 +119,10 @@ def read_log(path: Path) -> ServerLog:
         for kind, text, role in entries(_lines(file, tally.log)):
             if kind == "unread":
                 tally.add_unread(text)
+            elif kind == "refused":
+                tally.take_back(text)
             else:
-                tally.add(text, role, is_call=kind == "ran")
+                tally.add(text, role, kind)
     return tally.finished()
 
 
@@ -153,8 +157,10 @@ class _Tally:
         self._parsed = 0
         self._switching: set[str | None] = set()  # logins that go on as another role
         self._views: set[str] = set()
+        self._seen: set[str] = set()
+        self._just_sent: deque[tuple[int, _Form]] = deque(maxlen=1000)
 
-    def add(self, text: str, role: str | None, *, is_call: bool) -> None:
+    def add(self, text: str, role: str | None, kind: Kind) -> None:
         key = hash(tuple(_BETWEEN_VALUES.findall(text)))
         form = self._by_key.get(key)
         if "rehearsal" in text and is_of_a_tool(text):  # its mark is a comment, which no key has
@@ -168,11 +174,24 @@ class _Tally:
         if form.switches_role and len(self._switching) < _MAX_KEYS:
             self._switching.add(role)
         caller = _caller(tuple(_TAG.findall(_comment_of(text)))) if "*/" in text else None
+        if kind == "sent":
+            self._just_sent.append((hash(text), form))
         for shape in form.shapes:
-            shape.calls += is_call
+            if kind == "seen":
+                self._seen.add(shape.sql)
+            else:
+                shape.calls += 1
             shape.roles.add(role if len(shape.roles) < MAX_ROLES or role in shape.roles else None)
             if caller and len(shape.callers) < MAX_CALLERS:
                 shape.callers.add(caller)
+
+    def take_back(self, text: str) -> None:
+        """A mistyped statement is no consumer, and may have a value where a name should be."""
+        key = hash(text)
+        if sent := next((each for each in reversed(self._just_sent) if each[0] == key), None):
+            self._just_sent.remove(sent)
+            for shape in sent[1].shapes:
+                shape.calls -= 1
 
     def add_unread(self, text: str) -> None:
         self.log.unread_lines += _count_lines(text)
@@ -194,7 +213,9 @@ class _Tally:
         if is_full or len(outline) > MAX_STATEMENT:
             self._note_words(outline)
             return _Form(is_unread=True)
-        example = text if len(text) < _LONG else outline
+        example, numbers = text, count(1)
+        if len(text) > max(_LONG, 2 * len(outline)):  # nearly all of it is values
+            example = re.sub(r"\$1\b", lambda _: f"${next(numbers)}", outline)
         self._parsed += len(example) + 200  # what an entry takes besides
         self._by_outline[outline] = self._parse(example.replace("\r\n", "\n"))
         return self._by_outline[outline]
@@ -228,7 +249,9 @@ class _Tally:
         for sql in self._views:  # one that was made once is judged as the database has it
             if self.log.shapes[sql].calls <= 1:
                 del self.log.shapes[sql]
-        for shape in self.log.shapes.values():
+        for shape in list(self.log.shapes.values()):
+            if not (shape.calls or shape.sql in self._seen):
+                del self.log.shapes[shape.sql]
             shape.calls = shape.calls or 1
             shape.roles = {None if role in self._switching else role for role in shape.roles}
         return self.log

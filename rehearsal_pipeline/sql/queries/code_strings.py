@@ -130,7 +130,8 @@ class Strings:
             texts += _unknown(name)
         # A declaration without a value, or an empty start, is filled in where we did not see it.
         filled = [text for text in texts if text.strings or text.content]
-        return filled if any(text.strings for text in texts) else filled[:1] or _unknown(name)
+        is_known = any(text.strings for text in texts) or (name.isupper() and filled)
+        return filled if is_known else _unknown(name)  # a number in a variable may be counted up
 
     def _literal(self, node: "SgNode", *, is_tagged: bool = False) -> Texts:
         opening = re.match(r"\w*.{0,4}", node.text())

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 APPENDING = ("append", "push", "push_str", "push_bind", "add", "WriteString", "write", "extend")
+_CHANGING = re.compile(r"insert(?:_str)?|unshift|splice|prepend|addAll|separated|push_\w+s|g?sub!")
+_ONLY_READING = ("join", "Join", "len", "Fprintf")
 _FILE = -1  # the scope outside all others
 _NAME = re.compile(r"[@$]?[\w.]+")
 
@@ -40,6 +42,8 @@ class Variables:
             self.steps[next(self._scopes(step.node))[0], step.name].append(step)
         later = [*self._assigned(root, language.assignments), *self._appended(root)]
         for step in later:
+            self.steps[self._home(step.name, step.node)[0], step.name].append(step)
+        for step in self._changed_unseen(root):
             self.steps[self._home(step.name, step.node)[0], step.name].append(step)
         for steps in self.steps.values():
             steps.sort(key=lambda step: end(step.node))
@@ -120,6 +124,25 @@ class Variables:
             for node in nodes.all_of(root, ["binary"]):
                 if nodes.operator(node) == "<<" and _NAME.fullmatch(operands(node)[0].text()):
                     yield Step(node, operands(node)[0].text(), True, (inside(node)[-1],))
+
+    def _changed_unseen(self, root: "SgNode") -> list[Step]:
+        """The calls that may add anything to a list or a builder."""
+        steps = []
+        names = {name for _, name in self.steps}
+        for node in nodes.all_of(root, self._language.calls):
+            receiver, how, arguments = nodes.call_of(node)
+            changed = [receiver.text()] if receiver and _CHANGING.fullmatch(how) else []
+            for given in (a.text() for a in arguments if how not in _ONLY_READING):
+                name = given.removeprefix("&mut " if self._language.name == "Rust" else "&")
+                if name in names and (name != given or self._is_mutable(name, node)):
+                    changed.append(name)
+            steps += (Step(node, name, True, None) for name in changed if name in names)
+        return steps
+
+    def _is_mutable(self, name: str, use: "SgNode") -> bool:
+        steps = self.steps.get((self._home(name, use)[0], name), [])
+        kinds = (value.kind() for step in steps[:1] for value in step.values or ())
+        return any(kind in ("list", "array", "object_creation_expression") for kind in kinds)
 
 
 def operands(node: "SgNode") -> list["SgNode"]:

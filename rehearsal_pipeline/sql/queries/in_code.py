@@ -158,9 +158,7 @@ class _Reader:
                     taken = tuple(each.node for each in steps[: index + 1])
                     yield from filter(None, (self._found(first.node, t, taken) for t in texts))
 
-    def _found(
-        self, node: "SgNode", text: Text, steps: "tuple[SgNode, ...]" = ()
-    ) -> _Found | None:
+    def _found(self, node: "SgNode", text: Text, steps: "tuple[SgNode, ...]" = ()) -> _Found | None:
         if not text.strings:
             return None
         content = text.content

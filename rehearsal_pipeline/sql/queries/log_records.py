@@ -8,8 +8,14 @@ from typing import Literal
 
 MAX_RECORD = 8 * 1024 * 1024  # characters
 
-# `ran` counts a call. `seen` is a statement that was prepared, or that failed. `unread` is text.
-Entry = tuple[Literal["ran", "seen", "unread"], str, str | None]  # then the text, and the role
+Kind = Literal[
+    "ran",  # to its end
+    "sent",  # and it may yet be refused
+    "seen",  # without a call to count: it was prepared, or it failed on its rows
+    "refused",  # for its syntax or a name in it
+    "unread",  # any text
+]
+Entry = tuple[Kind, str, str | None]  # with the text and the role
 
 _SEVERITY = re.compile(
     r"(LOG|STATEMENT|DETAIL|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|HINT|CONTEXT|QUERY|LOCATION"
@@ -20,7 +26,7 @@ _CSV_START = re.compile(
 )
 _CSV_USER, _CSV_SEVERITY, _CSV_MESSAGE, _CSV_DETAIL, _CSV_QUERY, _CSV_FIELDS = 1, 11, 13, 14, 19, 23
 _STATEMENT = re.compile(
-    r"(?:00000: )?(?:duration: [\d.]+ ms  )?"
+    r"(?:00000: )?(?P<ran>duration: [\d.]+ ms  )?"
     r"(?:(?P<seen>execute fetch from|parse|bind) .*?|statement|execute .*?): "
 )
 # As `user=%u` and `%u@%d` leave it in a line's prefix.
@@ -46,8 +52,7 @@ def entries(lines: Iterable[str]) -> Iterator[Entry]:
             elif text.endswith("ERROR", 0, at):
                 error = message
             elif text.endswith("STATEMENT", 0, at):
-                if not _NAME_ERROR.match(error):
-                    yield "seen", message, _role_in(text[:at])
+                yield _failed(message, error, _role_in(text[:at]))
                 error = ""
             elif message.startswith("prepare: "):
                 yield "seen", message.removeprefix("prepare: "), _role_in(text[:at])
@@ -108,15 +113,20 @@ def _role_in(prefix: str) -> str | None:
 
 def _logged(message: str, role: str | None) -> Entry | None:
     if found := _STATEMENT.match(message):
-        return "seen" if found["seen"] else "ran", message[found.end() :], role
+        kind: Kind = "seen" if found["seen"] else "ran" if found["ran"] else "sent"
+        return kind, message[found.end() :], role
     return ("unread", message, None) if _QUOTES_SQL.search(message) else None
+
+
+def _failed(statement: str, error: str, role: str | None) -> Entry:
+    return "refused" if _NAME_ERROR.match(error) else "seen", statement, role
 
 
 def _of_fields(role: str, severity: str, message: str, detail: str, failed: str) -> Iterator[Entry]:
     if severity == "LOG" and (entry := _logged(message, role or None)):
         yield entry
-    elif failed and not _NAME_ERROR.match(message):
-        yield "seen", failed, role or None
+    elif failed:
+        yield _failed(failed, message, role or None)
     if detail.startswith("prepare: "):
         yield "seen", detail.removeprefix("prepare: "), role or None
 

@@ -13,6 +13,7 @@ _SQL_SUFFIX = re.compile(
     r"(?:\.(?:j2|jinja2?|tmpl|tpl|template|erb|in))?\Z"
 )
 _DEFINES_TABLE = re.compile(r"(?im)^\W*create\s+table\s+(?:if\s+not\s+exists\s+)?[\w.\"]+\s*\(")
+_MIGRATION_NAME = re.compile(r"(?i)(?:migration|up|down)\.sql")
 _SCHEMA_NAME = re.compile(r"(?i)(?:schema|structure)\.")
 # The server's own formats: stderr, csvlog and jsonlog.
 _LOG_LINE = re.compile(r"\b(?:LOG|STATEMENT):  \S|,LOG,00000,\"|\"error_severity\" ?: ?\"LOG\"")
@@ -52,6 +53,8 @@ def is_all_sql(text: str) -> bool:
 
 def is_schema(text: str, file_name: str) -> bool:
     """Whether it defines tables, and is a dump, is named as a schema or holds no query."""
+    if _MIGRATION_NAME.fullmatch(file_name):
+        return bool(re.search(r"(?im)^\W*(?:alter|create|drop)\s", text))
     if not _DEFINES_TABLE.search(text):
         return False
     if _SCHEMA_NAME.match(file_name) or "-- PostgreSQL database dump" in text[:200]:

@@ -19,12 +19,13 @@ _PACKED_SUFFIXES = (".gz", ".tgz", ".zip", ".bz2", ".xz", ".zst", ".7z", ".lz4",
 # These use the table's name for all kinds of things: routes, labels, query files.
 _DATA_SUFFIXES = (
     *(".yaml", ".yml", ".toml", ".ini", ".cfg", ".json"),
-    *(".html", ".proto", ".graphql", ".hbs", ".svelte", ".vue"),
+    *(".html", ".proto", ".graphql", ".hbs", ".fga", ".rego", ".example"),
+    *("makefile", "dockerfile", "codeowners"),
 )
 # What comes before a table's name in SQL, and in the settings of a tool that reads the table.
 _AS_TABLE = (
-    r"(?:\bselect\b[^;]{0,2000}?\bfrom|\bdelete\s+from|\bjoin|\b(?:insert|merge)\s+into|\btruncate"
-    r"|\bupdate(?=\s+\S+\s+(?:\w+\s+){0,2}set\b)|tables?(?:\W{0,20}_?name)?)"
+    r"(?:\bselect\b[^;]{0,2000}?\bfrom|\bdelete\s+from|\bjoin|\b(?:insert|merge)\s+into"
+    r"|\btruncate|\bupdate(?=\s+\S+\s+(?:\w+\s+){0,2}set\b)|tables?(?:\W{0,20}_?name)?)"
     r"\W{1,20}(?:\w+\W?\.\W?)?"
 )
 _PIECE_OF_SQL = re.compile(
@@ -34,8 +35,10 @@ _PIECE_OF_SQL = re.compile(
         |(?:[=<>]|\b(?:i?like|in|any))\ ?\(?(?:\$|\?|[:@][a-z])|\ [=<>]+\ (?:%[s(]|\W?\Z))""",
     re.VERBOSE | re.DOTALL,
 )
+_AFTER_A_PIECE = re.compile(r"""f?["'`]+\s*(?:[$#]?\{|%[sv])""")
 _TAKES_A_TABLE = re.compile(
-    r"(?i)table|from|into|join|select|insert|update|delete|copy|identifier|knex|\bdb\b|sql|query"
+    r"(?i)table|from|into|(?<!path\.)join(?!path)|select|insert|update|delete|copy|identifier"
+    r"|knex|\bdb\b|sql|query"
 )
 # Line breaks and quotes as code and JSON spell them, and a terminal's colours.
 _ESCAPE = re.compile(r"\\[nrt]|(?:\x1b|\\e|\\u001b)\[[\d;]*m|\\u00[0-9a-fA-F]{2}")
@@ -103,7 +106,7 @@ def _may_use_table(path: Path, content: bytes | None, reach: Reach) -> bool:
     written = _ESCAPE.sub(" ", written)
     text, tables = written.lower(), reach.read_names | reach.written_names
     verb = _VERB
-    if path.suffix.lower() in _DATA_SUFFIXES:
+    if path.name.lower().endswith(_DATA_SUFFIXES):
         verb = _SQL_WORDS
         if _names_any(text, {table.qualified for table in reach.changed_tables}):
             return True
@@ -125,7 +128,7 @@ def _code_may_use_table(file: SourceFile, reach: Reach, has_orm: bool, has_sql: 
         statements = " ".join(statement.sql for statement in file.statements)  # JPQL names classes
         if _names_any(code.lower(), tables) or _names_model(f"{code} {statements}", reach):
             return True
-    # A piece that names no table is most likely for one of the file's own statements.
+    # A piece that names no table is for one of the file's statements, unless it follows another's.
     is_near = not file.statements or any(reach.reaches_query(s.sql) for s in file.statements)
     for written, lead in rest.strings:
         text = _ESCAPE.sub(" ", written)
@@ -135,7 +138,8 @@ def _code_may_use_table(file: SourceFile, reach: Reach, has_orm: bool, has_sql: 
             is_bare = re.fullmatch(r"\W*[\w.\"\\]+(?: (?:as )?\w{1,3})?\W*", lowered)
             if is_piece or (is_bare and _TAKES_A_TABLE.search(lead)):
                 return True
-        elif is_piece and is_near and names_column and _names_column(lowered, reach):
+        is_placed = is_near or lead.rstrip().endswith("+") or _AFTER_A_PIECE.match(text)
+        if is_piece and is_placed and names_column and _names_column(lowered, reach):
             return True
     return False
 

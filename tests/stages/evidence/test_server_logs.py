@@ -46,10 +46,12 @@ def workload(database):
             web.execute(f"BEGIN; {BY_IDS.replace('$1', ids)}; COMMIT")
         with suppress(psycopg.errors.SyntaxError):
             web.execute("SELECT SECRET FROM FROM orders")
+        with suppress(psycopg.errors.UndefinedColumn):
+            web.execute('SELECT total FROM orders WHERE note = "SECRET"')
     with database.connect("batch") as batch:
         batch.execute(BY_IDS.replace("$1", "4711"))
         batch.execute("INSERT INTO orders (id, note) VALUES (4711, $$SECRET$$)")
-        rows = ", ".join(f"({number}, 'SECRET')" for number in range(1000))
+        rows = ", ".join(f"({number}, 'SECRET')" for number in range(3000))
         batch.execute(f"INSERT INTO orders (id, note) VALUES {rows}")
 
 
@@ -67,7 +69,9 @@ def logs():
         server.execute(SCHEMA)
         files = {name: server.folder / f"data/log/server.{name}" for name in FORMATS}
         for setting in ("log_statement = 'all'", "log_min_duration_statement = 0"):
-            starts = {name: path.stat().st_size if path.exists() else 0 for name, path in files.items()}  # fmt: skip
+            starts = {
+                name: path.stat().st_size if path.exists() else 0 for name, path in files.items()
+            }
             server.execute("TRUNCATE orders")
             for role in ("web", "batch"):
                 server.execute(f"ALTER ROLE {role} RESET ALL; ALTER ROLE {role} SET {setting}")
@@ -125,7 +129,7 @@ def test_a_cut_log_gives_no_half_statement_and_no_value(tmp_path, written, kind)
     first = data.index(b"FROM orders WHERE note")
     start = read(tmp_path, data[: first + len("FROM orders")])
     assert (start.shapes, "orders" in start.unread_words) == ({}, True)
-    for cut in (chance.randrange(first, 3000) for _ in range(30)):
+    for cut in (chance.randrange(first, data.index(b"FROM FROM")) for _ in range(30)):
         # At the end of a line, nothing shows that stderr's record went on.
         assert read(tmp_path, data[:cut].rstrip(b"\n")).shapes.keys() <= EXPECTED.keys()
     rest = read(tmp_path, data[first:])
@@ -136,7 +140,11 @@ def test_a_cut_log_gives_no_half_statement_and_no_value(tmp_path, written, kind)
 def test_an_archive_that_is_cut_is_read_as_far_as_it_goes(tmp_path, written):
     packed = gzip.compress(written["log"])
     cut = read(tmp_path, packed[:-500])
-    assert (BY_NOTE in cut.shapes, cut.unread_lines > 0, cut.may_hide_anything) == (True, True, False)
+    assert (BY_NOTE in cut.shapes, cut.unread_lines > 0, cut.may_hide_anything) == (
+        True,
+        True,
+        False,
+    )
     assert read(tmp_path, packed[:-8] + bytes(8)).may_hide_anything
 
 

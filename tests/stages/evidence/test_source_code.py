@@ -128,7 +128,8 @@ MAY_USE_IT = {
     "builder.go": 'package a\nvar q = sq.Select("id").From("orders")',
     "join.go": 'package a\nconst join = " JOIN orders o USING (id)"',
     "filter.go": 'package a\nfunc large(q string) string { return q + " AND total > $1" }',
-    "Store.java": 'import javax.persistence.*; class S { String q = "SELECT o.total FROM Order o"; }',
+    "more.go": 'package a\nconst a, b = "SELECT id FROM carts", base + " WHERE total > $1"',
+    "Store.java": 'import javax.persistence.*; class S { S q = "SELECT o.total FROM Order o"; }',
     "stream.yaml": "table.include.list: public.orders",
 }
 CANNOT = {
