@@ -63,7 +63,7 @@ def _account(found: "Survey", queries: list[str], root: Path) -> Iterator[str]:
         tools = " or ".join(tool.title for tool in folder.tools)
         label = "Not chosen" if number else "Migrations"
         yield f"{label}: {folder.path.relative_to(root)} ({tools}, {count(folder.size, 'file')})"
-    yield f"Queries: {', '.join(queries) or 'none found. Set `queries` to SQL, code or server logs'}"
+    yield f"Queries: {', '.join(queries) or 'none found. Set `queries` to SQL, code or logs.'}"
     if found.pg_version:
         yield f"PostgreSQL: {found.pg_version}. Correct `pg_version` if production differs."
     if os.environ.get("DATABASE_URL"):

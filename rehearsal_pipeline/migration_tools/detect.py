@@ -23,7 +23,9 @@ def tool_named(name: str) -> type[Tool]:
     )
 
 
-def tools_of_folder(folder: Path, placeholders: Mapping[str, str] = {}) -> tuple[Fit, list[Tool]]:
+def tools_of_folder(
+    folder: Path, placeholders: Mapping[str, str] = {}, *, below: bool = True
+) -> tuple[Fit, list[Tool]]:
     """Those that fit it best, and how well they do. `below`: files in subfolders may show that."""
     read = cache(text_of)
     fits = []

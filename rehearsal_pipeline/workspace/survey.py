@@ -76,10 +76,10 @@ def _migration_folders(root: Path, files: list[Path]) -> Iterator[MigrationFolde
             continue
         is_named = _FOR_MIGRATIONS.search(folder.relative_to(root).as_posix())
         if tools and (fit > Fit.POSSIBLE or is_named):
-            folder, tools = _with_siblings(folder, tools, root)
-            if not any(folder.is_relative_to(other) for other in found):
-                found.append(folder)
-                yield MigrationFolder(folder, tools, len(tools[0].files()))
+            top, tools = _with_siblings(folder, tools, root)
+            if not (tools[0].reads_subfolders and any(map(top.is_relative_to, found))):
+                found.append(top)
+                yield MigrationFolder(top, tools, len(tools[0].files()))
 
 
 def _with_siblings(folder: Path, tools: list[Tool], root: Path) -> tuple[Path, list[Tool]]:

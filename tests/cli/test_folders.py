@@ -82,7 +82,8 @@ def test_a_source_s_version_table_says_what_is_new(check, cli, tmp_path, databas
     }
     write(tmp_path / "db", {name: f"-- +goose Up\n{sql}" for name, sql in goose.items()})
     table = "CREATE TABLE goose_db_version (id serial, version_id bigint, is_applied boolean);"
-    rows = "INSERT INTO goose_db_version VALUES (1, 1, true), (2, 3, true), (3, 4, true), (4, 4, false);"
+    rows = "INSERT INTO goose_db_version VALUES (1, 1, true), (2, 3, true), (3, 4, true), (4, "
+    "4, false);"
     database.execute(ORDERS + table + rows)
     write(tmp_path, {"full.sql": ORDERS + table + rows, "schema.sql": ORDERS + table})
     for source in (database.dsn(), "full.sql"):
@@ -114,12 +115,15 @@ def test_a_branch_is_judged_against_the_queries_and_settings_of_its_base(check, 
     write(
         tmp_path,
         {
-            "db/migrations/V2__new.sql": "CREATE TABLE carts (id int); CREATE TABLE old AS SELECT 1 a FROM orders",
-            "db/migrations/V3__empty.sql": "ALTER TABLE carts ADD n int NOT NULL; CREATE INDEX ON carts (n)",
+            "db/migrations/V2__new.sql": "CREATE TABLE carts (id int); CREATE TABLE old AS "
+            "SELECT 1 a FROM orders",
+            "db/migrations/V3__empty.sql": "ALTER TABLE carts ADD n int NOT NULL; CREATE INDEX "
+            "ON carts (n)",
             "db/migrations/V4__filled.sql": "CREATE INDEX ON old (a)",
             "db/migrations/V5__rename.sql": "ALTER TABLE orders RENAME total TO amount",
             "app/orders.sql": "SELECT amount FROM orders",
-            "rehearsal.toml": 'migrations = "db/migrations"\naccept = ["query:orders because I say so"]',
+            "rehearsal.toml": 'migrations = "db/migrations"\n'
+            'accept = ["query:orders because I say so"]',
         },
     )
     shown = check("--since", "main")

@@ -57,7 +57,9 @@ LAYOUTS = {
     ),
     "liquibase": (
         {
-            "a.sql": f"{LIQUIBASE}--changeset a:1\n{A}\n--rollback {B};\n--changeset a:2 runInTransaction:false\n{B};\n--rollback {UNDO};\n--changeset a:3 dbms:mysql\nnonsense"
+            "a.sql": f"{LIQUIBASE}--changeset a:1\n{A}\n--rollback {B};\n"
+            f"--changeset a:2 runInTransaction:false\n{B};\n--rollback {UNDO};\n"
+            f"--changeset a:3 dbms:mysql\nnonsense"
         },
         ["a"],
         ["BEGIN", A, "COMMIT", B],
@@ -66,8 +68,10 @@ LAYOUTS = {
     "liquibase, changelog": (
         {
             "b.sql": f"{LIQUIBASE}--changeset a:1\n{A}",
-            "a.sql": f"{LIQUIBASE}--property name:n value:1\n--changeset a:1 endDelimiter:/\nSELECT ${{n}}\n/\n{B}\n/",
-            "all.xml": '<databaseChangeLog><include file="b.sql"/><include file="a.sql"/></databaseChangeLog>',
+            "a.sql": f"{LIQUIBASE}--property name:n value:1\n--changeset a:1 endDelimiter:/\n"
+            f"SELECT ${{n}}\n/\n{B}\n/",
+            "all.xml": '<databaseChangeLog><include file="b.sql"/><include file="a.sql"/>'
+            "</databaseChangeLog>",
         },
         ["b", "a"],
         WRAPPED,
@@ -105,7 +109,8 @@ LAYOUTS = {
     ),
     "goose, one block": (
         {
-            "1_a.sql": f"-- +goose NO TRANSACTION\n-- +goose Up\n-- +goose StatementBegin\n{TWO}-- +goose StatementEnd\n{A};"
+            "1_a.sql": f"-- +goose NO TRANSACTION\n-- +goose Up\n-- +goose StatementBegin\n"
+            f"{TWO}-- +goose StatementEnd\n{A};"
         },
         ["1_a"],
         [*WRAPPED, A],
