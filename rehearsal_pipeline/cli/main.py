@@ -12,6 +12,7 @@ import typer
 from rehearsal_pipeline.cli import (
     auditing,
     bundles,
+    capture,
     catalogs,
     changes,
     check,
@@ -51,6 +52,8 @@ for command in (
     serve.ui,
 ):
     app.command()(command)
+# What follows the command's name is its own, even without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(capture.capture)
 
 
 def _print_version(wanted: bool) -> None:

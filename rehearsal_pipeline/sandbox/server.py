@@ -92,14 +92,18 @@ class Server:
     def connect(self, database: str, *, admin: bool = False) -> Session:
         return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
 
-    def dump_schema(self, database: str) -> list[str]:
-        command = [str(self.installation.bin / "pg_dump"), "--schema-only", "--encoding=UTF8"]
+    def dump(self, database: str, *options: str) -> str:
+        command = [str(self.installation.bin / "pg_dump"), *options, "--encoding=UTF8"]
         command += ["--host", self.socket, "--port=5432", "--username", ADMIN, database]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", env={}, check=False)
         if done.returncode:
             raise EnvironmentFailure(f"pg_dump failed in the sandbox: {done.stderr.strip()}")
+        return done.stdout
+
+    def dump_schema(self, database: str) -> list[str]:
         keyed = ("\\restrict ", "\\unrestrict ")  # their key is new in every dump
-        return [line for line in done.stdout.splitlines() if not line.startswith(keyed)]
+        lines = self.dump(database, "--schema-only").splitlines()
+        return [line for line in lines if not line.startswith(keyed)]
 
     def require_room(self) -> None:
         disk = shutil.disk_usage(place := self.directory.parent)
