@@ -1,5 +1,6 @@
 """The command's environment, in which whatever names a PostgreSQL database names the sandbox."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -55,6 +56,12 @@ def redirected(inherited: Mapping[str, str], address: Address) -> dict[str, str]
         if not members.keys().isdisjoint(inherited):
             changed |= members  # all of them, or a default port would lead to another server
     return changed
+
+
+def forget_libpq_variables() -> None:
+    """Our own connections to the sandbox would fail on a PGSERVICE that cannot be found."""
+    for name in list(filter(_OF_LIBPQ.fullmatch, os.environ)):
+        del os.environ[name]
 
 
 def environment_for(inherited: Mapping[str, str], address: Address, nowhere: str) -> dict[str, str]:

@@ -7,7 +7,8 @@ from rehearsal_pipeline.sql.activity import VERSION_TABLES
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 # Nothing here waits for a lock on a table, which the command's other sessions may hold.
-_COLUMNS = f"""SELECT c.oid::bigint, relname, attname, concat(typname, atttypmod, attnotnull) AS kind
+_COLUMNS = f"""SELECT c.oid::bigint, relname, attname,
+      concat(typname, atttypmod, attnotnull) AS kind
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
     WHERE c.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'f')
       AND relpersistence <> 't' AND attnum > 0 AND NOT attisdropped

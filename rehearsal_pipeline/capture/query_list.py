@@ -14,6 +14,7 @@ from functools import lru_cache
 from rehearsal_pipeline.capture.layout import Columns, Layout
 from rehearsal_pipeline.capture.transactions import Ran, Transaction
 from rehearsal_pipeline.model.base import digest_of, short
+from rehearsal_pipeline.sql.activity import VERSION_TABLES
 from rehearsal_pipeline.sql.names import dollar_quote, literal
 from rehearsal_pipeline.sql.redaction.literals import has_literals, without_comments
 from rehearsal_pipeline.sql.redaction.logged import (
@@ -60,16 +61,23 @@ class QueryLog:
         ]
         last_reshaped = {table: index for index, tables in reshaped for table in tables}
         for index, ran in enumerate(transaction.statements):
-            if ran.activity.is_about_versions:
+            if ran.activity.tables & VERSION_TABLES:  # also a TRUNCATE of every table
                 self._used_versions(is_stamp=ran.activity.is_stamp)
-            elif not ran.activity.is_bookkeeping and (query := self._query(ran, layout)):
+            if not ran.activity.is_bookkeeping and (query := self._query(ran, layout)):
                 now, tables = layout().tables, ran.activity.tables
                 then = {t: now[t] for t in tables if t in now}
                 then |= {t: Columns() for t in tables if last_reshaped.get(t, -1) > index}
                 self._recent.add(_Sighting(query, frozenset(then.items())))
-                if self._last_used is not layout():
-                    self._last_used = layout()
-                    self._last_seen |= now
+                self._used(layout())
+
+    def _used(self, layout: Layout) -> None:
+        if layout is not self._last_used:
+            # With no table in common, this is another test's schema, and not a later one.
+            is_later = not layout.tables.keys().isdisjoint(self._last_used.tables)
+            for table in self._last_used.tables if is_later else ():
+                del self._last_seen[table]
+            self._last_used = layout
+            self._last_seen |= layout.tables
 
     def _used_versions(self, *, is_stamp: bool) -> None:
         if not (is_stamp and self._has_used_versions):

@@ -10,7 +10,12 @@ from pathlib import Path
 
 from rehearsal_pipeline.capture import files
 from rehearsal_pipeline.capture.after_dump import dump_with_rows
-from rehearsal_pipeline.capture.environment import Address, environment_for, redirected
+from rehearsal_pipeline.capture.environment import (
+    Address,
+    environment_for,
+    forget_libpq_variables,
+    redirected,
+)
 from rehearsal_pipeline.capture.migration_script import not_captured
 from rehearsal_pipeline.capture.proxy import HOST, Proxy
 from rehearsal_pipeline.capture.query_list import render_queries
@@ -58,6 +63,7 @@ class Captured:
 def capture(command: Sequence[str], settings: Settings, out: Path) -> Captured:
     files.clear(out, [settings.path(name) for name in settings.source if not is_dsn(name)])
     snapshot, rows = _sources(settings)
+    forget_libpq_variables()  # they were for a live source
     with open_sandbox(snapshot, rows, settings.statement_timeout) as sandbox:
         _prepare(sandbox)
         # This session starts first, so that no ALTER ROLE of the command's applies to it.
@@ -147,7 +153,8 @@ def _require_reproduced(sandbox: Sandbox, replay: Session, migration: str) -> No
             replay.attempt(statement.text, copy_data=statement.copy_data)
     with sandbox.server.connect(DATABASE, admin=True) as result:
         difference = compare_dumps(*(dump_statements(sandbox, each) for each in (result, replay)))
-    if difference and (differing := difference.missing or difference.added):
+    found = [*difference.missing, *difference.added] if difference else []
+    if differing := [sql for sql in found if not sql.startswith("SET ")]:
         raise NotReproduced(
             "The statements that succeeded do not lead to the schema that the command left, so no "
             f"files were written. The first difference is in: {headline(differing[0])}"

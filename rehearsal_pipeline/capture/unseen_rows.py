@@ -14,7 +14,7 @@ class Unseen(NamedTuple):
 
 
 class RowsSought:
-    """The tables that a migration read and did not write, from one stamp of its tool to the next."""
+    """The tables that a migration read and did not write, between its tool's stamps."""
 
     def __init__(self, source: Layout) -> None:
         self._source = source

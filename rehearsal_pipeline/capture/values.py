@@ -1,5 +1,7 @@
 """Write a statement's bound values into its text."""
 
+from contextlib import closing
+
 from rehearsal_pipeline.capture.protocol import Sent, Value
 from rehearsal_pipeline.sandbox.binary_values import BinaryReader
 from rehearsal_pipeline.sandbox.server import Server
@@ -43,7 +45,7 @@ class Inliner:
             if value.type_oid < FIRST_USER_OID:
                 text = self._reader.text_of(text, value.type_oid or _BYTEA)
             else:
-                with self._connect(database) as reader:
+                with closing(self._connect(database)) as reader:
                     text = reader.text_of(text, value.type_oid)
             if text is None:
                 return None

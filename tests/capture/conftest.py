@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,11 +13,12 @@ from rehearsal_pipeline.workspace.settings import Settings
 def capture(tmp_path, monkeypatch):
     """Captures a command, or a Python program that has `connect` and `db`, a connection."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # noqa: PTH120
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     start = (
         "import os, functools, contextlib, psycopg\n"
-        "connect = functools.partial(psycopg.connect, os.environ['DATABASE_URL'], autocommit=True)\n"
+        "url = os.environ['DATABASE_URL']\n"
+        "connect = functools.partial(psycopg.connect, url, autocommit=True)\n"
         "db, failing = connect(), functools.partial(contextlib.suppress, psycopg.Error)\n"
     )
 

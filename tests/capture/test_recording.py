@@ -3,7 +3,9 @@
 import pytest
 
 from rehearsal_pipeline.capture.run import NotReproduced
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.report.summary import check_summary
 from rehearsal_pipeline.workspace.settings import Settings
 
 pytestmark = pytest.mark.fresh_servers
@@ -151,6 +153,8 @@ with failing(): test.execute("SELECT misspelt FROM t")
 test.execute("DO $$ BEGIN UPDATE t SET name = 'ada'; END $$")
 test.execute("CREATE TABLE made_by_a_test (); ALTER TABLE t DISABLE TRIGGER USER")
 test.execute("SET search_path = public, pg_temp; SELECT id FROM kept")
+test.execute("RESET search_path; TRUNCATE kept, alembic_version")
+test.execute("INSERT INTO alembic_version VALUES ('1')")
 test.execute("SELECT * FROM alembic_version; UPDATE t SET id = 0")
 test.execute("UPDATE alembic_version SET version_num = '0'; DROP TABLE t, kept, pg_mine")
 test.close()
@@ -160,36 +164,42 @@ db.execute("DROP DATABASE test_app")
 
 def test_the_queries_are_the_applications_each_once_without_values(capture, tmp_path):
     found = capture(QUERIES)
-    assert found.queries_lines == [
+    assert sorted(found.queries_lines[:-2]) == [
         "DO $rehearsal$ BEGIN EXECUTE concat_ws(current_query(), 'name', 't'); END $rehearsal$;",
-        *sorted(found.queries_lines[1:3], key=found.queries.index),
+        "INSERT INTO t (id) VALUES ($1);",
+        "INSERT INTO t VALUES ($1, $2);",
         "SELECT f($1);",
         "SELECT id FROM pg_mine;",
         "SELECT name FROM t WHERE id IN ($1);",
+        "TRUNCATE kept, alembic_version;",
+    ]
+    assert found.queries_lines[-2:] == [
         "SET search_path = public, pg_temp;",
         "SELECT id FROM kept;",
     ]
-    assert set(found.queries_lines[1:3]) == {
-        "INSERT INTO t VALUES ($1, $2);",
-        "INSERT INTO t (id) VALUES ($1);",
-    }
     assert found.migration_lines == []
     assert "changed only test_app" in found.remarks
-    assert "earlier schema: 4" in found.remarks
+    assert "earlier schema: 3" in found.remarks
 
     # What stands for the block must not pass for unaffected.
     (tmp_path / "schema.sql").write_text("CREATE TABLE t (id int, name text);")
     (tmp_path / "block.sql").write_text(found.queries_lines[0])
     settings = Settings(source=("schema.sql",), queries=("block.sql",))
     proof = check_change("ALTER TABLE t RENAME name TO title", settings, None)
-    assert "query:block" in str(proof.objections)
-    assert proof.state != "verified"
+    assert [c["effect"] for c in check_summary(proof, None)["consumers"]] == ["unknown"]
 
 
 def test_a_schema_that_the_recorded_statements_do_not_reach_is_an_error(capture, tmp_path):
     block = "DO $$ BEGIN CREATE TABLE half (); COMMIT; RAISE 'stop'; END $$"
     with pytest.raises(NotReproduced, match="CREATE TABLE public.half"):
         capture(f'with failing(): db.execute("{block}")')
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_migration_past_the_limit_is_refused_and_not_cut(capture, tmp_path, monkeypatch):
+    monkeypatch.setattr("rehearsal_pipeline.capture.migration_script.MAX_SCRIPT_BYTES", 30)
+    with pytest.raises(InvalidInput, match="more SQL than the limit"):
+        capture("for name in 'abc': db.execute(f'CREATE TABLE {name} ()')")
     assert not (tmp_path / "out").exists()
 
 
