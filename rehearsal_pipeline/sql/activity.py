@@ -7,7 +7,7 @@ from typing import Any, Literal
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.names import literal, spell
-from rehearsal_pipeline.sql.syntax import index_of, strings, try_parse
+from rehearsal_pipeline.sql.syntax import index_of, strings, try_parse, unwrap
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
 Kind = Literal[
@@ -94,14 +94,7 @@ def activity_of(sql: str, catalogs: Collection[str]) -> Activity:
         return Activity("write" if kind == "read" else kind, verb, names, names)
     nodes = index_of(tree)
     nodes[type(tree)].append(tree)
-    named = {query.ctename for query in nodes[pb.CommonTableExpr]}
-    # A query of a WITH may have the name of the table that it reads or writes.
-    inside = {
-        query.ctename
-        for query in nodes[pb.CommonTableExpr]
-        if any(r.relname == query.ctename for r in index_of(query)[pb.RangeVar])
-    }
-    relations = [r for r in nodes[pb.RangeVar] if r.schemaname or r.relname not in named - inside]
+    relations = _relations(nodes)
     tables = frozenset(r.relname for r in relations if not _is_in(r, catalogs))
     functions = frozenset(strings(call.funcname)[-1] for call in nodes[pb.FuncCall])
     if kind == "read" and _changes(tree, nodes):
@@ -109,6 +102,16 @@ def activity_of(sql: str, catalogs: Collection[str]) -> Activity:
     elif verb == "select" and functions == {"set_config"} and not relations:
         kind = "setting"
     return Activity(kind, verb, tables, functions, _reshapes(nodes))
+
+
+def _relations(nodes: dict[type, list[Any]]) -> list[pb.RangeVar]:
+    """Without the queries of a WITH, though one may be named after a table that is used too."""
+    named = {query.ctename for query in nodes[pb.CommonTableExpr]}
+    named -= {write.relation.relname for kind in _WRITING for write in nodes[kind]}
+    for clause in (clause for clause in nodes[pb.WithClause] if not clause.recursive):
+        for query in map(unwrap, clause.ctes):
+            named -= {query.ctename} & {r.relname for r in index_of(query)[pb.RangeVar]}
+    return [r for r in nodes[pb.RangeVar] if r.schemaname or r.relname not in named]
 
 
 def _is_in(relation: pb.RangeVar, catalogs: Collection[str]) -> bool:

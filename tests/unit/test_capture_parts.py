@@ -7,6 +7,7 @@ import pytest
 
 from rehearsal_pipeline.capture.environment import Address, environment_for
 from rehearsal_pipeline.capture.protocol import Conversation, LostTrack, Sent
+from rehearsal_pipeline.sql.activity import activity_of
 
 ADDRESS = Address("127.0.0.1", 7, "sandbox", "me", "pw")
 PLACE = "me:pw@127.0.0.1:7/sandbox"
@@ -37,6 +38,28 @@ def test_no_inherited_variable_leads_to_another_database(name, value, expected):
 def test_a_host_is_not_redirected_without_its_port():
     assert environment_for({"POSTGRES_HOST": "prod"}, ADDRESS, "")["POSTGRES_PORT"] == "7"
     assert "POSTGRES_PORT" not in environment_for({}, ADDRESS, "")
+
+
+@pytest.mark.parametrize(
+    ("sql", "kind", "tables"),
+    [
+        ("WITH RECURSIVE r AS (TABLE pg_type UNION TABLE r) TABLE r", "read", ""),
+        ("WITH t AS (TABLE t) TABLE t", "read", "t"),
+        ("WITH t AS (SELECT 1) INSERT INTO t TABLE t", "write", "t"),
+        ("WITH gone AS (DELETE FROM t RETURNING *) SELECT * FROM gone", "write", "t"),
+        ("SELECT * FROM t FOR UPDATE", "read", "t"),
+        ("SELECT * INTO u FROM t", "definition", "t u"),
+        ("EXPLAIN DELETE FROM t", "read", "t"),
+        ("EXPLAIN ANALYZE DELETE FROM t", "write", "t"),
+        ("COPY t TO STDOUT", "read", "t"),
+        ("COPY t FROM STDIN", "write", "t"),
+        ("SELECT set_config('a.b', 'c', false)", "setting", ""),
+        ("CALL backfill()", "definition", ""),
+    ],
+)
+def test_what_a_statement_does(sql, kind, tables):
+    activity = activity_of(sql, {"pg_type"})
+    assert (activity.kind, activity.tables) == (kind, set(tables.split()))
 
 
 def framed(kind, body):
