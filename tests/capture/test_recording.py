@@ -147,7 +147,7 @@ with test.transaction(force_rollback=True):
     test.execute("INSERT INTO t VALUES (%s, %s)", [4713, "ada"])
     test.execute("SELECT name FROM t WHERE id IN (4711, 4712)")
     test.execute("SELECT name FROM t WHERE id IN (4711)")
-    test.execute("SELECT f(4711); SELECT id FROM pg_mine")
+    test.execute("SELECT f(4711); SELECT id FROM pg_mine; TRUNCATE pg_mine")
     with failing(): test.execute("INSERT INTO t (id) VALUES (4711)")
 with failing(): test.execute("SELECT misspelt FROM t")
 test.execute("DO $$ BEGIN UPDATE t SET name = 'ada'; END $$")
@@ -171,7 +171,7 @@ def test_the_queries_are_the_applications_each_once_without_values(capture, tmp_
         "SELECT f($1);",
         "SELECT id FROM pg_mine;",
         "SELECT name FROM t WHERE id IN ($1);",
-        "TRUNCATE kept, alembic_version;",
+        "TRUNCATE pg_mine;",
     ]
     assert found.queries_lines[-2:] == [
         "SET search_path = public, pg_temp;",
