@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.sql import script
@@ -10,7 +11,6 @@ from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.redaction.secrets import MASK, setting_without_secrets, without_secrets
 
 MIGRATION, QUERIES, AFTER = NAMES = ("migration.sql", "queries.sql", "after.sql")
-FIRST_LINE = "-- Written by `rehearsal capture`."
 _SHORTEST_SECRET = len("pwd=x")
 
 

@@ -64,6 +64,8 @@ def _step(part: Part, made_by_up: set[str]) -> Step:
     head = " ".join(keys)
     if part.role == "ignored" or _WITHOUT_EFFECT.match(head):
         return Step(part, None)
+    if sql == "\\not_captured":
+        return Step(part, None, message("unjudged_not_captured"))
     if part.role == "psql_command":
         return Step(part, None, message("unjudged_psql_command"))
     if part.role == "placeholder":

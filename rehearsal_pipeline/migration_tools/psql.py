@@ -7,6 +7,9 @@ from typing import Any
 from rehearsal_pipeline.migration_tools.tool import Tool
 from rehearsal_pipeline.model.sending import ONE_BY_ONE, Batches
 
+# Of what `rehearsal capture` writes, which spells out its transactions.
+FIRST_LINE = "-- Written by `rehearsal capture`."
+
 
 class Psql(Tool):
     """No file shows it, so it is only ever chosen by name."""

@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.snapshot import DbtProject, StatementCounts
 from rehearsal_pipeline.model.verdict import sentences
 from rehearsal_pipeline.policy.rules import NO_APPLICATION_RULE
 from rehearsal_pipeline.postgres.query_log import QueryLog
+from rehearsal_pipeline.sql.activity import VERSION_TABLES
 from rehearsal_pipeline.sql.files.server_log import Shape
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
@@ -27,12 +28,7 @@ _USING_DATA = frozenset(
     {"call", "do", "copy", "\\", "truncate", "explain", "declare", "prepare", "{"}
 )
 # A dump and a migration tool send such statements, and neither is the application.
-_HOUSEKEEPING = frozenset(
-    """setval schema_migrations flyway_schema_history databasechangelog databasechangeloglock
-    goose_db_version gorp_migrations __diesel_schema_migrations _sqlx_migrations _prisma_migrations
-    __drizzle_migrations atlas_schema_revisions alembic_version django_migrations pgmigrations
-    ar_internal_metadata schema_version""".split()  # noqa: SIM905
-)
+_HOUSEKEEPING = VERSION_TABLES | {"setval"}
 _DBT_STATEMENTS = ("model", "snapshot", "test", "hook")
 
 

@@ -7,22 +7,28 @@ way_out_of_refusal:
 - given:
     is_partial: false
     sqlstate: '25001'
-  says: Run that statement outside any transaction.
+    tool: Flyway
+  says: Run that statement outside any transaction. Flyway gives it one, unless the file opts out or,
+    for some tools, has nothing else.
 - given:
     is_partial: false
     sqlstate: 55P04
+    tool: Flyway
   says: Commit the new label before the script uses it.
 - given:
     is_partial: false
     sqlstate: 2BP01
+    tool: Flyway
   says: First drop or change what depends on it.
 - given:
     is_partial: false
     sqlstate: '55006'
+    tool: Flyway
   says: Commit the writes before the table is altered.
 - given:
     is_partial: true
     sqlstate: '42703'
+    tool: Flyway
   says: Correct the statement. The statements before it are committed by then, and stay.
 source_has_refused_rows:
 - given:
@@ -551,3 +557,6 @@ advice_down_deletes:
     line: 4
     table: shop.orders
   says: Line 4 of the down script deletes rows of shop.orders, which the migration does not write.
+unjudged_not_captured:
+- says: '`rehearsal capture` could not record all that the migration does here. The comment above it says
+    why.'

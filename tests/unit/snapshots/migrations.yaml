@@ -295,3 +295,38 @@ publishes_new_columns:
     - total
     table: shop.orders
   says: The publication now sends total of shop.orders. A subscriber stops until it has the same.
+migration_in_code:
+- says: is a program, and not SQL. `rehearsal capture` shows what it sends
+has_precondition:
+- says: has a precondition that may make Liquibase skip a changeset
+edited_migration:
+- given:
+    has_checksums: true
+    tool: Flyway
+  says: It is merged already, and has been edited. Flyway refuses a file whose checksum has changed. Put
+    the change in a new migration.
+- given:
+    has_checksums: false
+    tool: Flyway
+  says: It is merged already, and has been edited. A database that has run it will not get the edit. Put
+    the change in a new migration.
+removed_migration:
+- given:
+    base: main
+  says: main has it, and it has been removed or renamed here. Databases that have run it then differ from
+    new ones.
+out_of_order:
+- given:
+    later: V7__index
+    tool: Flyway
+  says: It sorts before V7__index, which is there already, so Flyway may skip it or refuse it. Give it
+    a later version.
+files_not_run:
+- given:
+    names: shop.orders
+    tool: Flyway
+  says: Flyway does not run shop.orders, by the name.
+read_from_base:
+- given:
+    base: main
+  says: The settings and the queries are those of main, where it has them.
