@@ -184,8 +184,8 @@ class Strings:
             return [Text("")]
         if name in _FORMATTING and first:
             style = _BRACES if self._language.name == "Python" else _PERCENT
-            given = arguments[name == "Fprintf" :] if is_static else [receiver, *arguments]
-            template, *values = filter(None, given or [first])
+            given = [receiver, *arguments] if receiver and not is_static else arguments
+            template, *values = given[name == "Fprintf" :] or [first]
             return self._format(template, values, style)
         if name.lower() == "join" and receiver and first:
             if is_static and len(arguments) == 2:

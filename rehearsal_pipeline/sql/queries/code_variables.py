@@ -127,7 +127,7 @@ class Variables:
 
     def _changed_unseen(self, root: "SgNode") -> list[Step]:
         """The calls that may add anything to a list or a builder."""
-        steps = []
+        steps: list[Step] = []
         names = {name for _, name in self.steps}
         for node in nodes.all_of(root, self._language.calls):
             receiver, how, arguments = nodes.call_of(node)
@@ -159,7 +159,7 @@ def ways_through(steps: list[Step], use: Branches) -> Iterator[list[Step]]:
     possible = [step for step in steps if not nodes.exclude_each_other(step.branches, use)]
     seen = set()
     for wanted in possible:
-        taken, is_past = [], False
+        taken, is_past = list[Step](), False
         for step in possible:
             is_sure = any(step.branches == b[: len(step.branches)] for b in (use, wanted.branches))
             replaces_it = is_past and not step.appends and not is_sure

@@ -93,7 +93,7 @@ def _records(lines: Iterable[str]) -> Iterator[tuple[str, str, int]]:
 
 def _if_whole(kind: str, lines: list[str], quotes: int) -> str:
     """The server ends each record with a line break. Half a statement may still parse."""
-    is_whole = lines[-1][-1] == "\n" if kind == "stderr" else quotes % 2 == 0
+    is_whole = lines[-1][-1] in "\n;" if kind == "stderr" else quotes % 2 == 0
     return kind if is_whole else ""
 
 

@@ -94,7 +94,8 @@ def _content(path: Path, data: bytes | None) -> Content:
         return _checked_query(text)
     if not is_server_log(text) if is_sql_name else is_all_sql(text):
         text = without_secrets(text)
-        return SqlFile(text, named_queries(text), is_utf8, is_schema(text, path.name))
+        named = named_queries(text)
+        return SqlFile(text, named, is_utf8, not named and is_schema(text, path.name))
     return None
 
 

@@ -30,7 +30,8 @@ _AS_TABLE = (
 )
 _PIECE_OF_SQL = re.compile(
     r"""\b(?:SELECT|FROM|JOIN|WHERE|AND|OR|SET|BY|ON|RETURNING|ASC|DESC|TABLE|INTO|UPDATE)\b
-    |(?i:\A\W*(?:where|and|or|from|set|(?:order|group)\ by|(?:\w+\ ){0,2}join)\s|\bis\ (?:not\ )?null
+    |(?i:\A\W*(?:where|and|or|from|set|(?:order|group)\ by|(?:\w+\ ){0,2}join)\s
+        |\bis\ (?:not\ )?null
         |\w\ (?:asc|desc)\b|\bselect\b.*\bfrom\b
         |(?:[=<>]|\b(?:i?like|in|any))\ ?\(?(?:\$|\?|[:@][a-z])|\ [=<>]+\ (?:%[s(]|\W?\Z))""",
     re.VERBOSE | re.DOTALL,
@@ -136,7 +137,8 @@ def _code_may_use_table(file: SourceFile, reach: Reach, has_orm: bool, has_sql: 
         is_piece = lead.endswith("sql") or bool(_PIECE_OF_SQL.search(text))
         if _names_any(lowered, tables):
             is_bare = re.fullmatch(r"\W*[\w.\"\\]+(?: (?:as )?\w{1,3})?\W*", lowered)
-            if is_piece or (is_bare and _TAKES_A_TABLE.search(lead)):
+            taker = re.sub(r".*= (?=.*\()", "", lead)  # the call, and not what keeps its result
+            if is_piece or (is_bare and _TAKES_A_TABLE.search(taker)):
                 return True
         is_placed = is_near or lead.rstrip().endswith("+") or _AFTER_A_PIECE.match(text)
         if is_piece and is_placed and names_column and _names_column(lowered, reach):

@@ -135,6 +135,7 @@ MAY_USE_IT = {
 CANNOT = {
     "carts.go": 'package a\nconst q = "SELECT total FROM carts"',
     "handler.go": 'package a\n// FROM orders\nfunc f(orders []Order) { log("orders", o.total) }',
+    "client.go": 'package a\nvar deletePath = url.JoinPath("orders", id)',
     "page.ts": "const title = 'Select your orders'; show(orders)",
     "en.json": '{"delete": "Delete orders", "total": "Total", "update": "Update from {name}"}',
     "logo.svg": "<svg>orders</svg>",
