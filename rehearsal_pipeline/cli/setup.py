@@ -31,7 +31,8 @@ def init() -> None:
         raise InvalidInput(f"{config} exists already, and was left as it is.")
     root = config.absolute().parent
     found = survey(root)
-    queries = [path.relative_to(root).as_posix() for path in find_queries(root)]
+    folders = [folder.path for folder in found.folders if folder.path != root]
+    queries = [path.relative_to(root).as_posix() for path in find_queries(root, folders)]
     values: dict[str, object] = {"queries": queries, "pg_version": found.pg_version}
     if found.folders:
         values["migrations"] = found.folders[0].path.relative_to(root).as_posix()

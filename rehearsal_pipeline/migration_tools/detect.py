@@ -10,7 +10,7 @@ from rehearsal_pipeline.migration_tools.psql import Psql
 from rehearsal_pipeline.migration_tools.tool import Fit, Tool, text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 
-BY_NAME = {tool.name: tool for tool in (*TOOLS, Psql)}
+BY_NAME: dict[str, type[Tool]] = {tool.name: tool for tool in TOOLS} | {Psql.name: Psql}
 
 
 def tool_named(name: str) -> type[Tool]:

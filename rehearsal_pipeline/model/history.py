@@ -7,7 +7,7 @@ from typing import Literal
 from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.verdict import Verdict, severity
+from rehearsal_pipeline.model.verdict import State, severity
 
 HistoryRule = Literal["edited_migration", "removed_migration", "out_of_order"]
 
@@ -40,8 +40,7 @@ class HistoryCheck:
     remarks: list[Message]
 
     @property
-    def verdict(self) -> Verdict:
-        verdicts = [file.proof.verdict for file in self.files]
-        verdicts += ["review_required" for fault in self.faults if not fault.accepted]
-        worst = max(verdicts, key=severity, default=None)
-        return worst if worst in ("blocked", "failed", "review_required") else "verified"
+    def verdict(self) -> State:
+        states = [file.proof.state for file in self.files]
+        states += ["review_required" for fault in self.faults if not fault.accepted]
+        return max(states, key=severity, default="verified")

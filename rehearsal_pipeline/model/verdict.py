@@ -33,4 +33,6 @@ def sentences(*parts: Message) -> Message:
 
 
 def severity(verdict: State | None) -> int:
-    return len(_WORST_FIRST) - _WORST_FIRST.index(verdict) if verdict in _WORST_FIRST else 0
+    """Whatever is not `verified` is worse than that."""
+    ranks: dict[State | None, int] = {"verified": 0, "review_required": 1, "blocked": 3}
+    return ranks.get(verdict, 2)

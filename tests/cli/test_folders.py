@@ -82,8 +82,7 @@ def test_a_source_s_version_table_says_what_is_new(check, cli, tmp_path, databas
     }
     write(tmp_path / "db", {name: f"-- +goose Up\n{sql}" for name, sql in goose.items()})
     table = "CREATE TABLE goose_db_version (id serial, version_id bigint, is_applied boolean);"
-    rows = "INSERT INTO goose_db_version VALUES (1, 1, true), (2, 3, true), (3, 4, true), (4, "
-    "4, false);"
+    rows = "INSERT INTO goose_db_version VALUES (1,1,true), (2,3,true), (3,4,true), (4,4,false);"
     database.execute(ORDERS + table + rows)
     write(tmp_path, {"full.sql": ORDERS + table + rows, "schema.sql": ORDERS + table})
     for source in (database.dsn(), "full.sql"):

@@ -55,8 +55,8 @@ class Liquibase(Tool):
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         place = self._files.index(path) if path in self._files else 0
         if not _HEADER.match(text):  # Liquibase makes one changeset of a file without the header
-            up = Script(text, (Batch(in_transaction=True),))
-            yield Migration(path, path.stem, f"{path.name}::includeAll:raw", (place, 0), up)
+            raw = Script(text, (Batch(in_transaction=True),))
+            yield Migration(path, path.stem, f"{path.name}::includeAll:raw", (place, 0), raw)
             return
         text = self._filled_in(_IGNORED.sub(lambda m: blank(m[0]) + "--", text))
         headers = list(_CHANGESET.finditer(text))

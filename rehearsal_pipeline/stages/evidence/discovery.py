@@ -1,6 +1,6 @@
 """Find where a repository keeps its application's SQL, for the `queries` setting."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,12 +22,14 @@ MAX_PLACES = 8
 _NOT_DEPLOYED = frozenset({"docs", "doc", "examples", "example", "fixtures", "seeds", "benchmarks"})
 
 
-def find_queries(root: Path) -> list[Path]:
+def find_queries(root: Path, migrations: Collection[Path] = ()) -> list[Path]:
     """A few folders or files under `root`, each starting with it. Empty if there is no SQL.
 
     Code that uses an ORM is among them. Left out, it would not even be missing evidence.
     """
-    places = _outermost(set(_places(root)))
+    places = _outermost(
+        {p for p in _places(root) if not any(map((root / p).is_relative_to, migrations))}
+    )
     while len(places) > MAX_PLACES and (depth := max(len(path.parts) for path in places)) > 1:
         places = _outermost({path.parent if len(path.parts) == depth else path for path in places})
     return [root / place for place in sorted(places)] if len(places) <= MAX_PLACES else [root]
