@@ -150,7 +150,7 @@ gap_file_not_sql:
     path: queries/store.go
     table: shop.orders
   says: queries/store.go is not a SQL file, so it was not read, and it may contain a statement on shop.orders.
-    Give its statements as .sql files instead.
+    Give its statements as .sql files instead, or record them with `rehearsal capture`.
 gap_more_files:
 - given:
     files: 1
