@@ -9,6 +9,23 @@ from rehearsal_pipeline.model.records.impact import NOT_SAFE, Advice, Finding
 from rehearsal_pipeline.sandbox.schema import Schema
 
 
+DYNAMIC_SQL = "dynamic_sql"
+
+
+def accepted_dynamic_sql(
+    function: str, acceptances: Sequence[Acceptance], policy: Policy
+) -> Acceptance | None:
+    """What accepts the SQL that this function executes. Accepting the whole function does too."""
+    if {DYNAMIC_SQL, "consumers"}.intersection(policy.findings.never_accept):
+        return None
+    fitting = (
+        a
+        for a in acceptances
+        if (a.table and a.covers(DYNAMIC_SQL, function)) or a.covers(f"function:{function}", None)
+    )
+    return next(fitting, None)
+
+
 class Accepting:
     def __init__(self, acceptances: Sequence[Acceptance], policy: Policy, schema: Schema) -> None:
         self._acceptances = acceptances
@@ -30,7 +47,9 @@ class Accepting:
     def finding(self, finding: Finding) -> Finding:
         if finding.effect not in NOT_SAFE:
             return finding
-        fitting = [a for a in self._acceptances if a.covers(finding.id, None)]
+        fitting = [
+            a for a in self._acceptances if a.covers(finding.id, None) or a == finding.accepted
+        ]
         return finding.model_copy(update={"accepted": self._first(fitting, "consumers")})
 
     def _first(self, fitting: list[Acceptance], kind: str) -> Acceptance | None:
@@ -42,6 +61,8 @@ class Accepting:
         """On the comments that have had no effect. A standing one need not fit every migration."""
         for acceptance in self._acceptances:
             is_allowed = self._matched.get(acceptance)
+            if acceptance.rule == DYNAMIC_SQL and self._forbidden & {DYNAMIC_SQL, "consumers"}:
+                is_allowed = False
             if is_allowed is False or (is_allowed is None and acceptance.line):
                 reason = message(
                     "advice_unused_accept", rule=acceptance.rule, is_forbidden=is_allowed is False

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rehearsal_pipeline.impact.consumers.assumed import as_assumed
 from rehearsal_pipeline.impact.consumers.catalog_assets import judge_assets
 from rehearsal_pipeline.impact.consumers.judge import Judge
 from rehearsal_pipeline.impact.consumers.judgement import JudgeContext
@@ -57,12 +58,16 @@ class Findings:
             has_cause = found.effect in NOT_SAFE and line
             finding = found.model_copy(update={"line": line}) if has_cause else found
             known = self.findings.get(name, finding)
-            if known is finding or severity(finding.effect) > severity(known.effect):
+            if known is finding or _weight(finding) > _weight(known):
                 deciding, self.support[name] = finding, other.support[name]
             else:
                 deciding = finding if finding.widens and known.effect == "unaffected" else known
             uses = sorted({*known.uses, *finding.uses}, key=lambda use: (use.line, use.how))
             self.findings[name] = deciding.model_copy(update={"uses": tuple(uses)})
+
+
+def _weight(finding: Finding) -> tuple[int, bool]:
+    return severity(finding.effect), finding.accepted is None
 
 
 def measure(
@@ -81,6 +86,7 @@ def measure(
     ]
     log.info("Running %s before and after the change", count(len(runnable), "consumer"))
     measured = Findings()
+    databases.analysis.may_be_unread = set(evidence.unread_sql)
     judge = Judge(
         JudgeContext(
             databases.analysis,
@@ -97,6 +103,7 @@ def measure(
         else:
             with naming(consumer):
                 finding, support = judge.finding(consumer, subjects.get(consumer.id))
+            finding = as_assumed(finding, evidence, databases.analysis)
         measured.findings[consumer.id], measured.support[consumer.id] = finding, support
     add_out_of_reach(measured, out_of_reach, databases.before.session)
     return measured

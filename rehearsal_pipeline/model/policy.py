@@ -30,6 +30,7 @@ class Tables(Frozen):
 class EvidenceRules(Frozen):
     require: tuple[Required, ...] = ()
     resolvable: bool = Field(default=True, strict=True)
+    idle_days: int = Field(default=7, ge=0, strict=True)  # without a call, and a query is retired
 
 
 class FindingRules(Frozen):

@@ -115,6 +115,16 @@ class StatementCounts(Frozen):
     on_table: int  # directly, or through a view, function or trigger
 
 
+class LogReading(Frozen):
+    """The query log's counters at one time."""
+
+    at: int  # by the source's clock, in seconds since 1970
+    all_calls: int  # of any application's statements
+    # For each consumer its calls and their total time. After a reset or an eviction the calls
+    # may come to the same number again, but the time does not.
+    counters: dict[str, str] = {}
+
+
 class EvidenceNotes(Frozen):
     seen: StatementCounts | None = None  # None in a proof from before they were counted
     sources: tuple[str, ...] = ()  # each says whether it was live or recorded
@@ -122,6 +132,7 @@ class EvidenceNotes(Frozen):
     calls: dict[str, int] = {}
     row_estimates: dict[str, int] = {}  # from the source's statistics
     counted: ValueCounts | None = None
+    log_reading: LogReading | None = None
     out_of_reach: tuple[Consumer, ...] = ()
     upstream: tuple[Consumer, ...] = ()  # a change cannot affect it
     decisions: tuple[Document, ...] = ()  # Rehearsal's own, earlier ones

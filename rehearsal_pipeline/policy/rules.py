@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.quorum import owners_by_tables, people
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE, Impact
 from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.model.verdict import sentences
 from rehearsal_pipeline.policy.subjects import subjects_of
 from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.redaction.secrets import MASK
@@ -122,7 +123,7 @@ def still_needed(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Obj
     doubtful: list[Consumer] = []
     for finding in impact.having(NOT_SAFE):
         consumer = consumers[finding.id]
-        if finding.passes_on or consumer.kind == "column":
+        if finding.passes_on or finding.accepted or consumer.kind == "column":
             continue
         is_certain = finding.effect in AFFECTED or table in consumer.by_column
         if is_certain and consumer.kind not in _GUARDS_ONLY:
@@ -133,6 +134,9 @@ def still_needed(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Obj
         text = message(
             "objection_still_needed", column=evidence.column, consumers=_with_owners(needing)
         )
+        if any(consumer.origin == "query_log" for consumer in needing):
+            days = evidence.policy.evidence.idle_days
+            text = sentences(text, message("logged_may_retire", days=days))
         yield Objection(rule="still_needed", verdict="blocked", text=text)
     if doubtful:
         text = message(

@@ -28,8 +28,10 @@ _HOME = """
     SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
     WHERE extname = 'pg_stat_statements'"""
 _STATEMENTS = f"""
-    SELECT query, sum(calls)::bigint FROM {{}} s
-    WHERE dbid = {_THIS_DATABASE} AND coalesce(to_jsonb(s) ->> 'toplevel', 'true') = 'true'
+    SELECT query, sum(calls)::bigint,
+      sum(round(coalesce(j ->> 'total_exec_time', j ->> 'total_time')::numeric * 1e6))
+    FROM {{}} s, to_jsonb(s) j
+    WHERE dbid = {_THIS_DATABASE} AND coalesce(j ->> 'toplevel', 'true') = 'true'
     GROUP BY 1"""
 # Views of extensions, such as the log's own, are a part of the server.
 _OWN_NAMES = f"""
@@ -103,6 +105,8 @@ class OwnNames:
 @dataclass(frozen=True, eq=False)  # hashed by identity, so that what is parsed from it is cached
 class QueryLog:
     calls: dict[str, int] = field(default_factory=dict)
+    nanoseconds: dict[str, int] = field(default_factory=dict)  # that those calls took in all
+    read_at: int = 0  # by the server's clock, in seconds since 1970
     names: OwnNames = field(default_factory=OwnNames)
     lacks_grant: str | None = None  # the GRANT that would show other roles' statements
     reset_hours_ago: float | None = None
@@ -128,12 +132,13 @@ def read_query_log(connection: Connection) -> QueryLog | None:
     view = sql.Identifier(home[0], "pg_stat_statements")
     try:
         with connection.transaction():
-            calls = dict(connection.execute(sql.SQL(_STATEMENTS).format(view)).fetchall())
+            rows = connection.execute(sql.SQL(_STATEMENTS).format(view)).fetchall()
     except errors.InsufficientPrivilege:
         return QueryLog(lacks_grant=f"GRANT SELECT ON {view.as_string()} TO {role}")
-    [(sees_all, is_standby, has_standbys)] = connection.execute(
+    calls = {text: number for text, number, _ in rows}
+    [(sees_all, is_standby, has_standbys, now)] = connection.execute(
         """SELECT pg_has_role('pg_read_all_stats', 'USAGE'), pg_is_in_recovery(),
-             EXISTS (SELECT FROM pg_stat_replication)"""
+             EXISTS (SELECT FROM pg_stat_replication), extract(epoch FROM now())::bigint"""
     )
     copies = [text for text in calls if text and text.startswith("COPY ")]
     backups = {text for (text,) in connection.execute(_BACKUPS, [copies])} if copies else set()
@@ -141,6 +146,8 @@ def read_query_log(connection: Connection) -> QueryLog | None:
     hours, evicted = _age_and_overflow(connection, home[0], capacity[0])
     return QueryLog(
         calls={text: number for text, number in calls.items() if text not in left_out},
+        nanoseconds={text: int(spent) for text, _, spent in rows if text not in left_out},
+        read_at=now,
         names=_own_names(connection),
         lacks_grant=None if sees_all else f"GRANT pg_read_all_stats TO {role}",
         reset_hours_ago=hours,

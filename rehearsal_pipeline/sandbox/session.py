@@ -198,11 +198,14 @@ class Session:
             return {}
         return self._memory
 
-    def run(self, sql: str, values: Values = (), copy_data: str | None = None) -> Reply:
-        """Run one statement. Parameters are untyped, so the server infers their types."""
+    def run(
+        self, sql: str, values: Values = (), copy_data: str | None = None, types: Sequence[int] = ()
+    ) -> Reply:
+        """Run one statement. The server infers each parameter's type that `types` has no id for."""
         encoded = [None if value is None else value.encode() for value in values]
+        oids = [*types, *[0] * len(values)][: len(values)] if types else None
         with self._guarded():
-            self._connection.send_query_params(sql.encode(), encoded or None)
+            self._connection.send_query_params(sql.encode(), encoded or None, oids or None)
             self._connection.set_single_row_mode()
             reply = self._collect(copy_data)
         if reply.tag == "PREPARE":
@@ -241,10 +244,17 @@ class Session:
         rows = self.value(f"SELECT pg_catalog.json_agg(r) FROM ({sql}) r", values)
         return list(json.loads(rows or "[]"))
 
-    def describe(self, sql: str) -> Reply:
+    def type_oid(self, name: str) -> int:
+        """0 if the database has no such type."""
+        if built_in := psycopg.postgres.types.get(name):
+            return built_in.array_oid if name.endswith("[]") else built_in.oid
+        rows = self.attempt("SELECT pg_catalog.to_regtype($1)::pg_catalog.oid", [name]).rows
+        return int(rows[0][0] or 0) if rows else 0
+
+    def describe(self, sql: str, types: Sequence[int] = ()) -> Reply:
         """Resolve a statement without running it."""
         with self._guarded():
-            self._connection.send_prepare(b"", sql.encode())
+            self._connection.send_prepare(b"", sql.encode(), list(types) or None)
             if (reply := self._collect()).failure:
                 return reply
             self._connection.send_describe_prepared(b"")

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rehearsal_pipeline.impact.consumers.assumed import rests_on_idleness
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.errors import IncompleteDump, InvalidRequest
 from rehearsal_pipeline.model.message import message
@@ -18,6 +19,7 @@ from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.stages.evidence.idle_queries import EMPTIED, RETIRED
 from rehearsal_pipeline.stages.evidence.log_gaps import HIDDEN, INCOMPLETE, UNREAD
 from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, open_catalog, read_sources
 from rehearsal_pipeline.stages.facts import differences, differences_in_facts
@@ -63,6 +65,7 @@ def find_drift(
             compare = differences_in_facts if is_older else differences
             logged = _newly_logged(approved.evidence, evidence)
             found = compare(approved.evidence, _without(evidence, logged))
+            found = found or _called_again(approved, now.notes)
             if not found:
                 # The query log forgets and learns, so whether it shows an application is no drift.
                 seen = approved.evidence_notes.seen or now.notes.seen
@@ -92,6 +95,20 @@ def _newly_logged(approved: Evidence, now: Evidence) -> dict[str, Consumer]:
     """A busy database logs new statements all day, so these count only if they are affected."""
     known = {consumer.id for consumer in approved.consumers}
     return {c.id: c for c in now.consumers if c.origin == "query_log" and c.id not in known}
+
+
+def _called_again(approved: Proof, now: EvidenceNotes) -> tuple[Difference, ...]:
+    """The statements that would be affected, but were taken to be no longer called."""
+    assert approved.evidence and approved.impact
+    was = approved.evidence_notes.log_reading
+    counters = now.log_reading.counters if now.log_reading else {}
+    return tuple(
+        Difference(field=f"impact.findings[{c.id}]", now=message("called_again", sql=c.definition))
+        for c in approved.evidence.consumers
+        if c.id in approved.evidence.idle
+        and rests_on_idleness(approved.impact.finding_of(c.id))
+        and counters.get(c.id) not in (None, was.counters.get(c.id) if was else None)
+    )
 
 
 def _without(evidence: Evidence, ids: Container[str]) -> Evidence:
@@ -159,8 +176,12 @@ def _in_terms_of(approved: Evidence, now: Evidence) -> Evidence:
         gaps += [gap for gap in approved.gaps if gap.code == _NO_APPLICATION]
     if disclosed := [gap for gap in approved.gaps if gap.code == _UNREADABLE]:
         gaps = [gap for gap in gaps if gap.code != _UNREADABLE] + disclosed
+    # Time passes, and harmless statements wake. `_called_again` looks at those that matter.
+    gaps = [gap for gap in gaps if gap.code not in (RETIRED, EMPTIED)]
+    gaps += [gap for gap in approved.gaps if gap.code in (RETIRED, EMPTIED)]
     return now.model_copy(
         update={
+            "idle": approved.idle,
             "consumers": tuple(sorted(consumers, key=lambda consumer: consumer.id)),
             "gaps": in_order(gaps),
             # A table that has shrunk, or rows that were put right, make nothing worse.

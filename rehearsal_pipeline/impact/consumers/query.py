@@ -9,11 +9,12 @@ from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment, worst
 from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.impact.static.failing_before import failing_before
+from rehearsal_pipeline.impact.static.other_readings import in_every_reading
 from rehearsal_pipeline.impact.static.queries import QueryStatement, pieces_of
 from rehearsal_pipeline.impact.static.rules.sqlc import star_covers
 from rehearsal_pipeline.impact.static.temporary_copies import copy_for_others
 from rehearsal_pipeline.impact.static.uses import uses_in
-from rehearsal_pipeline.impact.types.recorded_values import hidden_literals
+from rehearsal_pipeline.impact.types.recorded_values import hidden_arguments, hidden_literals
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.model.records.impact import AFFECTED, Effect, StatementEffect, Use
@@ -105,10 +106,15 @@ def _judge_statement(
     if pair.before.tree is None and {"header", "match"} <= identifiers(sql):
         by_header = Assessment("unknown", message("matches_header", column=target.old))
         assessment = worst([assessment, by_header])
-    if analysis.type_judge and query.origin in ("query_log", "catalog"):
-        assessment = worst([assessment, hidden_literals(pair, analysis.type_judge, analysis.after)])
+    is_recorded = query.origin in ("query_log", "catalog")
+    if analysis.type_judge and is_recorded:
+        literals = hidden_literals(pair, analysis.type_judge, analysis.after)
+        assessment = worst([assessment, literals, hidden_arguments(pair, analysis.type_judge)])
+    agreed = in_every_reading(assessment, pair, analysis, is_recorded=is_recorded)
+    if agreed is not assessment and assessment.effect in AFFECTED:  # a run takes one reading
+        return Judgement(agreed, "plan", uses)
     trials = context.probes.of_statement(statement)
-    return replace(confirm_by_trials(context, assessment, trials, sql, query), uses=uses)
+    return replace(confirm_by_trials(context, agreed, trials, sql, query), uses=uses)
 
 
 def _columns_losing_their_names(analysis: CallAnalysis) -> set[tuple[int, int]]:

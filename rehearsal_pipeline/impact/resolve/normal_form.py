@@ -81,7 +81,9 @@ class _Reader:
         fields = {name: value.fields[name] for name in kept}
         if value.tag == "QUERY":
             return self.query(value, fields, scope)
-        if value.tag == "TARGETENTRY" and written:
+        if value.tag == "TARGETENTRY" and value.flag("resjunk"):
+            fields["resno"], written = [], None  # in an UPDATE, it counts on from the last column
+        elif value.tag == "TARGETENTRY" and written:
             fields["resno"] = [written.numbers.get(value.number("resno"))]
             written = None
         elif value.tag == "TARGETENTRY" and self.prunes and _is_output(value, scope):

@@ -1,8 +1,9 @@
 """Have PostgreSQL resolve every name in a statement, and read back what it decided."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from rehearsal_pipeline.impact.resolve.trees import Write, constant_bytes, writes_in
 from rehearsal_pipeline.sandbox.session import Failure, Session
@@ -32,6 +33,20 @@ class VariableScope:
         return "DO " + dollar_quote(f"{self.opening}\n{statements}\n{self.closing}")
 
 
+class Guess(NamedTuple):
+    """A type for a parameter, where PostgreSQL infers none or one that does not fit."""
+
+    number: int
+    type: str  # by name, since a migration may make a type anew
+    matters: bool = True  # otherwise any type would do
+
+
+def type_oids(session: Session, guesses: Iterable[Guess]) -> list[int]:
+    """For each parameter up to the last that is guessed. 0 leaves its type to the server."""
+    oids = {guess.number: session.type_oid(guess.type) for guess in guesses}
+    return [oids.get(number, 0) for number in range(1, max(oids, default=0) + 1)]
+
+
 @dataclass(frozen=True)
 class Context:
     """The state of the session in which a statement is resolved or run."""
@@ -40,6 +55,7 @@ class Context:
     search_path: str | None = None
     frame: VariableScope | None = None
     role: str | None = None
+    guesses: tuple[Guess, ...] = ()
 
     @contextmanager
     def entered(self, session: Session) -> Iterator[None]:
@@ -119,12 +135,13 @@ def _resolve(session: Session, sql: str, context: Context) -> Resolution:
     with context.entered(session):
         if context.frame and (query or is_call):
             return _in_frame(session, sql, query or call_as_select(sql), context.frame)
+        types = type_oids(session, context.guesses)
         if query is None:
-            reply = session.describe(sql) if is_call else session.run(sql)
+            reply = session.describe(sql, types) if is_call else session.run(sql)
             return Resolution(sql, reply.failure, parameter_types=reply.parameter_types)
         session.execute(_TRACE)
         with session.listening() as messages:
-            reply = session.describe(query)
+            reply = session.describe(query, types)
         if reply.failure:
             return Resolution(sql, reply.failure)
         return _traced(Resolution(sql, parameter_types=reply.parameter_types), messages)

@@ -35,6 +35,7 @@ from rehearsal_pipeline.sandbox.schema import Attachment, Relation, Routine, Tri
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code import dynamic
 from rehearsal_pipeline.sql.code.plpgsql import Fragment, Guard
+from rehearsal_pipeline.sql.names import spell
 from rehearsal_pipeline.sql.sqlstates import (
     AMBIGUOUS_COLUMN,
     DATA_EXCEPTION_CLASS,
@@ -78,6 +79,8 @@ class CallAnalysis(StatementAnalysis):
     ) -> None:
         super().__init__(reach, before, after, delta, type_judge)
         self.replaced: set[str] = set()  # functions whose new bodies have been proven
+        self.may_be_unread: set[str] = set()  # ids of functions whose dynamic SQL is accepted
+        self.left_unread: set[str] = set()  # those of them for which that has mattered
         self._attachments: dict[str, Assessment] = {}
         self._calls: dict[object, Assessment] = {}
         self._paths: dict[tuple[Code, KnownFacts], dict[Fragment, bool]] = {}
@@ -388,8 +391,17 @@ class CallAnalysis(StatementAnalysis):
         if fragment.kind != "dynamic":
             return UNAFFECTED
         for command in self._commands(fragment, scope_builder.code, known):
-            if DynamicSql(self, scope_builder, fragment, command).is_unread:
-                return Assessment("unknown", message("builds_sql", column=self.target.old))
+            dynamic_sql = DynamicSql(self, scope_builder, fragment, command)
+            if not dynamic_sql.is_unread:
+                continue
+            unread = Assessment("unknown", message("builds_sql", column=self.target.old))
+            routine = scope_builder.code.routine
+            if not (routine and dynamic_sql.is_unrelated):
+                return unread
+            if (name := f"function:{routine.qualified}") not in self.may_be_unread:
+                function = spell(routine.schema, routine.name)
+                return replace(unread, doubt=message("accept_dynamic_sql", function=function))
+            self.left_unread.add(name)
         return UNAFFECTED
 
     def returned_row(self, routine: Routine) -> Assessment:

@@ -64,6 +64,12 @@ class DynamicSql:
         return bool(table.oid) and self._takes_from_table and self._failure_on(table) is not None
 
     @property
+    def is_unrelated(self) -> bool:
+        """Whether nothing in the function's own text ties it to the change."""
+        is_tied = self._takes_from_table or self._words & {"new", "old"}
+        return not (is_tied or words(self.scope_builder.code.text) & self.target.names)
+
+    @property
     def _words(self) -> set[str]:
         return words(self.command).union(*map(words, self.fragment.using))
 

@@ -10,6 +10,7 @@ from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.impact.reach.names_as_data import exposure
 from rehearsal_pipeline.impact.reach.outputs import OutputTarget
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment, worst
+from rehearsal_pipeline.impact.resolve.parameter_types import OF_TYPES, with_guessed_types
 from rehearsal_pipeline.impact.resolve.reasons import error_of, line_of_failure
 from rehearsal_pipeline.impact.resolve.resolution import Context, Pair, resolve
 from rehearsal_pipeline.impact.static.rules.dropped_column import DroppedColumnRule
@@ -68,7 +69,10 @@ class StatementAnalysis:
         return self._pairs[sql, context, follows]
 
     def findable(self, sql: str, context: Context) -> Context:
-        """Callers often set a search path that the SQL does not show. Try the widest."""
+        """With what the SQL does not show: its caller's search path, and its parameters' types."""
+        context = replace(context, guesses=())  # those were for the statement before it
+        if resolving := self._resolving(sql, context):
+            return resolving
         failure = self.pair(sql, context).before.failure
         if (
             not failure
@@ -83,7 +87,15 @@ class StatementAnalysis:
         others = (named.schema for named in objects)
         path = dict.fromkeys([self.target.table.schema, "public", *others])
         wider = replace(context, search_path=", ".join(map(quote, path)))
-        return context if self.pair(sql, wider).before.failure else wider
+        return self._resolving(sql, wider) or context
+
+    def _resolving(self, sql: str, context: Context) -> Context | None:
+        failure = self.pair(sql, context).before.failure
+        if failure is None:
+            return context
+        if failure.sqlstate not in OF_TYPES or context.frame or "$" not in sql:
+            return None
+        return with_guessed_types(self.before, sql, context, self.schema)
 
     def own(
         self,

@@ -295,6 +295,8 @@ class Probes:
         type_name = self.session.value("SELECT pg_catalog.format_type($1, -1)", [str(oid)]) or ""
         if oid not in self.schema.types or self.schema.types[oid].kind == "p":
             return ["1"]
+        if type_name == "interval" and "generate_series" in words(texts[0]):
+            return ["1 day", "1 month", None]  # a step of seconds makes millions of rows
         drawn: list[str | None] = []
         if source and source.inserted and (row := self.fresh_row(source.table)):
             name = source.table.numbered([source.number])[0].name

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.impact.resolve.reasons import error_of, other_labels
-from rehearsal_pipeline.impact.resolve.resolution import Context
+from rehearsal_pipeline.impact.resolve.resolution import Context, type_oids
 from rehearsal_pipeline.impact.trials.sequences import Sequences
 from rehearsal_pipeline.impact.trials.step_limit import run_counting_steps
 from rehearsal_pipeline.model.files import KIB
@@ -157,7 +157,8 @@ class Observer:
 
     def _run(self, probe: Probe) -> Observation:
         if not probe.step_limited:
-            reply = self.session.run(probe.sql, probe.values, probe.copy_data)
+            types = type_oids(self.session, probe.context.guesses)
+            reply = self.session.run(probe.sql, probe.values, probe.copy_data, types)
             return Observation(reply, {"": reply.rows})
         if counted := run_counting_steps(self.session, probe.sql, probe.step_limited):
             return Observation(counted, {"": counted.rows})

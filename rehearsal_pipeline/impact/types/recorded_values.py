@@ -1,12 +1,24 @@
 """A logged statement has parameters where it had literals, and those take a new type too easily."""
 
+from collections.abc import Iterator
+
+from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment
-from rehearsal_pipeline.impact.resolve.resolution import Pair, resolve
+from rehearsal_pipeline.impact.resolve.resolution import Pair, Resolution, resolve
 from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.tokens import scan
+from rehearsal_pipeline.sql.tree import Node, walk
+
+_INTEGERS = {20, 21, 23}
+_CALLS = ("FUNCEXPR", "OPEXPR")
+# For these any value of a parameter shows a difference, if one does.
+_ANY_VALUE_WILL_DO = frozenset(
+    """= <> < > <= >= || concat concat_ws json_build_object jsonb_build_object json_build_array
+    jsonb_build_array""".split()  # noqa: SIM905
+)
 
 
 def hidden_literals(pair: Pair, type_judge: TypeChangeJudge, after: Session) -> Assessment:
@@ -28,3 +40,50 @@ def hidden_literals(pair: Pair, type_judge: TypeChangeJudge, after: Session) -> 
     parameters = tuple(sorted(retyped, key=lambda name: int(name[1:])))
     reason = message("recorded_without_values", parameters=parameters, type=conversion.type)
     return Assessment("unknown", reason)
+
+
+def hidden_arguments(pair: Pair, type_judge: TypeChangeJudge) -> Assessment:
+    """A format, a key, a pattern or a field decides what a function does with the column.
+
+    No value of ours stands for it: `to_char(day, 'x')` is the same for a date and a timestamp.
+    """
+    conversion, target = type_judge.conversion, type_judge.target
+    if {conversion.column.type_oid, conversion.type_oid} <= _INTEGERS and conversion.is_cast:
+        return UNAFFECTED
+    after = {(c.number("location"), name): c for c, _, name in _steered(pair.after, type_judge)}
+    for call, scope, name in _steered(pair.before, type_judge):
+        other = after.get((call.number("location"), name))
+        is_other_function = other is None or trees.function_of(other) != trees.function_of(call)
+        variables = (node for node in trees.scoped(call, scope) if node[0].tag == "VAR")
+        takes_column = any(trees.origins(*variable) & target.columns for variable in variables)
+        if is_other_function or (
+            takes_column and any(old != new for old, new in type_judge.edge_values.pairs())
+        ):
+            reason = message(
+                "recorded_without_argument", function=name, column=target.old, type=conversion.type
+            )
+            return Assessment("unknown", reason)
+    return UNAFFECTED
+
+
+def _steered(
+    resolution: Resolution, type_judge: TypeChangeJudge
+) -> Iterator[tuple[Node, trees.Scope, str]]:
+    """The calls with an argument that is lost, and that is no number, time or truth value."""
+    types, names = type_judge.target.schema.types, type_judge.evaluator.names[0]
+
+    def is_lost(argument: Node) -> bool:
+        kind = types.get(trees.type_of(argument))
+        tags = {node.tag for node in walk(argument)}
+        return "PARAM" in tags and "VAR" not in tags and not (kind and kind.category in "BDNT")
+
+    for node, scope in trees.scoped(resolution.tree):
+        arguments = node.items("args") if node.tag in _CALLS else []
+        # `epoch` stands in for the lost field of EXTRACT.
+        if len(arguments) > 1 and (
+            any(map(is_lost, arguments)) or resolution.literal(arguments[0]) == "epoch"
+        ):
+            kind, field = ("operator", "opno") if node.tag == "OPEXPR" else ("function", "funcid")
+            name = names.of(kind, node.number(field)).rpartition(".")[2].strip('")')
+            if name not in _ANY_VALUE_WILL_DO:
+                yield node, scope, name

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, Record
+from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.policy import Policy
 
@@ -187,6 +188,10 @@ def in_order(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
 Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
 
 
+# Whether a logged statement has been without a call for long enough to count as retired.
+Idle = Literal["retired", "too_soon"]
+
+
 class ChangedTable(Frozen):
     """A table that the change touches, as the database and the catalog describe it."""
 
@@ -242,6 +247,8 @@ class Evidence(Record):
     downstream_owners: tuple[Owner, ...] = ()
     policy: Policy = Policy()
     dbt: DbtFacts | None = None
+    idle: dict[str, Idle] = {}  # in a contract, the logged statements that are no longer called
+    unread_sql: dict[str, Acceptance] = {}  # by the id of a function whose EXECUTE is not judged
     consumers: tuple[Consumer, ...] = ()
     gaps: tuple[Gap, ...] = ()
 

@@ -45,5 +45,7 @@ def _read(text: str, line: int | None) -> Acceptance:
             f"{what} RULE [TABLE] because REASON, "
             f"with a reason of your own, of at most {MAX_REASON:,} characters."
         )
+    if found["rule"].lower() == "dynamic_sql" and not names:
+        raise InvalidInput("Name the function: accept dynamic_sql FUNCTION because REASON.")
     reason = without_secrets(" ".join(found["reason"].split()))
     return Acceptance(rule=found["rule"].lower(), table=names, reason=reason, line=line)

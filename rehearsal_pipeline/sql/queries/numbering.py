@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from rehearsal_pipeline.sql.edits import Edit
 
@@ -10,6 +11,9 @@ _ITEM_ENDS = frozenset(
     returning""".split()  # noqa: SIM905
 )
 _QUERY_ENDS = frozenset({"union", "intersect", "except"})
+_OUTPUT_ENDS = frozenset({",", "from"})
+_ORDERINGS = frozenset({"asc", "desc", "nulls", "first", "last"})
+_GROUPINGS = frozenset({"rollup", "cube", "grouping", "sets", "distinct", "all"})
 
 
 @dataclass(frozen=True)
@@ -47,48 +51,104 @@ def _is_numbered(name: str) -> bool:
 
 
 def _shared_names(parts: Sequence[Part]) -> dict[str, str]:
-    """An expression that GROUP BY repeats is the same one only with the same parameters.
+    """An expression that GROUP BY or DISTINCT repeats is the same one only with the same parameters.
 
     Drivers that fill values in themselves, and pg_stat_statements, give each use its own.
     """
-    keys = ["$" if isinstance(part, Slot) else part for part in parts]
+    if "group" not in parts and "distinct" not in parts:
+        return {}
+    parts = _without_qualifiers(parts)
+    keys = ["$" if isinstance(part, Slot) else part.strip('"') or part for part in parts]
     same: dict[str, str] = {}
-    for query in _grouped_queries(keys):
-        for item in _key_items(keys, query):
-            wanted = keys[item.start : item.stop]
-            starts = [at for at in query if keys[at : at + len(wanted)] == wanted]
-            for offset in (n for n, key in enumerate(wanted) if key == "$" and len(wanted) > 1):
-                slots = (parts[start + offset] for start in starts)
-                names = [slot.name for slot in slots if isinstance(slot, Slot)]
-                merged = [same.get(name, name) for name in names]
-                same = {k: merged[0] if v in merged else v for k, v in same.items()}
-                same |= dict.fromkeys(names, merged[0])
+    for scope, item in _repeatable(keys):
+        wanted = keys[item.start : item.stop]
+        if "$" not in wanted or len(wanted) == 1:
+            continue
+        starts = [at for at in scope if keys[at : at + len(wanted)] == wanted]
+        for offset in (n for n, key in enumerate(wanted) if key == "$"):
+            slots = (parts[start + offset] for start in starts)
+            names = [slot.name for slot in slots if isinstance(slot, Slot)]
+            merged = [same.get(name, name) for name in names]
+            same = {k: merged[0] if v in merged else v for k, v in same.items()}
+            same |= dict.fromkeys(names, merged[0])
     return same
 
 
-def _grouped_queries(keys: list[str]) -> Iterator[range]:
-    if "group" not in keys and "distinct" not in keys:
-        return
-    for start in (index for index, key in enumerate(keys) if key == "select"):
-        query = range(start, _end(keys, start + 1, _QUERY_ENDS))
-        if any(keys[index] in ("group", "distinct") for index in _outer(keys, query)):
-            yield query
+def _without_qualifiers(parts: Sequence[Part]) -> list[Part]:
+    """`o.total` and `total` are one column to PostgreSQL."""
+    return [p for p, after in zip(parts, [*parts[1:], ""], strict=True) if "." not in (p, after)]
+
+
+def _repeatable(keys: list[str]) -> Iterator[tuple[range, range]]:
+    """Each expression that PostgreSQL matches with its repetitions, after where those may stand."""
+    for start, key in enumerate(keys):
+        if key == "select":
+            query = range(start, _end(keys, start + 1, _QUERY_ENDS))
+            if any(keys[index] in ("group", "distinct") for index in _outer(keys, query)):
+                yield from ((query, item) for item in _key_items(keys, query))
+        elif keys[start : start + 2] == ["(", "distinct"]:  # an aggregate, which may be ordered
+            call = range(start + 1, _end(keys, start + 1, frozenset()))
+            yield from ((call, item) for item in _key_items(keys, call))
 
 
 def _key_items(keys: list[str], query: range) -> Iterator[range]:
-    """The items of its GROUP BY and ORDER BY, and those inside a ROLLUP or a CUBE."""
-    in_clause = False
-    for index in _outer(keys, query):
-        if keys[index] == "by" or (in_clause and keys[index] == ","):
-            in_clause, start = True, index + 1
-            if keys[start : start + 1] not in (["rollup"], ["cube"]):
-                yield range(start, _end(keys, start, _ITEM_ENDS))
-                continue
-            start += 1
-            while keys[start : start + 1] in (["("], [","]):
-                item = range(start + 1, _end(keys, start + 1, _ITEM_ENDS))
-                start = item.stop
-                yield item
+    """The items of its DISTINCT ON, GROUP BY and ORDER BY, and the outputs that those stand for."""
+    first = query.start + 1 + (keys[query.start + 1 : query.start + 2] == ["distinct"])
+    starts = [index + 1 for index in _outer(keys, query) if keys[index] == "by"]
+    if keys[first : first + 2] == ["on", "("]:
+        starts.append(first + 2)
+        first = _end(keys, first + 2, frozenset()) + 1
+    outputs = list(_listed(keys, first, _OUTPUT_ENDS))
+    for item in (item for start in starts for item in _items(keys, start)):
+        yield item
+        name = keys[item.start] if len(item) == 1 else None
+        for place, output in enumerate(outputs, 1):
+            if name in (str(place), keys[output.stop - 1]):
+                yield _without_label(keys, output)
+
+
+def _without_label(keys: list[str], output: range) -> range:
+    """A last word is taken for a label. If it is none, what precedes it is repeated as well."""
+    has_as = len(output) > 2 and keys[output.stop - 2] == "as"
+    has_word = keys[output.stop - 1] not in (")", "]", "$", "end")
+    stop = output.stop - (2 if has_as else has_word)
+    return _bare(keys, range(output.start, stop))
+
+
+def _items(keys: list[str], start: int) -> Iterator[range]:
+    """Those of a list, and of the lists in it: ROLLUP, CUBE, GROUPING SETS and brackets."""
+    pending = list(_listed(keys, start, _ITEM_ENDS))
+    while pending:
+        item = pending.pop()
+        words = takewhile(lambda index: keys[index] in _GROUPINGS, item)
+        inner = range(item.start + len(list(words)), item.stop)
+        if _is_bracketed(keys, inner):
+            pending += _listed(keys, inner.start + 1, frozenset({","}))
+        else:
+            yield item
+
+
+def _listed(keys: list[str], start: int, ends: frozenset[str]) -> Iterator[range]:
+    while start < len(keys):
+        end = _end(keys, start, ends)
+        yield range(start, end)
+        while keys[end : end + 1] and keys[end] in _ORDERINGS:
+            end += 1
+        if keys[end : end + 1] != [","]:
+            return
+        start = end + 1
+
+
+def _bare(keys: list[str], item: range) -> range:
+    while _is_bracketed(keys, item):
+        item = item[1:-1]
+    return item
+
+
+def _is_bracketed(keys: list[str], item: range) -> bool:
+    return bool(item) and (
+        keys[item.start] == "(" and _end(keys, item.start + 1, frozenset()) == item.stop - 1
+    )
 
 
 def _outer(keys: list[str], query: range) -> Iterator[int]:
@@ -104,6 +164,7 @@ def _end(keys: list[str], start: int, ends: frozenset[str]) -> int:
     depth = 0
     for index in range(start, len(keys)):
         depth += (keys[index] in ("(", "[")) - (keys[index] in (")", "]"))
-        if depth < 0 or (depth == 0 and keys[index] in ends):
+        is_operator = keys[index] == "from" and keys[index - 1] == "distinct"
+        if depth < 0 or (depth == 0 and keys[index] in ends and not is_operator):
             return index
     return len(keys)

@@ -9,17 +9,13 @@ from postgast import pg_query_pb2 as pb
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, character_offset, original_offset
 from rehearsal_pipeline.sql.queries import templates
 from rehearsal_pipeline.sql.queries.numbering import Part, Slot, numbered
+from rehearsal_pipeline.sql.queries.typed_literals import start_of_type
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.syntax import index_of, try_parse
 from rehearsal_pipeline.sql.tokens import Token, opening, scan, tokenize, top_level
 
 _TYPED_LITERALS = frozenset({"interval", "date", "time", "timestamp", "timestamptz", "uuid"})
-# pg_stat_statements leaves a parameter where the string of `numeric '1.5'` stood.
-_OTHER_TYPES = frozenset(
-    """numeric decimal integer int bigint smallint real boolean text varchar json jsonb inet cidr
-    bytea point""".split()  # noqa: SIM905
-)
-_INTERVAL_FIELDS = re.compile(r"(?i)(?:\s+(?:year|month|day|hour|minute|second|to)\b)+")
+_INTERVAL_FIELDS = re.compile(r"(?i)(?:\s+(?:year|month|day|hour|minute|second|to)\b)+(?:\(\d\))?")
 _LIST_FILTER = re.compile(r":(?:csv|list)\b")  # as in pg-promise's IN ($1:csv)
 _NAMED_LIST = re.compile(r"<\w+>(?=\s*\))")  # as in JDBI's IN (<ids>)
 _CLAUSE_ENDS = re.compile(r"(?i)\s*(?:\Z|\)|(?:group|order|limit)\b)")
@@ -178,17 +174,13 @@ class _Reader:
     def _in_grammar(self, slot: Slot) -> Slot:
         """Clients and pg_stat_statements put values where the grammar takes no parameter."""
         previous = self._previous()
-        has_zone = previous == "zone" and self._previous(3) in ("with", "without")
-        if has_zone or previous in _TYPED_LITERALS | _OTHER_TYPES:
-            start = self._seen[-4 if has_zone and self._previous(4) else -1].start
+        if (start := start_of_type(self._seen, is_logged=slot.name[1:].isdecimal())) is not None:
             kind = self._sql[start : self._seen[-1].end].replace("{", "{{").replace("}", "}}")
             fields = _INTERVAL_FIELDS.match(self._sql, slot.end) if previous == "interval" else None
             end = fields.end() if fields else slot.end
             return Slot(start, end, slot.name, f"CAST({{}} AS {kind})")
         if (self._previous(2), previous) == ("extract", "("):
-            # The field is lost. The parameter must stay, or the others would be renumbered.
-            stand_in = "0 * {}::integer + extract(epoch"
-            return Slot(self._seen[-2].start, slot.end, slot.name, stand_in)
+            return Slot(slot.start, slot.end, slot.name, "epoch")  # which every type has
         if previous == "in":
             return Slot(slot.start, slot.end, slot.name, "({})")
         return slot

@@ -6,7 +6,8 @@ from collections.abc import Set
 from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.syntax import index_of, strings, try_parse
+from rehearsal_pipeline.sql.redaction.literals import parse_normalised
+from rehearsal_pipeline.sql.syntax import index_of, strings
 from rehearsal_pipeline.sql.tokens import body_of, identifiers, opening, tokenize
 
 MARK = "/* rehearsal */"
@@ -44,7 +45,7 @@ def uses_own_objects(shape: str, relations: Set[str], code: Set[str], overloads:
     names = identifiers(shape)
     if names & relations and not any(n.startswith("pg_") or n in _SYSTEM_SCHEMAS for n in names):
         return True
-    tree = try_parse(shape)
+    tree = parse_normalised(shape)
     if tree is None:
         return True
     nodes = index_of(tree)

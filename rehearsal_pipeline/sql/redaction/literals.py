@@ -33,13 +33,25 @@ def has_literals(text: str) -> bool:
 
 def with_parameters(sql: str) -> str | None:
     """The SQL as pg_stat_statements would show it. None if it has literals and does not parse."""
-    if not has_literals(sql):
+    keywords = _keywords_left_behind(sql)
+    if not (has_literals(sql) or keywords):
         return sql
     if (nodes := _nodes(sql)) is None:
-        return None
-    first = _last_parameter(sql) + 1
-    values = enumerate(_values(sql, nodes), first)
+        return None if has_literals(sql) else sql
+    constants = {character_offset(sql, node.location) for node in nodes[pb.A_Const]}
+    found = [*_values(sql, nodes), *(token for token in keywords if token.start in constants)]
+    values = enumerate(sorted(found, key=lambda token: token.start), _last_parameter(sql) + 1)
     return apply_edits(sql, (Edit(v.start, v.end, _spaced(sql, v, f"${n}")) for n, v in values))
+
+
+def _keywords_left_behind(sql: str) -> list[Token]:
+    """The server takes NULL, TRUE and FALSE out of a select list, and not out of their repetition
+    in GROUP BY. The two have to match."""
+    tokens = tokenize(sql)
+    keys = {token.key for token in tokens}
+    if keys.isdisjoint(("group", "distinct")) or not any(t.kind == "parameter" for t in tokens):
+        return []
+    return [token for token in tokens if token.key in ("null", "true", "false")]
 
 
 def with_typed_parameters(sql: str, kept: Collection[str]) -> str | None:
@@ -102,8 +114,17 @@ def literals_in(sql: str) -> Iterator[Token]:
 
 
 def _nodes(sql: str) -> dict[type, list[Any]] | None:
-    tree = try_parse(sql)
+    tree = parse_normalised(sql)
     return None if tree is None else index_of(tree)
+
+
+def parse_normalised(sql: str) -> Any:
+    """The tree, even if parameters stand where the grammar takes only a string: `interval $1`."""
+    if (tree := try_parse(sql)) is not None or "$" not in sql:
+        return tree
+    parameters = (token for token in tokenize(sql) if token.kind == "parameter")
+    strings = (Edit(p.start, p.end, "''".ljust(len(p.text))) for p in parameters)
+    return try_parse(apply_edits(sql, strings))
 
 
 def _last_parameter(sql: str) -> int:

@@ -25,7 +25,9 @@ from rehearsal_pipeline.stages.evidence.application import (
     application_gaps,
     statements_seen,
 )
+from rehearsal_pipeline.stages.evidence.assumptions import with_idle_queries, with_unread_sql
 from rehearsal_pipeline.stages.evidence.column import column_evidence
+from rehearsal_pipeline.stages.evidence.idle_queries import LogHistory, log_history
 from rehearsal_pipeline.stages.evidence.inputs import Inputs
 from rehearsal_pipeline.stages.evidence.migration import migration_evidence
 from rehearsal_pipeline.stages.evidence.query_files import QueryFiles, query_files
@@ -82,7 +84,9 @@ def collect_evidence(
         queries = [file.query for file in sql_files if any(map(file.may_use, reaches))]
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
-        logged = _logged_consumers(reaches, source, earlier)
+        history = log_history(request, settings) if source.query_log else LogHistory()
+        logged = dict.fromkeys(history.consumers.values(), 0)
+        logged |= _logged_consumers(reaches, source, earlier)
         inputs = Inputs(source, settings, policy, catalog, [*queries, *logged])
         if isinstance(operation, Migration):
             assembled = migration_evidence(operation, inputs)
@@ -94,6 +98,8 @@ def collect_evidence(
         for reach in operation.reaches_of_harm:
             gaps += [*unread_files(all_files, reach), *missing_includes(all_files.queries)]
         evidence = evidence.model_copy(update={"gaps": in_order(gaps)})
+        evidence = with_unread_sql(evidence, request, settings, reaches)
+        evidence, log_reading = with_idle_queries(evidence, source.query_log, history)
         remarks: list[str | Message] = [*source.remarks, *sandbox.remarks]
         remarks += [*experiment.not_loaded.remarks, *assembled.remarks]
         remarks += log_gaps.remarks(source.live.facts) if source.live else ()
@@ -110,6 +116,7 @@ def collect_evidence(
             decisions=tuple(from_catalog.decisions if from_catalog else ()),
             row_estimates=_row_estimates(source, operation),
             counted=assembled.counted,
+            log_reading=log_reading,
             calls={query.id: calls for query, calls in logged.items() if calls},
             seen=seen,
             out_of_reach=tuple(query for query in all_files.queries if query.id not in in_reach),

@@ -83,7 +83,11 @@ def parse_change(
         accepts=(*acceptances_in(up), *map(standing_acceptance, settings.accept)),
     )
     lone = lone_change(migration)  # which also refuses a statement that is nested too deeply
-    return migration if lone is None or as_written or down is not None else lone[0]
+    if lone is None or as_written or down is not None:
+        return migration
+    # The other comments are about the statement as written, which the safe form replaces.
+    blind_spots = tuple(a for a in migration.accepts if a.rule == "dynamic_sql" and a.line)
+    return lone[0].model_copy(update={"accepts": blind_spots})
 
 
 def request_in(text: str, name: str) -> Request:

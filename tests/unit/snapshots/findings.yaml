@@ -311,6 +311,51 @@ builds_sql:
 - given:
     column: total
   says: builds SQL from values known only at run time, and that SQL may use total
+accept_dynamic_sql:
+- given:
+    function: shop.run_job
+  says: 'To accept that blind spot for every change, add to rehearsal.toml: accept = ["dynamic_sql shop.run_job
+    because REASON"]. For one migration, write in it: -- rehearsal: accept dynamic_sql shop.run_job because
+    REASON'
+runs_unread_sql:
+- says: The function executes SQL that is known only at run time, and that was not judged. The rest of
+    it is unaffected.
+gap_accepted_dynamic_sql:
+- given:
+    function: shop.run_job
+    because: its jobs only vacuum
+  says: The SQL that shop.run_job gets at run time is not judged, for it or for its callers. That is accepted
+    because its jobs only vacuum.
+no_longer_called:
+- given:
+    is_retired: true
+    days: 7
+    otherwise: The query fails (undefined column, 42703).
+  says: 'The query log shows no call of it for at least 7 days, so it is assumed to be retired. If it
+    does run: The query fails (undefined column, 42703).'
+- given:
+    is_retired: false
+    days: 7
+    otherwise: The query fails (undefined column, 42703).
+  says: 'The query log shows no new call of it, but does not cover 7 days in which the applications ran
+    without it. Submit the contract, and later again with --again. If it does run: The query fails (undefined
+    column, 42703).'
+gap_retired_queries:
+- given:
+    days: 7
+  says: A logged statement with no call for 7 days is assumed to be retired. A job that runs less often
+    than that would be missed.
+called_again:
+- given:
+    sql: SELECT total FROM shop.orders
+  says: 'The query log has new calls of a statement that was taken to be retired: SELECT total FROM shop.orders'
+gap_log_emptied:
+- says: The query log has lost the statements that it had, and shows none yet. Let the applications run.
+logged_may_retire:
+- given:
+    days: 7
+  says: A logged statement counts as retired after 7 days without a call. Submit the contract now, and
+    then again with --again.
 uses_gexec:
 - says: has psql run SQL that it builds (\gexec), which Rehearsal cannot see
 column_name_in_variable:
@@ -629,6 +674,24 @@ recorded_without_values:
     - $1
     type: numeric(12,2)
   says: was recorded with $1 in place of its literals, which numeric(12,2) may refuse
+recorded_without_argument:
+- given:
+    function: to_char
+    column: sent_at
+    type: date
+  says: was recorded without the argument of to_char that decides whether its result differs once sent_at
+    is date
+if_parameter_is:
+- given:
+    number: 1
+    type: integer
+    what: calls shop.label, which fails (undefined column, 42703)
+  says: does not show the type of $1. If that is integer, it calls shop.label, which fails (undefined
+    column, 42703)
+doubt_parameter_type:
+- given:
+    number: 2
+  says: That depends on the type of $2, which the text does not show.
 handles_value_error:
 - given:
     column: total

@@ -78,7 +78,10 @@ def _scanned(session: Session, statement: Statement) -> str | None:
     nulls = ", ".join("NULL" for _ in before.parameter_types)
     with statement.pair.context.entered(session):
         session.execute("SET LOCAL plan_cache_mode = force_generic_plan")
-        if session.run(f"PREPARE rehearsal_plan AS {before.sql}").failure:
+        guessed = {guess.number: guess.type for guess in statement.pair.context.guesses}
+        types = ", ".join(guessed.get(n, "unknown") for n in range(1, max(guessed, default=0) + 1))
+        declared = f"({types})" if types else ""
+        if session.run(f"PREPARE rehearsal_plan {declared} AS {before.sql}").failure:
             return None
         arguments = f"({nulls})" if nulls else ""
         rows = session.run(f"EXPLAIN (FORMAT JSON) EXECUTE rehearsal_plan {arguments}").rows

@@ -1,0 +1,46 @@
+"""Find the type before a parameter that stands where the string of `date '2026-01-01'` stood."""
+
+from collections.abc import Sequence
+
+import postgast
+from postgast import pg_query_pb2 as pb
+
+from rehearsal_pipeline.sql.tokens import Token
+
+_TYPES = frozenset(
+    """interval date time timestamp timestamptz uuid numeric decimal dec integer int bigint smallint
+    real float boolean text varchar char character nchar bit json jsonb inet cidr bytea point xml
+    name""".split()  # noqa: SIM905
+)
+_SECOND_WORDS = ("precision", "varying")
+
+
+def start_of_type(before: Sequence[Token], *, is_logged: bool) -> int | None:
+    """Where the name of a type starts, if the tokens end in one.
+
+    A server's own `$1` may follow any type. Other placeholders count only after the usual ones.
+    """
+    keys = ["", "", "", "", *(token.key for token in before[-12:])]
+    tokens = [None, None, None, None, *before[-12:]]
+    at = len(keys) - 1
+    if keys[at - 2 : at + 1] in (["with", "time", "zone"], ["without", "time", "zone"]):
+        at -= 3
+    if keys[at] == ")":  # as in numeric(10, 2)
+        at -= 1
+        while keys[at].isdecimal() or keys[at] == ",":
+            at -= 1
+        if keys[at] != "(" or keys[at - 1] not in {*_TYPES, *_SECOND_WORDS}:
+            return None
+        at -= 1
+    if keys[at] in _SECOND_WORDS:
+        at -= 1
+    elif keys[at] not in _TYPES and not (is_logged and _is_no_keyword(tokens[at])):
+        return None
+    first = tokens[at - 2 if keys[at - 1] == "." else at]
+    return first.start if first else None
+
+
+def _is_no_keyword(token: Token | None) -> bool:
+    if token is None or token.kind != "word":
+        return token is not None and token.kind == "quoted"
+    return bool(postgast.scan(token.text).tokens[0].keyword_kind == pb.NO_KEYWORD)
