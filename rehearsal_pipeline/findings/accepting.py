@@ -8,7 +8,6 @@ from rehearsal_pipeline.model.policy import Policy
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Advice, Finding
 from rehearsal_pipeline.sandbox.schema import Schema
 
-
 DYNAMIC_SQL = "dynamic_sql"
 
 

@@ -8,6 +8,7 @@ from support.project import findings, run_until, settings_for
 
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.redaction.logged import shape_of, with_lists_of_one
+from rehearsal_pipeline.sql.syntax import try_parse
 from rehearsal_pipeline.stages.request.parse import parse_change
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -134,3 +135,15 @@ def test_any_overload_may_be_the_one_that_was_called(tmp_path, database):
 def test_repetitions_share_their_parameters_and_other_uses_do_not():
     sql = "SELECT p.a / $1, $2 FROM p WHERE a > $3 GROUP BY GROUPING SETS ((a / $4), ())"
     assert for_server(sql) == sql.replace("$4", "$1")
+
+
+@pytest.mark.parametrize(
+    "logged",
+    [
+        "SELECT a FROM t, JSON_TABLE(data, $1 COLUMNS (a int PATH $2 DEFAULT $3 ON EMPTY)) j",
+        "WITH RECURSIVE t AS (TABLE u) CYCLE n SET c TO $1 DEFAULT $2 USING p SELECT n FROM t",
+    ],
+)
+def test_a_constant_stands_in_where_later_versions_take_no_parameter(logged):
+    assert try_parse(logged) is None
+    assert try_parse(for_server(logged)) is not None

@@ -118,7 +118,7 @@ class _Search:
             return self._session.describe(sql, oids).failure
 
     def _identity(self, guesses: _Guesses, failure: Failure) -> tuple[object, ...]:
-        """Errors that read alike and have no place of their own differ in how far the server got."""
+        """Like errors with no place of their own differ in how far the server got."""
         is_placed = failure.position is not None and "unnest" not in failure.message
         return failure.position, failure.message, () if is_placed else self._reached(guesses)
 

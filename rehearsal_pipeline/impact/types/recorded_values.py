@@ -9,10 +9,19 @@ from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.tokens import scan
+from rehearsal_pipeline.sql.tokens import identifiers, scan
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _INTEGERS = {20, 21, 23}
+# Their paths and forms are lost, and are no arguments of a function in the tree.
+_WITH_STAND_INS = {
+    "json_table",
+    "json_value",
+    "json_query",
+    "json_exists",
+    "normalize",
+    "normalized",
+}
 _CALLS = ("FUNCEXPR", "OPEXPR")
 # For these any value of a parameter shows a difference, if one does.
 _ANY_VALUE_WILL_DO = frozenset(
@@ -50,6 +59,9 @@ def hidden_arguments(pair: Pair, type_judge: TypeChangeJudge) -> Assessment:
     conversion, target = type_judge.conversion, type_judge.target
     if {conversion.column.type_oid, conversion.type_oid} <= _INTEGERS and conversion.is_cast:
         return UNAFFECTED
+    named = identifiers(pair.before.sql)
+    if target.old in named and (forms := named & _WITH_STAND_INS):
+        return _lost_argument(min(forms), type_judge)
     after = {(c.number("location"), name): c for c, _, name in _steered(pair.after, type_judge)}
     for call, scope, name in _steered(pair.before, type_judge):
         other = after.get((call.number("location"), name))
@@ -59,11 +71,14 @@ def hidden_arguments(pair: Pair, type_judge: TypeChangeJudge) -> Assessment:
         if is_other_function or (
             takes_column and any(old != new for old, new in type_judge.edge_values.pairs())
         ):
-            reason = message(
-                "recorded_without_argument", function=name, column=target.old, type=conversion.type
-            )
-            return Assessment("unknown", reason)
+            return _lost_argument(name, type_judge)
     return UNAFFECTED
+
+
+def _lost_argument(function: str, type_judge: TypeChangeJudge) -> Assessment:
+    column, new_type = type_judge.target.old, type_judge.conversion.type
+    reason = message("recorded_without_argument", function=function, column=column, type=new_type)
+    return Assessment("unknown", reason)
 
 
 def _steered(

@@ -51,7 +51,7 @@ def _is_numbered(name: str) -> bool:
 
 
 def _shared_names(parts: Sequence[Part]) -> dict[str, str]:
-    """An expression that GROUP BY or DISTINCT repeats is the same one only with the same parameters.
+    """What GROUP BY or DISTINCT repeats is the same expression only with the same parameters.
 
     Drivers that fill values in themselves, and pg_stat_statements, give each use its own.
     """

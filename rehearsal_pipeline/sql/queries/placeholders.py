@@ -8,8 +8,8 @@ from postgast import pg_query_pb2 as pb
 
 from rehearsal_pipeline.sql.edits import Edit, apply_edits, character_offset, original_offset
 from rehearsal_pipeline.sql.queries import templates
+from rehearsal_pipeline.sql.queries.constants import stand_in, start_of_type
 from rehearsal_pipeline.sql.queries.numbering import Part, Slot, numbered
-from rehearsal_pipeline.sql.queries.typed_literals import start_of_type
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.syntax import index_of, try_parse
 from rehearsal_pipeline.sql.tokens import Token, opening, scan, tokenize, top_level
@@ -179,8 +179,10 @@ class _Reader:
             fields = _INTERVAL_FIELDS.match(self._sql, slot.end) if previous == "interval" else None
             end = fields.end() if fields else slot.end
             return Slot(start, end, slot.name, f"CAST({{}} AS {kind})")
-        if (self._previous(2), previous) == ("extract", "("):
-            return Slot(slot.start, slot.end, slot.name, "epoch")  # which every type has
+        following = next(scan(self._sql, slot.end), None)
+        bracket = self._openers[-1] if self._openers else ""
+        if constant := stand_in(self._seen, following.key if following else "", bracket):
+            return Slot(slot.start, slot.end, slot.name, constant)
         if previous == "in":
             return Slot(slot.start, slot.end, slot.name, "({})")
         return slot

@@ -3,7 +3,7 @@
 from rehearsal_pipeline.findings.accepting import accepted_dynamic_sql
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.message import message
-from rehearsal_pipeline.model.records.evidence import Evidence, in_order
+from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, in_order
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.model.snapshot import LogReading
 from rehearsal_pipeline.postgres.query_log import QueryLog
@@ -15,13 +15,14 @@ from rehearsal_pipeline.workspace.settings import Settings
 
 
 def with_idle_queries(
-    evidence: Evidence, log: QueryLog | None, history: LogHistory
+    evidence: Evidence, calls: dict[Consumer, int], log: QueryLog | None, history: LogHistory
 ) -> tuple[Evidence, LogReading | None]:
     """Also gives the log's counters, which later evidence is compared with."""
     if log is None:
         return evidence, None
-    ids = [consumer.id for consumer in evidence.consumers if consumer.origin == "query_log"]
-    now, days = reading_of(log, set(ids)), evidence.policy.evidence.idle_days
+    now, days = reading_of(log, {c.id for c in calls}), evidence.policy.evidence.idle_days
+    forgotten = (c.id for c, number in calls.items() if not number and c.id in history.consumers)
+    ids = [*now.counters, *forgotten]
     idle = idle_queries(ids, now, log, history.readings, days)
     gaps = in_order([*evidence.gaps, *idle_gaps(idle, now, days)])
     return evidence.model_copy(update={"idle": idle, "gaps": gaps}), now

@@ -85,8 +85,7 @@ def collect_evidence(
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
         history = log_history(request, settings) if source.query_log else LogHistory()
-        logged = dict.fromkeys(history.consumers.values(), 0)
-        logged |= _logged_consumers(reaches, source, earlier)
+        logged = history.with_forgotten(_logged_consumers(reaches, source, earlier))
         inputs = Inputs(source, settings, policy, catalog, [*queries, *logged])
         if isinstance(operation, Migration):
             assembled = migration_evidence(operation, inputs)
@@ -99,7 +98,7 @@ def collect_evidence(
             gaps += [*unread_files(all_files, reach), *missing_includes(all_files.queries)]
         evidence = evidence.model_copy(update={"gaps": in_order(gaps)})
         evidence = with_unread_sql(evidence, request, settings, reaches)
-        evidence, log_reading = with_idle_queries(evidence, source.query_log, history)
+        evidence, log_reading = with_idle_queries(evidence, logged, source.query_log, history)
         remarks: list[str | Message] = [*source.remarks, *sandbox.remarks]
         remarks += [*experiment.not_loaded.remarks, *assembled.remarks]
         remarks += log_gaps.remarks(source.live.facts) if source.live else ()

@@ -33,6 +33,11 @@ class LogHistory:
     # A reset or an eviction takes a statement out of the log, whether or not it still runs.
     consumers: dict[str, Consumer] = field(default_factory=dict)
 
+    def with_forgotten(self, logged: dict[Consumer, int]) -> dict[Consumer, int]:
+        """`logged` has each consumer's calls. Those that the log has lost get none."""
+        known = {consumer.id for consumer in logged}
+        return logged | {c: 0 for name, c in self.consumers.items() if name not in known}
+
 
 def log_history(request: Request, settings: Settings) -> LogHistory:
     """Empty unless the request is a contract."""
@@ -40,9 +45,9 @@ def log_history(request: Request, settings: Settings) -> LogHistory:
     if request.completes is None:
         return history
     for evidence, notes in _earlier_evidence(Workspace(settings), request.completes.change):
-        if notes.log_reading:
-            history.readings.append(notes.log_reading)
-            history.consumers |= {c.id: c for c in evidence.consumers if c.origin == "query_log"}
+        if reading := notes.log_reading:
+            history.readings.append(reading)
+            history.consumers |= {c.id: c for c in evidence.consumers if c.id in reading.counters}
     return history
 
 

@@ -68,6 +68,7 @@ SELECT weight, num_nonnulls(1, code), pg_typeof(1), ROW(1, 'a') FROM parcel WHER
 SELECT first_of(1, 2) + weight, shown(5), first_of(weight, 3) FROM parcel;
 SELECT weight FROM parcel WHERE CASE WHEN id = 1 THEN true ELSE false END;
 SELECT weight FROM parcel WHERE CASE 2 WHEN 1 THEN paid ELSE id = coalesce(NULL, 4) END;
+SELECT weight, normalize(code, NFC), code IS NFKC NORMALIZED FROM parcel;
 -- JSON and arrays
 SELECT json_build_object('w', weight, 'n', 1, 'o', json_build_object('a', true)) FROM parcel;
 SELECT jsonb_agg(jsonb_build_array(1, weight)), jsonb_object_agg('k', weight), to_jsonb(5) FROM parcel;

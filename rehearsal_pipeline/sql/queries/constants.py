@@ -1,4 +1,4 @@
-"""Find the type before a parameter that stands where the string of `date '2026-01-01'` stood."""
+"""Where a log has a parameter, and PostgreSQL's grammar takes only a constant."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,26 @@ _TYPES = frozenset(
 _SECOND_WORDS = ("precision", "varying")
 
 
+def stand_in(before: Sequence[Token], after: str, bracket: str) -> str | None:
+    """A constant for the lost one. `bracket` is the word before the innermost open bracket."""
+    keys = ["", "", "", "", *(token.key for token in before[-4:])]
+    if keys[-2:] == ["extract", "("]:
+        return "epoch"  # the field that every type has
+    if after == "normalized" or (bracket, keys[-1], after) == ("normalize", ",", ")"):
+        return "NFC"
+    if (bracket, keys[-1]) == ("columns", "path") or (
+        (bracket, keys[-1]) == ("json_table", ",") and after in ("columns", "passing", "as")
+    ):
+        return "'$'"
+    if keys[-1] == "default" and after == "on":  # DEFAULT 0 ON EMPTY
+        return "NULL"
+    if (keys[-3], keys[-1], after) == ("set", "to", "default"):  # CYCLE's marks
+        return "'Y'"
+    return "'N'" if (keys[-3], keys[-1], after) == ("to", "default", "using") else None
+
+
 def start_of_type(before: Sequence[Token], *, is_logged: bool) -> int | None:
-    """Where the name of a type starts, if the tokens end in one.
+    """Where the name of a type starts, if the tokens end in one, as they do in `date $1`.
 
     A server's own `$1` may follow any type. Other placeholders count only after the usual ones.
     """
