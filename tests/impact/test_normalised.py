@@ -110,6 +110,17 @@ def test_a_lost_value_or_type_clears_no_change_that_it_could_hide(tmp_path, data
         assert list(clear) == [shape_of(unrelated)]
 
 
+def test_nor_does_one_in_a_file_though_a_field_that_is_spelled_out_may(tmp_path):
+    lost = "SELECT id FROM parcel WHERE extract($1 FROM due) = $2"
+    formatted = "SELECT id FROM parcel WHERE to_char(due, $1) = $2"
+    spelled = "SELECT id FROM parcel WHERE extract(epoch FROM due) > 0"
+    queries = {"lost": lost, "formatted": formatted, "spelled": spelled}
+    settings = settings_for(tmp_path, "CREATE TABLE parcel (id int, due date)", queries)
+    change = parse_change("ALTER TABLE parcel ALTER due TYPE timestamp", "change.sql", settings)
+    found = findings(run_until("impact", change, settings))
+    assert [found[f"query:{name}"].effect for name in queries] == ["unknown"] * 2 + ["unaffected"]
+
+
 def test_a_wider_column_of_the_same_kind_is_cleared(tmp_path, database):
     statements = [
         "SELECT id FROM parcel WHERE customer_id = ANY (ARRAY[1, 2]) AND code LIKE 'a%' ESCAPE '!'",

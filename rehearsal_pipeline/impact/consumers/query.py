@@ -19,6 +19,7 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.model.records.impact import AFFECTED, Effect, StatementEffect, Use
 from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.queries.constants import has_lost_constants
 from rehearsal_pipeline.sql.queries.templates import assignments
 from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN
 from rehearsal_pipeline.sql.statements import is_query
@@ -106,11 +107,13 @@ def _judge_statement(
     if pair.before.tree is None and {"header", "match"} <= identifiers(sql):
         by_header = Assessment("unknown", message("matches_header", column=target.old))
         assessment = worst([assessment, by_header])
-    is_recorded = query.origin in ("query_log", "catalog")
-    if analysis.type_judge and is_recorded:
-        literals = hidden_literals(pair, analysis.type_judge, analysis.after)
-        assessment = worst([assessment, literals, hidden_arguments(pair, analysis.type_judge)])
-    agreed = in_every_reading(assessment, pair, analysis, is_recorded=is_recorded)
+    if analysis.type_judge and query.origin in ("query_log", "catalog"):
+        assessment = worst([assessment, hidden_literals(pair, analysis.type_judge, analysis.after)])
+    if analysis.type_judge:
+        has_stand_ins = has_lost_constants(statement.source.text)
+        arguments = hidden_arguments(pair, analysis.type_judge, has_stand_ins=has_stand_ins)
+        assessment = worst([assessment, arguments])
+    agreed = in_every_reading(assessment, pair, analysis)
     if agreed is not assessment and assessment.effect in AFFECTED:  # a run takes one reading
         return Judgement(agreed, "plan", uses)
     trials = context.probes.of_statement(statement)

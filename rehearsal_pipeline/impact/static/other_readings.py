@@ -15,16 +15,14 @@ from rehearsal_pipeline.sql.tokens import identifiers
 from rehearsal_pipeline.sql.tree import walk
 
 
-def in_every_reading(
-    assessment: Assessment, pair: Pair, analysis: CallAnalysis, *, is_recorded: bool
-) -> Assessment:
+def in_every_reading(assessment: Assessment, pair: Pair, analysis: CallAnalysis) -> Assessment:
     """`assessment`, or else `unknown` if it rests on the type that a parameter was given."""
     if assessment.effect == "unknown" and not assessment.cleared_by:
         return assessment
     if pair.after.failure and pair.after.failure.sqlstate not in OF_TYPES:
         return assessment  # a missing name is missing in every reading
     sql, seen = pair.before.sql, {_operations(pair)}
-    for guess in _other_guesses(pair, analysis, is_recorded=is_recorded):
+    for guess in _other_guesses(pair, analysis):
         context = _with(pair.context, guess)
         if resolve(analysis.before, sql, context).failure:
             continue
@@ -44,12 +42,12 @@ def in_every_reading(
     return assessment
 
 
-def _other_guesses(pair: Pair, analysis: CallAnalysis, *, is_recorded: bool) -> Iterator[Guess]:
+def _other_guesses(pair: Pair, analysis: CallAnalysis) -> Iterator[Guess]:
     """For what we guessed, and for what PostgreSQL did when it chose among overloads."""
     sql, schema = pair.before.sql, analysis.schema
     for guess in (guess for guess in pair.context.guesses if guess.matters):
         yield from (Guess(guess.number, name) for name in likely_types(sql, schema))
-    if not is_recorded or not pair.before.parameter_types:
+    if not pair.before.parameter_types:
         return
     for name in sorted(identifiers(sql) & {r.name for r in analysis.reach.reached_routines}):
         overloads = [routine for routine in schema.routines.values() if routine.name == name]

@@ -9,19 +9,11 @@ from rehearsal_pipeline.impact.types.judge import TypeChangeJudge
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.queries.constants import WITH_STAND_INS
 from rehearsal_pipeline.sql.tokens import identifiers, scan
 from rehearsal_pipeline.sql.tree import Node, walk
 
 _INTEGERS = {20, 21, 23}
-# Their paths and forms are lost, and are no arguments of a function in the tree.
-_WITH_STAND_INS = {
-    "json_table",
-    "json_value",
-    "json_query",
-    "json_exists",
-    "normalize",
-    "normalized",
-}
 _CALLS = ("FUNCEXPR", "OPEXPR")
 # For these any value of a parameter shows a difference, if one does.
 _ANY_VALUE_WILL_DO = frozenset(
@@ -51,19 +43,21 @@ def hidden_literals(pair: Pair, type_judge: TypeChangeJudge, after: Session) -> 
     return Assessment("unknown", reason)
 
 
-def hidden_arguments(pair: Pair, type_judge: TypeChangeJudge) -> Assessment:
+def hidden_arguments(pair: Pair, type_judge: TypeChangeJudge, *, has_stand_ins: bool) -> Assessment:
     """A format, a key, a pattern or a field decides what a function does with the column.
 
     No value of ours stands for it: `to_char(day, 'x')` is the same for a date and a timestamp.
     """
     conversion, target = type_judge.conversion, type_judge.target
-    if {conversion.column.type_oid, conversion.type_oid} <= _INTEGERS and conversion.is_cast:
+    is_integer = {conversion.column.type_oid, conversion.type_oid} <= _INTEGERS
+    if (is_integer and conversion.is_cast) or type_judge.edge_values.only_relabels:
         return UNAFFECTED
     named = identifiers(pair.before.sql)
-    if target.old in named and (forms := named & _WITH_STAND_INS):
+    if has_stand_ins and target.old in named and (forms := named & WITH_STAND_INS):
         return _lost_argument(min(forms), type_judge)
-    after = {(c.number("location"), name): c for c, _, name in _steered(pair.after, type_judge)}
-    for call, scope, name in _steered(pair.before, type_judge):
+    was, now = (_steered(side, type_judge, has_stand_ins) for side in (pair.before, pair.after))
+    after = {(call.number("location"), name): call for call, _, name in now}
+    for call, scope, name in was:
         other = after.get((call.number("location"), name))
         is_other_function = other is None or trees.function_of(other) != trees.function_of(call)
         variables = (node for node in trees.scoped(call, scope) if node[0].tag == "VAR")
@@ -82,7 +76,7 @@ def _lost_argument(function: str, type_judge: TypeChangeJudge) -> Assessment:
 
 
 def _steered(
-    resolution: Resolution, type_judge: TypeChangeJudge
+    resolution: Resolution, type_judge: TypeChangeJudge, has_stand_ins: bool
 ) -> Iterator[tuple[Node, trees.Scope, str]]:
     """The calls with an argument that is lost, and that is no number, time or truth value."""
     types, names = type_judge.target.schema.types, type_judge.evaluator.names[0]
@@ -93,10 +87,11 @@ def _steered(
         return "PARAM" in tags and "VAR" not in tags and not (kind and kind.category in "BDNT")
 
     for node, scope in trees.scoped(resolution.tree):
-        arguments = node.items("args") if node.tag in _CALLS else []
+        arguments = node.items("args") if node.tag in _CALLS and trees.uncast(node) is node else []
         # `epoch` stands in for the lost field of EXTRACT.
         if len(arguments) > 1 and (
-            any(map(is_lost, arguments)) or resolution.literal(arguments[0]) == "epoch"
+            any(map(is_lost, arguments))
+            or (has_stand_ins and resolution.literal(arguments[0]) == "epoch")
         ):
             kind, field = ("operator", "opno") if node.tag == "OPEXPR" else ("function", "funcid")
             name = names.of(kind, node.number(field)).rpartition(".")[2].strip('")')

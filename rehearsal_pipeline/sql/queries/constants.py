@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import postgast
 from postgast import pg_query_pb2 as pb
 
-from rehearsal_pipeline.sql.tokens import Token
+from rehearsal_pipeline.sql.tokens import Token, tokenize
 
 _TYPES = frozenset(
     """interval date time timestamp timestamptz uuid numeric decimal dec integer int bigint smallint
     real float boolean text varchar char character nchar bit json jsonb inet cidr bytea point xml
     name""".split()  # noqa: SIM905
+)
+# Their paths and forms are no arguments of a function in PostgreSQL's tree.
+WITH_STAND_INS = frozenset(
+    {"json_table", "json_value", "json_query", "json_exists", "normalize", "normalized"}
 )
 _SECOND_WORDS = ("precision", "varying")
 
@@ -31,6 +35,14 @@ def stand_in(before: Sequence[Token], after: str, bracket: str) -> str | None:
     if (keys[-3], keys[-1], after) == ("set", "to", "default"):  # CYCLE's marks
         return "'Y'"
     return "'N'" if (keys[-3], keys[-1], after) == ("to", "default", "using") else None
+
+
+def has_lost_constants(sql: str) -> bool:
+    """Whether a field, a path or a form in it may be one that `stand_in` makes up."""
+    tokens = tokenize(sql)
+    keys = [token.name or ("$" if token.kind == "parameter" else token.key) for token in tokens]
+    has_field = ("extract", "(", "$") in zip(keys, keys[1:], keys[2:], strict=False)
+    return has_field or ("$" in keys and not WITH_STAND_INS.isdisjoint(keys))
 
 
 def start_of_type(before: Sequence[Token], *, is_logged: bool) -> int | None:

@@ -679,8 +679,8 @@ recorded_without_argument:
     function: to_char
     column: sent_at
     type: date
-  says: was recorded without the argument of to_char that decides whether its result differs once sent_at
-    is date
+  says: does not show the argument of to_char that decides whether its result differs once sent_at is
+    date
 if_parameter_is:
 - given:
     number: 1
