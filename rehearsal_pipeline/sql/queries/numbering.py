@@ -59,6 +59,9 @@ def _shared_names(parts: Sequence[Part]) -> dict[str, str]:
         return {}
     parts = _without_qualifiers(parts)
     keys = ["$" if isinstance(part, Slot) else part.strip('"') or part for part in parts]
+    for index in range(2, len(keys)):
+        if keys[index - 2 : index] == ["extract", "("]:  # a log may keep one field and lose another
+            keys[index] = "field"
     same: dict[str, str] = {}
     for scope, item in _repeatable(keys):
         wanted = keys[item.start : item.stop]
@@ -101,6 +104,7 @@ def _key_items(keys: list[str], query: range) -> Iterator[range]:
     outputs = list(_listed(keys, first, _OUTPUT_ENDS))
     for item in (item for start in starts for item in _items(keys, start)):
         yield item
+        yield _without_cast(keys, item)
         name = keys[item.start] if len(item) == 1 else None
         for place, output in enumerate(outputs, 1):
             if name in (str(place), keys[output.stop - 1]):
@@ -113,6 +117,14 @@ def _without_label(keys: list[str], output: range) -> range:
     has_word = keys[output.stop - 1] not in (")", "]", "$", "end")
     stop = output.stop - (2 if has_as else has_word)
     return _bare(keys, range(output.start, stop))
+
+
+def _without_cast(keys: list[str], item: range) -> range:
+    """A cast has two spellings, and its repetition may have the other."""
+    if keys[item.start : item.start + 2] == ["cast", "("]:
+        return _bare(keys, range(item.start + 2, _end(keys, item.start + 2, frozenset({"as"}))))
+    has_cast = len(item) > 2 and keys[item.stop - 2] == "::"
+    return _bare(keys, item[:-2]) if has_cast else item
 
 
 def _items(keys: list[str], start: int) -> Iterator[range]:

@@ -35,6 +35,8 @@ SELECT id FROM parcel ORDER BY CASE WHEN paid THEN 0 ELSE 1 END, weight LIMIT 10
 SELECT weight FROM parcel ORDER BY 1 FETCH FIRST 5 ROWS ONLY;
 SELECT weight FROM parcel LIMIT ALL;
 SELECT weight FROM parcel TABLESAMPLE SYSTEM (10) REPEATABLE (1);
+SELECT to_timestamp(floor(extract(epoch FROM sent_at) / 300) * 300), avg(weight) FROM parcel GROUP BY floor(extract(epoch FROM sent_at) / 300) ORDER BY 1;
+SELECT (date_trunc('day', sent_at))::date, sum(weight) FROM parcel GROUP BY CAST(date_trunc('day', sent_at) AS date);
 -- Windows
 SELECT lag(weight, 1, 0) OVER (ORDER BY id), ntile(4) OVER (ORDER BY weight) FROM parcel;
 SELECT avg(weight) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING) FROM parcel;
