@@ -59,9 +59,6 @@ def _shared_names(parts: Sequence[Part]) -> dict[str, str]:
         return {}
     parts = _without_qualifiers(parts)
     keys = ["$" if isinstance(part, Slot) else part.strip('"') or part for part in parts]
-    for index in range(2, len(keys)):
-        if keys[index - 2 : index] == ["extract", "("]:  # a log may keep one field and lose another
-            keys[index] = "field"
     same: dict[str, str] = {}
     for scope, item in _repeatable(keys):
         wanted = keys[item.start : item.stop]

@@ -45,13 +45,17 @@ def with_parameters(sql: str) -> str | None:
 
 
 def _keywords_left_behind(sql: str) -> list[Token]:
-    """The server takes NULL, TRUE and FALSE out of a select list, and not out of their repetition
-    in GROUP BY. The two have to match."""
+    """The server takes NULL, TRUE, FALSE and the field of EXTRACT out of a grouped expression,
+    and not out of its repetition. The two have to match."""
     tokens = tokenize(sql)
     keys = {token.key for token in tokens}
     if keys.isdisjoint(("group", "distinct")) or not any(t.kind == "parameter" for t in tokens):
         return []
-    return [token for token in tokens if token.key in ("null", "true", "false")]
+    triples = zip(tokens, tokens[1:], tokens[2:], strict=False)
+    fields = [field for a, b, field in triples if (a.key, b.key) == ("extract", "(")]
+    has_lost_one = any(field.kind == "parameter" for field in fields)
+    spelled = [field for field in fields if has_lost_one and field.kind == "word"]
+    return [*spelled, *(token for token in tokens if token.key in ("null", "true", "false"))]
 
 
 def with_typed_parameters(sql: str, kept: Collection[str]) -> str | None:
