@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rehearsal_pipeline.stages.evidence.query_files import query_files
+from rehearsal_pipeline.stages.evidence.queries.query_files import query_files
 from rehearsal_pipeline.workspace.settings import Settings
 
 LIMIT_MB = 500

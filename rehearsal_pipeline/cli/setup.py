@@ -23,7 +23,7 @@ _SIGNERS = """\
 
 def init() -> None:
     """Find the migrations and the queries, and write rehearsal.toml and allowed_signers."""
-    from rehearsal_pipeline.stages.evidence.discovery import find_queries
+    from rehearsal_pipeline.stages.evidence.queries.discovery import find_queries
     from rehearsal_pipeline.workspace.survey import survey
 
     config = Path(os.environ.get("REHEARSAL_CONFIG") or "rehearsal.toml")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import rehearsal_pipeline
 from rehearsal_pipeline.model.base import digest_of
-from rehearsal_pipeline.stages.evidence.query_files import query_files
-from rehearsal_pipeline.stages.evidence.query_log import logged_shapes, unread_statements
+from rehearsal_pipeline.stages.evidence.queries.query_files import query_files
+from rehearsal_pipeline.stages.evidence.queries.query_log import logged_shapes, unread_statements
 from rehearsal_pipeline.stages.evidence.sources import Read
 from rehearsal_pipeline.workspace.settings import Settings, load_policy
 

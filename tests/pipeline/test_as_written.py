@@ -23,8 +23,8 @@ from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.summary import check_summary, summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
-from rehearsal_pipeline.stages.evidence import query_files
 from rehearsal_pipeline.stages.evidence.gaps import MAX_OF_ONE_KIND
+from rehearsal_pipeline.stages.evidence.queries import query_files
 
 ALTER = "ALTER TABLE shop.orders"
 NO_APPLICATION = {

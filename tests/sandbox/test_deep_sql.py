@@ -12,7 +12,7 @@ from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.nesting import is_too_deep
 from rehearsal_pipeline.sql.queries.outline import outline_foreign, outline_script
 from rehearsal_pipeline.sql.syntax import TooDeep, parse
-from rehearsal_pipeline.stages.evidence.query_log import unread_statements
+from rehearsal_pipeline.stages.evidence.queries.query_log import unread_statements
 from rehearsal_pipeline.stages.request.parse import parse_change
 from rehearsal_pipeline.workspace.settings import Settings
 

@@ -9,7 +9,7 @@ from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.pipeline.recheck import established
 from rehearsal_pipeline.sql.redaction.logged import with_lists_of_one
 from rehearsal_pipeline.stages.context_diff import find_drift
-from rehearsal_pipeline.stages.evidence.query_files import query_files
+from rehearsal_pipeline.stages.evidence.queries.query_files import query_files
 from rehearsal_pipeline.workspace.settings import Settings
 
 TOTAL = f"urn:li:schemaField:({ORDERS_URN},total)"

@@ -8,9 +8,9 @@ import pytest
 from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.sql.queries.placeholders import for_server
 from rehearsal_pipeline.sql.tokens import tokenize
-from rehearsal_pipeline.stages.evidence import query_content
-from rehearsal_pipeline.stages.evidence.discovery import MAX_PLACES, find_queries
-from rehearsal_pipeline.stages.evidence.query_files import query_files
+from rehearsal_pipeline.stages.evidence.queries import query_content
+from rehearsal_pipeline.stages.evidence.queries.discovery import MAX_PLACES, find_queries
+from rehearsal_pipeline.stages.evidence.queries.query_files import query_files
 from rehearsal_pipeline.workspace.settings import Settings
 
 SQL = "SELECT a FROM t"

@@ -9,15 +9,17 @@ from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment, worst
 from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.impact.static.failing_before import failing_before
+from rehearsal_pipeline.impact.static.other_readings import in_every_reading
 from rehearsal_pipeline.impact.static.queries import QueryStatement, pieces_of
 from rehearsal_pipeline.impact.static.rules.sqlc import star_covers
 from rehearsal_pipeline.impact.static.temporary_copies import copy_for_others
 from rehearsal_pipeline.impact.static.uses import uses_in
-from rehearsal_pipeline.impact.types.recorded_values import hidden_literals
+from rehearsal_pipeline.impact.types.recorded_values import hidden_arguments, hidden_literals
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.model.records.impact import AFFECTED, Effect, StatementEffect, Use
 from rehearsal_pipeline.sandbox.session import Failure
+from rehearsal_pipeline.sql.queries.constants import has_lost_constants
 from rehearsal_pipeline.sql.queries.templates import assignments
 from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN
 from rehearsal_pipeline.sql.statements import is_query
@@ -105,10 +107,17 @@ def _judge_statement(
     if pair.before.tree is None and {"header", "match"} <= identifiers(sql):
         by_header = Assessment("unknown", message("matches_header", column=target.old))
         assessment = worst([assessment, by_header])
-    if analysis.type_judge and query.origin in ("query_log", "catalog"):
+    if analysis.type_judge and (query.origin in ("query_log", "catalog") or query.is_captured):
         assessment = worst([assessment, hidden_literals(pair, analysis.type_judge, analysis.after)])
+    if analysis.type_judge:
+        has_stand_ins = has_lost_constants(statement.source.text)
+        arguments = hidden_arguments(pair, analysis.type_judge, has_stand_ins=has_stand_ins)
+        assessment = worst([assessment, arguments])
+    agreed = in_every_reading(assessment, pair, analysis)
+    if agreed is not assessment and assessment.effect in AFFECTED:  # a run takes one reading
+        return Judgement(agreed, "plan", uses)
     trials = context.probes.of_statement(statement)
-    return replace(confirm_by_trials(context, assessment, trials, sql, query), uses=uses)
+    return replace(confirm_by_trials(context, agreed, trials, sql, query), uses=uses)
 
 
 def _columns_losing_their_names(analysis: CallAnalysis) -> set[tuple[int, int]]:

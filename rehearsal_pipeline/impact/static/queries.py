@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from rehearsal_pipeline.impact.resolve.resolution import Context
+from rehearsal_pipeline.impact.resolve.resolution import Context, type_oids
 from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.model.records.evidence import Consumer
 from rehearsal_pipeline.sql import script
@@ -84,4 +84,6 @@ def _may_run(sql: str, context: Context, analysis: CallAnalysis) -> bool:
         if analysis.before.value("SELECT current_user") != context.role:
             return False
         values = [None] * len(resolution.parameter_types)
-        return not analysis.before.attempt(f"EXPLAIN {sql}", values).failure
+        types = type_oids(analysis.before, context.guesses)
+        with analysis.before.scratch():
+            return not analysis.before.run(f"EXPLAIN {sql}", values, types=types).failure

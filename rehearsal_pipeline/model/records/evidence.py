@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import ClassVar, Literal
 
 from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, Record
+from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.policy import Policy
 
@@ -140,6 +141,7 @@ class Consumer(Frozen):
     is_patchable: bool = True  # not source code, or a file in UTF-16, which git takes for binary
     part_of: str | None = None  # for one of a file's named queries: its key in `shared_files`
     is_built: bool = False  # a program puts it together from pieces
+    is_captured: bool = False  # so its parameters may have been literals, as in a log
     reads_by_position: bool = False  # its client takes the result's columns by their order
     roles: tuple[str, ...] = ()  # that a server's log shows it to run as
     dialect: str | None = None  # set when the SQL is not PostgreSQL's
@@ -189,6 +191,10 @@ def in_order(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
 
 # What a conversion does to the values that the column holds.
 Values = Literal["harmless", "clean", "lossy", "failing", "unchecked"]
+
+
+# Whether a logged statement has been without a call for long enough to count as retired.
+Idle = Literal["retired", "too_soon"]
 
 
 class ChangedTable(Frozen):
@@ -246,6 +252,8 @@ class Evidence(Record):
     downstream_owners: tuple[Owner, ...] = ()
     policy: Policy = Policy()
     dbt: DbtFacts | None = None
+    idle: dict[str, Idle] = {}  # in a contract, the logged statements that are no longer called
+    unread_sql: dict[str, Acceptance] = {}  # by the id of a function whose EXECUTE is not judged
     consumers: tuple[Consumer, ...] = ()
     shared_files: dict[str, str] = {}  # the text of each file of named queries, by its digest
     gaps: tuple[Gap, ...] = ()

@@ -19,26 +19,28 @@ from rehearsal_pipeline.operations.base import Operation
 from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.stages.evidence import log_gaps
-from rehearsal_pipeline.stages.evidence.application import (
+from rehearsal_pipeline.stages.evidence.assumptions import with_idle_queries, with_unread_sql
+from rehearsal_pipeline.stages.evidence.column import column_evidence
+from rehearsal_pipeline.stages.evidence.inputs import Inputs
+from rehearsal_pipeline.stages.evidence.migration import migration_evidence
+from rehearsal_pipeline.stages.evidence.queries import log_gaps
+from rehearsal_pipeline.stages.evidence.queries.application import (
     QueryFile,
     application_gaps,
     statements_seen,
 )
-from rehearsal_pipeline.stages.evidence.column import column_evidence
-from rehearsal_pipeline.stages.evidence.inputs import Inputs
-from rehearsal_pipeline.stages.evidence.log_files import (
+from rehearsal_pipeline.stages.evidence.queries.idle_queries import LogHistory, log_history
+from rehearsal_pipeline.stages.evidence.queries.log_files import (
     log_remarks,
     shapes_in,
     with_log_gaps,
     with_logged,
 )
-from rehearsal_pipeline.stages.evidence.migration import migration_evidence
-from rehearsal_pipeline.stages.evidence.query_files import QueryFiles, query_files
-from rehearsal_pipeline.stages.evidence.query_log import logged_queries
+from rehearsal_pipeline.stages.evidence.queries.query_files import QueryFiles, query_files
+from rehearsal_pipeline.stages.evidence.queries.query_log import logged_queries
+from rehearsal_pipeline.stages.evidence.queries.unread_files import missing_includes, unread_files
 from rehearsal_pipeline.stages.evidence.sampling import take_sample
 from rehearsal_pipeline.stages.evidence.sources import SourceContents, gather, open_catalog
-from rehearsal_pipeline.stages.evidence.unread_files import missing_includes, unread_files
 from rehearsal_pipeline.workspace.settings import Settings, load_policy
 
 if TYPE_CHECKING:
@@ -88,7 +90,8 @@ def collect_evidence(
         queries = [file.query for file in sql_files if any(map(file.may_use, reaches))]
         for query in queries:  # the others are not judged, so they may be as deep as they like
             require_shallow(query.definition, query.path or query.id)
-        logged = _logged_consumers(reaches, source, earlier)
+        history = log_history(request, settings) if source.query_log else LogHistory()
+        logged = history.with_forgotten(_logged_consumers(reaches, source, earlier))
         shapes = shapes_in(all_files.logs.values(), experiment.reach)
         from_logs = with_logged(logged, shapes, reaches)
         logged = from_logs.consumers
@@ -105,6 +108,11 @@ def collect_evidence(
         gaps = with_log_gaps(gaps, all_files.logs, operation.reaches_of_harm)
         shared = {q.part_of: all_files.shared_files[q.part_of] for q in queries if q.part_of}
         evidence = evidence.model_copy(update={"gaps": in_order(gaps), "shared_files": shared})
+        evidence = with_unread_sql(evidence, request, settings, reaches)
+        # What a server's log shows may be running elsewhere, as on a replica.
+        in_logs = {shape.sql for shape in shapes}
+        may_be_idle = {c: calls for c, calls in logged.items() if c.definition not in in_logs}
+        evidence, log_reading = with_idle_queries(evidence, may_be_idle, source.query_log, history)
         remarks: list[str | Message] = [*source.remarks, *sandbox.remarks]
         remarks += [*experiment.not_loaded.remarks, *assembled.remarks]
         remarks += log_gaps.remarks(source.live.facts) if source.live else ()
@@ -124,6 +132,7 @@ def collect_evidence(
             decisions=tuple(from_catalog.decisions if from_catalog else ()),
             row_estimates=_row_estimates(source, operation),
             counted=assembled.counted,
+            log_reading=log_reading,
             calls={query.id: calls for query, calls in logged.items() if calls},
             callers=from_logs.callers,
             lines=all_files.lines,

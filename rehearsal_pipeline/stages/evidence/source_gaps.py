@@ -10,8 +10,8 @@ from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.postgres.source import SourceFacts
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.stand_ins.supply import StandIns
-from rehearsal_pipeline.stages.evidence import log_gaps
 from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
+from rehearsal_pipeline.stages.evidence.queries import log_gaps
 from rehearsal_pipeline.stages.evidence.sources import SourceContents
 
 _MAX_NAMED_CHILDREN = 10

@@ -75,7 +75,9 @@ def parse_change(
     request = migration_request(file, settings)
     lone = lone_change(request)  # which also refuses a statement that is nested too deeply
     if lone and not as_written and down is None:
-        return lone[0]
+        # The other comments are about the statement as written, which the safe form replaces.
+        blind_spots = tuple(a for a in request.accepts if a.rule == "dynamic_sql" and a.line)
+        return lone[0].model_copy(update={"accepts": blind_spots})
     if len(ways_to_send(request, file)) > 1:
         raise InvalidInput(
             f"{request.tool} may or may not run {name} as one transaction, so it is not known "

@@ -28,9 +28,9 @@ from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.redaction.logged import shape_of
 from rehearsal_pipeline.stages.context_diff import find_drift
-from rehearsal_pipeline.stages.evidence import log_gaps
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-from rehearsal_pipeline.stages.evidence.query_log import logged_queries, unread_statements
+from rehearsal_pipeline.stages.evidence.queries import log_gaps
+from rehearsal_pipeline.stages.evidence.queries.query_log import logged_queries, unread_statements
 from rehearsal_pipeline.stages.evidence.sources import read_sources
 from rehearsal_pipeline.workspace.settings import Settings
 

@@ -8,8 +8,8 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.sql.queries.in_code import SourceFile
 from rehearsal_pipeline.sql.queries.languages import language_of
 from rehearsal_pipeline.sql.queries.recognize import sql_stem
-from rehearsal_pipeline.stages.evidence.application import statements_sent
-from rehearsal_pipeline.stages.evidence.query_content import (
+from rehearsal_pipeline.stages.evidence.queries.application import statements_sent
+from rehearsal_pipeline.stages.evidence.queries.query_content import (
     CheckedQuery,
     Content,
     ContentReader,

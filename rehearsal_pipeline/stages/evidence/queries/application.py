@@ -21,7 +21,7 @@ from rehearsal_pipeline.sql.queries.templates import may_hide_a_table
 from rehearsal_pipeline.sql.statements import inner_query, is_query
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 from rehearsal_pipeline.stages.evidence.gaps import missing
-from rehearsal_pipeline.stages.evidence.query_log import logged_shapes
+from rehearsal_pipeline.stages.evidence.queries.query_log import logged_shapes
 from rehearsal_pipeline.stages.evidence.sources import SourceContents
 
 _USING_DATA = frozenset(

@@ -13,7 +13,7 @@ from rehearsal_pipeline.sql.redaction.logged import names_in_unread, outline_of,
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.stages.evidence.gaps import missing
-from rehearsal_pipeline.stages.evidence.query_log import logged_shapes, unread_statements
+from rehearsal_pipeline.stages.evidence.queries.query_log import logged_shapes, unread_statements
 
 HIDDEN = "query_log_hidden"
 INCOMPLETE = "query_log_incomplete"

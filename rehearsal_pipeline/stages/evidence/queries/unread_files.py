@@ -12,7 +12,7 @@ from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.sql.queries.in_code import SourceFile
 from rehearsal_pipeline.sql.queries.templates import included_files
 from rehearsal_pipeline.stages.evidence.gaps import many_missing, missing
-from rehearsal_pipeline.stages.evidence.query_files import QueryFiles
+from rehearsal_pipeline.stages.evidence.queries.query_files import QueryFiles
 
 MAX_SEARCHED_BYTES = 64 * MIB
 _PACKED_SUFFIXES = (".gz", ".tgz", ".zip", ".bz2", ".xz", ".zst", ".7z", ".lz4", ".jar", ".xlsx")

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB
@@ -18,7 +19,11 @@ from rehearsal_pipeline.sql.files.server_log import ServerLog
 from rehearsal_pipeline.sql.queries.in_code import SourceFile
 from rehearsal_pipeline.sql.queries.recognize import sql_stem
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
-from rehearsal_pipeline.stages.evidence.query_content import CheckedQuery, ContentReader, SqlFile
+from rehearsal_pipeline.stages.evidence.queries.query_content import (
+    CheckedQuery,
+    ContentReader,
+    SqlFile,
+)
 from rehearsal_pipeline.workspace.repository import files_under
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -49,12 +54,14 @@ class QueryFiles:
             yield message("queries_left_out", kind=kind, paths=first_few(shortest))
 
     def add_sql(self, path: str, stem: str, file: SqlFile) -> None:
-        file_id = self._free(f"query:{stem}")
+        file_id, is_captured = self._free(f"query:{stem}"), file.text.startswith(FIRST_LINE)
         if len(file.named) < 2:  # then the file is the query, and has the id
             sql = file.named[0].sql if file.named else file.text
             is_as_written = not file.named or sql == file.named[0].written
             if is_as_written:
-                self._add(file_id, path, file.text, is_patchable=file.is_utf8)
+                self._add(
+                    file_id, path, file.text, is_patchable=file.is_utf8, is_captured=is_captured
+                )
             else:
                 above = file.text.removesuffix(file.named[0].written)
                 self._add(file_id, path, above + sql, is_patchable=False)
@@ -70,6 +77,7 @@ class QueryFiles:
                 (query.line, query.line + query.written.count("\n")),
                 name=query.name,
                 is_patchable=is_patchable,
+                is_captured=is_captured,
                 part_of=key if is_patchable else None,
             )
 

@@ -10,7 +10,7 @@ from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.sql.files.server_log import MAX_CALLERS, ServerLog, Shape
 from rehearsal_pipeline.sql.nesting import require_shallow
 from rehearsal_pipeline.stages.evidence.gaps import blind_spot, missing
-from rehearsal_pipeline.stages.evidence.log_gaps import UNREAD
+from rehearsal_pipeline.stages.evidence.queries.log_gaps import UNREAD
 
 
 @dataclass

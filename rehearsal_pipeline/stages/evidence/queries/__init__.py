@@ -1,0 +1,1 @@
+"""The application's statements: in files, in code and in logs."""
