@@ -42,7 +42,14 @@ def init() -> None:
     signers = config.with_name("allowed_signers")
     if not signers.exists():
         signers.write_text(_SIGNERS, "utf-8")
-    tell("\n".join([f"Wrote {config} and {signers}.", *_account(found, queries, root)]))
+    tell(
+        "\n".join(
+            [
+                f"Wrote {config}, and {signers} for the keys of those who will sign.",
+                *_account(found, queries, root),
+            ]
+        )
+    )
 
 
 def _settings_with(values: dict[str, object]) -> str:

@@ -6,6 +6,7 @@ from rehearsal_pipeline.execution.watch import BLOCKING
 from rehearsal_pipeline.findings.awkward_run import AwkwardRun
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.impact.delta.restrictions import is_numbered, is_only_validated
+from rehearsal_pipeline.impact.migration.written_values import default_of
 from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.sql.files.writes import spelled_writes
@@ -27,6 +28,7 @@ def advice_on(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Advice]:
     yield from _large_writes(run)
     yield from _writes_under_lock(run)
     yield from _unlogged(run)
+    yield from _required_columns(run)
     yield from _sequences_behind(run)
     yield from _definers(run)
     lines = run.change.lines
@@ -112,6 +114,18 @@ def _writes_under_lock(run: MigrationRun) -> Iterator[Advice]:
             reason = message("advice_write_under_lock", tables=tables)
             yield Advice(rule="write_under_lock", reason=reason, line=seen.step.line)
             return
+
+
+def _required_columns(run: MigrationRun) -> Iterator[Advice]:
+    """It is said even where no INSERT was seen, as with an ORM."""
+    for restriction in (r for r in run.change.restrictions if r.kind == "not_null"):
+        column = restriction.after.attribute(restriction.name)
+        is_new = restriction.entry.change == "added" and restriction.entry.kind == "column"
+        if is_new and column and default_of(column, run.delta.after).is_null:
+            name = f"{restriction.table.qualified}.{column.name}"
+            reason = message("advice_required_column", column=name)
+            line = run.change.lines.of(restriction.entry)
+            yield Advice(rule="required_column", reason=reason, line=line)
 
 
 def _unlogged(run: MigrationRun) -> Iterator[Advice]:

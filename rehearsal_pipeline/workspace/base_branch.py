@@ -1,6 +1,7 @@
 """The project as a git revision has it, which stands for what is deployed."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ class BaseBranch:
 def base_branch(revision: str, folder: Path) -> Iterator[BaseBranch]:
     """`folder` lies in the repository. Neither its working tree nor its index is touched."""
     if not (found := _git(folder, "rev-parse", "--show-toplevel")):
-        raise InvalidInput(f"--since needs a git repository, and {folder} is in none.")
+        raise InvalidInput(f"--since needs git, and a repository around {folder}.")
     top = Path(found).resolve()
     commit = _git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     if not commit:
@@ -80,5 +81,15 @@ def _git(folder: Path, *arguments: str, **variables: str) -> str | None:
     # A hook gets these with relative paths, which -C would misplace.
     inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
     command = ["git", "-C", str(folder), *arguments]
+    if not shutil.which("git"):
+        return None
     done = subprocess.run(command, env=inherited | variables, capture_output=True, check=False)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def text_before(path: Path, added: Path) -> str | None:
+    """The file as it was before the commit that added another: empty, if it was not there yet.
+    None, if git does not know."""
+    commit = _git(added.parent, "log", "-1", "--diff-filter=A", "--format=%H", "--", added.name)
+    earlier = _git(added.parent, "rev-parse", "--verify", f"{commit}^" if commit else "HEAD")
+    return earlier and (_git(path.parent, "show", f"{earlier}:./{path.name}") or "")

@@ -218,3 +218,22 @@ def test_a_checksum_a_repeatable_and_a_new_changeset(tmp_path):
     )
     assert since_main(tmp_path / "f") == (["v"], [("edited_migration", "V1__a")])
     assert since_main(tmp_path / "l") == (["a.sql::a:2"], [])
+
+
+@needs_git
+def test_a_repeatable_is_loaded_as_it_was_before_the_migration(check, tmp_path):
+    view = "CREATE OR REPLACE VIEW v AS SELECT total{} FROM orders"
+    commit(tmp_path, {"db/V1__a.sql": ORDERS, "db/R__v.sql": view.format("")})
+    commit(tmp_path, {"db/V2__b.sql": ADD, "db/R__v.sql": view.format(", n")})
+    write(tmp_path, {"db/V3__c.sql": "ALTER TABLE orders ALTER n TYPE bigint"})
+    first, second = check("db", "--from", "2")["migrations"]
+    assert (first["verdict"], second["direct_change"]) == ("verified", "refused")
+
+
+def test_an_earlier_migration_in_code_is_missing_evidence_if_it_may_define(check, tmp_path):
+    write(
+        tmp_path / "db", {"1_a.sql": f"-- +goose Up\n{ORDERS}", "3_c.sql": f"-- +goose Up\n{ADD}"}
+    )
+    for sql, verdict in (("UPDATE orders", "verified"), ("CREATE VIEW v", "review_required")):
+        write(tmp_path / "db", {"2_b.go": f'tx.Exec("{sql}")'})
+        assert check("db")["verdict"] == verdict

@@ -264,3 +264,10 @@ def test_statistics_explain_their_own_lines_and_a_down_script_s_delete_is_named(
     up = "CREATE STATISTICS s.pair ON total, note FROM s.orders"
     shown = checked(tmp_path, up, "DROP STATISTICS s.pair;\nDELETE FROM s.users")
     assert (shown["verdict"], rules(shown["advice"])) == ("verified", ["down_deletes_rows"])
+
+
+def test_without_an_application_a_first_default_passes_and_a_required_column_is_named(tmp_path):
+    shown = checked(tmp_path, "ALTER TABLE s.orders ALTER note SET DEFAULT 'x'", queries=None)
+    assert shown["verdict"] == "verified"
+    shown = checked(tmp_path, f"{ADD} NOT NULL", queries=None)
+    assert "required_column" in rules(shown["advice"])

@@ -21,8 +21,9 @@ from rehearsal_pipeline.impact.resolve.resolution import Context, Pair, Resoluti
 from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.sandbox.schema import Routine, Trigger
-from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
+from rehearsal_pipeline.sql.sqlstates import UNDEFINED_COLUMN, UNDEFINED_TABLE
 from rehearsal_pipeline.sql.tokens import words
 
 # They say that something could not be read, which matters only if the migration takes something.
@@ -89,6 +90,8 @@ class MigrationAnalysis(CallAnalysis):
         in_records: bool = False,
     ) -> Assessment:
         before, after = pair.before, pair.after
+        if after.failure and before.failure and self._misses_what_is_added(before.failure):
+            return Assessment(reason=message("is_of_a_later_release"))
         if after.failure and after.failure != before.failure:
             broken = super().own(pair, labels=labels)
             return replace(broken, cause=self._cause(pair, after.failure.message))
@@ -105,6 +108,18 @@ class MigrationAnalysis(CallAnalysis):
                 structure = replace(structure, cause=self._cause(pair, named))
             found.append(structure)
         return worst(found)
+
+    def _misses_what_is_added(self, failure: Failure) -> bool:
+        """Then production lacks it too, so the running release cannot be using the statement."""
+        kind = {UNDEFINED_TABLE: "kind", UNDEFINED_COLUMN: "column"}.get(failure.sqlstate)
+        missing = re.fullmatch(
+            r'\w+ "?(?:[^" ]+\.)?([^". ]+)"?(?: of .*)? does not exist', failure.message
+        )
+        added = (e for e in self.change.delta.entries if e.kind == kind and e.change == "added")
+        if kind == "column":
+            added = (entry for entry in added if entry.is_on_lasting_object)
+        names = {entry.part_name or name_in(f"the {entry.object.key}") for entry in added}
+        return bool(missing and missing[1] in names)
 
     def _fails_before(self, pair: Pair) -> Assessment:
         if not pair.after.failure:

@@ -67,6 +67,8 @@ def check_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryChe
         together = _checked(_joined(judged), tool, schema.settings())
     for number, migration in enumerate(judged, 1):
         log.info("Checking %s (%d of %d)", migration.name, number, len(judged))
+        for repeatable in chosen.repeated:
+            schema.add_as_it_was(repeatable, migration)
         files.append(_checked(migration, tool, schema.settings(new_tables)))
         schema.add(migration)
         if chosen.is_one_deployment:
@@ -116,7 +118,7 @@ def _given_the_source(
                 "not known which migrations it has. Say where it stands with --from or --since, or "
                 "leave the source out."
             )
-        return replace(chosen, earlier=[])  # it stands just before the chosen ones
+        return replace(chosen, earlier=[], repeated=[])  # it stands just before the chosen ones
     pending = selection.not_yet_run(history, versions)
     if choice == Choice():
         return replace(pending, earlier=[])
@@ -125,7 +127,7 @@ def _given_the_source(
             f"The source already has {deployed[0].name}. Give one from before it, or no source."
         )
     lacking = [m for m in chosen.earlier if m.kind != "baseline" and not tool.has_run(m, versions)]
-    return replace(chosen, earlier=lacking)
+    return replace(chosen, earlier=lacking, repeated=[])
 
 
 def _checked(migration: Migration, tool: Tool, settings: InHistory) -> CheckedFile:

@@ -34,7 +34,7 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
     if asked.change is None or os.path.isdir(asked.change):  # noqa: PTH112
         return _of_folder(asked, settings, flags)
     if asked.first or asked.since:
-        raise InvalidInput("--from and --since go with a folder of migrations.")
+        raise InvalidInput("--from and --since go with a folder of migrations, and that is none.")
     is_file = os.path.isfile(asked.change)  # noqa: PTH113
     path = Path(asked.change if is_file else "migration.sql")
     has_schema = settings.source or settings.catalog

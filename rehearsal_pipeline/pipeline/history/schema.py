@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool
 from rehearsal_pipeline.model.errors import InvalidInput
+from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.message import count, message
 from rehearsal_pipeline.model.snapshot import Omission
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
@@ -17,6 +18,7 @@ from rehearsal_pipeline.sql.names import literal, quote, spell
 from rehearsal_pipeline.sql.tokens import opening, words
 from rehearsal_pipeline.stages.evidence.inputs import InHistory
 from rehearsal_pipeline.stages.evidence.sources import Read, gather, read_sources
+from rehearsal_pipeline.workspace.base_branch import text_before
 from rehearsal_pipeline.workspace.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,9 @@ _FIND_TABLE = """SELECT pg_catalog.format('%I.%I', nspname, relname) FROM pg_cat
     ORDER BY NOT pg_catalog.pg_table_is_visible(c.oid), nspname LIMIT 1"""
 _LOCAL = re.compile(r"(?i)set\s+(local)\b")
 _ON_COMMIT_DROP = re.compile(r"(?i)\bon\s+commit\s+(drop|delete\s+rows)\b")
+_DEFINING = re.compile(
+    r"(?i)\b(create|alter|drop|rename|grant|revoke)(?!d)|add_?(column|constraint)|migrate\(|\.sql[\"']"
+)
 _PLACEHOLDER = re.compile(r"\$\{([\w:.-]+)\}")
 # The rows, the roles and the server may be other ones in production.
 _NOT_THE_FILE_S_FAULT = (*sqlstates.OF_ROWS, sqlstates.INSUFFICIENT_PRIVILEGE, "0A", "55", "58")
@@ -105,9 +110,18 @@ class EarlierSchema:
                 self._tool.title, f"CREATE TABLE IF NOT EXISTS {table} ({columns})"
             )
 
+    def add_as_it_was(self, repeatable: Migration, before: Migration) -> None:
+        """As it is today, it may need what `before` or a later migration adds."""
+        text = text_before(repeatable.path, before.path)
+        forms = [repeatable] if text is None else self._tool.read(repeatable.path, text)
+        for form in (form for form in forms if form.version == repeatable.version):
+            loaded = [each.up.text for each in self._loaded if each.version == form.version]
+            if loaded[-1:] != [form.up.text]:
+                self.add(form)
+
     def add(self, migration: Migration) -> None:
         dump, name = self._read.dump, _name(migration, self._tool)
-        if migration.doubt:
+        if migration.doubt and _may_define(migration):
             reason = message("file_is_unclear", file=name, doubt=migration.doubt)
             dump.omissions.append(
                 Omission(where="source", sql="An earlier migration", reason=reason, kind="include")
@@ -136,6 +150,12 @@ class EarlierSchema:
                 is_whole &= omission.kind == "rows"
             elif is_whole or state == sqlstates.SYNTAX_ERROR:
                 raise _failure(self._tool.folder / name, line, omission, major)
+
+
+def _may_define(migration: Migration) -> bool:
+    """A program that only moves rows leaves the schema of the later migrations as it is."""
+    is_sql = migration.path.suffix.lower() == ".sql"
+    return is_sql or bool(_DEFINING.search(read_text(migration.path, 8 * MIB)))
 
 
 def _name(migration: Migration, tool: Tool) -> str:

@@ -20,6 +20,8 @@ class Selection:
     judged: list[Migration]
     faults: list[HistoryFault] = field(default_factory=list)
     is_one_deployment: bool = False  # the judged ones are all still to come
+    # They sort last, and had run in some form before each of the judged ones.
+    repeated: list[Migration] = field(default_factory=list)
 
 
 def newest(history: History) -> Selection:
@@ -51,12 +53,11 @@ def starting_at(history: History, name: str) -> Selection:
 
 
 def _split(history: History, place: int) -> Selection:
-    """A repeatable one of a later file has run before, in some form, and is taken as it is now."""
     earlier, rest = history.migrations[:place], history.migrations[place:]
     judged = [each for each in rest if each is rest[0] or each.kind == "versioned"]
     judged += [each for each in rest[1:] if each.kind == "repeatable" and each.path == rest[0].path]
     repeated = [each for each in rest if each.kind == "repeatable" and each not in judged]
-    return Selection([*earlier, *repeated] if earlier else [], sorted(judged, key=_order))
+    return Selection(earlier, sorted(judged, key=_order), repeated=repeated if earlier else [])
 
 
 def _order(migration: Migration) -> tuple[object, ...]:

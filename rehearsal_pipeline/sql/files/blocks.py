@@ -1,5 +1,6 @@
 """The statements of a PL/pgSQL block that run, or repeat, by what the sandbox cannot know."""
 
+import re
 from collections.abc import Set
 
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
@@ -11,6 +12,7 @@ from rehearsal_pipeline.sql.tokens import body_of, identifiers, literals, openin
 REACHED = "rehearsal: reached "
 _ALTERING = frozenset("alter create drop revoke reindex cluster refresh lock".split())  # noqa: SIM905
 _HARMLESS = frozenset("grant comment analyze select set insert".split())  # noqa: SIM905
+_BY_VALUE = re.compile(r"(?is)\bwhere\b.*(=|\bin\s*\()\s*['\d]")
 _BEFORE_A_STATEMENT = (";", "begin", "then", "else", "loop")
 # Their answers in the sandbox say nothing of production's.
 _OF_THE_SERVER = frozenset(
@@ -100,6 +102,9 @@ def repeated_writes(sql: str, tables: Set[str]) -> set[str]:
     """The tables that a DO block updates or deletes from, in a loop that goes by the rows."""
     fragments = fragments_of(sql) if opening(sql)[0] == "do" else []
     writes = [f for f in fragments if f.loops and verb_of(f) in ("update", "delete", "with")]
-    others = (identifiers(f.text) for f in fragments if f not in writes)
+    # What picks rows by a value, as a list of names does, goes through only those.
+    others = (
+        identifiers(f.text) for f in fragments if f not in writes and not _BY_VALUE.search(f.text)
+    )
     goes_by_rows = any(named & tables for named in others) or words(sql) & {"found", "row_count"}
     return {name for write in writes for name in words(write.text) & tables if goes_by_rows}

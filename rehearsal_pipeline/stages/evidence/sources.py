@@ -174,9 +174,9 @@ def gather(
     named = dump.named_major
     major = _sandbox_major(named, settings.pg_version or usual_major)
     remarks = []
-    if named is None:
+    if named is None and not settings.pg_version:
         remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
-    elif settings.pg_version not in (None, major):
+    elif named and settings.pg_version not in (None, major):
         remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
     snapshot, stand_ins = snapshot_of(dump, major, _sql_of(request), is_live=bool(read.live))
     return SourceContents(

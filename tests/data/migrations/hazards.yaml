@@ -431,3 +431,8 @@ unlogged:
 alembic's version, safe:
   schema: CREATE TABLE alembic_version (version_num varchar(32) PRIMARY KEY);
   up: update alembic_version set version_num='b2' where alembic_version.version_num='a1'
+a few rows in a loop under a lock, safe:
+  up: |
+    BEGIN; ALTER TABLE s.orders ADD n int;
+    DO $$ DECLARE i int; BEGIN FOR i IN SELECT id FROM s.orders WHERE id = 7
+      LOOP UPDATE s.orders SET n = 1 WHERE id = i; END LOOP; END $$; COMMIT

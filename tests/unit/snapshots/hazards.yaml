@@ -238,8 +238,9 @@ way_out_of_stall:
     cure: split
     rule: stalls_writes
     table: shop.orders
-  says: 'Commit before this statement, so that the lock is released. Or, if the wait is bearable, say
-    so in the migration: `-- rehearsal: accept stalls_writes shop.orders because REASON`'
+  says: 'Commit before this statement, or move it to a later migration, so that the lock is released.
+    Or, if the wait is bearable, say so in the migration: `-- rehearsal: accept stalls_writes shop.orders
+    because REASON`'
 - given:
     cure: null
     rule: stalls_writes
@@ -560,3 +561,8 @@ advice_down_deletes:
 unjudged_not_captured:
 - says: '`rehearsal capture` could not record all that the migration does here. The comment above it says
     why.'
+advice_required_column:
+- given:
+    column: shop.orders.total
+  says: shop.orders.total is new, required and has no default, so any INSERT of the running release fails,
+    unless a trigger fills it.

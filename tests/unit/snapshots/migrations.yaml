@@ -31,6 +31,8 @@ unclaimed:
     part: definition
     type: type
   says: uses the type shop.address, and Rehearsal has no rule for the change to its definition
+is_of_a_later_release:
+- says: needs what this migration adds, so it cannot be running yet. It needs more that the schema lacks
 finds_other_objects:
 - says: has a name that now stands for another object, or for more columns
 has_name_in_string:

@@ -4,13 +4,7 @@ gap_code_not_read:
     table: shop.orders
   says: app/models.py may use shop.orders through an ORM, a query builder or pieces of SQL that could
     not be followed. Run the application's tests under `rehearsal capture`, or give a server's log, and
-    use that with --queries in place of this file.
-gap_more_code:
-- given:
-    files: 12
-    table: shop.orders
-  says: 12 more source files may use shop.orders in such a way. `rehearsal capture` records what they
-    send.
+    use that with --queries in place of that code.
 gap_server_log:
 - says: A server's log shows only the statements that its settings had it record, in the time that it
     covers.

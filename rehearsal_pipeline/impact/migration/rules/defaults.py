@@ -26,7 +26,12 @@ class DefaultRule(Rule):
         return entry.is_on_lasting_object and entry.kind in ("range", "column")
 
     def harmful(self) -> list[Entry]:
-        return [entry for _, entry in self._changed]
+        """A first default takes nothing away."""
+        return [
+            entry
+            for fate, entry in self._changed
+            if fate.before.default or fate.before.identity or (fate.after and fate.after.identity)
+        ]
 
     @cached_property
     def _changed(self) -> list[tuple[ColumnFate, Entry]]:

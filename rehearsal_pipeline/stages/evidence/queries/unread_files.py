@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB
-from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.model.message import first_few, message
 from rehearsal_pipeline.model.records.evidence import Consumer, Gap
 from rehearsal_pipeline.sql.queries.in_code import SourceFile
 from rehearsal_pipeline.sql.queries.templates import included_files
@@ -15,6 +15,7 @@ from rehearsal_pipeline.stages.evidence.gaps import many_missing, missing
 from rehearsal_pipeline.stages.evidence.queries.query_files import QueryFiles
 
 MAX_SEARCHED_BYTES = 64 * MIB
+MAX_NAMED = 5
 _PACKED_SUFFIXES = (".gz", ".tgz", ".zip", ".bz2", ".xz", ".zst", ".7z", ".lz4", ".jar", ".xlsx")
 # These use the table's name for all kinds of things: routes, labels, query files.
 _DATA_SUFFIXES = (
@@ -43,6 +44,9 @@ _TAKES_A_TABLE = re.compile(
 )
 # Line breaks and quotes as code and JSON spell them, and a terminal's colours.
 _ESCAPE = re.compile(r"\\[nrt]|(?:\x1b|\\e|\\u001b)\[[\d;]*m|\\u00[0-9a-fA-F]{2}")
+_WRITES = re.compile(
+    r"(?i)delete|destroy|remove|update|upsert|save|truncate|create|insert|add|new\b"
+)
 _PLURAL = re.compile(r"(?:ies|es|s)\Z")
 _SQL_WORDS = re.compile(r"\bselect\s[^;<\n]*\sfrom\s|\binsert\s+into\s|\supdate\s+\S+\s+set\s")
 _VERB = re.compile(r"\b(?:select|insert|update|delete|merge|copy|call|truncate|join)\b")
@@ -65,17 +69,20 @@ def unread_files(files: QueryFiles, reach: Reach) -> list[Gap]:
     with_orm = {file.language.name for file in files.code.values() if file.uses_orm}
     with_sql = {file.language.name for file in files.code.values() if file.statements}
     code = [
-        message("gap_code_not_read", path=name, table=table)
+        name
         for name, file in sorted(files.code.items())
         if _code_may_use_table(
             file, reach, file.language.name in with_orm, file.language.name in with_sql
         )
     ]
-    return many_missing(
+    gaps = many_missing(
         "file_not_read", others, lambda more: message("gap_more_files", files=more, table=table)
-    ) + many_missing(
-        "file_not_read", code, lambda more: message("gap_more_code", files=more, table=table)
     )
+    if code:  # with an ORM they are many, so the likeliest are named
+        code.sort(key=lambda name: not _names_model(files.code[name].text, reach))
+        text = message("gap_code_not_read", path=first_few(code, MAX_NAMED), table=table)
+        gaps.append(missing("file_not_read", text))
+    return gaps
 
 
 def missing_includes(queries: Sequence[Consumer]) -> Iterator[Gap]:
@@ -127,7 +134,13 @@ def _code_may_use_table(file: SourceFile, reach: Reach, has_orm: bool, has_sql: 
     if has_orm or (names_column and not has_sql):
         code = _ESCAPE.sub(" ", rest.code)
         statements = " ".join(statement.sql for statement in file.statements)  # JPQL names classes
-        if _names_any(code.lower(), tables) or _names_model(f"{code} {statements}", reach):
+        # A table on which only writes are in reach matters only to code that writes.
+        named = (
+            tables
+            if _WRITES.search(code)
+            else reach.read_names | {t.name for t in reach.changed_tables}
+        )
+        if _names_any(code.lower(), named) or _names_model(f"{code} {statements}", reach):
             return True
     # A piece that names no table is for one of the file's statements, unless it follows another's.
     is_near = not file.statements or any(reach.reaches_query(s.sql) for s in file.statements)
