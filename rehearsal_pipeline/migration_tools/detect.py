@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.known import TOOLS
 from rehearsal_pipeline.migration_tools.psql import Psql
-from rehearsal_pipeline.migration_tools.tool import Fit, Tool, text_of
+from rehearsal_pipeline.migration_tools.tool import Fit, Tool, is_program, text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 
 BY_NAME: dict[str, type[Tool]] = {tool.name: tool for tool in TOOLS} | {Psql.name: Psql}
@@ -32,6 +32,7 @@ def tools_of_folder(
     for tool in (kind(folder, placeholders) for kind in TOOLS):
         is_flat = tool.reads_subfolders and not below
         files = (p for p in (folder.glob("*.sql") if is_flat else tool.files()) if p.is_file())
+        files = (p for p in files if p.suffix.lower().endswith("sql") or is_program(p))
         fits.append((max((tool.fit(p, read(p)) for p in files), default=Fit.NONE), tool))
     return _best(fits)
 

@@ -21,8 +21,13 @@ class History:
     @property
     def ignored(self) -> list[Path]:
         """The SQL files in the folder that the tool does not run, as when one is misnamed."""
-        known = {*self.tool.files(), *(migration.down_path for migration in self.migrations)}
-        return sorted(path for path in self.tool.folder.glob("[!.]*.sql") if path not in known)
+        tool = self.tool
+        known = {path for each in self.migrations for path in (each.path, each.down_path)}
+        depth = "**/" if tool.reads_subfolders else ""
+        paths = {*tool.folder.glob(f"{depth}[!.]*.[sS][qQ][lL]")}
+        if tool.has_folders:
+            paths |= {p for p in tool.folder.glob("[!.]*/*.[sS][qQ][lL]") if p.name != "down.sql"}
+        return sorted(paths - known)
 
 
 def read_histories(

@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.sending import IN_TRANSACTION, Batches, Script
 
 MAX_EARLIER_BYTES = 512 * MIB  # the first one is often a dump
+_PROGRAM = re.compile(r"\.(go|java|kt|[cm]?[jt]s|py|sh|bash|ps1|bat|cmd)")
 NUMBER = re.compile(r"\d+")
 
 
@@ -72,7 +73,7 @@ class Tool:
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         """As it stands, for a numbered file with sections."""
-        if path.suffix.lower() != ".sql":
+        if is_program(path):
             yield in_code(path, self.version_of(path), self.order_of(path))
             return
         up, down, doubt = self.markers.split(text) if self.markers else (text, "", None)
@@ -128,8 +129,12 @@ class Tool:
         return any(re.search(pattern, read_text(path, 8 * MIB)) for path in self.nearby(name))
 
 
+def is_program(path: Path) -> bool:
+    return bool(_PROGRAM.fullmatch(path.suffix))
+
+
 def text_of(path: Path) -> str:
-    return read_text(path, MAX_EARLIER_BYTES) if path.suffix.lower() == ".sql" else ""
+    return "" if is_program(path) else read_text(path, MAX_EARLIER_BYTES)
 
 
 def number_of(name: str) -> int:

@@ -1,15 +1,17 @@
 """Drizzle: the files in its journal or, from 1.0, a folder each. A run is one transaction."""
 
 import json
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.batches import cut_at, of_queries
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
-from rehearsal_pipeline.model.sending import IN_TRANSACTION, Script
+from rehearsal_pipeline.model.sending import Script
 
 _BREAKPOINT = "--> statement-breakpoint"
 
@@ -36,8 +38,11 @@ class Drizzle(Tool):
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         """Its version is the time when it was generated, in milliseconds."""
-        # A breakpoint ends a statement that has no semicolon, too.
-        up = Script(text.replace(f"\n{_BREAKPOINT}", f"\n;{_BREAKPOINT}"), IN_TRANSACTION)
+        # A breakpoint ends a statement that has no semicolon, and what follows it is no comment.
+        text = re.sub(rf";?{_BREAKPOINT}(?=[ \t]*\S)", f";/*{_BREAKPOINT}*/", text)
+        text = re.sub(rf";?{_BREAKPOINT}(?!\*/)", f";{_BREAKPOINT}", text)
+        queries = cut_at(text, [found.start() for found in re.finditer(_BREAKPOINT, text)])
+        up = Script(text, of_queries(queries, in_transaction=True))
         if path.name == "migration.sql" and self._journal is None:
             name = path.absolute().parent.name
             yield Migration(path, name, _milliseconds(name), (name,), up)

@@ -1,22 +1,29 @@
 """Flyway: `V1_2__name.sql`, each in a transaction unless a statement of it cannot be."""
 
-import os
 import re
-import tomllib
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, in_code, text_of
-from rehearsal_pipeline.model.errors import InvalidInput
-from rehearsal_pipeline.model.files import MIB, read_text
-from rehearsal_pipeline.model.sending import IN_TRANSACTION, ONE_BY_ONE, Script
+from rehearsal_pipeline.migration_tools.batches import through_jdbc
+from rehearsal_pipeline.migration_tools.flyway_settings import SETTINGS_FILES, settings_in
+from rehearsal_pipeline.migration_tools.tool import (
+    Fit,
+    Migration,
+    Tool,
+    in_code,
+    is_program,
+    text_of,
+)
+from rehearsal_pipeline.model.sending import ONE_BY_ONE, Script
 from rehearsal_pipeline.sql.script import split
 from rehearsal_pipeline.sql.tokens import opening
 
-_VERSIONED = re.compile(r"(?P<prefix>[VUB])(?P<version>\d+([._]\d+)*)(__.*)?\.(sql|java|kt)")
-_REPEATABLE = re.compile(r"R__(?P<description>.*)\.sql")
+_SUFFIX = r"\.(sql|java|kt|py|sh|bash|ps1|bat|cmd)"
+_VERSIONED = re.compile(rf"(?P<prefix>[VUB])(?P<version>\d+([._]\d+)*)(__.*)?{_SUFFIX}")
+_REPEATABLE = re.compile(rf"R__(?P<description>.*){_SUFFIX}")
 _CALLBACK = re.compile(r"(?P<event>(before|after)[A-Z][A-Za-z]*)(__.*)?\.sql")
 # Flyway's own list, which lacks REINDEX CONCURRENTLY.
 _NOT_TRANSACTIONAL = re.compile(
@@ -24,6 +31,10 @@ _NOT_TRANSACTIONAL = re.compile(
     r"|alter system|reindex( verbose)? (schema|database|system)|vacuum|discard all"
 )
 _FIRST, _VERSIONS, _REPEATABLES, _LAST = range(4)
+# The callbacks of a run that succeeds, in their order.
+_BEFORE = ("afterConnect", "beforeValidate", "afterValidate", "beforeMigrate", "beforeEachMigrate")
+_AFTER = ("afterEachMigrate", "afterVersioned", "beforeRepeatables", "afterMigrateApplied")
+_EVENTS = (*_BEFORE, *_AFTER, "afterMigrate")
 
 
 class Flyway(Tool):
@@ -50,11 +61,12 @@ class Flyway(Tool):
         if repeatable := _REPEATABLE.fullmatch(path.name):
             description = repeatable["description"].replace("_", " ")
             order = (_REPEATABLES, description)
-            yield Migration(path, path.stem, description, order, up, kind="repeatable")
+            migration = Migration(path, path.stem, description, order, up)
+            program = in_code(path, description, order) if is_program(path) else None
+            yield replace(program or migration, kind="repeatable")
         elif callback := _CALLBACK.fullmatch(path.name):
-            place = {"beforeMigrate": _FIRST, "afterMigrate": _LAST}.get(callback["event"])
-            if place is not None:
-                order = (place, path.name)
+            if (event := callback["event"]) in _EVENTS:
+                order = (_FIRST if event in _BEFORE else _LAST, f"{_EVENTS.index(event):02}")
                 yield Migration(path, path.stem, path.name, order, up, kind="repeatable")
         else:
             yield self._versioned(path, up)
@@ -63,7 +75,7 @@ class Flyway(Tool):
         found = _VERSIONED.fullmatch(path.name)
         parts = _parts(found["version"]) if found else ()
         version, order = ".".join(map(str, parts)), (_VERSIONS, parts, False)
-        if path.suffix in (".java", ".kt"):
+        if is_program(path):
             return in_code(path, version, order)
         if path.name.startswith("B"):
             order = (_VERSIONS, parts, True)
@@ -73,8 +85,9 @@ class Flyway(Tool):
         return Migration(path, path.stem, version, order, up, down, undo)
 
     def _script(self, path: Path, text: str) -> Script:
-        own = path.with_name(f"{path.name}.conf")
-        settings = self._settings | (_properties(own) if own.is_file() else {})
+        conf = path.with_name(f"{path.name}.conf")
+        own = settings_in(conf) if conf.is_file() else {}
+        settings = self._settings | own
         values = {
             name.removeprefix("placeholders."): value
             for name, value in settings.items()
@@ -87,14 +100,14 @@ class Flyway(Tool):
         alone = [bool(_NOT_TRANSACTIONAL.match(" ".join(opening(s.text)))) for s in split(text)]
         is_allowed = all(alone) or settings.get("mixed", "").lower() == "true"
         is_opted_out = settings.get("executeintransaction", "").lower() == "false"
+        is_allowed &= own.get("executeintransaction", "").lower() != "true"
         # Flyway refuses a mixed file. So does PostgreSQL, in a transaction.
-        return Script(
-            text, ONE_BY_ONE if is_opted_out or (any(alone) and is_allowed) else IN_TRANSACTION
-        )
+        is_bare = is_opted_out or (any(alone) and is_allowed)
+        return Script(text, ONE_BY_ONE if is_bare else through_jdbc(text))
 
     def has_run(self, migration: Migration, versions: set[str]) -> bool:
         place, key = migration.order[:2]
-        if place == _REPEATABLES:
+        if place == _REPEATABLES and not is_program(migration.path):
             recorded = {_checksum(text_of(migration.path)), _checksum(migration.up.text)}
             return any(f"{migration.version} {checksum}" in versions for checksum in recorded)
         if place != _VERSIONS:
@@ -121,7 +134,15 @@ class Flyway(Tool):
         """Flyway reads the folders below too, except hidden ones."""
         found = (path.relative_to(self.folder) for path in self.folder.rglob("*.*"))
         shown = (path for path in found if not any(part[0] == "." for part in path.parts))
-        return [self.folder / path for path in sorted(shown)]
+        return [*(self.folder / path for path in sorted(shown)), *self._classes()]
+
+    def _classes(self) -> Iterator[Path]:
+        """On the class path, `resources/db/migration` and `java/db/migration` are one folder."""
+        folder = self.folder.resolve()
+        for top in (above for above in folder.parents if above.name == "resources"):
+            for language in ("java", "kotlin"):
+                package = top.with_name(language) / folder.relative_to(top)
+                yield from sorted(filter(is_program, package.rglob("*.*")))
 
     @cached_property
     def _undo_files(self) -> dict[tuple[int, ...], Path]:
@@ -130,17 +151,9 @@ class Flyway(Tool):
 
     @cached_property
     def _settings(self) -> dict[str, str]:
-        """By name in lower case, without `flyway.`."""
-        settings: dict[str, str] = {}
-        for path in reversed([*self.nearby("flyway.conf")]):
-            settings |= _properties(path)
-        for path in reversed([*self.nearby("flyway.toml")]):
-            settings |= _from_toml(path)
-        for variable, value in os.environ.items():
-            if variable.startswith("FLYWAY_PLACEHOLDERS_"):
-                name = variable.removeprefix("FLYWAY_PLACEHOLDERS_").lower()
-                settings[f"placeholders.{name}"] = value
-        return settings
+        """Not from our own environment, which may hold secrets and is not the deployment's."""
+        paths = (path for name in SETTINGS_FILES for path in reversed([*self.nearby(name)]))
+        return {name: value for path in paths for name, value in settings_in(path).items()}
 
 
 def _parts(version: str) -> tuple[int, ...]:
@@ -154,20 +167,3 @@ def _parts(version: str) -> tuple[int, ...]:
 def _checksum(text: str) -> int:
     """The CRC-32 of its lines without their ends, as Java's signed integer."""
     return int.from_bytes(zlib.crc32(text.replace("\n", "").encode()).to_bytes(4), signed=True)
-
-
-def _properties(path: Path) -> dict[str, str]:
-    lines = re.findall(r"(?m)^\s*([\w.:-]+)\s*=[ \t]*(.*?)\s*$", read_text(path, MIB))
-    return {name.lower().removeprefix("flyway."): value for name, value in lines}
-
-
-def _from_toml(path: Path) -> dict[str, str]:
-    try:
-        table = tomllib.loads(read_text(path, MIB)).get("flyway", {})
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"{path} is not valid TOML: {error}.") from error
-    table |= {f"placeholders.{k}": v for k, v in table.pop("placeholders", {}).items()}
-    return {
-        name.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        for name, value in table.items()
-    }

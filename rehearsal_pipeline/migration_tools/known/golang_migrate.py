@@ -5,24 +5,37 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, number_of, text_of
+from rehearsal_pipeline.migration_tools.tool import (
+    Fit,
+    Migration,
+    Tool,
+    in_code,
+    is_program,
+    number_of,
+    text_of,
+)
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.sending import AS_ONE_QUERY, Batches, Script
 
 
 class GolangMigrate(Tool):
     name, title = "golang-migrate", "golang-migrate"
-    pattern = r"\d+_.*\.up\.sql"
+    pattern = r"\d+_.*\.up\.\w+"
     manifest = ("go.mod", r"golang-migrate/migrate")
     version_table = "schema_migrations"
     version_columns = "version bigint PRIMARY KEY, dirty boolean NOT NULL"
     versions_query = "SELECT CASE WHEN dirty THEN 'dirty' ELSE version::text END FROM {table}"
 
     def fit(self, path: Path, text: str) -> Fit:
-        return Fit.NAMED if re.fullmatch(self.pattern, path.name) else Fit.NONE
+        """It runs a file with any suffix, for other databases too."""
+        is_ours = re.fullmatch(self.pattern, path.name) and path.suffix.lower().endswith("sql")
+        return Fit.NAMED if is_ours else Fit.NONE
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         number, down = number_of(path.name), None
+        if is_program(path):
+            yield in_code(path, str(number), (number,))
+            return
         if down_path := self._down_files.get(number):
             undoing = text_of(down_path)
             down = Script(undoing, self.batches(undoing, is_up=False))
@@ -33,7 +46,8 @@ class GolangMigrate(Tool):
     @cached_property
     def _down_files(self) -> dict[int, Path]:
         """The two files of a migration are paired by their number, and not by their name."""
-        return {number_of(p.name): p for p in sorted(self.folder.glob("[0-9]*_*.down.sql"))}
+        paths = sorted(self.folder.glob("[0-9]*_*.down.*[sS][qQ][lL]"))
+        return {number_of(path.name): path for path in paths}
 
     def batches(self, text: str, *, is_up: bool) -> Batches:
         return AS_ONE_QUERY

@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.batches import cut_at_line_ends, of_queries, until_broken
 from rehearsal_pipeline.migration_tools.sections import Markers, has_comment
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool
-from rehearsal_pipeline.model.sending import IN_TRANSACTION, ONE_BY_ONE, Batch, Batches
-from rehearsal_pipeline.sql.tokens import line_at
+from rehearsal_pipeline.model.sending import Batches, Script
 
 _SUBSTITUTED = re.compile(r"(?ims)^--\s*\+goose\s*ENVSUB ON\s*?$.*?(^--\s*\+goose\s*ENVSUB OFF|\Z)")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$([A-Za-z_]\w*)\b(?!\$)")
 _KEPT_TOGETHER = re.compile(r"(?im)^--\s*\+goose\s*Statement(Begin|End)\b")
+_MARKERS = Markers("goose", "+goose", r"--\s*\+goose\s*(?i:(?P<up>up)|down)\s*")
 
 
 class Goose(Tool):
     name, title = "goose", "goose"
     pattern = r"\d+_.*(\.sql|(?<!_test)\.go)"
-    markers = Markers(title, "+goose", r"--\s*\+goose\s*(?i:(?P<up>up)|down)\s*")
+    markers = _MARKERS
     version_table = "goose_db_version"
     version_columns = "id serial, version_id bigint, is_applied boolean, tstamp timestamp"
     versions_query = """SELECT version_id::text FROM (SELECT DISTINCT ON (version_id) * FROM {table}
@@ -25,7 +27,7 @@ class Goose(Tool):
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         filled_in = _SUBSTITUTED.sub(lambda part: _VARIABLE.sub(self._value, part[0]), text)
-        return super().read(path, filled_in)
+        return (as_cut(each, _KEPT_TOGETHER) for each in super().read(path, filled_in))
 
     def _value(self, variable: re.Match[str]) -> str:
         """Not from our own environment, which may hold secrets and is not the deployment's."""
@@ -33,18 +35,16 @@ class Goose(Tool):
         return self.placeholders.get(name, f"${{{name}}}" if default is None else default)
 
     def batches(self, text: str, *, is_up: bool) -> Batches:
-        if has_comment(text, r"(?i)--\s*\+goose\s*NO TRANSACTION"):
-            return blocks_as_queries(text, _KEPT_TOGETHER)
-        return IN_TRANSACTION
+        up, down, _ = _MARKERS.split(text)
+        is_opted_out = has_comment(text, r"(?i)--\s*\+goose\s*NO TRANSACTION")
+        queries = cut_at_line_ends(up if is_up else down, _KEPT_TOGETHER)
+        return of_queries(queries, in_transaction=not is_opted_out)
 
 
-def blocks_as_queries(text: str, edges: re.Pattern[str]) -> Batches:
-    """Without a transaction, what stands between StatementBegin and StatementEnd is one query."""
-    batches = [
-        Batch(
-            line=line_at(text, edge.start()),
-            protocol="query" if edge[1].lower() == "begin" else "statements",
-        )
-        for edge in edges.finditer(text)
-    ]
-    return (Batch(), *batches) if batches else ONE_BY_ONE
+def as_cut(migration: Migration, edges: re.Pattern[str]) -> Migration:
+    """A function that lacks StatementBegin and StatementEnd fails here, as it does in the tool."""
+
+    def cut(script: Script) -> Script:
+        return replace(script, text=until_broken(script.text, edges))
+
+    return replace(migration, up=cut(migration.up), down=migration.down and cut(migration.down))

@@ -1,15 +1,19 @@
 """Liquibase's formatted SQL: changesets, each in a transaction, with `--rollback` lines."""
 
+import hashlib
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.batches import cut_at, of_queries, through_jdbc
 from rehearsal_pipeline.migration_tools.changelogs import included_files
 from rehearsal_pipeline.migration_tools.sections import blank, has_statement
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, text_of
 from rehearsal_pipeline.model.message import message
-from rehearsal_pipeline.model.sending import Batch, Script
+from rehearsal_pipeline.model.sending import Batch, Batches, Script
 from rehearsal_pipeline.sql.tokens import line_at
 
 _HEADER = re.compile(r"(?i)\s*--\s*liquibase\s+formatted")
@@ -18,11 +22,19 @@ _CHANGESET = re.compile(
 )
 _PROPERTY = re.compile(r"(?im)^[ \t]*--[ \t]*property[ \t]+(.*)")
 _OPTION = re.compile(r"""(\w+):[ \t]*("[^"]*"|\S+)""")
+# Liquibase looks for each of these anywhere in the line, whatever stands around it.
+_SWITCH = re.compile(r"(?i)(runInTransaction|splitStatements|runOnChange|runAlways|ignore):(\w*)")
+_DBMS = re.compile(r"(?i)dbms:([^,][\w!,${}]+)")
+_LOGICAL_PATH = re.compile(r"(?i)logicalFilePath:[ \t]*(\S+)")
+_NOT_SUMMED = re.compile(
+    r"(?im)^[ \t]*--[ \t]*(rollback |comment:? |validCheckSum|precondition|property ).*"
+)
 _ROLLBACK_LINE = re.compile(r"(?im)^[ \t]*--[ \t]*rollback(?:[ \t]+(.*))?$")
 _ROLLBACK_BLOCK = re.compile(r"(?is)/\*\s*liquibase\s+rollback(.*?)\*/")
 _IGNORED = re.compile(
     r"(?ims)^[ \t]*--[ \t]*ignoreLines:start\b.*?^[ \t]*--[ \t]*ignoreLines:end\b"
 )
+_IGNORED_COUNT = re.compile(r"(?im)^--[ \t]*ignoreLines:(\d{1,9})$")
 _NO_SQL = re.compile(r"(?i)\s*(empty|not required|changesetId:.*)\s*;?\s*")
 _MAY_BE_SKIPPED = re.compile(
     r"(?im)^[ \t]*--[ \t]*preconditions\b.*onFail:[ \t]*(MARK_RAN|CONTINUE)"
@@ -34,8 +46,8 @@ class Liquibase(Tool):
     reads_subfolders = True
     version_table = "databasechangelog"
     version_columns = "id text, author text, filename text, dateexecuted timestamp, md5sum text"
-    versions_query = """SELECT regexp_replace(filename, '.*[/\\\\]', '')
-        || '::' || author || ':' || id FROM {table}"""
+    versions_query = """SELECT filename || '::' || author || ':' || id || ' '
+        || coalesce(md5sum, '') FROM {table}"""
     has_checksums = True
 
     def files(self) -> list[Path]:
@@ -55,42 +67,33 @@ class Liquibase(Tool):
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         place = self._files.index(path) if path in self._files else 0
         if not _HEADER.match(text):  # Liquibase makes one changeset of a file without the header
-            raw = Script(text, (Batch(in_transaction=True),))
-            yield Migration(path, path.stem, f"{path.name}::includeAll:raw", (place, 0), raw)
+            version, raw = f"{self._name(path)}::includeAll:raw", Script(text, through_jdbc(text))
+            yield Migration(path, path.stem, version, (place, 0), raw)
             return
-        text = self._filled_in(_IGNORED.sub(lambda m: blank(m[0]) + "--", text))
+        logical = _LOGICAL_PATH.search(text.lstrip().partition("\n")[0])
+        text = self._filled_in(_without_ignored_lines(text))
         headers = list(_CHANGESET.finditer(text))
         ends = [*(header.start() for header in headers[1:]), len(text)]
         for header, end in zip(headers, ends, strict=False):
             options = _options(header[3])
-            if options.get("ignore", "").lower() == "true" or not _is_for_us(options):
+            if options.get("ignore") == "true" or not _is_for_us(header[3]):
                 continue
             line, body = line_at(text, header.start()), text[header.end() : end]
-            in_transaction = options.get("runintransaction", "").lower() != "false"
-            is_whole = options.get("splitstatements", "").lower() == "false"
-            batches = (
-                Batch(
-                    line=line,
-                    in_transaction=in_transaction,
-                    protocol="query" if is_whole else "statements",
-                ),
-            )
             above = "\n" * (line - 1)
-            down = _with_semicolons(_rollback_in(body), options.get("rollbackenddelimiter"))
-            up = _with_semicolons(
-                _ROLLBACK_BLOCK.sub(lambda m: blank(m[0]), body), options.get("enddelimiter")
-            )
-            repeats = "true" in (
-                options.get(name, "").lower() for name in ("runonchange", "runalways")
-            )
+            down = above + _rollback_in(body)
+            up = above + _ROLLBACK_BLOCK.sub(lambda m: blank(m[0]), body)
+            repeats = "true" in (options.get("runonchange"), options.get("runalways"))
+            named = _LOGICAL_PATH.search(header[3]) or logical
             author, name = (part.strip('" ') for part in header.group(1, 2))
             yield Migration(
                 path,
                 path.stem,
-                f"{path.name}::{author}:{name}",
+                f"{_plain(named[1]) if named else self._name(path)}::{author}:{name}",
                 (place, line),
-                Script(above + up, batches),
-                Script(above + down, batches) if has_statement(down) else None,
+                _script(up, line, options, options.get("enddelimiter")),
+                _script(down, line, options, options.get("rollbackenddelimiter"))
+                if has_statement(down)
+                else None,
                 doubt=message("has_precondition") if _MAY_BE_SKIPPED.search(body) else None,
                 kind="repeatable" if repeats else "versioned",
             )
@@ -98,21 +101,73 @@ class Liquibase(Tool):
     def _filled_in(self, text: str) -> str:
         """The first value that a property gets stays."""
         values = dict(self.placeholders)
-        for options in map(_options, _PROPERTY.findall(text)):
-            if _is_for_us(options):
-                values.setdefault(options.get("name", ""), options.get("value", ""))
+        for line in filter(_is_for_us, _PROPERTY.findall(text)):
+            options = _options(line)
+            values.setdefault(options.get("name", ""), options.get("value", ""))
         return re.sub(r"\$\{([\w:.-]+)\}", lambda found: values.get(found[1], found[0]), text)
+
+    def _name(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.folder)).as_posix()
+
+    def has_run(self, migration: Migration, versions: set[str]) -> bool:
+        """One that runs again when it is edited has only run if its checksum is the same."""
+        name, _, changeset = migration.version.partition("::")
+        for version in (each for each in versions if f"::{changeset} " in each):
+            recorded = _plain(version.partition("::")[0])
+            if self._file_recorded_as(recorded) == migration.path or recorded == name:
+                return migration.kind != "repeatable" or version.endswith(_checksum(migration))
+        return False
+
+    def _file_recorded_as(self, name: str) -> Path | None:
+        """The table has a path from some search path, so the file whose own ends most like it."""
+        namesakes = (path for path in self._files if path.name == Path(name).name)
+
+        def likeness(path: Path) -> tuple[int, int]:
+            ours = path.resolve().parts
+            pairs = zip(reversed(ours), reversed(Path(name).parts), strict=False)
+            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), -len(ours)
+
+        best = max(namesakes, key=likeness, default=None)
+        if best is None:
+            return None
+        # Either path must end with the other, or it is a file of that name that is gone.
+        inside = [part for part in Path(self._name(best)).parts if part != ".."]
+        return best if likeness(best)[0] >= min(len(inside), len(Path(name).parts)) else None
 
     def comes_before(self, new: Migration, merged: Migration) -> bool:
         return False  # teams include their changelogs by feature, and not by date
 
 
 def _options(text: str) -> dict[str, str]:
-    return {name.lower(): value.strip('"') for name, value in _OPTION.findall(text)}
+    options = {name.lower(): value.strip('"') for name, value in _OPTION.findall(text)}
+    return options | {name.lower(): value.lower() for name, value in _SWITCH.findall(text)}
 
 
-def _is_for_us(options: dict[str, str]) -> bool:
-    named = {name.strip() for name in options.get("dbms", "all").lower().split(",")}
+def _plain(path: str) -> str:
+    return re.sub(r"^(classpath\*?:)?(\.?/)*", "", path.replace("\\", "/"))
+
+
+def _without_ignored_lines(text: str) -> str:
+    text = _IGNORED.sub(lambda found: blank(found[0]) + "--", text)
+    while found := _IGNORED_COUNT.search(text):
+        *ignored, rest = f"{text[found.end() :]}\n".split("\n", int(found[1]) + 1)
+        text = text[: found.start()] + "\n" * len(ignored) + rest
+    return text
+
+
+def _checksum(migration: Migration) -> str:
+    """Version 9: of the SQL without its white space, and then of that sum."""
+    summed = re.sub(r"[ \t\r\n]", "", _NOT_SUMMED.sub("", migration.up.text))
+    for suffix in (":", ""):
+        summed = f"9:{hashlib.md5(summed.encode(), usedforsecurity=False).hexdigest()}{suffix}"
+    return summed
+
+
+def _is_for_us(line: str) -> bool:
+    found = _DBMS.search(line)
+    if found is None or "$" in found[1]:  # a property that has no value here
+        return True
+    named = {name.strip(' "') for name in found[1].lower().split(",")} - {""}
     only_excludes = all(name.startswith("!") for name in named)
     return "!postgresql" not in named and (only_excludes or bool(named & {"postgresql", "all"}))
 
@@ -128,8 +183,17 @@ def _rollback_in(body: str) -> str:
     return text
 
 
-def _with_semicolons(sql: str, delimiter: str | None) -> str:
-    if not delimiter or delimiter == ";":
-        return sql
-    plain = re.escape(delimiter.removeprefix("\\n").removesuffix("$") or delimiter)
-    return re.sub(rf"(?im)(?<![\w*]){plain}[ \t]*$", ";", sql)
+def _script(sql: str, line: int, options: dict[str, str], delimiter: str | None) -> Script:
+    """The JDBC driver makes a pipeline of the statements that Liquibase does not split."""
+    cuts: list[int] | None = [] if options.get("splitstatements") == "false" else None
+    if delimiter and delimiter != ";":
+        plain = re.escape(delimiter.removeprefix("\\n").removesuffix("$") or delimiter)
+        pattern = re.compile(rf"(?im)(?<![\w*]){plain}[ \t]*$")
+        cuts = [found.start() for found in pattern.finditer(sql)] if cuts is None else cuts
+        sql = pattern.sub(lambda found: ";".ljust(len(found[0])), sql)
+    if options.get("runintransaction") != "false":
+        return Script(sql, through_jdbc(sql, line))
+    batches: Batches = ()
+    if cuts is not None:
+        batches = of_queries(cut_at(sql, cuts), in_transaction=False, protocol="pipeline")
+    return Script(sql, (Batch(line=line), *batches[1:]))

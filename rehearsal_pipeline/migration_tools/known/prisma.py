@@ -9,14 +9,21 @@ from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.sending import AS_ONE_QUERY, ONE_BY_ONE, Script
 from rehearsal_pipeline.sql.script import split
-from rehearsal_pipeline.sql.tokens import opening
+from rehearsal_pipeline.sql.tokens import opening, scan
 
 _SPLITS_FROM = (7, 4)
 _VERSION = re.compile(r'"(?:prisma|@prisma/client)"\s*:\s*"([\^~]?)(\d+)\.(\d+)')
-# Prisma sends a file whole if its parser rejects a statement. It reads those that it writes itself.
+# Prisma sends a file whole if its parser rejects a statement. It reads those that it writes itself,
+# but not every form of them.
 _PARSED = re.compile(
     r"(create|drop) (table|schema|extension|type)|create (unique )?index|drop index"
-    r"|alter (table|type|index)|insert|update|delete|begin|commit|set "
+    r"|alter (table|type|index)|insert|update|delete|begin|commit|set (?!constraints)"
+)
+_RARE_FORM = re.compile(
+    r"^alter .*\b(set (?!default|not null|null|data type)|reset|attach|detach|alter constraint"
+    r"|inherit|cluster|owner|replica|identity|expression|depends|attribute|not of)"
+    r"|\b(using index|exclude|only|tablespace|on conflict|overriding|storage|compression)\b"
+    r"|^create table .*[(,] like\b|^create type .* as range"
 )
 
 
@@ -43,12 +50,14 @@ class Prisma(Tool):
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         name = path.absolute().parent.name
-        heads = [" ".join(opening(statement.text)) for statement in split(text)]
+        statements = [statement.text for statement in split(text)]
+        heads = [" ".join(opening(sql)) for sql in statements]
         is_rejected = any(head.startswith("drop index concurrently") for head in heads)
         if self._splits is False or is_rejected:
             yield Migration(path, name, name, (name,), Script(text, AS_ONE_QUERY))
             return
         is_certain = self._splits and all(map(_PARSED.match, heads))
+        is_certain = is_certain and not any(map(_has_rare_form, statements))
         up, otherwise = Script(text, ONE_BY_ONE), None if is_certain else AS_ONE_QUERY
         yield Migration(path, name, name, (name,), up, or_batches=otherwise)
 
@@ -61,3 +70,7 @@ class Prisma(Tool):
                 may_be_later = found[1] == "^" and version[0] == _SPLITS_FROM[0]
                 return True if version >= _SPLITS_FROM else None if may_be_later else False
         return None
+
+
+def _has_rare_form(sql: str) -> bool:
+    return bool(_RARE_FORM.search(" ".join(token.key for token in scan(sql))))

@@ -1,13 +1,15 @@
 """sql-migrate: `-- +migrate Up`, statement by statement in a transaction."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rehearsal_pipeline.migration_tools.known.goose import blocks_as_queries
+from rehearsal_pipeline.migration_tools.batches import cut_at_line_ends, of_queries
+from rehearsal_pipeline.migration_tools.known.goose import as_cut
 from rehearsal_pipeline.migration_tools.sections import Markers
-from rehearsal_pipeline.migration_tools.tool import Tool, number_of
-from rehearsal_pipeline.model.sending import IN_TRANSACTION, Batches
+from rehearsal_pipeline.migration_tools.tool import Migration, Tool, number_of
+from rehearsal_pipeline.model.sending import Batches
 
 _MARKERS = Markers(
     "sql-migrate", "+migrate", r"-- \+migrate \s*((?P<up>Up)|Down)(\s.*)?", needs_number=False
@@ -23,6 +25,9 @@ class SqlMigrate(Tool):
     version_columns = "id text PRIMARY KEY, applied_at timestamptz"
     versions_query = "SELECT id FROM {table}"
 
+    def read(self, path: Path, text: str) -> Iterator[Migration]:
+        return (as_cut(each, _KEPT_TOGETHER) for each in super().read(path, text))
+
     def version_of(self, path: Path) -> str:
         return path.name
 
@@ -31,6 +36,7 @@ class SqlMigrate(Tool):
 
     def batches(self, text: str, *, is_up: bool) -> Batches:
         markers = (marker for marker in _MARKERS.find(text) if marker.is_up == is_up)
-        if any("notransaction" in marker.text.split() for marker in markers):
-            return blocks_as_queries(text, _KEPT_TOGETHER)
-        return IN_TRANSACTION
+        is_opted_out = any("notransaction" in marker.text.split() for marker in markers)
+        up, down, _ = _MARKERS.split(text)
+        queries = cut_at_line_ends(up if is_up else down, _KEPT_TOGETHER)
+        return of_queries(queries, in_transaction=not is_opted_out)

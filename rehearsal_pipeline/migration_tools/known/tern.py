@@ -12,6 +12,7 @@ _SEPARATOR = "---- create above / drop below ----"
 _OPT_OUT = re.compile(r"(?m)^---- tern: disable-tx ----$")
 _VALUE = re.compile(r"\{\{-?\s*\.(\w+)\s*-?\}\}")
 _SHARED = re.compile(r'\{\{-?\s*template\s+"([^"]+)"\s*\.?\s*-?\}\}')
+_OTHER_ACTION = re.compile(r"\{\{-?\s*[a-z.$/][^\n]*?\}\}")
 
 
 class Tern(Tool):
@@ -29,7 +30,7 @@ class Tern(Tool):
 
     def read(self, path: Path, text: str) -> Iterator[Migration]:
         text = _VALUE.sub(self._value, _SHARED.sub(self._shared, text))
-        return super().read(path, text)
+        return super().read(path, _OTHER_ACTION.sub("${template}", text))
 
     def _shared(self, template: re.Match[str]) -> str:
         path = self.folder / template[1]

@@ -1,6 +1,7 @@
 """Spell out the transactions that a script gets from its tool and from PostgreSQL's protocol."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from rehearsal_pipeline.model.sending import Batch, Script
@@ -30,10 +31,9 @@ def as_sent(script: Script) -> list[Part]:
     if not batches:
         return parts
     sent: list[Part] = []
-    for batch, following in zip(batches, [*batches[1:], None], strict=True):
-        size = sum(following is None or part.line < following.line for part in parts)
-        sent += _batch_as_sent(parts[:size], batch) if size else ()
-        parts = parts[size:]
+    starts = [0, *(bisect_left(parts, b.line, key=lambda part: part.line) for b in batches[1:])]
+    for batch, start, end in zip(batches, starts, [*starts[1:], len(parts)], strict=True):
+        sent += _batch_as_sent(parts[start:end], batch) if start < end else ()
     return sent
 
 
