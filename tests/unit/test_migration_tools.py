@@ -411,9 +411,10 @@ def test_supabase_sends_a_file_with_its_own_commit_in_either_way(tmp_path):
 
 def test_flyway_s_programs_are_not_passed_over(tmp_path):
     files = {"resources/db/V1__a.sql": A, "resources/db/V2__b.sh": "", "java/db/V3__c.java": ""}
+    files["kotlin/dbs/V4__d.kt"] = ""
     [history] = read_histories(write(tmp_path, files) / "resources/db", None, {})
     doubts = [each.doubt and each.doubt.code for each in history.migrations]
-    assert doubts == [None, "migration_in_code", "migration_in_code"]
+    assert doubts == [None, *["migration_in_code"] * 3]
 
 
 def test_flyway_s_placeholders_are_not_taken_from_our_environment(tmp_path, monkeypatch):

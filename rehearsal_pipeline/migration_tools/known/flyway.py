@@ -142,7 +142,8 @@ class Flyway(Tool):
         for top in (above for above in folder.parents if above.name == "resources"):
             for language in ("java", "kotlin"):
                 package = top.with_name(language) / folder.relative_to(top)
-                yield from sorted(filter(is_program, package.rglob("*.*")))
+                for each in (package, package.with_name(f"{package.name}s")):  # or its plural
+                    yield from sorted(filter(is_program, each.rglob("*.*")))
 
     @cached_property
     def _undo_files(self) -> dict[tuple[int, ...], Path]:
