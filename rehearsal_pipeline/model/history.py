@@ -9,7 +9,7 @@ from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.verdict import State, severity
 
-HistoryRule = Literal["edited_migration", "removed_migration", "out_of_order"]
+HistoryRule = Literal["edited_migration", "removed_migration", "out_of_order", "never_run"]
 
 
 @dataclass(frozen=True)

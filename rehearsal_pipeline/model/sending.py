@@ -13,6 +13,7 @@ class Batch(Frozen):
     in_transaction: bool = False  # the tool says BEGIN before it, and COMMIT after
     # PostgreSQL itself makes one transaction of a query of several statements, or of a pipeline.
     protocol: Literal["statements", "query", "pipeline"] = "statements"
+    needs_open_transaction: bool = False  # at its end, or the tool's own COMMIT fails
 
 
 Batches = tuple[Batch, ...]  # with none, a script runs as in psql

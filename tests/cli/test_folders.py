@@ -213,10 +213,14 @@ def test_a_checksum_a_repeatable_and_a_new_changeset(tmp_path):
         {
             "f/V1__a.sql": "SELECT 1 -- why",
             "f/R__v.sql": "SELECT 2",
+            "f/V2_misnamed.sql": "SELECT 2",
             "l/a.sql": f"{log}--changeset a:2\nSELECT 2",
         },
     )
-    assert since_main(tmp_path / "f") == (["v"], [("edited_migration", "V1__a")])
+    assert since_main(tmp_path / "f") == (
+        ["v"],
+        [("edited_migration", "V1__a"), ("never_run", "V2_misnamed")],
+    )
     assert since_main(tmp_path / "l") == (["a.sql::a:2"], [])
 
 

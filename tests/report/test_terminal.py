@@ -27,7 +27,7 @@ COLUMNS, SCREEN_LINES = 100, 45
 CHANGES = {
     "statement": "ALTER TABLE shop.orders RENAME total TO grand_total;",
     "file": """\
--- migrate:up
+-- migrate:up transaction:false
 -- rehearsal: accept destroys_data because the addresses are in the archive
 BEGIN;
 ALTER TABLE shop.orders DROP COLUMN ship_to;

@@ -409,6 +409,13 @@ def test_supabase_sends_a_file_with_its_own_commit_in_either_way(tmp_path):
     assert [[part.sql for part in as_sent(way)] for way in ways] == [[A, "COMMIT", *BARE], REOPENED]
 
 
+@pytest.mark.parametrize("marker", ["-- migrate:up", "-- +migrate Up"])
+@pytest.mark.parametrize(("end", "fails"), [("", True), (B, True), (f"BEGIN;\n{B}", False)])
+def test_some_tools_fail_if_the_file_has_ended_their_transaction(tmp_path, marker, end, fails):
+    [migration] = history_of(tmp_path, {"1_a.sql": f"{marker}\n{A};\nCOMMIT;\n{end};"}).migrations
+    assert ("no_active_sql_transaction" in as_sent(migration.up)[-1].sql) == fails
+
+
 def test_flyway_s_programs_are_not_passed_over(tmp_path):
     files = {"resources/db/V1__a.sql": A, "resources/db/V2__b.sh": "", "java/db/V3__c.java": ""}
     files["kotlin/dbs/V4__d.kt"] = ""

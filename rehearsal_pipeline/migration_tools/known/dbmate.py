@@ -31,6 +31,7 @@ class Dbmate(Tool):
                 line=line_at(text, marker.start),
                 in_transaction="transaction:false" not in marker.text.split(),
                 protocol="query",
+                needs_open_transaction="transaction:false" not in marker.text.split(),
             )
             for marker in _MARKERS.find(text)
             if marker.is_up == is_up

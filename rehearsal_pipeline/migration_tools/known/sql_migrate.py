@@ -39,4 +39,7 @@ class SqlMigrate(Tool):
         is_opted_out = any("notransaction" in marker.text.split() for marker in markers)
         up, down, _ = _MARKERS.split(text)
         queries = cut_at_line_ends(up if is_up else down, _KEPT_TOGETHER)
-        return of_queries(queries, in_transaction=not is_opted_out)
+        if is_opted_out:
+            return of_queries(queries, in_transaction=False)
+        *earlier, last = of_queries(queries, in_transaction=True)
+        return (*earlier, last.model_copy(update={"needs_open_transaction": True}))

@@ -184,7 +184,7 @@ def _with_acceptance(fault: HistoryFault, settings: Settings) -> HistoryFault:
 def _remarks(history: History, choice: Choice) -> list[Message]:
     remarks = []
     if ignored := history.ignored:
-        names = first_few(path.name for path in ignored)
+        names = first_few(path.relative_to(history.tool.folder).as_posix() for path in ignored)
         remarks.append(message("files_not_run", tool=history.tool.title, names=names))
     if choice.base:
         remarks.append(message("read_from_base", base=choice.base.name))

@@ -160,11 +160,9 @@ def _may_define(migration: Migration) -> bool:
 
 def _name(migration: Migration, tool: Tool) -> str:
     """From the folder down. A file of the base branch has the name that it has here."""
-    return (
-        "/".join(migration.path.parts[-2:])
-        if migration.path.stem != migration.name and tool.has_folders
-        else migration.path.name
-    )
+    parts, folder = migration.path.resolve().parts, tool.folder.resolve().name
+    below = parts[::-1].index(folder) if folder in parts[:-1] else 1
+    return "/".join(parts[-below:])
 
 
 def _failure(path: Path, line: str, omission: Omission, major: int) -> InvalidInput:

@@ -1,11 +1,13 @@
 """Which migrations of a folder are to be judged, and which make the schema before them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.folder import History, read_history, require_own_versions
+from rehearsal_pipeline.migration_tools.layouts import is_down_file
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool, text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.history import HistoryFault
@@ -100,7 +102,16 @@ def since(history: History, base: BaseBranch) -> Selection:
     judged = [each for each in judged if each not in new or each.version not in _versions(gone)]
     require_own_versions([*(each for each in merged if each not in gone), *new])
     faults += _out_of_order(tool, judged, merged)
+    for path in (p for p in history.ignored if _looks_like_one(p) and not base.counterpart(p)):
+        faults.append(
+            HistoryFault("never_run", path.stem, path, message("never_run", tool=tool.title))
+        )
     return Selection(merged, judged, faults, is_one_deployment=True)
+
+
+def _looks_like_one(path: Path) -> bool:
+    """As opposed to a seed or a schema that is kept beside the migrations."""
+    return bool(re.match(r"(?i)[vr]?[\d_]", path.name)) and not is_down_file(path)
 
 
 def _versions(migrations: list[Migration]) -> set[str]:

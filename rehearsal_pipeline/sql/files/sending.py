@@ -56,6 +56,8 @@ def _batch_as_sent(parts: Sequence[Part], batch: Batch) -> Iterator[Part]:
             is_explicit, is_implicit = part.role == "begin" or is_chained, False
     if is_implicit or (is_explicit and batch.in_transaction):
         yield Part(parts[-1].line, "COMMIT", role="commit")
+    if batch.needs_open_transaction and not is_explicit:
+        yield Part(parts[-1].line, _REFUSAL)
 
 
 def transactions_of(script: Script) -> list[tuple[bool, tuple[str, ...]]]:

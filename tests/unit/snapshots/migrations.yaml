@@ -327,8 +327,12 @@ files_not_run:
 - given:
     names: shop.orders
     tool: Flyway
-  says: Flyway does not run shop.orders, by the name.
+  says: Flyway does not run shop.orders.
 read_from_base:
 - given:
     base: main
   says: The settings and the queries are those of main, where it has them.
+never_run:
+- given:
+    tool: Flyway
+  says: It is new, and Flyway will not run it. Check its name, and what the tool expects in it.
