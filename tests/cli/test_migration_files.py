@@ -37,7 +37,8 @@ def test_a_file_with_a_down_section_from_the_command_to_its_report(cli, tmp_path
     (tmp_path / "schema.sql").write_text(ORDERS + "CREATE TABLE orders (note text);")
     (tmp_path / "q.sql").write_text("SELECT note FROM public.orders")
     (tmp_path / "m.sql").write_text(
-        "-- migrate:up transaction:false\nBEGIN;\nSET lock_timeout = '1s';\nSET LOCAL search_path = shop;\n"
+        "-- migrate:up transaction:false\n"
+        "BEGIN;\nSET lock_timeout = '1s';\nSET LOCAL search_path = shop;\n"
         "ALTER TABLE orders RENAME note TO memo;\nCOMMIT;\n"
         f"{ALTER} ALTER status TYPE varchar\n-- migrate:down\n"
         f"{ALTER} RENAME memo TO note;\n{ALTER} ALTER status TYPE text;"
