@@ -40,6 +40,9 @@ def tools_of_folder(
 def tools_of_file(path: Path, text: str, placeholders: Mapping[str, str]) -> list[Tool]:
     """None, if nothing shows that it is a tool's. A number in its name alone does not."""
     tools = [tool_for_file(kind, path, placeholders) for kind in TOOLS]
+    # To a tool without sections, another's markers are comments, and all of the file runs.
+    if any(tool.fit(path, text) > Fit.POSSIBLE for tool in tools if not tool.markers):
+        tools = [tool for tool in tools if not tool.markers]
     fit, best = _best((tool.fit(path, text), tool) for tool in tools)
     if fit < Fit.MARKED and is_among_migrations(path):  # the other files may tell more
         of_folder, others = tools_of_folder(path.parent, placeholders, below=False)

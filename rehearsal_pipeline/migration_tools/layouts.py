@@ -49,7 +49,7 @@ def is_migration(path: Path) -> bool:
     return bool(tool_without_sections(path) or is_among_migrations(path))
 
 
-def up_and_down(text: str, path: Path = Path()) -> Sections:
+def up_and_down(text: str, path: Path = Path("migration.sql")) -> Sections:
     """For a file whose tool is not known. `path` may show one that runs all of it."""
     found = [markers for markers in _MARKERS if markers.find(text)]
     complete = [markers for markers in found if markers.are_in(text)]

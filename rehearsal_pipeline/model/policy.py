@@ -1,7 +1,7 @@
 """A policy pack: what an organization asks of a change. The defaults are the default pack."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import rfc8785
 from pydantic import Field, model_validator
@@ -90,7 +90,11 @@ class Policy(Frozen):
     @property
     def digest(self) -> str:
         """Of every value in force, so that neither layout nor an omitted default matters."""
-        # Stored packets name the digests of packs that had no such tables.
+        # Stored packets name the digests of packs that had no such tables or keys.
         later = {"pull_requests": PullRequestRules(), "findings": FindingRules()}
-        unused = {name for name, default in later.items() if getattr(self, name) == default}
+        unused: dict[str, Any] = {
+            name: True for name, default in later.items() if getattr(self, name) == default
+        }
+        if self.evidence.idle_days == EvidenceRules().idle_days:
+            unused["evidence"] = {"idle_days"}
         return digest_of(rfc8785.dumps(self.model_dump(mode="json", exclude=unused)))

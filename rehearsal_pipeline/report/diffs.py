@@ -32,7 +32,7 @@ def fixes(evidence: Evidence, plan: Plan) -> list[Fix]:
     patched = {consumers[patch.id]: _patched_sql(evidence, patch) for patch in plan.patches}
     for patch in plan.patches:
         consumer = consumers[patch.id]
-        if edits := patch.edits or _edits(evidence, consumer, patched):
+        if edits := patch.edits or _edits(evidence, consumer, patch, patched):
             by_edits.setdefault(edits, []).append(consumer)
     return [Fix(tuple(fixed), edits) for edits, fixed in by_edits.items()]
 
@@ -42,9 +42,9 @@ def _patched_sql(evidence: Evidence, patch: Patch) -> str | None:
 
 
 def _edits(
-    evidence: Evidence, consumer: Consumer, texts: Mapping[Consumer, str | None]
+    evidence: Evidence, consumer: Consumer, patch: Patch, texts: Mapping[Consumer, str | None]
 ) -> tuple[FileEdit, ...]:
-    patched = texts[consumer]
+    patched = _patched_sql(evidence, patch)
     if not patched:
         return ()
     if consumer.path and consumer.part_of:  # one edit mends all the named queries of a file

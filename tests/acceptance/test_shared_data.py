@@ -23,7 +23,7 @@ SHARED = Path(os.environ["REHEARSAL_SHARED"])
 PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
 FAULTS = [
     fault
-    for folder in ("trust", "migrations")
+    for folder in ("trust", "migrations", "tools")
     for fault in sorted((SHARED / "corpus/faults" / folder).glob("*/"))
 ]
 SHOWCASE = SHARED / "data/datahub/showcase-ecommerce"
