@@ -1,10 +1,12 @@
 """A migration that has run once on the source as it was loaded, and what that changed."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from rehearsal_pipeline.execution.execute import Execution, execute
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.impact.delta.delta import Delta
+from rehearsal_pipeline.impact.delta.entries import Entry
 from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges, column_changes
 from rehearsal_pipeline.impact.migration.scope import MigrationScope
@@ -13,7 +15,7 @@ from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
-from rehearsal_pipeline.sandbox.schema import Relation, Schema
+from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.tokens import words
 
@@ -93,6 +95,24 @@ class MigrationRun:
         return MigrationScope(self.change)
 
     @cached_property
+    def needing_the_application(self) -> list[Entry]:
+        """What it takes away. A `varchar` that only gets longer refuses and changes nothing."""
+        longer = {
+            (fate.table.oid, fate.before.number)
+            for fate in self.delta.columns
+            if fate.after and _is_only_longer(fate.before, fate.after)
+        }
+        return [
+            entry
+            for entry in self.scope.harmful
+            if not (
+                entry.kind == "column"
+                and entry.before
+                and (entry.oid, entry.before.column) in longer
+            )
+        ]
+
+    @cached_property
     def columns(self) -> ColumnChanges:
         return column_changes(self.change, self.sandbox)
 
@@ -104,3 +124,9 @@ def leaves(schema: Schema, oid: int) -> list[Relation]:
     """The tables that hold the relation's rows."""
     family = (schema.relations[member] for member in schema.descendants(oid))
     return [table for table in family if table.kind == "r"]
+
+
+def _is_only_longer(was: Attribute, now: Attribute) -> bool:
+    is_alike = replace(was, type=now.type, typmod=now.typmod) == now
+    is_longer = was.typmod >= 0 and (now.typmod < 0 or now.typmod > was.typmod)
+    return is_alike and is_longer and was.type.startswith("character varying")

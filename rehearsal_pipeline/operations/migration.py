@@ -158,7 +158,7 @@ class Migration:
     def _hazards(self, notes: EvidenceNotes) -> Iterator[Hazard]:
         if unexplained := unexplained_difference(self.run):
             yield unexplained
-        harmful = self.run.scope.harmful
+        harmful = self.run.needing_the_application
         if harmful and not (notes.seen and notes.seen.statements):
             is_table = harmful[0].oid in self.run.before.relations
             yield Hazard(

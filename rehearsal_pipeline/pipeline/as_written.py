@@ -31,6 +31,7 @@ class LoneStatement:
     refusal: Message | None
     examples: dict[str, dict[str, str | None]]
     schema: Schema
+    needs_application: bool
 
 
 def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> LoneStatement:
@@ -54,7 +55,10 @@ def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> 
             refusal = message("refused_with", condition=failed.error)
         elif evidence.values == "failing":  # the source's values refuse what ours let through
             refusal = message("value_not_convertible")
-        return LoneStatement(part, written, found, refusal, findings.examples, run.before)
+        is_only_longer = bool(run.scope.harmful) and not run.needing_the_application
+        return LoneStatement(
+            part, written, found, refusal, findings.examples, run.before, not is_only_longer
+        )
 
 
 def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
@@ -67,7 +71,7 @@ def as_written(proof: Proof, statement: LoneStatement) -> AsWritten:
     part = statement.part
     assert evidence and impact and packet
     hazards = [each for each in statement.found if isinstance(each, Hazard)]
-    if not (seen and seen.statements):
+    if statement.needs_application and not (seen and seen.statements):
         hazards.append(
             Hazard(
                 rule="no_application",

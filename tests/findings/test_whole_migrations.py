@@ -271,3 +271,10 @@ def test_without_an_application_a_first_default_passes_and_a_required_column_is_
     assert shown["verdict"] == "verified"
     shown = checked(tmp_path, f"{ADD} NOT NULL", queries=None)
     assert "required_column" in rules(shown["advice"])
+
+
+@pytest.mark.parametrize("beside", ["", f"; {ADD}"])
+@pytest.mark.parametrize(("to", "is_needed"), [("varchar(80)", False), ("varchar(8)", True)])
+def test_a_longer_varchar_needs_no_application(tmp_path, to, is_needed, beside):
+    shown = checked(tmp_path, f"ALTER TABLE s.users ALTER name TYPE {to}{beside}", queries=None)
+    assert ("no_application" in rules(shown["findings"])) == is_needed
