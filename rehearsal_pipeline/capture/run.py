@@ -78,7 +78,7 @@ def capture(command: Sequence[str], settings: Settings, out: Path) -> Captured:
             unseen = list(recording.rows_sought.unseen(original))
         current, earlier = recording.queries()
         remarks = [*_remarks(sandbox, recording, len(earlier)), *map(_of_unseen_rows, unseen)]
-        gaps = (f"\n{not_captured(_of_unseen_rows(rows))}\n" for rows in unseen if rows.is_empty)
+        gaps = (f"\n{not_captured(_of_unseen_rows(rows))}\n" for rows in unseen)
         texts = {
             files.MIGRATION: recording.script.text + "".join(gaps),
             files.QUERIES: render_queries(current),

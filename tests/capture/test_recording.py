@@ -241,10 +241,10 @@ def test_what_was_not_captured_stays_missing_and_secrets_stay_out(capture, tmp_p
     assert "UPDATE schema_migrations" not in found.migration
 
     assert "read empty, which has no rows" in found.migration
-    assert "read filled, and found no row" in found.remarks
+    assert "read filled, and found no row" in found.migration
     assert "seeded" not in found.remarks
     assert "cannot be written as SQL: COPY filled" in found.migration
-    assert found.migration_lines.count("\\not_captured") == 2
+    assert found.migration_lines.count("\\not_captured") == 3
 
     second = capture("db.execute('SELECT id FROM filled')", "out/after.sql", out="second")
     for kept in (
