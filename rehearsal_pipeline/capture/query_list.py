@@ -24,6 +24,7 @@ from rehearsal_pipeline.sql.redaction.logged import (
     with_lists_of_one,
 )
 
+_RUNS_TEXT = re.compile(r"(query|table|schema|database)_to_xml|ts_stat|crosstab|dblink")
 _DECIDE_NAMES = ("role", "search_path")
 _UNREAD = "-- Its values could not be taken out. This stands for it, with the names that it uses."
 
@@ -92,7 +93,8 @@ class QueryLog:
             return None
         is_block = activity.verb == "do"
         called = activity.functions & layout().own_functions if activity.functions else set()
-        if not (activity.tables or called or is_block):
+        runs_text = any(_RUNS_TEXT.match(name) for name in activity.functions)
+        if not (activity.tables or called or is_block or runs_text):
             return None
         shape = self._shape(sql)
         if shape is None and (is_block or may_use_columns(sql) or activity.verb == "execute"):

@@ -150,6 +150,7 @@ with test.transaction(force_rollback=True):
     test.execute("SELECT f(4711); SELECT id FROM pg_mine; TRUNCATE pg_mine")
     with failing(): test.execute("INSERT INTO t (id) VALUES (4711)")
 with failing(): test.execute("SELECT misspelt FROM t")
+test.execute("SELECT query_to_xml('SELECT name FROM t', true, true, '')")
 test.execute("DO $$ BEGIN UPDATE t SET name = 'ada'; END $$")
 test.execute("CREATE TABLE made_by_a_test (); ALTER TABLE t DISABLE TRIGGER USER")
 test.execute("SET search_path = public, pg_temp; SELECT id FROM kept")
@@ -171,6 +172,7 @@ def test_the_queries_are_the_applications_each_once_without_values(capture, tmp_
         "SELECT f($1);",
         "SELECT id FROM pg_mine;",
         "SELECT name FROM t WHERE id IN ($1);",
+        "SELECT query_to_xml($1, true, true, $2);",
         "TRUNCATE pg_mine;",
     ]
     assert found.queries_lines[-2:] == [

@@ -60,6 +60,11 @@ def may_reach(sql: str, reach: Reach, failure: Failure | None = None) -> bool:
         return True
     relations = [reach.schema.relations[oid] for oid in sorted(reach.read | reach.written)]
     if candidates := [r for r in relations if dynamic.may_aim_at(text, r.schema, r.name)]:
+        # What follows a whole name need not be more of the name. It may begin with a space.
+        if any(
+            f"{r.name}{dynamic.HOLE}".lower() in text.replace('"', "").lower() for r in candidates
+        ):
+            return True
         text = dynamic.on_table(
             text, (target.table if target.table in candidates else candidates[0]).quoted
         )

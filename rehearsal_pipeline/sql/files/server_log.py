@@ -283,7 +283,9 @@ def _caller(tags: tuple[tuple[str, str, str], ...]) -> str | None:
     route = given.get("route", "")
     if not _ROUTE.fullmatch(route):
         route = ""
-    elif not re.search(r"[:{<]", route):  # no pattern, so it may be a request's own path
+    elif not re.search(
+        r"[/.]:[A-Za-z_]|[{<]", route
+    ):  # no pattern, so it may be a request's own path
         first, more = re.findall(r"\A(/?[A-Za-z_-]*)(.*)", route)[0]
         route = f"{first}…" if more.strip("/") else route
     return " ".join(filter(None, (code, route))) or None

@@ -41,6 +41,7 @@ _KEEPING_RECEIVER = frozenset(
 _KEEPING_ARGUMENT = frozenset(
     "dedent cleandoc text SQL TrimSpace StringBuilder StringBuffer".split()  # noqa: SIM905
 )
+_REPLACING = ("replace", "replaceAll", "replaceFirst", "Replace", "ReplaceAll", "sub", "gsub")
 _FORMATTING = ("format", "formatted", "Sprintf", "Fprintf", "sprintf")
 _PERCENT = re.compile(
     r"%%|%(?:\[(?P<nth>\d+)\]|(?P<java>\d+)\$|[(<](?P<key>\w+)[)>])?[-+0-9.]*(?P<verb>[a-zA-Z])"
@@ -63,6 +64,8 @@ class Strings:
     def __init__(self, root: "SgNode", language: Language) -> None:
         self.variables = Variables(root, language)
         self._language = language
+        imports = nodes.all_of(root, ["import_clause"]) if language.name == "JavaScript" else ()
+        self._imported = {name for each in imports for name in re.findall(r"[\w$]+", each.text())}
         self._known: dict[tuple[int, int, str, str | None, bool], Texts] = {}
         self.heredocs = nodes.heredoc_bodies(root) if language.name == "Ruby" else {}
 
@@ -145,7 +148,8 @@ class Strings:
             if kind in ("interpolation", "template_substitution") and inside(child):
                 expression = inside(child)[0]
                 texts = self.of(expression, in_tag=is_tagged)
-                is_value = is_tagged and _BEFORE_VALUE.search(parts[-1][0].content[-40:])
+                is_value = is_tagged and bool(_BEFORE_VALUE.search(parts[-1][0].content[-40:]))
+                is_value &= expression.text() not in self._imported  # that may well be a fragment
                 if is_value and not any(each.strings for each in texts):
                     texts = _unknown(expression.text(), VALUE)
                 parts.append(texts)
@@ -197,6 +201,9 @@ class Strings:
             if others or not joint.strings:
                 return None
             return _joined([[Text("", joint.strings)], self.of(items, joint.content)])
+        if name in _REPLACING and (edited := first if is_static else receiver):
+            texts = [text for text in self.of(edited) if text.strings]
+            return _joined([texts, _unknown("replaced")], " ") if texts else None
         if name == "Identifier" and first:  # psycopg's
             parts = [_joined([[Text('"')], self.of(each), [Text('"')]]) for each in arguments]
             return _joined(parts, ".")

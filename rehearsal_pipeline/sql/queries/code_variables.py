@@ -47,6 +47,21 @@ class Variables:
             self.steps[self._home(step.name, step.node)[0], step.name].append(step)
         for steps in self.steps.values():
             steps.sort(key=lambda step: end(step.node))
+        self._mark_set_elsewhere(root)
+
+    def _mark_set_elsewhere(self, root: "SgNode") -> None:
+        """By way of `global name` or `this.name`, which may run at any time."""
+        named: list[tuple[str, SgNode]] = []
+        if self._language.name == "Python":
+            statements = nodes.all_of(root, ["global_statement", "nonlocal_statement"])
+            named = [(name.text(), node) for node in statements for name in inside(node)]
+        elif self._language.name == "Java":
+            steps = (step for each in self.steps.values() for step in each)
+            named = [(s.name[5:], s.node) for s in steps if s.name.startswith("this.")]
+        for name, node in named:
+            outer = (key for key, _ in [*self._scopes(node)][1:] if (key, name) in self.steps)
+            if (scope := next(outer, None)) is not None:
+                self.steps[scope, name].append(Step(node, name, False, None))
 
     def before(self, name: str, use: "SgNode") -> tuple[list[Step], bool]:
         """The steps that may have made the value, and whether a caller may have given it."""

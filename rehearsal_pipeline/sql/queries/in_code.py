@@ -26,6 +26,10 @@ _MAY_HAVE_SQL = re.compile(
 )
 _HOLE = re.compile(rf"(\$?)([{ANY_SQL}{VALUE}])(\w*){CLOSE}")
 _LEADING_HOLES = re.compile(rf"(?:\s*{ANY_SQL}\w*{CLOSE})+")
+_EXTENDING = re.compile(
+    rf"(?is){ANY_SQL}(?:q|query|sql|stmt|statement|base)\w*{CLOSE}"
+    rf"\s+(?:(?:order|group) by|where|and)\s+{ANY_SQL}"
+)
 _STATEMENT = re.compile(
     r"""(?:\s|\(|--[^\n]*\n|/\*.*?\*/|begin\s*;|set\s[^;]*;)*+
     (?=(?P<verb>\w+))
@@ -174,9 +178,17 @@ class _Reader:
         is_plausible = verb.islower() and (is_whole or has_holes)
         if not (verb.isupper() or is_plausible or _NO_PROSE.search(sql)):
             return None
-        if not (is_whole or _TEMPLATE_MARK.search(sql)):
+        if not (is_whole or _TEMPLATE_MARK.search(sql)) or self._extends_statements:
             sql += "\n${rest}"
         return _Found(node, sql, text.strings, is_whole, has_holes, steps)
+
+    @cached_property
+    def _extends_statements(self) -> bool:
+        """Whether a function adds any clause to a statement that it is given, as for paging."""
+        language = self._language
+        expressions = nodes.all_of(self._root, (*language.strings, *language.operations))
+        texts = (text.content for node in expressions for text in self._strings.of(node))
+        return any(map(_EXTENDING.match, texts))
 
     def _in_plain_sql(self, sql: str) -> str:
         if self._language.name == "JavaScript":

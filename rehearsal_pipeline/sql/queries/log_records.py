@@ -34,7 +34,9 @@ _ROLE = re.compile(r"\b(?:user|usr|u)=([^\s,\]\[]+)|(?<![^\s:\[])([^\s:\[\]]+)@[
 # Other messages that quote a statement: those of pgaudit and auto_explain, or in another language.
 _QUOTES_SQL = re.compile(r"(?i)\b(?:select|insert into|update \S+ set|delete from)\s")
 _END_OF_SQL = re.compile(r"(?i)\b(?:from|where|values|set)\s")
-_NAME_ERROR = re.compile(r"(?:\w{5}: )?(?:syntax error|(?:column|relation) .* does not exist)")
+_NAME_ERROR = re.compile(
+    r"(?:\w{5}: )?(?:syntax error|(?:column|relation) .* does not exist|.* FROM-clause entry)"
+)
 
 
 def entries(lines: Iterable[str]) -> Iterator[Entry]:

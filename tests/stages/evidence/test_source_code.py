@@ -8,6 +8,7 @@ from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.context_diff import find_drift
+from rehearsal_pipeline.stages.evidence.queries import unread_files
 
 SCHEMA = """
     CREATE TABLE orders (id int PRIMARY KEY, total numeric, note text);
@@ -142,11 +143,13 @@ CANNOT = {
 }
 
 
-def test_code_that_may_use_the_table_in_another_way_is_missing_evidence(tmp_path):
+def test_code_that_may_use_the_table_in_another_way_is_missing_evidence(tmp_path, monkeypatch):
+    monkeypatch.setattr(unread_files, "MAX_NAMED", 100)
     project(tmp_path, MAY_USE_IT | CANNOT)
     (tmp_path / "app").rename(tmp_path / "queries")
     proof = check_impact(tmp_path, SCHEMA, {"q": "SELECT id FROM orders"}, rename("public.orders"))
-    texts = {g.text.params["path"]: g.text for g in proof.evidence.gaps if g.severity == "missing"}
-    assert texts.keys() == {f"queries/{name}" for name in MAY_USE_IT}
-    assert "rehearsal capture" in in_words(texts["queries/models.py"])
+    texts = [in_words(gap.text) for gap in proof.evidence.gaps if gap.severity == "missing"]
+    named = {name for name in MAY_USE_IT | CANNOT if any(f"queries/{name}" in t for t in texts)}
+    assert named == MAY_USE_IT.keys()
+    assert all("rehearsal capture" in text for text in texts)
     assert set(effects(proof).values()) == {"unaffected"}
