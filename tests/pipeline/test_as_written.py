@@ -199,7 +199,8 @@ def test_sql_files_are_read_by_any_name_and_others_are_missing_evidence(tmp_path
     proof = check(tmp_path, ORDERS, APPLICATION, rename())
     broken = {finding.id for finding in proof.impact.having(["breaks"])}
     assert broken == {f"query:{name}" for name in "abcde"}
-    named = {in_words(o.text).split()[0] for o in proof.objections if o.rule == "missing_evidence"}
+    said = " ".join(in_words(o.text) for o in proof.objections if o.rule == "missing_evidence")
+    named = {word.rstrip(",") for word in said.split() if word.startswith("queries/")}
     assert named == {f"queries/{name}" for name in (*UNREAD, "wide.cs")}
     assert proof.state == "review_required"
     assert "SECRET" not in render_page(proof) + "".join(proof.artifacts.values())

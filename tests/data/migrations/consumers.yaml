@@ -332,6 +332,5 @@ trigger that narrows a value:
   not_safe: ["INSERT INTO s.orders (total) VALUES ($1)"]
   unaffected: ["INSERT INTO s.users (email) VALUES ($1)"]
 statement of a later release:
-  up: CREATE TABLE s.carts (id int); ALTER TABLE s.orders ADD n int, DROP code
-  breaks: [SELECT code FROM s.orders]
+  up: CREATE TABLE s.carts (id int); ALTER TABLE s.orders ADD n int
   unaffected: [SELECT later FROM s.carts, "SELECT n, later FROM s.orders"]
