@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from rehearsal_pipeline.execution.watch import WEAKEST_FIRST
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.impact import StatementLocks
@@ -17,16 +18,6 @@ from rehearsal_pipeline.sql.sqlstates import ACTIVE_SQL_TRANSACTION, INVALID_TRA
 
 ScriptLabel = Literal["plain", "migration"]  # the statement as written, or migration.sql
 
-_WEAKEST_FIRST = (
-    "AccessShare",
-    "RowShare",
-    "RowExclusive",
-    "ShareUpdateExclusive",
-    "Share",
-    "ShareRowExclusive",
-    "Exclusive",
-    "AccessExclusive",
-)
 _NOT_IN_TRANSACTION = (ACTIVE_SQL_TRANSACTION, INVALID_TRANSACTION_TERMINATION)
 _POLL_SECONDS = 0.005
 _LOCKS = """SELECT relation::int8, mode, granted FROM pg_catalog.pg_locks
@@ -121,20 +112,20 @@ class _Watcher:
         return StatementLocks(
             script=self._label,
             statement=sql,
-            locks={name: _WEAKEST_FIRST[strength] for name, strength in sorted(strongest.items())},
-            reads_wait=worst >= _WEAKEST_FIRST.index("AccessExclusive"),
-            writes_wait=worst >= _WEAKEST_FIRST.index("Share"),
+            locks={name: WEAKEST_FIRST[strength] for name, strength in sorted(strongest.items())},
+            reads_wait=worst >= WEAKEST_FIRST.index("AccessExclusive"),
+            writes_wait=worst >= WEAKEST_FIRST.index("Share"),
             work=tuple(work),
             reads_whole=tuple(sorted(reads_whole)),
         )
 
     def _strongest(self, locks: list[Lock]) -> dict[str, int]:
-        """For each table and view, the place of its strongest lock in `_WEAKEST_FIRST`."""
+        """For each table and view, the place of its strongest lock in `WEAKEST_FIRST`."""
         strongest: dict[str, int] = {}
         for lock in locks:
             relation = self._experiment.schema.relations.get(lock.relation or 0)
             if relation and relation.kind != "S":
-                strength = _WEAKEST_FIRST.index(lock.mode.removesuffix("Lock"))
+                strength = WEAKEST_FIRST.index(lock.mode.removesuffix("Lock"))
                 strongest[relation.qualified] = max(strongest.get(relation.qualified, 0), strength)
         return strongest
 
