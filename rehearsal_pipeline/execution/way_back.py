@@ -63,13 +63,19 @@ def way_back(
     return WayBack(_difference(original, restored))
 
 
-def _difference(original: list[str], restored: list[str]) -> Hazard | None:
-    was, now = ({_in_any_order(sql): sql for sql in dump} for dump in (original, restored))
+def schema_difference(first: list[str], second: list[str]) -> DumpDifference | None:
+    """Of two dumps, the order of their statements and of each table's columns aside."""
+    was, now = ({_in_any_order(sql): sql for sql in dump} for dump in (first, second))
     difference = DumpDifference(
         missing=[sql for key, sql in was.items() if key not in now],
         added=[sql for key, sql in now.items() if key not in was],
     )
-    if not (difference.missing or difference.added):
+    return difference if difference.missing or difference.added else None
+
+
+def _difference(original: list[str], restored: list[str]) -> Hazard | None:
+    difference = schema_difference(original, restored)
+    if difference is None:
         return None
     lines = lines_of(difference)
     objects = Counter(line.statement for line in difference.missing_lines + difference.added_lines)

@@ -1,10 +1,11 @@
 """A read-only script that counts the values which a conversion would refuse or alter."""
 
-from rehearsal_pipeline.expand_contract.scripts import block, differ
+from rehearsal_pipeline.expand_contract.scripts import differ
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import literal, quote
 
 

@@ -16,7 +16,7 @@ from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, Part, PlanStatement
+from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, Part, PlanStatement, block
 from rehearsal_pipeline.sql.files.repairs import without_output
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import (
@@ -139,7 +139,7 @@ class Rebuild:
             name = self.session.value("SELECT format('%I.%I', $1::text, $2::text)", view) or ""
             refresh = f"REFRESH MATERIALIZED VIEW {quote(*view)};"
             self.last.append(
-                scripts.block(
+                block(
                     f"    IF current_setting({_filled(name)}, true) IS DISTINCT FROM 'false' THEN\n"
                     f"        {refresh}\n    END IF;"
                 )
@@ -203,4 +203,4 @@ def _statements_to_drop(dependent: Dependent) -> list[str]:
         f"    PERFORM set_config({_filled(dependent.identity)}, relispopulated::text, false)\n"
         f"    FROM pg_class WHERE oid = {literal(dependent.identity)}::regclass;"
     )
-    return [scripts.block(noting), dependent.drop]
+    return [block(noting), dependent.drop]

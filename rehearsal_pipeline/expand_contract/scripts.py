@@ -10,8 +10,9 @@ from rehearsal_pipeline.sql.files.plan_script import (
     PlanScript,
     PlanStatement,
     Transaction,
+    block,
 )
-from rehearsal_pipeline.sql.names import dollar_quote, literal, quote
+from rehearsal_pipeline.sql.names import literal, quote
 
 # Above deadlock_timeout, so that an autovacuum in the way is cancelled before we give up.
 LOCK_TIMEOUT = "2s"
@@ -30,12 +31,6 @@ def transaction(
         for line in lines
     ]
     return Transaction(statements, LOCK_TIMEOUT, timeout, read_only)
-
-
-def block(body: str, declare: str = "") -> str:
-    """A DO statement that runs this PL/pgSQL."""
-    declarations = f"#variable_conflict use_column\nDECLARE\n{declare}\n" if declare else ""
-    return "DO " + dollar_quote(f"\n{declarations}BEGIN\n{body}\nEND\n")
 
 
 def raising(faults: Mapping[str, str]) -> str:

@@ -13,7 +13,7 @@ from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.rows.row_maker import NewRow
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, PlanScript
+from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, PlanScript, block
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.redaction.secrets import MASK
 
@@ -147,7 +147,7 @@ class CompatView(ExpandStep):
             return f"{setting}{column.default}"
         # The default contains a secret, which only the server still has.
         stored = default_of(f"{literal(self.table)}::regclass", literal(column.name))
-        return scripts.block(f"    EXECUTE {literal(setting)} || {stored};")
+        return block(f"    EXECUTE {literal(setting)} || {stored};")
 
     def _migration(self) -> PlanScript:
         table, view = self.evidence.table, self.view

@@ -36,6 +36,7 @@ from rehearsal_pipeline.model.records.results import (
     Stop,
     WriteBack,
 )
+from rehearsal_pipeline.model.safe_form import Offer
 from rehearsal_pipeline.model.snapshot import EvidenceNotes
 from rehearsal_pipeline.model.verdict import Obstacle, State, Verdict, sentences, verdict_of
 
@@ -85,6 +86,7 @@ class Proof:
     receipt: Receipt | None = None
     stop: Stop | None = None
     as_written: AsWritten | None = None
+    offer: Offer = field(default_factory=Offer)  # of `check`, for SQL as written
     artifacts: dict[str, str] = field(default_factory=dict)  # those that the packet lists
     evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
     impact_notes: ImpactNotes = field(default_factory=ImpactNotes)

@@ -10,7 +10,6 @@ from rehearsal_pipeline.expand_contract.contracts.retype import RetypeContract
 from rehearsal_pipeline.expand_contract.counting import counting_script
 from rehearsal_pipeline.expand_contract.dual_write.contract import DualWriteContract
 from rehearsal_pipeline.expand_contract.dual_write.expand import DualWrite, require_simple
-from rehearsal_pipeline.expand_contract.dual_write.indexes import fitted
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.expand_contract.interface import ContractStep, ExpandStep
 from rehearsal_pipeline.expand_contract.reverse import require_round_trip
@@ -30,7 +29,7 @@ from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.operations.base import Counter, Operation, ValueFacts
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.names import quote, truncate
+from rehearsal_pipeline.sql.names import fitted, quote, truncate
 
 
 class ChangeType(Operation):

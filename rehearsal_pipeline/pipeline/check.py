@@ -7,9 +7,12 @@ from rehearsal_pipeline.migration_tools.single_file import MigrationFile
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.request import MigrationRequest, Request
+from rehearsal_pipeline.model.safe_form import Offer
 from rehearsal_pipeline.model.verdict import severity
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
-from rehearsal_pipeline.stages.evidence.collect import collect_evidence
+from rehearsal_pipeline.pipeline.safe_form import safe_form_of, stalls_in
+from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence, collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
 from rehearsal_pipeline.stages.rehearsal.run import rehearse_and_roll_back
@@ -45,24 +48,41 @@ def check_file(file: MigrationFile, settings: Settings, *, is_in_folder: bool = 
 
 def _check_migration(request: MigrationRequest, settings: Settings, is_in_folder: bool) -> Proof:
     lone = lone_change(request)
-    if lone and not lone[1].if_exists:  # it gets its safe form beside it
+    if lone and not lone[1].if_exists:  # it gets a plan for expand and contract beside it
         # In a folder's file, a missing column is no mistyped argument: PostgreSQL refuses it.
         with suppress(NotAlone, *([InvalidRequest] if is_in_folder else [])):
-            return preview(
-                lone[0].model_copy(update={"accepts": request.accepts}), request, settings
-            )
-    return preview(request, None, settings)
+            change = lone[0].model_copy(update={"accepts": request.accepts})
+            proof = preview(change, request, settings)
+            if stalls_in(proof):  # its safe form is held against a judgement of the same kind
+                return replace(proof, offer=with_offer(request, settings).offer)
+            return proof
+    return with_offer(request, settings)
+
+
+def with_offer(request: MigrationRequest, settings: Settings) -> Proof:
+    """The proof of the migration as written, with its safe form and its undo."""
+    with collect_evidence(request, settings) as collected:
+        proof, migration = _proof_of(request, None, collected), collected.operation
+        assert isinstance(migration, Migration)
+        safe_form, why_not = safe_form_of(migration, proof, lambda r: preview(r, None, settings))
+    return replace(proof, offer=Offer(safe_form, why_not))
 
 
 def preview(request: Request, written: MigrationRequest | None, settings: Settings) -> Proof:
     """`written` has the lone ALTER TABLE that the request stands for, if the user wrote one."""
     with collect_evidence(request, settings) as collected:
-        evidence, operation = collected.evidence, collected.operation
-        statement = run_lone_statement(written, collected) if written else None
-        impact, impact_notes = measure_impact(operation, evidence, collected.notes)
-        packet, plan_notes = plan_packet(operation, evidence, impact)
-        artifacts = signed_artifacts(evidence, packet.plan)
-        rehearsal, rollback = rehearse_and_roll_back(operation, evidence, impact, packet, artifacts)
+        return _proof_of(request, written, collected)
+
+
+def _proof_of(
+    request: Request, written: MigrationRequest | None, collected: LoadedEvidence
+) -> Proof:
+    evidence, operation = collected.evidence, collected.operation
+    statement = run_lone_statement(written, collected) if written else None
+    impact, impact_notes = measure_impact(operation, evidence, collected.notes)
+    packet, plan_notes = plan_packet(operation, evidence, impact)
+    artifacts = signed_artifacts(evidence, packet.plan)
+    rehearsal, rollback = rehearse_and_roll_back(operation, evidence, impact, packet, artifacts)
     proof = Proof(
         request=request,
         evidence=evidence,

@@ -166,8 +166,8 @@ def summary(proof: Proof) -> dict[str, Any]:
         "skipped": [],  # a down section is run, but scripts may still read this field
         "down": down_outcome(proof),
         "tool": _tool(proof),
-        "safe_sql": None,
-        "undo_sql": None,
+        "safe_sql": proof.offer.safe_form.sql if proof.offer.safe_form else None,
+        "undo_sql": proof.offer.undo.sql if proof.offer.undo else None,
         "risk": names.worded(decided.decision.risk) if decided else None,
         "policy": packet.decision.policy.model_dump() if packet else None,
         "objections": [names.worded(objection) for objection in proof.objections],

@@ -1,5 +1,6 @@
 """Putting names and values into SQL as text, never as code."""
 
+import hashlib
 import re
 import string
 from functools import cache
@@ -55,3 +56,15 @@ def dollar_quote(body: str) -> str:
 def comment(text: str) -> str:
     """One comment line. A line break in a name must not end it."""
     return "-- " + " ".join(text.split())
+
+
+def fitted(name: str) -> str:
+    """Shortened to what PostgreSQL allows, so that long names that begin alike stay apart."""
+    if len(name.encode()) <= NAME_BYTES:
+        return name
+    return f"{truncate(name, NAME_BYTES - 7)}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def derived_name(name: str, suffix: str) -> str:
+    """For an object that is there only while a migration runs."""
+    return fitted(f"{name}_rehearsal_{suffix}")

@@ -11,6 +11,7 @@ from rehearsal_pipeline.expand_contract.interface import ContractStep
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.patching.choose import PatchMethod
+from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers
 
@@ -126,7 +127,7 @@ class DualWriteContract(ContractStep):
                 f"    PERFORM set_config({_LAST}, last_value::text, false),\n"
                 f"        set_config({_CALLED}, is_called::text, false) FROM {sequence};"
             )
-            rebuild.run(scripts.block(saving))
+            rebuild.run(block(saving))
             rebuild.alter(f"ALTER COLUMN {quote(giver)} DROP IDENTITY")
         elif sequence:
             rebuild.run(f"ALTER SEQUENCE {sequence} OWNED BY {self.table}.{quote(taker)}")
@@ -139,7 +140,7 @@ class DualWriteContract(ContractStep):
                 f"    PERFORM setval({literal(sequence)}, current_setting({_LAST})::bigint, "
                 f"current_setting({_CALLED})::boolean);"
             )
-            rebuild.run(scripts.block(resuming))
+            rebuild.run(block(resuming))
 
     def faults(self) -> dict[str, str]:
         return {

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.impact.experiment import Experiment
-from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.sandbox.schema import Trigger
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.code.expressions import with_columns
-from rehearsal_pipeline.sql.names import NAME_BYTES, quote, truncate
+from rehearsal_pipeline.sql.names import fitted, quote
 from rehearsal_pipeline.sql.tokens import identifiers, tokenize
 
 _ON_COLUMN = """
@@ -68,13 +67,6 @@ class ColumnCopies:
     triggers: dict[str, list[str]] = field(default_factory=dict)  # the statements that make each
     settings: list[str] = field(default_factory=list)  # of the column itself, for ALTER COLUMN
     left: list[str] = field(default_factory=list)  # the originals that get no twin
-
-
-def fitted(name: str) -> str:
-    """Shortened to what PostgreSQL allows, so that long names that begin alike stay apart."""
-    if len(name.encode()) <= NAME_BYTES:
-        return name
-    return f"{truncate(name, NAME_BYTES - 7)}_{short(digest_of(name.encode()), 6)}"
 
 
 def twin_name(original: str, column: str) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.expand_contract.dual_write.backfill import backfill
 from rehearsal_pipeline.expand_contract.dual_write.indexes import (
     ColumnCopies,
     TwinConstraint,
@@ -11,6 +10,7 @@ from rehearsal_pipeline.expand_contract.dual_write.indexes import (
 )
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.rewrites.fill import backfill
 from rehearsal_pipeline.sql.files.plan_script import (
     BLANK,
     NO_LIMIT,
@@ -19,6 +19,7 @@ from rehearsal_pipeline.sql.files.plan_script import (
     Line,
     PlanScript,
     PlanStatement,
+    block,
 )
 from rehearsal_pipeline.sql.names import literal, quote
 
@@ -91,7 +92,7 @@ class DualWriteScripts:
             hides_rows = f"row_security_active({literal(self.table)})"
             body.append(scripts.raising({_HIDDEN_ROWS: hides_rows}))
         body += [f"{sql};" for sql in (*self._column(), *self._triggers())]
-        return scripts.block("\n".join(body))
+        return block("\n".join(body))
 
     def _column(self) -> Iterator[str]:
         alter, new = self.target.altering, quote(self.new)
@@ -126,7 +127,8 @@ class DualWriteScripts:
             f"{quote(self.new)} = {self.pair.forward(stored=False)}",
             self.pair.diverges(),
             major=min(self.evidence.source_major, self.evidence.postgres_major),
-            sync=self.pair.function if has_triggers or has_rules else None,
+            sync=self.pair.function,
+            silences=has_triggers or has_rules,
         )
         return PlanStatement(sql)
 
@@ -142,7 +144,7 @@ class DualWriteScripts:
                 f"        DROP INDEX {index};  -- ours, from a run that was stopped\n"
                 "    END IF;"
             )
-            yield PlanStatement(scripts.block(clearing))
+            yield PlanStatement(block(clearing))
             yield PlanStatement(definition, lock_timeout=NO_LIMIT)
 
     def _constraints(self) -> Iterator[Line]:
@@ -159,9 +161,7 @@ class DualWriteScripts:
             )
         for name, constraint in constraints.items():
             adding = alter(f"ADD CONSTRAINT {quote(name)} {constraint.definition} NOT VALID")
-            yield PlanStatement(
-                scripts.block(f"    {adding};\nEXCEPTION WHEN duplicate_object THEN NULL;")
-            )
+            yield PlanStatement(block(f"    {adding};\nEXCEPTION WHEN duplicate_object THEN NULL;"))
             if constraint.is_validated:
                 yield PlanStatement(alter(f"VALIDATE CONSTRAINT {quote(name)}"))
         if self.target.column.has_no_nulls:  # which needs no scan, given that check

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.expand_contract.dual_write.indexes import fitted
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.delta.conversion import Conversion
-from rehearsal_pipeline.sql.names import dollar_quote, literal, quote
+from rehearsal_pipeline.sql.names import dollar_quote, fitted, literal, quote
 from rehearsal_pipeline.sql.tokens import identifiers, scan
 
 _BY_ROLE = ("current_user", "current_role", "user", "current_schema")

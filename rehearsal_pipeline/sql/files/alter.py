@@ -42,7 +42,7 @@ def actions_of(sql: str, tree: Any) -> list[Alteration]:
     if not (isinstance(tree, pb.AlterTableStmt) and tree.objtype == pb.OBJECT_TABLE):
         return []
     tokens = tokenize(sql)
-    first = _first_action(tokens)
+    first = first_action(tokens)
     clauses = split_at(tokens[first:], ",")
     if len(clauses) != len(tree.cmds):
         return []
@@ -76,7 +76,7 @@ def _pass(command: Any) -> int:
     return {pb.AT_AlterColumnType: 1, pb.AT_AddColumn: 2}.get(command.subtype, 3)
 
 
-def _first_action(tokens: list[Token]) -> int:
+def first_action(tokens: list[Token]) -> int:
     keys = [token.key for token in tokens]
     index = 4 if keys[2:4] == ["if", "exists"] else 2
     while keys[index] in ("only", "("):

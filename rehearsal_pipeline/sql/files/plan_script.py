@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from rehearsal_pipeline.sql.names import comment, literal
+from rehearsal_pipeline.sql.names import comment, dollar_quote, literal
 from rehearsal_pipeline.sql.script import split
 from rehearsal_pipeline.sql.tokens import opening, tokenize
 
@@ -114,6 +114,12 @@ class PlanScript:
                 raise ValueError("A statement with a timeout belongs in a part that resets it.")
             else:
                 yield part
+
+
+def block(body: str, declare: str = "") -> str:
+    """A DO statement that runs this PL/pgSQL."""
+    declarations = f"#variable_conflict use_column\nDECLARE\n{declare}\n" if declare else ""
+    return "DO " + dollar_quote(f"\n{declarations}BEGIN\n{body}\nEND\n")
 
 
 def read_statements(text: str) -> list[PlanStatement]:

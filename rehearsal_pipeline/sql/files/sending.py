@@ -80,9 +80,14 @@ def transactions_of(script: Script) -> list[tuple[bool, tuple[str, ...]]]:
 
 
 def _minds_a_block(sql: str) -> bool:
+    return commits_by_itself(sql) or opening(sql)[0] in ("lock", "savepoint", "declare")
+
+
+def commits_by_itself(sql: str) -> bool:
+    """Or may do so."""
     verb = opening(sql)[0]
     may_commit = verb == "call" or (verb == "do" and bool(words(sql) & {"commit", "rollback"}))
-    return may_commit or verb in ("lock", "savepoint", "declare") or refuses_transactions(sql)
+    return may_commit or refuses_transactions(sql)
 
 
 def cannot_have_run(script: Script) -> bool:

@@ -1,0 +1,1 @@
+"""Write the safe form of a migration, and its way back."""

@@ -1,0 +1,30 @@
+"""A DO block that adds a check or a foreign key keeps its conditions, and adds it as NOT VALID."""
+
+from rehearsal_pipeline.rewrites.forms.base import Replacement, Stalling
+from rehearsal_pipeline.rewrites.forms.constraint import validation
+from rehearsal_pipeline.sql.edits import Edit, apply_edits
+from rehearsal_pipeline.sql.files.ddl import one_action
+from rehearsal_pipeline.sql.files.migration_file import fragments_of
+from rehearsal_pipeline.sql.tokens import body_of, opening, tokenize
+
+
+def constraints_in_block(stalling: Stalling) -> Replacement | None:
+    sql, body = stalling.sql, body_of(stalling.sql)
+    made = [c for c in stalling.made.of_kind("c", "f") if c.is_valid and not c.is_inherited]
+    if not (opening(sql)[0] == "do" and body and body.text.startswith("$") and made):
+        return None
+    offset = body.start + body.text.index("$", 1) + 1
+    edits = []
+    for fragment in fragments_of(sql):
+        action = one_action(fragment.text) if fragment.kind == "statement" else None
+        is_added = action and action.constraint and opening(action.constraint)[0]
+        if action and is_added in ("check", "foreign") and action.keys[-1] != "valid":
+            end = offset + fragment.start + tokenize(fragment.text)[-1].end
+            edits.append(Edit(end, end, " NOT VALID"))
+    if not edits:
+        return None
+    return Replacement(
+        instead=[stalling.ours(apply_edits(sql, edits))],
+        after=[validation(each.table.sql, each.name, stalling.statement.line) for each in made],
+        names=frozenset(each.name for each in made),
+    )

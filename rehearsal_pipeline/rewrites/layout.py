@@ -1,0 +1,57 @@
+"""Arrange statements and slow steps into steps, keeping together all that can stay together."""
+
+from dataclasses import dataclass, field
+
+from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.sql.tokens import identifiers, opening, words
+
+_UNMAKING = frozenset({"drop", "rename", "type", "schema", "attach", "detach", "execute"})
+
+
+@dataclass
+class Layout:
+    """Of one transaction of the script as written."""
+
+    steps: list[Step] = field(default_factory=list)
+    open: list[Statement] = field(default_factory=list)  # the next transaction, so far
+    waiting: list[Step] = field(default_factory=list)  # until that one has committed
+    unfinished: set[str] = field(default_factory=set)  # the names of what those will finish
+
+    def add(self, statement: Statement) -> None:
+        self.open.append(statement)
+
+    def add_step(self, step: Step) -> None:
+        self.commit()
+        self.steps.append(step)
+
+    def put_off(self, steps: list[Step], names: frozenset[str]) -> None:
+        self.waiting += steps
+        self.unfinished |= names
+
+    def commit(self) -> None:
+        if self.open:
+            self.steps.append(Step("transaction", tuple(self.open)))
+        self.steps += self.waiting
+        self.open, self.waiting, self.unfinished = [], [], set()
+
+    def has_to_wait(self, statement: Statement) -> bool:
+        """Whether it needs something that was put off, or takes away what that needs."""
+        named = words(statement.sql)
+        if named & self.unfinished:
+            return True
+        needed = {
+            name
+            for step in self.waiting
+            for each in step.statements
+            for name in identifiers(each.sql) - _KEYWORDS
+        }
+        # The team's own check, which spares SET NOT NULL its scan.
+        if opening(statement.sql, 99).count("null") and "alter" in opening(statement.sql, 99)[1:]:
+            return any(each.is_teams for step in self.waiting for each in step.statements)
+        return bool(named & _UNMAKING and named & needed)
+
+
+_KEYWORDS = frozenset(
+    """alter table validate constraint create index concurrently if not exists on using btree
+    where is null and or public""".split()  # noqa: SIM905
+)
