@@ -13,6 +13,7 @@ REACHED = "rehearsal: reached "
 _ALTERING = frozenset("alter create drop revoke reindex cluster refresh lock".split())  # noqa: SIM905
 _HARMLESS = frozenset("grant comment analyze select set insert".split())  # noqa: SIM905
 _BY_VALUE = re.compile(r"(?is)\bwhere\b.*(=|\bin\s*\()\s*['\d]")
+_SETS_A_TIMEOUT = re.compile(r"(?i)(\w+\s+)?set_config\(\s*'\w+_timeout'")  # which decides nothing
 _BEFORE_A_STATEMENT = (";", "begin", "then", "else", "loop")
 # Their answers in the sandbox say nothing of production's.
 _OF_THE_SERVER = frozenset(
@@ -82,7 +83,7 @@ def undecided(sql: str, tables: Set[str]) -> list[Fragment]:
         )
 
     found = []
-    for fragment in fragments:
+    for fragment in (each for each in fragments if not _SETS_A_TIMEOUT.match(each.text)):
         is_led = any(is_unknown(g.condition) if g.condition else unknown for g in fragment.guards)
         is_led |= bool(fragment.loops and unknown)
         if is_led and _acts(fragment) and fragment.start in is_statement:
