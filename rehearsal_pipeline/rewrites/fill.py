@@ -91,9 +91,7 @@ def backfill(
 
 
 def _silencing(table: str, sync: str | None) -> str:
-    not_ours = (
-        f"\n                  AND tgfoid <> {literal(sync + '()')}::regprocedure" if sync else ""
-    )
+    not_ours = f" AND tgfoid <> {literal(sync + '()')}::regprocedure" if sync else ""
     return f"""
             -- The table's own triggers and rules must not see this. Replica mode keeps them quiet.
             -- Without that privilege they are off inside the batch, and writers wait for it.

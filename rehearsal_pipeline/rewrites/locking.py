@@ -24,7 +24,8 @@ _RELATIONS = f"""SELECT c.oid::int8 AS oid, relkind::text AS kind, quote_ident(n
       ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid) AS parents
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     LEFT JOIN pg_catalog.pg_sequence ON seqrelid = c.oid
-    WHERE c.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'S') AND relpersistence <> 't'"""
+    WHERE c.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'S')
+      AND relpersistence <> 't'"""
 _HELD = """SELECT relation::int8, mode FROM pg_catalog.pg_locks
     WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation'"""
 
@@ -106,14 +107,15 @@ def _with_tables_reversed(locks: Sequence[Lock]) -> list[Lock]:
 
 def short_timeout(waits: int) -> str:
     """It starts at 10 ms and grows, until this many waits come to half of `deadlock_timeout`."""
-    most = (
-        f"extract(epoch FROM current_setting('deadlock_timeout')::interval) * {500 // waits or 1}"
+    seconds = "extract(epoch FROM current_setting('deadlock_timeout')::interval)"
+    return (
+        "PERFORM set_config('lock_timeout', least(5 + 5 * rehearsal_try,\n"
+        f"        {seconds} * {500 // waits or 1})::int::text, true);"
     )
-    return f"PERFORM set_config('lock_timeout', least(5 + 5 * rehearsal_try,\n        {most})::int::text, true);"
 
 
 def retrying(lines: Sequence[str], other_handler: str = "") -> str:
-    """PL/pgSQL that runs these lines again while they find a lock taken, a bounded number of times."""
+    """PL/pgSQL that runs these lines again, a bounded number of times, if a lock is taken."""
     return "\n".join(
         [
             f"FOR rehearsal_try IN 1..{ATTEMPTS} LOOP BEGIN",

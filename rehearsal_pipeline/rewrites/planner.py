@@ -206,7 +206,7 @@ class _Transaction:
         self._layout.put_off(after, replacement.names)
 
     def _split(self, statement: Statement, depth: int) -> None:
-        """It blocks nobody by itself, so it gets a transaction of its own, or one for each batch."""
+        """It blocks nobody by itself, so it gets its own transaction, or one for each batch."""
         write = row_write(statement.sql)
         self._later = [piece for each in self._later for piece in self._actions_of(each)]
         for first in to_go_first(statement, write, self._done, self._later):

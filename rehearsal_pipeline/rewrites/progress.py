@@ -37,7 +37,8 @@ _FACTS = f"""WITH relation AS (
       WHERE contype <> 'n'
       UNION ALL SELECT tgname, 'pg_trigger WHERE tgrelid', tgrelid, 'tgname', 0, ''
       FROM pg_trigger WHERE NOT tgisinternal
-      UNION ALL SELECT polname, 'pg_policy WHERE polrelid', polrelid, 'polname', 0, '' FROM pg_policy)
+      UNION ALL SELECT polname, 'pg_policy WHERE polrelid', polrelid, 'polname', 0, ''
+      FROM pg_policy)
     SELECT rank, name::text, format('EXISTS (SELECT FROM %s = %s AND %s = %L%s)',
       source, it, label, name, test)
     FROM member JOIN relation ON oid = owner WHERE test IS NOT NULL

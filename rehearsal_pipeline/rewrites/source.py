@@ -84,7 +84,7 @@ def _of_block(statements: list[Statement]) -> Iterator[Step]:
 
 
 def _comments(text: str) -> tuple[dict[tuple[int, str], tuple[str, str]], str]:
-    """By each statement's line and text: those above it, and that after it. Then the file's last."""
+    """Those above and after each statement, by its line and text. Then the file's last."""
     statements = list(split(text))
     starts = [*(statement.start for statement in statements), len(text)]
     found, above = {}, text[: starts[0]]

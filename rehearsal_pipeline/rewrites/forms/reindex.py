@@ -23,7 +23,8 @@ def reindex(stalling: Stalling) -> Replacement | None:
     at, kind = kinds[0]
     name = source_of(sql, tokens[at + 1 :])
     # A rebuild that was stopped leaves invalid copies, which the next one does not remove.
-    clearing = f"""FOR rehearsal_left IN SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid
+    clearing = f"""FOR rehearsal_left IN
+    SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indexrelid
     WHERE NOT indisvalid AND relname ~ '_cc(new|old)[0-9]*$'
     AND indrelid IN ({_TABLES[kind.key].format(literal(name))})
 LOOP
