@@ -6,7 +6,9 @@ from rehearsal_pipeline.execution.run import run_steps
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.delta.entries import Entry
+from rehearsal_pipeline.impact.delta.restrictions import Restriction
 from rehearsal_pipeline.impact.measure import Findings, measure
+from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.column_targets import ColumnChanges
 from rehearsal_pipeline.impact.migration.lines import object_names
 from rehearsal_pipeline.impact.migration.measure import MigrationJudge
@@ -15,6 +17,8 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import AFFECTED
 from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.writes import spelled_writes
+from rehearsal_pipeline.sql.tokens import words
 
 _UNNOTICED = ("comment", "statistics", "owner_grants")
 _MAY_MEND = ("definition", "settings", "trigger", "rule")
@@ -57,6 +61,27 @@ class OnTheWay:
         """Whether it is gone again at the end, other than by a new column's becoming stricter."""
         return entry.identity not in self._final and _may_hurt(entry)
 
+    def _passing_lines(self, change: Change, steps: int) -> set[int | None]:
+        lasting = [r.entry for r in change.restrictions if self._becomes_not_null(r, steps)]
+        passing = (e for e in change.delta.entries if self._passes(e) and e not in lasting)
+        return set(map(change.lines.of, passing))
+
+    def _becomes_not_null(self, check: Restriction, steps: int) -> bool:
+        """Then it is that NOT NULL, unless it comes before the statement that fills the column."""
+        run, table = self._run, self._run.delta.relation_after(check.table.oid)
+        column = table.attribute(check.required.name) if table and check.required else None
+        if not (column and column.has_no_nulls):
+            return False
+        family = run.before.sharing_rows(check.table.oid)
+        fills = [
+            run.applied.index(seen.step)
+            for seen in run.execution.observations
+            if seen.step in run.applied and column.name in words(seen.step.part.sql)
+            if any(write.event == "UPDATE" for write in spelled_writes(seen.step.part.sql))
+            or any("RowExclusive" in seen.locks.get(oid, ()) for oid in family)
+        ]
+        return min(fills, default=-1) < steps
+
     def _judge_after(self, steps: int) -> MigrationJudge:
         run = self._run
         session: Session = run.sandbox.companions.enter_context(run.sandbox.copy())
@@ -70,7 +95,7 @@ class OnTheWay:
         """Only certain faults count, and doubts about something that the end no longer has."""
         for steps, judge in self.judges.items():
             change, line = judge.change, self._run.applied[steps - 1].line
-            passing = {change.lines.of(e) for e in change.delta.entries if self._passes(e)}
+            passing = self._passing_lines(change, steps)
             consumers = [
                 consumer
                 for consumer in judge.runnable(evidence)

@@ -10,10 +10,12 @@ from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.expressions import columns_in, with_columns
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.tokens import tokenize
 
 _NOT_VALID = " NOT VALID"
 _CONSTRAINT = """
-    SELECT conname AS name, contype AS kind, pg_get_expr(conbin, conrelid) AS expression
+    SELECT conname AS name, contype AS kind, pg_get_expr(conbin, conrelid) AS expression,
+      conbin::text ~ ':argisrow true' AS is_on_rows
     FROM pg_constraint WHERE oid = $1 AND coninhcount = 0"""
 _INDEX = """
     SELECT relname AS name, indisexclusion AS excludes, pg_get_expr(indpred, indrelid) AS predicate,
@@ -37,6 +39,7 @@ class Restriction:
     nulls_are_distinct: bool = True
     key: Constraint | None = None
     is_valid: bool = True  # otherwise old rows are checked only when they are updated
+    is_on_rows: bool = False  # a check that tests a value of a row type for NULL
 
     @property
     def columns(self) -> list[Attribute]:
@@ -44,6 +47,18 @@ class Restriction:
             name for sql in (*self.expressions, self.predicate) if sql for name in columns_in(sql)
         }
         return [column for column in self.after.attributes if column.name in named]
+
+    @property
+    def required(self) -> Attribute | None:
+        """The column, if all that it refuses is a NULL there."""
+        if self.kind not in ("not_null", "check") or len(self.columns) != 1:
+            return None
+        test = [token.key for token in tokenize(self.expressions[0]) if token.key not in ("(", ")")]
+        # Of a row type, IS NOT NULL asks it of every field.
+        is_plain = self.kind == "not_null" or not self.is_on_rows
+        if test[1:] == ["is", "distinct", "from", "null"]:
+            return self.columns[0]
+        return self.columns[0] if is_plain and test[1:] == ["is", "not", "null"] else None
 
 
 def restrictions_of(delta: Delta, after: Session) -> list[Restriction]:
@@ -89,7 +104,14 @@ def _restrictions(entry: Entry, delta: Delta, session: Session) -> Iterator[Rest
         name = row["name"]
         if row["kind"] == "c":
             yield Restriction(
-                entry, "check", name, table, now, (row["expression"],), is_valid=is_valid
+                entry,
+                "check",
+                name,
+                table,
+                now,
+                (row["expression"],),
+                is_valid=is_valid,
+                is_on_rows=row["is_on_rows"],
             )
         elif row["kind"] == "f":
             key = next(key for key in now.foreign_keys if key.name == name)

@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.delta.implied import is_implied
 from rehearsal_pipeline.impact.delta.restrictions import Restriction, restrictions_of
 from rehearsal_pipeline.impact.migration.lines import Lines
 from rehearsal_pipeline.impact.resolve.trees import StandIn, Write
+from rehearsal_pipeline.impact.static.rules.column_order import ColumnOrder
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.migration_file import Part
@@ -31,6 +32,17 @@ class Change:
     @cached_property
     def lines(self) -> Lines:
         return Lines(self.parts)
+
+    @cached_property
+    def order(self) -> ColumnOrder:
+        renamed = {
+            (fate.table.qualified, fate.before.name): fate.after.name
+            for fate in self.delta.columns
+            if fate.after and fate.is_renamed
+            if (now := self.delta.under_old_name(fate.table))
+            and not now.attribute(fate.before.name)
+        }
+        return ColumnOrder(self.delta.before, self.delta.after, renamed)
 
     @cached_property
     def restrictions(self) -> list[Restriction]:

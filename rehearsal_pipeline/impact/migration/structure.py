@@ -52,7 +52,14 @@ class Structure:
         """Without `moot`, and without the outputs that nothing takes."""
         rebuilt = self._rebuilt if rebuilt is None else rebuilt
         unused = unused_outputs(tree, lambda e: output.to != "nowhere" and e not in moot, moot)
-        return meaning(tree, self.change.delta.before, rebuilt.rebuilt, unused, rebuilt.renumbered)
+        return meaning(
+            tree,
+            self.change.delta.before,
+            rebuilt.rebuilt,
+            unused,
+            rebuilt.renumbered,
+            in_any_order=bool(self.change.order.reordered),  # which has a rule of its own
+        )
 
     def new_assignments(self, after: Node) -> Iterator[Node]:
         """The entries that write a column which the migration adds."""

@@ -3,6 +3,7 @@
 Two statements with the same meaning read the same columns in the same way, whatever the rows.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -31,6 +32,7 @@ _CLAUSES = (
     "havingQual",
     "sortClause",
 )
+_LISTS = ("targetList", "returningList", "distinctClause", "groupClauses")
 _EXISTS = 0
 
 
@@ -40,13 +42,17 @@ def meaning(
     views: Mapping[int, StandIn] = {},
     unused: set[int] | None = None,
     renumbered: Mapping[int, int] = {},
+    *,
+    in_any_order: bool = False,
 ) -> Hashable:
     """A value that is equal for two trees that do the same.
 
     The `unused` outputs are left out, and then so is the position of the others. `views` and
     `renumbered` map objects of the changed database back to those that they stand for.
+    `in_any_order` leaves the order of outputs and of written columns to the caller.
     """
-    return _Reader(schema, views, unused, renumbered).value(tree, (), None)
+    reader = _OrderlessReader if in_any_order else _Reader
+    return reader(schema, views, unused, renumbered).value(tree, (), None)
 
 
 class _Reader:
@@ -160,6 +166,39 @@ class _Reader:
         if entry.number("rtekind") == trees.SUBQUERY:
             return self.includes_child_tables(entry.get("subquery").items("rtable")[0])
         return entry.flag("inh")
+
+
+class _OrderlessReader(_Reader):
+    """An output is told by what it shows, in place of its number."""
+
+    def value(self, value: Any, scope: Scope, written: StandIn | None) -> Hashable:
+        if isinstance(value, Node) and value.tag == "SORTGROUPCLAUSE":
+            entries = scope[-1].items("targetList")
+            number = value.number("tleSortGroupRef")
+            keys = [e.get("expr") for e in entries if number == e.number("ressortgroupref") > 0]
+            how = (value.get(name) for name in ("eqop", "sortop", "nulls_first"))
+            return *how, self.value(keys, scope, None)
+        found = super().value(value, scope, written)
+        if isinstance(value, Node) and value.tag == "TARGETENTRY":
+            assert isinstance(found, tuple)
+            return tuple(field for field in found if field[0] != "ressortgroupref")
+        if isinstance(value, Node) and value.tag in ("QUERY", "SETOPERATIONSTMT", "MERGEACTION"):
+            assert isinstance(found, tuple)
+            return tuple(_as_set(field) if field[0] in _LISTS else field for field in found)
+        return found
+
+    def variable(self, var: Node, scope: Scope) -> Hashable:
+        entry, number, home = trees.base_entry(var, scope)
+        inner = trees.inner_query(entry, home) if number > 0 else None
+        if inner is None:
+            return super().variable(var, scope)
+        shown = self.value(*trees.producers(*inner, number)[0], None)
+        return "VAR", len(home), entry.get("eref").text("aliasname"), shown
+
+
+def _as_set(field: tuple[str, Any]) -> Hashable:
+    name, (items,) = field
+    return name, frozenset(Counter(items).items())
 
 
 @cache

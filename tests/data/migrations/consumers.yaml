@@ -334,3 +334,59 @@ trigger that narrows a value:
 statement of a later release:
   up: CREATE TABLE s.carts (id int); ALTER TABLE s.orders ADD n int
   unaffected: [SELECT later FROM s.carts, "SELECT n, later FROM s.orders"]
+columns in another order:
+  schema: |
+    CREATE TABLE s.t (a int, b int, c int);
+    CREATE TABLE s.archive (LIKE s.t);
+    CREATE VIEW s.v AS SELECT a, b, c FROM s.t;
+    CREATE FUNCTION s.by_name() RETURNS int LANGUAGE plpgsql AS $$
+      DECLARE r s.v%ROWTYPE; q record;
+      BEGIN SELECT * INTO r FROM s.v; SELECT * INTO q FROM s.v; RETURN r.a + q.b; END $$;
+    CREATE FUNCTION s.to_variables() RETURNS int LANGUAGE plpgsql AS $$ DECLARE x int; y int;
+      BEGIN SELECT * INTO x, y FROM s.v WHERE a = -1; RETURN x; END $$;
+    CREATE FUNCTION s.to_row() RETURNS int LANGUAGE plpgsql AS $$ DECLARE r s.v%ROWTYPE;
+      BEGIN SELECT a, b, c INTO r FROM s.t WHERE a = -1; RETURN r.a; END $$;
+  up: BEGIN; DROP VIEW s.v; CREATE VIEW s.v AS SELECT b, c, a FROM s.t; COMMIT
+  unaffected:
+    - INSERT INTO s.v (a, b, c) VALUES ($1, $2, $3)
+    - SELECT a, b FROM (SELECT * FROM s.v) x ORDER BY a, b
+    - SELECT count(*) FROM (SELECT DISTINCT * FROM s.v) x
+    - SELECT count(*) FROM (SELECT * FROM s.v UNION SELECT * FROM s.v) x
+    - SELECT to_jsonb(v) FROM s.v
+    - SELECT * FROM s.t
+    - INSERT INTO s.v SELECT * FROM s.v
+    - SELECT s.by_name()
+  changes:
+    - INSERT INTO s.v VALUES ($1, $1, $2)
+    - INSERT INTO s.v VALUES ($1)
+    - INSERT INTO s.archive SELECT * FROM s.v WHERE a = -1
+    - INSERT INTO s.v SELECT * FROM s.archive WHERE a = -1
+    - SELECT * FROM s.v WHERE a = -1
+    - DELETE FROM s.v WHERE a = -1 RETURNING *
+    - SELECT x FROM s.v v(x, y) WHERE y = -1
+    - SELECT count(*) FROM (SELECT * FROM s.v UNION SELECT * FROM s.archive) x WHERE false
+    - SELECT a FROM (SELECT * FROM s.v WHERE a = -1 ORDER BY 1 LIMIT 1) x
+    - SELECT (ROW(a, b, c)::s.v).a FROM s.t WHERE a = -1
+    - SELECT v::text FROM s.v WHERE a = -1
+    - SELECT 1 WHERE (-1, -2, -3) IN (SELECT * FROM s.v)
+    - COPY (SELECT * FROM s.v WHERE a = -1) TO STDOUT
+  inside: {"function:s.to_variables": changes, "function:s.to_row": changes}
+check that becomes a NOT NULL:
+  up: |
+    ALTER TABLE s.orders ADD n uuid;
+    ALTER TABLE s.orders ALTER n SET DEFAULT gen_random_uuid();
+    UPDATE s.orders SET n = DEFAULT WHERE n IS NULL;
+    ALTER TABLE s.orders ADD CONSTRAINT c CHECK (n IS DISTINCT FROM NULL) NOT VALID;
+    ALTER TABLE s.orders VALIDATE CONSTRAINT c;
+    BEGIN; ALTER TABLE s.orders ALTER n SET NOT NULL; ALTER TABLE s.orders DROP CONSTRAINT c; COMMIT
+  unaffected: ["INSERT INTO s.orders (total) VALUES ($1)", UPDATE s.orders SET total = $1]
+check that comes before its column is filled:
+  up: |
+    ALTER TABLE s.orders ADD n uuid;
+    ALTER TABLE s.orders ALTER n SET DEFAULT gen_random_uuid();
+    ALTER TABLE s.orders ADD CONSTRAINT c CHECK (n IS DISTINCT FROM NULL) NOT VALID;
+    UPDATE s.orders SET n = DEFAULT WHERE n IS NULL;
+    ALTER TABLE s.orders VALIDATE CONSTRAINT c;
+    BEGIN; ALTER TABLE s.orders ALTER n SET NOT NULL; ALTER TABLE s.orders DROP CONSTRAINT c; COMMIT
+  unaffected: ["INSERT INTO s.orders (total) VALUES ($1)"]
+  unknown: [UPDATE s.orders SET total = $1]

@@ -8,6 +8,7 @@ from rehearsal_pipeline.impact.migration.rules.defaults import DefaultRule
 from rehearsal_pipeline.impact.migration.rules.foreign_keys import ForeignKeyRule
 from rehearsal_pipeline.impact.migration.rules.indexes import IndexRule
 from rehearsal_pipeline.impact.migration.rules.names import NameRule
+from rehearsal_pipeline.impact.migration.rules.order import OrderRule
 from rehearsal_pipeline.impact.migration.rules.partitions import PartitionRule
 from rehearsal_pipeline.impact.migration.rules.privileges import PrivilegeRule
 from rehearsal_pipeline.impact.migration.rules.routines import RoutineRule
@@ -20,6 +21,7 @@ from rehearsal_pipeline.impact.migration.rules.views import ViewRule
 RULES: tuple[type[Rule], ...] = (
     NameRule,
     ColumnRule,
+    OrderRule,
     DefaultRule,
     ConstraintRule,
     ForeignKeyRule,

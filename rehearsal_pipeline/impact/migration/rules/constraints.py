@@ -71,10 +71,8 @@ class ConstraintRule(Rule):
             return None
         if restriction.kind in ("unique", "exclusion"):
             is_refused = None if self._may_collide(restriction, row) else False
-        elif restriction.kind == "not_null" and touched and touched[0].is_never_null:
-            is_refused = False
         else:
-            is_refused = row.verdict_of(restriction.expressions[0], self.change.after)
+            is_refused = self._refuses(restriction, row)
         if is_refused is False:
             return None
         reason = self._reason(restriction, row, touched, is_certain=bool(is_refused))
@@ -83,6 +81,12 @@ class ConstraintRule(Rule):
             return self.found("unknown", reason, restriction.entry, if_runs_differ=by_trigger)
         failure = Failure(NOT_NULL_VIOLATION if restriction.kind == "not_null" else CHECK_VIOLATION)
         return Assessment("breaks", reason, failure, cause=self.change.lines.of(restriction.entry))
+
+    def _refuses(self, restriction: Restriction, row: WrittenRow) -> bool | None:
+        required = restriction.required
+        if required and row.values.get(required.name, Value()).is_never_null:
+            return False
+        return row.verdict_of(restriction.expressions[0], self.change.after)
 
     def _checks_old_rows(self, restriction: Restriction) -> bool:
         """One that is NOT VALID refuses any update of an old row that does not satisfy it."""
