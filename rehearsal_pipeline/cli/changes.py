@@ -26,7 +26,10 @@ def submit(
     tool: ToolName = None,
     as_written: Annotated[
         bool,
-        typer.Option("--as-written", help="Sign one column's ALTER TABLE, and not its safe form."),
+        typer.Option("--as-written", help="Sign one column's ALTER TABLE, with no expand step."),
+    ] = False,
+    safe: Annotated[
+        bool, typer.Option("--safe", help="Sign the safe form of a migration that stalls.")
     ] = False,
     again: Annotated[bool, typer.Option("--again", help="Start over if it is under way.")] = False,
     as_json: AsJson = False,
@@ -34,15 +37,26 @@ def submit(
     """File a migration or a request, after checking that it fits the database."""
     from rehearsal_pipeline.model.files import read_text
     from rehearsal_pipeline.pipeline import submissions
+    from rehearsal_pipeline.pipeline.safe_request import parse_as_safe_form
     from rehearsal_pipeline.stages.evidence.collect import collect_evidence
     from rehearsal_pipeline.stages.request.contract_link import with_earlier
-    from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES, read_change
+    from rehearsal_pipeline.stages.request.parse import (
+        MAX_MIGRATION_BYTES,
+        read_change,
+        text_and_name,
+    )
     from rehearsal_pipeline.workspace.workspace import Workspace
 
     workspace = Workspace.open()
     undoing = read_text(down, MAX_MIGRATION_BYTES) if down else None
     settings = workspace.settings.model_copy(update={"tool": tool} if tool else None)
-    request = read_change(change, settings, down=undoing, as_written=as_written)
+    if safe and as_written:
+        raise InvalidInput("Give --safe or --as-written, not both.")
+    request = (
+        parse_as_safe_form(*text_and_name(change), settings, undoing)
+        if safe
+        else read_change(change, settings, down=undoing, as_written=as_written)
+    )
     request = with_earlier(workspace, request)
     schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     with collect_evidence(request, schema_only):  # which raises if the request does not fit

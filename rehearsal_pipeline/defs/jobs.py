@@ -15,6 +15,7 @@ from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.pipeline.run_stage import run_stage
+from rehearsal_pipeline.pipeline.safe_request import parse_as_safe_form
 from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.stages.request.parse import (
     MAX_MIGRATION_BYTES,
@@ -48,8 +49,9 @@ class RequestForm(dg.Config):
     down: str = Field(default="", description="Its down script.")
     name: str = Field(default="migration.sql", description="What to call the migration.")
     as_written: bool = Field(
-        default=False, description="Sign one column's ALTER TABLE, and not its safe form."
+        default=False, description="Sign one column's ALTER TABLE, with no expand step."
     )
+    safe: bool = Field(default=False, description="Sign the safe form of a migration that stalls.")
     operation: str = Field(default="rename_column", description=", ".join(sorted(KINDS)))
     table: str = Field(default="", description="Such as shop.orders.")
     column: str = ""
@@ -69,12 +71,16 @@ def _migration_in(form: RequestForm, settings: Settings) -> Request:
             raise InvalidInput(f"A script is over the limit of {MAX_MIGRATION_BYTES // MIB} MiB.")
     name = f"{form.name.removesuffix('.sql')}.sql"
     down = form.down if form.down.strip() else None
+    if form.safe and form.as_written:
+        raise InvalidInput("Give `safe` or `as_written`, not both.")
+    if form.safe:
+        return parse_as_safe_form(form.sql, name, settings, down)
     return parse_change(form.sql, name, settings, down=down, as_written=form.as_written)
 
 
 def _request_in(form: RequestForm) -> Request:
-    if form.down.strip() or form.as_written:
-        raise InvalidInput("`down` and `as_written` need a migration in `sql`.")
+    if form.down.strip() or form.as_written or form.safe:
+        raise InvalidInput("`down`, `safe` and `as_written` need a migration in `sql`.")
     given = [
         (name, value)
         for name in ("operation", "table", "column", "to")

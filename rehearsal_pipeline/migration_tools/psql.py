@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.sending import ONE_BY_ONE, Batches
 
 # Of what `rehearsal capture` writes, which spells out its transactions.
 FIRST_LINE = "-- Written by `rehearsal capture`."
+FIRST_LINE_OF_SAFE_FORM = "-- The safe form of a migration, by Rehearsal."
 
 
 class Psql(Tool):

@@ -12,7 +12,7 @@ from rehearsal_pipeline.migration_tools.detect import (
 )
 from rehearsal_pipeline.migration_tools.folder import by_file
 from rehearsal_pipeline.migration_tools.layouts import up_and_down
-from rehearsal_pipeline.migration_tools.psql import FIRST_LINE, Psql
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE, FIRST_LINE_OF_SAFE_FORM, Psql
 from rehearsal_pipeline.migration_tools.sections import has_statement
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool
 from rehearsal_pipeline.model.errors import InvalidInput
@@ -33,7 +33,7 @@ def read_file(
     up, section, doubt = up_and_down(text, path)
     own_down = Script(section) if has_statement(section) else None
     plain = Migration(path, path.stem, "", (), Script(up), own_down, doubt=doubt)
-    if text.startswith(FIRST_LINE):
+    if text.startswith((FIRST_LINE, FIRST_LINE_OF_SAFE_FORM)):
         tools = []
     elif named:
         tools = [tool_for_file(tool_named(named), path, placeholders)]

@@ -208,6 +208,11 @@ class Proof:
         if self.as_written is None:
             return reason
         if found := [obstacle.why for obstacle in self._obstacles_as_written()]:
+            if form := self.offer.safe_form:  # it asks less of the team than expand and contract
+                is_verified = form.verdict == "verified"
+                if is_verified or state != "verified":
+                    has_one = message("offer_has_safe_form", is_verified=is_verified)
+                    return sentences(*found, has_one)
             if state == "verified":
                 return sentences(*found, message("safe_form_verified"))
             return sentences(*found, message("safe_form_not_verified", why=reason))

@@ -75,3 +75,4 @@ class Offer:
     why_no_safe_form: tuple[Message, ...] = ()  # of a migration that stalls
     undo: Undo | None = None
     why_no_undo: Message | None = None
+    by_hand: Message | None = None  # how to put the steps into a tool that `--fix` cannot write for

@@ -225,5 +225,6 @@ class Migration:
             rollback=PlanScript([Comment(nothing)]).text if request.down is None else request.down,
             patches=tuple(patches_for(self.judge, evidence, impact)),
             steps=(message("deploy_the_migration"), message("take_the_receipt")),
+            limits=request.gives_up,
             no_return=no_return,
         )

@@ -11,6 +11,7 @@ from rehearsal_pipeline.model.safe_form import Offer
 from rehearsal_pipeline.model.verdict import severity
 from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
+from rehearsal_pipeline.pipeline.offering import as_offered
 from rehearsal_pipeline.pipeline.safe_form import safe_form_of, stalls_in
 from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence, collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -43,7 +44,8 @@ def check_file(file: MigrationFile, settings: Settings, *, is_in_folder: bool = 
     """If its tool may send it in either of two ways, the result is the worse."""
     ways = ways_to_send(migration_request(file, settings), file)
     proofs = [_check_migration(request, settings, is_in_folder) for request in ways]
-    return max(proofs, key=lambda proof: (severity(proof.verdict), len(proof.hazards)))
+    worst = max(proofs, key=lambda proof: (severity(proof.verdict), len(proof.hazards)))
+    return as_offered(worst, file)
 
 
 def _check_migration(request: MigrationRequest, settings: Settings, is_in_folder: bool) -> Proof:

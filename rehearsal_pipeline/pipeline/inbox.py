@@ -10,6 +10,7 @@ from pathlib import Path
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.records.request import Request
+from rehearsal_pipeline.pipeline.safe_request import parse_as_safe_form
 from rehearsal_pipeline.pipeline.submissions import submit
 from rehearsal_pipeline.stages.request.parse import (
     MAX_MIGRATION_BYTES,
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 SETTLE_SECONDS = 1  # a dropped file this young may be half written
 LONE_DOWN_SECONDS = 60  # for how long a down script waits for its migration
 _SUFFIXES = (".yaml", ".yml", ".json", ".sql")
-_SQL_ENDING = re.compile(r"(?i)(\.up|\.down)?\.sql$")
+_SQL_ENDING = re.compile(r"(?i)(\.up|\.down|\.safe)?\.sql$")
 
 
 def drain_inbox(workspace: Workspace, limit: int) -> list[str]:
@@ -68,7 +69,10 @@ def _read(workspace: Workspace, path: Path, down: Path | None = None) -> Request
         )
     limit = MAX_MIGRATION_BYTES if path.suffix.lower() == ".sql" else MAX_REQUEST_BYTES
     undoing = read_text(down, limit) if down else None
-    return parse_change(read_text(path, limit), path.name, workspace.settings, down=undoing)
+    text = read_text(path, limit)
+    if path.name.lower().endswith(".safe.sql"):
+        return parse_as_safe_form(text, path.name, workspace.settings, undoing)
+    return parse_change(text, path.name, workspace.settings, down=undoing)
 
 
 def _is_down(path: Path) -> bool:

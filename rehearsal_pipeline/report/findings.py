@@ -6,6 +6,7 @@ from rehearsal_pipeline.model.hazards import STALLS, Acceptance
 from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.offer import way_out_of
 from rehearsal_pipeline.sql.names import literal
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
@@ -19,6 +20,7 @@ def findings_of(proof: Proof, names: ConsumerNames) -> list[dict[str, Any]]:
     return [
         names.worded(hazard, exclude={"count"})
         | {
+            "way_out": names.in_words(way_out_of(hazard, proof)),
             "accepted": reason_of(hazard.accepted),
             "count_sql": hazard.count.sql if hazard.count else None,
             "example": examples.get(hazard.count.sql) if hazard.count else None,

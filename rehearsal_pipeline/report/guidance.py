@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import Stop
 from rehearsal_pipeline.report.consumers import ConsumerNames
+from rehearsal_pipeline.report.offer import is_safe_form
 
 BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "reading alone"}
 _CHECK_AGAIN = "Resolve what is listed and check again."
@@ -40,6 +41,17 @@ def next_step(proof: Proof) -> str:
 
 
 def _after_preview(proof: Proof) -> str:
+    form = proof.offer.safe_form
+    if is_safe_form(proof) and proof.state == "verified":
+        return "For a signed proof, file the change with `rehearsal submit`."
+    if form and not is_safe_form(proof):
+        taking = "Put the safe form's steps into your tool"
+        if proof.offer.by_hand is None:
+            taking = "Write the safe form with `--fix`"
+        if form.verdict == "verified":
+            return f"{taking}, or file it with `rehearsal submit --safe`."
+        if not (proof.as_written and proof.migration_standing()[0] == "verified"):
+            return f"{taking}, resolve what else is listed and check again."
     if proof.migration_standing()[0] != "verified":
         return _CHECK_AGAIN
     if isinstance(proof.request, MigrationRequest):

@@ -27,7 +27,7 @@ from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 MAX_BYTES = 60_000  # a comment has room for 65,536 characters, and a workflow may add some
 _MAX_TEXT = 600
-_MAX_SQL = 4_000
+_MAX_SQL = 12_000
 _PLAIN_WORD = re.compile(r"\(?(?![0-9a-fA-F]{7})[A-Za-z0-9]+('s|(,[0-9]{3})+)?\)?[.,;:]?")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -63,11 +63,41 @@ def _of_request(shown: dict[str, Any], migration: str, room: int) -> Iterator[st
     yield _section("Findings", [_finding(finding, room) for finding in shown["findings"]], room)
     yield _advice(shown, room)
     yield from _consumers(shown, room)
-    if len(migration) > _MAX_SQL or room < 10:
-        yield "`--out` writes the safe migration."
+    yield from _safe_form(shown, room)
+    yield from _undo(shown, room)
+    if shown["safe_sql"]:
+        yield _script("Another way, as expand and contract", migration, room)
     else:
-        sql = fenced(_CONTROL.sub("\ufffd", without_secrets(migration)))
-        yield _folded("The safe migration, written by Rehearsal", sql)
+        script = _script("The safe migration, written by Rehearsal", migration, room)
+        yield script or "`--out` writes the safe migration."
+
+
+def _script(title: str, sql: str | None, room: int) -> str:
+    """All of it or nothing, since people copy it."""
+    if sql is None or len(sql) > _MAX_SQL or room < 10:
+        return ""
+    return _folded(title, fenced(_CONTROL.sub("\ufffd", without_secrets(sql))))
+
+
+def _safe_form(shown: dict[str, Any], room: int) -> Iterator[str]:
+    if not (form := shown["safe_form"]):
+        return
+    yield f"### The safe form\n\n{form['text']}"
+    steps = enumerate(form["steps"], 1)
+    yield _bullets([f"Step {number}: {as_prose(step['text'])}" for number, step in steps], room)
+    yield _bullets([f"Why not: {_with_code(why)}" for why in form["why_not"]], room)
+    if form["how"]:
+        yield "What it gives up:"
+        yield _bullets([f"Note: {_with_code(text)}" for text in form["gives_up"]], room)
+        yield form["how"]
+    yield _script("safe.sql", shown["safe_sql"], room)
+
+
+def _undo(shown: dict[str, Any], room: int) -> Iterator[str]:
+    if undo := shown["undo"]:
+        yield f"{undo['text']} {_with_code(undo['why_not'] or '')}".rstrip()
+        yield _bullets([f"Loses: {_with_code(text)}" for text in undo["loses"]], room)
+        yield _script("undo.sql", shown["undo_sql"], room)
 
 
 def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> Iterator[str]:
@@ -78,10 +108,12 @@ def _of_migration(shown: dict[str, Any], passages: list[Passage], room: int) -> 
     yield _section("Locks", list(_transactions(shown, room)), room)
     yield "### Consumers"
     yield from _consumers(shown, room)
+    yield from _safe_form(shown, room)
     yield f"### The way back\n\n{DOWN_OUTCOMES[shown['down']]}"
     faults = [_finding(finding, room) for finding in down_findings(shown)]
     faults += [f"Line {each['line']}: {as_prose(each['reason'])}" for each in down_unjudged(shown)]
     yield _bullets(faults, room)
+    yield from _undo(shown, room)
     yield _advice(shown, room)
     accepted = [_finding(finding, 0) for finding in shown["findings"] if finding["accepted"]]
     accepted += [_consumer(consumer, 0) for consumer in shown["consumers"] if consumer["accepted"]]
@@ -161,11 +193,15 @@ def _label(consumer: dict[str, Any]) -> str:
 
 def _by_rule(finding: dict[str, Any], text: str) -> str:
     place = f", line {finding['line']}" if finding["line"] else ""
-    # Between backquotes, a message of ours has SQL or a comment for the reader to copy.
+    return f"{as_code(finding['rule'])}{place}: {_with_code(text)}"
+
+
+def _with_code(text: str) -> str:
+    """Between backquotes, a message of ours has SQL or a comment for the reader to copy."""
     parts = (
         as_code(p) if n % 2 else as_prose(p) for n, p in enumerate(text.split("`")) if p.strip()
     )
-    return f"{as_code(finding['rule'])}{place}: {' '.join(parts)}"
+    return " ".join(parts)
 
 
 def _section(title: str, items: list[str], room: int) -> str:

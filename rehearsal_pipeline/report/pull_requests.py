@@ -107,6 +107,13 @@ def _opening(proof: Proof) -> str:
             "This migration and its rollback were rehearsed in a throwaway PostgreSQL. Deploy "
             "`migration.sql` unedited; `decision.md` has the whole reasoning."
         )
+    if proof.request.gives_up:
+        return (
+            f"This is the safe form of {_text(proof.request.name)}, which was rehearsed in a "
+            "throwaway PostgreSQL. Run `migration.sql` unedited, with psql and outside a "
+            "transaction. Do not let your migration tool run it, nor the script that it replaces: "
+            "mark that one as applied. `decision.md` has the whole reasoning."
+        )
     return (
         f"This records the proof of {_text(proof.request.name)}, which was rehearsed in a "
         "throwaway PostgreSQL. `migration.sql` is the script as it was signed "

@@ -22,6 +22,7 @@ from rehearsal_pipeline.report.migration.objects import column_changes, objects_
 from rehearsal_pipeline.report.migration.script import unjudged_of
 from rehearsal_pipeline.report.migration.timeline import transactions_of
 from rehearsal_pipeline.report.migration.way_back import down_outcome
+from rehearsal_pipeline.report.offer import safe_form_of, undo_of
 from rehearsal_pipeline.report.receipt import schema_diff
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
@@ -168,6 +169,8 @@ def summary(proof: Proof) -> dict[str, Any]:
         "tool": _tool(proof),
         "safe_sql": proof.offer.safe_form.sql if proof.offer.safe_form else None,
         "undo_sql": proof.offer.undo.sql if proof.offer.undo else None,
+        "safe_form": safe_form_of(proof, names),
+        "undo": undo_of(proof, names),
         "risk": names.worded(decided.decision.risk) if decided else None,
         "policy": packet.decision.policy.model_dump() if packet else None,
         "objections": [names.worded(objection) for objection in proof.objections],

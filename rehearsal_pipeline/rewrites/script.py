@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE_OF_SAFE_FORM
 from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import comment, dollar_quote
 from rehearsal_pipeline.sql.statements import is_query
 from rehearsal_pipeline.sql.tokens import identifiers, opening
 
-FIRST_LINE = "-- The safe form of a migration, by Rehearsal."
-_HEAD = f"""{FIRST_LINE}
+_HEAD = f"""{FIRST_LINE_OF_SAFE_FORM}
 -- Run it with psql and ON_ERROR_STOP, outside a transaction. Each step commits by itself."""
 # Nobody queues behind a slow step, so it may wait long. A step that blocks clients sets its own.
 SESSION_TIMEOUTS = ("SET lock_timeout = '10min'", "SET statement_timeout = 0")

@@ -10,6 +10,7 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.model.files import write_atomically
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
+from rehearsal_pipeline.report.offer import SAFE_SQL, UNDO_SQL, offered_files
 from rehearsal_pipeline.report.page import REPORT, render_page
 from rehearsal_pipeline.report.stopped_script import handed_out
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -50,7 +51,8 @@ def publish(workspace: Workspace, change: str) -> Proof:
 
 def export(proof: Proof, folder: Path) -> None:
     """Write to `--out`. Nothing is touched if a file that is not ours stands in the way."""
-    files = {name: text.encode() for name, text in handed_out(proof).items()}
+    texts = handed_out(proof) | offered_files(proof)
+    files = {name: text.encode() for name, text in texts.items()}
     files = {REPORT: _stamped(render_page(proof).encode(), files), **files}
     with _writing_to(folder):
         ours = _exported(folder)
@@ -110,7 +112,7 @@ def _exported(folder: Path) -> list[Path]:
     """The files that are still as an export left them. The report comes last."""
     page, _, stamp = (_content(folder / REPORT) or b"").rpartition(_STAMP)
     listed = stamp.decode(errors="replace").split()
-    contents = {name: _content(folder / name) for name in ARTIFACTS}
+    contents = {name: _content(folder / name) for name in (*ARTIFACTS, SAFE_SQL, UNDO_SQL)}
     contents[REPORT] = page if stamp.endswith(_ending(page)) else None
     return [
         folder / name

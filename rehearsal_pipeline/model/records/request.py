@@ -152,6 +152,7 @@ class MigrationRequest(Request):
     tool: str | None = None  # the title of the migration tool that sends it
     batches: Batches = ()
     down_batches: Batches = ()
+    gives_up: tuple[Message, ...] = ()  # if it is the safe form of what the team wrote
 
     @property
     def up_script(self) -> Script:

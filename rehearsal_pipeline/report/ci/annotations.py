@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from rehearsal_pipeline.model.hazards import STALLS
 from rehearsal_pipeline.model.history import CheckedFile, HistoryFault
 from rehearsal_pipeline.model.records.impact import AFFECTED, NOT_SAFE
 from rehearsal_pipeline.report.ci.history import fault_in_words
@@ -72,6 +73,11 @@ def _of_file(file: CheckedFile) -> Iterator[Annotation]:
         level = "warning" if shown["state"] == "review_required" else "error"
         notes.append(note(shown["state"], level, {}, shown["reason"]))
     yield from notes
+    if form := shown["safe_form"]:
+        stall = next((f for f in shown["findings"] if f["rule"] in STALLS), form)
+        steps = (f"({n}) {step['text']}" for n, step in enumerate(form["steps"], 1))
+        told = (form["text"], form["how"], *form["why_not"], *form["gives_up"], *steps)
+        yield note("safe_form", "note", stall, " ".join(filter(None, told)))
     yield from (note(each["rule"], "note", each, each["reason"]) for each in shown["advice"])
 
 

@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.verdict import severity
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.findings import reason_of
 from rehearsal_pipeline.report.markdown import MAX_BYTES, as_code, as_prose, render_markdown
+from rehearsal_pipeline.report.offer import safe_form_of
 from rehearsal_pipeline.report.summary import check_summary
 from rehearsal_pipeline.report.terminal.change import show_proof
 from rehearsal_pipeline.report.terminal.screen import Screen
@@ -92,13 +93,18 @@ def show_history(
 def _line(file: CheckedFile) -> str:
     if file.proof.state == "verified":
         return file.name
-    return f"{file.name}\n{ConsumerNames(file.proof).in_words(file.proof.reason)}"
+    names = ConsumerNames(file.proof)
+    form = safe_form_of(file.proof, names)
+    lines = [file.name, names.in_words(file.proof.reason), form and form["text"]]
+    return "\n".join(line for line in lines if line)
 
 
 def history_markdown(check: HistoryCheck) -> str:
     """The worst migrations in full, as many as fit."""
     lines = [f"- `{f.rule}` {as_code(f.name)}: {as_prose(fault_in_words(f))}" for f in check.faults]
-    lines += [f"- **{file.proof.state}** {as_code(file.name)}" for file in _worst_first(check)]
+    for file in _worst_first(check):
+        offer = ", which has a safe form" if file.proof.offer.safe_form else ""
+        lines.append(f"- **{file.proof.state}** {as_code(file.name)}{offer}")
     if more := lines[_MAX_LISTED:]:
         lines = [*lines[:_MAX_LISTED], f"- and {len(more):,} more, in `--json`"]
     parts = [

@@ -14,6 +14,7 @@ from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.receipt import OUTCOMES
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.terminal.migration import show_script
+from rehearsal_pipeline.report.terminal.offer import show_safe_form, show_undo
 from rehearsal_pipeline.report.terminal.screen import MAX_ROWS, Row, Screen
 from rehearsal_pipeline.report.terminal.sections import (
     show_checks,
@@ -69,6 +70,8 @@ def _show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         has_moved_on = proof.drift or proof.receipt or proof.rejection
         show_statement(screen, shown, _FEW_ROWS if has_moved_on else MAX_ROWS)
         _show_no_return(screen, proof, shown)
+        show_safe_form(screen, shown)
+        show_undo(screen, shown)
         show_migration(screen, proof, shown)
     _show_deployment(screen, proof, shown)
     if proof.packet and screen.verbose:
@@ -88,6 +91,8 @@ def _show_next(screen: Screen, proof: Proof, shown: dict[str, Any], folder: Path
         screen.say(f"Report: {folder / REPORT}")
     elif proof.preview and isinstance(proof.request, MigrationRequest):
         screen.say("`--out DIR` writes the report, with the whole script and its timeline.")
+    elif proof.offer.safe_form:
+        screen.say("`--out DIR` writes both ways, the patches and the report.")
     elif proof.packet and proof.preview:
         screen.say("`--out DIR` writes the safe migration, the patches and the report.")
     screen.say(f"Next: {shown['next']}", "bold")

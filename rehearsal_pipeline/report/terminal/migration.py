@@ -9,6 +9,7 @@ from rehearsal_pipeline.report.migration.objects import object_in_words
 from rehearsal_pipeline.report.migration.script import Passage, annotated
 from rehearsal_pipeline.report.migration.timeline import held_in_words, transaction_in_words
 from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES, down_findings, down_unjudged
+from rehearsal_pipeline.report.terminal.offer import show_safe_form, show_undo
 from rehearsal_pipeline.report.terminal.screen import Row, Screen
 from rehearsal_pipeline.report.terminal.sections import (
     consumer_in_words,
@@ -28,7 +29,9 @@ def show_script(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     )
     _show_locks(screen, shown)
     _show_consumers(screen, shown)
+    show_safe_form(screen, shown)
     _show_way_back(screen, shown)
+    show_undo(screen, shown)
     advice = [(each["rule"], _at(each) + each["reason"]) for each in shown["advice"]]
     screen.groups([("Advice", advice)], _MAX_OTHERS)
     screen.groups([("Accepted", _accepted(screen, shown))], _MAX_OTHERS)
@@ -38,6 +41,7 @@ def show_script(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
     show_standing_of_plan(screen, proof, shown, heading="The proof")
     if screen.verbose:
         show_signed_files(screen, proof)
+    if not shown["safe_form"]:  # or else they stand under it
         screen.section("Limits of the migration", [("-", limit) for limit in shown["limits"]])
 
 

@@ -86,6 +86,8 @@ def show_migration(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         screen.heading("The change has happened already, so there is no migration to run.")
     else:
         title = "The contract step" if shown["completes"] else "The safe migration"
+        if proof.offer.safe_form:
+            title = "Another way, as expand and contract"
         origin = ", written to run in place of your ALTER TABLE" if proof.as_written else ""
         standing = "verified" if state == "verified" else "not verified"
         screen.heading(f"{title} ({MIGRATION}{origin}): {standing}", state)
