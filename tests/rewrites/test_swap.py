@@ -1,0 +1,110 @@
+"""A type changed through a shadow column ends as the plain ALTER does, and stalls nobody."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rehearsal_pipeline.execution.watch import Watcher
+from rehearsal_pipeline.execution.way_back import schema_difference
+from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
+from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.rewrites.errors import NoSafeForm
+from rehearsal_pipeline.rewrites.planner import plan
+from rehearsal_pipeline.rewrites.running import confined, run_whole
+from rehearsal_pipeline.rewrites.script import for_psql
+from rehearsal_pipeline.rewrites.source import written_steps
+from rehearsal_pipeline.rewrites.swap.plan import with_swaps
+from rehearsal_pipeline.sandbox.pg_dump import dump_statements
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.sql.script import split
+
+CASES = yaml.safe_load((Path(__file__).parents[1] / "data/migrations/swaps.yaml").read_text())
+TABLES = "SELECT oid::regclass FROM pg_class WHERE relkind = 'r' AND oid >= 16384"
+
+
+def pytest_generate_tests(metafunc):
+    majors = metafunc.config.getoption("--pg") or [postgresql.default_major()]
+    metafunc.parametrize("sandbox", majors, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def sandbox(request):
+    with open_sandbox(Snapshot(postgres_major=request.param), Rows(), 60) as opened:
+        yield opened
+
+
+def run_all(session, sql):
+    for statement in split(sql):
+        failure = session.run(statement.text).failure
+        assert not failure, (statement.text, failure.message)
+
+
+@contextmanager
+def holding(sandbox, schema):
+    with sandbox.branch() as branch:
+        with branch.original() as session:
+            run_all(session, schema)
+        branch.forget_schema()
+        yield branch
+
+
+def swapped(branch, up, small=()):
+    run = MigrationRun(branch, Script(up), role=None)
+    assert not run.execution.refusal
+    steps, notes = with_swaps(written_steps(Script(up)), run, small)
+    with branch.brief_copy() as session:
+        planned = plan(session, run.before, steps, small)
+    assert not planned.unsolved
+    return planned.steps, {note.code for note in notes}
+
+
+def rows_in(session):
+    query = "SELECT to_jsonb(t) FROM {} t ORDER BY 1"
+    return {name: session.execute(query.format(name)) for (name,) in session.execute(TABLES)}
+
+
+def stalled_by(step, session, schema):
+    """Runs it."""
+    if step.kind != "transaction":
+        run_whole(session, step)
+        return set()
+    watcher = Watcher(session, schema)
+    session.begin()
+    for statement in step.statements:
+        failure = watcher.run(confined(statement))
+        assert not failure, (statement.sql, failure.message)
+    assert not session.commit()
+    read = (oid for seen in watcher.observations if seen.stalled for oid in seen.scans)
+    return {schema.relations[oid].qualified for oid in read}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "refused" not in CASES[name]])
+def test_a_swap_ends_as_the_script_as_written(sandbox, name):
+    case = CASES[name]
+    writes, small = case.get("meanwhile", ""), case.get("small", ())
+    with holding(sandbox, case["schema"]) as branch:
+        steps, notes = swapped(branch, case["up"], small)
+        with branch.copy() as ours, branch.copy() as theirs:
+            for step in steps:
+                assert stalled_by(step, ours, branch.schema) <= set(small)
+                run_all(ours, writes)
+            run_all(theirs, f"{writes * (len(steps) - 1)}\n{case['up']};\n{writes}")
+            dumps = [dump_statements(branch, session) for session in (theirs, ours)]
+            assert schema_difference(*dumps) is None
+            assert rows_in(ours) == rows_in(theirs)
+    sql = for_psql(steps)
+    assert [text for text in case.get("has", ()) if text not in sql] == []
+    assert [text for text in case.get("lacks", ()) if text in sql] == []
+    assert notes >= {"swap_moves_columns", *case.get("notes", ())}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "refused" in CASES[name]])
+def test_no_swap_is_written_where_none_can_be_right(sandbox, name):
+    case = CASES[name]
+    with holding(sandbox, case["schema"]) as branch, pytest.raises(NoSafeForm) as raised:
+        swapped(branch, case["up"])
+    assert raised.value.why.code == case["refused"]
