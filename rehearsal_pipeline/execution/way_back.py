@@ -102,4 +102,6 @@ def _in_any_order(sql: str) -> str:
     lines = [line.strip() for line in sql.splitlines()]
     if sql.startswith(("CREATE TABLE", "CREATE UNLOGGED TABLE")):
         lines = sorted(line.removesuffix(",") for line in lines)
+    elif sql.startswith("CREATE STATISTICS"):  # which lists its columns in the table's order
+        lines = sorted(sql.replace(",", " ").split())
     return " ".join(" ".join(lines).split())

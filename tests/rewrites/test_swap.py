@@ -9,6 +9,7 @@ import yaml
 from rehearsal_pipeline.execution.watch import Watcher
 from rehearsal_pipeline.execution.way_back import schema_difference
 from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
@@ -18,6 +19,7 @@ from rehearsal_pipeline.rewrites.running import confined, run_whole
 from rehearsal_pipeline.rewrites.script import for_psql
 from rehearsal_pipeline.rewrites.source import written_steps
 from rehearsal_pipeline.rewrites.swap.plan import with_swaps
+from rehearsal_pipeline.rewrites.swap.request import plain_script
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import open_sandbox
 from rehearsal_pipeline.sql.script import split
@@ -108,3 +110,57 @@ def test_no_swap_is_written_where_none_can_be_right(sandbox, name):
     with holding(sandbox, case["schema"]) as branch, pytest.raises(NoSafeForm) as raised:
         swapped(branch, case["up"])
     assert raised.value.why.code == case["refused"]
+
+
+SHOP = """
+    CREATE TABLE orders (id serial PRIMARY KEY, total int DEFAULT 5);
+    CREATE TABLE invoices (order_id int PRIMARY KEY REFERENCES orders);
+    CREATE TABLE payments (invoice int REFERENCES invoices ON DELETE CASCADE, other int);
+    CREATE VIEW sums WITH (security_barrier) AS SELECT id, total FROM orders GROUP BY id;
+    CREATE VIEW paid AS SELECT invoice FROM payments JOIN sums ON id = invoice;
+    COMMENT ON COLUMN sums.id IS 'the order';
+    COMMENT ON CONSTRAINT payments_invoice_fkey ON payments IS 'paid';
+    GRANT SELECT ON sums TO pg_monitor;
+    CREATE POLICY first ON invoices USING (order_id IS NOT NULL);
+    CREATE TRIGGER same BEFORE UPDATE OF invoice ON payments
+      FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+    ALTER TABLE payments DISABLE TRIGGER same;
+    ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO pg_read_all_stats;
+    INSERT INTO orders DEFAULT VALUES;
+    INSERT INTO invoices VALUES (1);
+    INSERT INTO payments VALUES (1, 1);
+"""
+
+
+@pytest.mark.parametrize(("to", "using"), [("bigint", None), ("text", "'o' || id::text")])
+def test_a_request_changes_what_refers_to_the_column_and_keeps_all_else(sandbox, to, using):
+    with holding(sandbox, SHOP) as branch:
+        steps, _ = swapped(branch, plain_script(branch, "public", "orders", "id", to, using))
+        with branch.copy() as session:
+            before = dump_statements(branch, session)
+            for step in steps:
+                assert not stalled_by(step, session, branch.schema)
+                assert session.execute("SELECT FROM paid") == [()]
+            run_all(session, "INSERT INTO orders DEFAULT VALUES")
+            ids = [id_ for (id_,) in session.execute("SELECT id FROM sums ORDER BY id")]
+            changed = schema_difference(before, dump_statements(branch, session))
+    assert ids == (["o1", "o2"] if using else ["1", "2"])
+    columns = {f"id {to} NOT NULL", f"order_id {to} NOT NULL", f"invoice {to}"}
+    added = {line.text.strip() for line in changed.added_lines}
+    # A stub of the view, and the default.
+    assert {text for text in added if "NULL::" not in text and "nextval" not in text} == columns
+    lost = [line.text.strip() for line in changed.missing_lines]
+    assert [text for text in lost if "integer" not in text and "nextval" not in text] == []
+    assert ("AS integer" in lost) == (to == "bigint")
+
+
+@pytest.mark.parametrize(
+    ("more", "using", "says"),
+    [
+        ("", "id + total", "reads other columns"),
+        ("CREATE MATERIALIZED VIEW kept AS SELECT id FROM orders", None, "too short to fill"),
+    ],
+)
+def test_a_request_that_no_swap_can_meet_is_refused(sandbox, more, using, says):
+    with holding(sandbox, SHOP + more) as branch, pytest.raises(InvalidRequest, match=says):
+        plain_script(branch, "public", "orders", "id", "bigint", using)

@@ -21,15 +21,20 @@ def column_grants(session: Session, relation: str, column: str, to: str) -> list
 
 
 def relation_grants(session: Session, relation: str) -> list[str]:
-    """Of a view or a sequence. Default privileges may have given the new one more."""
+    """Those of a sequence, for the new one that takes its name."""
     rows = session.execute(_GRANTS, [relation, None, ""])
-    grants = [f"GRANT {what} ON {relation} TO {role}{option}" for what, role, option in rows]
+    grants = (f"GRANT {what} ON {relation} TO {role}{option}" for what, role, option in rows)
+    return [*without_default_grants(session, relation), *grants]
+
+
+def without_default_grants(session: Session, relation: str) -> list[str]:
+    """Who deploys is not known, so every role's default privileges are allowed for."""
     if not session.execute("SELECT FROM pg_default_acl WHERE defaclobjtype IN ('r', 'S')"):
-        return grants
+        return []
     clearing = f"""FOR rehearsal_role IN SELECT DISTINCT grantee FROM pg_class, aclexplode(relacl)
     WHERE oid = {literal(relation)}::regclass AND grantee <> relowner
 LOOP
     EXECUTE format('REVOKE ALL ON %s FROM %s', {literal(relation)},
         CASE rehearsal_role WHEN 0 THEN 'PUBLIC' ELSE rehearsal_role::regrole::text END);
 END LOOP;"""
-    return [block(clearing, "    rehearsal_role oid;"), *grants]
+    return [block(clearing, "    rehearsal_role oid;")]

@@ -33,8 +33,8 @@ class Twins:
         statements = [sql for pair in remade.indexes for sql in self._index(*pair)]
         for index, _ in remade.indexes:
             if index.parent:
-                own = spell(index.table.schema, index.name)
-                statements.append(f"ALTER INDEX {index.parent} ATTACH PARTITION {own}")
+                part = spell(index.table.schema, index.name)
+                statements.append(f"ALTER INDEX {index.parent} ATTACH PARTITION {part}")
         statements += [sql for index, _ in remade.indexes for sql in _roles_of(index)]
         for own, twin in remade.constraints:
             if own.kind == "f" or not own.is_inherited:
