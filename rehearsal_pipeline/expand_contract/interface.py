@@ -8,7 +8,7 @@ from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter
 from rehearsal_pipeline.model.message import Message
-from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.rows.row_maker import NewRow
@@ -52,9 +52,9 @@ class ExpandStep(ABC):
         """How consumers are moved to the new shape, which `script` adds. None if they cannot be."""
         return None
 
-    def objections_on_trial(self, script: str) -> list[Objection]:
-        """What running the script shows now, so that the owner learns it before signing."""
-        return []
+    def tried(self, plan: Plan) -> Plan:
+        """With what running its script shows now, so that the owner learns it before signing."""
+        return plan
 
     def checks(self, databases: BeforeAndAfter, script: str) -> list[Check]:
         """Checks of its own, in addition to those of every expand step."""

@@ -162,8 +162,7 @@ class Operation(ABC):
             if self.request.detected:
                 method = replace(method, reads=None)
             patches = self._patches(evidence, impact, method)
-        objections = (*plan.objections, *step.objections_on_trial(plan.migration))
-        return plan.model_copy(update={"objections": objections}), patches
+        return step.tried(plan), patches
 
     def _patches(self, evidence: Evidence, impact: Impact, method: PatchMethod) -> Patches:
         databases = self._as_written(evidence)

@@ -6,12 +6,13 @@ from dataclasses import replace
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed, naming
 from rehearsal_pipeline.impact.reach.branches import KnownFacts
 from rehearsal_pipeline.impact.reach.names_as_data import exposure
+from rehearsal_pipeline.impact.reach.outputs import flow_of_statement
 from rehearsal_pipeline.impact.reach.subjects import Subject
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.normal_form import meaning
 from rehearsal_pipeline.impact.resolve.resolution import Context, Pair
 from rehearsal_pipeline.impact.resolve.unused_columns import unused_outputs
-from rehearsal_pipeline.impact.static.queries import pieces_of
+from rehearsal_pipeline.impact.static.queries import is_of_sqlc, pieces_of
 from rehearsal_pipeline.impact.static.unresolved import may_see_another_column
 from rehearsal_pipeline.impact.trials.arguments import Trial
 from rehearsal_pipeline.impact.trials.runs import run_trials
@@ -20,6 +21,8 @@ from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
 from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.patching.choose import PatchMethod, replaced
 from rehearsal_pipeline.patching.prove import NotProven, Patcher
+from rehearsal_pipeline.sql.statements import is_query
+from rehearsal_pipeline.sql.tree import Node, walk
 
 _TRIALS = 4
 
@@ -30,8 +33,21 @@ def disturbed(
     """Each consumer that differs between the two databases, and how."""
     for consumer, subject in _runnable(experiment, evidence):
         with naming(consumer):
-            if fault := next(_faults(databases, consumer, subject), None):
+            if fault := next(_faults(databases, consumer, subject, evidence.new_name), None):
                 yield consumer, fault
+
+
+def widened(
+    experiment: Experiment, databases: BeforeAndAfter, evidence: Evidence
+) -> Iterator[Consumer]:
+    """The queries whose client gets the second column as one more in its result."""
+    for consumer, subject in _runnable(experiment, evidence):
+        # sqlc has written the old columns in place of each star.
+        if subject or (consumer.origin == "query_file" and is_of_sqlc(consumer.definition)):
+            continue
+        pairs = (pair for pair, _ in _exercises(databases, consumer, None) if pair)
+        if any(_gains_result_column(pair, evidence.new_name) for pair in pairs):
+            yield consumer
 
 
 def taking_whole_rows(
@@ -75,18 +91,30 @@ def _runnable(
 
 
 def _faults(
-    databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None
+    databases: BeforeAndAfter, consumer: Consumer, subject: Subject | None, new: str
 ) -> Iterator[Message]:
     for pair, trials in _exercises(databases, consumer, subject):
+        gained = new if pair and not subject and _gains_result_column(pair, new) else None
         # The migration leaves the old names working, so both sides run the old statement.
-        unchanged = ((probe, probe) for probe, _ in trials)
+        unchanged = ((probe, replace(probe, gained_column=gained)) for probe, _ in trials)
         runs = run_trials(
             databases.before, databases.after, unchanged, limit=_TRIALS, stop_at_match=True
         )
         if runs.difference:
             yield runs.difference.what
-        if pair and not _resolves_alike(pair, databases):
+        if pair and not _resolves_alike(pair, databases, new, widens=bool(gained)):
             yield message("resolves_differently")
+
+
+def _gains_result_column(pair: Pair, new: str) -> bool:
+    """Under a name that the result did not have, so that each old name means what it did."""
+    if pair.before.tree is None or pair.after.tree is None:
+        return False
+    was, now = trees.labels(pair.before.tree), trees.labels(pair.after.tree)
+    is_wider = new in now and [name for name in now if name != new] == was
+    return (
+        is_wider and flow_of_statement(pair.before.sql).to == "client" and is_query(pair.before.sql)
+    )
 
 
 def _exercises(
@@ -113,22 +141,35 @@ def _exercises(
             yield from ((pair, iter(())) for pair, _ in pairs)
 
 
-def _resolves_alike(pair: Pair, databases: BeforeAndAfter) -> bool:
+def _resolves_alike(pair: Pair, databases: BeforeAndAfter, new: str, *, widens: bool) -> bool:
     before, after, schema = pair.before.tree, pair.after.tree, databases.analysis.schema
     in_body = pair.context.frame is not None and _shows_more(pair)
     if before is None or after is None:
         return pair.before.failure == pair.after.failure
     if before is after:
         return True
+    moot = [] if any(_under_distinct(before, new)) else list(_under_distinct(after, new))
+
+    def is_wanted(output: Node) -> bool:
+        return not (in_body or (widens and output.text("resname") == new))
+
     try:
         # A column that a subquery's star gains, and nothing uses, makes no difference.
-        was, now = (
-            meaning(tree, schema, unused=unused_outputs(tree, lambda _: not in_body))
-            for tree in (before, after)
-        )
+        was = meaning(before, schema, unused=unused_outputs(before, is_wanted))
+        now = meaning(after, schema, unused=unused_outputs(after, is_wanted, moot))
     except RecursionError:  # the impact calls it unknown, and the run above has compared it
         return True
-    return was == now and (in_body or trees.labels(before) == trees.labels(after))
+    return was == now and (in_body or widens or trees.labels(before) == trees.labels(after))
+
+
+def _under_distinct(tree: Node, new: str) -> Iterator[Node]:
+    """The second column in `SELECT DISTINCT *`, where it follows from the others."""
+    for query in (node for node in walk(tree) if node.tag == "QUERY"):
+        clauses = {c.number("tleSortGroupRef"): c for c in query.items("distinctClause")}
+        for output in trees.outputs(query) if not query.flag("hasDistinctOn") else ():
+            clause = clauses.get(output.number("ressortgroupref"))
+            if clause and output.text("resname") == new:
+                yield from (output, clause)
 
 
 def _shows_more(pair: Pair) -> bool:

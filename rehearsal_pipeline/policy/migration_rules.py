@@ -53,7 +53,7 @@ def unjudged_statements(evidence: Evidence, impact: Impact, plan: Plan) -> Itera
 
 def reviewed_advice(evidence: Evidence, impact: Impact, plan: Plan) -> Iterator[Objection]:
     for rule in dict.fromkeys(evidence.policy.findings.review_advice):
-        if advice := next((advice for advice in impact.advice if advice.rule == rule), None):
+        if advice := next((a for a in (*impact.advice, *plan.advice) if a.rule == rule), None):
             text = message("objection_advice", rule=rule, reason=advice.reason)
             yield Objection(rule=rule, verdict="review_required", text=text)
 

@@ -36,6 +36,7 @@ def advice_of(proof: Proof, names: ConsumerNames) -> list[dict[str, Any]]:
     advice = (
         *(proof.impact.advice if proof.impact else ()),
         *proof.impact_notes.advice,
+        *(proof.packet.plan.advice if proof.packet else ()),
         *(written.advice if written else ()),
     )
     line = written.line if written else None

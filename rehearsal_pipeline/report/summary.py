@@ -33,6 +33,7 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
         return []
     names = ConsumerNames(proof)
     patches = {patch.id: patch for patch in proof.packet.plan.patches} if proof.packet else {}
+    widened = proof.packet.plan.widens if proof.packet else ()
     consumers = []
     for finding in (*proof.impact.having(MILDEST_FIRST), *proof.impact_notes.out_of_reach):
         support = proof.impact_notes.support.get(finding.id)
@@ -40,6 +41,7 @@ def consumers_of(proof: Proof) -> list[dict[str, Any]]:
         consumers.append(
             consumer_fields(_as_written(finding, proof), patch, names)
             | {
+                "widens": finding.widens or finding.id in widened,
                 "label": label.text,
                 "title": label.title,
                 "location": label.location,

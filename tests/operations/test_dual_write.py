@@ -3,11 +3,23 @@
 import dual_write as benchmark
 import psycopg
 import pytest
-from support.project import ORDERS, check, deploy, failures_of, request, rules
+from support.project import (
+    ORDERS,
+    check,
+    check_packet,
+    contract_of,
+    deploy,
+    failures_of,
+    request,
+    rules,
+)
 
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.pipeline.check import preview
+from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql import script
+from rehearsal_pipeline.workspace.settings import Settings
 
 SCHEMA = """
     CREATE SCHEMA shop AUTHORIZATION d_owner;
@@ -38,6 +50,10 @@ SCHEMA = """
     RESET ROLE;
 """
 RENAME = request("rename_column", to="amount", strategy="dual_write")
+APPLICATION_OF_ROOMS = {
+    "rooms": "SELECT within FROM shop.rooms",
+    "stays": "SELECT room FROM shop.stays",
+}
 CENTS = {
     "to": "bigint",
     "using": "round(total * 100)",
@@ -170,14 +186,24 @@ def test_patches_keep_the_tables_name(proof):
     assert "+SELECT amount AS total FROM shop.orders\n" in proof.artifacts["consumers.patch"]
 
 
-def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, proof, database):
-    queries = {
-        "star": "SELECT * FROM shop.orders",
-        "inner": "SELECT id FROM (SELECT * FROM shop.orders) o",
+def test_a_star_that_only_gains_a_column_is_advice_and_the_limit_is_real(tmp_path, proof, database):
+    stars = {
+        "find": 'SELECT "orders".* FROM shop.orders WHERE id = $1 LIMIT $2',
+        "distinct": "SELECT DISTINCT o.* FROM shop.orders o ORDER BY id",
+        "middle": "SELECT o.*, 1 AS one FROM shop.orders o ORDER BY one, id",
+        "returning": "UPDATE shop.orders SET note = 'x' RETURNING *",
     }
-    found = check(tmp_path, ORDERS, queries, RENAME)
-    assert rules(found) == {"sees_second_column": "blocked"}
-    assert "query:star " in in_words(found.reason) and "query:inner" not in in_words(found.reason)
+    others = {
+        "inner": "SELECT id FROM (SELECT * FROM shop.orders) o",
+        "counted": "SELECT count(*) FROM (SELECT DISTINCT o.* FROM shop.orders o) s",
+        "sqlc": "-- name: All :many\nSELECT * FROM shop.orders;",
+    }
+    shown = summary(check(tmp_path, ORDERS, stars | others, RENAME))
+    assert (shown["verdict"], [a["rule"] for a in shown["advice"]]) == (
+        "verified",
+        ["gains_columns"],
+    )
+    assert {c["id"] for c in shown["consumers"] if c["widens"]} == {f"query:{n}" for n in stars}
     assert any("cached plan" in limit for limit in map(in_words, proof.packet.plan.limits))
     database.execute(SCHEMA)
     with database.connect() as client:
@@ -185,6 +211,46 @@ def test_select_star_gets_a_column_so_it_blocks_and_the_limit_is_real(tmp_path, 
         deploy(database, proof, "migration")
         with pytest.raises(psycopg.errors.FeatureNotSupported, match="cached plan"):
             client.execute("EXECUTE everything")
+
+
+def test_a_star_whose_new_column_does_harm_blocks_or_asks_for_review(tmp_path):
+    harmed = {
+        "copy": "COPY (SELECT * FROM shop.orders) TO STDOUT",
+        "shadowed": "SELECT 1 AS amount, o.* FROM shop.orders o",
+        "shifted": "SELECT o.*, -id FROM shop.orders o ORDER BY 5",
+        "archived": "INSERT INTO shop.archive SELECT * FROM shop.orders",
+    }
+    (tmp_path / "app.go").write_text(
+        'package app\nfunc all() { db.QueryRow("SELECT * FROM shop.orders").Scan(&a, &b) }'
+    )
+    schema = f"{ORDERS} CREATE TABLE shop.archive (LIKE shop.orders);"
+    found = check_packet(tmp_path, schema, harmed, RENAME)
+    [blocking] = found.packet.plan.objections
+    assert all(f"query:{name} " in in_words(blocking.text) for name in harmed)
+    assert found.packet.plan.widens == ()
+    (tmp_path / "schema.sql").write_text(ORDERS)
+    found = preview(
+        RENAME, None, Settings(root=tmp_path, source=("schema.sql",), queries=("app.go",))
+    )
+    assert rules(found) == {"reads_by_position": "review_required"}
+
+
+@pytest.mark.parametrize(
+    ("table", "column"), [("rooms", "id"), ("rooms", "valid"), ("stays", "during")]
+)
+def test_a_temporal_key_stays_on_the_old_column_until_the_contract(tmp_path, table, column):
+    schema = """CREATE EXTENSION btree_gist; CREATE SCHEMA shop;
+        CREATE TABLE shop.rooms (id int, valid daterange, within int,
+            PRIMARY KEY (id, valid WITHOUT OVERLAPS),
+            FOREIGN KEY (within, PERIOD valid) REFERENCES shop.rooms (id, PERIOD valid));
+        CREATE TABLE shop.stays (room int, during daterange,
+            FOREIGN KEY (room, PERIOD during) REFERENCES shop.rooms (id, PERIOD valid));"""
+    change = RENAME.model_copy(update={"table": table, "column": column})
+    begun = check(tmp_path, schema, APPLICATION_OF_ROOMS, change, pg_version=18)
+    assert begun.state == "verified", in_words(begun.reason)
+    deployed = schema + begun.artifacts["migration.sql"]
+    ended = check(tmp_path, deployed, APPLICATION_OF_ROOMS, contract_of(begun), pg_version=18)
+    assert ended.state == "verified", in_words(ended.reason)
 
 
 def test_whole_rows_that_no_run_shows_ask_for_review(tmp_path):

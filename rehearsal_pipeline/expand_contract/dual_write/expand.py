@@ -21,12 +21,13 @@ from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment, ScriptFailed
 from rehearsal_pipeline.impact.reach.consumers import lists_objects
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.message import Message, first_few, message
 from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
-from rehearsal_pipeline.patching.replay import disturbed
+from rehearsal_pipeline.patching.replay import disturbed, widened
 from rehearsal_pipeline.rows.row_maker import NewRow
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import quote, spell
@@ -118,22 +119,42 @@ class DualWrite(ExpandStep):
     def widened(self, session: Session, roles: list[str]) -> Iterator[Message]:
         return access.unequal(session, self.table, self.old, self.new, roles)
 
-    def objections_on_trial(self, script: str) -> list[Objection]:
+    def tried(self, plan: Plan) -> Plan:
         try:
-            with self.experiment.changed(script) as after:
+            with self.experiment.changed(plan.migration) as after:
                 databases = self.experiment.databases(after)
-                differences = list(disturbed(self.experiment, databases, self.evidence))
+                differences = {
+                    consumer.id: how
+                    for consumer, how in disturbed(self.experiment, databases, self.evidence)
+                    if not lists_objects(consumer.definition)
+                }
+                wider = list(widened(self.experiment, databases, self.evidence))
         except ScriptFailed:  # which the rehearsal reports
-            return []
-        faults = tuple(
-            message("differs_by_second_column", consumer=consumer.id, how=how)
-            for consumer, how in differences
-            if not lists_objects(consumer.definition)
+            return plan
+        wider = [consumer for consumer in wider if consumer.id not in differences]
+        by_position = tuple(consumer.id for consumer in wider if consumer.reads_by_position)
+        widens = tuple(consumer.id for consumer in wider if not consumer.reads_by_position)
+        reason = message("advice_widens", consumers=first_few(widens), total=len(widens))
+        return plan.model_copy(
+            update={
+                "objections": (*plan.objections, *self._seen_by(differences, by_position)),
+                "widens": widens,
+                "advice": (Advice(rule="gains_columns", reason=reason),) if widens else (),
+            }
         )
-        if not faults:
-            return []
-        text = message("second_column_is_seen", new=self.new, faults=faults)
-        return [Objection(rule="sees_second_column", verdict="blocked", text=text)]
+
+    def _seen_by(
+        self, differences: dict[str, Message], by_position: tuple[str, ...]
+    ) -> Iterator[Objection]:
+        if faults := tuple(
+            message("differs_by_second_column", consumer=consumer, how=how)
+            for consumer, how in differences.items()
+        ):
+            text = message("second_column_is_seen", new=self.new, faults=faults)
+            yield Objection(rule="sees_second_column", verdict="blocked", text=text)
+        if by_position:
+            text = message("second_column_by_position", new=self.new, consumers=by_position)
+            yield Objection(rule="reads_by_position", verdict="review_required", text=text)
 
     def checks(self, databases: BeforeAndAfter, script: str) -> list[Check]:
         writes = find_writes(databases, self.pair)

@@ -9,21 +9,23 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql import script
 from rehearsal_pipeline.sql.code.expressions import with_columns
 from rehearsal_pipeline.sql.names import fitted, quote
-from rehearsal_pipeline.sql.tokens import identifiers, tokenize
+from rehearsal_pipeline.sql.tokens import identifiers, opening, tokenize
 
 _ON_COLUMN = """
     WITH used AS (SELECT classid, objid FROM pg_depend
                   WHERE refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) = ($1, $2))
-    SELECT conname AS name, contype::text AS kind, convalidated AS is_valid,
-      condeferrable AS is_deferrable,
+    SELECT conname AS name, convalidated AS is_valid, condeferrable AS is_deferrable,
+      CASE WHEN contype IN ('p', 'u') AND to_jsonb(k) ->> 'conperiod' = 'true' THEN 'x'
+        ELSE contype::text END AS kind,
+      contype = 'f' AND confrelid = conrelid AND $2::int2 = ANY (confkey) AS refers_to_column,
       CASE WHEN contype IN ('c', 'f') THEN pg_get_constraintdef(oid)
         ELSE pg_get_indexdef(conindid) END AS definition,
       pg_get_expr(conbin, conrelid) AS expression
-    FROM pg_constraint WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x')
+    FROM pg_constraint k WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x')
       AND ('pg_constraint'::regclass, oid) IN (TABLE used)
         AND (contype <> 'f' OR $2::int2 = ANY (conkey))
     UNION ALL
-    SELECT relname, 'i', true, false, pg_get_indexdef(oid),
+    SELECT relname, true, false, 'i', false, pg_get_indexdef(oid),
       concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
     FROM pg_class JOIN pg_index ON indexrelid = oid
     WHERE relkind = 'i' AND ('pg_class'::regclass, oid) IN (TABLE used)
@@ -45,7 +47,8 @@ class ColumnObject:
     """An index or a constraint that uses the column."""
 
     name: str
-    kind: str  # pg_constraint.contype, or `i` for an index
+    kind: str  # pg_constraint.contype, or `i` for an index. A key WITHOUT OVERLAPS is an `x`
+    refers_to_column: bool  # a foreign key that has the column on both of its sides
     is_valid: bool
     is_deferrable: bool
     definition: str
@@ -128,6 +131,8 @@ def _can_have_twin(changed: ColumnObject, new: str, *, keeps_meaning: bool) -> b
     # No index that is built concurrently can stand for an exclusion constraint or a deferrable key.
     if changed.kind == "x" or (changed.is_deferrable and changed.kind != "f"):
         return False
+    if changed.refers_to_column and "period" in opening(changed.definition, 99):
+        return False  # for want of that key
     depends_on_meaning = changed.kind == "f" or new in identifiers(changed.expression or "")
     return keeps_meaning or not depends_on_meaning
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -10,6 +10,12 @@ from typing import Any, Literal
 from rehearsal_pipeline.impact.delta.conversion import Conversion
 from rehearsal_pipeline.impact.resolve.reasons import error_of, other_labels
 from rehearsal_pipeline.impact.resolve.resolution import Context, type_oids
+from rehearsal_pipeline.impact.trials.row_order import (
+    USED_TABLES,
+    Order,
+    in_order,
+    shared_orders,
+)
 from rehearsal_pipeline.impact.trials.sequences import Sequences
 from rehearsal_pipeline.impact.trials.step_limit import run_counting_steps
 from rehearsal_pipeline.model.files import KIB
@@ -61,6 +67,7 @@ class Probe:
     step_limited: tuple[str, ...] = ()  # functions that need not return on made-up arguments
     after_inserts: bool = False  # in a session that has used the sequences
     has_our_arguments: bool = False  # in its text
+    gained_column: str | None = None  # of its result, which is left out of the comparison
 
 
 @dataclass
@@ -155,10 +162,20 @@ class Observer:
         }
         return seen
 
+    def tables_used(self, probe: Probe) -> set[int]:
+        """Also through views, functions and triggers."""
+        self._sequences.rewind(before=(probe.sql, *probe.context.prelude))
+        with probe.context.entered(self.session):
+            self._run(probe)
+            used = self.session.run(USED_TABLES).rows
+        return {int(oid or 0) for (oid,) in used}
+
     def _run(self, probe: Probe) -> Observation:
         if not probe.step_limited:
             types = type_oids(self.session, probe.context.guesses)
             reply = self.session.run(probe.sql, probe.values, probe.copy_data, types)
+            if probe.gained_column in reply.labels:
+                reply = _without_column(reply, probe.gained_column)
             return Observation(reply, {"": reply.rows})
         if counted := run_counting_steps(self.session, probe.sql, probe.step_limited):
             return Observation(counted, {"": counted.rows})
@@ -238,7 +255,48 @@ def compare(
                 return Comparison("vacuous")
             unstable |= _varying_columns(earlier, later, ordered=ordered)
         was, now = was_again, now_again
-    return difference(was, now, unstable)
+    comparison = difference(was, now, unstable)
+    if comparison.what.code not in ("returns_other_rows", "writes_other_data"):
+        return comparison
+    written = was.survivors.keys() | now.survivors.keys()
+    outcomes = []
+    for tidy_was, tidy_now in _in_the_same_order(first, second, probe, other, written):
+        if difference(tidy_was, tidy_now, unstable).differs:
+            return comparison
+        outcomes.append(difference(was, tidy_now, unstable).outcome)
+    if not outcomes:
+        return comparison
+    # Unless the first answer came again, a real difference may be in rows that no longer show.
+    return Comparison("same" if "same" in outcomes and not unstable else "vacuous")
+
+
+def _in_the_same_order(
+    first: Observer, second: Observer, probe: Probe, other: Probe, written: set[str]
+) -> Iterator[tuple[Observation, Observation]]:
+    """Runs in which rows that tie come alike on both sides: in one order, and in its reverse."""
+
+    def observed(side: Observer, its: Probe, orders: list[Order], direction: str) -> Observation:
+        with in_order(side.session, orders, direction):
+            seen = side.observe(its, second)
+        # Putting a table in order locks it as a write does.
+        survivors = {table: seen.survivors[table] for table in written & seen.survivors.keys()}
+        return replace(seen, survivors=survivors)
+
+    used = first.tables_used(probe) | second.tables_used(other)
+    if orders := shared_orders(first.session, second.session, used):
+        for direction in ("ASC", "DESC"):
+            was = observed(first, probe, orders[0], direction)
+            yield was, observed(second, other, orders[1], direction)
+
+
+def _without_column(reply: Reply, label: str | None) -> Reply:
+    kept = [place for place, name in enumerate(reply.labels) if name != label]
+    return replace(
+        reply,
+        labels=tuple(reply.labels[place] for place in kept),
+        types=tuple(reply.types[place] for place in kept),
+        rows=[tuple(row[place] for place in kept) for row in reply.rows],
+    )
 
 
 def _is_unresolved(failure: Failure | None) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.message import Message
-from rehearsal_pipeline.model.records.impact import StatementLocks
+from rehearsal_pipeline.model.records.impact import Advice, StatementLocks
 
 
 class Objection(Frozen):
@@ -48,6 +48,8 @@ class Plan(Frozen):
     no_return: Message | None = None  # the step after which a rollback cannot restore data
     unrestored: tuple[str, ...] = ()  # definitions that need that data
     objections: tuple[Objection, ...] = ()
+    widens: tuple[str, ...] = ()  # the consumers to which its migration gives more result columns
+    advice: tuple[Advice, ...] = ()
 
     def patch_of(self, consumer: str) -> Patch:
         """An empty one, if the consumer has none."""

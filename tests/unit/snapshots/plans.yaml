@@ -254,6 +254,14 @@ second_column_is_seen:
     new: grand_total
   says: With the second column grand_total, query:export returns other rows. List the columns in place
     of * and of whole rows, or use the view strategy.
+second_column_by_position:
+- given:
+    new: amount
+    consumers:
+    - query:orders.go:12
+  says: 'The effect of amount on query:orders.go:12 is unknown: a `*` gains it as a result column, and
+    the program takes a row''s columns by position or expects a fixed number. Name the columns in the
+    query, and deploy that first.'
 differs_by_second_column:
 - given:
     consumer: query:export
