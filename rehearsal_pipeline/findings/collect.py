@@ -40,7 +40,7 @@ class MigrationFindings:
         )
 
     @cached_property
-    def _awkward(self) -> AwkwardRun:
+    def awkward(self) -> AwkwardRun:
         back = self.way_back
         works = back and not (back.unjudged or (back.hazard and back.hazard.rule == "down_fails"))
         down = steps_of(self._down, undoing=self.run.script) if works and self._down else []
@@ -48,7 +48,7 @@ class MigrationFindings:
 
     @cached_property
     def _of_rows(self) -> list[Hazard]:
-        return [*depends_on_rows(self.run, self._awkward), *destroys_data(self.run, self._awkward)]
+        return [*depends_on_rows(self.run, self.awkward), *destroys_data(self.run, self.awkward)]
 
     @cached_property
     def _conversions(self) -> dict[str, RowCount | None]:
@@ -70,7 +70,7 @@ class MigrationFindings:
         """A row that the migration refuses, by the query that counts such rows."""
         return {
             hazard.count.sql: row
-            for restriction, row in self._awkward.examples.items()
+            for restriction, row in self.awkward.examples.items()
             for hazard in self._of_rows
             if hazard.count and hazard.count.sql.endswith(refused_rows(restriction, self.run.delta))
         }
@@ -94,7 +94,7 @@ class MigrationFindings:
             *stalls(run, small_tables),
             *widens_access(run),
             *filter(None, [self.way_back.hazard if self.way_back else None]),
-            *advice_on(run, self._awkward),
+            *advice_on(run, self.awkward),
             *advice_on_down(run, self._down.text if self._down else ""),
         ]
 

@@ -67,6 +67,10 @@ class Undo:
 
     sql: str
     loses: tuple[Message, ...] = ()  # the data that it cannot bring back, or itself removes
+    # The same for a tool's file: what runs outside a transaction, and then what runs in one.
+    first: tuple[str, ...] = ()
+    statements: tuple[str, ...] = ()
+    is_teams: bool = False  # their own down script, where none could be derived
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.proof import AsWritten, Proof
 from rehearsal_pipeline.model.records.impact import Advice
 from rehearsal_pipeline.model.records.request import MigrationRequest
+from rehearsal_pipeline.model.safe_form import Offer
 from rehearsal_pipeline.policy.decision import decide
+from rehearsal_pipeline.rewrites.undo.offer import undo_for
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sql.files.migration_file import Part, only_statement, read_migration
 from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence
@@ -32,6 +34,7 @@ class LoneStatement:
     examples: dict[str, dict[str, str | None]]
     schema: Schema
     needs_application: bool
+    offer: Offer
 
 
 def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> LoneStatement:
@@ -56,8 +59,10 @@ def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> 
         elif evidence.values == "failing":  # the source's values refuse what ours let through
             refusal = message("value_not_convertible")
         is_only_longer = bool(run.scope.harmful) and not run.needing_the_application
+        undo, why_no_undo = undo_for(findings, written.down_script)
+        offer = Offer(undo=undo, why_no_undo=why_no_undo)
         return LoneStatement(
-            part, written, found, refusal, findings.examples, run.before, not is_only_longer
+            part, written, found, refusal, findings.examples, run.before, not is_only_longer, offer
         )
 
 

@@ -13,6 +13,7 @@ from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
 from rehearsal_pipeline.pipeline.offering import as_offered
 from rehearsal_pipeline.pipeline.safe_form import safe_form_of, stalls_in
+from rehearsal_pipeline.rewrites.undo.offer import undo_for
 from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence, collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.stages.packet.compile import plan_packet, signed_artifacts
@@ -67,7 +68,8 @@ def with_offer(request: MigrationRequest, settings: Settings) -> Proof:
         proof, migration = _proof_of(request, None, collected), collected.operation
         assert isinstance(migration, Migration)
         safe_form, why_not = safe_form_of(migration, proof, lambda r: preview(r, None, settings))
-    return replace(proof, offer=Offer(safe_form, why_not))
+        undo, why_no_undo = undo_for(migration.findings, request.down_script)
+    return replace(proof, offer=Offer(safe_form, why_not, undo, why_no_undo))
 
 
 def preview(request: Request, written: MigrationRequest | None, settings: Settings) -> Proof:
@@ -97,4 +99,6 @@ def _proof_of(
         impact_notes=impact_notes,
         plan_notes=plan_notes,
     )
-    return replace(proof, as_written=as_written(proof, statement)) if statement else proof
+    if statement is None:
+        return proof
+    return replace(proof, as_written=as_written(proof, statement), offer=statement.offer)

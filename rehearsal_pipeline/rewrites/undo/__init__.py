@@ -1,0 +1,1 @@
+"""A down script, derived from what a migration changed, and offered once it has held."""

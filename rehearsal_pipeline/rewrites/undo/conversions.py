@@ -1,0 +1,140 @@
+"""Convert a column back to its old type. A value that does not fit fails, and is never cut."""
+
+import re
+from collections.abc import Iterator
+
+from rehearsal_pipeline.model.message import message
+from rehearsal_pipeline.rewrites.undo.errors import NoUndo
+from rehearsal_pipeline.rewrites.undo.items import Item
+from rehearsal_pipeline.rewrites.undo.removing import CODE, RULES, dependents, remove
+from rehearsal_pipeline.rewrites.undo.work import Work
+from rehearsal_pipeline.sql.usings import inverse_of
+
+_LENGTH = re.compile(r"\(\d+(,-?\d+)?\)")
+_INTEGERS = ("smallint", "integer", "bigint")
+_UNBOUNDED = ("text", "character varying")
+_LABELS = """SELECT enumlabel FROM pg_catalog.pg_type t
+    JOIN pg_catalog.pg_enum ON enumtypid IN (t.oid, typelem) WHERE t.oid = $1::regtype"""
+
+
+def type_of(column: Item) -> str:
+    return column.definition.partition(" COLLATE ")[0]
+
+
+def convert_back(work: Work, now: Item, wanted: Item) -> bool:
+    using = _undoing(work, wanted)
+    is_understood = using is not None
+
+    def retype() -> bool:
+        return set_values(work, wanted, using or wanted.identity, type_of(now))
+
+    def clearing(kinds: frozenset[str]) -> bool:
+        for other in dependents(work, now, of_its_parts=False):
+            if other.kind in kinds or (other.kind == "column" and other.expression):
+                remove(work, other)
+        return retype()
+
+    if not (
+        retype()
+        or work.all_or_nothing(lambda: clearing(CODE))
+        or work.all_or_nothing(lambda: clearing(CODE | RULES))
+    ):
+        return False
+    work.done.converted.append(wanted)
+    is_same_column = now.address == wanted.address
+    if not _takes_every_value(work, now, wanted):
+        is_rewritten = work.written.gives_values(wanted.parent, wanted.columns)
+        if is_rewritten or not is_understood:
+            raise NoUndo(message("undo_may_not_convert", column=wanted.label, type=type_of(wanted)))
+        if not (is_same_column and using == wanted.identity and _was_widened(work, now, wanted)):
+            work.done.to_try.append(wanted)
+    if not is_understood:
+        work.done.loses.append(message("undo_keeps_converted", column=wanted.label))
+    elif not _is_exact(work, now, wanted):
+        work.done.loses.append(
+            message("undo_loses_precision", column=wanted.label, type=type_of(wanted))
+        )
+    return True
+
+
+def _undoing(work: Work, wanted: Item) -> str | None:
+    """The expression that takes back the migration's USING. None if there is no telling."""
+    expression: str | None = wanted.identity
+    for name, using in reversed(work.written.usings.get(wanted.address[1:], [])):
+        expression = expression and inverse_of(using, name, expression)
+    return expression
+
+
+def is_computed(work: Work, column: Item) -> bool:
+    """Whether the migration gave it values that the undo does not take back."""
+    return _undoing(work, column) is None
+
+
+def set_values(work: Work, column: Item, values: str, of_type: str) -> bool:
+    """By rewriting the table, which fires no trigger."""
+    retyping = f"ALTER TABLE {column.place} ALTER COLUMN {column.identity} TYPE {column.definition}"
+    if values == column.identity and work.attempt(retyping):
+        return True
+    casts = _casts(values, of_type, type_of(column))
+    return any(work.attempt(f"{retyping} USING {cast}") for cast in casts)
+
+
+def _casts(values: str, old: str, new: str) -> Iterator[str]:
+    """Without the length, since a cast to `varchar(5)` cuts what is longer."""
+    bare = re.sub(r"^character(?=\[|$)", "bpchar", _LENGTH.sub("", new))
+    bare = re.sub(r"^bit(?=\[|$)", "varbit", bare)
+    yield values
+    yield f"{values}::{bare}"
+    if "boolean" in (old, bare):
+        yield f"{values}::integer::{bare}"
+    yield f"{values}::text{'[]' if old.endswith('[]') and bare.endswith('[]') else ''}::{bare}"
+
+
+def _labels(work: Work, type_name: str) -> set[str]:
+    return {label or "" for (label,) in work.session.execute(_LABELS, [type_name])}
+
+
+def _takes_every_value(work: Work, now: Item, wanted: Item) -> bool:
+    old, new = type_of(now), type_of(wanted)
+    labels = _labels(work, old)
+    is_alike = old.endswith("[]") == new.endswith("[]")
+    return (
+        new in (*_UNBOUNDED, old)
+        or _is_within(old, new)
+        or (is_alike and bool(labels) and labels <= _labels(work, new))
+    )
+
+
+def _was_widened(work: Work, now: Item, wanted: Item) -> bool:
+    """Then it has only values that its old type had."""
+    old, new = type_of(wanted), type_of(now)
+    labels = _labels(work, old)
+    return _is_within(old, new) or (bool(labels) and labels <= _labels(work, new))
+
+
+def _is_exact(work: Work, now: Item, wanted: Item) -> bool:
+    """Whether no value is changed, neither by the migration nor on the way back."""
+    types = type_of(now), type_of(wanted)
+    if _is_within(*types) or _is_within(*reversed(types)):
+        return True
+    return all(
+        _labels(work, each) or _LENGTH.sub("", each).removesuffix("[]") in _UNBOUNDED
+        for each in types
+    )
+
+
+def _is_within(narrow: str, wide: str) -> bool:
+    """Whether the second type has all the values of the first, and rounds as it does."""
+    if narrow in _INTEGERS and wide in _INTEGERS:
+        return _INTEGERS.index(narrow) <= _INTEGERS.index(wide)
+    (name, size), (other, room) = (_size(each) for each in (narrow, wide))
+    if name in _UNBOUNDED and other in _UNBOUNDED:
+        return not room or (bool(size) and size <= room)
+    if name == other == "numeric" and size and room:
+        return size[1:] == room[1:] and size[0] <= room[0]
+    return narrow == wide
+
+
+def _size(type_name: str) -> tuple[str, list[int]]:
+    found = _LENGTH.search(type_name)
+    return _LENGTH.sub("", type_name), list(map(int, found[0][1:-1].split(","))) if found else []

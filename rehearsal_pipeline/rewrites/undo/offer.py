@@ -1,0 +1,52 @@
+"""The undo that `check` offers: a derived one, or else the team's own if that has held."""
+
+from collections.abc import Iterator
+
+from rehearsal_pipeline.findings.collect import MigrationFindings
+from rehearsal_pipeline.findings.destroys_data import destroys_data
+from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.safe_form import Undo
+from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.rewrites.undo import proof
+from rehearsal_pipeline.rewrites.undo.derive import require_wholly_run, undo_of
+from rehearsal_pipeline.rewrites.undo.errors import NoUndo
+from rehearsal_pipeline.sql.files.sending import as_sent
+
+_THEIRS = "-- The team's own down script. Run it with psql and ON_ERROR_STOP.\n\n"
+
+
+def undo_for(
+    findings: MigrationFindings, down: Script | None
+) -> tuple[Undo | None, Message | None]:
+    """The undo, or else why there is none. Neither, if PostgreSQL refuses the migration.
+
+    A derived one comes first: it is known what that does to the rows.
+    """
+    if findings.run.execution.refusal:
+        return None, None
+    try:
+        return undo_of(findings.run, findings.awkward), None
+    except NoUndo as error:
+        theirs = _teams_own(findings, down) if down else None
+        return theirs, None if theirs else error.why
+
+
+def _teams_own(findings: MigrationFindings, down: Script) -> Undo | None:
+    run, back, awkward = findings.run, findings.way_back, findings.awkward
+    if not back or back.hazard or back.unjudged or awkward.down_failure or not awkward.delta:
+        return None
+    parts = [part for part in as_sent(down) if part.role != "ignored"]
+    if any(part.copy_data is not None for part in parts):
+        return None
+    sql = _THEIRS + "".join(f"{part.sql};\n" for part in parts)
+    try:
+        require_wholly_run(run)
+        proof.require_restores(run.sandbox, run.execution.database, sql, run.original_dump)
+    except NoUndo:
+        return None
+    return Undo(sql, tuple(_losses(findings)), is_teams=True)
+
+
+def _losses(findings: MigrationFindings) -> Iterator[Message]:
+    yield message("undo_is_teams")
+    yield from (hazard.reason for hazard in destroys_data(findings.run, findings.awkward))
