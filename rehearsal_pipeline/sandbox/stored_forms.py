@@ -30,7 +30,8 @@ _FORMS = (
     "SELECT 'definition', ev_class, 0, ev_action::text FROM pg_rewrite WHERE rulename = '_RETURN'",
     """SELECT CASE WHEN relispartition THEN 'partition_of' ELSE 'inherits' END, inhrelid, 0,
          concat(array_agg(inhparent ORDER BY inhseqno), pg_get_expr(relpartbound, inhrelid))
-       FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid GROUP BY c.oid, inhrelid""",
+       FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+       GROUP BY inhrelid, relispartition, relpartbound""",
     """SELECT 'column', attrelid, attnum, concat_ws(' ', atttypid, atttypmod, attcollation,
          attnotnull, attidentity, attgenerated, attstattarget, attstorage, attoptions, adbin)
        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
