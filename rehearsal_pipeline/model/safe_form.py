@@ -38,6 +38,7 @@ class Step:
     statements: tuple[Statement, ...]
     purpose: str = ""  # for a comment
     clearing: str | None = None  # a block that first removes what a killed attempt has left
+    tidying: str | None = None  # removes what it makes in vain when the script is run again
     # What has to run first to take it back. The rest of its undo is derived from the Delta.
     undo: tuple[str, ...] = ()
     scans_first: bool = False  # it reads a table whole, so its locks cannot be taken ahead

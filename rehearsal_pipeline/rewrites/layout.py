@@ -13,6 +13,7 @@ class Layout:
     """Of one transaction of the script as written."""
 
     steps: list[Step] = field(default_factory=list)
+    is_early: bool = False  # it goes ahead of a transaction that is still open
     open: list[Statement] = field(default_factory=list)  # the next transaction, so far
     waiting: list[Step] = field(default_factory=list)  # until that one has committed
     unfinished: set[str] = field(default_factory=set)  # the names of what those will finish

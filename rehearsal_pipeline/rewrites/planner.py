@@ -18,6 +18,7 @@ from rehearsal_pipeline.rewrites.layout import Layout
 from rehearsal_pipeline.rewrites.made import Made, made_by
 from rehearsal_pipeline.rewrites.progress import facts_in
 from rehearsal_pipeline.rewrites.running import confined, refusal, run_statements, run_whole
+from rehearsal_pipeline.rewrites.safeguards import Safeguards, require_kept, safeguards_in
 from rehearsal_pipeline.rewrites.splitting import to_go_first
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
@@ -102,9 +103,12 @@ class _Transaction:
         self._backfills: list[RowWrite] = []
         self._drops: list[Step] = []  # after the builds, which may replace them
         self._start = facts_in(self._session)  # of the open transaction
+        self._between: list[Safeguards] = []
+        safeguards = safeguards_in(self._session)
         while self._later:
             self._add(self._later.pop(0), 0)
         self._layout.commit()
+        require_kept(safeguards, self._between, safeguards_in(self._session))
         self.steps = [*self._layout.steps, *self._drops]
         # The purpose and the undo of a step of ours stay with its first statement.
         self.steps = [
@@ -193,7 +197,7 @@ class _Transaction:
                 after[0] = after[0].with_comments_of(original)
         layout, start = self._layout, self._start
         if stalling.can_go_early:
-            self._layout = Layout(layout.steps)
+            self._layout = Layout(layout.steps, is_early=True)
         for piece in before:
             self._add(piece, depth)
         if stalling.can_go_early:
@@ -228,5 +232,7 @@ class _Transaction:
         return [p for p in (first.with_comments_of(statement), *others) if isinstance(p, Statement)]
 
     def _cut(self) -> None:
+        if self._layout.open and not self._layout.is_early:
+            self._between.append(safeguards_in(self._session))
         self._layout.commit()
         self._start = facts_in(self._session)

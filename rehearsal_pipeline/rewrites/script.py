@@ -32,6 +32,8 @@ def for_psql(steps: Sequence[Step]) -> str:
         number += 1
         title = comment(f"Step {number} of {total}. {step.purpose}")
         pieces.append("\n".join([title, *_unless_done(step)]))
+    if tidying := [f"{step.tidying};" for step in steps if step.tidying]:
+        pieces.append("\n".join(["-- Only a second run leaves these behind.", *tidying]))
     pieces.append("RESET lock_timeout;\nRESET statement_timeout;")
     return "\n\n".join(pieces) + "\n"
 

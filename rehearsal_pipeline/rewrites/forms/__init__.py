@@ -2,7 +2,7 @@
 
 from rehearsal_pipeline.rewrites.forms.attach import attach_partition
 from rehearsal_pipeline.rewrites.forms.base import Form
-from rehearsal_pipeline.rewrites.forms.block import constraints_in_block
+from rehearsal_pipeline.rewrites.forms.block import constraints_in_block, indexes_in_block
 from rehearsal_pipeline.rewrites.forms.constraint import add_constraint, validate_constraint
 from rehearsal_pipeline.rewrites.forms.index import create_index
 from rehearsal_pipeline.rewrites.forms.key import add_key
@@ -22,4 +22,5 @@ FORMS: tuple[Form, ...] = (
     add_column,
     attach_partition,
     constraints_in_block,
+    indexes_in_block,
 )

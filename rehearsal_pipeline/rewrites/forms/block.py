@@ -1,7 +1,8 @@
-"""A DO block that adds a check or a foreign key keeps its conditions, and adds it as NOT VALID."""
+"""A DO block keeps its conditions. It adds its constraints as NOT VALID, and finds its indexes."""
 
 from rehearsal_pipeline.rewrites.forms.base import Replacement, Stalling
 from rehearsal_pipeline.rewrites.forms.constraint import validation
+from rehearsal_pipeline.rewrites.forms.index import build
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.files.ddl import one_action
 from rehearsal_pipeline.sql.files.migration_file import fragments_of
@@ -28,3 +29,16 @@ def constraints_in_block(stalling: Stalling) -> Replacement | None:
         after=[validation(each.table.sql, each.name, stalling.statement.line) for each in made],
         names=frozenset(each.name for each in made),
     )
+
+
+def indexes_in_block(stalling: Stalling) -> Replacement | None:
+    """Only for a block that leaves an index alone if it exists."""
+    indexes = [index for index in stalling.made.indexes if not index.table.is_partitioned]
+    if opening(stalling.sql)[0] != "do" or not indexes or stalling.made.of_kind("p", "u", "x"):
+        return None
+    session = stalling.session
+    with session.scratch():
+        statements = (*(index.definition for index in indexes), stalling.sql)
+        if any(session.attempt(sql).failure for sql in statements):
+            return None
+    return Replacement([build(stalling, index) for index in indexes], [stalling.statement])

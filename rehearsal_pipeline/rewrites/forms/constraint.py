@@ -11,14 +11,14 @@ def add_constraint(stalling: Stalling) -> Replacement | None:
     if not (action and action.constraint and made):
         return None
     own = made[0]
+    adding = f"{action.head} ADD CONSTRAINT {spell(own.name)} {action.constraint}"
     if own.kind == "f" and own.table.is_partitioned:
         # Before PostgreSQL 18 it cannot be NOT VALID there, but it adopts those of the partitions.
         leaves = (key for key in made if not key.table.is_partitioned)
         pieces = (validated(stalling, key.table, key.name, action.constraint) for key in leaves)
-        return Replacement(instead=[*(p for pair in pieces for p in pair), stalling.statement])
-    adding = f"{action.head} ADD CONSTRAINT {spell(own.name)} {action.constraint} NOT VALID"
+        return Replacement(instead=[*(p for pair in pieces for p in pair), stalling.ours(adding)])
     return Replacement(
-        instead=[stalling.ours(adding)],
+        instead=[stalling.ours(f"{adding} NOT VALID")],
         after=[validation(own.table.sql, own.name, stalling.statement.line)],
         names=frozenset({own.name}),
     )

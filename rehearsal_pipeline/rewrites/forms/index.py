@@ -1,6 +1,7 @@
 """CREATE INDEX becomes a concurrent build, on each partition if the table has any."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.rewrites.forms.base import Replacement, Stalling
@@ -30,7 +31,8 @@ def build(stalling: Stalling, index: MadeIndex, written: NewIndex | None = None)
     written = written or new_index(index.definition)
     assert written
     name = stalling.name_meanwhile(index.name)
-    return built(index.table.schema, index.table.sql, name, written, stalling.statement.line)
+    step = built(index.table.schema, index.table.sql, name, written, stalling.statement.line)
+    return step if name == index.name else replace(step, tidying=step.undo[0])
 
 
 def built(schema: str, table: str, name: str, index: NewIndex, line: int | None = None) -> Step:

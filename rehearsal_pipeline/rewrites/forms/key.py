@@ -16,10 +16,10 @@ _ALLOWS_NULL = """SELECT FROM pg_catalog.pg_attribute
 
 
 def add_key(stalling: Stalling) -> Replacement | None:
-    action, keys = stalling.action, stalling.made.of_kind("p", "u")
+    action, keys = stalling.action, stalling.made.of_kind("p", "u", "x")
     if not (action and action.constraint and keys):
         return None
-    if "overlaps" in opening(action.constraint, len(action.constraint)):
+    if keys[0].kind == "x" or "overlaps" in opening(action.constraint, len(action.constraint)):
         raise NoSafeForm(message("no_form_for_exclusion"))
     key = keys[0]
     nullable = [

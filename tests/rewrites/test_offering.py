@@ -1,0 +1,58 @@
+"""A rewrite is offered only if it stalls nobody, and nobody fares worse."""
+
+import pytest
+from support.project import settings_for
+
+from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.report.summary import summary
+from rehearsal_pipeline.report.wording import all_in_words
+from rehearsal_pipeline.rewrites import planner
+
+SCHEMA = "CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL, note text);"
+INDEX = "CREATE INDEX ON orders (total);"
+UNLOGGED = "ALTER TABLE orders SET UNLOGGED;"
+
+
+@pytest.fixture
+def checked(tmp_path):
+    return lambda up, **queries: check_change(up, settings_for(tmp_path, SCHEMA, queries))
+
+
+def test_the_safe_form_is_itself_verified_and_the_verdict_stays(checked):
+    proof = checked(INDEX, totals="SELECT sum(total) FROM orders")
+    assert (proof.verdict, proof.offer.safe_form.verdict) == ("review_required", "verified")
+    assert "CONCURRENTLY" in summary(proof)["safe_sql"]
+
+
+def test_an_accepted_stall_needs_none(checked):
+    offer = checked(f"-- rehearsal: accept stalls_writes because it is night\n{INDEX}").offer
+    assert (offer.safe_form, offer.why_no_safe_form) == (None, ())
+
+
+def test_none_is_offered_while_one_statement_still_stalls_unless_that_is_accepted(checked):
+    offer = checked(f"{INDEX}\n{UNLOGGED}").offer
+    assert offer.safe_form is None
+    assert all_in_words(offer.why_no_safe_form).startswith("Line 2: PostgreSQL has no way")
+    accepting = "-- rehearsal: accept stalls_reads because it is night"
+    assert "SET UNLOGGED" in checked(f"{INDEX}\n{accepting}\n{UNLOGGED}").offer.safe_form.sql
+
+
+def test_none_is_offered_if_a_query_breaks_between_two_steps(checked):
+    up = """BEGIN;
+        ALTER TABLE orders RENAME note TO memo;
+        ALTER TABLE orders ADD UNIQUE (memo);
+        ALTER TABLE orders ADD note text;
+        COMMIT;"""
+    offer = checked(up, clear="UPDATE orders SET total = 0 WHERE note IS NULL AND false").offer
+    assert offer.safe_form is None
+    assert "worse for query:clear" in all_in_words(offer.why_no_safe_form)
+
+
+def test_none_is_offered_if_it_ends_in_another_schema(checked, monkeypatch):
+    def forgetting_the_order(stalling):
+        text = stalling.sql.replace(" DESC", "")
+        return planner.Replacement(instead=[stalling.ours(text)]) if text != stalling.sql else None
+
+    monkeypatch.setattr(planner, "FORMS", (forgetting_the_order, *planner.FORMS))
+    offer = checked("CREATE INDEX ON orders (total DESC)").offer
+    assert [why.code for why in offer.why_no_safe_form] == ["rewrite_ends_elsewhere"]
