@@ -8,9 +8,10 @@ from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import all_in_words
 from rehearsal_pipeline.rewrites import planner
 
-SCHEMA = "CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL, note text);"
+SCHEMA = """CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL, note text);
+    CREATE TABLE cache (key text);"""
 INDEX = "CREATE INDEX ON orders (total);"
-UNLOGGED = "ALTER TABLE orders SET UNLOGGED;"
+UNLOGGED = "ALTER TABLE cache SET UNLOGGED;"
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def test_none_is_offered_while_one_statement_still_stalls_unless_that_is_accepte
     offer = checked(f"{INDEX}\n{UNLOGGED}").offer
     assert offer.safe_form is None
     assert all_in_words(offer.why_no_safe_form).startswith("Line 2: PostgreSQL has no way")
-    accepting = "-- rehearsal: accept stalls_reads because it is night"
+    accepting = "-- rehearsal: accept stalls_reads cache because it is night"
     assert "SET UNLOGGED" in checked(f"{INDEX}\n{accepting}\n{UNLOGGED}").offer.safe_form.sql
 
 
