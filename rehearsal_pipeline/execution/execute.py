@@ -10,16 +10,19 @@ from rehearsal_pipeline.execution.run import (
     run_steps,
 )
 from rehearsal_pipeline.execution.steps import Step, steps_of
+from rehearsal_pipeline.execution.swaps import SwapWatcher
 from rehearsal_pipeline.execution.watch import Observation, Watcher
 from rehearsal_pipeline.model.errors import InvalidRequest
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.sandbox.copies import ProvenCopy
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import sqlstates
+from rehearsal_pipeline.sql.files.blocks import unfolded
 from rehearsal_pipeline.sql.tokens import line_at, opening, words
 
 log = logging.getLogger(__name__)
@@ -52,6 +55,7 @@ class Execution:
     lacking_rows: list[FailedStep] = field(default_factory=list)  # other rows may let these pass
     on_the_way: dict[int, Schema] = field(default_factory=dict)  # by the number of steps so far
     skipped: list[Step] = field(default_factory=list)  # by IF EXISTS
+    copies: dict[ProvenCopy, Step] = field(default_factory=dict)  # with the step that drops each
     added_roles: list[str] = field(default_factory=list)
     is_left_open: bool = False
     committed: int = 0  # how many of the steps
@@ -118,9 +122,10 @@ def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:
     to_judge = commits_to_judge(steps)
     with sandbox.server.connect(execution.database) as session:
         watcher = Watcher(session, before)
+        swaps = SwapWatcher(session, before, watcher)
 
         def run(step: Step) -> Failure | None:
-            failure = _noting_skips(session, watcher, step, execution)
+            failure = swaps.run(step, lambda: _noting_skips(session, watcher, step, execution))
             execution.is_left_open = session.in_transaction and not failure
             return failure
 
@@ -138,6 +143,7 @@ def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:
 
         execution.refusal = run_steps(session, steps, run, at_commit)
         end_transaction(committed=execution.refusal is None)
+        execution.copies = swaps.proven
     return execution
 
 
@@ -163,19 +169,20 @@ def commits_to_judge(steps: list[Step]) -> set[Step]:
     pending = None
     for step in (step for step in steps if step.sql):
         role = step.part.role
-        changes_schema = role == "statement" and step.verb not in _ONLY_ADDING
-        if changes_schema and pending:
+        parts = unfolded(step.part) if role == "statement" else []
+        changing = [part.sql for part in parts if opening(part.sql)[0] not in _ONLY_ADDING]
+        if changing and pending:
             ends.append(pending)
             pending = None
-        alters |= changes_schema and not _only_creates(step)
+        alters |= not all(map(_only_creates, changing))
         in_block = role == "begin" or (in_block and role not in ("commit", "rollback"))
         if alters and not in_block:
             pending, alters = step, False
     return set(ends)
 
 
-def _only_creates(step: Step) -> bool:
-    keys = opening(step.part.sql)
+def _only_creates(sql: str) -> bool:
+    keys = opening(sql)
     return keys[0] == "create" and keys[1] in _NEW_OBJECTS
 
 

@@ -3,21 +3,24 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from rehearsal_pipeline.execution.ranges import PLAN, TABLE_OF_INDEX, read_without_bounds
 from rehearsal_pipeline.execution.run import run_step
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.files.blocks import repeated_writes
+from rehearsal_pipeline.sql.files.blocks import loops_commit, repeated_writes
+from rehearsal_pipeline.sql.files.migration_file import fragments_of
 from rehearsal_pipeline.sql.names import dollar_quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.sqlstates import ACTIVE_SQL_TRANSACTION, INVALID_TRANSACTION_TERMINATION
 from rehearsal_pipeline.sql.statements import is_query
-from rehearsal_pipeline.sql.tokens import body_of, identifiers, tokenize
+from rehearsal_pipeline.sql.tokens import body_of, identifiers, tokenize, words
 
 WEAKEST_FIRST = (
     "AccessShare",
@@ -50,8 +53,7 @@ _STATE = f"""pg_catalog.json_build_object(
 _REPORT = f"RAISE INFO '{_MARK}%', {_STATE};"
 _COMMITTING_PROCEDURES = f"""SELECT pg_catalog.pg_get_functiondef(oid) FROM pg_catalog.pg_proc
     WHERE oid >= {FIRST_USER_OID} AND prokind = 'p' AND prosrc ~* 'commit|rollback'"""
-_TABLE_OF_INDEX = """SELECT indrelid::int8 FROM pg_catalog.pg_index
-    JOIN pg_catalog.pg_class c ON c.oid = indexrelid WHERE relname = $1 AND indpred IS NULL"""
+_SET = "SELECT pg_catalog.set_config($1, $2, false)"
 
 
 @dataclass
@@ -114,13 +116,34 @@ class Watcher:
             for each in json.loads(plan.rows[0][0] or "[]"):
                 seen.scans.update(self._read_by_index(each.get("Plan", {})))
         seen.scans.update(self._written_in_a_loop(step))
-        if failure := run_step(session, step):
+        with self._following(step) as messages:
+            failure = run_step(session, step)
+        if failure:
             return failure
         for choice in choices:
             session.execute(f"SET LOCAL {choice} TO DEFAULT")
-        self._note(seen, before, self._state())
+        self._note(seen, before, self._state(), [plan for text, plan in messages if text == PLAN])
         self.observations.append(seen)
         return None
+
+    @contextmanager
+    def _following(self, step: Step) -> Iterator[list[tuple[str, str]]]:
+        """The messages of a step. A block's queries are planned as lone ones are, and printed."""
+        session, sql = self._session, step.part.sql
+        tables = {r.name for r in self._schema.relations.values() if r.is_table}
+        settings = {}
+        if step.verb == "do" and _has_queries(sql, tables):
+            settings = {"debug_print_plan": "on", "client_min_messages": "log"}
+            # Many small reads in one transaction may add up to the whole table.
+            if loops_commit(sql, tables) and "client_min_messages" not in words(sql):
+                settings |= dict.fromkeys(_CHOICES, "off")
+        earlier = {name: session.value(f"SHOW {name}") for name in settings}
+        for name, value in settings.items():
+            session.execute(_SET, [name, value])
+        with session.listening() as messages:
+            yield messages
+        for name, was in earlier.items():  # after a failure, the rollback does that
+            session.run(_SET, [name, was])
 
     def _written_in_a_loop(self, step: Step) -> set[int]:
         """Batch by batch it goes through the whole table, though here the loop may not turn."""
@@ -139,7 +162,7 @@ class Watcher:
                 " <" in condition and " >" in condition
             )
             if not is_bounded:
-                rows = self._session.execute(_TABLE_OF_INDEX, [plan["Index Name"]])
+                rows = self._session.execute(TABLE_OF_INDEX.format("relname"), [plan["Index Name"]])
                 yield from (int(oid or 0) for (oid,) in rows if self._is_table(int(oid or 0)))
         if plan.get("Node Type") != "Limit":
             for below in plan.get("Plans", []):
@@ -172,21 +195,23 @@ class Watcher:
         for definition in procedures:
             session.run(_reporting(definition))
         block = f"BEGIN {_REPORT} {_reporting(sql)}; {_REPORT} END"
-        with session.listening() as messages:
+        with self._following(step) as messages:
             failure = session.run(f"DO {dollar_quote(block)}").failure
         for definition in procedures:
             session.run(definition)
-        reports = (text.removeprefix(_MARK) for text, _ in messages if text.startswith(_MARK))
         seen = Observation(step)
-        for before, after in pairwise(_State(**json.loads(report)) for report in reports):
-            self._note(seen, before, after)
+        places = [place for place, (text, _) in enumerate(messages) if text.startswith(_MARK)]
+        for start, end in pairwise(places):
+            before, after = (json.loads(messages[at][0].removeprefix(_MARK)) for at in (start, end))
+            plans = [plan for text, plan in messages[start:end] if text == PLAN]
+            self._note(seen, _State(**before), _State(**after), plans)
         self.observations.append(seen)
         return failure
 
     def _state(self) -> _State:
         return _State(**json.loads(self._session.value(f"SELECT {_STATE}") or ""))
 
-    def _note(self, seen: Observation, before: _State, after: _State) -> None:
+    def _note(self, seen: Observation, before: _State, after: _State, plans: list[str]) -> None:
         """Add what happened between two states of one transaction."""
         held: dict[int, set[str]] = {}
         for oid, mode in after.locks:
@@ -196,6 +221,7 @@ class Watcher:
         now = {oid: (file, scans) for oid, _, file, scans in after.storage if oid in was}
         rewrites = {oid for oid, (file, _) in now.items() if file != was[oid][0]}
         scans = {oid for oid, (_, number) in now.items() if number > was[oid][1]}
+        scans.update(filter(self._is_table, read_without_bounds(self._session, plans)))
         if seen.step.verb == "truncate":  # it reads only the new, empty file, to index it
             rewrites = scans = set()
         if scans or rewrites or (seen.scans and not seen.locks):
@@ -213,6 +239,11 @@ class Watcher:
 def _blocking(locks: dict[int, set[str]]) -> dict[int, str]:
     strongest = {oid: max(modes, key=WEAKEST_FIRST.index) for oid, modes in locks.items()}
     return {oid: mode for oid, mode in strongest.items() if mode in BLOCKING}
+
+
+def _has_queries(block: str, tables: set[str]) -> bool:
+    texts = (f.text for f in fragments_of(block) if f.kind == "expression" or is_query(f.text))
+    return any(identifiers(text) & tables for text in texts)
 
 
 def _only_lists_values(sql: str) -> bool:

@@ -20,9 +20,11 @@ from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation
 from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.blocks import unfolded
+from rehearsal_pipeline.sql.files.migration_file import Part
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import UNIQUE_VIOLATION
-from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.sql.tokens import opening, words
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,9 @@ MAX_VARIED = 8  # columns of one table
 _MAX_PARTITIONS = 3  # of one table, that get awkward rows
 _READING = frozenset(
     {"select", "update", "delete", "merge", "truncate", "call", "execute", "refresh"}
+)
+_MAY_COLLIDE = frozenset(
+    {"insert", "update", "merge", "copy", "call", "execute", "unique", "primary", "type"}
 )
 
 
@@ -80,15 +85,22 @@ def meets_its_own_row(failed: FailedStep, run: MigrationRun) -> bool:
     An id that a sequence gives out is another matter: any row may have it.
     """
     failure = failed.failure
-    if failure.sqlstate != UNIQUE_VIOLATION or not _is_seed(failed.step):
+    if failure.sqlstate != UNIQUE_VIOLATION or not _only_inserts_seeds(failed.step):
         return False
     tables = (table for table in run.before.relations.values() if table.qualified == failure.table)
     keys = ((t, key) for t in tables for key in t.constraints if key.name == failure.constraint)
     return not any(is_numbered(a) for table, key in keys for a in table.numbered(key.columns))
 
 
-def _is_seed(step: Step) -> bool:
-    return step.verb in ("insert", "copy") and "select" not in words(step.part.sql)
+def _is_seed(part: Part) -> bool:
+    return opening(part.sql)[0] in ("insert", "copy") and "select" not in words(part.sql)
+
+
+def _only_inserts_seeds(step: Step) -> bool:
+    """A block may also alter tables, but it writes no other row and builds no key."""
+    parts = unfolded(step.part)
+    others = (words(part.sql) for part in parts if not _is_seed(part))
+    return any(map(_is_seed, parts)) and all(named.isdisjoint(_MAY_COLLIDE) for named in others)
 
 
 def _attempt(
@@ -101,7 +113,7 @@ def _attempt(
     watched = [table for table in tables if table.kind == "r"]
     before: Contents = read_contents(session, watched)
     with run.sandbox.beside(session) as own:
-        tracer = WriteTracer(own, run.before)
+        tracer = WriteTracer(own, run.before, run.execution.copies)
         failed = run_steps(own, steps, tracer.run)
     found.writes += [write for write in tracer.writes if write not in found.writes]
     if failed is None:
@@ -146,7 +158,7 @@ def _only_defines(step: Step) -> bool:
 
 
 def _fill(branch: Sandbox, run: MigrationRun, tables: list[Relation], found: AwkwardRun) -> None:
-    texts = [step.sql for step in run.applied if step.sql and not _is_seed(step)]
+    texts = [step.sql for step in run.applied if step.sql and not _only_inserts_seeds(step)]
     with branch.original() as session:
         own = {t.oid for t in tables if not session.attempt(f"SELECT FROM {t.quoted} LIMIT 1").rows}
         maker = RowMaker(session, run.before, literals_by_name(texts))

@@ -19,6 +19,8 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Values
 from rehearsal_pipeline.model.records.impact import Advice, UnjudgedStatement
 from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.sql.sqlstates import DATA_EXCEPTION_CLASS
+from rehearsal_pipeline.sql.tokens import words
 
 
 class MigrationFindings:
@@ -58,6 +60,25 @@ class MigrationFindings:
             for each in self.run.columns.passes
             if each.edge_values
         }
+
+    @property
+    def conversions_tried_at(self) -> int | None:
+        """The step by which it has failed on the values that a change of type refuses, if any."""
+        run, awkward = self.run, self.awkward
+        failures = (refusal.failed for refusal in awkward.refusals)
+        on_values = [
+            f.step for f in failures if f.failure.sqlstate.startswith(DATA_EXCEPTION_CLASS)
+        ]
+        # Each of them has to be tried, since rows that fail one conversion are removed for all.
+        untried = {c.dropped.name for c in run.delta.swaps.values()}
+        untried &= {
+            each.target.old
+            for each in run.columns.passes
+            if each.edge_values and not each.edge_values.is_harmless
+        }
+        untried -= {name for step in on_values for name in words(step.part.sql)}
+        is_known = on_values and awkward.delta and not untried
+        return max(map(run.applied.index, on_values)) if is_known else None
 
     @property
     def counts(self) -> list[RowCount]:

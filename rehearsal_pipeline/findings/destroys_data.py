@@ -6,8 +6,10 @@ from rehearsal_pipeline.findings.awkward_run import AwkwardRun
 from rehearsal_pipeline.findings.depends_on_rows import count_of
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.traced_writes import TracedWrite
+from rehearsal_pipeline.impact.migration.shadows import synced_columns
 from rehearsal_pipeline.model.hazards import Hazard, RowCount
 from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.sandbox.copies import pinned_columns
 from rehearsal_pipeline.sandbox.schema import Relation
 from rehearsal_pipeline.sql.files.writes import counting_query
 from rehearsal_pipeline.sql.names import quote, spell
@@ -37,13 +39,15 @@ def _dropped(run: MigrationRun) -> Iterator[Hazard]:
             line = lines.naming("drop", table.name) or lines.of(entry)
             yield _hazard(table, line, reason, count_of(table, None, run, is_exact=True))
         elif entry.kind == "column" and entry.change == "dropped" and not is_gone:
+            if entry.before and entry.before.column in delta.successors(table.oid):
+                continue  # it lives on under another column's name
             count = count_of(table, f"r.{quote(entry.part_name)} IS NOT NULL", run, is_exact=True)
             reason = message("drops_column", column=f"{table.qualified}.{entry.part_name}")
             yield _hazard(table, lines.of(entry), reason, count)
 
 
 def _written(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Hazard]:
-    for write in (write for write in awkward.writes if write.destroys):
+    for write in (each for each in awkward.writes if each.destroys and not _only_copies(each, run)):
         target = run.before.relations[write.table]
         leaves = run.leaves(target.oid)
         # PostgreSQL locks every partition, so only our rows can tell which of them are hit.
@@ -61,6 +65,18 @@ def _written(run: MigrationRun, awkward: AwkwardRun) -> Iterator[Hazard]:
                 is_cascade=write.is_cascade,
             )
             yield _hazard(table, write.step.line, reason, _count(write, table, run, awkward))
+
+
+def _only_copies(write: TracedWrite, run: MigrationRun) -> bool:
+    """A column that a check pins, and that a trigger sets on any update, has nothing of its own."""
+    table = run.before.relations[write.table]
+    pinned = {check.column for check in pinned_columns(table)}
+    names = {column.name for column in table.numbered(write.overwritten)}
+    if write.event != "UPDATE" or not names <= pinned:
+        return False
+    now = run.delta.relation_after(table.oid)
+    kept = {check.column for check in pinned_columns(now)} if now else set()
+    return names <= synced_columns(run.before, table).keys() & kept
 
 
 def _is_by_partition_key(write: TracedWrite, target: Relation) -> bool:

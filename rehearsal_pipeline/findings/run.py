@@ -5,6 +5,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.execution.execute import Execution, execute
 from rehearsal_pipeline.execution.steps import Step
+from rehearsal_pipeline.findings.sequences import continued_sequences, set_sequences
 from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.delta.entries import Entry
 from rehearsal_pipeline.impact.migration.change import Change
@@ -17,10 +18,7 @@ from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.tokens import words
-
-_OWNED_SEQUENCES = """SELECT objid::int8, refobjid::int8 FROM pg_catalog.pg_depend
-    WHERE classid = 'pg_catalog.pg_class'::regclass AND refobjsubid > 0 AND deptype IN ('a', 'i')"""
+from rehearsal_pipeline.sql.files.blocks import unfolded
 
 
 class MigrationRun:
@@ -45,13 +43,24 @@ class MigrationRun:
 
     def delta_in(self, session: Session) -> Delta:
         """Of any copy on which the migration, or a part of it, has run."""
-        return Delta(self.before, read_schema(session, parts=EVERY_KIND))
+        return Delta(self.before, read_schema(session, parts=EVERY_KIND), self.execution.copies)
 
     def change_in(self, session: Session, steps: list[Step]) -> Change:
-        parts = [step.part for step in steps if step.sql]
-        moved = frozenset(self._moved_sequences(steps))
-        delta = self.delta_in(session)
-        return Change(delta, self._before, session, parts, self.written, moved, self._role)
+        parts = [part for step in steps if step.sql for part in unfolded(step.part)]
+        delta, moved = self.delta_in(session), set_sequences(self.before, self._before, steps)
+        sequences = (each.oid for each in self.before.relations.values() if each.kind == "S")
+        remade = {oid for oid in sequences if delta.new_ids.get(oid, oid) != oid}
+        continued = continued_sequences(self.sandbox, delta, steps, moved | remade)
+        return Change(
+            delta,
+            self._before,
+            session,
+            parts,
+            self.written,
+            moved_sequences=frozenset(moved - continued),
+            continued_sequences=frozenset(continued),
+            application_role=self._role,
+        )
 
     @cached_property
     def applied(self) -> list[Step]:
@@ -67,24 +76,6 @@ class MigrationRun:
         locks = (each for seen in self.execution.observations for each in seen.locks.items())
         locked = {oid for oid, modes in locks if "RowExclusive" in modes}
         return frozenset(member for oid in locked for member in self.before.descendants(oid))
-
-    def _moved_sequences(self, steps: list[Step]) -> set[int]:
-        """Those that are set, other than to the highest value in use."""
-        texts = (words(step.sql) for step in steps if step.sql and step.verb != "create")
-        setting = [named for named in texts if named & {"restart", "setval"} and "max" not in named]
-        if not setting:
-            return set()
-        owners = {int(a or 0): int(b or 0) for a, b in self._before.execute(_OWNED_SEQUENCES)}
-        relations = self.before.relations
-        schemas = {relation.schema for relation in relations.values()}
-        return {
-            sequence.oid
-            for sequence in relations.values()
-            if sequence.kind == "S"
-            for named in setting
-            if {sequence.name, relations[owners.get(sequence.oid, sequence.oid)].name} & named
-            if sequence.schema in named or named.isdisjoint(schemas)
-        }
 
     @cached_property
     def original_dump(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The statements that may delete or overwrite rows, whether or not any of our rows match them."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from rehearsal_pipeline.execution.run import run_step
@@ -8,6 +9,7 @@ from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.impact.reach.triggers import with_cascades
 from rehearsal_pipeline.impact.resolve import trees
 from rehearsal_pipeline.impact.resolve.trees import Scope, Write
+from rehearsal_pipeline.sandbox.copies import ProvenCopy
 from rehearsal_pipeline.sandbox.schema import Relation, Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.files.writes import spelled_writes
@@ -37,12 +39,15 @@ class TracedWrite:
 class WriteTracer:
     """Has PostgreSQL print each statement that a step runs, in functions and triggers too."""
 
-    def __init__(self, session: Session, schema: Schema) -> None:
-        self._session, self._schema = session, schema
+    def __init__(self, session: Session, schema: Schema, swaps: Mapping[ProvenCopy, Step]) -> None:
+        self._session, self._schema, self._swaps = session, schema, swaps
+        self._successors: dict[int, dict[int, int]] = defaultdict(dict)  # so far, by table
         self.writes: list[TracedWrite] = []
 
     def run(self, step: Step) -> Failure | None:
         session = self._session
+        for swap in (swap for swap, dropping in self._swaps.items() if dropping == step):
+            self._successors[swap.table][swap.copy.number] = swap.dropped.number
         if step.verb not in (*_TRACED, "truncate"):
             return run_step(session, step)
         spelled = list(self._spelled(step))
@@ -74,14 +79,20 @@ class WriteTracer:
             oid = query.items("rtable")[query.number("resultRelation") - 1].number("relid")
             if not (table := self._schema.relations.get(oid)):
                 continue
+            numbers = {a.number: a.number for a in table.attributes if not a.generated}
+            numbers |= self._successors[oid]
             for action in (query, *query.items("mergeActionList")):
                 command = action.number("commandType")
                 if command == trees.UPDATE:
-                    yield _update(step, table, action.items("targetList"), (query, action), scope)
+                    yield _update(
+                        step, table, numbers, action.items("targetList"), (query, action), scope
+                    )
                 elif command in (trees.DELETE, trees.INSERT):
                     yield TracedWrite(step, oid, "DELETE" if command == trees.DELETE else "INSERT")
             if (conflict := query.get("onConflict")) and conflict.items("onConflictSet"):
-                yield _update(step, table, conflict.items("onConflictSet"), (conflict,), scope)
+                yield _update(
+                    step, table, numbers, conflict.items("onConflictSet"), (conflict,), scope
+                )
 
     def _cascades(self, cause: TracedWrite) -> Iterator[TracedWrite]:
         if not cause.destroys:
@@ -94,9 +105,14 @@ class WriteTracer:
 
 
 def _update(
-    step: Step, table: Relation, entries: list[Node], holders: tuple[Node, ...], scope: Scope
+    step: Step,
+    table: Relation,
+    old: Mapping[int, int],
+    entries: list[Node],
+    holders: tuple[Node, ...],
+    scope: Scope,
 ) -> TracedWrite:
-    old = {column.number for column in table.attributes if not column.generated}
+    """`old` has the number that each existing column had before the migration."""
     assigned = {e.number("resno"): e.get("expr") for e in entries if not e.flag("resjunk")}
     empty = {column for holder in holders for column in _known_to_be_null(holder, scope)}
     overwritten = (
@@ -104,8 +120,10 @@ def _update(
         for number, value in assigned.items()
         if (table.oid, number) not in empty and not _keeps_value(value, (table.oid, number), scope)
     )
-    columns = frozenset(assigned) & old
-    return TracedWrite(step, table.oid, "UPDATE", columns, frozenset(overwritten) & old)
+    columns, lost = (
+        frozenset(old[n] for n in each if n in old) for each in (assigned, overwritten)
+    )
+    return TracedWrite(step, table.oid, "UPDATE", columns, lost)
 
 
 def _known_to_be_null(node: Node, scope: Scope) -> Iterator[tuple[int, int]]:

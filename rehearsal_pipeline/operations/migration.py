@@ -152,7 +152,7 @@ class Migration:
         session, values = self.migrated(evidence).session, self.findings.values(evidence.counted)
         migrated = session, self.run.delta_in(session)
         measured = self.judge.judge(evidence, notes.out_of_reach, migrated, values, more)
-        self.on_the_way.add_findings(evidence, measured)
+        self.on_the_way.add_findings(evidence, measured, self.findings.conversions_tried_at)
         return measured
 
     def _hazards(self, notes: EvidenceNotes) -> Iterator[Hazard]:

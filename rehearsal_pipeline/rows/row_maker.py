@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.rows.values import Values
+from rehearsal_pipeline.sandbox.copies import pinned_columns
 from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation, Schema
 from rehearsal_pipeline.sandbox.session import Failure, Row, Session
+from rehearsal_pipeline.sql.code.expressions import with_columns
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import (
     CHECK_VIOLATION,
@@ -46,8 +48,22 @@ class NewRow:
         if not self.cells:
             return f"INSERT INTO {target} DEFAULT VALUES"
         names = ", ".join(quote(renamed.get(name, name)) for name in self.cells)
-        values = ", ".join(map(literal, self.cells.values()))
+        spelled = {name: literal(value) for name, value in self.cells.items()}
+        values = ", ".join((spelled | self._copies()).values())
         return f"INSERT INTO {target} ({names}) OVERRIDING SYSTEM VALUE VALUES ({values})"
+
+    def _copies(self) -> dict[str, str]:
+        """A check may hold a column to a value that no search would find."""
+        types = {column.name: column.type for column in self.table.attributes}
+
+        def cell(name: str) -> str:
+            return f"CAST({literal(self.cells[name])} AS {types[name]})"
+
+        return {
+            check.column: f"CAST({with_columns(check.value, cell)} AS {types[check.column]})"
+            for check in pinned_columns(self.table)
+            if self.cells.keys() >= {check.column, *check.inputs}
+        }
 
 
 class RowMaker:

@@ -1,14 +1,16 @@
 """The Delta of a migration: its entries, and what has become of each object and column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.entries import Entry, entries_of, matched_objects
 from rehearsal_pipeline.impact.delta.schema_delta import SchemaDelta
 from rehearsal_pipeline.impact.resolve.trees import StandIn
+from rehearsal_pipeline.sandbox.copies import ProvenCopy
 from rehearsal_pipeline.sandbox.parts import PartKind
 from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation, Routine, Schema
+from rehearsal_pipeline.sql.names import quote
 
 NEW_COLUMNS = 10_000  # added to the number of a column that has none from before
 
@@ -43,13 +45,23 @@ class ColumnFate:
 class Delta:
     """Both schemas have to be read with every kind of part, from copies of one database."""
 
-    def __init__(self, before: Schema, after: Schema) -> None:
+    def __init__(self, before: Schema, after: Schema, copies: Iterable[ProvenCopy] = ()) -> None:
         self.before, self.after = before, after
+        # By table and old number: the columns that live on in a copy, as after a change of type.
+        self.swaps = {(c.table, c.dropped.number): c for c in copies if _took_over(c, after)}
         pairs = matched_objects(before, after)
         self.new_ids = {old.oid: new.oid for old, new in pairs if old and new}
         self.old_ids = {new: old for old, new in self.new_ids.items()}
-        entries = (entry for old, new in pairs for entry in entries_of(old, new, before, after))
+        entries = (
+            entry
+            for old, new in pairs
+            for entry in entries_of(old, new, before, after, self.successors(old.oid if old else 0))
+        )
         self.entries = sorted(entries, key=lambda e: (e.object.key, e.label, e.change))
+
+    def successors(self, oid: int) -> dict[int, int]:
+        """The number of each column that has taken the place of another, with the other's."""
+        return {c.copy.number: old for (table, old), c in self.swaps.items() if table == oid}
 
     def on_lasting(self, *kinds: PartKind) -> Iterator[Entry]:
         """The entries of these kinds on objects that exist both before and after."""
@@ -77,6 +89,10 @@ class Delta:
             return None
         if now.oid != table.oid:
             return now.attribute(column.name)
+        if swap := self.swaps.get((table.oid, column.number)):
+            return now.numbered([swap.copy.number])[0]
+        if column.number in self.successors(table.oid):  # it is the other column now
+            return None
         return next(iter(now.numbered([column.number])), None)
 
     def column_before(self, table_after: Relation, column: Attribute) -> Attribute | None:
@@ -85,7 +101,8 @@ class Delta:
             return None
         if was.oid != table_after.oid:
             return was.attribute(column.name)
-        return next(iter(was.numbered([column.number])), None)
+        number = self.successors(was.oid).get(column.number, column.number)
+        return next(iter(was.numbered([number])), None)
 
     def added_columns(self, table: Relation) -> list[Attribute]:
         now = self.relation_after(table.oid)
@@ -147,13 +164,25 @@ class Delta:
         now = self.relation_after(table.oid)
         assert now
         columns = (self.column_after(table, a) for a in table.numbered(constraint.columns))
-        numbers = {column.number if column else 0 for column in columns}
+        numbers = {column.number for column in columns if column}
+        numbers |= self.successors(table.oid).keys() & constraint.columns
+        if len(numbers) < len(constraint.columns):
+            return False
         return any(
             (other.kind, set(other.columns), key_actions(other))
             == (constraint.kind, numbers, key_actions(constraint))
             and self.old_ids.get(other.parent, 0) == constraint.parent
             for other in now.constraints
         )
+
+
+def _took_over(proven: ProvenCopy, after: Schema) -> bool:
+    """Under the same type, only a plain copy loses nothing. No rule judges other values there."""
+    table, old = after.relations.get(proven.table), proven.dropped
+    now = table.attribute(old.name) if table else None
+    if not (now and (now.number, now.typed) == (proven.copy.number, proven.copy.typed)):
+        return False
+    return now.type != old.type or proven.value == quote(old.name)
 
 
 def key_actions(key: Constraint) -> dict[str, str]:

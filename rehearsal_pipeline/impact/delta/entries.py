@@ -5,7 +5,7 @@ rename, and then by name, which shows what was dropped and made again.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -88,8 +88,13 @@ def matched_objects(
 
 
 def entries_of(
-    old: CatalogObject | None, new: CatalogObject | None, before: Schema, after: Schema
+    old: CatalogObject | None,
+    new: CatalogObject | None,
+    before: Schema,
+    after: Schema,
+    successors: Mapping[int, int],
 ) -> Iterator[Entry]:
+    """`successors` has the old column's number for each column that has taken its place."""
     if old is None or new is None:
         change: Change = "added" if new else "dropped"
         for name, part in (part for side in (old, new) if side for part in side.parts):
@@ -108,7 +113,7 @@ def entries_of(
     if old.name != new.name:
         yield Entry("kind", "renamed", old, new)
     is_remade = old.oid != new.oid
-    for was, now in _match(old.parts, new.parts, *_part_keys(is_remade=is_remade)):
+    for was, now in _match(old.parts, new.parts, *_part_keys(new, successors, is_remade=is_remade)):
         if was and now:
             entry = Entry(was[1].kind, "altered", old, new, was[0], now[0], was[1], now[1])
             if was[0] != now[0] and entry.kind not in ("grants", "owner_grants", "comment"):
@@ -137,17 +142,30 @@ def _objects(schema: Schema) -> list[CatalogObject]:
     return objects
 
 
-def _part_keys(*, is_remade: bool) -> Iterator[Callable[[LabelledPart], Hashable]]:
+def _part_keys(
+    new: CatalogObject, successors: Mapping[int, int], *, is_remade: bool
+) -> Iterator[Callable[[LabelledPart], Hashable]]:
+    later = {id(part) for _, part in new.parts} if successors else set()
+
+    def as_it_was(item: LabelledPart) -> Hashable:
+        """An index or a constraint on a successor stands in for the one on the old column."""
+        return item[0] if item[1].kind in ("index", "constraint") else None
+
     def by_id(item: LabelledPart) -> Hashable:
         label, part = item
         if part.column:  # the label ends in the column's name
-            return part.kind, part.column, label.partition(" on ")[0] if " on " in label else ""
+            number = successors.get(part.column, part.column)
+            if part.column in successors and id(part) not in later:
+                return None
+            return part.kind, number, label.partition(" on ")[0] if " on " in label else ""
         return (part.kind, part.row_id) if part.row_id else None
 
     def by_label(item: LabelledPart) -> Hashable:
         # A column that was dropped and added again is another column.
         return None if item[1].column and not is_remade else item[0]
 
+    if successors:
+        yield as_it_was
     if not is_remade:
         yield by_id
     yield by_label

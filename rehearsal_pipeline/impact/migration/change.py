@@ -1,12 +1,14 @@
 """A migration that has run, with a database from before it and one from after."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rehearsal_pipeline.impact.delta.delta import NEW_COLUMNS, Delta
 from rehearsal_pipeline.impact.delta.implied import is_implied
 from rehearsal_pipeline.impact.delta.restrictions import Restriction, restrictions_of
 from rehearsal_pipeline.impact.migration.lines import Lines
+from rehearsal_pipeline.impact.migration.shadows import Shadows, checked_columns, synced_columns
+from rehearsal_pipeline.impact.migration.twins import Twins
 from rehearsal_pipeline.impact.resolve.trees import StandIn, Write
 from rehearsal_pipeline.impact.static.rules.column_order import ColumnOrder
 from rehearsal_pipeline.sandbox.schema import Relation
@@ -24,10 +26,13 @@ class Change:
     delta: Delta
     before: Session
     after: Session
-    parts: list[Part]  # the statements that have run
+    parts: list[Part]  # the statements that have run, with those of blocks in the blocks' place
     written: frozenset[int] = frozenset()  # the existing tables whose rows they may write
     moved_sequences: frozenset[int] = frozenset()
+    continued_sequences: frozenset[int] = frozenset()  # set or made again, to go on as they would
     application_role: str | None = None
+    has_only_convertible_rows: bool = False  # an earlier statement has failed on any others
+    _shadows: dict[int, Shadows] = field(default_factory=dict, init=False)
 
     @cached_property
     def lines(self) -> Lines:
@@ -47,18 +52,38 @@ class Change:
     @cached_property
     def restrictions(self) -> list[Restriction]:
         """Those that may refuse something that the old schema accepts."""
+        twins = Twins(self.delta, self.before, self.after, self._proven_all_along)
         return [
             restriction
             for restriction in restrictions_of(self.delta, self.after)
             if not (
-                self._is_carried(restriction) or is_implied(restriction, self.delta, self.before)
+                self._is_carried(restriction)
+                or is_implied(restriction, self.delta, self.before)
+                or twins.is_twin(restriction)
             )
         ]
+
+    @cached_property
+    def synced(self) -> Twins:
+        """For the rows that are written from now on. The old ones may not be filled yet."""
+        return Twins(self.delta, self.before, self.after, self.shadows_of)
+
+    def shadows_of(self, table: Relation) -> Shadows:
+        """The columns of a table after the migration that a trigger computes from its others."""
+        if table.oid not in self._shadows:
+            self._shadows[table.oid] = synced_columns(self.delta.after, table)
+        return self._shadows[table.oid]
+
+    def _proven_all_along(self, table: Relation) -> Shadows:
+        was = self.delta.before.relations.get(table.oid)
+        return dict(checked_columns(table).items() & checked_columns(was).items()) if was else {}
 
     def _is_carried(self, restriction: Restriction) -> bool:
         """A change of type makes a column's constraints again, and is judged by itself."""
         entry = restriction.entry
         is_rebuilt = entry.change == "altered" and entry.kind != "column"
+        if is_rebuilt and self.delta.successors(entry.oid):  # a successor gets nothing by itself
+            return self.synced.is_as_retyping_makes_it(restriction)
         return is_rebuilt and not self.lines.is_named(entry)
 
     @cached_property

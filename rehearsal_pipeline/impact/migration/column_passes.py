@@ -88,7 +88,12 @@ class ColumnPass:
             routines=gone.routines & delta.dropped,
             triggers=[t for t in gone.triggers if (t.table, t.name) not in kept],
             attachments=[a for a in gone.attachments if (a.table, a.name) not in kept],
-            constraints=[(t, c) for t, c in gone.constraints if (t, c.name) not in kept],
+            constraints=[
+                (t, c)
+                for t, c in gone.constraints
+                if (t, c.name) not in kept
+                if not delta.swaps or (t, c) in delta.losses.constraints  # a twin is renamed
+            ],
         )
 
     @cached_property

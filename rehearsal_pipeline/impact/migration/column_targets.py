@@ -9,13 +9,12 @@ from rehearsal_pipeline.impact.delta.delta import ColumnFate
 from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.column_passes import ColumnPass
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.sandbox.copies import ProvenCopy
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.expressions import with_columns
-from rehearsal_pipeline.sql.files.alter import Alteration, actions_of
-from rehearsal_pipeline.sql.files.migration_file import with_inner_statements
+from rehearsal_pipeline.sql.files.alter import Alteration
 from rehearsal_pipeline.sql.names import quote
-from rehearsal_pipeline.sql.syntax import try_parse
 from rehearsal_pipeline.sql.tokens import opening
 
 _FOR_CONVERSIONS = frozenset(
@@ -92,12 +91,10 @@ def _retyping(fate: ColumnFate, change: Change) -> list[Alteration] | None:
         return None
     now = change.delta.relation_after(fate.table.oid)
     tables, columns = {fate.table.name, now and now.name}, {fate.before.name, fate.after.name}
-    statements = (sql for part in change.parts for sql in with_inner_statements(part.sql))
-    altering = (sql for sql in statements if opening(sql)[0] == "alter")
     actions = [
         action
-        for sql in altering
-        for action in actions_of(sql, try_parse(sql))
+        for part in change.parts
+        for action in part.actions
         if action.action == "AT_AlterColumnType"
         and action.table in tables
         and action.column in columns
@@ -118,14 +115,26 @@ def _create_what_conversions_need(session: Session, change: Change) -> None:
                 session.run(part.sql)
 
 
+def _using(swap: ProvenCopy) -> str | None:
+    """None for a plain cast, unless that cuts off what storing the value would refuse."""
+    column, new = quote(swap.dropped.name), swap.copy
+    may_cut = new.typmod >= 0 and new.type.startswith(("character", "bit"))
+    if swap.value == f"({column})::{new.type}":
+        return swap.value if may_cut else None
+    if swap.as_text and not swap.value.endswith(f")::{new.type}"):
+        return f"CAST(({swap.value})::text AS {new.type})"
+    return None if swap.value == column else swap.value
+
+
 def _conversion(
     session: Session, branch: Sandbox, change: Change, fate: ColumnFate, actions: list[Alteration]
 ) -> Target | None:
     """What USING does is in no catalog, so it is read from the one statement that has it."""
     assert fate.after
+    swap = change.delta.swaps.get((fate.table.oid, fate.before.number))
     if len(actions) > 1 and any(action.using for action in actions):
         return None
-    if not actions and change.lines.naming("execute", "using"):
+    if not (actions or swap) and change.lines.naming("execute", "using"):
         return None
     table, old = branch.schema.relations[fate.table.oid], fate.before.name
     renamed = {
@@ -134,7 +143,9 @@ def _conversion(
         if f.after and f.table is fate.table
     }
     to, using = (actions[-1].to, actions[-1].using) if actions else (fate.after.typed, None)
-    if using:
+    if swap:
+        to, using = fate.after.typed, _using(swap)
+    elif using:
         using = with_columns(using, lambda n: quote(n if table.attribute(n) else renamed.get(n, n)))
     try:
         conversion = find_conversion(session, branch.schema, table, old, to, using)

@@ -13,11 +13,14 @@ from rehearsal_pipeline.impact.resolve.assessment import UNAFFECTED, Assessment
 from rehearsal_pipeline.impact.resolve.normal_form import meaning
 from rehearsal_pipeline.impact.resolve.reasons import other_labels
 from rehearsal_pipeline.impact.resolve.resolution import Pair
+from rehearsal_pipeline.impact.resolve.trees import Scope, StandIn
 from rehearsal_pipeline.impact.resolve.unused_columns import unused_outputs
 from rehearsal_pipeline.impact.static.rules.rebinding import rebinding
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.schema import Routine, Schema
 from rehearsal_pipeline.sql.tree import Node, walk
+
+_UNION = 1  # SetOperation
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Structure:
         gained = _gained_outputs(before, after)
         if misfit := self._misfits_its_result(output, before, after):
             return misfit
+        if unlike := self._compares_unlike_values(after, gained):
+            return unlike
         was = self.meaning(before, output, [], rebuilt_before)
         moot = [*gained, *_their_clauses(after, gained), *self.new_assignments(after)]
         if was != self.meaning(after, output, moot, self._rebuilt):
@@ -44,7 +49,11 @@ class Structure:
         for oid, stand_in in self.change.stand_ins.items():
             row_type = delta.before.relations[stand_in.table].type_oid
             renumbered[delta.after.relations[oid].type_oid] = row_type
-        return SchemaDelta(rebuilt=self.change.stand_ins, renumbered=renumbered)
+        swapped = {}
+        for oid in {oid for oid, _ in delta.swaps}:
+            numbers = {a.number: a.number for a in delta.after.relations[oid].attributes}
+            swapped[oid] = StandIn(oid, numbers | delta.successors(oid))
+        return SchemaDelta(rebuilt=swapped | self.change.stand_ins, renumbered=renumbered)
 
     def meaning(
         self, tree: Node, output: OutputTarget, moot: list[Node], rebuilt: SchemaDelta | None = None
@@ -72,6 +81,27 @@ class Structure:
                 {a.number for a in delta.added_columns(was) if a.name not in taken} if was else ()
             )
             yield from (e for e in query.items("targetList") if e.number("resno") in added)
+
+    def _compares_unlike_values(self, after: Node, gained: list[Node]) -> Assessment | None:
+        """Rows that were alike differ in a shadow while only some of them are filled."""
+        delta = self.change.delta
+        for query, scope in trees.scoped(after) if gained else ():
+            if query.tag != "QUERY" or not _merges_rows(query):
+                continue
+            for entry in (entry for entry in trees.outputs(query) if entry in gained):
+                origins = _origins(query, scope, entry.number("resno"))
+                for oid, number in sorted(origins):
+                    table = delta.after.relations.get(oid)
+                    names = [column.name for column in table.numbered([number])] if table else []
+                    if not table or self.change.shadows_of(table).keys().isdisjoint(names):
+                        continue
+                    has_key = any(c.definition.startswith("PRIMARY") for c in table.constraints)
+                    if len(origins) > 1 or not has_key:
+                        reason = message("compares_shadow", column=f"{table.qualified}.{names[0]}")
+                        added = (e for e in delta.on_lasting("column") if e.oid == oid)
+                        causes = (self.change.lines.of(e) for e in added if e.part_name in names)
+                        return Assessment("unknown", reason, cause=next(causes, None))
+        return None
 
     def _means_something_else(self, pair: Pair, output: OutputTarget) -> Assessment:
         assert pair.before.tree and pair.after.tree
@@ -146,6 +176,17 @@ class Structure:
             return None
         reason = message("returns_other_width", returned=returned, declared=declared)
         return Assessment("breaks", reason)
+
+
+def _merges_rows(query: Node) -> bool:
+    operations = (node for node in walk(query.get("setOperations")) if "all" in node.fields)
+    is_distinct = bool(query.get("distinctClause")) and not query.flag("hasDistinctOn")
+    return is_distinct or any(not n.flag("all") or n.number("op") != _UNION for n in operations)
+
+
+def _origins(query: Node, scope: Scope, number: int) -> set[tuple[int, int]]:
+    sources = trees.producers(query, scope, number)
+    return {origin for source in sources for origin in trees.origins(*source)}
 
 
 def _width(routine: Routine, schema: Schema) -> int | None:

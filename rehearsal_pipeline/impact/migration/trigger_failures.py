@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 from rehearsal_pipeline.impact.delta.restrictions import unique_indexes
 from rehearsal_pipeline.impact.migration.new_code import Side
+from rehearsal_pipeline.impact.migration.shadows import checked_columns
 from rehearsal_pipeline.impact.migration.written_values import Value, rows_written
 from rehearsal_pipeline.impact.reach.routines import Code
+from rehearsal_pipeline.impact.reach.triggers import beyond_triggers
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
+from rehearsal_pipeline.impact.resolve.trees import Write
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.sandbox.schema import Attribute, Relation, Trigger
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
@@ -20,13 +23,16 @@ _HEADER = 4  # of a type modifier
 
 
 def possible_failures(
-    side: Side, code: Code, fragments: list[Fragment], trigger: Trigger, event: str
+    side: Side, code: Code, fragments: list[Fragment], trigger: Trigger, cause: Write
 ) -> Iterator[Assessment]:
     table = side.schema.relations[trigger.table]
     for fragment in (fragment for fragment in fragments if not fragment.handlers):
-        if condition := _fails_on_large_values(side, table, fragment):
+        if condition := _fails_on_large_values(side, table, fragment, cause):
             yield Assessment("unknown", message("fails_on_some_values", condition=condition))
-        repeats = event == "UPDATE" and not identifiers(fragment.text) & {"conflict", "exists"}
+        repeats = cause.event == "UPDATE" and not identifiers(fragment.text) & {
+            "conflict",
+            "exists",
+        }
         if repeats and fragment.kind == "statement":
             for row in rows_written(side.resolved(code, fragment, trigger), side.schema):
                 for index in unique_indexes(side.session, row.table) if row.is_insert else ():
@@ -36,7 +42,9 @@ def possible_failures(
                         yield Assessment("unknown", reason)
 
 
-def _fails_on_large_values(side: Side, table: Relation, fragment: Fragment) -> str | None:
+def _fails_on_large_values(
+    side: Side, table: Relation, fragment: Fragment, cause: Write
+) -> str | None:
     """PostgreSQL's name for the error, when the fragment runs on the largest old values."""
     named, own = identifiers(fragment.text), side.own_columns(table)
     sql = fragment.text
@@ -44,14 +52,15 @@ def _fails_on_large_values(side: Side, table: Relation, fragment: Fragment) -> s
         sql = f"{quote(*fragment.assigns[0].split('.'))} := {sql}"
     elif fragment.kind != "statement" or fragment.assigns:
         return None
-    checked = {
-        number for check in table.constraints if check.kind == "c" for number in check.columns
-    }
+    old = {column.number for column in table.attributes if column.name not in own}
+    checks = (c for c in table.constraints if c.kind == "c" and old.issuperset(c.columns))
+    checked = {number for check in checks for number in check.columns}
+    given = _given_values(side, table, fragment, cause)
     values = [
         f"new.{quote(column.name)} := {literal(value)};"
         for column in table.attributes
         if column.name in named - own and column.number not in checked
-        if (value := _large_value(column))
+        if (value := given.get(column.number, _large_value(column)))
     ]
     if not values:
         return None
@@ -65,6 +74,21 @@ def _fails_on_large_values(side: Side, table: Relation, fragment: Fragment) -> s
     return (
         failure.condition if failure and failure.sqlstate.startswith(DATA_EXCEPTION_CLASS) else None
     )
+
+
+def _given_values(
+    side: Side, table: Relation, fragment: Fragment, cause: Write
+) -> dict[int, str | None]:
+    """For a shadow's conversion: the write's constants, and None for what is known to convert."""
+    name = "".join(fragment.assigns).removeprefix("new.")
+    if name not in side.change.shadows_of(table) or cause.table != table.oid:
+        return {}
+    decided = {column.number for column in beyond_triggers(table, side.schema)}
+    is_proven = name in checked_columns(table) or side.change.has_only_convertible_rows
+    given: dict[int, str | None] = {}
+    if cause.columns is not None and (cause.event == "INSERT" or is_proven):
+        given = dict.fromkeys(decided - cause.columns)
+    return given | {number: text for number, text in cause.constants if number in decided}
 
 
 def _large_value(column: Attribute) -> str | None:

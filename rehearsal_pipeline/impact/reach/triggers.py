@@ -106,11 +106,16 @@ def beyond_triggers(table: Relation, schema: Schema) -> list[Attribute]:
     changed: set[str | None] = set()
     for trigger in schema.triggers:
         if trigger.table == table.oid and trigger.timing == "BEFORE":
-            routine = schema.routines.get(trigger.function)
-            changed |= {*trigger.arguments, *_assigned_fields(routine.source if routine else "")}
+            changed |= set_by(trigger, schema)
     if _WHOLE_ROW in changed:
         return []
     return [a for a in table.attributes if not a.generated and a.name not in changed]
+
+
+def set_by(trigger: Trigger, schema: Schema) -> set[str | None]:
+    """The columns that a BEFORE trigger may set. `*` stands for any."""
+    routine = schema.routines.get(trigger.function)
+    return {*trigger.arguments, *_assigned_fields(routine.source if routine else "")}
 
 
 def _assigned_fields(body: str) -> Iterator[str | None]:

@@ -2,12 +2,21 @@
 
 import re
 from collections.abc import Set
+from dataclasses import replace
 
 from rehearsal_pipeline.sql.code.plpgsql import Fragment
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
-from rehearsal_pipeline.sql.files.migration_file import fragments_of
+from rehearsal_pipeline.sql.files.migration_file import Part, fragments_of, read_migration
 from rehearsal_pipeline.sql.names import dollar_quote
-from rehearsal_pipeline.sql.tokens import body_of, identifiers, literals, opening, tokenize, words
+from rehearsal_pipeline.sql.tokens import (
+    body_of,
+    identifiers,
+    line_at,
+    literals,
+    opening,
+    tokenize,
+    words,
+)
 
 REACHED = "rehearsal: reached "
 _ALTERING = frozenset("alter create drop revoke reindex cluster refresh lock".split())  # noqa: SIM905
@@ -23,6 +32,51 @@ _OF_THE_SERVER = frozenset(
     pg_relation_size pg_total_relation_size pg_table_size pg_stat_user_tables pg_stat_all_tables
     pg_stats pg_sequences pg_replication_slots pg_subscription random""".split()  # noqa: SIM905
 )
+
+
+def unfolded(part: Part) -> list[Part]:
+    """The statements of a DO block, each on its own line, and without the block's conditions.
+
+    The block itself comes last if it builds SQL, since any word of it may then be a name.
+    """
+    body = body_of(part.sql) if opening(part.sql)[0] == "do" else None
+    fragments = fragments_of(part.sql) if body else []
+    if not (body and fragments):
+        return [part]
+    first, parts, builds_sql = part.line + line_at(part.sql, body.start) - 2, [], False
+    for fragment in fragments:
+        sql, tokens = fragment.text, tokenize(fragment.text)
+        if fragment.kind == "dynamic" and [token.kind for token in tokens] == ["string"]:
+            sql = tokens[0].value
+        elif fragment.kind == "expression" and (fragment.discarded or fragment.assigns):
+            sql = f"SELECT {sql}"
+        elif fragment.kind != "statement":
+            builds_sql |= fragment.kind == "dynamic"
+            continue
+        start = first + line_at(body.value, fragment.start) - 1
+        for inner in read_migration(sql):
+            parts += unfolded(replace(inner, line=start + inner.line))
+    return [*parts, part] if builds_sql else parts
+
+
+def loops_commit(sql: str, tables: Set[str]) -> bool:
+    """Whether no loop of a DO block comes to a table twice in one transaction."""
+    body = body_of(sql)
+    tokens = tokenize(body.value) if body else []
+    open_loops, committing = list[int](), set()
+    for index, token in enumerate(tokens):
+        if token.key == "loop" and tokens[index - 1].key == "end":
+            open_loops = open_loops[:-1]
+        elif token.key == "loop":
+            open_loops.append(index + 1)
+        elif token.key == "commit":
+            committing.update(open_loops[-1:])
+    reading = (
+        fragment
+        for fragment in fragments_of(sql)
+        if identifiers(fragment.text) & tables and verb_of(fragment) not in _ALTERING
+    )
+    return all(fragment.loops[0] in committing for fragment in reading if fragment.loops)
 
 
 def with_marks(sql: str) -> str:

@@ -32,3 +32,8 @@ depends_on_column_order:
     how: may
     tables: shop.orders
   says: uses a whole row, which may differ once the columns of shop.orders are in another order
+compares_shadow:
+- given:
+    column: shop.orders.id_new
+  says: compares whole rows, and rows that were alike may differ in shop.orders.id_new while only some
+    have it filled

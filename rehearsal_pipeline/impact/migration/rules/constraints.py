@@ -26,7 +26,8 @@ class ConstraintRule(Rule):
 
     @cached_property
     def _restrictions(self) -> list[Restriction]:
-        return [r for r in self.change.restrictions if r.kind != "foreign_key"]
+        own = (r for r in self.change.restrictions if r.kind != "foreign_key")
+        return [r for r in own if not self.change.synced.is_twin(r)]
 
     @cached_property
     def _lost_keys(self) -> list[Entry]:
@@ -78,6 +79,9 @@ class ConstraintRule(Rule):
         reason = self._reason(restriction, row, touched, is_certain=bool(is_refused))
         if not is_refused:
             by_trigger = bool(touched) and all(value.by_trigger for value in touched)
+            # A shadow has whatever the statement gives the column that it follows.
+            shadows = self.change.shadows_of(restriction.after)
+            by_trigger &= all(column.name not in shadows for column in restriction.columns)
             return self.found("unknown", reason, restriction.entry, if_runs_differ=by_trigger)
         failure = Failure(NOT_NULL_VIOLATION if restriction.kind == "not_null" else CHECK_VIOLATION)
         return Assessment("breaks", reason, failure, cause=self.change.lines.of(restriction.entry))

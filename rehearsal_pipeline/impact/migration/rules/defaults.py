@@ -49,10 +49,13 @@ class DefaultRule(Rule):
         if is_numbered(was) and is_numbered(now):
             table = self.delta.relation_after(fate.table.oid)
             assert table
-            return self._sequence(fate.table, was) == self._sequence(table, now, is_after=True)
+            old, new = self._sequence(fate.table, was), self._sequence(table, now, is_after=True)
+            is_continued = old in self.change.continued_sequences
+            return new == (self.delta.new_ids[old] if is_continued else old)
         if not (was.default and now.default):
             return was.default == now.default
         is_carried = not self.change.lines.naming(was.name, "default") or was.generated
+        is_carried &= now.number == was.number  # a successor gets nothing by itself
         return was.default == now.default or is_carried or self._evaluates_alike(was, now)
 
     def _sequence(self, table: Relation, column: Attribute, *, is_after: bool = False) -> int:

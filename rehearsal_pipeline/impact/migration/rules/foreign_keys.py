@@ -39,7 +39,7 @@ class ForeignKeyRule(Rule):
     def _keys(self) -> list[_NewKey]:
         keys = []
         for restriction in restrictions_of(self.delta, self.change.after) if self.entries else ():
-            if key := restriction.key:
+            if (key := restriction.key) and not self.change.synced.is_twin(restriction):
                 earlier = earlier_key(restriction, self.delta)
                 is_sooner = (
                     earlier and _DEFERRED in earlier.definition and _DEFERRED not in key.definition

@@ -134,7 +134,7 @@ class TriggerRule(Rule):
         ]
         found = [*side.effects(code, fragments, trigger), UNAFFECTED]
         if side.is_after:
-            found += possible_failures(side, code, fragments, trigger, cause.event)
+            found += possible_failures(side, code, fragments, trigger, cause)
         if side.is_after and may_raise(tokenize(code.text)):
             found.append(Assessment("unknown", message("may_raise_an_error")))
         if (
