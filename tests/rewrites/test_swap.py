@@ -101,7 +101,7 @@ def test_a_swap_ends_as_the_script_as_written(sandbox, name):
     sql = for_psql(steps)
     assert [text for text in case.get("has", ()) if text not in sql] == []
     assert [text for text in case.get("lacks", ()) if text in sql] == []
-    assert notes >= {"swap_moves_columns", *case.get("notes", ())}
+    assert notes >= set(case.get("notes", ["swap_moves_columns"]))
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "refused" in CASES[name]])
@@ -110,6 +110,62 @@ def test_no_swap_is_written_where_none_can_be_right(sandbox, name):
     with holding(sandbox, case["schema"]) as branch, pytest.raises(NoSafeForm) as raised:
         swapped(branch, case["up"])
     assert raised.value.why.code == case["refused"]
+
+
+KEYS = """
+    CREATE TABLE a (id text PRIMARY KEY);
+    CREATE TABLE b (a_id text REFERENCES a ON UPDATE CASCADE);
+"""
+
+
+@pytest.mark.parametrize(
+    ("up", "sqlstate", "has_shadow"),
+    [
+        ("ALTER TABLE a ALTER id TYPE varchar(2)", "22001", False),
+        ("ALTER TABLE a ALTER id TYPE text USING upper(id)", "23503", True),
+    ],
+)
+def test_rows_that_the_change_refuses_stop_it_before_the_swap(sandbox, up, sqlstate, has_shadow):
+    with holding(sandbox, KEYS) as branch:
+        steps, _ = swapped(branch, up)
+        with branch.copy() as session:
+            run_all(session, "INSERT INTO a VALUES ('long'); INSERT INTO b VALUES ('long')")
+            failures = (session.run(each.text).failure for each in split(for_psql(steps)))
+            assert next(filter(None, failures)).sqlstate == sqlstate
+            session.run("ROLLBACK")
+            reply = session.run("SELECT * FROM a")
+    assert reply.rows == [("long", "LONG") if has_shadow else ("long",)]
+
+
+def test_the_shadow_is_filled_in_replica_mode_and_a_wrong_one_is_refused(sandbox):
+    with holding(sandbox, "CREATE TABLE t (n int)") as branch:
+        steps, _ = swapped(branch, "ALTER TABLE t ALTER n TYPE bigint")
+        with branch.copy() as session:
+            run_whole(session, steps[0])
+            with branch.server.connect(session.database, admin=True) as replica:
+                run_all(replica, "SET session_replication_role = replica")
+                run_all(replica, "INSERT INTO public.t VALUES (7)")
+            assert session.execute("SELECT * FROM t") == [("7", "7")]
+            run_all(session, "ALTER TABLE t DISABLE TRIGGER USER")
+            assert session.run("UPDATE t SET n = 8").failure.constraint == "n_rehearsal_is_copied"
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "rows"),
+    [
+        ("django", "SELECT sum(id), pg_typeof(min(id)) FROM a", [("45", "integer")]),
+        ("enum that gets the old name last", "SELECT max(state) FROM jobs", [("new",)]),
+    ],
+)
+def test_the_undo_of_a_swap_fills_the_old_column(sandbox, name, query, rows):
+    with holding(sandbox, CASES[name]["schema"]) as branch:
+        steps, _ = swapped(branch, CASES[name]["up"])
+        [swap] = (step for step in steps if step.purpose.startswith("The swap"))
+        with branch.copy() as session:
+            for step in steps[: steps.index(swap) + 1]:
+                run_whole(session, step)
+            run_all(session, ";".join(swap.undo))
+            assert session.execute(query) == rows
 
 
 SHOP = """

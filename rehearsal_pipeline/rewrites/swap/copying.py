@@ -58,11 +58,15 @@ class Copy:
             return
         names = [f"rehearsal_{number}" for number in range(len(shadows))]
         declare = (f"    {name} {s.type};" for name, s in zip(names, shadows, strict=True))
+        values = ", ".join(f"{s.using} AS {name}" for name, s in zip(names, shadows, strict=True))
         body = f"""SET LOCAL row_security = off;
-FOR {", ".join(names)} IN SELECT {", ".join(s.using for s in shadows)} FROM {self.table.sql}
-LOOP END LOOP;"""
+FOR rehearsal_row IN SELECT {values} FROM {self.table.sql} LOOP
+    {" ".join(f"{name} := rehearsal_row.{name};" for name in names)}
+END LOOP;"""
         purpose = f"Stop before anything changes if a row of {self.table.name} does not convert."
-        yield transaction([block(body, "\n".join(declare))], purpose)
+        yield transaction(
+            [block(body, "\n".join(["    rehearsal_row record;", *declare]))], purpose
+        )
 
     def start(self, twins: Sequence[Constraint]) -> Step:
         altering, trigger = f"ALTER TABLE {self.table.sql}", spell(self.trigger)

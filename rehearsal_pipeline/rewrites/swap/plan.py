@@ -15,12 +15,13 @@ from rehearsal_pipeline.rewrites.swap.actions import RETYPE, actions
 from rehearsal_pipeline.rewrites.swap.column import properties_of
 from rehearsal_pipeline.rewrites.swap.copying import Copy, last_trigger_name
 from rehearsal_pipeline.rewrites.swap.exchange import exchange, statistics, undoing
+from rehearsal_pipeline.rewrites.swap.item import Item
 from rehearsal_pipeline.rewrites.swap.notes import notes_on
 from rehearsal_pipeline.rewrites.swap.remade import Remade, constraints_in, known_ids, remade_since
 from rehearsal_pipeline.rewrites.swap.rest import rest_of
 from rehearsal_pipeline.rewrites.swap.shadow import Shadow, shadow_for
-from rehearsal_pipeline.rewrites.swap.stalls import Item, Runner, items_of
-from rehearsal_pipeline.rewrites.swap.twins import Twins, transaction
+from rehearsal_pipeline.rewrites.swap.stalls import Runner, items_of
+from rehearsal_pipeline.rewrites.swap.twins import Twins
 from rehearsal_pipeline.rewrites.swap.type_names import (
     TypeNames,
     names_meanwhile,
@@ -28,7 +29,7 @@ from rehearsal_pipeline.rewrites.swap.type_names import (
     renaming,
     type_names,
 )
-from rehearsal_pipeline.rewrites.swap.window import Window, in_windows
+from rehearsal_pipeline.rewrites.swap.window import Window, in_windows, without_swaps
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.alter import first_action
 from rehearsal_pipeline.sql.tokens import source_of, tokenize
@@ -43,8 +44,8 @@ def with_swaps(
         return steps, []
     with run.sandbox.brief_copy() as session:
         items = items_of(Runner(session, run.before, small), steps)
-    if not any(item.retype for item in items):
-        return steps, []
+    if all(item.without_swap for item in items if item.retype):
+        return list(without_swaps(items)), []
     swapped: list[Step] = []
     notes: list[Message] = []
     with run.sandbox.brief_copy() as session:
@@ -137,7 +138,11 @@ def _preparing(session: Session, copies: Sequence[Copy], twins: Twins) -> Iterat
         yield from copy.proofs(twins.checks)
     yield from twins.builds(unique=False)
     analyzing = f"ANALYZE {', '.join(copy.table.sql for copy in copies)}"
-    yield transaction([analyzing], "Let the planner know the new columns before queries use them.")
+    yield Step(
+        "alone",
+        (Statement(analyzing),),
+        "Let the planner know the new columns before queries use them.",
+    )
     yield from twins.searches_for_orphans()
     # A unique twin can refuse a write that the old key allows, so it is there as briefly as can be.
     yield from twins.builds(unique=True)

@@ -22,6 +22,7 @@ _NAMES = f"""SELECT oid, relname FROM pg_catalog.pg_class
     UNION ALL SELECT attrelid, attname FROM pg_catalog.pg_attribute
       JOIN pg_catalog.pg_class ON oid = attrelid
       WHERE oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p')"""
+_CAN_WAIT = (["AT_SetNotNull"], ["AT_ValidateConstraint"])
 _REQUIRED = f"""SELECT attrelid, attname FROM pg_catalog.pg_attribute
     WHERE attrelid >= {FIRST_USER_OID} AND attnotnull"""
 
@@ -36,7 +37,7 @@ def rest_of(runner: Runner, window: Window, twins: Twins, names: TypeNames) -> I
         if not runner.reads_much(statement):
             yield _with_star_spelled_out(session, statement, twins)
             continue
-        if [each.action for each in actions(statement.sql)] == ["AT_SetNotNull"]:
+        if [each.action for each in actions(statement.sql)] in _CAN_WAIT:
             last.append(statement)
             continue
         remade = remade_since(session, known, twins.shadows, names)

@@ -9,7 +9,7 @@ from rehearsal_pipeline.model.safe_form import Statement
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.made import Table, table_named
 from rehearsal_pipeline.rewrites.running import run_statements
-from rehearsal_pipeline.rewrites.swap.stalls import Item
+from rehearsal_pipeline.rewrites.swap.item import Item
 from rehearsal_pipeline.rewrites.swap.type_names import TypeNames, qualifying
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code import expressions

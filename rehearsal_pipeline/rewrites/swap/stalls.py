@@ -1,29 +1,16 @@
 """Find the changes of type that would stall, by running the script."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rehearsal_pipeline.execution.watch import Watcher
 from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.rewrites.running import confined, refusal, run_statements, run_whole
 from rehearsal_pipeline.rewrites.swap.actions import RETYPE, actions, clears_the_way, taken_apart
+from rehearsal_pipeline.rewrites.swap.item import Item
+from rehearsal_pipeline.rewrites.swap.rechecks import with_later_checks
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.files.alter import Alteration
-
-
-@dataclass(frozen=True, eq=False)
-class Item:
-    """A statement of the script, or one action of an ALTER TABLE that stalls."""
-
-    step: Step
-    written: Statement
-    statement: Statement
-    retype: Alteration | None = None  # if it is a change of type that needs a swap
-
-    @property
-    def sql(self) -> str:
-        return self.statement.sql
 
 
 @dataclass(frozen=True)
@@ -65,8 +52,11 @@ def _items(runner: Runner, step: Step, statement: Statement) -> list[Item]:
     items = []
     with runner.session.scratch():
         for action, part in zip(found, taken_apart(statement), strict=True):
-            is_swapped = action.action == RETYPE and (len(found) == 1 or _stalls(runner, part))
-            items.append(Item(step, statement, part, action if is_swapped else None))
+            item = Item(step, statement, part)
+            if action.action == RETYPE and (len(found) == 1 or _stalls(runner, part)):
+                lighter = with_later_checks(runner.session, part, runner.reads_much)
+                item = replace(item, retype=action, without_swap=lighter)
+            items.append(item)
             if clears_the_way(part.sql):
                 run_statements(runner.session, [part])
     return items

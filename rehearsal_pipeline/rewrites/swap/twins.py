@@ -72,7 +72,7 @@ class Twins:
             yield own.adding(own.name)
         elif not own.is_inherited:
             yield own.adding(own.name)
-        yield from _comment_on(own)
+        yield from comment_on(own)
 
     def _can_stand_beside(self, own: Constraint, twin: Constraint) -> bool:
         """Whether the twin of a foreign key can change nothing for a writer.
@@ -129,7 +129,7 @@ END IF;"""
     def late_steps(self) -> Iterator[Step]:
         for own, _ in self.late:
             if _waits_for_partitions(own):
-                adding = [own.adding(own.name, is_checked=True), *_comment_on(own)]
+                adding = [own.adding(own.name, is_checked=True), *comment_on(own)]
                 yield transaction(adding, f"Let {own.name} adopt the keys of the partitions.")
             else:
                 yield validation(own.table.sql, own.name)
@@ -144,7 +144,7 @@ def _waits_for_partitions(constraint: Constraint) -> bool:
     return constraint.kind == "f" and constraint.table.is_partitioned
 
 
-def _comment_on(own: Constraint) -> list[str]:
+def comment_on(own: Constraint) -> list[str]:
     return commenting(f"CONSTRAINT {spell(own.name)} ON {own.table.sql}", own.comment)
 
 

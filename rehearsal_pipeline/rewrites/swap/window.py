@@ -8,7 +8,7 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.swap import actions as does
-from rehearsal_pipeline.rewrites.swap.stalls import Item
+from rehearsal_pipeline.rewrites.swap.item import Item
 from rehearsal_pipeline.sql.files.ddl import row_write
 from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
@@ -91,6 +91,18 @@ def in_windows(items: list[Item]) -> Iterator[Step | Window]:
         yield window
         items = items[end:]
     yield from _as_written(items)
+
+
+def without_swaps(items: Sequence[Item]) -> Iterator[Step]:
+    """The script again, where each change of type can do without one."""
+    taken_apart = {id(item.written) for item in items if item.retype}
+    return _as_written(
+        [
+            Item(item.step, each if id(item.written) in taken_apart else item.written, each)
+            for item in items
+            for each in item.without_swap or [item.statement]
+        ]
+    )
 
 
 def require_no_gap(window: Window, later: Sequence[Statement]) -> None:

@@ -193,6 +193,28 @@ one column twice, and a small table:
     COMMIT;
   has: [ALTER TABLE tiny ALTER id TYPE bigint]
 
+longer varchar with a check:
+  schema: &checked |
+    CREATE TABLE t (id int, code varchar(5) CHECK (code IN ('a', 'b')), name varchar(5), CHECK (name <> code));
+    CREATE INDEX ON t (code);
+    COMMENT ON CONSTRAINT t_code_check ON t IS 'known';
+    INSERT INTO t VALUES (1, 'a', 'n');
+  up: ALTER TABLE t ALTER code TYPE varchar(50), ALTER name TYPE text
+  lacks: [rehearsal_new]
+  notes: []
+
+longer varchar beside a swap, and a row type:
+  schema: *checked
+  up: |
+    BEGIN;
+    CREATE TYPE pair AS (a int, b int);
+    ALTER TABLE t ALTER code TYPE varchar(50);
+    ALTER TABLE t ALTER id TYPE pair USING (id, NULL::int)::pair;
+    CREATE UNIQUE INDEX ON t (id);
+    ALTER TABLE t ADD extra int, ADD CHECK (extra > 0);
+    CREATE INDEX ON t (extra);
+    COMMIT;
+
 time zone:
   {schema: *plain, up: ALTER TABLE t ALTER at TYPE timestamptz USING at + '1 day', refused: swap_conversion_varies}
 time zone in a text:
