@@ -49,6 +49,7 @@ def record(
 ) -> None:
     """Save the catalog's evidence for a change, to get the same evidence offline."""
     from rehearsal_pipeline.pipeline.lineage import record_catalog
+    from rehearsal_pipeline.pipeline.safe_request import resolved
     from rehearsal_pipeline.stages.request.parse import read_change
     from rehearsal_pipeline.workspace.settings import config_file, load_settings
 
@@ -57,7 +58,8 @@ def record(
     settings = load_settings(config_file())
     if catalog:
         settings = settings.model_copy(update={"catalog": located(catalog)})
-    entities, digest, missing = record_catalog(read_change(change, settings), settings, out)
+    request = resolved(read_change(change, settings), settings)
+    entities, digest, missing = record_catalog(request, settings, out)
     tell(f"Recorded {entities:,} entities in {out}. The evidence digest is {digest}.")
     for what in missing:
         tell(f"The recording keeps this as missing evidence: cannot read {what}.", error=True)

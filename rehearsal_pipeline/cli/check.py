@@ -45,6 +45,9 @@ def check(
     ] = None,
     tool: ToolName = None,
     down: Annotated[Path | None, typer.Option(help="The migration's down script.")] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Replace a migration that stalls with its safe form.")
+    ] = False,
     source: Annotated[
         list[str] | None,
         typer.Option(help="A URL, a dump, a folder of migrations, or - for stdin. Repeatable."),
@@ -113,5 +116,5 @@ def check(
     }
     given = {name: value for name, value in flags.items() if value is not None}
     output = Output(out, as_json, markdown, verbose, sarif, annotate)
-    verdict = output.present(check_asked(Asked(change, first, since, down), given))
+    verdict = output.present(check_asked(Asked(change, first, since, down, fix), given))
     raise typer.Exit(0 if verdict == "verified" else 1)

@@ -2,7 +2,7 @@
 
 import re
 
-from rehearsal_pipeline.migration_tools.psql import FIRST_LINE
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE, Psql
 from rehearsal_pipeline.migration_tools.single_file import MigrationFile
 from rehearsal_pipeline.model.message import Message, message
 
@@ -22,7 +22,7 @@ _IN_A_CAPTURE = {
 
 def by_hand(file: MigrationFile) -> Message | None:
     """How to put the steps into its tool. None, if `--fix` can do that."""
-    if file.tool:
+    if file.tool and not isinstance(file.tool, Psql):
         return message("by_hand", tool=file.tool.title) if file.tool.has_one_transaction() else None
     text = file.migration.up.text
     is_captured = text.startswith(FIRST_LINE)

@@ -1,13 +1,14 @@
 """What Rehearsal needs to know of a migration tool. `known/` has a file for each."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from rehearsal_pipeline.migration_tools.drafts import Draft, Texts
 from rehearsal_pipeline.migration_tools.sections import Markers, has_statement
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.message import Message, message
@@ -48,6 +49,7 @@ class Migration:
 class Tool:
     folder: Path
     placeholders: Mapping[str, str] = field(default_factory=dict)
+    home: Path | None = None  # where the folder belongs, if it is a copy
 
     name: ClassVar[str]  # for --tool
     title: ClassVar[str]
@@ -63,6 +65,17 @@ class Tool:
     versions_query: ClassVar[str] = "SELECT version::text FROM {table}"
     has_checksums: ClassVar[bool] = False  # so any edit of a file that has run is an error to it
     platform: ClassVar[Literal["supabase"] | None] = None
+
+    # For writing its files.
+    numbered: ClassVar[str] = r"(\d+)"  # the start of a name, with the version as its group
+    name_gap: ClassVar[str] = "_"  # between the version and the rest of the name
+    has_changesets: ClassVar[bool] = False  # so more migrations need no more files
+    # Outside a transaction it sends statements one by one, and after a failure all of them again.
+    repeats_bare_file: ClassVar[bool] = False
+    has_one_mode: ClassVar[bool] = False  # a file opts out of its transaction both ways, or neither
+    template: ClassVar[str | None] = None  # a pattern for text that it replaces before sending
+    exact_lines: ClassVar[str | None] = None  # a pattern for markers that it misses before CRLF
+    also_suits: ClassVar[tuple[str, ...]] = ()  # the tools to which its markers are comments
 
     def files(self) -> list[Path]:
         """The files that it runs on the way up, in any order."""
@@ -112,9 +125,32 @@ class Tool:
     def comes_before(self, new: Migration, merged: Migration) -> bool:
         return new.order < merged.order
 
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        """The files of one of the migrations that take the place of `was`."""
+        return {draft.path: draft.up.text}
+
+    def write_all(self, drafts: Sequence[Draft], was: Migration, text: str) -> Texts:
+        """`text` is that of the file that holds `was`."""
+        return {path: new for draft in drafts for path, new in self.write(draft, was).items()}
+
+    def takes_down(self, was: Migration) -> bool:
+        return self.markers is not None
+
+    def numbers_below(self, number: str) -> list[Iterator[str]]:
+        """Each series of versions that it has between this one and the next."""
+        return []
+
+    def index_files(self, changed: Mapping[Path, bytes | None]) -> Texts:
+        """Its own lists of the migrations, once these files are written or, with None, removed."""
+        return {}
+
+    def reminders(self, drafts: Sequence[Draft]) -> Iterator[Message]:
+        """What the team has to do before it runs them."""
+        return iter(())
+
     def nearby(self, name: str) -> Iterator[Path]:
         """The files of that name in the folder and above it, as far as the repository's top."""
-        folder = self.folder.absolute()
+        folder = (self.home or self.folder).absolute()
         for above in (folder, *folder.parents[:6]):
             if (above / name).is_file():
                 yield above / name

@@ -33,11 +33,24 @@ class HistoryFault:
 
 
 @dataclass(frozen=True)
+class Fix:
+    """What `--fix` has done. With any `why_not`, it has changed nothing."""
+
+    written: tuple[Path, ...] = ()
+    removed: tuple[Path, ...] = ()  # as they have another number now
+    gives_up: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()
+    why_not: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True)
 class HistoryCheck:
     tool: str
     files: list[CheckedFile]
     faults: list[HistoryFault]
     remarks: list[Message]
+    fix: Fix | None = None
+    is_of_one_file: bool = False  # a file was asked for, and not its folder
 
     @property
     def verdict(self) -> State:

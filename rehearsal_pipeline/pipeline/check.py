@@ -13,6 +13,8 @@ from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.pipeline.as_written import NotAlone, as_written, run_lone_statement
 from rehearsal_pipeline.pipeline.offering import as_offered
 from rehearsal_pipeline.pipeline.safe_form import safe_form_of, stalls_in
+from rehearsal_pipeline.pipeline.signable import signable
+from rehearsal_pipeline.pipeline.swap import is_swap, plain_request
 from rehearsal_pipeline.rewrites.undo.offer import undo_for
 from rehearsal_pipeline.stages.evidence.collect import LoadedEvidence, collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -38,6 +40,11 @@ def check_change(given: str, settings: Settings, down: str | None = None) -> Pro
     if is_sql(text, name):
         return check_file(migration_file(text, name, down, settings), settings)
     request = parse_change(text, name, settings, down=down)
+    if is_swap(request):
+        written = with_offer(plain_request(request, settings), settings)
+        return replace(
+            preview(signable(written, request.title), None, settings), offer=written.offer
+        )
     return preview(with_earlier(Workspace(settings), request), None, settings)
 
 

@@ -1,16 +1,14 @@
-"""The safe form of a migration as a request of its own, which can be signed."""
+"""Write the safe form for a request that asks for it, before it is stored."""
 
 from rehearsal_pipeline.migration_tools.single_file import MigrationFile
-from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
+from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.request import MigrationRequest
-from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.pipeline.check import with_offer
 from rehearsal_pipeline.pipeline.offering import as_offered
-from rehearsal_pipeline.pipeline.safe_form import as_request, stalls_in
-from rehearsal_pipeline.report.migration.way_back import down_outcome
-from rehearsal_pipeline.report.wording import all_in_words
-from rehearsal_pipeline.sql.files.sending import as_sent, transactions_of
+from rehearsal_pipeline.pipeline.safe_form import stalls_in
+from rehearsal_pipeline.pipeline.signable import signable
+from rehearsal_pipeline.pipeline.swap import is_swap, plain_request
 from rehearsal_pipeline.stages.request.parse import (
     is_sql,
     migration_file,
@@ -31,37 +29,19 @@ def parse_as_safe_form(
 
 def _stalling(file: MigrationFile, settings: Settings) -> Proof:
     """In a way of sending it in which it stalls, if there is one."""
-    schema_only = settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
     for request in ways_to_send(migration_request(file, settings), file):
-        if stalls_in(proof := with_offer(request, schema_only)):
+        if stalls_in(proof := with_offer(request, _schema_only(settings))):
             break
     return as_offered(proof, file)
 
 
-def signable(written: Proof, name: str) -> MigrationRequest:
-    """With the team's down script if that holds, and otherwise with the undo."""
-    request, offer = written.request, written.offer
-    assert isinstance(request, MigrationRequest)
-    if offer.safe_form is None:
-        raise InvalidRequest(_why_none(written, name))
-    down = offer.undo.sql if offer.undo else None
-    # One that is wrong stays if nothing can take its place, and then asks for review.
-    if request.down_script and (down_outcome(written) == "restores" or down is None):
-        down = _for_psql(request.down_script)
-    safe = as_request(offer.safe_form.sql, request, down)
-    return safe.model_copy(update={"gives_up": offer.safe_form.gives_up})
+def resolved(request: Request, settings: Settings) -> Request:
+    """A swap is stored as the safe form that it stands for."""
+    if not is_swap(request):
+        return request
+    settings = _schema_only(settings)
+    return signable(with_offer(plain_request(request, settings), settings), request.title)
 
 
-def _why_none(written: Proof, name: str) -> str:
-    if refusals := [hazard.reason for hazard in written.hazards if hazard.rule == "refused"]:
-        return f"{name} has no safe form. {all_in_words(refusals)}"
-    if why_not := written.offer.why_no_safe_form:
-        return f"{name} has no safe form. {all_in_words(why_not)}"
-    return f"{name} has no stall to remove, so it needs no safe form. Submit the SQL as it is."
-
-
-def _for_psql(script: Script) -> str:
-    """With the transactions that its tool gave it."""
-    if transactions_of(script) == transactions_of(Script(script.text)):
-        return script.text
-    return "".join(f"{part.sql};\n" for part in as_sent(script))
+def _schema_only(settings: Settings) -> Settings:
+    return settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})

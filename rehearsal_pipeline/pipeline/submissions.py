@@ -9,6 +9,7 @@ from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.packet import Rejection
 from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.pipeline.gates import require_signable
+from rehearsal_pipeline.pipeline.safe_request import resolved
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
 from rehearsal_pipeline.stages.approval import accept_for_each_table
@@ -26,6 +27,7 @@ def submit(
     workspace: Workspace, request: Request, *, again: bool = False, change: str | None = None
 ) -> Proof:
     """A request that is under way or verified is left as it is, unless `again`."""
+    request = resolved(request, workspace.settings)
     require_no_password(request)
     request = with_earlier(workspace, request)
     change = change or _id_of(workspace, request)

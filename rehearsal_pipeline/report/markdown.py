@@ -94,7 +94,7 @@ def _safe_form(shown: dict[str, Any], room: int) -> Iterator[str]:
 
 
 def _undo(shown: dict[str, Any], room: int) -> Iterator[str]:
-    if undo := shown["undo"]:
+    if (undo := shown["undo"]) and shown["down"] != "restores":
         yield f"{undo['text']} {_with_code(undo['why_not'] or '')}".rstrip()
         yield _bullets([f"Loses: {_with_code(text)}" for text in undo["loses"]], room)
         yield _script("undo.sql", shown["undo_sql"], room)

@@ -62,8 +62,9 @@ def undo_of(proof: Proof, names: ConsumerNames) -> dict[str, Any] | None:
     undo, why_not = proof.offer.undo, proof.offer.why_no_undo
     if not (undo or why_not):
         return None
+    told = message("offer_undo", has_one=bool(undo), is_teams=bool(undo and undo.is_teams))
     return {
-        "text": in_words(message("offer_undo", has_one=undo is not None)),
+        "text": in_words(told),
         "loses": list(map(names.in_words, undo.loses if undo else ())),
         "why_not": names.in_words(why_not) if why_not else None,
     }

@@ -93,3 +93,25 @@ def text_before(path: Path, added: Path) -> str | None:
     commit = _git(added.parent, "log", "-1", "--diff-filter=A", "--format=%H", "--", added.name)
     earlier = _git(added.parent, "rev-parse", "--verify", f"{commit}^" if commit else "HEAD")
     return earlier and (_git(path.parent, "show", f"{earlier}:./{path.name}") or "")
+
+
+def is_held(path: Path) -> bool:
+    """Whether git has the file as it now is, committed or staged, and so could bring it back."""
+    name = f":(literal){path.name}"
+    entries = (_git(path.parent, "ls-files", "--stage", "-z", "--", name) or "").split("\0")[:-1]
+    if len(entries) != 1 or path.is_symlink():
+        return False
+    mode, blob, stage = entries[0].partition("\t")[0].split()
+    # By its content, since `git status` can be told to look away.
+    hashing = (("hash-object", *how, "--", path.name) for how in (["--no-filters"], []))
+    is_same = any(_git(path.parent, *command) == blob for command in hashing)
+    return mode.startswith("100") and stage == "0" and is_same
+
+
+def on_main_branches(path: Path) -> Iterator[tuple[str, str]]:
+    """Each usual base branch that has the file, with its text there. Not the current branch."""
+    current = _git(path.parent, "symbolic-ref", "--quiet", "--short", "HEAD")
+    for name in ("origin/HEAD", "origin/main", "origin/master", "main", "master"):
+        text = None if name == current else _git(path.parent, "show", f"{name}:./{path.name}")
+        if text is not None:
+            yield name, text

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rehearsal_pipeline.migration_tools.drafts import Body, Draft, Texts
 from rehearsal_pipeline.migration_tools.sections import Markers
-from rehearsal_pipeline.migration_tools.tool import Tool
+from rehearsal_pipeline.migration_tools.tool import Migration, Tool
 from rehearsal_pipeline.model.sending import AS_ONE_QUERY_IN_TRANSACTION, Batch, Batches
 from rehearsal_pipeline.sql.tokens import line_at
 
@@ -37,3 +38,11 @@ class Dbmate(Tool):
             if marker.is_up == is_up
         )
         return batches or AS_ONE_QUERY_IN_TRANSACTION
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        down = _section("down", draft.down or Body((), in_transaction=True))  # it needs the marker
+        return {draft.path: f"{_section('up', draft.up)}\n{down}"}
+
+
+def _section(way: str, body: Body) -> str:
+    return f"-- migrate:{way}{'' if body.in_transaction else ' transaction:false'}\n{body.text}"

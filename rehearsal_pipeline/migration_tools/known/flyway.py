@@ -2,13 +2,16 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from rehearsal_pipeline.migration_tools.batches import through_jdbc
+from rehearsal_pipeline.migration_tools.drafts import Body, Draft, Texts, with_option
 from rehearsal_pipeline.migration_tools.flyway_settings import SETTINGS_FILES, settings_in
+from rehearsal_pipeline.migration_tools.numbering import numbers_after
 from rehearsal_pipeline.migration_tools.tool import (
     Fit,
     Migration,
@@ -17,6 +20,7 @@ from rehearsal_pipeline.migration_tools.tool import (
     is_program,
     text_of,
 )
+from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.sending import ONE_BY_ONE, Script
 from rehearsal_pipeline.sql.script import split
 from rehearsal_pipeline.sql.tokens import opening
@@ -48,6 +52,9 @@ class Flyway(Tool):
           SELECT FROM {table} WHERE installed_rank > h.installed_rank AND success
             AND coalesce(version, description) = coalesce(h.version, h.description))"""
     has_checksums = True
+    numbered, name_gap = r"[VU](\d+([._]\d+)*)", "__"
+    repeats_bare_file = True
+    template = r"\$\{[\w:.-]+\}"
 
     def files(self) -> list[Path]:
         return [p for p in self._all if self.fit(p, "") and not p.name.startswith("U")]
@@ -104,6 +111,38 @@ class Flyway(Tool):
         # Flyway refuses a mixed file. So does PostgreSQL, in a transaction.
         is_bare = is_opted_out or (any(alone) and is_allowed)
         return Script(text, ONE_BY_ONE if is_bare else through_jdbc(text))
+
+    def order_of(self, path: Path) -> tuple[Any, ...]:
+        return self._versioned(path, Script("")).order
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        texts = self._with_conf(draft.path, draft.up, was.path)
+        if draft.down and was.down_path:
+            paired = was.down_path.with_name(f"U{draft.path.name[1:]}")
+            path = was.down_path if draft.path == was.path else paired
+            texts |= self._with_conf(path, draft.down, was.down_path)
+        return texts
+
+    def _with_conf(self, path: Path, body: Body, was: Path) -> Texts:
+        conf, old = (each.with_name(f"{each.name}.conf") for each in (path, was))
+        is_default = self._settings.get("executeintransaction", "").lower() != "false"
+        if body.in_transaction and is_default and not old.is_file():
+            return {path: body.text}
+        line = f"executeInTransaction={str(body.in_transaction).lower()}"
+        return {path: body.text} | with_option(conf, r"(flyway\.)?executeInTransaction", line, old)
+
+    def takes_down(self, was: Migration) -> bool:
+        return was.down_path is not None  # only the paid editions run them
+
+    def numbers_below(self, number: str) -> list[Iterator[str]]:
+        dot = "_" if "_" in number else "."
+        return [numbers_after(f"{number}{f'{dot}0' * depth}") for depth in (1, 2)]
+
+    def reminders(self, drafts: Sequence[Draft]) -> Iterator[Message]:
+        names = (f"postgresql.transactional{gap}lock" for gap in (".", "-", ""))
+        is_off = any(self._settings.get(name, "").lower() == "false" for name in names)
+        if not (is_off or all(draft.up.in_transaction for draft in drafts)):
+            yield message("fix_flyway_lock")
 
     def has_run(self, migration: Migration, versions: set[str]) -> bool:
         place, key = migration.order[:2]

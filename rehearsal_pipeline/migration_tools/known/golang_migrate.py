@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.drafts import Body, Draft, Texts
 from rehearsal_pipeline.migration_tools.tool import (
     Fit,
     Migration,
@@ -51,6 +52,21 @@ class GolangMigrate(Tool):
 
     def batches(self, text: str, *, is_up: bool) -> Batches:
         return AS_ONE_QUERY
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        texts = {draft.path: self._text(draft.up)}
+        if draft.down:
+            paired = draft.path.with_name(re.sub(r"\.up(\.\w+)$", r".down\1", draft.path.name))
+            own = was.down_path if draft.path == was.path else None
+            texts[own or paired] = self._text(draft.down)
+        return texts
+
+    def _text(self, body: Body) -> str:
+        """A query of several statements is a transaction, and one that cannot be is alone."""
+        return body.text
+
+    def takes_down(self, was: Migration) -> bool:
+        return ".up." in was.path.name
 
     def has_run(self, migration: Migration, versions: set[str]) -> bool:
         """Its table has only the last version."""

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.batches import cut_at, of_queries, through_jdbc
 from rehearsal_pipeline.migration_tools.changelogs import included_files
+from rehearsal_pipeline.migration_tools.drafts import Draft, Texts
 from rehearsal_pipeline.migration_tools.sections import blank, has_statement
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, text_of
 from rehearsal_pipeline.model.message import message
@@ -24,6 +25,9 @@ _PROPERTY = re.compile(r"(?im)^[ \t]*--[ \t]*property[ \t]+(.*)")
 _OPTION = re.compile(r"""(\w+):[ \t]*("[^"]*"|\S+)""")
 # Liquibase looks for each of these anywhere in the line, whatever stands around it.
 _SWITCH = re.compile(r"(?i)(runInTransaction|splitStatements|runOnChange|runAlways|ignore):(\w*)")
+_OF_SENDING = re.compile(
+    r"""(?i)[ \t]+(runInTransaction|(rollback)?(splitStatements|endDelimiter)):("[^"]*"|\S*)"""
+)
 _DBMS = re.compile(r"(?i)dbms:([^,][\w!,${}]+)")
 _LOGICAL_PATH = re.compile(r"(?i)logicalFilePath:[ \t]*(\S+)")
 _NOT_SUMMED = re.compile(
@@ -49,6 +53,8 @@ class Liquibase(Tool):
     versions_query = """SELECT filename || '::' || author || ':' || id || ' '
         || coalesce(md5sum, '') FROM {table}"""
     has_checksums = True
+    has_changesets = has_one_mode = True
+    template = r"\$\{[\w:.-]+\}|(?i:--[ \t]*ignoreLines:)"
 
     def files(self) -> list[Path]:
         return self._files
@@ -134,8 +140,37 @@ class Liquibase(Tool):
         inside = [part for part in Path(self._name(best)).parts if part != ".."]
         return best if likeness(best)[0] >= min(len(inside), len(Path(name).parts)) else None
 
+    def write_all(self, drafts: Sequence[Draft], was: Migration, text: str) -> Texts:
+        """The file's other changesets stay as they are."""
+        headers = list(_CHANGESET.finditer(text))
+        if not _HEADER.match(text):
+            changesets = _changesets(drafts, "rehearsal", "step", "")
+            return {was.path: f"--liquibase formatted sql\n\n{changesets}"}
+        [place] = (n for n, h in enumerate(headers) if line_at(text, h.start()) == was.order[1])
+        header, following = headers[place], headers[place + 1 : place + 2]
+        rest = f"\n{text[following[0].start() :]}" if following else ""
+        changesets = _changesets(drafts, header[1], header[2], header[3])
+        return {was.path: text[: header.start()] + changesets + rest}
+
+    def takes_down(self, was: Migration) -> bool:
+        return True
+
     def comes_before(self, new: Migration, merged: Migration) -> bool:
         return False  # teams include their changelogs by feature, and not by date
+
+
+def _changesets(drafts: Sequence[Draft], author: str, name: str, options: str) -> str:
+    """The first keeps the id. Nothing is split, as Liquibase would cut up a block."""
+    options, changesets = _OF_SENDING.sub("", options).rstrip(), []
+    for step, draft in enumerate(drafts, 1):
+        own = name if step == 1 else re.sub(r'"?$', rf"-step-{step}\g<0>", name, count=1)
+        sending = "splitStatements:false rollbackSplitStatements:false"
+        sending += "" if draft.up.in_transaction else " runInTransaction:false"
+        lines = draft.down.text.removesuffix("\n").split("\n") if draft.down else []
+        rollback = "".join(f"--rollback {line}\n" for line in lines)
+        header = f"--changeset {author}:{own}{options} {sending}"
+        changesets.append(f"{header}\n{draft.up.text}{rollback}")
+    return "\n".join(changesets)
 
 
 def _options(text: str) -> dict[str, str]:

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from rehearsal_pipeline.migration_tools.drafts import Draft, Texts
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.sending import AS_ONE_QUERY, ONE_BY_ONE, Script
@@ -60,6 +63,16 @@ class Prisma(Tool):
         is_certain = is_certain and not any(map(_has_rare_form, statements))
         up, otherwise = Script(text, ONE_BY_ONE), None if is_certain else AS_ONE_QUERY
         yield Migration(path, name, name, (name,), up, or_batches=otherwise)
+
+    def order_of(self, path: Path) -> tuple[Any, ...]:
+        return (path.absolute().parent.name,)
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        """So that it does the same whether Prisma splits it or not."""
+        up = draft.up
+        if up.in_transaction:
+            up = replace(up, statements=("BEGIN;", *up.statements, "COMMIT;"))
+        return {draft.path: up.text}
 
     @cached_property
     def _splits(self) -> bool | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rehearsal_pipeline.migration_tools.batches import begins, ends
+from rehearsal_pipeline.migration_tools.drafts import Draft, Texts
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool
 from rehearsal_pipeline.model.sending import ONE_BY_ONE, Batch, Batches
 from rehearsal_pipeline.sql.script import Statement, split
@@ -27,6 +28,7 @@ class Supabase(Tool):
     version_table = "schema_migrations"
     version_schema = "supabase_migrations"
     platform = "supabase"
+    exact_lines = _OPT_OUT
 
     def fit(self, path: Path, text: str) -> Fit:
         is_ours = path.absolute().parent.parts[-2:] == ("supabase", "migrations")
@@ -52,6 +54,10 @@ class Supabase(Tool):
         pairs = pairwise(split(text))
         lines = sorted({1, *(pair[1].line for pair in pairs if any(map(_is_sent_alone, pair)))})
         return tuple(Batch(line=line, protocol="pipeline") for line in lines)
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        """A statement that needs the marker is alone in its file, for releases that lack it."""
+        return {draft.path: ("" if draft.up.in_transaction else f"{_OPT_OUT}\n") + draft.up.text}
 
 
 def _is_sent_alone(statement: Statement) -> bool:

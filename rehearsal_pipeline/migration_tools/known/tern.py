@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.drafts import Draft, Texts
 from rehearsal_pipeline.migration_tools.sections import Markers
 from rehearsal_pipeline.migration_tools.tool import Fit, Migration, Tool, text_of
 from rehearsal_pipeline.model.sending import AS_ONE_QUERY_IN_TRANSACTION, ONE_BY_ONE, Batches
 
 _SEPARATOR = "---- create above / drop below ----"
-_OPT_OUT = re.compile(r"(?m)^---- tern: disable-tx ----$")
+_DISABLE = "---- tern: disable-tx ----"
+_OPT_OUT = re.compile(rf"(?m)^{_DISABLE}$")
 _VALUE = re.compile(r"\{\{-?\s*\.(\w+)\s*-?\}\}")
 _SHARED = re.compile(r'\{\{-?\s*template\s+"([^"]+)"\s*\.?\s*-?\}\}')
 _OTHER_ACTION = re.compile(r"\{\{-?\s*[a-z.$/][^\n]*?\}\}")
@@ -22,6 +24,9 @@ class Tern(Tool):
     manifest = ("go.mod", r"jackc/tern")
     version_table = "schema_version"
     version_columns = "version int NOT NULL"
+    repeats_bare_file = True
+    template = r"\{\{"
+    exact_lines = _DISABLE
 
     def fit(self, path: Path, text: str) -> Fit:
         if _OPT_OUT.search(text) or path.with_name("tern.conf").exists():
@@ -43,6 +48,14 @@ class Tern(Tool):
     def batches(self, text: str, *, is_up: bool) -> Batches:
         up, _, down = text.partition(_SEPARATOR)
         return ONE_BY_ONE if _OPT_OUT.search(up if is_up else down) else AS_ONE_QUERY_IN_TRANSACTION
+
+    def write(self, draft: Draft, was: Migration) -> Texts:
+        sections = (
+            ("" if body.in_transaction else f"{_DISABLE}\n") + body.text
+            for body in (draft.up, draft.down)
+            if body
+        )
+        return {draft.path: f"\n{_SEPARATOR}\n\n".join(sections)}
 
     def has_run(self, migration: Migration, versions: set[str]) -> bool:
         """Its table has only the last version."""

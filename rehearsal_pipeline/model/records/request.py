@@ -114,7 +114,7 @@ class ChangeTypeRequest(Request):
     to: str
     using: str | None = None
     reverse: str | None = None
-    strategy: Strategy = "view"
+    strategy: Literal[Strategy, "swap"] = "view"  # a swap is never stored, but its safe form is
     new_column: str | None = None
     was: str | None = None  # the column's type, for a detected change
 

@@ -55,28 +55,65 @@ class Choice:
         )
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where a migration stands in its history."""
+
+    tool: Tool
+    schema: EarlierSchema
+    new_tables: frozenset[str]
+    is_one_deployment: bool
+
+    @property
+    def settings(self) -> InHistory:
+        return self.schema.settings(self.new_tables)
+
+    def check(self, migration: Migration) -> CheckedFile:
+        return _checked(migration, self.tool, self.settings)
+
+    def after(self, migration: Migration, proof: Proof) -> "Place":
+        schema, new_tables = self.schema.fork(), set[str]()
+        schema.add(migration)
+        if self.is_one_deployment:
+            new_tables = _still_empty(set(self.new_tables), proof, migration.up.text)
+        return replace(self, schema=schema, new_tables=frozenset(new_tables))
+
+
+@dataclass(frozen=True)
+class Walk:
+    history: History
+    chosen: Selection
+    places: list[Place]  # of each file that is judged
+    check: HistoryCheck
+
+
 def check_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryCheck:
-    history, chosen = _one_reading(folder, choice, settings)
+    history, chosen = readings_of(folder, choice, settings)[0]
+    return walk(history, chosen, choice, settings).check
+
+
+def walk(history: History, chosen: Selection, choice: Choice, settings: Settings) -> Walk:
     tool, schema = history.tool, EarlierSchema(history.tool, settings)
     chosen = _given_the_source(history, chosen, choice, schema)
     judged = by_file(chosen.judged)
     if judged:
         schema.start_from(chosen.earlier, history.migrations)
-    files, new_tables, together = [], set[str](), None
+    files, places, together = [], [], None
+    place = Place(tool, schema, frozenset(), chosen.is_one_deployment)
     if chosen.is_one_deployment and tool.has_one_transaction() and len(judged) > 1:
         together = _checked(_joined(judged), tool, schema.settings())
     for number, migration in enumerate(judged, 1):
         log.info("Checking %s (%d of %d)", migration.name, number, len(judged))
         for repeatable in chosen.repeated:
-            schema.add_as_it_was(repeatable, migration)
-        files.append(_checked(migration, tool, schema.settings(new_tables)))
-        schema.add(migration)
-        if chosen.is_one_deployment:
-            new_tables = _still_empty(new_tables, files[-1].proof, migration.up.text)
+            place.schema.add_as_it_was(repeatable, migration)
+        places.append(place)
+        files.append(place.check(migration))
+        place = place.after(migration, files[-1].proof)
     if together and _kinds_of_harm([together]) - _kinds_of_harm(files):
         files.append(replace(together, is_joined=True))
     faults = [_with_acceptance(fault, settings) for fault in chosen.faults]
-    return HistoryCheck(tool.title, files, faults, _remarks(history, choice))
+    check = HistoryCheck(tool.title, files, faults, _remarks(history, choice))
+    return Walk(history, chosen, places, check)
 
 
 def after_all_of(folder: Path, settings: Settings) -> InHistory:
@@ -87,7 +124,9 @@ def after_all_of(folder: Path, settings: Settings) -> InHistory:
     return schema.settings()
 
 
-def _one_reading(folder: Path, choice: Choice, settings: Settings) -> tuple[History, Selection]:
+def readings_of(
+    folder: Path, choice: Choice, settings: Settings
+) -> list[tuple[History, Selection]]:
     """Where several tools fit, it matters only if they would send the chosen files differently."""
     histories = read_histories(folder, settings.tool, settings.placeholders)
     readings = [(history, choice.of(history)) for history in histories]
@@ -101,7 +140,7 @@ def _one_reading(folder: Path, choice: Choice, settings: Settings) -> tuple[Hist
     for alike in zip(*(chosen.judged for _, chosen in readings), strict=True):
         if not are_sent_alike(list(alike)):
             raise ask_which(tools, alike[0].path)
-    return readings[0]
+    return readings
 
 
 def _given_the_source(

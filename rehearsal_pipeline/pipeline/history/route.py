@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rehearsal_pipeline.migration_tools.detect import tool_for_file, tool_named, tools_of_file
+from rehearsal_pipeline.migration_tools.psql import FIRST_LINE_OF_SAFE_FORM
 from rehearsal_pipeline.migration_tools.tool import text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck
 from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.pipeline.fix.entry import fix_file, fix_folder
 from rehearsal_pipeline.pipeline.history.check import Choice, after_all_of, check_folder
 from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
@@ -25,6 +27,7 @@ class Asked:
     first: str | None = None
     since: str | None = None
     down: Path | None = None
+    fix: bool = False
 
 
 def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | HistoryCheck:
@@ -37,16 +40,25 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
         raise InvalidInput("--from and --since go with a folder of migrations, and that is none.")
     is_file = os.path.isfile(asked.change)  # noqa: PTH113
     path = Path(asked.change if is_file else "migration.sql")
+    if asked.fix and not (is_file and path.suffix.lower() == ".sql"):
+        raise InvalidInput("--fix goes with a .sql file or a folder of migrations.")
     has_schema = settings.source or settings.catalog
     if is_file and not has_schema and (folder := _folder_of(path, settings)):
         if asked.down:
             raise InvalidInput(f"{folder} has its own down scripts, so --down needs a --source.")
-        return check_folder(folder, Choice(file=path), settings).files[0]
+        check = _checked(folder, Choice(file=path), settings, asked)
+        return replace(check, is_of_one_file=True) if asked.fix else check.files[0]
     if folder := _migrations_as_source(settings):
         others = tuple(each for each in settings.source if settings.path(each) != folder)
         settings = after_all_of(folder, settings.model_copy(update={"source": others}))
+    if asked.fix:
+        return replace(fix_file(path, asked.down, settings), is_of_one_file=True)
     down = read_text(asked.down, MAX_MIGRATION_BYTES) if asked.down else None
     return CheckedFile(path.stem, path, check_change(asked.change, settings, down), asked.down)
+
+
+def _checked(folder: Path, choice: Choice, settings: Settings, asked: Asked) -> HistoryCheck:
+    return (fix_folder if asked.fix else check_folder)(folder, choice, settings)
 
 
 def _migrations_as_source(settings: Settings) -> Path | None:
@@ -65,6 +77,8 @@ def _folder_of(path: Path, settings: Settings) -> Path | None:
         settings.path(settings.migrations).resolve()
     ):
         return settings.path(settings.migrations)
+    if text_of(path).startswith(FIRST_LINE_OF_SAFE_FORM):
+        return None
     if settings.tool:
         return tool_for_file(tool_named(settings.tool), path, {}).folder
     return next((tool.folder for tool in tools_of_file(path, text_of(path), {})), None)
@@ -76,7 +90,7 @@ def _of_folder(asked: Asked, settings: Settings, flags: Mapping[str, Any]) -> Hi
             "A folder takes one of --from and --since, and has its own down scripts."
         )
     if asked.since is None:
-        return check_folder(_folder(asked, settings), Choice(first=asked.first), settings)
+        return _checked(_folder(asked, settings), Choice(first=asked.first), settings, asked)
     with base_branch(asked.since, _folder(asked, settings)) as base:
         # So a pull request cannot edit the settings or the queries to pass.
         if merged := base.counterpart(config_file() or Path(CONFIG_NAME)):
@@ -85,7 +99,7 @@ def _of_folder(asked: Asked, settings: Settings, flags: Mapping[str, Any]) -> Hi
             folders = {"migrations": of_base.migrations or settings.migrations}
             settings = of_base.model_copy(update=folders)
         folder = _folder(asked, settings)
-        return check_folder(folder, Choice(base=base), base.applied_to(settings))
+        return _checked(folder, Choice(base=base), base.applied_to(settings), asked)
 
 
 def _folder(asked: Asked, settings: Settings) -> Path:

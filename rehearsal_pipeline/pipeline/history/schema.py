@@ -3,6 +3,8 @@
 import logging
 import re
 from collections.abc import Callable, Iterable
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool
@@ -17,7 +19,7 @@ from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.names import literal, quote, spell
 from rehearsal_pipeline.sql.tokens import opening, words
 from rehearsal_pipeline.stages.evidence.inputs import InHistory
-from rehearsal_pipeline.stages.evidence.sources import Read, gather, read_sources
+from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, Read, gather, read_sources
 from rehearsal_pipeline.workspace.base_branch import text_before
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -40,7 +42,7 @@ _NOT_THE_FILE_S_FAULT = (*sqlstates.OF_ROWS, sqlstates.INSUFFICIENT_PRIVILEGE, "
 class EarlierSchema:
     def __init__(self, tool: Tool, settings: Settings) -> None:
         self._tool, self._settings = tool, settings
-        self._read = read_sources(settings)
+        self._read = settings.read if isinstance(settings, AlreadyRead) else read_sources(settings)
         self._loaded: list[Migration] = []
         self.has_tables = any(
             opening(s.sql)[:2] == ["create", "table"] for s in self._read.dump.schema
@@ -53,6 +55,13 @@ class EarlierSchema:
             dump.locale = dump.locale.model_copy(
                 update={"search_path": f"{spell(default)}, public"}
             )
+
+    def fork(self) -> "EarlierSchema":
+        """One to which other migrations can be added."""
+        other, dump = copy(self), copy(self._read.dump)
+        vars(dump).update({name: copy(value) for name, value in vars(dump).items()})
+        other._read, other._loaded = replace(self._read, dump=dump), [*self._loaded]
+        return other
 
     def settings(self, new_tables: Iterable[str] = ()) -> InHistory:
         """For the migration that comes next."""

@@ -99,7 +99,7 @@ def _line(file: CheckedFile) -> str:
     return "\n".join(line for line in lines if line)
 
 
-def history_markdown(check: HistoryCheck) -> str:
+def history_markdown(check: HistoryCheck, limit: int = MAX_BYTES) -> str:
     """The worst migrations in full, as many as fit."""
     lines = [f"- `{f.rule}` {as_code(f.name)}: {as_prose(fault_in_words(f))}" for f in check.faults]
     for file in _worst_first(check):
@@ -115,7 +115,7 @@ def history_markdown(check: HistoryCheck) -> str:
     ]
     text = "\n\n".join(filter(None, parts)) + "\n"
     for file in _worst_first(check):
-        room = MAX_BYTES - len(text.encode()) - 1
+        room = limit - len(text.encode()) - 1
         if len((section := render_markdown(file.proof, room)).encode()) >= room:
             break
         text += f"\n{section}"

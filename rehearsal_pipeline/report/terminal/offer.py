@@ -21,7 +21,7 @@ def show_safe_form(screen: Screen, shown: dict[str, Any]) -> None:
 
 
 def show_undo(screen: Screen, shown: dict[str, Any]) -> None:
-    if not (undo := shown["undo"]):
+    if not (undo := shown["undo"]) or (shown["down"] == "restores" and not screen.verbose):
         return
     screen.heading(undo["text"])
     screen.rows([("loses", text) for text in undo["loses"]])

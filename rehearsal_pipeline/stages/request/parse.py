@@ -211,6 +211,8 @@ def from_fields(pairs: Pairs, name: str) -> Request:
         [fields["to"]] = name_parts(fields["to"], 1)
     if "strategy" in fields:
         fields["strategy"] = fields["strategy"].lower()
+        if fields["strategy"] == "swap" and operation != "change_type":
+            raise InvalidInput(f"{name}: strategy swap is only for change_type.")
     try:
         return model.model_validate(fields | {"operation": operation})
     except ValidationError as error:

@@ -1,0 +1,1 @@
+"""`rehearsal check --fix`: write a safe form as its tool needs it."""

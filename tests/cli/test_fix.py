@@ -1,0 +1,189 @@
+"""`check --fix`, on real folders in real repositories."""
+
+import json
+
+import pytest
+from support.project import needs_git
+from support.repositories import commit, git, write
+
+from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.pipeline.fix import files as fix_files
+from rehearsal_pipeline.workspace import edits
+
+pytestmark = needs_git
+
+TABLES = "CREATE TABLE orders (id int PRIMARY KEY, total int, note text);"
+INDEX, DROP_INDEX = "CREATE INDEX by_total ON orders (total);", "DROP INDEX by_total; -- ours"
+BUYER = "-- who bought it\nALTER TABLE orders ADD buyer int CHECK (buyer > 0);"
+DROP_BUYER = "ALTER TABLE orders DROP buyer;"
+GO = {"go.mod": "require github.com/golang-migrate/migrate/v4 v4.18.0", "db/01_a.up.sql": TABLES}
+
+
+@pytest.fixture
+def check(cli, tmp_path):
+    def run(*arguments):
+        done = cli(tmp_path, "check", *arguments, "--json")
+        assert done.stdout, done.stderr
+        shown = json.loads(done.stdout)
+        assert done.returncode == (shown["verdict"] != "verified")
+        return shown
+
+    return run
+
+
+def contents(folder):
+    paths = (p for p in sorted(folder.rglob("*")) if p.is_file() and ".git" not in p.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def test_steps_get_files_and_down_scripts_and_a_later_new_file_makes_room(check, tmp_path):
+    commit(tmp_path, GO)
+    git(tmp_path, "switch", "-qc", "work")
+    new = {
+        "db/02_b.up.sql": f"{BUYER}\n{INDEX}",
+        "db/02_b.down.sql": f"{DROP_INDEX}\n{DROP_BUYER}",
+        "db/03_c.up.sql": "CREATE TABLE later (id int);",
+        "db/03_c.down.sql": "DROP TABLE later;",
+    }
+    commit(tmp_path, new)
+    [refusal] = check("db/02_b.up.sql", "--fix")["fix"]["why_not"]
+    assert "before that of 03_c, and there is no room" in refusal
+
+    shown = check("db", "--since", "main", "--fix")
+    names = ["02_b", "03_b_step_2", "04_b_step_3", "05_c"]
+    assert [(m["name"], m["verdict"], m["down"]) for m in shown["migrations"]] == [
+        (name, "verified", "restores") for name in names
+    ]
+    paths = [f"db/{name}.{way}.sql" for name in names for way in ("down", "up")]
+    assert shown["fix"]["written"] == paths
+    assert shown["fix"]["removed"] == ["db/03_c.down.sql", "db/03_c.up.sql"]
+    after = contents(tmp_path)
+    assert sorted(after) == sorted([*GO, *paths])
+    assert b"-- who bought it" in after["db/02_b.up.sql"]
+    assert after["db/02_b.down.sql"] == f"{DROP_BUYER}\n".encode()
+    assert after["db/04_b_step_3.down.sql"] == f"{DROP_INDEX}\n".encode()
+    assert b"INDEX CONCURRENTLY by_total" in after["db/04_b_step_3.up.sql"]
+
+    again = check("db", "--since", "main", "--fix")
+    assert (again["verdict"], again["fix"]["written"]) == ("verified", [])
+    assert contents(tmp_path) == after
+
+
+def test_a_file_keeps_its_mark_and_line_ends(check, tmp_path):
+    up = f"\ufeff-- +goose Up\n{INDEX}\nCREATE INDEX by_note ON orders (note);\n"
+    commit(
+        tmp_path, {"db/1_a.sql": f"-- +goose Up\n{TABLES}", "db/2_b.sql": up.replace("\n", "\r\n")}
+    )
+    shown = check("db", "--fix")
+    assert (shown["verdict"], shown["fix"]["written"]) == ("verified", ["db/2_b.sql"])
+    data = (tmp_path / "db/2_b.sql").read_bytes()
+    assert data.startswith("\ufeff-- +goose NO TRANSACTION\r\n".encode())
+    assert data.count(b"\n") == data.count(b"\r\n")
+    assert data.count(b"DROP INDEX CONCURRENTLY") == 2  # a down section was derived
+
+
+def test_only_the_changeset_that_stalls_is_replaced(check, tmp_path):
+    merged = f"--liquibase formatted sql\n--changeset ann:1\n{TABLES}\n\n"
+    last = "--changeset ann:3\nCREATE TABLE later (id int);\n--rollback DROP TABLE later;\n"
+    commit(tmp_path, {"db/log.sql": merged})
+    git(tmp_path, "switch", "-qc", "work")
+    stalling = f"--changeset ann:2 context:live\n{BUYER}\n--rollback {DROP_BUYER}\n\n"
+    commit(tmp_path, {"db/log.sql": merged + stalling + last})
+    shown = check("db", "--since", "main", "--fix")
+    assert (shown["verdict"], shown["migrations"][0]["down"]) == ("verified", "restores")
+    text = (tmp_path / "db/log.sql").read_text()
+    assert text.startswith(f"{merged}--changeset ann:2 context:live split")
+    assert "--changeset ann:2-step-2 context:live split" in text
+    assert text.endswith(last)
+
+
+def test_a_plain_file_becomes_the_script_for_psql_wherever_it_then_lies(check, tmp_path):
+    commit(tmp_path, {"schema.sql": TABLES, "m.sql": INDEX})
+    offered = check("m.sql", "--source", "schema.sql", "--out", "out")
+    assert (tmp_path / "out/safe.sql").read_text() == offered["safe_sql"]
+    shown = check("m.sql", "--source", "schema.sql", "--fix", "--out", "out")
+    assert (shown["verdict"], shown["findings"], shown["safe_form"]) == ("verified", [], None)
+    assert (tmp_path / "m.sql").read_text() == offered["safe_sql"]
+    assert not (tmp_path / "out/safe.sql").exists()
+    write(tmp_path, {"V1__copy.sql": offered["safe_sql"]})
+    assert check("V1__copy.sql", "--source", "schema.sql")["tool"] is None
+
+
+def untracked(top):
+    git(top, "rm", "-q", "--cached", "db/02_b.up.sql")
+
+
+def edited_unseen(top):
+    git(top, "update-index", "--assume-unchanged", "db/02_b.up.sql")
+    write(top, {"db/02_b.up.sql": f"{INDEX} -- mine"})
+
+
+def linked(top):
+    (top / "db/02_b.up.sql").rename(top / "real.sql")
+    (top / "db/02_b.up.sql").symlink_to("../real.sql")
+    commit(top, {})
+
+
+def with_files(**texts):
+    return lambda top: commit(top, {f"db/02_b.{way}.sql": text for way, text in texts.items()})
+
+
+def of_no_known_tool(top):
+    gone = dict.fromkeys([*GO, "db/02_b.up.sql"])
+    commit(top, gone | {"db/1_a.sql": TABLES, "db/2_b.sql": INDEX})
+
+
+def of_drizzle(top):
+    journal = {"entries": [{"tag": "01_a.up", "when": 1}, {"tag": "02_b.up", "when": 2}]}
+    commit(top, {"db/meta/_journal.json": json.dumps(journal)})
+
+
+REFUSALS = {
+    "git does not hold db/02_b.up.sql as it is now": untracked,
+    "git does not hold db/02_b.up.sql": edited_unseen,
+    "git does not hold db/02_b.down.sql": lambda top: write(top, {"db/02_b.down.sql": "SELECT 1"}),
+    "is a symbolic link": linked,
+    "main has it already": lambda top: git(top, "switch", "-qc", "work"),
+    "SET timezone … would not hold": with_files(up=f"SET timezone = 'UTC';\n{INDEX}"),
+    "writes rows": with_files(down="UPDATE orders SET total = 0;"),
+    "sqlx or psql": of_no_known_tool,
+    "Drizzle runs all files in one transaction": of_drizzle,
+}
+
+
+@pytest.mark.parametrize("said", REFUSALS)
+def test_a_refusal_says_why_and_changes_nothing(check, tmp_path, said):
+    commit(tmp_path, GO | {"db/02_b.up.sql": INDEX})
+    REFUSALS[said](tmp_path)
+    before, shown = contents(tmp_path), check("db", "--fix")
+    assert said in " ".join(shown["fix"]["why_not"])
+    assert (shown["verdict"], shown["fix"]["written"]) == ("review_required", [])
+    assert contents(tmp_path) == before
+
+
+def test_files_that_would_not_pass_as_their_tool_sends_them_are_not_written(
+    check, tmp_path, monkeypatch
+):
+    commit(
+        tmp_path, {"db/1_a.sql": f"-- +goose Up\n{TABLES}", "db/2_b.sql": f"-- +goose Up\n{INDEX}"}
+    )
+    texts = fix_files._texts
+    monkeypatch.setattr(
+        fix_files,
+        "_texts",
+        lambda *given: {
+            p: t.replace("+goose NO TRANSACTION", "") for p, t in texts(*given).items()
+        },
+    )
+    before, [refusal] = contents(tmp_path), check("db", "--fix")["fix"]["why_not"]
+    assert "would not pass: PostgreSQL refuses" in refusal
+    assert contents(tmp_path) == before
+
+
+def test_a_write_that_fails_takes_back_the_others(tmp_path):
+    write(tmp_path, {"a.sql": "old", "b.sql": "old", "file": ""})
+    before = contents(tmp_path)
+    changes = {"b.sql": None, "a.sql": b"new", "new/up.sql": b"new", "file/up.sql": b"new"}
+    with pytest.raises(EnvironmentFailure, match="Nothing was changed"):
+        edits.apply({tmp_path / name: data for name, data in changes.items()}, tmp_path / "a.sql")
+    assert (contents(tmp_path), (tmp_path / "new").exists()) == (before, False)
