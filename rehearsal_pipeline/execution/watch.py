@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -83,6 +83,7 @@ class Watcher:
 
     def __init__(self, session: Session, schema: Schema) -> None:
         self._session, self._schema = session, schema
+        self._table_names = {each.name for each in schema.relations.values() if each.is_table}
         self.observations: list[Observation] = []
 
     def run(self, step: Step) -> Failure | None:
@@ -130,8 +131,7 @@ class Watcher:
     def _following(self, step: Step) -> Iterator[list[tuple[str, str]]]:
         """The messages of a step. A block's queries are planned as lone ones are, and printed."""
         session, sql = self._session, step.part.sql
-        tables = {r.name for r in self._schema.relations.values() if r.is_table}
-        settings = {}
+        tables, settings = self._table_names, {}
         if step.verb == "do" and _has_queries(sql, tables):
             settings = {"debug_print_plan": "on", "client_min_messages": "log"}
             # Many small reads in one transaction may add up to the whole table.
@@ -200,18 +200,26 @@ class Watcher:
         for definition in procedures:
             session.run(definition)
         seen = Observation(step)
+        in_a_loop = set() if loops_commit(sql, self._table_names) else self._written_in_a_loop(step)
         places = [place for place, (text, _) in enumerate(messages) if text.startswith(_MARK)]
         for start, end in pairwise(places):
             before, after = (json.loads(messages[at][0].removeprefix(_MARK)) for at in (start, end))
             plans = [plan for text, plan in messages[start:end] if text == PLAN]
-            self._note(seen, _State(**before), _State(**after), plans)
+            self._note(seen, _State(**before), _State(**after), plans, in_a_loop)
         self.observations.append(seen)
         return failure
 
     def _state(self) -> _State:
         return _State(**json.loads(self._session.value(f"SELECT {_STATE}") or ""))
 
-    def _note(self, seen: Observation, before: _State, after: _State, plans: list[str]) -> None:
+    def _note(
+        self,
+        seen: Observation,
+        before: _State,
+        after: _State,
+        plans: list[str],
+        in_a_loop: Set[int] = frozenset(),
+    ) -> None:
         """Add what happened between two states of one transaction."""
         held: dict[int, set[str]] = {}
         for oid, mode in after.locks:
@@ -222,6 +230,7 @@ class Watcher:
         rewrites = {oid for oid, (file, _) in now.items() if file != was[oid][0]}
         scans = {oid for oid, (_, number) in now.items() if number > was[oid][1]}
         scans.update(filter(self._is_table, read_without_bounds(self._session, plans)))
+        scans.update(oid for oid in in_a_loop if "RowExclusive" in held.get(oid, ()))
         if seen.step.verb == "truncate":  # it reads only the new, empty file, to index it
             rewrites = scans = set()
         if scans or rewrites or (seen.scans and not seen.locks):

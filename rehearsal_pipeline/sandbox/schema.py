@@ -284,6 +284,11 @@ class Schema:
         above = (parent for parent in self.ancestors(oid) if self.relations[parent].kind == "p")
         return [*self.descendants(oid), *above]
 
+    def constraints_on(self, oid: int) -> dict[str, str]:
+        """Each definition by its label, keys included. Only if the schema was read with parts."""
+        own = ((name, part) for name, part in self.parts.items() if part.object_id == oid)
+        return {name.label: part.text for name, part in own if part.kind == "constraint"}
+
     def named(self, schema: str, name: str) -> Relation | None:
         matches = (r for r in self.relations.values() if (r.schema, r.name) == (schema, name))
         return next(matches, None)

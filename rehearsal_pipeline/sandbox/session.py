@@ -282,7 +282,8 @@ class Session:
     def scratch(self) -> Iterator[None]:
         """A transaction, or a savepoint inside one, that is always rolled back."""
         name = f"scratch_{self._depth}"
-        self._control(f"SAVEPOINT {name}" if self._depth else "BEGIN")
+        is_nested = self._depth or self.in_transaction  # which a migration may have begun
+        self._control(f"SAVEPOINT {name}" if is_nested else "BEGIN")
         self._depth += 1
         try:
             yield
@@ -290,7 +291,7 @@ class Session:
             self._depth -= 1
             # After a timeout or a crash the connection is busy or gone, and is not used again.
             if self.in_transaction:
-                self._control(f"ROLLBACK TO {name}" if self._depth else "ROLLBACK")
+                self._control(f"ROLLBACK TO {name}" if is_nested else "ROLLBACK")
                 if self._has_prepared:  # which no rollback undoes
                     self._control("DEALLOCATE ALL")
                     self._has_prepared = False

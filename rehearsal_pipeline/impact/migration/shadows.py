@@ -71,7 +71,8 @@ def _assignments(trigger: Trigger, table: Relation, schema: Schema) -> Shadows:
     return {
         name: with_columns(sql, quote)
         for name, sql in found.items()
-        if _reads_only_new_row(sql) and columns_in(sql) <= stored and not schema.is_volatile(sql)
+        if _reads_only_new_row(sql) and columns_in(sql) <= stored
+        if not schema.is_volatile(with_columns(sql, lambda _: "NULL"))
     }
 
 

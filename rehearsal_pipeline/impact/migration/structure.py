@@ -95,7 +95,8 @@ class Structure:
                     names = [column.name for column in table.numbered([number])] if table else []
                     if not table or self.change.shadows_of(table).keys().isdisjoint(names):
                         continue
-                    has_key = any(c.definition.startswith("PRIMARY") for c in table.constraints)
+                    texts = delta.after.constraints_on(oid).values()
+                    has_key = any(text.startswith("PRIMARY KEY") for text in texts)
                     if len(origins) > 1 or not has_key:
                         reason = message("compares_shadow", column=f"{table.qualified}.{names[0]}")
                         added = (e for e in delta.on_lasting("column") if e.oid == oid)

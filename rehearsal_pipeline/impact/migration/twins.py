@@ -14,6 +14,7 @@ from rehearsal_pipeline.sandbox.schema import Attribute, Constraint, Relation
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.expressions import columns_in, is_cast_column, with_columns
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.tokens import identifiers
 
 _INTEGERS = ("smallint", "integer", "bigint")
 _SIZED = re.compile(r"(numeric|character varying|text)(?:\((\d+)(?:,(\d+))?\))?")
@@ -83,9 +84,11 @@ class Twins:
         """An index refuses at once what such a key on the old columns lets pass for a while."""
         shadows, table = self.shadows_of(restriction.after), restriction.table
         inputs = {n for c in restriction.columns for n in columns_in(shadows.get(c.name, "0"))}
-        keys = (c for c in table.constraints if c.kind in "ux" and "DEFERRABLE" in c.definition)
+        tables = self.delta.before.sharing_rows(table.oid)
+        texts = (text for oid in tables for text in self.delta.before.constraints_on(oid).values())
+        keys = (text for text in texts if "DEFERRABLE" in text and not text.startswith("FOREIGN"))
         return restriction.kind in ("unique", "exclusion") and any(
-            column.name in inputs for key in keys for column in table.numbered(key.columns)
+            inputs & identifiers(key) for key in keys
         )
 
     def _source(self, table: Relation, shadow: Attribute) -> Attribute | None:

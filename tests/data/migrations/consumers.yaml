@@ -390,3 +390,125 @@ check that comes before its column is filled:
     BEGIN; ALTER TABLE s.orders ALTER n SET NOT NULL; ALTER TABLE s.orders DROP CONSTRAINT c; COMMIT
   unaffected: ["INSERT INTO s.orders (total) VALUES ($1)"]
   unknown: [UPDATE s.orders SET total = $1]
+shadows with their twins:
+  schema: |
+    ALTER TABLE s.orders ADD CHECK (total % 2 = 0), ADD UNIQUE (user_id) DEFERRABLE;
+    CREATE TABLE s.log (n int, at date);
+    CREATE TABLE s.wide (n bigint, m int);
+  up: |
+    BEGIN;
+    ALTER TABLE s.users ADD id2 bigint;
+    ALTER TABLE s.orders ADD user2 bigint, ADD total2 bigint;
+    ALTER TABLE s.log ADD n2 bigint;
+    ALTER TABLE s.wide ADD n2 int;
+    CREATE FUNCTION s.u() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.id2 := NEW.id; RETURN NEW; END $$;
+    CREATE FUNCTION s.o() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.user2 := NEW.user_id; NEW.total2 := NEW.total; RETURN NEW; END $$;
+    CREATE FUNCTION s.n() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.n2 := NEW.n; RETURN NEW; END $$;
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.users FOR EACH ROW EXECUTE FUNCTION s.u();
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.orders FOR EACH ROW EXECUTE FUNCTION s.o();
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.log FOR EACH ROW EXECUTE FUNCTION s.n();
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.wide FOR EACH ROW EXECUTE FUNCTION s.n();
+    UPDATE s.users SET id2 = id;
+    ALTER TABLE s.users ADD CHECK (id2 IS NOT DISTINCT FROM id), ADD UNIQUE (id2),
+      ADD CHECK (id2 IS NOT NULL);
+    ALTER TABLE s.orders ADD CHECK (total2::text IS NOT DISTINCT FROM total::bigint::text) NOT VALID,
+      ADD CHECK (total2 % 2 = 0) NOT VALID, ADD FOREIGN KEY (user2) REFERENCES s.users (id2) NOT VALID;
+    ALTER TABLE s.wide ADD CHECK (n2 IS NOT DISTINCT FROM n::int) NOT VALID;
+    COMMIT
+  unaffected:
+    - INSERT INTO s.users (email) VALUES ($1) RETURNING id
+    - INSERT INTO s.users (id, email) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET email = $2
+    - INSERT INTO s.orders (user_id, total) VALUES ($1, $2)
+    - UPDATE s.orders SET total = $1 WHERE id = $2
+    - DELETE FROM s.users WHERE id = $1
+    - INSERT INTO s.wide (n) VALUES (7)
+    - INSERT INTO s.wide (m) VALUES ($1)
+  widens: [SELECT DISTINCT * FROM s.users, SELECT * FROM s.log]
+  not_safe:
+    - SELECT DISTINCT * FROM s.log
+    - SELECT l::text FROM s.log l
+    - INSERT INTO s.wide (n) VALUES ($1)
+    - UPDATE s.wide SET m = $1
+shadows whose restrictions are no twins:
+  schema: |
+    CREATE TABLE s.a (n int UNIQUE DEFERRABLE); CREATE TABLE s.b (n int CHECK (n > 0));
+    CREATE TABLE s.c (n int); CREATE TABLE s.d (n int PRIMARY KEY);
+    CREATE TABLE s.e (n int REFERENCES s.d); CREATE TABLE s.f (n int);
+    CREATE FUNCTION s.later() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.n := least(NEW.n, 2000000000); RETURN NEW; END $$;
+    CREATE TRIGGER zz BEFORE INSERT ON s.c FOR EACH ROW EXECUTE FUNCTION s.later();
+  up: |
+    CREATE FUNCTION s.n() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.n2 := NEW.n; RETURN NEW; END $$;
+    DO $$ DECLARE t text; BEGIN FOREACH t IN ARRAY '{a,b,c,d,e,f}'::text[] LOOP
+      EXECUTE format('ALTER TABLE s.%I ADD n2 bigint', t);
+      EXECUTE format('CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.%I
+        FOR EACH ROW EXECUTE FUNCTION s.n()', t);
+    END LOOP;
+    ALTER TABLE s.a ADD UNIQUE (n2);
+    ALTER TABLE s.b ADD CHECK (n2 > 0 AND n2 <> 987654) NOT VALID;
+    ALTER TABLE s.d ADD UNIQUE (n2);
+    ALTER TABLE s.e ADD FOREIGN KEY (n2) REFERENCES s.d (n2) NOT VALID;
+    ALTER TABLE s.f ADD CHECK (n2 IS NOT NULL) NOT VALID;
+    ALTER TABLE s.c ADD CHECK (n2 IS NOT DISTINCT FROM n) NOT VALID;
+    END $$
+  unaffected: ["INSERT INTO s.d (n) VALUES ($1)"]
+  not_safe:
+    - UPDATE s.a SET n = n + 1
+    - INSERT INTO s.b (n) VALUES ($1)
+    - INSERT INTO s.c (n) VALUES ($1)
+    - INSERT INTO s.e (n) VALUES ($1)
+    - INSERT INTO s.f (n) VALUES ($1)
+swap of a column:
+  schema: |
+    CREATE TABLE s.t (a int DEFAULT 1, b bigint, c int DEFAULT 1);
+    CREATE TABLE s.archive (a bigint, b bigint, c bigint);
+    CREATE TABLE s.u (n int, m int);
+  up: |
+    BEGIN;
+    ALTER TABLE s.t ADD a2 bigint DEFAULT 1, ADD c2 bigint DEFAULT 2;
+    UPDATE s.t SET a2 = a, c2 = c;
+    ALTER TABLE s.t ADD CHECK (a2 IS NOT DISTINCT FROM a), ADD CHECK (c2 IS NOT DISTINCT FROM c);
+    ALTER TABLE s.t DROP a, DROP c;
+    ALTER TABLE s.t RENAME a2 TO a;
+    ALTER TABLE s.t RENAME c2 TO c;
+    COMMIT
+  unaffected:
+    - INSERT INTO s.t (b, c) VALUES ($1, 5)
+    - UPDATE s.t SET b = $1 WHERE a = $2
+    - SELECT b FROM (SELECT * FROM s.t) x JOIN s.u ON n = a
+  changes:
+    - SELECT a FROM s.t
+    - INSERT INTO s.t VALUES (1, 1, 1)
+    - INSERT INTO s.archive SELECT * FROM s.t WHERE b = -1
+    - INSERT INTO s.t (a, b) VALUES (1, 1)
+    - COPY s.t TO STDOUT
+sequence that is made again:
+  schema: |
+    CREATE TABLE s.t (id int GENERATED BY DEFAULT AS IDENTITY, n int);
+    CREATE TABLE s.u (LIKE s.t INCLUDING ALL);
+  up: |
+    DO $$ DECLARE at bigint; is_used boolean; BEGIN
+      SELECT last_value, is_called INTO at, is_used FROM s.t_id_seq;
+      ALTER TABLE s.t ALTER id DROP IDENTITY; ALTER TABLE s.t ALTER id ADD GENERATED BY DEFAULT AS IDENTITY;
+      PERFORM setval('s.t_id_seq', at, is_used);
+      ALTER TABLE s.u ALTER id DROP IDENTITY; ALTER TABLE s.u ALTER id ADD GENERATED BY DEFAULT AS IDENTITY;
+      PERFORM setval('s.u_id_seq', 1, false);
+    END $$
+  unaffected: ["INSERT INTO s.t (n) VALUES ($1)"]
+  not_safe: ["INSERT INTO s.u (n) VALUES ($1)"]
+column that is there for a while:
+  schema: CREATE TABLE s.archive (LIKE s.orders);
+  up: ALTER TABLE s.orders ADD spare int; ALTER TABLE s.orders DROP spare
+  unaffected: [SELECT * FROM s.orders]
+  breaks: [INSERT INTO s.archive SELECT * FROM s.orders]
+new table in a guarded block:
+  up: |
+    DO $$ BEGIN
+      IF EXISTS (SELECT FROM pg_class WHERE relname = 'tags') THEN RETURN; END IF;
+      CREATE TABLE s.tags (order_id int REFERENCES s.orders);
+    END $$
+  unaffected: [DELETE FROM s.orders WHERE id = $1]

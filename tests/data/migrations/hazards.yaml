@@ -436,3 +436,100 @@ a few rows in a loop under a lock, safe:
     BEGIN; ALTER TABLE s.orders ADD n int;
     DO $$ DECLARE i int; BEGIN FOR i IN SELECT id FROM s.orders WHERE id = 7
       LOOP UPDATE s.orders SET n = 1 WHERE id = i; END LOOP; END $$; COMMIT
+swap:
+  schema: &shadowed |
+    CREATE TABLE s.t (n int, m int, big bigint);
+    ALTER TABLE s.t ADD CONSTRAINT copied CHECK (big IS NOT DISTINCT FROM n::bigint);
+  up: |
+    BEGIN; ALTER TABLE s.t DROP CONSTRAINT copied;
+    ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+swap whose check is not validated:
+  schema: |
+    CREATE TABLE s.t (n int, big bigint);
+    ALTER TABLE s.t ADD CHECK (big IS NOT DISTINCT FROM n) NOT VALID;
+  up: BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+  finds: [destroys_data t]
+swap whose check lets a NULL pass:
+  schema: CREATE TABLE s.t (n int, big bigint CHECK (big = n));
+  up: BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+  finds: [destroys_data t]
+swap whose check went in an earlier transaction:
+  schema: *shadowed
+  up: |
+    ALTER TABLE s.t DROP CONSTRAINT copied;
+    BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+  finds: [destroys_data t]
+swap whose copy does not take the name:
+  schema: *shadowed
+  up: ALTER TABLE s.t DROP n
+  finds: [destroys_data t]
+swap whose copy is then overwritten:
+  schema: CREATE TABLE s.t (n int);
+  up: |
+    ALTER TABLE s.t ADD big bigint;
+    UPDATE s.t SET big = n;
+    ALTER TABLE s.t ADD CONSTRAINT copied CHECK (big::text IS NOT DISTINCT FROM n::text) NOT VALID;
+    ALTER TABLE s.t VALIDATE CONSTRAINT copied;
+    BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT;
+    UPDATE s.t SET n = 0 WHERE n = 987654
+  finds: [destroys_data t]
+swap in a block that writes after its check has gone:
+  schema: CREATE TABLE s.t (n int);
+  up: |
+    ALTER TABLE s.t ADD big bigint;
+    UPDATE s.t SET big = n;
+    ALTER TABLE s.t ADD CONSTRAINT copied CHECK (big IS NOT DISTINCT FROM n) NOT VALID;
+    ALTER TABLE s.t VALIDATE CONSTRAINT copied;
+    DO $$ BEGIN ALTER TABLE s.t DROP CONSTRAINT copied; UPDATE s.t SET big = 0 WHERE false;
+      ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; END $$
+  finds: [destroys_data t]
+key on a proven copy:
+  schema: |
+    CREATE TABLE s.t (n int UNIQUE, big bigint CHECK (big IS NOT DISTINCT FROM n::bigint));
+    CREATE TABLE s.u (n numeric UNIQUE, whole bigint CHECK (whole IS NOT DISTINCT FROM n::bigint));
+  up: CREATE UNIQUE INDEX CONCURRENTLY ON s.t (big); CREATE UNIQUE INDEX CONCURRENTLY ON s.u (whole)
+  finds: [depends_on_rows u]
+fill of a column that a check pins:
+  schema: |
+    CREATE FUNCTION s.sync() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.big := NEW.n; RETURN NEW; END $$;
+    CREATE TABLE s.t (n int, big bigint); CREATE TABLE s.u (LIKE s.t);
+    ALTER TABLE s.t ADD CHECK (big IS NOT DISTINCT FROM n) NOT VALID;
+    CREATE TRIGGER sync BEFORE INSERT OR UPDATE ON s.t FOR EACH ROW EXECUTE FUNCTION s.sync();
+    CREATE TRIGGER sync BEFORE INSERT OR UPDATE ON s.u FOR EACH ROW EXECUTE FUNCTION s.sync();
+  up: UPDATE s.t SET big = n; UPDATE s.u SET big = n
+  finds: [destroys_data u]
+block that reads by key under its lock:
+  up: |
+    DO $$ BEGIN ALTER TABLE s.orders ADD x int; PERFORM FROM s.orders WHERE id = 1;
+      UPDATE s.orders SET x = 1 WHERE id BETWEEN 1 AND 5; END $$
+block that reads an open range under its lock:
+  up: |
+    DO $$ BEGIN SET LOCAL enable_seqscan = off; ALTER TABLE s.orders ADD x int;
+      UPDATE s.orders SET x = 1 WHERE id > 0; END $$
+  finds: [stalls_reads orders]
+committing block that locks for one batch:
+  schema: INSERT INTO s.orders (total) VALUES (1);
+  up: |
+    DO $$ BEGIN FOR n IN 0..1 LOOP LOCK s.orders IN SHARE ROW EXCLUSIVE MODE;
+      UPDATE s.orders SET note = '' WHERE id >= n * 9 AND id < n * 9 + 9 AND note IS NULL;
+      COMMIT; END LOOP; END $$
+committing block that locks for the whole table:
+  schema: INSERT INTO s.orders (total) VALUES (1);
+  up: |
+    DO $$ BEGIN FOR n IN 0..1 LOOP LOCK s.orders IN SHARE ROW EXCLUSIVE MODE;
+      UPDATE s.orders SET note = '' WHERE id >= n * 9 AND note IS NULL; COMMIT; END LOOP; END $$
+  finds: [stalls_writes orders]
+committing block that locks for all its batches:
+  schema: INSERT INTO s.orders (total) VALUES (1);
+  up: |
+    DO $$ BEGIN LOCK s.orders IN SHARE ROW EXCLUSIVE MODE;
+      FOR n IN 0..(SELECT max(id) FROM s.orders) LOOP
+      UPDATE s.orders SET note = '' WHERE id >= n * 9 AND id < n * 9 + 9 AND note IS NULL;
+      END LOOP; COMMIT; END $$
+  finds: [stalls_writes orders]
+seed row in a block:
+  schema: CREATE TABLE s.kinds (name text PRIMARY KEY);
+  up: |
+    DO $$ BEGIN IF to_regclass('s.made') IS NOT NULL THEN RETURN; END IF;
+      CREATE TABLE s.made (); INSERT INTO s.kinds VALUES ('7'); END $$
