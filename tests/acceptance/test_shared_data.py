@@ -23,7 +23,7 @@ SHARED = Path(os.environ["REHEARSAL_SHARED"])
 PAGILA = [SHARED / "data/pagila" / name for name in ("pagila-schema.sql", "pagila-data.sql")]
 FAULTS = [
     fault
-    for folder in ("trust", "migrations", "tools")
+    for folder in ("trust", "migrations", "tools", "rewrites")
     for fault in sorted((SHARED / "corpus/faults" / folder).glob("*/"))
 ]
 SHOWCASE = SHARED / "data/datahub/showcase-ecommerce"
@@ -73,8 +73,8 @@ def test_the_corpus_passes_its_scorer():
 
 def test_the_migrations_pass_their_grader():
     cases = sorted((SHARED / "corpus/migrations/cases").glob("*/"))
-    grader = "migrations/grade.py"
-    assert in_corpus("with-postgres", sys.executable, "-B", grader, *cases).returncode == 0
+    grader = ("migrations/grade.py", "--rewrites", "0.75")
+    assert in_corpus("with-postgres", sys.executable, "-B", *grader, *cases).returncode == 0
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
