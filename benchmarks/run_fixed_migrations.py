@@ -37,11 +37,13 @@ def run(database: Database, name: str, top: Path) -> bool:
         runner.file.format(number=number): runner.text.format(up=up, down=down, opt_out="")
         for number, up, down in (("01", first, "SELECT 1;"), ("02", UP, DOWN))
     }
+    files["queries.sql"] = "SELECT id, total FROM notes.orders;"
     for file, text in files.items():
         (top / file).parent.mkdir(parents=True, exist_ok=True)
         (top / file).write_text(text)
     folder = runner.file.partition("{")[0]
-    command = f"git init -q; git add -A; rehearsal check {folder} --tool {name} --fix --json"
+    checking = f"rehearsal check {folder} --tool {name} --queries queries.sql --fix --json"
+    command = f"git init -q; git add -A; {checking}"
     done = subprocess.run(["sh", "-c", command], cwd=top, capture_output=True, check=False)
     fix = json.loads(done.stdout)["fix"]
     steps = len(read_histories(top / folder, name, {})[0].migrations) - 1
