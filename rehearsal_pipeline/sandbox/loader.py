@@ -17,6 +17,7 @@ from rehearsal_pipeline.sql.sqlstates import (
     DUPLICATE_SCHEMA,
     INSUFFICIENT_PRIVILEGE,
     INVALID_SCHEMA_NAME,
+    INVALID_TRANSACTION_TERMINATION,
     UNDEFINED_FUNCTION,
     UNDEFINED_OBJECT,
     UNDEFINED_TABLE,
@@ -157,8 +158,15 @@ class Loader:
                 failure = self._session.attempt(step.sql).failure
             if copying:
                 self._session.execute(SKIP_TRIGGERS.format("false"))
+            if failure and failure.sqlstate == INVALID_TRANSACTION_TERMINATION:
+                self._commit_rows(steps)  # it commits by itself, as a backfill in batches does
+                failure = self._session.run(step.sql).failure
+                self._session.begin()
             if failure:
                 self._omit_rows(step, failure)
+        self._commit_rows(steps)
+
+    def _commit_rows(self, steps: list[Step]) -> None:
         if failure := self._session.commit():
             for step in steps:
                 self._omit_rows(step, failure)

@@ -14,11 +14,14 @@ from support.project import ORDERS, ORDERS_URN, check, check_impact, findings, r
 from support.sandboxes import empty_sandbox, held_sandbox, is_running
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.pipeline.check import preview
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.sandbox import session
 from rehearsal_pipeline.sandbox import supervisor as supervising
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.sql.files.dump import Dump
 
 
 @pytest.fixture
@@ -206,3 +209,14 @@ def test_with_no_postgresql_on_the_machine_one_is_installed(tmp_path, monkeypatc
     monkeypatch.setenv("REHEARSAL_PG_PATH", "")
     proof = check(tmp_path, ORDERS)
     assert (proof.state, proof.evidence.postgres_major) == ("verified", postgresql.DEFAULT_MAJOR)
+
+
+def test_a_block_that_commits_by_itself_is_loaded():
+    dump = Dump()
+    filling = "DO $$ BEGIN INSERT INTO t VALUES (2); COMMIT; INSERT INTO t VALUES (3); END $$"
+    dump.read("m.sql", f"CREATE TABLE t (n int); INSERT INTO t VALUES (1); {filling};")
+    snapshot = Snapshot(postgres_major=postgresql.default_major(), steps=tuple(dump.schema))
+    with open_sandbox(snapshot, Rows(steps=tuple(dump.rows)), 60) as sandbox:
+        assert sandbox.omissions == []
+        with sandbox.original() as connection:
+            assert connection.value("SELECT sum(n) FROM t") == "6"
