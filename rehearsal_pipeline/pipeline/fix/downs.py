@@ -25,7 +25,7 @@ from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.files.sending import commits_by_itself
 from rehearsal_pipeline.sql.names import comment
 from rehearsal_pipeline.sql.statements import is_query
-from rehearsal_pipeline.sql.tokens import opening
+from rehearsal_pipeline.sql.tokens import opening, words
 
 # Some tools refuse a script without a statement.
 _NOTHING = Statement("SELECT 1", comments="-- This step leaves nothing to undo.")
@@ -62,7 +62,7 @@ def downs_of(
     bodies: list[Body] = []
     for number in reversed(range(len(pieces))):
         before, after = databases[number : number + 2]
-        fitting = _fitting(run, before, after, settings, left)
+        fitting = _fitting(run, (before, after), settings, left, is_last_chance=number == 0)
         left = [each for each in left if not any(each is used for used in fitting)]
         statements = (
             [*settings, *fitting]
@@ -77,21 +77,28 @@ def downs_of(
 
 
 def _may_write_rows(sql: str) -> bool:
-    is_nothing = sql.split() == ["SELECT", "1"]
-    return (is_query(sql) and not is_nothing) or opening(sql)[0] in ("call", "truncate")
+    verb = opening(sql)[0]
+    if verb == "do":
+        return bool(words(sql) & {"insert", "update", "delete", "merge", "perform", "execute"})
+    return (is_query(sql) and sql.upper().split() != ["SELECT", "1"]) or verb in (
+        "call",
+        "truncate",
+    )
 
 
 def _fitting(
     run: MigrationRun,
-    before: str,
-    after: str,
+    databases: Sequence[str],
     settings: list[Statement],
     statements: list[Statement],
+    *,
+    is_last_chance: bool,
 ) -> list[Statement]:
-    """The longest start of them that restores `before`, less those whose work is done already."""
+    """The longest start of them that leads from the second database back to the first.
+    Those whose work is done already are passed over."""
     if not statements:
         return []
-    sandbox = run.sandbox
+    sandbox, (before, after) = run.sandbox, databases
     with sandbox.server.connect(before) as session:
         wanted = dump_statements(sandbox, session)
     done: list[Statement] = []
@@ -99,13 +106,17 @@ def _fitting(
     with sandbox.brief_copy(after) as session, sandbox.beside(session) as own:
         for setting in settings:
             own.run(re.sub(r"(?i)^set\s+local\b", "SET", setting.sql))
+        reached = dump_statements(sandbox, session)
         for statement in statements:
-            if not run_steps(own, steps_of(Script(statement.sql), undoing=run.script)):
+            writes = _may_write_rows(statement.sql)
+            if run_steps(own, steps_of(Script(statement.sql), undoing=run.script)):
+                if writes:
+                    break  # what follows may remove what it was to save
+                continue
+            was, reached = reached, dump_statements(sandbox, session)
+            if writes or is_last_chance or reached != was:
                 done.append(statement)
-                if not schema_difference(wanted, dump_statements(sandbox, session)):
-                    fitting = [*done]
-            elif _may_write_rows(statement.sql):
-                break  # what follows may remove what it was to save
+                fitting = fitting if schema_difference(wanted, reached) else [*done]
     return fitting
 
 

@@ -52,6 +52,8 @@ def _of_one(was: Migration, place: Place, proof: Proof) -> Rewritten:
     if was.down and is_masked(was.down.text):
         raise CannotFix(message("script_holds_password"))
     if isinstance(tool, Psql):  # one script does it all, and the down script fits as it did
+        if was.up.text != text_of(was.path):
+            raise CannotFix(message("fix_has_sections"))
         return Rewritten(was, [Body((form.sql.rstrip(),), False)], [None], keeps_down_file=True)
     texts = (text_of(path) for path in (was.path, was.down_path) if path)
     if tool.template and (found := re.search(tool.template, "\n".join(texts))):

@@ -100,8 +100,8 @@ fix_outcome:
 - given:
     files: 4
     is_refused: false
-  says: '`--fix` has written 4 files. Read and commit them. A database that has run the old migration
-    needs no new one, so take it down or rebuild it first.'
+  says: '`--fix` has written 4 files. Read and commit them. If a database of yours has run the old migration,
+    rebuild it.'
 - given:
     files: 0
     is_refused: false
@@ -146,6 +146,9 @@ fix_has_template:
 - given:
     text: ${schema}
   says: It has `${schema}`, whose meaning a rewrite would lose. `--out DIR` writes the steps, to copy
+    from.
+fix_has_sections:
+- says: It has sections, of a tool that `--fix` cannot write for. `--out DIR` writes the steps, to copy
     from.
 fix_no_changeset:
 - says: No changeset has a safe form by itself.
