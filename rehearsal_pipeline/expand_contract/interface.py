@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.impact.delta.column import Target
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter
+from rehearsal_pipeline.impact.static.calls import CallAnalysis
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.rows.row_maker import NewRow
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
 
 
@@ -29,7 +31,7 @@ class ExpandStep(ABC):
     """A migration that only adds: the new shape appears beside the old."""
 
     @abstractmethod
-    def plan(self) -> Plan:
+    def plan(self, sandbox: Sandbox) -> Plan:
         """Its scripts, and what the owner has to know about them."""
 
     @abstractmethod
@@ -69,6 +71,8 @@ class ContractStep(ABC):
     no_return_comment: str  # the same at the head of both scripts, where its bytes are signed
     # SQL over a row, before the contract and after it, for the values that survive.
     survives: tuple[str, str] | None = None
+    limits: tuple[Message, ...] = ()
+    analysis: type[CallAnalysis] = CallAnalysis  # which judges the consumers under it
 
     @abstractmethod
     def forward(self, rebuild: Rebuild) -> None:

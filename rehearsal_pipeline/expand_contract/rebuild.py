@@ -4,8 +4,9 @@ pg_dump prints each object with its options, owner, grants and comments, in an o
 So whatever a dump had before and lacks now is exactly what has to be made again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.default_privileges import Defaults
@@ -14,9 +15,11 @@ from rehearsal_pipeline.impact.delta.dependents import Dependent, dependents
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidRequest
+from rehearsal_pipeline.model.safe_form import Step
+from rehearsal_pipeline.rewrites.forms.constraint import validation
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
-from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, Part, PlanStatement, block
+from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.files.repairs import without_output
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import (
@@ -39,9 +42,10 @@ class Rebuild:
         self.session = session
         self.target = experiment.target
         self.original = definitions(experiment, session)
+        self.first: list[Step] = []  # slow checks, which run before anything is locked
         self.statements: list[str] = []
         self.last: list[str] = []  # to run once the functions have their new bodies
-        self.afterwards: list[str] = []  # slow checks, which run after the commit
+        self.afterwards: list[Step] = []  # slow checks, which run after the commit
         self.dropped: list[Dependent] = []
         self._defaults = Defaults(session, experiment.schema.last_oid)
         self.withheld: list[str] = []  # definitions that a rollback cannot restore
@@ -65,6 +69,13 @@ class Rebuild:
         if failure is None:
             self.statements.append(sql)
         return failure
+
+    def require(self, faults: Mapping[str, str]) -> None:
+        """Stop the script with each error under its condition, which may read every row."""
+        self.run(scripts.guard(faults))
+        purpose = "Stop if any row would lose its value. Reads and writes go on meanwhile."
+        guard = scripts.together(purpose, [self.statements.pop()])
+        self.first.append(replace(guard, scans_first=True))
 
     def alter(self, *actions: str) -> None:
         self.run(*(self.target.altering(action) for action in actions))
@@ -167,9 +178,8 @@ class Rebuild:
         adds_foreign_key = keys[at - 1] == "add" and keys[at + 2 : at + 3] == ["foreign"]
         if not adds_foreign_key or self.attempt(f"{sql} NOT VALID"):
             return False
-        self.afterwards.append(
-            f"{source_of(sql, tokens[: at - 1])} VALIDATE CONSTRAINT {tokens[at + 1].text}"
-        )
+        table = source_of(sql, tokens[2 : at - 1])
+        self.afterwards.append(validation(table, tokens[at + 1].name or ""))
         return True
 
     def finish(self, functions: Iterable[str]) -> None:
@@ -177,18 +187,16 @@ class Rebuild:
         for definition in functions:
             self.run(*(statement.text for statement in script.split(definition)))
         self.run(*self.last)
-        for sql in self.afterwards:
-            self.session.run(sql)
+        for step in self.afterwards:
+            self.session.run(step.statements[0].sql)
 
-    def take_script(self) -> list[Part]:
-        """What has been run since the last call: one transaction, and then the slow checks."""
+    def take_steps(self) -> list[Step]:
+        """What has been run since the last call: one transaction, between the slow checks."""
         statements = ["SET LOCAL check_function_bodies = off", *self.statements]
-        parts: list[Part] = [scripts.transaction(statements, brief=False)]
-        if self.afterwards:
-            parts += [BLANK, Comment("These scan their tables, while reads and writes go on.")]
-            parts += map(PlanStatement, self.afterwards)
-        self.statements, self.last, self.afterwards = [], [], []
-        return parts
+        change = scripts.together("Take the locks, and make the change all at once.", statements)
+        steps = [*self.first, change, *self.afterwards]
+        self.first, self.statements, self.last, self.afterwards = [], [], [], []
+        return steps
 
 
 def _filled(view: str) -> str:

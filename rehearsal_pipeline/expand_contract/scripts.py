@@ -1,17 +1,14 @@
 """The pieces from which the scripts are made. No statement here ends in a semicolon."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from rehearsal_pipeline.model.records.evidence import Grant
-from rehearsal_pipeline.sql.files.plan_script import (
-    NO_LIMIT,
-    Comment,
-    PlanScript,
-    PlanStatement,
-    Transaction,
-    block,
-)
+from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.rewrites.errors import NoSafeForm
+from rehearsal_pipeline.rewrites.running import observed
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.plan_script import block, comments
 from rehearsal_pipeline.sql.names import literal, quote
 
 # Above deadlock_timeout, so that an autovacuum in the way is cancelled before we give up.
@@ -19,18 +16,28 @@ LOCK_TIMEOUT = "2s"
 BRIEF_TIMEOUT = "60s"  # for a statement that takes no longer on a larger table
 
 
-def transaction(
-    lines: Iterable[str | Comment], *, read_only: bool = False, brief: bool = True
-) -> Transaction:
-    """`brief`: nothing in it takes longer on a larger table, so it gets a time limit."""
-    timeout = BRIEF_TIMEOUT if brief else NO_LIMIT
-    statements = [
-        PlanStatement(line, LOCK_TIMEOUT, timeout, in_transaction=True)
-        if isinstance(line, str)
-        else line
-        for line in lines
+def transaction(statements: Iterable[str], *, read_only: bool = False, brief: bool = True) -> str:
+    """For a script that has no other. `brief`: nothing in it takes longer on a larger table."""
+    lines = [
+        "BEGIN READ ONLY;" if read_only else "BEGIN;",
+        f"SET LOCAL lock_timeout = {literal(LOCK_TIMEOUT)};",
+        f"SET LOCAL statement_timeout = {literal(BRIEF_TIMEOUT if brief else '0')};\n",
+        *(f"{sql};" for sql in statements),
+        "\nCOMMIT;\n",
     ]
-    return Transaction(statements, LOCK_TIMEOUT, timeout, read_only)
+    return "\n".join(lines)
+
+
+def together(purpose: str, statements: Iterable[str]) -> Step:
+    return Step("transaction", tuple(map(Statement, statements)), purpose)
+
+
+def with_locks(session: Session, steps: Sequence[Step]) -> list[Step]:
+    """Runs them, so that each takes first the locks that it is seen to need."""
+    try:
+        return observed(session, steps)
+    except NoSafeForm:  # the rehearsal reports that it fails
+        return list(steps)
 
 
 def raising(faults: Mapping[str, str]) -> str:
@@ -50,13 +57,13 @@ def guard(faults: Mapping[str, str]) -> str:
     return block("\n".join([setting.format("off"), raising(faults), setting.format("on")]))
 
 
-def validation(faults: Mapping[str, str], declare: str = "", *, brief: bool = True) -> PlanScript:
+def validation(faults: Mapping[str, str], declare: str = "", *, brief: bool = True) -> str:
     """`validate.sql`, which raises the first fault whose condition is true."""
     statements = [block(raising(faults), declare)]
     if not brief:  # it reads every row, and a policy must not hide those that are wrong
         statements.insert(0, "SET LOCAL row_security = off")
     head = "Raises an error unless migration.sql is in place as it was proven. It only reads."
-    return PlanScript([Comment(head), transaction(statements, read_only=True, brief=brief)])
+    return comments(head) + transaction(statements, read_only=True, brief=brief)
 
 
 def has_column(table: str, name: str, condition: str = "true") -> str:

@@ -11,9 +11,11 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Column, Evidence, Grant
 from rehearsal_pipeline.model.records.plan import Objection, Plan
 from rehearsal_pipeline.patching.choose import PatchMethod
+from rehearsal_pipeline.rewrites.locking import locks_of, taking
 from rehearsal_pipeline.rows.row_maker import NewRow
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.files.plan_script import BLANK, Comment, PlanScript, block
+from rehearsal_pipeline.sql.files.plan_script import block, comments
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.redaction.secrets import MASK
 
@@ -67,7 +69,7 @@ class CompatView(ExpandStep):
         self.view = quote(table.schema_name, self.evidence.view_name)
         self.package = DbtPackage(self.evidence, self.evidence.view_name)
 
-    def plan(self) -> Plan:
+    def plan(self, sandbox: Sandbox) -> Plan:
         types = {name: shown.type for name, shown in self.columns.items()}
         twins = {name: shown.origin for name, shown in self.columns.items() if shown.origin != name}
         evidence = self.evidence
@@ -84,9 +86,9 @@ class CompatView(ExpandStep):
             limits = (*self.limits, *self._limits())
         return Plan(
             kind="view",
-            migration=self._migration().text,
-            validation=self._validation().text,
-            rollback=self._rollback().text,
+            migration=self._migration(),
+            validation=self._validation(),
+            rollback=self._rollback(sandbox),
             dbt_files=self.package.files(types, self.comment, twins),
             limits=limits,
             steps=steps,
@@ -149,48 +151,54 @@ class CompatView(ExpandStep):
         stored = default_of(f"{literal(self.table)}::regclass", literal(column.name))
         return block(f"    EXECUTE {literal(setting)} || {stored};")
 
-    def _migration(self) -> PlanScript:
+    def _migration(self) -> str:
+        """It takes no lock that any client would wait for."""
+        head = [self.comment, "The table's rows and columns stay. Undo with rollback.sql."]
+        if self.evidence.external:
+            head.insert(0, "This ran on a PostgreSQL stand-in. Do not deploy it: use dbt.patch.")
+        return comments(*head) + scripts.transaction(self._making())
+
+    def _making(self) -> list[str]:
         table, view = self.evidence.table, self.view
         rights = " WITH (security_invoker = true)" if self.evidence.has_security_invoker else ""
-        lines: list[str | Comment] = [
-            f"CREATE VIEW {view}{rights} AS\n{view_query(self.table, self.columns)}"
-        ]
+        lines = [f"CREATE VIEW {view}{rights} AS\n{view_query(self.table, self.columns)}"]
         defaults = [
             self._copying_default(name, column)
             for name, column in self._writable.items()
             if column.default
         ]
         if defaults:
-            lines.append(Comment("SET ... = DEFAULT takes the view's default, not the table's."))
-            lines += defaults
-        lines += [BLANK, f"COMMENT ON VIEW {view} IS {literal(self.comment)}"]
+            why = comments("SET ... = DEFAULT takes the view's default, not the table's.")
+            lines += [why + defaults[0], *defaults[1:]]
+        lines.append(f"\nCOMMENT ON VIEW {view} IS {literal(self.comment)}")
         if self.also:
             lines.append(self.also[0])
         if table.owner:
             lines.append(f"ALTER VIEW {view} OWNER TO {quote(table.owner)}")
         revoked = ", ".join(["PUBLIC", *map(quote, table.default_grantees)])
-        lines += [
-            BLANK,
-            Comment("Clear what default privileges gave, then grant no more than the table does."),
-            f"REVOKE ALL ON {view} FROM {revoked}",
-        ]
+        why = comments(
+            "Clear what default privileges gave, then grant no more than the table does."
+        )
+        lines.append(f"\n{why}REVOKE ALL ON {view} FROM {revoked}")
         # With its owner's rights, a view would skip row-level security for whoever may read it.
         if self.evidence.has_security_invoker or not table.row_security:
             lines += scripts.granting(self._grants(), view)
-        head = [self.comment, "The table's rows and columns stay. Undo with rollback.sql."]
-        if self.evidence.external:
-            head.insert(0, "This ran on a PostgreSQL stand-in. Do not deploy it: use dbt.patch.")
-        return PlanScript([*map(Comment, head), scripts.transaction(lines)])
+        return lines
 
-    def _rollback(self) -> PlanScript:
+    def _rollback(self, sandbox: Sandbox) -> str:
         statements = [f"DROP VIEW {self.view} RESTRICT"]
         if self.also:
             statements.append(self.also[1])
+        with sandbox.original() as session, session.scratch():
+            for sql in self._making():
+                session.attempt(sql)
+            if locking := taking(locks_of(session, lambda: list(map(session.attempt, statements)))):
+                statements.insert(0, block(locking))
         head = [
             "Undoes migration.sql. Rows written through the view are in the table, and stay there.",
             "Revert consumers.patch and dbt.patch first: what they moved to the view needs it.",
         ]
-        return PlanScript([*map(Comment, head), scripts.transaction(statements)])
+        return comments(*head) + scripts.transaction(statements)
 
     def _grants(self) -> Iterator[Grant]:
         grants = [grant for grant in self.evidence.table.grants if grant.privilege in _PRIVILEGES]
@@ -203,7 +211,7 @@ class CompatView(ExpandStep):
                 if shown.origin == grant.column and reveals <= granted:
                     yield grant.model_copy(update={"column": name})
 
-    def _validation(self) -> PlanScript:
+    def _validation(self) -> str:
         faults = {
             "the view does not exist": "compat IS NULL",
             "the view has other columns than were proven": f"""ARRAY(

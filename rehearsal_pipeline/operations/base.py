@@ -21,7 +21,7 @@ from rehearsal_pipeline.model.snapshot import Rows, ValueCounts
 from rehearsal_pipeline.patching.choose import Patches, PatchMethod, prove_patches
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.files.plan_script import Comment, PlanScript
+from rehearsal_pipeline.sql.files.plan_script import comments
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.impact.dbt.builder import Builder
@@ -156,7 +156,9 @@ class Operation(ABC):
         """The scripts to deploy in its place, and patches for the consumers that it affects."""
         self.experiment.generate_rows(evidence.consumers)
         step = self.expand_step(evidence)
-        plan = _nothing_to_deploy(self.request) if self.request.detected else step.plan()
+        plan = (
+            _nothing_to_deploy(self.request) if self.request.detected else step.plan(self.sandbox)
+        )
         patches = Patches()
         if method := step.patching(plan.migration):
             if self.request.detected:
@@ -188,16 +190,11 @@ class Operation(ABC):
 
 
 def _nothing_to_deploy(request: Request) -> Plan:
-    def only_saying(text: str) -> str:
-        return PlanScript([Comment(text)]).text
-
     return Plan(
         kind="none",
-        migration=only_saying(
-            "The column has been changed already, so there is nothing to deploy."
-        ),
-        validation=only_saying("There is no migration to validate."),
-        rollback=only_saying("Rehearsal did not make this change, and does not undo it."),
+        migration=comments("The column has been changed already, so there is nothing to deploy."),
+        validation=comments("There is no migration to validate."),
+        rollback=comments("Rehearsal did not make this change, and does not undo it."),
         steps=(
             message("confirm_detected_change", column=request.column),
             message("merge_patch_of_detected_change"),

@@ -117,7 +117,8 @@ class Contract(Operation):
         """What `script` does to each consumer. It gives the functions in `replaced` new bodies."""
         experiment = self.experiment
         with experiment.changed(script, converted=True) as after:
-            databases = experiment.databases(after, experiment.schema_delta(after.session))
+            delta = experiment.schema_delta(after.session)
+            databases = experiment.databases(after, delta, self.end.analysis)
             databases.analysis.replaced = {name.removeprefix("function:") for name in replaced}
             findings = measure(experiment, evidence, databases, evidence.consumers, out_of_reach)
             if self.dbt:
@@ -133,7 +134,8 @@ class Contract(Operation):
             return {}
         script = script_with_old_bodies(experiment, self.end)
         with experiment.changed(script, converted=True) as after:
-            databases = experiment.databases(after, experiment.schema_delta(after.session))
+            delta = experiment.schema_delta(after.session)
+            databases = experiment.databases(after, delta, self.end.analysis)
             findings = measure(experiment, evidence, databases, functions).findings
             patches = prove_patches(experiment, databases, evidence, patching, findings)
         return {name: p.patched_sql for name, p in patches.by_consumer.items() if p.patched_sql}

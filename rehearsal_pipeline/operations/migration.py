@@ -33,7 +33,7 @@ from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows
 from rehearsal_pipeline.patching.migration import patches_for
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
-from rehearsal_pipeline.sql.files.plan_script import Comment, PlanScript
+from rehearsal_pipeline.sql.files.plan_script import comments
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.impact.dbt.migration import MigrationBuilds
@@ -221,8 +221,8 @@ class Migration:
         return Plan(
             kind="migration",
             migration=request.up,
-            validation=PlanScript([Comment("`rehearsal receipt` compares the schema.")]).text,
-            rollback=PlanScript([Comment(nothing)]).text if request.down is None else request.down,
+            validation=comments("`rehearsal receipt` compares the schema."),
+            rollback=comments(nothing) if request.down is None else request.down,
             patches=tuple(patches_for(self.judge, evidence, impact)),
             steps=(message("deploy_the_migration"), message("take_the_receipt")),
             limits=request.gives_up,

@@ -1,6 +1,9 @@
 """Fill a new column in batches that neither wait for a writer nor fire the table's triggers."""
 
+from textwrap import indent
+
 from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.rewrites.locking import retrying, short_timeout
 from rehearsal_pipeline.rewrites.made import Table
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.plan_script import block
@@ -114,4 +117,6 @@ def _silencing(table: str, sync: str | None) -> str:
             ) firing(kind, name, mode)
             WHERE mode IN ('A', CASE current_setting('session_replication_role')
               WHEN 'replica' THEN 'R' ELSE 'O' END);
-            IF rehearsal_off IS NOT NULL THEN EXECUTE rehearsal_off; END IF;"""
+            IF rehearsal_off IS NOT NULL THEN
+{indent(retrying([short_timeout(1), "EXECUTE rehearsal_off;"]), " " * 16)}
+            END IF;"""

@@ -17,10 +17,10 @@ _TIMEOUTS = {"lock_timeout", "statement_timeout", "all"}
 _BRIEF_WAIT = "SET LOCAL lock_timeout = '2s'"
 
 
-def for_psql(steps: Sequence[Step]) -> str:
+def for_psql(steps: Sequence[Step], head: str = _HEAD) -> str:
     """A step that has committed is skipped when the script is run again."""
     total = sum(step.kind != "setting" for step in steps)
-    pieces, number, has_our_timeouts = [_HEAD], 0, False
+    pieces, number, has_our_timeouts = [head.rstrip()], 0, False
     for step in steps:
         if step.kind == "setting":
             has_our_timeouts &= _TIMEOUTS.isdisjoint(identifiers(step.statements[0].sql))

@@ -16,6 +16,9 @@ from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.progress import facts_in
 from rehearsal_pipeline.rewrites.running import run_whole
+from rehearsal_pipeline.rewrites.writers.locks import contend
+from rehearsal_pipeline.rewrites.writers.units import as_confined
+from rehearsal_pipeline.rewrites.writers.writes import faults_of_writes
 from rehearsal_pipeline.rows.populate import populate
 from rehearsal_pipeline.rows.row_maker import RowMaker
 from rehearsal_pipeline.rows.values import literals_by_name
@@ -99,6 +102,20 @@ def _values(rows: list[dict[str, str | None]], exact: list[str]) -> Counter[tupl
     return Counter(
         tuple(row[n] if n in exact else row[n] is None for n in sorted(row)) for row in rows
     )
+
+
+def require_safe_under_writers(branch: Sandbox, run: MigrationRun, sql: str) -> None:
+    units = as_confined(sql)
+    hints = literals_by_name([step.sql for step in run.applied if step.sql])
+    with branch.brief_copy() as after:
+        found = contend(branch, after, units)
+        if found.failure:
+            raise NoSafeForm(message("rewrite_fails_on_rows"))
+        faults = found.faults or faults_of_writes(
+            branch, after, units, found, lambda session: RowMaker(session, run.before, hints)
+        )
+    if faults:
+        raise NoSafeForm(message("rewrite_fails_under_writers", faults=tuple(faults)))
 
 
 def cannot_resume_after(branch: Sandbox, steps: Sequence[Step], sql: str) -> list[int]:

@@ -49,6 +49,7 @@ def rewrite(run: MigrationRun, script: Script, small: Container[str]) -> Rewrite
         trials.fill(branch, run)
         if not trials.require_same_rows(branch, run, sql):
             branch.start_again_from(sandbox)
+        trials.require_safe_under_writers(branch, run, sql)
         no_resume = trials.cannot_resume_after(branch, steps, sql)
     gives_up = (*given_up(run, steps, no_resume), *notes)
     return Rewrite(sql, tuple(steps), gives_up, tuple(planned.unsolved))

@@ -1,6 +1,7 @@
 """What holds a contract back, what it rebuilds, and each of its checks with SQL that fails it."""
 
 import json
+import re
 
 import pytest
 from support.project import (
@@ -9,6 +10,7 @@ from support.project import (
     PLAN,
     Project,
     check,
+    check_packet,
     cli,
     contract_of,
     deploy,
@@ -203,6 +205,53 @@ def test_after_dual_write_it_patches_triggers_and_hands_on_an_exhausted_identity
     assert written == [(2147483648, 3)]
 
 
+def test_the_contract_of_a_key_neither_deadlocks_nor_scans_under_its_locks(tmp_path):
+    schema = f"{ORDERS} CREATE TABLE shop.lines (order_id int REFERENCES shop.orders);"
+    change = request("change_type", column="id", to="bigint", strategy="dual_write")
+    begun = check(tmp_path, schema, request=change)
+    assert "`strategy: swap`" in " ".join(in_words(a.reason) for a in begun.packet.plan.advice)
+
+    def without_attempts(sql):
+        return re.sub(r"(?s)FOR rehearsal_try .*?END LOOP;", "SET LOCAL lock_timeout = '1s';", sql)
+
+    deployed = schema + begun.artifacts["migration.sql"]
+    with failures_of(tmp_path, deployed, contract_of(begun), APPLICATION) as failures:
+        assert failures() == {}
+        assert "deadlocks" in failures(edit=without_attempts)["readers_not_stalled"]
+        assert "deadlocks" in failures("rollback.sql", without_attempts)["rollback_applies"]
+    planned = check_packet(tmp_path, deployed, APPLICATION, contract_of(begun))
+    scanning = [seen for seen in planned.plan_notes.locks if seen.work]
+    assert [seen.writes_wait for seen in scanning] == [False, False]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        request("rename_column", to="amount", strategy="dual_write"),
+        request("change_type", to="bigint", new_column="amount", strategy="dual_write"),
+    ],
+    ids=["rename", "retype"],
+)
+def test_after_dual_write_the_new_order_of_columns_is_stated_and_judged(tmp_path, change):
+    schema = """CREATE SCHEMA shop; CREATE TABLE shop.orders (id int, total int, tax int);
+        CREATE TABLE shop.drafts (LIKE shop.orders);
+        CREATE FUNCTION shop.add(n int) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+            IF md5(n::text) = '' THEN INSERT INTO shop.orders VALUES (n, 1, 2); END IF; END $$;"""
+    queries = {
+        "values": "INSERT INTO shop.orders VALUES (1, 5, 5)",
+        "selected": "INSERT INTO shop.orders SELECT * FROM shop.drafts WHERE id IS NULL",
+        "named": "INSERT INTO shop.orders (id, amount, tax) VALUES ($1, $2, $3)",
+        "leading": "INSERT INTO shop.orders VALUES (1)",
+    }
+    begun = check_packet(tmp_path, schema, request=change)
+    deployed = schema + begun.artifacts["migration.sql"]
+    ended = check_packet(tmp_path, deployed, queries, contract_of(begun))
+    changed = {name for name, effect in effects(ended).items() if effect != "unaffected"}
+    assert changed == {"query:values", "query:selected", "function:shop.add"}
+    for proof in (begun, ended):
+        assert "are id, tax, amount." in " ".join(map(in_words, proof.packet.plan.limits))
+
+
 def test_each_check_of_a_contract_can_fail(tmp_path):
     schema = f"""{ORDERS} INSERT INTO shop.orders (total) VALUES (5);
         CREATE VIEW shop.listing AS SELECT id FROM shop.orders;
@@ -210,9 +259,6 @@ def test_each_check_of_a_contract_can_fail(tmp_path):
         CREATE FUNCTION shop.most() RETURNS int LANGUAGE sql
           AS 'SELECT max(total) FROM shop.orders';"""
     begun = check(tmp_path, schema)
-
-    def with_less_patience(edit):
-        return lambda sql: edit(sql).replace("'2s'", "'20ms'")
 
     with failures_of(
         tmp_path, schema + begun.artifacts["migration.sql"], contract_of(begun)
@@ -225,7 +271,7 @@ def test_each_check_of_a_contract_can_fail(tmp_path):
                 f"{sql} ALTER TABLE shop.orders ADD CHECK (false) NOT VALID;"
             ),
         }.items():
-            assert name in failures(edit=with_less_patience(edit))
+            assert name in failures(edit=edit)
         assert "rows_kept" in failures("rollback.sql", "UPDATE shop.orders SET total = 0;")
         assert "schema_restored" in failures(
             "rollback.sql", lambda sql: sql.replace("max(total)", "min(total)")

@@ -141,7 +141,7 @@ def test_no_write_fails_or_is_lost_between_any_two_steps_and_each_can_be_repeate
     with database.connect() as migrating:
         for value, statement in enumerate(script.split(proof.artifacts["migration.sql"]), 1):
             migrating.execute(statement.text.encode())
-            if migrating.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            if not statement.text.startswith("SET"):
                 assert database.execute(
                     f"UPDATE shop.orders SET total = {value} WHERE id = 2 RETURNING "
                     "to_jsonb(orders) ->> 'amount'"

@@ -1,6 +1,7 @@
 """Write the plan of a contract, by carrying out its step on a copy of the database."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.interface import ContractStep
@@ -10,9 +11,11 @@ from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.plan import Objection, Plan
+from rehearsal_pipeline.model.safe_form import Step
+from rehearsal_pipeline.rewrites.script import for_psql
 from rehearsal_pipeline.sandbox.schema import Relation
-from rehearsal_pipeline.sandbox.session import OPERATOR
-from rehearsal_pipeline.sql.files.plan_script import Comment, PlanScript
+from rehearsal_pipeline.sandbox.session import OPERATOR, Session
+from rehearsal_pipeline.sql.files.plan_script import comments
 from rehearsal_pipeline.sql.names import literal
 
 
@@ -22,7 +25,7 @@ def script_with_old_bodies(experiment: Experiment, step: ContractStep) -> str:
         rebuild = Rebuild(experiment, session)
         step.forward(rebuild)
         rebuild.finish([])
-        return PlanScript(rebuild.take_script()).text
+        return for_psql(rebuild.take_steps())
 
 
 def contract_plan(
@@ -38,13 +41,10 @@ def contract_plan(
         step.forward(rebuild)
         rebuild.finish(bodies.values())
         delta = experiment.schema_delta(session)
-        forward = rebuild.take_script()
+        forward = rebuild.take_steps()
         step.backward(rebuild)
         rebuild.finish(c.definition for c in evidence.consumers if c.id in bodies)
-        backward = rebuild.take_script()
-    if rebuild.withheld:
-        backward.append(Comment("Once its values are back, these restore the rest:"))
-        backward += [Comment(f"{sql};") for sql in rebuild.withheld]
+        backward = rebuild.take_steps()
     rebuilt = [experiment.schema.relations[stand_in.table] for stand_in in delta.rebuilt.values()]
     missing_views = {
         f"the view {view.qualified} is missing": f"to_regclass({literal(view.quoted)}) IS NULL"
@@ -52,12 +52,18 @@ def contract_plan(
         if view.is_view
     }
     no_return, warning = _no_return(step, rebuilt)
+    with experiment.sandbox.brief_copy() as session:
+        migration = _script(session, forward, f"The contract of {completes}.", warning)
+        rollback = _script(session, backward, "Undoes migration.sql.", warning)
+    if rebuild.withheld:
+        rest = (f"{sql};" for sql in rebuild.withheld)
+        rollback += comments("Once its values are back, these restore the rest:", *rest)
     return Plan(
         kind="contract",
-        migration=PlanScript([Comment(f"The contract of {completes}."), warning, *forward]).text,
-        validation=scripts.validation(step.faults() | missing_views).text,
-        rollback=PlanScript([Comment("Undoes migration.sql."), warning, *backward]).text,
-        limits=tuple(_limits(rebuild, rebuilt)),
+        migration=migration,
+        validation=scripts.validation(step.faults() | missing_views),
+        rollback=rollback,
+        limits=(*step.limits, *_limits(rebuild, rebuilt)),
         steps=(message("deploy_contract"), no_return),
         no_return=no_return,
         unrestored=tuple(rebuild.withheld),
@@ -65,14 +71,20 @@ def contract_plan(
     )
 
 
-def _no_return(step: ContractStep, rebuilt: list[Relation]) -> tuple[Message, Comment]:
+def _script(session: Session, steps: list[Step], *head: str) -> str:
+    """A second run fails, and does not skip what is done: someone else may have done it."""
+    steps = [replace(step, done_when=None) for step in scripts.with_locks(session, steps)]
+    return for_psql(steps, comments(*head, "Run it with psql and ON_ERROR_STOP."))
+
+
+def _no_return(step: ContractStep, rebuilt: list[Relation]) -> tuple[Message, str]:
     """What the rollback cannot restore: for reports, and for the head of both scripts."""
     materialized = tuple(view.qualified for view in rebuilt if view.kind == "m")
     if not materialized:
-        return step.no_return, Comment(step.no_return_comment)
+        return step.no_return, step.no_return_comment
     return (
         message("materialized_rows_not_kept", no_return=step.no_return, views=materialized),
-        Comment(
+        (
             f"{step.no_return_comment} But what {', '.join(materialized)} held is not kept: "
             "both scripts refresh it under the lock."
         ),

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.contracts.drop import DropContract
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
 from rehearsal_pipeline.expand_contract.replacement.keys import MISMATCH, KeyPair
@@ -26,7 +25,7 @@ class ReplaceContract(DropContract):
         )
 
     def forward(self, rebuild: Rebuild) -> None:
-        rebuild.run(scripts.guard({MISMATCH: self.keys.mismatch}))
+        rebuild.require({MISMATCH: self.keys.mismatch})
         super().forward(rebuild)
 
     def refill(self, rebuild: Rebuild) -> bool:

@@ -6,6 +6,7 @@ from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.contracts.drop import as_drop
 from rehearsal_pipeline.expand_contract.definitions import definitions
 from rehearsal_pipeline.expand_contract.dual_write.indexes import on_column, twin_name
+from rehearsal_pipeline.expand_contract.dual_write.order import OrderedAnalysis, new_order
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.expand_contract.interface import ContractStep
 from rehearsal_pipeline.expand_contract.rebuild import Rebuild
@@ -23,6 +24,8 @@ _UNVALIDATED_NOT_NULL = """SELECT conname FROM pg_catalog.pg_constraint
 
 
 class DualWriteContract(ContractStep):
+    analysis = OrderedAnalysis
+
     def __init__(self, pair: ColumnPair) -> None:
         self.pair = pair
         target = pair.target
@@ -35,6 +38,7 @@ class DualWriteContract(ContractStep):
         # The views that are rebuilt on the new column show its type to their readers.
         shown = pair.conversion if pair.conversion and pair.conversion.is_cast else None
         self.target = replace(as_drop(target), new=pair.new, added_by_expand=ours, conversion=shown)
+        self.limits = tuple(new_order(pair))
         self.survives = (quote(pair.new), quote(pair.new))
         if pair.conversion:
             self.no_return = message(
@@ -78,7 +82,7 @@ class DualWriteContract(ContractStep):
         wanted = self._wanted_schema(rebuild)
         originals = on_column(rebuild.session, target.table.oid, target.column.number)
         diverging = f"EXISTS (SELECT FROM {self.table} WHERE {self.pair.diverges()})"
-        rebuild.run(scripts.guard({"the two columns differ in some rows": diverging}))
+        rebuild.require({"the two columns differ in some rows": diverging})
         not_null = self._unvalidated_not_null(rebuild, self.old)
         self._drop_triggers(rebuild)
         rebuild.drop_dependents(self.old)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.expand_contract import access
 from rehearsal_pipeline.expand_contract.dbt_model import DbtPackage
-from rehearsal_pipeline.expand_contract.dual_write.concurrent_writer import (
+from rehearsal_pipeline.expand_contract.dual_write.both_names import (
     find_writes,
     under_a_writer,
     updates_agree,
@@ -15,6 +15,7 @@ from rehearsal_pipeline.expand_contract.dual_write.indexes import (
     find_twins,
 )
 from rehearsal_pipeline.expand_contract.dual_write.migration import DualWriteScripts
+from rehearsal_pipeline.expand_contract.dual_write.order import new_order
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.expand_contract.interface import ExpandStep, ExpectedValue
 from rehearsal_pipeline.impact.delta.column import Target
@@ -29,6 +30,7 @@ from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.patching.replay import disturbed, widened
 from rehearsal_pipeline.rows.row_maker import NewRow
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.names import quote, spell
 from rehearsal_pipeline.sql.tokens import identifiers
@@ -72,17 +74,18 @@ class DualWrite(ExpandStep):
     def twins(self) -> ColumnCopies:
         return find_twins(self.experiment, self.new, self.pair.back)
 
-    def plan(self) -> Plan:
+    def plan(self, sandbox: Sandbox) -> Plan:
         table = self.evidence.table
         is_rename = self.pair.conversion is None
         written = DualWriteScripts(self.evidence, self.pair, self.twins)
+        migration, rollback = written.migration_and_rollback(sandbox)
         types = {column.name: column.type for column in table.columns} | {self.new: self.pair.type}
         equal_columns = {self.new: self.old} if is_rename else {}
         return Plan(
             kind="column",
-            migration=written.migration().text,
-            validation=written.validation().text,
-            rollback=written.rollback().text,
+            migration=migration,
+            validation=written.validation(),
+            rollback=rollback,
             dbt_files=DbtPackage(self.evidence, table.name).files(
                 types, written.summary, equal_columns
             ),
@@ -93,6 +96,7 @@ class DualWrite(ExpandStep):
                 message("contract_drops_first_column", old=self.old, new=self.new),
             ),
             objections=(*self.objections, *self._objections()),
+            advice=tuple(self._advice()),
         )
 
     def patching(self, script: str) -> PatchMethod | None:
@@ -135,11 +139,12 @@ class DualWrite(ExpandStep):
         by_position = tuple(consumer.id for consumer in wider if consumer.reads_by_position)
         widens = tuple(consumer.id for consumer in wider if not consumer.reads_by_position)
         reason = message("advice_widens", consumers=first_few(widens), total=len(widens))
+        advice = Advice(rule="gains_columns", reason=reason)
         return plan.model_copy(
             update={
                 "objections": (*plan.objections, *self._seen_by(differences, by_position)),
                 "widens": widens,
-                "advice": (Advice(rule="gains_columns", reason=reason),) if widens else (),
+                "advice": (*plan.advice, advice) if widens else plan.advice,
             }
         )
 
@@ -171,6 +176,13 @@ class DualWrite(ExpandStep):
             text = message("backfill_meets_unvalidated", constraints=unvalidated)
             yield Objection(rule="backfill_may_fail", verdict="review_required", text=text)
 
+    def _advice(self) -> Iterator[Advice]:
+        conversion, number = self.pair.conversion, self.target.column.number
+        keys = (key for key in self.target.table.constraints if key.kind in ("u", "f"))
+        if conversion and conversion.is_cast and any(number in key.columns for key in keys):
+            reason = message("swap_suits_a_key", old=self.old, new=self.new)
+            yield Advice(rule="use_swap", reason=reason)
+
     def _in_the_backfills_way(self) -> tuple[str | Message, ...]:
         """An UPDATE has to pass every check of the table, also on columns that it leaves alone."""
         table, conversion = self.target.table, self.pair.conversion
@@ -188,6 +200,7 @@ class DualWrite(ExpandStep):
         column = self.target.column
         yield message("star_gains_second_column")
         yield message("prepared_star_fails_once")
+        yield from new_order(self.pair)
         yield message("second_column_wins", old=old, new=new)
         yield message("backfill_grows_table")
         if (column.default or column.identity) and not self.pair.default:

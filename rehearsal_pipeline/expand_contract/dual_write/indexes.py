@@ -55,17 +55,11 @@ class ColumnObject:
     expression: str | None
 
 
-@dataclass(frozen=True)
-class TwinConstraint:
-    definition: str
-    is_validated: bool
-
-
 @dataclass
 class ColumnCopies:
     """The second column's twins of what the first has, each under its own name."""
 
-    constraints: dict[str, TwinConstraint] = field(default_factory=dict)
+    constraints: dict[str, str] = field(default_factory=dict)  # their definitions
     indexes: dict[str, str] = field(default_factory=dict)
     triggers: dict[str, list[str]] = field(default_factory=dict)  # the statements that make each
     settings: list[str] = field(default_factory=list)  # of the column itself, for ALTER COLUMN
@@ -107,17 +101,16 @@ def find_twins(experiment: Experiment, new: str, back: Conversion | None) -> Col
                 original.expression or "",
                 lambda n: back.of(quote(new)) if n == target.old else quote(n),
             )
-            enforced = " NOT ENFORCED" if original.definition.endswith("NOT ENFORCED") else ""
-            twins.constraints[name] = TwinConstraint(
-                f"CHECK ({condition}){enforced}", original.is_valid
+            state = (
+                " NOT ENFORCED" if original.definition.endswith("NOT ENFORCED") else " NOT VALID"
             )
+            twins.constraints[name] = f"CHECK ({condition}){'' if original.is_valid else state}"
         elif not now or not _can_have_twin(now, new, keeps_meaning=keeps_meaning):
             twins.left.append(original.name)
         elif now.kind in ("c", "f"):
-            definition = now.definition.removesuffix(" NOT VALID")
-            twins.constraints[name] = TwinConstraint(definition, original.is_valid)
+            twins.constraints[name] = now.definition
         else:
-            twins.indexes[name] = _concurrent(now.definition, name)
+            twins.indexes[name] = _named(now.definition, name)
     for trigger in experiment.schema.triggers:
         if trigger.table == place[0] and place[1] in trigger.columns and trigger.enabled:
             name = twin_name(trigger.name, new)
@@ -137,13 +130,10 @@ def _can_have_twin(changed: ColumnObject, new: str, *, keeps_meaning: bool) -> b
     return keeps_meaning or not depends_on_meaning
 
 
-def _concurrent(definition: str, name: str) -> str:
+def _named(definition: str, name: str) -> str:
     tokens = tokenize(definition)
     at = next(index for index, token in enumerate(tokens) if token.key == "index")
-    return (
-        f"{definition[: tokens[at].end]} CONCURRENTLY IF NOT EXISTS "
-        f"{quote(name)}{definition[tokens[at + 1].end :]}"
-    )
+    return f"{definition[: tokens[at].end]} {quote(name)}{definition[tokens[at + 1].end :]}"
 
 
 def _on_update_of(trigger: Trigger, name: str, column: str) -> str:

@@ -1,28 +1,25 @@
 """The three scripts of dual-write's expand step."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from rehearsal_pipeline.expand_contract import scripts
-from rehearsal_pipeline.expand_contract.dual_write.indexes import (
-    ColumnCopies,
-    TwinConstraint,
-    twin_name,
-)
+from rehearsal_pipeline.expand_contract.dual_write.indexes import ColumnCopies
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.model.records.evidence import Evidence
+from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.rewrites import planner
+from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.fill import backfill
-from rehearsal_pipeline.sql.files.plan_script import (
-    BLANK,
-    NO_LIMIT,
-    Autocommit,
-    Comment,
-    Line,
-    PlanScript,
-    PlanStatement,
-    block,
-)
+from rehearsal_pipeline.rewrites.script import for_psql
+from rehearsal_pipeline.sandbox.loader import SKIP_TRIGGERS
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.files.plan_script import block, comments
 from rehearsal_pipeline.sql.names import literal, quote
 
+_CATALOG_ONLY = "Put a constraint in place under a brief lock. No row is read."
 _HIDDEN_ROWS = (
     "row-level security would hide rows from the backfill; deploy as a role with BYPASSRLS"
 )
@@ -43,56 +40,48 @@ class DualWriteScripts:
         table = self.evidence.table.qualified
         return f"Adds {table}.{self.new}, which triggers keep in step with {self.old}."
 
-    def migration(self) -> PlanScript:
-        slow_steps = Autocommit(
-            [self._backfill(), BLANK, *self._indexes(), BLANK, *self._constraints()],
-            lock_timeout=scripts.LOCK_TIMEOUT,
-            statement_timeout=NO_LIMIT,
-            switched_off=["row_security"],
+    def migration_and_rollback(self, sandbox: Sandbox) -> tuple[str, str]:
+        """The migration is the safe form of the plain statements that make the twins."""
+        steps = [self._column_and_triggers(), self._backfill(), *self._twins()]
+        with self._without_rows(sandbox) as session, suppress(NoSafeForm):
+            steps = planner.plan(session, sandbox.schema, steps, ()).steps
+        steps = [replace(step, purpose=step.purpose or _CATALOG_ONLY) for step in steps]
+        with self._without_rows(sandbox) as session:
+            steps = scripts.with_locks(session, steps)
+            [undoing] = scripts.with_locks(session, [self._undoing()])
+        how_to_run = comments(
+            self.summary,
+            "Run it with psql and ON_ERROR_STOP, outside a transaction. If it stops, run it again:",
+            "each step takes up where it left off. Undo with rollback.sql.",
         )
-        return PlanScript(
-            [
-                Comment(self.summary),
-                Comment(
-                    "Run it with psql and ON_ERROR_STOP, outside a transaction. "
-                    "If it stops, run it again:"
-                ),
-                Comment("each step takes up where it left off. Undo with rollback.sql."),
-                BLANK,
-                Comment(
-                    "1. The column and its triggers appear together, "
-                    "so no write falls between them."
-                ),
-                scripts.transaction([self._column_and_triggers()]),
-                BLANK,
-                Comment(
-                    "2. The backfill commits batch by batch, "
-                    "and skips rows that are filled or locked."
-                ),
-                slow_steps,
-            ]
-        )
-
-    def rollback(self) -> PlanScript:
-        head = [
+        how_to_undo = comments(
             f"Undoes migration.sql, also one that stopped halfway. {self.old} holds every write.",
             f"Revert consumers.patch and dbt.patch first: what they moved to {self.new} needs it.",
-        ]
+        )
+        undoing = replace(undoing, done_when=None)
+        return for_psql(steps, how_to_run), for_psql([undoing], how_to_undo)
+
+    @contextmanager
+    def _without_rows(self, sandbox: Sandbox) -> Iterator[Session]:
+        """So that the scripts are the same, whichever rows are at hand."""
+        with sandbox.brief_copy() as session:
+            session.run_together([SKIP_TRIGGERS.format("true"), f"DELETE FROM {self.table}"])
+            yield session
+
+    def _undoing(self) -> Step:
         statements = [
             *self.pair.drop(list(self.twins.triggers)),
             self.target.altering(f"DROP COLUMN {quote(self.new)} RESTRICT"),
         ]
-        return PlanScript([*map(Comment, head), scripts.transaction(statements)])
+        return scripts.together("The column goes, with its indexes and constraints.", statements)
 
-    def _column_and_triggers(self) -> str:
-        """One block, which does nothing when the script is run again."""
-        function = literal(f"{self.pair.function}()")
-        body = [f"IF to_regprocedure({function}) IS NOT NULL THEN RETURN; END IF;"]
+    def _column_and_triggers(self) -> Step:
+        statements = [*self._column(), *self._triggers()]
         if self.evidence.table.row_security:
             hides_rows = f"row_security_active({literal(self.table)})"
-            body.append(scripts.raising({_HIDDEN_ROWS: hides_rows}))
-        body += [f"{sql};" for sql in (*self._column(), *self._triggers())]
-        return block("\n".join(body))
+            statements.insert(0, block(scripts.raising({_HIDDEN_ROWS: hides_rows})))
+        purpose = "The column and its triggers appear together, so no write falls between them."
+        return scripts.together(purpose, statements)
 
     def _column(self) -> Iterator[str]:
         alter, new = self.target.altering, quote(self.new)
@@ -118,7 +107,7 @@ class DualWriteScripts:
         for statements in self.twins.triggers.values():
             yield from statements
 
-    def _backfill(self) -> PlanStatement:
+    def _backfill(self) -> Step:
         schema, oid = self.target.schema, self.target.table.oid
         has_triggers = any(t.table == oid and "UPDATE" in t.events for t in schema.triggers)
         has_rules = any(a.table == oid and a.kind == "rule" for a in schema.attachments)
@@ -130,45 +119,24 @@ class DualWriteScripts:
             sync=self.pair.function,
             silences=has_triggers or has_rules,
         )
-        return PlanStatement(sql)
+        purpose = "Fill the existing rows in committed batches, firing no trigger."
+        return Step("batches", (Statement(sql),), purpose)
 
-    def _indexes(self) -> Iterator[Line]:
-        if self.twins.indexes:
-            yield Comment(
-                "3. A concurrent build may wait as long as it likes: nothing queues behind it."
-            )
-        for name, definition in self.twins.indexes.items():
-            index = quote(self.target.table.schema, name)
-            clearing = (
-                f"    IF {_is_invalid(index)} THEN\n"
-                f"        DROP INDEX {index};  -- ours, from a run that was stopped\n"
-                "    END IF;"
-            )
-            yield PlanStatement(block(clearing))
-            yield PlanStatement(definition, lock_timeout=NO_LIMIT)
-
-    def _constraints(self) -> Iterator[Line]:
-        alter = self.target.altering
-        constraints = dict(self.twins.constraints)
-        not_null = twin_name("not_null", self.new)
+    def _twins(self) -> Iterator[Step]:
+        alter, new = self.target.altering, quote(self.new)
+        statements = [
+            *self.twins.indexes.values(),
+            *(
+                alter(f"ADD CONSTRAINT {quote(n)} {sql}")
+                for n, sql in self.twins.constraints.items()
+            ),
+        ]
         # A NOT NULL that is NOT VALID stays on the old column, where it guards both.
         if self.target.column.has_no_nulls:
-            check = f"CHECK ({quote(self.new)} IS NOT NULL)"
-            constraints[not_null] = TwinConstraint(check, is_validated=True)
-        if constraints:
-            yield Comment(
-                "4. Constraints are added at once, and checked while reads and writes go on."
-            )
-        for name, constraint in constraints.items():
-            adding = alter(f"ADD CONSTRAINT {quote(name)} {constraint.definition} NOT VALID")
-            yield PlanStatement(block(f"    {adding};\nEXCEPTION WHEN duplicate_object THEN NULL;"))
-            if constraint.is_validated:
-                yield PlanStatement(alter(f"VALIDATE CONSTRAINT {quote(name)}"))
-        if self.target.column.has_no_nulls:  # which needs no scan, given that check
-            yield PlanStatement(alter(f"ALTER COLUMN {quote(self.new)} SET NOT NULL"))
-            yield PlanStatement(alter(f"DROP CONSTRAINT {quote(not_null)}"))
+            statements.append(alter(f"ALTER COLUMN {new} SET NOT NULL"))
+        return (scripts.together("", [sql]) for sql in statements)
 
-    def validation(self) -> PlanScript:
+    def validation(self) -> str:
         table = literal(self.table)
         first, last = map(literal, self.pair.triggers)
         typmod = (self.pair.conversion or self.target.column).typmod
@@ -192,22 +160,16 @@ class DualWriteScripts:
             faults["the new column allows NULL"] = scripts.has_column(
                 self.table, self.new, "NOT attnotnull"
             )
-        for name, constraint in self.twins.constraints.items():
-            validated = " AND convalidated" if constraint.is_validated else ""
+        for name, definition in self.twins.constraints.items():
+            is_unchecked = definition.endswith(("NOT VALID", "NOT ENFORCED"))
+            validated = "" if is_unchecked else " AND convalidated"
             faults[f"the constraint {name} is not in place"] = f"""NOT EXISTS (
         SELECT FROM pg_constraint WHERE conrelid = {table}::regclass
         AND conname = {literal(name)}{validated}
     )"""
         for name in self.twins.indexes:
             index = quote(self.target.table.schema, name)
-            faults[f"the index {name} is not in place"] = (
-                f"to_regclass({literal(index)}) IS NULL OR {_is_invalid(index)}"
-            )
+            faults[f"the index {name} is not in place"] = f"""NOT EXISTS (
+        SELECT FROM pg_index WHERE indexrelid = to_regclass({literal(index)}) AND indisvalid
+    )"""
         return scripts.validation(faults, brief=False)
-
-
-def _is_invalid(index: str) -> str:
-    return (
-        f"EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass({literal(index)}) "
-        "AND NOT indisvalid)"
-    )

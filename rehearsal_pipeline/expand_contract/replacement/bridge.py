@@ -12,6 +12,7 @@ from rehearsal_pipeline.model.records.plan import Plan
 from rehearsal_pipeline.model.records.results import Check
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.rows.row_maker import NewRow
+from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sql.names import quote
 
 _PAIRS_TO_TRY = 50
@@ -53,8 +54,8 @@ class Bridge(CompatView):
             patches=PatchMethod("view", "view", late=(f"{as_drop(column).statement} CASCADE",)),
         )
 
-    def plan(self) -> Plan:
-        plan = super().plan()
+    def plan(self, sandbox: Sandbox) -> Plan:
+        plan = super().plan(sandbox)
         reach = self.invariants.experiment.reach
         tests = self.package.invariant_tests(self.invariants.queries, reach)
         return plan.model_copy(update={"dbt_files": plan.dbt_files | tests})

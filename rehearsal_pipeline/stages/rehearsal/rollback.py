@@ -2,11 +2,11 @@
 
 import logging
 
-from rehearsal_pipeline.impact.experiment import run_script
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.results import Check, judged
 from rehearsal_pipeline.sandbox.pg_dump import compare_dumps, one_per_statement
 from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase, checksum
+from rehearsal_pipeline.stages.rehearsal.writer_checks import run_rollback
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +23,13 @@ def roll_back(database: RehearsalDatabase, script: str) -> list[Check]:
     values = checksum(session, table.quoted, survives[1]) if survives else None
     checksums = database.checksums()
 
-    failure = run_script(session, script)
+    applies = run_rollback(database, script)
 
     changed = database.tables_changed_since(checksums)
     if survives and checksum(session, table.quoted, survives[0]) != values:
         changed.append(table.qualified)
     return [
-        judged(
-            "rollback_applies",
-            [failure.condition] if failure else [],
-            message("script_applies", script="rollback.sql"),
-            message("script_does_not_apply", script="rollback.sql"),
-        ),
+        applies,
         judged(
             "schema_restored",
             _schema_faults(database),

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-from rehearsal_pipeline.execution.lock_queue import run_behind_transaction
 from rehearsal_pipeline.expand_contract.default_privileges import Defaults
 from rehearsal_pipeline.impact.experiment import BeforeAndAfter, run_script
 from rehearsal_pipeline.model.base import parents
@@ -22,6 +21,7 @@ from rehearsal_pipeline.stages.rehearsal.database import RehearsalDatabase
 from rehearsal_pipeline.stages.rehearsal.expand_checks import expand_checks
 from rehearsal_pipeline.stages.rehearsal.migration_checks import migration_checks, rollback_checks
 from rehearsal_pipeline.stages.rehearsal.rollback import roll_back
+from rehearsal_pipeline.stages.rehearsal.writer_checks import migrate
 
 log = logging.getLogger(__name__)
 
@@ -80,17 +80,9 @@ def _migrate(
 ) -> Iterator[Check]:
     script = artifacts["migration.sql"]
     session = database.session
-    failure, readers_not_stalled = run_behind_transaction(operation.experiment, session, script)
-    database.is_migrated = failure is None
-    yield judged(
-        "migration_applies",
-        [failure.condition] if failure else [],
-        message("script_applies", script="migration.sql"),
-        message("script_does_not_apply", script="migration.sql"),
-    )
-    if failure:
+    yield from migrate(database, script)
+    if not database.is_migrated:
         return
-    yield readers_not_stalled
     yield _validates(session, artifacts["validate.sql"])
     if isinstance(operation, Contract):
         yield from contract_checks(database, copies.before.session, operation, script)

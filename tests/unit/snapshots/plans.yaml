@@ -208,6 +208,12 @@ star_gains_second_column:
 prepared_star_fails_once:
 - says: A session that has prepared SELECT * fails once with "cached plan must not change result type".
     Clients that cache the schema need a reload.
+contract_moves_column:
+- given:
+    table: shop.orders
+    old: total
+    new: amount
+    order: [id, note, amount]
 second_column_wins:
 - given:
     new: grand_total
@@ -246,7 +252,15 @@ left_on_first_column:
     names:
     - orders_total_idx
     old: total
-  says: 'These indexes and constraints stay on total alone until the contract: orders_total_idx.'
+  says: 'These indexes and constraints stay on total alone until the contract, which builds them again
+    while the table is locked: orders_total_idx.'
+swap_suits_a_key:
+- given:
+    old: id
+    new: id_int8
+  says: 'id is part of a key. Dual-write leaves it under the name id_int8, and the columns that refer
+    to it keep their type. `strategy: swap` keeps the name and converts those too, and the application
+    changes nothing.'
 second_column_is_seen:
 - given:
     faults:

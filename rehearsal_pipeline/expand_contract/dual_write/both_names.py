@@ -1,10 +1,8 @@
 """Rehearse dual-write while another session writes under both names."""
 
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-from threading import Event
 from typing import NamedTuple
 
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
@@ -12,16 +10,16 @@ from rehearsal_pipeline.impact.experiment import BeforeAndAfter, Experiment
 from rehearsal_pipeline.impact.trials.compare import Probe, compare
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.results import Check, judged
+from rehearsal_pipeline.rewrites.writers.units import Unit, as_signed
+from rehearsal_pipeline.rewrites.writers.writes import under_writes
 from rehearsal_pipeline.rows.row_maker import NewRow
 from rehearsal_pipeline.sandbox.session import Failure, Session
-from rehearsal_pipeline.sql.files.plan_script import read_statements
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.tokens import opening
 
 NAME = "concurrent_writes_agree"
 _HAS_COLUMN = "SELECT FROM pg_catalog.pg_attribute WHERE attrelid = $1::regclass AND attname = $2"
 _CANDIDATES = 12
-_ROUNDS_PER_STEP = 3  # one that is under way, and one under each name
 
 
 class Value(NamedTuple):
@@ -107,43 +105,23 @@ def updates_agree(databases: BeforeAndAfter, writes: RepeatableWrites) -> Check:
 
 
 def under_a_writer(experiment: Experiment, writes: RepeatableWrites, script: str) -> Check:
-    """The writer never pauses, and gets at least one round in after each of the script's steps."""
+    """Each of the script's steps meets a transaction that has written under each name."""
     pair = writes.pair
     table = pair.target.table
     if not (writes.row or writes.toggle):
         text = message("no_repeatable_write", table=table.qualified)
         return Check(name=NAME, outcome="unknown", text=text)
     faults: set[Message] = set()
-    stop, went_round = Event(), Event()
+    with experiment.sandbox.brief_copy() as session:
 
-    def keep_writing(session: Session) -> None:
-        turn = 0
-        while not stop.is_set():
-            turn += 1
+        def write(_: Unit | None) -> None:
             has_new = bool(session.run(_HAS_COLUMN, [table.quoted, pair.new]).rows)
-            faults.update(list(writes.round(session, turn, has_new=has_new)))
-            went_round.set()
+            for turn in (0, 1):
+                faults.update(writes.round(session, turn, has_new=has_new))
 
-    with (
-        experiment.sandbox.copy() as session,
-        experiment.sandbox.beside(session) as other,
-        ThreadPoolExecutor(1) as pool,
-    ):
         writes.prepare(session)
-        writer = pool.submit(keep_writing, other)
-        try:
-            for statement in read_statements(script):
-                if failure := session.run(statement.sql).failure:
-                    faults.add(
-                        message("migration_failed_under_writer", condition=failure.condition)
-                    )
-                    session.run("ROLLBACK")
-                    break
-                if not statement.in_transaction:
-                    _await_rounds(went_round, writer)
-        finally:
-            stop.set()
-        writer.result()
+        if failure := under_writes(experiment.sandbox, session, as_signed(script), write):
+            faults.add(message("migration_failed_under_writer", condition=failure.condition))
         if session.run(f"SELECT FROM {table.quoted} WHERE {pair.diverges()} LIMIT 1").rows:
             faults.add(message("columns_differ_afterwards"))
     in_order = sorted(faults, key=Message.canonical)
@@ -153,14 +131,6 @@ def under_a_writer(experiment: Experiment, writes: RepeatableWrites, script: str
         message("concurrent_writes_worked", old=pair.target.old, new=pair.new),
         message("under_concurrent_writer"),
     )
-
-
-def _await_rounds(went_round: Event, writer: Future[None]) -> None:
-    for _ in range(_ROUNDS_PER_STEP):
-        went_round.clear()
-        while not went_round.wait(0.1):
-            if writer.done():
-                return
 
 
 def find_writes(databases: BeforeAndAfter, pair: ColumnPair) -> RepeatableWrites:

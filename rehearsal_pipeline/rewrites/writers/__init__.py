@@ -1,0 +1,1 @@
+"""Rehearse a script while clients use every table that it locks. No clock decides a finding."""
