@@ -6,7 +6,7 @@ from support.project import settings_for
 from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import all_in_words
-from rehearsal_pipeline.rewrites import planner
+from rehearsal_pipeline.rewrites import planner, trials
 
 SCHEMA = """CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL, note text);
     CREATE TABLE cache (key text);"""
@@ -38,12 +38,15 @@ def test_none_is_offered_while_one_statement_still_stalls_unless_that_is_accepte
     assert "SET UNLOGGED" in checked(f"{INDEX}\n{accepting}\n{UNLOGGED}").offer.safe_form.sql
 
 
-def test_none_is_offered_if_a_query_breaks_between_two_steps(checked):
+def test_none_is_offered_if_a_write_or_a_query_breaks_between_two_steps(checked, monkeypatch):
     up = """BEGIN;
         ALTER TABLE orders RENAME note TO memo;
         ALTER TABLE orders ADD UNIQUE (memo);
         ALTER TABLE orders ADD note text;
         COMMIT;"""
+    [why] = checked(up).offer.why_no_safe_form
+    assert "INSERT on public.orders fails between its steps" in all_in_words([why])
+    monkeypatch.setattr(trials, "require_safe_under_writers", lambda *_: None)
     offer = checked(up, clear="UPDATE orders SET total = 0 WHERE note IS NULL AND false").offer
     assert offer.safe_form is None
     assert "worse for query:clear" in all_in_words(offer.why_no_safe_form)

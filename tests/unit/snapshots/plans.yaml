@@ -213,7 +213,13 @@ contract_moves_column:
     table: shop.orders
     old: total
     new: amount
-    order: [id, note, amount]
+    order:
+    - id
+    - note
+    - amount
+  says: 'After the contract, amount does not stand where total does: the columns of shop.orders are id,
+    note, amount. An INSERT or COPY without a column list then puts values into other columns, also in
+    consumers that Rehearsal cannot see, and no rollback restores the order. Name the columns first.'
 second_column_wins:
 - given:
     new: grand_total
