@@ -168,6 +168,8 @@ class Delta:
         numbers |= self.successors(table.oid).keys() & constraint.columns
         if len(numbers) < len(constraint.columns):
             return False
+        if table.kind == "p" and constraint.kind == "f" and self._is_in_each_leaf(now, constraint):
+            return True
         return any(
             (other.kind, set(other.columns), key_actions(other))
             == (constraint.kind, numbers, key_actions(constraint))
@@ -175,14 +177,26 @@ class Delta:
             for other in now.constraints
         )
 
+    def _is_in_each_leaf(self, table: Relation, key: Constraint) -> bool:
+        """A partitioned table gets a foreign key back by way of its partitions."""
+        family = (self.after.relations[oid] for oid in self.after.descendants(table.oid))
+        leaves = [member for member in family if member.kind == "r"]
+        return bool(leaves) and all(
+            any(k.definition.removesuffix(" NOT VALID") == key.definition for k in leaf.constraints)
+            for leaf in leaves
+        )
+
 
 def _took_over(proven: ProvenCopy, after: Schema) -> bool:
     """Under the same type, only a plain copy loses nothing. No rule judges other values there."""
     table, old = after.relations.get(proven.table), proven.dropped
     now = table.attribute(old.name) if table else None
-    if not (now and (now.number, now.typed) == (proven.copy.number, proven.copy.typed)):
+    if not (now and now.number == proven.copy.number):
         return False
-    return now.type != old.type or proven.value == quote(old.name)
+    # By their ids, since a type that replaces an enum takes its name too.
+    was, proved, has = ((c.type_oid, c.typmod) for c in (old, proven.copy, now))
+    is_as_proved = has == proved and now.collate == proven.copy.collate
+    return is_as_proved and (has != was or proven.value == quote(old.name))
 
 
 def key_actions(key: Constraint) -> dict[str, str]:
