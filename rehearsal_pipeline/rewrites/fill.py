@@ -9,7 +9,7 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import literal
 
-PAGES = 64  # in a batch: half a megabyte
+PAGES = 8  # in a batch. A writer of one of its rows waits for all of them, up to 2,300
 PASSES = 100  # over the batches that had a locked row, a third of a second apart
 
 
@@ -110,7 +110,8 @@ def _silencing(table: str, sync: str | None) -> str:
             INTO rehearsal_off, rehearsal_on
             FROM (
                 SELECT 'TRIGGER', tgname, tgenabled::text FROM pg_trigger
-                WHERE tgrelid = {literal(table)}::regclass AND NOT tgisinternal AND tgtype & 16 > 0{not_ours}
+                WHERE tgrelid = {literal(table)}::regclass
+                  AND NOT tgisinternal AND tgtype & 16 > 0{not_ours}
                 UNION ALL
                 SELECT 'RULE', rulename, ev_enabled::text FROM pg_rewrite
                 WHERE ev_class = {literal(table)}::regclass AND ev_type = '2'

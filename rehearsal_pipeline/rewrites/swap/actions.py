@@ -77,8 +77,18 @@ def prepares_a_type(sql: str) -> bool:
     return keys[0] == "create" and keys[1] in ("type", "domain", "collation", "extension", "cast")
 
 
-def makes_a_function(sql: str) -> bool:
-    return opening(sql)[0] == "create" and "function" in opening(sql)
+def function_made_by(sql: str) -> str | None:
+    if not (opening(sql)[0] == "create" and "function" in opening(sql)):
+        return None
+    return split_at(tokenize(sql), "(")[0][-1].name
+
+
+def changes_behaviour(sql: str, columns: set[str]) -> bool:
+    """It replaces code, adds some that runs by itself, or sets a default of one of the columns."""
+    keys = opening(sql)
+    if keys[0] == "create":
+        return keys[1] in ("or", "trigger", "constraint", "rule")
+    return any(a.action == "AT_ColumnDefault" and a.column in columns for a in actions(sql))
 
 
 def may_write(sql: str) -> bool:

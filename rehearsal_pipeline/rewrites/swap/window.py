@@ -58,11 +58,11 @@ class Window:
     def _goes_ahead(self, sql: str, later: Sequence[Item]) -> bool:
         if does.names_any(sql, self.dropped):
             return False
-        if not self.retypes:
+        if any(does.function_made_by(sql) in words(each.sql) for each in later):
             return True
-        if does.makes_a_function(sql):
-            keys = opening(sql, 12)
-            return any(keys[keys.index("(") - 1].strip('"') in words(each.sql) for each in later)
+        if not self.retypes:  # what is written for the new values must not meet the old ones
+            columns = {each.retype.column for each in later if each.retype}
+            return not does.changes_behaviour(sql, columns)
         # A name is freed for a new type, and not handed on to one that is in use already.
         return does.prepares_a_type(sql) and not any(
             opening(each.sql)[1] == "type" for each in self.rest
@@ -74,7 +74,7 @@ class Window:
         is_of_retyped = any(each.retype and each.retype.table in named for each in retypes)
         if is_of_retyped and not (write and write.is_repeatable):
             raise NoSafeForm(message("swap_after_write", statement=headline(sql)))
-        if any(does.bears_on_writes(each.sql) for each in self.drops):
+        if self.rest or any(does.bears_on_writes(each.sql) for each in self.drops):
             raise NoSafeForm(message("swap_after_write", statement=headline(sql)))
 
 

@@ -512,3 +512,24 @@ new table in a guarded block:
       CREATE TABLE s.tags (order_id int REFERENCES s.orders);
     END $$
   unaffected: [DELETE FROM s.orders WHERE id = $1]
+foreign key that each partition holds:
+  schema: &partitioned_child |
+    CREATE TABLE s.p (id int PRIMARY KEY);
+    CREATE TABLE s.c (p int CONSTRAINT fk REFERENCES s.p ON DELETE CASCADE) PARTITION BY LIST (p);
+    CREATE TABLE s.c1 PARTITION OF s.c FOR VALUES IN (1);
+    CREATE TABLE s.c2 PARTITION OF s.c DEFAULT;
+  up: |
+    BEGIN;
+    ALTER TABLE s.c DROP CONSTRAINT fk;
+    ALTER TABLE s.c1 ADD CONSTRAINT fk FOREIGN KEY (p) REFERENCES s.p ON DELETE CASCADE NOT VALID;
+    ALTER TABLE s.c2 ADD CONSTRAINT fk FOREIGN KEY (p) REFERENCES s.p ON DELETE CASCADE NOT VALID;
+    COMMIT;
+  unaffected: [DELETE FROM s.p WHERE id = $1]
+foreign key that one partition loses:
+  schema: *partitioned_child
+  up: |
+    BEGIN;
+    ALTER TABLE s.c DROP CONSTRAINT fk;
+    ALTER TABLE s.c1 ADD CONSTRAINT fk FOREIGN KEY (p) REFERENCES s.p ON DELETE CASCADE NOT VALID;
+    COMMIT;
+  changes: [DELETE FROM s.p WHERE id = $1]

@@ -443,6 +443,15 @@ swap:
   up: |
     BEGIN; ALTER TABLE s.t DROP CONSTRAINT copied;
     ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+swap to an enum that takes the name of the old one:
+  schema: |
+    CREATE TYPE s.kind AS ENUM ('a');
+    CREATE TYPE s.kind_new AS ENUM ('a', 'b');
+    CREATE TABLE s.t (k s.kind, copy s.kind_new
+      CHECK (copy::text IS NOT DISTINCT FROM k::text::s.kind_new::text));
+  up: |
+    BEGIN; ALTER TABLE s.t DROP k; ALTER TABLE s.t RENAME copy TO k;
+    DROP TYPE s.kind; ALTER TYPE s.kind_new RENAME TO kind; COMMIT
 swap whose check is not validated:
   schema: |
     CREATE TABLE s.t (n int, big bigint);

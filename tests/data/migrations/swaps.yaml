@@ -215,6 +215,21 @@ longer varchar beside a swap, and a row type:
     CREATE INDEX ON t (extra);
     COMMIT;
 
+code for the new values waits for the swap:
+  schema: |
+    CREATE TABLE t (price int DEFAULT 1);
+    CREATE FUNCTION dollars() RETURNS numeric LANGUAGE sql AS 'SELECT avg(price) FROM t';
+    CREATE TABLE seen (n int);
+    INSERT INTO t VALUES (1);
+  up: |
+    BEGIN;
+    CREATE OR REPLACE FUNCTION dollars() RETURNS numeric LANGUAGE sql AS 'SELECT avg(price) / 100 FROM t';
+    CREATE OR REPLACE FUNCTION cents(int) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT $1 * 100::bigint';
+    ALTER TABLE t ALTER price SET DEFAULT 100;
+    ALTER TABLE t ALTER price TYPE bigint USING cents(price);
+    COMMIT;
+  meanwhile: INSERT INTO t DEFAULT VALUES; INSERT INTO seen SELECT dollars();
+
 time zone:
   {schema: *plain, up: ALTER TABLE t ALTER at TYPE timestamptz USING at + '1 day', refused: swap_conversion_varies}
 time zone in a text:
