@@ -80,6 +80,8 @@ def _lend_schemas(session: Session, step: Step) -> list[tuple[str, str]]:
     """A superuser may give an object to a role that could not create it. Our operator may not."""
     if step.verb not in ("alter", "do") or "owner" not in words(step.part.sql):
         return []
+    if opening(step.part.sql)[1] == "schema":  # taking the loan back would take the owner's own
+        return []
     rows = (row for role in roles_in(step.part.sql) for row in session.execute(_CLOSED_TO, [role]))
     lent = [(schema or "", role or "") for schema, role in rows]
     for schema, role in lent:

@@ -13,8 +13,9 @@ from rehearsal_pipeline.sql.usings import inverse_of
 _LENGTH = re.compile(r"\(\d+(,-?\d+)?\)")
 _INTEGERS = ("smallint", "integer", "bigint")
 _UNBOUNDED = ("text", "character varying")
+_WIDTHS = {"uuid": 36, "boolean": 5, "date": 10}  # as text
 _LABELS = """SELECT enumlabel FROM pg_catalog.pg_type t
-    JOIN pg_catalog.pg_enum ON enumtypid IN (t.oid, typelem) WHERE t.oid = $1::regtype"""
+    JOIN pg_catalog.pg_enum ON enumtypid IN (t.oid, typelem, typbasetype) WHERE t.oid = $1::regtype"""
 
 
 def type_of(column: Item) -> str:
@@ -46,7 +47,7 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
         is_rewritten = work.written.gives_values(wanted.parent, wanted.columns)
         if is_rewritten or not is_understood:
             raise NoUndo(message("undo_may_not_convert", column=wanted.label, type=type_of(wanted)))
-        if not (is_same_column and using == wanted.identity and _was_widened(work, now, wanted)):
+        if not (is_same_column and using == wanted.identity and _has_only_old_values(work, now, wanted)):
             work.done.to_try.append(wanted)
     if not is_understood:
         work.done.loses.append(message("undo_keeps_converted", column=wanted.label))
@@ -105,11 +106,20 @@ def _takes_every_value(work: Work, now: Item, wanted: Item) -> bool:
     )
 
 
-def _was_widened(work: Work, now: Item, wanted: Item) -> bool:
-    """Then it has only values that its old type had."""
+def _has_only_old_values(work: Work, now: Item, wanted: Item) -> bool:
+    """Whether a plain cast has left only what its old type had, or what is as short."""
     old, new = type_of(wanted), type_of(now)
     labels = _labels(work, old)
+    name, size = _size(old)
+    if name == "character varying" and size:
+        return new in _INTEGERS or bool(_labels(work, new)) or _fits(new, size[0])
+    if new == "text":
+        return True
     return _is_within(old, new) or (bool(labels) and labels <= _labels(work, new))
+
+
+def _fits(new: str, length: int) -> bool:
+    return _WIDTHS.get(new, length + 1) <= length or _size(new)[0] in _UNBOUNDED
 
 
 def _is_exact(work: Work, now: Item, wanted: Item) -> bool:

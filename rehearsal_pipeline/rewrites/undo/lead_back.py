@@ -11,6 +11,7 @@ from rehearsal_pipeline.rewrites.undo.conversions import convert_back, is_comput
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.rewrites.undo.items import Item
 from rehearsal_pipeline.rewrites.undo.making import HOLDERS, as_first_written, make_all
+from rehearsal_pipeline.rewrites.undo.partitions import family_of, unlink
 from rehearsal_pipeline.rewrites.undo.placeholders import COUNTER
 from rehearsal_pipeline.rewrites.undo.refilling import advance_sequences
 from rehearsal_pipeline.rewrites.undo.removing import is_surplus, remove, remove_all
@@ -24,12 +25,11 @@ from rehearsal_pipeline.rewrites.undo.risks import require_rules_hold
 from rehearsal_pipeline.rewrites.undo.work import Work
 
 MAX_ROUNDS = 6
-_LINKS = ("partition", "inheritance")
 _IN_THE_WAY = ("not null", "domain default")  # of an identity, a key or a drop
 
 
 def lead_back(work: Work) -> None:
-    _unlink(work)
+    unlink(work)
     rename_back(work)
     work.met = work.items
     _name_rebuilt(work)
@@ -51,17 +51,6 @@ def lead_back(work: Work) -> None:
     clear_default_grants(work)
     restore_settings(work, lambda _: True)
     require_rules_hold(work)
-
-
-def _unlink(work: Work) -> None:
-    """Before anything is dropped: a partition would go with its new parent."""
-    goal = work.goal
-    links = {(i.parent, i.refers) for i in goal.items.values() if i.kind in _LINKS}
-    for link in [item for item in work.items.values() if item.kind in _LINKS]:
-        has_lasted = link.parent in goal.schema.relations
-        is_rebuilt = link.key in goal.items and link.refers not in goal.schema.relations
-        if has_lasted and (link.parent, link.refers) not in links and not is_rebuilt:
-            work.attempt(link.drop)
 
 
 def _name_rebuilt(work: Work) -> None:
@@ -102,6 +91,7 @@ def _set_aside_holders(work: Work) -> None:
                 raise NoUndo(message("undo_cannot_keep_rows", table=wanted.label))
             if set_aside(work, now) and wanted.kind == "table":
                 work.holding_rows[wanted.key] = work.current(now.address) or now
+                work.held |= family_of(work, now.address.oid)
                 names = ("key", "index")  # which the table that is made again needs
                 own = (i for i in work.items.values() if i.parent == now.address.oid)
                 remove_all(work, (item for item in own if item.kind in names))

@@ -4,6 +4,7 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.rewrites.undo.conversions import set_values, type_of
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.rewrites.undo.items import Item, Key
+from rehearsal_pipeline.rewrites.undo.partitions import family_of
 from rehearsal_pipeline.rewrites.undo.placeholders import placeholder
 from rehearsal_pipeline.rewrites.undo.work import Work
 from rehearsal_pipeline.sql.names import literal
@@ -57,8 +58,7 @@ def fill_table(work: Work, table: Item) -> None:
         f"INSERT INTO {table.identity} ({listed})\nSELECT {listed} FROM {holder.identity}"
     ):
         raise NoUndo(message("undo_cannot_keep_rows", table=table.label))
-    held = {each.parent for each in work.items.values() if each.refers == holder.address.oid}
-    work.copied |= {holder.address._replace(oid=oid) for oid in (holder.address.oid, *held)}
+    work.copied |= family_of(work, holder.address.oid)
     work.done.to_try.append(table)
     work.done.loses.append(message("undo_has_copied_values", name=table.label))
 

@@ -56,14 +56,10 @@ def can_be_made_again(item: Item) -> bool:
 
 
 def is_surplus(work: Work, item: Item) -> bool:
-    if item.kind == "label" or any(_holds(each, item) for each in work.holding_rows.values()):
+    has_rows = item.kind in ("table", "column", "partition", "inheritance")
+    if item.kind == "label" or (has_rows and item.address.oid in work.held - work.copied):
         return False
     return item.key not in work.goal.items
-
-
-def _holds(holder: Item, item: Item) -> bool:
-    is_of_its_rows = item.kind in ("table", "column", "partition")
-    return is_of_its_rows and holder.address.oid in (item.address.oid, item.refers)
 
 
 def remove_all(work: Work, items: Iterable[Item]) -> None:
@@ -104,7 +100,7 @@ def remove(work: Work, item: Item, on_the_way: Collection[Address] = ()) -> bool
 def _drop(work: Work, item: Item) -> bool:
     if not work.attempt(item.drop):
         return False
-    if item.kind == "table" and item.address not in work.copied:
+    if item.kind == "table" and item.address.oid not in work.copied:
         work.done.loses.append(message("undo_removes_table", table=work.name_of(item)))
     elif item.kind == "column" and not item.expression:
         work.done.loses.append(message("undo_removes_column", column=work.name_of(item)))

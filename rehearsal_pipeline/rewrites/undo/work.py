@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rehearsal_pipeline.execution.run import run_step
+from rehearsal_pipeline.execution.steps import steps_of
 from rehearsal_pipeline.model.message import Message
+from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.rewrites.undo.items import Address, Item, Key
 from rehearsal_pipeline.rewrites.undo.read_items import Items, read_items
 from rehearsal_pipeline.rewrites.undo.read_settings import Setting, Settings, read_settings
@@ -68,7 +71,8 @@ class Work:
         self._items: Items | None = None
         self._settings: Settings | None = None
         self.restored: list[Setting] = []
-        self.copied: set[Address] = set()  # the tables whose rows another has by now
+        self.held: set[int] = set()  # such tables and their partitions, which have to wait
+        self.copied: set[int] = set()  # the tables whose rows another has by now
         session.begin()
         self._names = {item.address: item.label for item in self.items.values()}
 
@@ -102,12 +106,22 @@ class Work:
 
     def attempt(self, sql: str) -> bool:
         """Only a statement that works goes into the script."""
-        if failure := self.session.attempt(sql).failure:
+        if failure := self._run(sql):
             self.failures.append(failure)
             return False
         self.done.statements.append(sql)
         self._items = self._settings = None
         return True
+
+    def _run(self, sql: str) -> Failure | None:
+        if " OWNER TO " not in sql or not sql.startswith("ALTER "):
+            return self.session.attempt(sql).failure
+        [step] = steps_of(Script(sql))  # it may need what only a superuser has
+        self.session.execute("SAVEPOINT owner")
+        if failure := run_step(self.session, step):
+            self.session.execute("ROLLBACK TO owner")
+        self.session.execute("RELEASE owner")
+        return failure
 
     def all_or_nothing(self, steps: Callable[[], bool]) -> bool:
         lengths = [(each, len(each)) for each in vars(self.done).values()]

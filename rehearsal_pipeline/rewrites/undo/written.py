@@ -51,7 +51,9 @@ def written_by(run: MigrationRun, traced: Iterable[TracedWrite], lost: Iterable[
         is_seed = write.step.verb == "insert" and "select" not in words(write.step.part.sql)
         writes.append(Write(write.table, write.event, write.columns, is_seed))
     # A statement that could not run for want of rows, or that was not traced, may do anything.
+    usings = _usings(run)
     unseen = set(lost) - {oid for w in writes for oid in schema.descendants(w.table)}
+    unseen -= {table for table, _ in usings}
     for failed in run.execution.lacking_rows:
         named = words(failed.step.part.sql)
         unseen |= {t.oid for t in schema.relations.values() if t.is_table and t.name in named}
@@ -63,7 +65,7 @@ def written_by(run: MigrationRun, traced: Iterable[TracedWrite], lost: Iterable[
         copied = (oid for oid in sorted(run.written) if schema.relations[oid].name in named)
         writes += [Write(oid, "INSERT", is_seed=True) for oid in copied]
     spread = [each for write in writes for each in _in_family(write, schema)]
-    return Written(spread, _usings(run))
+    return Written(spread, usings)
 
 
 def _in_family(write: Write, schema: Schema) -> Iterator[Write]:
