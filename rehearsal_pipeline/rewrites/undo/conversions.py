@@ -41,17 +41,19 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
         or work.all_or_nothing(lambda: clearing(CODE | RULES))
     ):
         return False
-    work.done.converted.append(wanted)
     is_same_column = now.address == wanted.address
     if not _takes_every_value(work, now, wanted):
         is_rewritten = work.written.gives_values(wanted.parent, wanted.columns)
         if is_rewritten or not is_understood:
             raise NoUndo(message("undo_may_not_convert", column=wanted.label, type=type_of(wanted)))
-        if not (is_same_column and using == wanted.identity and _has_only_old_values(work, now, wanted)):
+        if not (
+            is_same_column and using == wanted.identity and _has_only_old_values(work, now, wanted)
+        ):
             work.done.to_try.append(wanted)
     if not is_understood:
         work.done.loses.append(message("undo_keeps_converted", column=wanted.label))
     elif not _is_exact(work, now, wanted):
+        work.done.rounded += [] if type_of(wanted) in _INTEGERS else [wanted]
         work.done.loses.append(
             message("undo_loses_precision", column=wanted.label, type=type_of(wanted))
         )

@@ -12,7 +12,9 @@ from rehearsal_pipeline.model.safe_form import Undo
 from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.rewrites.undo import proof
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
+from rehearsal_pipeline.rewrites.undo.items import Address
 from rehearsal_pipeline.rewrites.undo.lead_back import lead_back
+from rehearsal_pipeline.rewrites.undo.moved import last_copies
 from rehearsal_pipeline.rewrites.undo.read_items import read_items
 from rehearsal_pipeline.rewrites.undo.read_settings import read_settings
 from rehearsal_pipeline.rewrites.undo.script import as_undo
@@ -32,14 +34,25 @@ def undo_of(run: MigrationRun, awkward: AwkwardRun) -> Undo:
     """Raises NoUndo. `awkward` is the run on rows, which has shown what the migration writes."""
     log.info("Writing the undo")
     require_wholly_run(run)
-    sandbox, migrated = run.sandbox, run.execution.database
     written = written_by(run, awkward.writes, awkward.lost_values)
-    goal = _goal(sandbox, run.change.before, run.original_dump, run.before)
-    done = _derive(sandbox, migrated, goal, written, ())
+    goal = _goal(run.sandbox, run.change.before, run.original_dump, run.before)
+    try:
+        return _proven(run, goal, written, ())
+    except NoUndo:
+        if not written.moved.unrelated:
+            raise
+    return _proven(run, goal, written, written.moved.unrelated)
+
+
+def _proven(run: MigrationRun, goal: Goal, written: Written, given_up: Sequence[Address]) -> Undo:
+    sandbox, migrated = run.sandbox, run.execution.database
+    done = _derive(sandbox, migrated, goal, written, given_up=given_up)
     staying = losses_of(written, run.before, set(run.delta.new_ids))
-    undo = as_undo((), done.statements, (*staying, *done.loses))
+    losing = {w.table for w in written.writes if w.columns or w.event in ("DELETE", "TRUNCATE")}
+    copies = last_copies(run, written.moved, losing, done.copied)
+    undo = as_undo((), done.statements, (*staying, *done.loses, *copies))
     proof.require_restores(sandbox, migrated, undo.sql, goal.dump)
-    if _can_meet_rows(done):
+    if _can_meet_rows(done, goal):
         proof.require_takes_rows(run, undo.sql, list(dict.fromkeys(done.to_try)))
     return undo
 
@@ -78,18 +91,27 @@ def _goal(sandbox: Sandbox, before: Session, dump: list[str], schema: Schema) ->
 
 
 def _derive(
-    sandbox: Sandbox, migrated: str, goal: Goal, written: Written, first: Sequence[str]
+    sandbox: Sandbox,
+    migrated: str,
+    goal: Goal,
+    written: Written,
+    first: Sequence[str] = (),
+    given_up: Sequence[Address] = (),
 ) -> Done:
     with sandbox.brief_copy(migrated) as session:
         if failed := run_steps(session, steps_of(Script("".join(f"{sql};\n" for sql in first)))):
             statement = failed.step.part.headline
             raise NoUndo(message("undo_fails", statement=statement, error=failed.error))
         work = Work(session, sandbox.major, goal, written)
-        lead_back(work)
+        lead_back(work, given_up)
     return work.done
 
 
-def _can_meet_rows(done: Done) -> bool:
+def _can_meet_rows(done: Done, goal: Goal) -> bool:
     """A rule that comes back held before, unless a value was written, converted or made up."""
-    refills = any(item.kind in ("column", "materialized view") for item in done.made)
-    return bool(done.to_try) or refills
+    columns = (item for item in done.made if item.kind == "column")
+    return (
+        bool(done.to_try)
+        or any(item.kind == "materialized view" for item in done.made)
+        or any(column.expression or any(goal.rules_on(column)) for column in columns)
+    )

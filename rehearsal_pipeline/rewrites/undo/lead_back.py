@@ -4,12 +4,12 @@ Names come first, by object id. From then on both schemas are compared by name, 
 a column which the migration rebuilt keeps what is in it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.rewrites.undo.conversions import convert_back, is_computed
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
-from rehearsal_pipeline.rewrites.undo.items import Item
+from rehearsal_pipeline.rewrites.undo.items import Address, Item
 from rehearsal_pipeline.rewrites.undo.making import HOLDERS, as_first_written, make_all
 from rehearsal_pipeline.rewrites.undo.partitions import family_of, unlink
 from rehearsal_pipeline.rewrites.undo.placeholders import COUNTER
@@ -23,17 +23,23 @@ from rehearsal_pipeline.rewrites.undo.resetting import (
 )
 from rehearsal_pipeline.rewrites.undo.risks import require_rules_hold
 from rehearsal_pipeline.rewrites.undo.work import Work
+from rehearsal_pipeline.sql.names import literal
 
 MAX_ROUNDS = 6
 _IN_THE_WAY = ("not null", "domain default")  # of an identity, a key or a drop
 
 
-def lead_back(work: Work) -> None:
+def lead_back(work: Work, given_up: Collection[Address] = ()) -> None:
+    """`given_up` has new columns that are to be dropped, though an old one had their name."""
     unlink(work)
+    remove_all(work, (item for item in work.items.values() if item.address in given_up))
     rename_back(work)
+    _take_copies(work)
     work.met = work.items
     _name_rebuilt(work)
     free_sequences(work)
+    if work.written.time_zone:
+        work.attempt(f"SET LOCAL TimeZone = {literal(work.written.time_zone)}")
     for _ in range(MAX_ROUNDS):
         length = len(work.done.statements)
         _round(work)
@@ -51,6 +57,19 @@ def lead_back(work: Work) -> None:
     clear_default_grants(work)
     restore_settings(work, lambda _: True)
     require_rules_hold(work)
+
+
+def _take_copies(work: Work) -> None:
+    """A column that was copied gets the old one's name, and a table is copied back."""
+    for old, new in work.written.moved.places.items():
+        wanted, now = work.goal.by_address[old], work.current(new)
+        if now is None or wanted.key in work.items:
+            continue
+        if wanted.kind == "column":
+            work.attempt(now.rename(wanted.name))
+        else:
+            work.holding_rows[wanted.key] = now
+            work.held |= family_of(work, new.oid)
 
 
 def _name_rebuilt(work: Work) -> None:

@@ -44,9 +44,10 @@ def make_all(work: Work, items: Iterable[Item]) -> None:
 
 
 def _make(work: Work, item: Item) -> bool:
+    if item.is_inherited and item.kind in ("column", "check") and item.key in work.items:
+        return True  # it came with its parent's
     if item.kind == "column":
-        is_missing = not item.is_inherited or item.key not in work.items
-        is_made = is_missing and work.all_or_nothing(lambda: add_column(work, item))
+        is_made = work.all_or_nothing(lambda: add_column(work, item))
     elif item.kind == "foreign key":
         sql = item.create or ""
         is_made = work.all_or_nothing(lambda: add_parents(work, item) and work.attempt(sql))

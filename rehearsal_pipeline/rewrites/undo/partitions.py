@@ -41,4 +41,4 @@ def _move_to_default(work: Work, link: Item) -> None:
         f"SELECT {listed} FROM {link.place}"
     )
     if work.all_or_nothing(lambda: work.attempt(link.drop) and work.attempt(insert)):
-        work.copied |= moved
+        work.done.copied += moved

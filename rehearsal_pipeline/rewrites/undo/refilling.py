@@ -58,7 +58,7 @@ def fill_table(work: Work, table: Item) -> None:
         f"INSERT INTO {table.identity} ({listed})\nSELECT {listed} FROM {holder.identity}"
     ):
         raise NoUndo(message("undo_cannot_keep_rows", table=table.label))
-    work.copied |= family_of(work, holder.address.oid)
+    work.done.copied += family_of(work, holder.address.oid)
     work.done.to_try.append(table)
     work.done.loses.append(message("undo_has_copied_values", name=table.label))
 

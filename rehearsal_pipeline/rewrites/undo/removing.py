@@ -57,7 +57,8 @@ def can_be_made_again(item: Item) -> bool:
 
 def is_surplus(work: Work, item: Item) -> bool:
     has_rows = item.kind in ("table", "column", "partition", "inheritance")
-    if item.kind == "label" or (has_rows and item.address.oid in work.held - work.copied):
+    waits = item.address.oid in work.held and item.address.oid not in work.done.copied
+    if item.kind == "label" or (has_rows and waits):
         return False
     return item.key not in work.goal.items
 
@@ -100,7 +101,7 @@ def remove(work: Work, item: Item, on_the_way: Collection[Address] = ()) -> bool
 def _drop(work: Work, item: Item) -> bool:
     if not work.attempt(item.drop):
         return False
-    if item.kind == "table" and item.address.oid not in work.copied:
+    if item.kind == "table" and item.address.oid not in work.done.copied:
         work.done.loses.append(message("undo_removes_table", table=work.name_of(item)))
     elif item.kind == "column" and not item.expression:
         work.done.loses.append(message("undo_removes_column", column=work.name_of(item)))

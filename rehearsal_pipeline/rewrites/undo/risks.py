@@ -22,7 +22,14 @@ def require_rules_hold(work: Work) -> None:
             work.written.takes_values(rule.refers, rule.refers_columns)
             or _may_have_changed(work, rule.refers, rule.refers_columns)
         )
-        if loses_parents or _may_have_changed(work, rule.parent, columns, seeds=compares_rows):
+        # Values that were apart, or within a bound, need not be once they are rounded.
+        rounded = {each.address.number for each in work.done.rounded if each.parent == rule.parent}
+        is_blurred = rule.key not in work.met and not rounded.isdisjoint(columns)
+        if (
+            is_blurred
+            or loses_parents
+            or _may_have_changed(work, rule.parent, columns, seeds=compares_rows)
+        ):
             raise NoUndo(message("undo_may_meet_written_rows", rule=rule.label))
     for setting in (each for each in work.restored if each.kind == "not null"):
         if _may_have_changed(work, setting.oid, [setting.column]):

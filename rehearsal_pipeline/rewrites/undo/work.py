@@ -55,7 +55,8 @@ class Done:
     statements: list[str] = field(default_factory=list)
     loses: list[Message] = field(default_factory=list)
     made: list[Item] = field(default_factory=list)  # as the goal has them
-    converted: list[Item] = field(default_factory=list)
+    copied: list[int] = field(default_factory=list)  # the tables whose rows another has by now
+    rounded: list[Item] = field(default_factory=list)  # the columns that may have lost precision
     # Only a trial shows that the statements work for these, and only if it has values in them.
     to_try: list[Item] = field(default_factory=list)
 
@@ -72,7 +73,6 @@ class Work:
         self._settings: Settings | None = None
         self.restored: list[Setting] = []
         self.held: set[int] = set()  # such tables and their partitions, which have to wait
-        self.copied: set[int] = set()  # the tables whose rows another has by now
         session.begin()
         self._names = {item.address: item.label for item in self.items.values()}
 

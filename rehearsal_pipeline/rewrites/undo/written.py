@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.traced_writes import TracedWrite
 from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.rewrites.undo.moved import NOT_UNDERSTOOD, Moved, Usings, moved_by
 from rehearsal_pipeline.sandbox.schema import Schema
-from rehearsal_pipeline.sql.tokens import words
+from rehearsal_pipeline.sql.tokens import tokenize, words
 
 _EVENTS = ("INSERT", "UPDATE", "DELETE")
 
@@ -23,8 +24,9 @@ class Write:
 @dataclass(frozen=True)
 class Written:
     writes: Sequence[Write] = ()
-    # By table and column from before: the column's name at the time, and the USING that it got.
-    usings: dict[tuple[int, int], list[tuple[str, str]]] = field(default_factory=dict)
+    usings: Usings = field(default_factory=dict)
+    moved: Moved = field(default_factory=Moved)
+    time_zone: str | None = None  # that it sets, and under which it converts times
 
     def gives_values(self, table: int, columns: Iterable[int], *, seeds: bool = False) -> bool:
         """Whether these columns may have values that they did not have before."""
@@ -51,7 +53,8 @@ def written_by(run: MigrationRun, traced: Iterable[TracedWrite], lost: Iterable[
         is_seed = write.step.verb == "insert" and "select" not in words(write.step.part.sql)
         writes.append(Write(write.table, write.event, write.columns, is_seed))
     # A statement that could not run for want of rows, or that was not traced, may do anything.
-    usings = _usings(run)
+    moved = moved_by(run)
+    usings = _usings(run) | moved.usings
     unseen = set(lost) - {oid for w in writes for oid in schema.descendants(w.table)}
     unseen -= {table for table, _ in usings}
     for failed in run.execution.lacking_rows:
@@ -65,7 +68,7 @@ def written_by(run: MigrationRun, traced: Iterable[TracedWrite], lost: Iterable[
         copied = (oid for oid in sorted(run.written) if schema.relations[oid].name in named)
         writes += [Write(oid, "INSERT", is_seed=True) for oid in copied]
     spread = [each for write in writes for each in _in_family(write, schema)]
-    return Written(spread, usings)
+    return Written(spread, usings, moved, _time_zone(run))
 
 
 def _in_family(write: Write, schema: Schema) -> Iterator[Write]:
@@ -76,11 +79,18 @@ def _in_family(write: Write, schema: Schema) -> Iterator[Write]:
         yield Write(oid, write.event, frozenset(columns), write.is_seed)
 
 
-def _usings(run: MigrationRun) -> dict[tuple[int, int], list[tuple[str, str]]]:
+def _time_zone(run: MigrationRun) -> str | None:
+    settings = (tokenize(step.part.sql) for step in run.applied if step.verb == "set")
+    last = [each[-1] for each in settings if {"timezone", "zone"} & {t.name for t in each[:4]}]
+    zones = {token.name or token.value for token in last if token.kind != "number"}
+    return min(zones - {"default", "local"}, default=None)
+
+
+def _usings(run: MigrationRun) -> Usings:
     actions = [action for step in run.applied for action in step.part.actions if action.using]
     # What is inside a block is not taken apart, so its USING counts as one that is not understood.
     blocks = [words(step.part.sql) for step in run.applied if step.verb in ("do", "call")]
-    usings: dict[tuple[int, int], list[tuple[str, str]]] = {}
+    usings: Usings = {}
     for table in (table for table in run.before.relations.values() if table.is_table):
         now = run.delta.relation_after(table.oid)
         if not now or not (actions or blocks):
@@ -92,7 +102,7 @@ def _usings(run: MigrationRun) -> dict[tuple[int, int], list[tuple[str, str]]]:
             own = [(a.column, a.using or "") for a in actions if a.table in tables]
             own = [(name, using) for name, using in own if name in names]
             own += [
-                (column.name, "")
+                (column.name, NOT_UNDERSTOOD)
                 for named in blocks
                 if {"type", "using"} <= named and names & named and tables & named
             ]

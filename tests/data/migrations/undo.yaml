@@ -216,6 +216,38 @@ a_column_that_another_has_replaced:
   up: ALTER TABLE t DROP id; ALTER TABLE t RENAME id_new TO id; ALTER TABLE t ADD PRIMARY KEY (id);
   loses: [has_copied_values]
 
+copied_and_dropped:
+  schema: |
+    CREATE TABLE t (id int, price numeric(8,2) NOT NULL CHECK (price >= 0), name text);
+    CREATE TABLE u (id serial PRIMARY KEY, v text);
+  rows: INSERT INTO t VALUES (1, 12.34, 'a'), (2, 0, NULL); INSERT INTO u VALUES (3, 'b');
+  up: |
+    ALTER TABLE t DROP CONSTRAINT t_price_check, ADD amount numeric(10,2), ADD title text;
+    UPDATE t SET amount = price; UPDATE t SET title = name WHERE name IS NOT NULL;
+    ALTER TABLE t DROP price, DROP name;
+    CREATE TABLE u_backup AS SELECT * FROM u; DROP TABLE u;
+  loses: [has_copied_values]
+
+a_copy_that_is_not_put_back:
+  schema: CREATE TABLE t (id int, a text);
+  rows: INSERT INTO t VALUES (1, 'a');
+  up: CREATE TABLE saved AS SELECT id, a FROM t; ALTER TABLE t DROP a;
+  loses: [lacks_column, removes_table, removes_a_copy]
+  then: {"SELECT id FROM t WHERE a IS NULL": "1"}
+
+dropped_and_added_again:
+  schema: CREATE TABLE t (id int, a int NOT NULL);
+  rows: INSERT INTO t VALUES (1, 2);
+  up: ALTER TABLE t DROP a, ADD a text;
+  loses: [lacks_column, removes_column]
+  then: {"SELECT id + a FROM t": "1"}
+
+the_migrations_time_zone:
+  schema: CREATE TABLE t (at timestamp);
+  rows: INSERT INTO t VALUES ('2020-07-01 10:00');
+  up: SET timezone = 'Asia/Tokyo'; ALTER TABLE t ALTER at TYPE timestamptz;
+  loses: [loses_precision]
+
 a_table_that_became_a_partition:
   schema: CREATE TABLE m (id int, day date NOT NULL); CREATE INDEX ON m (day);
   rows: INSERT INTO m VALUES (1, '2020-01-01');
@@ -268,6 +300,18 @@ parents_that_it_deletes:
   schema: CREATE TABLE p (id int PRIMARY KEY); CREATE TABLE c (p int REFERENCES p);
   up: ALTER TABLE c DROP CONSTRAINT c_p_fkey; DELETE FROM p WHERE md5(id::text) LIKE 'abcd%';
   none: may_meet_written_rows
+
+values_that_it_rounds:
+  schema: CREATE TABLE t (at timestamp UNIQUE);
+  up: ALTER TABLE t DROP CONSTRAINT t_at_key, ALTER at TYPE date;
+  none: may_meet_written_rows
+
+a_replacement_that_it_computes:
+  schema: CREATE TABLE t (a int);
+  up: |
+    ALTER TABLE t ADD b text; UPDATE t SET b = CASE WHEN a % 9973 = 77 THEN 'x' ELSE a::text END;
+    ALTER TABLE t DROP a; ALTER TABLE t RENAME b TO a;
+  none: may_not_convert
 
 values_that_do_not_convert:
   schema: CREATE TABLE t (a int);

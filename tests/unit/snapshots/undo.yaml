@@ -90,7 +90,7 @@ undo_keeps_new_rows:
 undo_keeps_converted:
 - given:
     column: shop.orders.total
-  says: shop.orders.total keeps the values that the migration's USING gives it.
+  says: shop.orders.total keeps the values that the migration computes for it.
 undo_loses_precision:
 - given:
     column: shop.orders.total
@@ -100,8 +100,8 @@ undo_loses_precision:
 undo_has_copied_values:
 - given:
     name: shop.orders.total
-  says: The migration rebuilds shop.orders.total. It keeps what it has by then, and what was not copied
-    into it does not come back.
+  says: shop.orders.total gets its data from what the migration put in its place. What was not copied
+    there does not come back.
 undo_restarts_sequence:
 - given:
     sequence: shop.invoice_numbers
@@ -112,6 +112,11 @@ undo_leaves_unfilled:
   says: The materialized view shop.daily_totals is empty until it is refreshed.
 undo_is_teams:
 - says: This is the team's own down script. It restores the schema, and which data it keeps was not checked.
+undo_removes_a_copy:
+- given:
+    name: shop.old_orders
+  says: shop.old_orders may hold the only copy of data that the migration removes, and that is not put
+    back. Save it first.
 undo_removes_table:
 - given:
     table: shop.orders
