@@ -59,7 +59,8 @@ def run_lone_statement(written: MigrationRequest, collected: LoadedEvidence) -> 
         elif evidence.values == "failing":  # the source's values refuse what ours let through
             refusal = message("value_not_convertible")
         is_only_longer = bool(run.scope.harmful) and not run.needing_the_application
-        undo, why_no_undo = undo_for(findings, written.down_script)
+        is_whole = evidence.schema_origin == "database"
+        undo, why_no_undo = undo_for(findings, written.down_script, has_whole_schema=is_whole)
         offer = Offer(undo=undo, why_no_undo=why_no_undo)
         return LoneStatement(
             part, written, found, refusal, findings.examples, run.before, not is_only_longer, offer

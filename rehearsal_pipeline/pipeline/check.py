@@ -75,7 +75,10 @@ def with_offer(request: MigrationRequest, settings: Settings) -> Proof:
         proof, migration = _proof_of(request, None, collected), collected.operation
         assert isinstance(migration, Migration)
         safe_form, why_not = safe_form_of(migration, proof, lambda r: preview(r, None, settings))
-        undo, why_no_undo = undo_for(migration.findings, request.down_script)
+        is_whole = collected.evidence.schema_origin == "database"
+        undo, why_no_undo = undo_for(
+            migration.findings, request.down_script, has_whole_schema=is_whole
+        )
     return replace(proof, offer=Offer(safe_form, why_not, undo, why_no_undo))
 
 

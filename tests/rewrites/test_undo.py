@@ -3,13 +3,18 @@
 from contextlib import contextmanager
 
 import pytest
+from support.migration_cases import cases
+from support.project import settings_for
+from support.sandboxes import empty_sandbox
 
 from rehearsal_pipeline.execution.run import run_migration
 from rehearsal_pipeline.execution.way_back import schema_difference
 from rehearsal_pipeline.findings.collect import MigrationFindings
 from rehearsal_pipeline.findings.run import MigrationRun
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.sending import Script
+from rehearsal_pipeline.model.snapshot import Omission
 from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.rewrites.undo.derive import undo_between
@@ -17,9 +22,6 @@ from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.rewrites.undo.offer import undo_for
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements
-from support.migration_cases import cases
-from support.project import settings_for
-from support.sandboxes import empty_sandbox
 
 CASES = cases("undo")
 
@@ -121,6 +123,22 @@ def test_the_teams_script_is_offered_where_none_is_derived_and_only_if_it_holds(
         assert "substr(a, 2)::int" in undo.sql
         undo, why_not = offered(branch, up, down.format("a"))  # it passes only without rows
         assert (undo, short(why_not)) == (None, "may_not_convert")
+
+
+def test_a_down_script_that_only_restores_a_rule_is_not_offered_after_writes(sandbox):
+    case = CASES["nulls_that_it_writes"]
+    with having(sandbox, case["schema"]) as branch:
+        undo, _ = offered(branch, case["up"], "ALTER TABLE t ALTER a SET NOT NULL")
+    assert undo is None
+
+
+def test_no_undo_comes_of_a_schema_that_is_known_only_in_part(sandbox):
+    with having(sandbox, "CREATE TABLE t (a int, b int)") as branch:
+        findings = MigrationFindings(MigrationRun(branch, Script("DROP TABLE t"), role=None))
+        assert short(undo_for(findings, None, has_whole_schema=False)[1]) == "needs_whole_schema"
+        sql = "CREATE INDEX ON t USING missing (a)"
+        branch.omissions = [Omission(where="s.sql", sql=sql, reason=message("not_wholly_run"))]
+        assert short(undo_for(findings, None)[1]) == "lacks_definitions"
 
 
 def test_one_step_is_undone_after_what_has_to_run_first(sandbox):

@@ -15,7 +15,8 @@ _INTEGERS = ("smallint", "integer", "bigint")
 _UNBOUNDED = ("text", "character varying")
 _WIDTHS = {"uuid": 36, "boolean": 5, "date": 10}  # as text
 _LABELS = """SELECT enumlabel FROM pg_catalog.pg_type t
-    JOIN pg_catalog.pg_enum ON enumtypid IN (t.oid, typelem, typbasetype) WHERE t.oid = $1::regtype"""
+    JOIN pg_catalog.pg_enum ON enumtypid IN (t.oid, typelem, typbasetype)
+    WHERE t.oid = $1::regtype"""
 
 
 def type_of(column: Item) -> str:

@@ -25,9 +25,11 @@ from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
-from rehearsal_pipeline.sql.tokens import opening
+from rehearsal_pipeline.sql.tokens import opening, words
 
 log = logging.getLogger(__name__)
+
+_HAVING_PARTS = ("kind", "column")
 
 
 def undo_of(run: MigrationRun, awkward: AwkwardRun) -> Undo:
@@ -83,6 +85,12 @@ def require_wholly_run(run: MigrationRun) -> None:
     is_whole = execution.is_faithful and not (execution.refusal or execution.is_left_open)
     if not is_whole or lacks_ddl or has_stand_in or made_in_advance(run.script).extensions:
         raise NoUndo(message("undo_not_wholly_run"))
+    # What the sandbox could not load may go with these, and would not come back.
+    dropped = (e for e in run.delta.entries if e.change == "dropped" and e.kind in _HAVING_PARTS)
+    names = {entry.object.name.rpartition(".")[2] for entry in dropped}
+    for omission in (each for each in run.sandbox.omissions if each.kind != "rows"):
+        if named := sorted(names & words(omission.sql)):
+            raise NoUndo(message("undo_lacks_definitions", name=named[0]))
 
 
 def _goal(sandbox: Sandbox, before: Session, dump: list[str], schema: Schema) -> Goal:

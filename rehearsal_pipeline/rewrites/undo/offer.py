@@ -11,12 +11,13 @@ from rehearsal_pipeline.rewrites.undo import proof
 from rehearsal_pipeline.rewrites.undo.derive import require_wholly_run, undo_of
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.sql.files.sending import as_sent
+from rehearsal_pipeline.sql.tokens import words
 
 _THEIRS = "-- The team's own down script. Run it with psql and ON_ERROR_STOP.\n\n"
 
 
 def undo_for(
-    findings: MigrationFindings, down: Script | None
+    findings: MigrationFindings, down: Script | None, *, has_whole_schema: bool = True
 ) -> tuple[Undo | None, Message | None]:
     """The undo, or else why there is none. Neither, if PostgreSQL refuses the migration.
 
@@ -24,11 +25,20 @@ def undo_for(
     """
     if findings.run.execution.refusal:
         return None, None
+    if not has_whole_schema:
+        return None, message("undo_needs_whole_schema")
     try:
         return undo_of(findings.run, findings.awkward), None
     except NoUndo as error:
-        theirs = _teams_own(findings, down) if down else None
+        theirs = _teams_own(findings, down) if down and _may_know_better(down, error.why) else None
         return theirs, None if theirs else error.why
+
+
+def _may_know_better(down: Script, why_not: Message) -> bool:
+    """Rows that are in the way of ours are in the way of theirs, unless that mends them."""
+    if why_not.code == "undo_may_meet_written_rows":
+        return not words(down.text).isdisjoint(("update", "delete", "insert", "merge", "using"))
+    return why_not.code != "undo_not_tried"
 
 
 def _teams_own(findings: MigrationFindings, down: Script) -> Undo | None:

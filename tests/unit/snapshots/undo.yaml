@@ -1,5 +1,12 @@
 undo_not_wholly_run:
 - says: The sandbox could not run all of the migration as production will, so no undo of it can be proven.
+undo_needs_whole_schema:
+- says: A catalog shows only a part of the schema, and an undo has to restore all of it. Give a dump or
+    a database as the source.
+undo_lacks_definitions:
+- given:
+    name: orders
+  says: The sandbox could not load a definition that names orders, so an undo would not bring that back.
 undo_cannot_rename:
 - given:
     name: shop.orders.total
