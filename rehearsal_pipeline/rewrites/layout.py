@@ -6,6 +6,10 @@ from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 
 _UNMAKING = frozenset({"drop", "rename", "type", "schema", "attach", "detach", "execute"})
+_KEYWORDS = frozenset(
+    """alter table validate constraint create index concurrently if not exists on using btree
+    where is null and or public""".split()  # noqa: SIM905
+)
 
 
 @dataclass
@@ -40,19 +44,13 @@ class Layout:
         named = words(statement.sql)
         if named & self.unfinished:
             return True
-        needed = {
+        waiting = {
             name
             for step in self.waiting
             for each in step.statements
-            for name in identifiers(each.sql) - _KEYWORDS
+            for name in identifiers(each.sql)
         }
-        # The team's own check, which spares SET NOT NULL its scan.
-        if opening(statement.sql, 99).count("null") and "alter" in opening(statement.sql, 99)[1:]:
-            return any(each.is_teams for step in self.waiting for each in step.statements)
-        return bool(named & _UNMAKING and named & needed)
-
-
-_KEYWORDS = frozenset(
-    """alter table validate constraint create index concurrently if not exists on using btree
-    where is null and or public""".split()  # noqa: SIM905
-)
+        # A validated check spares these their scan.
+        requires = " set not null " in " ".join(["", *opening(statement.sql, 200), ""])
+        may_use_a_check = (requires or "primary" in named) and "validate" in waiting
+        return bool((may_use_a_check or named & _UNMAKING) and named & (waiting - _KEYWORDS))

@@ -19,7 +19,7 @@ from rehearsal_pipeline.rewrites.made import Made, made_by
 from rehearsal_pipeline.rewrites.progress import facts_in
 from rehearsal_pipeline.rewrites.running import confined, refusal, run_statements, run_whole
 from rehearsal_pipeline.rewrites.safeguards import Safeguards, require_kept, safeguards_in
-from rehearsal_pipeline.rewrites.splitting import to_go_first
+from rehearsal_pipeline.rewrites.splitting import Copies, require_numbered_at_once, to_go_first
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.ddl import RowWrite, row_write
@@ -45,11 +45,14 @@ class _Planner:
         self, session: Session, schema: Schema, small: Container[str], steps: Sequence[Step]
     ) -> None:
         self.session, self.schema, self.small = session, schema, small
-        self.plan = Plan()
+        self.plan, self.copies = Plan(), Copies()
         self.last: list[Step] = []  # a tool's record of the version, which says that all is done
         for number, step in enumerate(steps):
             self.rest = [each for later in steps[number + 1 :] for each in later.statements]
-            self.plan.steps += self._in_place_of(step)
+            rewritten = self._in_place_of(step)
+            if any(not each.is_teams for new in rewritten for each in new.statements):
+                self.copies.let_clients_write()
+            self.plan.steps += rewritten
         self.plan.steps += self.last
 
     def _in_place_of(self, step: Step) -> list[Step]:
@@ -63,6 +66,8 @@ class _Planner:
             found = reindex(Stalling(statement, self.session, Made(), False, False, frozenset()))
             if found:
                 [step] = (each.with_comments_of(statement) for each in found.after)
+        for each in step.statements:
+            self.copies.note(each)
         run_whole(self.session, step)
         return [step]
 
@@ -106,7 +111,11 @@ class _Transaction:
         self._between: list[Safeguards] = []
         safeguards = safeguards_in(self._session)
         while self._later:
-            self._add(self._later.pop(0), 0)
+            self._current = self._later.pop(0)
+            if self._layout.has_to_wait(self._current):
+                self._cut()
+            planner.copies.note(self._current)
+            self._add(self._current, 0)
         self._layout.commit()
         require_kept(safeguards, self._between, safeguards_in(self._session))
         self.steps = [*self._layout.steps, *self._drops]
@@ -232,7 +241,9 @@ class _Transaction:
         return [p for p in (first.with_comments_of(statement), *others) if isinstance(p, Statement)]
 
     def _cut(self) -> None:
+        self._planner.copies.let_clients_write()
         if self._layout.open and not self._layout.is_early:
+            require_numbered_at_once(self._layout.open, [self._current, *self._later])
             self._between.append(safeguards_in(self._session))
         self._layout.commit()
         self._start = facts_in(self._session)

@@ -10,10 +10,12 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.safe_form import Statement
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.sql.files.alter import actions_of
-from rehearsal_pipeline.sql.files.ddl import RowWrite, one_action
+from rehearsal_pipeline.sql.files.ddl import RowWrite, one_action, row_write
 from rehearsal_pipeline.sql.files.migration_file import headline, with_inner_statements
 from rehearsal_pipeline.sql.syntax import try_parse
-from rehearsal_pipeline.sql.tokens import opening, words
+from rehearsal_pipeline.sql.tokens import identifiers, opening, words
+
+_KEYWORDS = frozenset({"table", "if", "exists", "from", "only", "to", "delete", "public"})
 
 
 def to_go_first(
@@ -24,14 +26,13 @@ def to_go_first(
 ) -> list[Statement]:
     """The later statements that keep new rows right, and so have to precede the backfill."""
     is_of_one_row = bool(write and write.is_repeatable and not write.reads_other_tables)
-    named = words(statement.sql)
     for other in (*earlier, *later):
         for sql in with_inner_statements(other.sql):
             is_after = any(other is each for each in later)
             if (
                 opening(sql)[0] == "lock"
                 or (_makes(sql, "trigger", "rule") and not is_of_one_row)
-                or (is_after and _removes(sql, named, write))
+                or (is_after and _removes(sql, statement.sql))
             ):
                 raise NoSafeForm(message("split_would_lose_writes", statement=headline(sql)))
     triggers = [each for each in later if _makes(each.sql, "trigger")]
@@ -45,6 +46,41 @@ def to_go_first(
     ]
 
 
+class Copies:
+    """The script's statements that read rows to write them elsewhere, in whichever transaction."""
+
+    def __init__(self) -> None:
+        self._fresh: list[Statement] = []
+        self._outdated: list[Statement] = []
+
+    def note(self, statement: Statement) -> None:
+        """Raises if it removes what was copied before clients got more time to write."""
+        if not statement.is_teams:
+            return
+        for sql in with_inner_statements(statement.sql):
+            if any(_removes(sql, copy.sql) for copy in self._outdated):
+                raise NoSafeForm(message("split_would_lose_writes", statement=headline(sql)))
+        if any(map(_copies, with_inner_statements(statement.sql))):
+            self._fresh.append(statement)
+
+    def let_clients_write(self) -> None:
+        self._outdated += self._fresh
+        self._fresh = []
+
+
+def _copies(sql: str) -> bool:
+    keys, named = opening(sql), words(sql)
+    fills = keys[0] in ("insert", "select") or (keys[0] == "create" and "table" in keys)
+    return keys[0] in ("update", "merge", "with") or (fills and {"select", "from"} <= named)
+
+
+def require_numbered_at_once(committing: Sequence[Statement], later: Sequence[Statement]) -> None:
+    """A sequence that comes into use before it is set gives out numbers that rows have."""
+    if any(words(each.sql) & {"nextval", "identity"} for each in committing if each.is_teams):
+        for each in (each for each in later if words(each.sql) & {"setval", "restart"}):
+            raise NoSafeForm(message("split_would_lose_writes", statement=headline(each.sql)))
+
+
 def _makes(sql: str, *kinds: str) -> bool:
     verb, *keys = opening(sql, 5)
     kind = next(key for key in keys if key not in ("or", "replace", "constraint"))
@@ -56,16 +92,21 @@ def _name_of_function(sql: str) -> str:
     return keys[keys.index("(") - 1].strip('"')
 
 
-def _removes(sql: str, read: set[str], write: RowWrite | None) -> bool:
-    """Whether it takes away rows or values that the statement may have copied."""
+def _removes(sql: str, copy: str) -> bool:
+    """Whether it takes away rows or values that `copy` may have copied."""
+    read, write = words(copy), row_write(copy)
     keys, named = opening(sql), words(sql)
     actions = actions_of(sql, try_parse(sql))
-    if any(each.action in ("AT_DropColumn", "RENAME") and each.table in read for each in actions):
-        return True
+    sources = read - write.assigned if write else read
+    for each in (each for each in actions if each.action in ("AT_DropColumn", "RENAME")):
+        if each.table in read and (each.column in sources or "*" in copy):
+            return True
     takes_rows = keys[0] in ("truncate", "delete") or keys[:2] == ["drop", "table"]
     takes_name = keys[:2] == ["alter", "table"] and "rename" in named and write is None
-    tables = named - {"drop", "table", "if", "exists", "from", "where", "public", "to", "alter"}
-    return (takes_rows or takes_name) and bool(tables & read)
+    tables = identifiers(headline(sql) if keys[0] == "delete" else sql)
+    if write and not write.reads_other_tables:  # what it wrote goes with the row that it read
+        return False
+    return (takes_rows or takes_name) and bool(tables & read - _KEYWORDS)
 
 
 def _sets_default(sql: str, write: RowWrite) -> bool:

@@ -42,8 +42,8 @@ no_form_for_new_column:
 split_would_lose_writes:
 - given:
     statement: ALTER TABLE orders DROP note
-  says: It reads the whole table, and ALTER TABLE orders DROP note counts on nobody writing meanwhile.
-    Without the lock such writes could be lost. Move the application to the new shape first, in a migration
+  says: ALTER TABLE orders DROP note counts on nobody writing while the migration runs. Without the lock,
+    such writes could be lost or go wrong. Move the application to the new shape first, in a migration
     of its own.
 split_leaves_a_gap:
 - given:
