@@ -1,6 +1,8 @@
 """Rows that tie may come in another order after a backfill or a new index. Nothing else may."""
 
 import pytest
+from support.migration_cases import judged
+from support.project import check_packet, effects, request
 from support.sandboxes import empty_sandbox
 
 from rehearsal_pipeline.impact.trials import compare as comparing
@@ -77,3 +79,18 @@ def test_another_choice_among_ties_is_no_difference(outcome, monkeypatch, script
 )
 def test_a_real_difference_shows_among_ties_too(outcome, sql):
     assert outcome(BACKFILL, sql) == "differs"
+
+
+def test_ties_block_neither_a_whole_migration_nor_dual_write(tmp_path):
+    schema = """CREATE SCHEMA shop;
+        CREATE TABLE shop.orders (id int PRIMARY KEY, total int NOT NULL, kind int);
+        INSERT INTO shop.orders SELECT n, 20 - n, 1 FROM generate_series(1, 12) n;"""
+    queries = {"first": "SELECT id FROM shop.orders ORDER BY kind LIMIT 2"}
+    up = """ALTER TABLE shop.orders ADD amount int;
+        UPDATE shop.orders SET amount = total WHERE id < 4;"""
+    assert effects(judged(tmp_path, schema, up, queries)) == {"query:first": "unaffected"}
+    schema = """CREATE SCHEMA shop;
+        CREATE TABLE shop.orders (id int PRIMARY KEY, total int, kind int);
+        INSERT INTO shop.orders SELECT n, nullif(n % 2, 0), 1 FROM generate_series(1, 12) n;"""
+    change = request("rename_column", to="amount", strategy="dual_write")
+    assert check_packet(tmp_path, schema, queries, change).packet.plan.objections == ()

@@ -45,5 +45,7 @@ class OrderedAnalysis(CallAnalysis):
         in_records: bool = False,
     ) -> Assessment:
         found = super().own(pair, labels=labels, flow=flow, in_records=in_records)
+        if pair.after is pair.before:  # PostgreSQL stores it resolved, so it takes nothing anew
+            return found
         output = flow or OutputTarget("client" if labels else "text")
         return worst([found, self._order.judge(pair, output, in_records=in_records)])
