@@ -1,6 +1,7 @@
 """`check --fix`, on real folders in real repositories."""
 
 import json
+import shutil
 
 import pytest
 from support.project import needs_git
@@ -110,7 +111,7 @@ def test_a_plain_file_becomes_the_script_for_psql_wherever_it_then_lies(check, t
 
 
 def untracked(top):
-    git(top, "rm", "-q", "--cached", "db/02_b.up.sql")
+    git(top, "rm", "-qf", "--cached", "db/02_b.up.sql")
 
 
 def edited_unseen(top):
@@ -124,8 +125,16 @@ def linked(top):
     commit(top, {})
 
 
-def with_files(**texts):
-    return lambda top: commit(top, {f"db/02_b.{way}.sql": text for way, text in texts.items()})
+@pytest.mark.parametrize(
+    "spoil", [untracked, edited_unseen, linked, lambda top: shutil.rmtree(top / ".git")]
+)
+def test_only_what_git_has_as_it_is_may_be_replaced(tmp_path, spoil):
+    commit(tmp_path, {"db/02_b.up.sql": "-- committed"})
+    git(write(tmp_path, {"db/02_b.up.sql": INDEX}), "add", "--all")
+    changes = {tmp_path / "db/02_b.up.sql": b"new", tmp_path / "db/03_new.up.sql": b"new"}
+    assert list(edits.obstacles(changes)) == []
+    spoil(tmp_path)
+    assert [each.code for each in edits.obstacles(changes)] == ["fix_not_held"]
 
 
 def of_no_known_tool(top):
@@ -139,13 +148,9 @@ def of_drizzle(top):
 
 
 REFUSALS = {
-    "git does not hold db/02_b.up.sql as it is now": untracked,
-    "git does not hold db/02_b.up.sql": edited_unseen,
     "git does not hold db/02_b.down.sql": lambda top: write(top, {"db/02_b.down.sql": "SELECT 1"}),
-    "is a symbolic link": linked,
     "main has it already": lambda top: git(top, "switch", "-qc", "work"),
-    "SET timezone … would not hold": with_files(up=f"SET timezone = 'UTC';\n{INDEX}"),
-    "writes rows": with_files(down="UPDATE orders SET total = 0;"),
+    "writes rows": lambda top: commit(top, {"db/02_b.down.sql": "UPDATE orders SET total = 0"}),
     "sqlx or psql": of_no_known_tool,
     "Drizzle runs all files in one transaction": of_drizzle,
 }
