@@ -51,7 +51,7 @@ def _after_preview(proof: Proof) -> str:
         if form.verdict == "verified":
             return f"{taking}, or file it with `rehearsal submit --safe`."
         if not (proof.as_written and proof.migration_standing()[0] == "verified"):
-            return f"{taking}, resolve what else is listed and check again."
+            return f"{taking}, resolve the rest and check again."
     if proof.migration_standing()[0] != "verified":
         return _CHECK_AGAIN
     if isinstance(proof.request, MigrationRequest):

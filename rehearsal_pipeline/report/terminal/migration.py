@@ -28,10 +28,16 @@ def show_script(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         [(_heading(p), _problems(p, screen)) for p in passages if p.has_notes], _MAX_NOTES
     )
     _show_locks(screen, shown)
+    # What blocks it has to be resolved first, and needs the room.
+    is_brief = shown["state"] == "blocked" and not screen.verbose
+    if is_brief and shown["safe_sql"]:
+        screen.say(shown["safe_form"]["text"])
     _show_consumers(screen, shown)
-    show_safe_form(screen, shown)
+    if not (is_brief and shown["safe_sql"]):
+        show_safe_form(screen, shown)
     _show_way_back(screen, shown)
-    show_undo(screen, shown)
+    if not is_brief:
+        show_undo(screen, shown)
     advice = [(each["rule"], _at(each) + each["reason"]) for each in shown["advice"]]
     screen.groups([("Advice", advice)], _MAX_OTHERS)
     screen.groups([("Accepted", _accepted(screen, shown))], _MAX_OTHERS)
