@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
@@ -28,7 +29,8 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
     is_understood = using is not None
 
     def retype() -> bool:
-        return set_values(work, wanted, using or wanted.identity, type_of(now))
+        values = _without_carry(now, wanted) if using == wanted.identity else using
+        return set_values(work, wanted, values or wanted.identity, type_of(now))
 
     def clearing(kinds: frozenset[str]) -> bool:
         for other in dependents(work, now, of_its_parts=False):
@@ -59,6 +61,20 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
             message("undo_loses_precision", column=wanted.label, type=type_of(wanted))
         )
     return True
+
+
+def _without_carry(now: Item, wanted: Item) -> str:
+    """With fewer decimals 999.99 has become 1000, for which its old type has no room."""
+    (old, size), (new, room) = _size(type_of(wanted)), _size(type_of(now))
+    column, decimals = wanted.identity, 0 if new in _INTEGERS else room[-1] if room else None
+    if old != "numeric" or not size or new not in (*_INTEGERS, "numeric"):
+        return column
+    if decimals is None or decimals >= size[1]:
+        return column
+    limit = Decimal(10) ** (size[0] - size[1])
+    highest = Decimal(f"{'9' * size[0]}E{-size[1]}")
+    nearest = f"sign({column}::numeric) * {highest:f}"
+    return f"(CASE abs({column}) WHEN {limit:f} THEN {nearest} ELSE {column} END)"
 
 
 def _undoing(work: Work, wanted: Item) -> str | None:

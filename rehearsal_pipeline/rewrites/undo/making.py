@@ -17,13 +17,18 @@ _IN_LIST = re.compile(
     r"""\(((?:(?:\w+|"(?:[^"]|"")+")\.?)+)\)::text (= ANY|<> ALL) """
     r"""\(\(ARRAY\[((?:'(?:[^']|'')*'::character varying(?:, )?)+)\]\)::text\[\]\)"""
 )
+# And so it does a BETWEEN that comes first in an AND.
+_TERM = r"(?:[^()']|'[^']*'|\([^()']*\))+"
+_BETWEEN = re.compile(rf"\(\(\(({_TERM}) >= ({_TERM})\) AND \(\1 <= ({_TERM})\)\) AND ")
 
 
 def as_first_written(sql: str, item: Item) -> str:
     def in_list(found: re.Match[str]) -> str:
         return f"{found[1]} {'IN' if found[2] == '= ANY' else 'NOT IN'} ({found[3]})"
 
-    return sql if item.kind in ("function", "procedure") else _IN_LIST.sub(in_list, sql)
+    if item.kind in ("function", "procedure"):
+        return sql
+    return _BETWEEN.sub(r"((\1 BETWEEN \2 AND \3) AND ", _IN_LIST.sub(in_list, sql))
 
 
 def make_all(work: Work, items: Iterable[Item]) -> None:

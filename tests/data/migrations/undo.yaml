@@ -55,7 +55,8 @@ everything_dropped: &everything
     CREATE TEXT SEARCH CONFIGURATION s.words (COPY = simple);
     CREATE TABLE s.t (id int GENERATED ALWAYS AS IDENTITY (START 7) PRIMARY KEY, n serial, e s.e,
       d s.d, c citext UNIQUE, k varchar(5) COLLATE s.plain, g int GENERATED ALWAYS AS (s.f(n, 1)) STORED,
-      kind varchar(9) CHECK (kind IN ('a', 'b')), during s.span, EXCLUDE USING gist (during WITH &&))
+      kind varchar(9) CHECK (kind IN ('a', 'b')), CHECK (n BETWEEN -1 AND 99 AND id > 0),
+      during s.span, EXCLUDE USING gist (during WITH &&))
       WITH (fillfactor = 70, toast.autovacuum_enabled = false);
     CREATE UNLOGGED TABLE s.child (extra int) INHERITS (s.t);
     CREATE TABLE s.m (id int REFERENCES s.t, day date, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
@@ -142,6 +143,12 @@ types:
       ALTER tag TYPE text[] USING ARRAY[tag], ALTER flag TYPE bigint, ALTER doc TYPE jsonb,
       ALTER b TYPE int USING b::int, ALTER c TYPE text;
     ALTER TABLE u ADD FOREIGN KEY (t) REFERENCES t; CREATE VIEW v AS SELECT * FROM u1;
+  loses: [loses_precision]
+
+a_value_that_was_rounded_up:
+  schema: CREATE TABLE t (a numeric(5,2), b numeric(3,1));
+  rows: INSERT INTO t VALUES (999.99, -99.9), (1.5, 2);
+  up: ALTER TABLE t ALTER a TYPE numeric(9,1), ALTER b TYPE integer;
   loses: [loses_precision]
 
 a_using_without_an_inverse:
