@@ -22,7 +22,6 @@ from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import sqlstates
-from rehearsal_pipeline.sql.files.blocks import unfolded
 from rehearsal_pipeline.sql.tokens import line_at, opening, words
 
 log = logging.getLogger(__name__)
@@ -169,20 +168,19 @@ def commits_to_judge(steps: list[Step]) -> set[Step]:
     pending = None
     for step in (step for step in steps if step.sql):
         role = step.part.role
-        parts = unfolded(step.part) if role == "statement" else []
-        changing = [part.sql for part in parts if opening(part.sql)[0] not in _ONLY_ADDING]
-        if changing and pending:
+        changes_schema = role == "statement" and step.verb not in _ONLY_ADDING
+        if changes_schema and pending:
             ends.append(pending)
             pending = None
-        alters |= not all(map(_only_creates, changing))
+        alters |= changes_schema and not _only_creates(step)
         in_block = role == "begin" or (in_block and role not in ("commit", "rollback"))
         if alters and not in_block:
             pending, alters = step, False
     return set(ends)
 
 
-def _only_creates(sql: str) -> bool:
-    keys = opening(sql)
+def _only_creates(step: Step) -> bool:
+    keys = opening(step.part.sql)
     return keys[0] == "create" and keys[1] in _NEW_OBJECTS
 
 

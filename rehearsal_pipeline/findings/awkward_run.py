@@ -96,6 +96,13 @@ def _is_seed(part: Part) -> bool:
     return opening(part.sql)[0] in ("insert", "copy") and "select" not in words(part.sql)
 
 
+def _without_seeds(step: Step) -> list[str]:
+    parts = unfolded(step.part) if step.sql else []
+    if step.sql and not any(map(_is_seed, parts)):
+        return [step.sql]
+    return [part.sql for part in parts if not _is_seed(part)]
+
+
 def _only_inserts_seeds(step: Step) -> bool:
     """A block may also alter tables, but it writes no other row and builds no key."""
     parts = unfolded(step.part)
@@ -158,7 +165,7 @@ def _only_defines(step: Step) -> bool:
 
 
 def _fill(branch: Sandbox, run: MigrationRun, tables: list[Relation], found: AwkwardRun) -> None:
-    texts = [step.sql for step in run.applied if step.sql and not _only_inserts_seeds(step)]
+    texts = [text for step in run.applied for text in _without_seeds(step)]
     with branch.original() as session:
         own = {t.oid for t in tables if not session.attempt(f"SELECT FROM {t.quoted} LIMIT 1").rows}
         maker = RowMaker(session, run.before, literals_by_name(texts))

@@ -102,7 +102,7 @@ class OnTheWay:
 
     def _becomes_not_null(self, check: Restriction, change: Change, steps: int) -> bool:
         """Then it is that NOT NULL, unless it comes before the statement that fills the column."""
-        run, table = self._run, self._run.delta.relation_after(check.table.oid)
+        run, table = self._run, self._run.delta.after.relations.get(check.table.oid)
         column = check.required
         if not (table and column and any(a.has_no_nulls for a in table.numbered([column.number]))):
             return False

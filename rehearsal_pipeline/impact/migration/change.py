@@ -43,7 +43,7 @@ class Change:
         renamed = {
             (fate.table.qualified, fate.before.name): fate.after.name
             for fate in self.delta.columns
-            if fate.after and fate.is_renamed
+            if fate.after and fate.is_renamed and not fate.table.attribute(fate.after.name)
             if (now := self.delta.under_old_name(fate.table))
             and not now.attribute(fate.before.name)
         }
@@ -84,7 +84,8 @@ class Change:
         is_rebuilt = entry.change == "altered" and entry.kind != "column"
         if is_rebuilt and self.delta.successors(entry.oid):  # a successor gets nothing by itself
             return self.synced.is_as_retyping_makes_it(restriction)
-        return is_rebuilt and not self.lines.is_named(entry)
+        retypes = any(fate.is_retyped for fate in self.delta.columns)
+        return is_rebuilt and retypes and not self.lines.is_named(entry)
 
     @cached_property
     def stand_ins(self) -> dict[int, StandIn]:

@@ -1,5 +1,6 @@
 """What a whole migration can reach, and the consumers of that inside the database."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,7 +10,9 @@ from rehearsal_pipeline.impact.migration.change import Change
 from rehearsal_pipeline.impact.migration.rules import rules_for
 from rehearsal_pipeline.impact.reach.consumers import Reach, Seeds
 from rehearsal_pipeline.model.records.evidence import Consumer, ConsumerKind
-from rehearsal_pipeline.sandbox.schema import Schema
+from rehearsal_pipeline.sandbox.copies import copy_checks
+from rehearsal_pipeline.sandbox.parts import Part
+from rehearsal_pipeline.sandbox.schema import Relation, Schema
 
 _MEMBERS: dict[str, ConsumerKind] = {
     "trigger": "trigger",
@@ -55,6 +58,11 @@ class MigrationScope:
         for entry in delta.on_lasting("column"):
             if entry.change == "dropped" and lines.is_named(entry):
                 ids.add(f"generated_column:{entry.object.name}.{entry.part_name}")
+        for swap in delta.swaps.values():  # the check that proved its copy has done its work
+            table = delta.before.relations[swap.table]
+            copies = {column.name for column in table.numbered([swap.copy.number])}
+            checks = (check for check in copy_checks(table) if check.column in copies)
+            ids |= {f"constraint:{table.qualified}.{check.name}" for check in checks}
         return ids
 
     @cached_property
@@ -74,11 +82,24 @@ class MigrationScope:
         if entry.kind not in ("index", "constraint"):
             return False
         table = delta.before.relations.get(entry.oid)
+        if table and not table.parents and delta.successors(table.oid):
+            return self._needs_no_twin(entry, table)
         if table is None or table.parents or entry.kind == "index":
             return True
         key = next((key for key in table.constraints if key.name == entry.part_name), None)
         loses_a_column = key and any((table.oid, n) in delta.losses.columns for n in key.columns)
         return bool(loses_a_column or (key and key.parent in delta.dropped))
+
+    def _needs_no_twin(self, entry: Entry, table: Relation) -> bool:
+        """What is on a column that lives on in a successor is lost, unless that has its like."""
+        delta = self.change.delta
+        own = (a for a in delta.before.attached_to[table.oid] if a.name == entry.part_name)
+        places = {(oid, number) for attached in own for oid, number in attached.columns}
+        if places & delta.losses.columns or any(oid in delta.dropped for oid, _ in places):
+            return True
+        assert entry.before
+        parts = (p for p in delta.after.parts.values() if p.object_id == table.oid)
+        return _unnamed(entry.before) in map(_unnamed, parts)
 
     def _changed_objects(self) -> Iterator[tuple[Entry, Consumer]]:
         schema = self.change.delta.before
@@ -86,6 +107,10 @@ class MigrationScope:
             is_carried = entry.change == "altered" and not self.change.lines.is_named(entry)
             if not is_carried and (consumer := _as_consumer(entry, schema)):
                 yield entry, consumer
+
+
+def _unnamed(part: Part) -> tuple[str, str]:
+    return part.kind, re.sub(r"INDEX .*? ON ", "INDEX ON ", part.text, count=1)
 
 
 def _as_consumer(entry: Entry, schema: Schema) -> Consumer | None:

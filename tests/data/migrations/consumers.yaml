@@ -533,3 +533,39 @@ foreign key that one partition loses:
     ALTER TABLE s.c1 ADD CONSTRAINT fk FOREIGN KEY (p) REFERENCES s.p ON DELETE CASCADE NOT VALID;
     COMMIT;
   changes: [DELETE FROM s.p WHERE id = $1]
+swap in a file of its own:
+  schema: |
+    CREATE TABLE s.t (id int PRIMARY KEY, n int, id2 bigint CHECK (id2 IS NOT DISTINCT FROM id));
+    CREATE UNIQUE INDEX twin ON s.t (id2);
+    CREATE TABLE s.u (t_id int REFERENCES s.t ON DELETE CASCADE, n int,
+      t2 bigint CONSTRAINT twin REFERENCES s.t (id2) ON DELETE CASCADE,
+      CHECK (t2 IS NOT DISTINCT FROM t_id));
+    CREATE FUNCTION s.sync_t() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.id2 := NEW.id; RETURN NEW; END $$;
+    CREATE FUNCTION s.sync_u() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN NEW.t2 := NEW.t_id; RETURN NEW; END $$;
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.t FOR EACH ROW EXECUTE FUNCTION s.sync_t();
+    CREATE TRIGGER z BEFORE INSERT OR UPDATE ON s.u FOR EACH ROW EXECUTE FUNCTION s.sync_u();
+  up: |
+    BEGIN;
+    DROP TRIGGER z ON s.t; DROP TRIGGER z ON s.u; DROP FUNCTION s.sync_t, s.sync_u;
+    ALTER TABLE s.u DROP t_id; ALTER TABLE s.u RENAME t2 TO t_id;
+    ALTER TABLE s.t DROP id; ALTER TABLE s.t RENAME id2 TO id;
+    ALTER TABLE s.t ADD CONSTRAINT t_pkey PRIMARY KEY USING INDEX twin;
+    ALTER TABLE s.u RENAME CONSTRAINT twin TO u_t_id_fkey;
+    COMMIT
+  unaffected:
+    - INSERT INTO s.t (id, n) VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET n = $2
+    - INSERT INTO s.u (t_id, n) VALUES ($1, $2)
+    - DELETE FROM s.t WHERE id = $1
+    - SELECT u.n FROM s.t JOIN s.u ON t_id = id
+  changes: [SELECT id FROM s.t, "INSERT INTO s.t VALUES (77, 78)"]
+  breaks: [SELECT id2 FROM s.t]
+swap that forgets an index:
+  schema: |
+    CREATE TABLE s.t (n int, m int, big bigint CHECK (big IS NOT DISTINCT FROM n));
+    CREATE UNIQUE INDEX lost ON s.t (n, m);
+    CREATE INDEX kept ON s.t (n); CREATE INDEX twin ON s.t (big);
+  up: BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+  unaffected: [SELECT m FROM s.t WHERE n = $1]
+  inside: {"index:s.t.lost": changes}
