@@ -150,7 +150,7 @@ class OnTheWay:
                 if judge.scope.reach.reaches_query(consumer.definition)
                 or consumer.origin == "database"
                 if consumer.id not in found.findings
-                or found.findings[consumer.id].effect not in AFFECTED
+                or found.findings[consumer.id].effect != "breaks"
             ]
             if not consumers:
                 continue

@@ -502,9 +502,14 @@ sequence that is made again:
   not_safe: ["INSERT INTO s.u (n) VALUES ($1)"]
 column that is there for a while:
   schema: CREATE TABLE s.archive (LIKE s.orders);
-  up: ALTER TABLE s.orders ADD spare int; ALTER TABLE s.orders DROP spare
-  unaffected: [SELECT * FROM s.orders]
-  breaks: [INSERT INTO s.archive SELECT * FROM s.orders]
+  up: |
+    ALTER TABLE s.orders ADD spare int;
+    ALTER TABLE s.orders DROP spare, ALTER total TYPE bigint
+  unaffected: [SELECT count(*) FROM (SELECT * FROM s.orders) o]
+  changes: [SELECT * FROM s.orders]
+  breaks:
+    - INSERT INTO s.archive SELECT * FROM s.orders
+    - SELECT * FROM s.orders UNION SELECT * FROM s.archive
 new table in a guarded block:
   up: |
     DO $$ BEGIN
