@@ -243,8 +243,8 @@ def test_the_fields_of_a_request_stay_a_type_and_an_expression(tmp_path):
         ({"to": "bigint", "using": "note"}, "does not give bigint"),
         ({"to": "bigint", "new_column": "n"}, "dual_write"),
     ]
-    with pytest.raises(InvalidInput, match="no strategy swap"):
-        request("change_type", to="bigint", strategy="swap")
+    with pytest.raises(InvalidInput, match="no strategy guess"):
+        request("change_type", to="bigint", strategy="guess")
     with collect_evidence(request("drop_column"), settings_for(tmp_path, ORDERS)) as found:
         for fields, message in refused:
             with pytest.raises(InvalidRequest, match=message):

@@ -246,7 +246,7 @@ def test_dual_write_matches_only_when_it_is_whole_and_its_contract_likewise(tmp_
     database.execute("ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC")
     project = prove(tmp_path, database, LIVES["rename by dual-write"].request)
     receipt, script = comparer(project, database), project.proof.artifacts["migration.sql"]
-    assert receipt(script.partition("-- 2.")[0]).outcome == "differs"
+    assert receipt(script.partition("-- Step 2 ")[0]).outcome == "differs"
     deploy(database, project.proof, "migration")
     assert project.run("receipt").receipt.outcome == "matches"
 
