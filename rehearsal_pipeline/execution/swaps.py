@@ -1,13 +1,14 @@
 """See a column being dropped while a validated check proves that another has its value."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from rehearsal_pipeline.execution.inlining import inlined, transparent
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.execution.watch import Observation, Watcher
 from rehearsal_pipeline.sandbox.copies import ProvenCopy, copy_checks
 from rehearsal_pipeline.sandbox.introspect import read_schema
-from rehearsal_pipeline.sandbox.schema import Relation, Schema
+from rehearsal_pipeline.sandbox.schema import Relation, Routine, Schema
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.code.expressions import with_columns
 from rehearsal_pipeline.sql.names import quote
@@ -20,6 +21,7 @@ _MAY_HAVE_PROOF = """SELECT FROM pg_catalog.pg_constraint
 @dataclass(frozen=True)
 class _Moment:
     schema: Schema
+    functions: list[Routine]  # that a check may call, in place of their expression
     observed: int  # how many statements of the transaction had run
 
 
@@ -42,7 +44,8 @@ class SwapWatcher:
         drops = step.verb in ("alter", "do") and "drop" in named
         drops &= step.verb == "alter" or named.isdisjoint({"commit", "rollback", "call"})
         if drops and session.execute(_MAY_HAVE_PROOF):
-            self._moments.append(_Moment(read_schema(session), len(observations)))
+            schema = read_schema(session)
+            self._moments.append(_Moment(schema, transparent(session, schema), len(observations)))
         observed = len(observations)
         if failure := run():
             return failure
@@ -52,18 +55,20 @@ class SwapWatcher:
         if drops and self._moments:
             now = read_schema(session)
             for moment in self._moments:
-                for copy in self._since(moment.schema, now, observations[moment.observed :]):
+                for copy in self._since(moment, now, observations[moment.observed :]):
                     self.proven.setdefault(copy, step)
                     self._uncommitted.append(copy)
         if not session.in_transaction:
             self._uncommitted = []
         return None
 
-    def _since(self, earlier: Schema, now: Schema, seen: list[Observation]) -> Iterator[ProvenCopy]:
+    def _since(self, moment: _Moment, now: Schema, seen: list[Observation]) -> Iterator[ProvenCopy]:
+        earlier = moment.schema
         for oid in earlier.relations.keys() & now.relations.keys() & self._before.relations.keys():
             if not _may_be_written(oid, seen):
                 tables = (schema.relations[oid] for schema in (self._before, earlier, now))
-                yield from _copies(*tables)
+                for copy in _copies(*tables):
+                    yield replace(copy, value=inlined(copy.value, moment.functions))
 
 
 def _may_be_written(oid: int, seen: list[Observation]) -> bool:

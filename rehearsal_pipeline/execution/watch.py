@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from rehearsal_pipeline.execution.filled import Filled
 from rehearsal_pipeline.execution.ranges import PLAN, TABLE_OF_INDEX, read_without_bounds
 from rehearsal_pipeline.execution.run import run_step
 from rehearsal_pipeline.execution.steps import Step
@@ -81,8 +82,8 @@ class _State:
 class Watcher:
     """Runs each step in the transaction that is open, or else in one of its own."""
 
-    def __init__(self, session: Session, schema: Schema) -> None:
-        self._session, self._schema = session, schema
+    def __init__(self, session: Session, schema: Schema, filled: Filled | None = None) -> None:
+        self._session, self._schema, self._filled = session, schema, filled or Filled()
         self._table_names = {each.name for each in schema.relations.values() if each.is_table}
         self.observations: list[Observation] = []
 
@@ -117,13 +118,19 @@ class Watcher:
             for each in json.loads(plan.rows[0][0] or "[]"):
                 seen.scans.update(self._read_by_index(each.get("Plan", {})))
         seen.scans.update(self._written_in_a_loop(step))
+        keys = self._filled.keys(session, sql)
         with self._following(step) as messages:
             failure = run_step(session, step)
         if failure:
             return failure
         for choice in choices:
             session.execute(f"SET LOCAL {choice} TO DEFAULT")
-        self._note(seen, before, self._state(), [plan for text, plan in messages if text == PLAN])
+        parents = (parent for _, parent in self._filled.keys(session, sql) - keys)
+        checked = set(filter(self._is_table, parents))
+        plans = [plan for text, plan in messages if text == PLAN]
+        self._note(seen, before, self._state(), plans, checked=checked)
+        if seen.scans:
+            self._filled.note(sql)
         self.observations.append(seen)
         return None
 
@@ -219,6 +226,7 @@ class Watcher:
         after: _State,
         plans: list[str],
         in_a_loop: Set[int] = frozenset(),
+        checked: Set[int] = frozenset(),
     ) -> None:
         """Add what happened between two states of one transaction."""
         held: dict[int, set[str]] = {}
@@ -230,6 +238,7 @@ class Watcher:
         rewrites = {oid for oid, (file, _) in now.items() if file != was[oid][0]}
         scans = {oid for oid, (_, number) in now.items() if number > was[oid][1]}
         scans.update(filter(self._is_table, read_without_bounds(self._session, plans)))
+        scans.update(checked)
         scans.update(oid for oid in in_a_loop if "RowExclusive" in held.get(oid, ()))
         if seen.step.verb == "truncate":  # it reads only the new, empty file, to index it
             rewrites = scans = set()

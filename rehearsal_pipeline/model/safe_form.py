@@ -42,6 +42,7 @@ class Step:
     # What has to run first to take it back. The rest of its undo is derived from the Delta.
     undo: tuple[str, ...] = ()
     scans_first: bool = False  # it reads a table whole, so its locks cannot be taken ahead
+    fills: int | None = None  # the id of the table whose new column it fills
     # The rest is observed by running it.
     locking: str | None = None  # PL/pgSQL that takes its locks, in short attempts
     done_when: str | None = None  # a condition on the catalog, true from its commit onwards

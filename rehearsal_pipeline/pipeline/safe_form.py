@@ -1,5 +1,6 @@
 """Offer a migration's safe form, once that has been judged by the same steps and is no worse."""
 
+import logging
 from collections.abc import Callable, Iterator
 
 from rehearsal_pipeline.model.hazards import STALLS, Hazard
@@ -11,7 +12,10 @@ from rehearsal_pipeline.model.safe_form import SafeForm
 from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.write import Rewrite, rewrite
+from rehearsal_pipeline.sandbox.session import OwnStatementFailed
 from rehearsal_pipeline.sql.files.accepting import acceptances_in
+
+log = logging.getLogger(__name__)
 
 Judge = Callable[[MigrationRequest], Proof]
 
@@ -31,9 +35,13 @@ def safe_form_of(
         return None, (message("not_wholly_run"),)
     try:
         found = rewrite(migration.run, request.up_script, written.evidence.small_tables)
+        proof = judge(as_request(found.sql, request))
     except NoSafeForm as error:
         return None, (error.why,)
-    proof = judge(as_request(found.sql, request))
+    except Exception as error:  # the verdict is there already, and no offer may cost the user that
+        log.debug("The safe form broke off", exc_info=True)
+        cause = error.failure.condition if isinstance(error, OwnStatementFailed) else None
+        return None, (message("rewrite_broke_off", error=cause or type(error).__name__),)
     if faults := tuple(_faults(found, written, proof)):
         return None, faults
     return SafeForm(found.sql, found.steps, found.gives_up, proof.state), ()

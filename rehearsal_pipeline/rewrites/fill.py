@@ -32,7 +32,7 @@ def quiet_fill(
         table.sql, assignment, pending, major=major, sync=sync, silences=bool(has_others)
     )
     purpose = f"Fill the existing rows of {table.name} in committed batches, firing no trigger."
-    return Step("batches", (Statement(sql),), purpose)
+    return Step("batches", (Statement(sql),), purpose, fills=table.oid)
 
 
 def backfill(

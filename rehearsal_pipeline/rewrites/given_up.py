@@ -18,11 +18,16 @@ def given_up(run: MigrationRun, steps: Sequence[Step], no_resume: list[int]) -> 
         yield message("gives_up_clean_failure")
     if any(step.kind == "batches" for step in work):
         yield message("gives_up_one_snapshot")
+    repeated = []
     for number, step in enumerate(work, 1):
         writes = step.kind == "transaction" and any(is_query(s.sql) for s in step.statements)
         if writes and step.scans_first:
             yield message("keeps_rows_locked", step=number)
         if writes and not step.shows_in_catalog:
             no_resume = [*no_resume, number]
+        if step.kind == "batches" and not step.done_when:
+            repeated.append(number)
+    if repeated and not no_resume:
+        yield message("repeats_backfill", step=repeated[0])
     if no_resume:
         yield message("gives_up_resuming", step=min(no_resume))

@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from rehearsal_pipeline.execution.filled import Filled
 from rehearsal_pipeline.execution.watch import BLOCKING, Observation, Watcher
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.safe_form import Statement, Step
@@ -20,6 +21,7 @@ from rehearsal_pipeline.rewrites.progress import facts_in
 from rehearsal_pipeline.rewrites.running import confined, refusal, run_statements, run_whole
 from rehearsal_pipeline.rewrites.safeguards import Safeguards, require_kept, safeguards_in
 from rehearsal_pipeline.rewrites.splitting import Copies, require_numbered_at_once, to_go_first
+from rehearsal_pipeline.rewrites.swap.actions import dropped_by
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.ddl import RowWrite, row_write
@@ -45,7 +47,7 @@ class _Planner:
         self, session: Session, schema: Schema, small: Container[str], steps: Sequence[Step]
     ) -> None:
         self.session, self.schema, self.small = session, schema, small
-        self.plan, self.copies = Plan(), Copies()
+        self.plan, self.copies, self.filled = Plan(), Copies(), Filled()
         self.last: list[Step] = []  # a tool's record of the version, which says that all is done
         for number, step in enumerate(steps):
             self.rest = [each for later in steps[number + 1 :] for each in later.statements]
@@ -82,7 +84,7 @@ class _Planner:
 
     def watched(self, statements: Sequence[Statement]) -> list[Observation]:
         """In one transaction, which is rolled back."""
-        watcher = Watcher(self.session, self.schema)
+        watcher = Watcher(self.session, self.schema, self.filled)
         with self.session.scratch():
             for statement, step in ((each, confined(each)) for each in statements):
                 if step.sql and (failure := watcher.run(step)):
@@ -105,13 +107,14 @@ class _Transaction:
         self._layout = Layout()
         self._done: list[Statement] = []
         self._later = list(step.statements)
+        self._tried: list[tuple[Statement, Replacement]] = []
         self._backfills: list[RowWrite] = []
         self._drops: list[Step] = []  # after the builds, which may replace them
         self._start = facts_in(self._session)  # of the open transaction
         self._between: list[Safeguards] = []
         safeguards = safeguards_in(self._session)
         while self._later:
-            self._current = self._later.pop(0)
+            self._current, self._tried = self._later.pop(0), []
             if self._layout.has_to_wait(self._current):
                 self._cut()
             planner.copies.note(self._current)
@@ -173,12 +176,19 @@ class _Transaction:
             self._can_go_early(statement, {fact.name for fact in changed}, made),
             given_up,
             self._backfills,
+            bool(self._layout.open) and all(dropped_by(each.sql) for each in self._layout.open),
         )
         for form in FORMS if depth < _MAX_DEPTH else ():
-            if replacement := form(stalling):
+            # One that has not helped would not help a second time.
+            if (replacement := form(stalling)) and (statement, replacement) not in self._tried:
+                self._tried.append((statement, replacement))
                 self._replace(stalling, replacement, depth + 1)
                 return True
-        if any(mode in BLOCKING for modes in seen.locks.values() for mode in modes):
+        # Who reads a materialized view waits for its refresh in any case, which is no finding.
+        locks = (
+            m for oid, m in seen.locks.items() if self._planner.schema.relations[oid].kind != "m"
+        )
+        if any(mode in BLOCKING for modes in locks for mode in modes):
             raise NoSafeForm(message("no_form_known", statement=seen.step.part.headline))
         self._split(statement, depth)
         return True
@@ -204,14 +214,15 @@ class _Transaction:
                 pieces[0] = pieces[0].with_comments_of(original)
             else:
                 after[0] = after[0].with_comments_of(original)
-        layout, start = self._layout, self._start
+        layout = self._layout
+        pending = self._start ^ facts_in(self._session)  # what the open transaction has changed
         if stalling.can_go_early:
             self._layout = Layout(layout.steps, is_early=True)
         for piece in before:
             self._add(piece, depth)
         if stalling.can_go_early:
             self._layout.commit()
-            self._layout, self._start = layout, start if layout.open else self._start
+            self._layout, self._start = layout, facts_in(self._session) ^ pending
         for piece in instead:
             self._add(piece, depth)
         for step in after:

@@ -52,12 +52,15 @@ def _commit(session: Session, step: Step) -> None:
 
 def observed(session: Session, steps: Sequence[Step]) -> list[Step]:
     """Runs them, and gives each its `locking` and its `done_when`."""
-    states, locked = [facts_in(session)], []
+    states, locked, unguarded = [facts_in(session)], list[Step](), set[int]()
     for step in steps:
         if step.kind == "transaction":
             session.execute("BEGIN")
             locks = locks_of(session, partial(run_statements, session, step.statements))
             _commit(session, step)
+            # As one block, it could not be told from a step that reads under its locks.
+            if step.scans_first and any(lock.is_on_table for lock in locks):
+                unguarded.add(len(locked))
             locked.append(replace(step, locking=None if step.scans_first else taking(locks)))
         else:
             run_statements(session, step.statements)
@@ -66,14 +69,14 @@ def observed(session: Session, steps: Sequence[Step]) -> list[Step]:
     return [
         replace(
             step,
-            done_when=_guard(step, states[number], states[number + 1 :]),
+            done_when=None if number in unguarded else _guard(step, *states[number:]),
             shows_in_catalog=states[number] != states[number + 1],
         )
         for number, step in enumerate(locked)
     ]
 
 
-def _guard(step: Step, before: Facts, later: Sequence[Facts]) -> str | None:
+def _guard(step: Step, before: Facts, *later: Facts) -> str | None:
     if step.kind not in ("transaction", "batches"):
         return None
     # What stays in place can be validated again at no cost, and reads better without a block.

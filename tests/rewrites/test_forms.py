@@ -53,7 +53,8 @@ def test_it_has_this_safe_form(run, name):
     assert wanted <= stated
     assert ("gives_up_resuming" in stated) == ("gives_up_resuming" in wanted)
     again = MigrationRun(run.sandbox, Script(found.sql), role=None)
-    assert (again.execution.refusal, list(stalls(again, ()))) == (None, [])
+    left = [each for each in stalls(again, ()) if each.rule != "stalls_view"]  # only advice
+    assert (again.execution.refusal, left) == (None, [])
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "why_not" in CASES[name]])

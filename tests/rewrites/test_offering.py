@@ -6,7 +6,7 @@ from support.project import settings_for
 from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.wording import all_in_words
-from rehearsal_pipeline.rewrites import planner, trials
+from rehearsal_pipeline.rewrites import planner, trials, write
 
 SCHEMA = """CREATE TABLE orders (id serial PRIMARY KEY, total int NOT NULL, note text);
     CREATE TABLE cache (key text);"""
@@ -60,3 +60,23 @@ def test_none_is_offered_if_it_ends_in_another_schema(checked, monkeypatch):
     monkeypatch.setattr(planner, "FORMS", (forgetting_the_order, *planner.FORMS))
     offer = checked("CREATE INDEX ON orders (total DESC)").offer
     assert [why.code for why in offer.why_no_safe_form] == ["rewrite_ends_elsewhere"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [
+        (lambda session, *_: session.execute("SELECT 1 / 0"), "22012"),
+        (lambda *_: int("x"), "ValueError"),
+    ],
+)
+def test_a_rewrite_that_breaks_off_leaves_the_verdict(checked, monkeypatch, fault, says):
+    monkeypatch.setattr(write, "plan", fault)
+    proof = checked(INDEX)
+    assert (proof.verdict, proof.offer.safe_form) == ("review_required", None)
+    assert says in all_in_words(proof.offer.why_no_safe_form)
+
+
+def test_a_swap_in_the_time_zone_of_the_session_is_judged_as_the_plain_change(tmp_path):
+    settings = settings_for(tmp_path, "CREATE TABLE t (at timestamp); CREATE INDEX ON t (at);", {})
+    offer = check_change("ALTER TABLE t ALTER at TYPE timestamptz(3); SELECT", settings).offer
+    assert "SET TimeZone FROM CURRENT" in offer.safe_form.sql

@@ -150,6 +150,18 @@ def test_the_shadow_is_filled_in_replica_mode_and_a_wrong_one_is_refused(sandbox
             assert session.run("UPDATE t SET n = 8").failure.constraint == "n_rehearsal_is_copied"
 
 
+def test_a_writer_in_another_time_zone_is_converted_in_that_of_the_script(sandbox):
+    with holding(sandbox, "CREATE TABLE t (at timestamp PRIMARY KEY)") as branch:
+        steps, _ = swapped(branch, "ALTER TABLE t ALTER at TYPE timestamptz")
+        with branch.copy() as session:
+            for number, step in enumerate(steps):
+                run_all(session, f"SET TimeZone = '{'Asia/Tokyo' if number < 2 else 'UTC'}'")
+                run_whole(session, step)
+                if step is not steps[-1]:
+                    run_all(session, f"INSERT INTO t VALUES ('2020-01-{number + 1} 12:00')")
+            assert session.execute("SELECT DISTINCT at::time FROM t") == [("03:00:00",)]
+
+
 @pytest.mark.parametrize(
     ("name", "query", "rows"),
     [

@@ -5,10 +5,13 @@ from rehearsal_pipeline.rewrites.forms.constraint import validated
 from rehearsal_pipeline.rewrites.forms.index import build
 from rehearsal_pipeline.rewrites.forms.key import through_indexes
 from rehearsal_pipeline.rewrites.made import Table, leaves_of
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import derived_name, spell
-from rehearsal_pipeline.sql.tokens import opening, source_of, tokenize
+from rehearsal_pipeline.sql.tokens import opening, source_of, split_at, tokenize
 
 _BOUNDS = "SELECT pg_catalog.pg_get_partition_constraintdef($1::regclass)"
+_BOUNDS_OF_PARENT = """SELECT pg_catalog.pg_get_partition_constraintdef(inhparent)
+    FROM pg_catalog.pg_inherits WHERE inhrelid = $1::regclass"""
 _DEFAULT_PARTITION = """SELECT partdefid::int8 FROM pg_catalog.pg_partitioned_table
     JOIN pg_catalog.pg_inherits ON inhparent = partrelid
     WHERE inhrelid = $1::regclass AND partdefid NOT IN (0, inhrelid)"""
@@ -22,8 +25,11 @@ def attach_partition(stalling: Stalling) -> Replacement | None:
     with session.scratch():
         session.execute(stalling.sql)
         defaults = [oid or "" for (oid,) in session.execute(_DEFAULT_PARTITION, [spelled])]
-        checked = [stalling.table(each) for each in (defaults if is_new else [spelled, *defaults])]
-        bounds = {table: session.value(_BOUNDS, [str(table.oid)]) for table in checked}
+        bounds = {} if is_new else {stalling.table(spelled): session.value(_BOUNDS, [spelled])}
+        # The default's own bounds would say the same, but PostgreSQL could not see that they do.
+        bounds |= {
+            stalling.table(oid): f"NOT ({_own_bounds(session, spelled)})" for oid in defaults
+        }
     before: list[Piece] = []
     adopting: list[Piece] = []
     if not is_new:
@@ -40,6 +46,19 @@ def attach_partition(stalling: Stalling) -> Replacement | None:
         before += validated(stalling, table, name, f"CHECK ({condition})")
         dropping.append(stalling.ours(f"ALTER TABLE {table.sql} DROP CONSTRAINT {spell(name)}"))
     return Replacement(before, [*adopting, stalling.statement, *dropping])
+
+
+def _own_bounds(session: Session, partition: str) -> str:
+    """Without those that it has from the tables above it."""
+    own, above = (
+        _conditions(session.value(query, [partition])) for query in (_BOUNDS, _BOUNDS_OF_PARENT)
+    )
+    return " AND ".join(own[len(above) :])
+
+
+def _conditions(bounds: str | None) -> list[str]:
+    parts = split_at(tokenize(bounds)[1:-1], "and") if bounds else []
+    return [f"({source_of(bounds or '', part)})" for part in parts]
 
 
 def _is_leaf(table: Table, stalling: Stalling) -> bool:

@@ -24,6 +24,7 @@ class Stalling:
     can_go_early: bool
     given_up_names: frozenset[str]  # which those statements free, and so are not free before them
     backfills: Sequence[RowWrite] = ()  # of its transaction, so far
+    follows_drops: bool = False  # those statements are there, and only drop things
 
     @property
     def sql(self) -> str:

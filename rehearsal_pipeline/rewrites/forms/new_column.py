@@ -25,9 +25,13 @@ def add_column(stalling: Stalling) -> Replacement | None:
     constraints = [stalling.ours(f"{head} ADD {each}") for each in column.table_constraints()]
     if column.having("generated"):
         raise NoSafeForm(message("no_form_for_generated", column=column.name))
+    # A key that is dropped to make way for this column then stays until the column is filled.
+    leads = stalling.can_go_early and stalling.follows_drops and stalling.rewrites_table
     if constraints:
-        bare = column.with_only("default", "not_null", "null", "identity")
-        return Replacement(instead=[stalling.ours(bare), *constraints])
+        bare = stalling.ours(column.with_only("default", "not_null", "null", "identity"))
+        return Replacement([bare], constraints) if leads else Replacement((), [bare, *constraints])
+    if leads:
+        return Replacement(before=[stalling.statement])
     default, table = column.having("default"), stalling.table(action.table)
     required = stalling.ours(f"{head} ALTER COLUMN {name} SET NOT NULL")
     if stalling.made.sequence:
@@ -38,15 +42,26 @@ def add_column(stalling: Stalling) -> Replacement | None:
     pieces: list[Piece] = [
         stalling.ours(column.with_only()),
         stalling.ours(f"{head} ALTER COLUMN {name} SET {default}"),
-        *_filling(stalling, table, column.name),
+        *_filling(stalling, table, column.name, _unless_null(stalling, column, default)),
     ]
     return Replacement(instead=[*pieces, required] if column.having("not_null") else pieces)
 
 
-def _filling(stalling: Stalling, table: Table, column: str) -> Iterator[Piece]:
+def _unless_null(stalling: Stalling, column: NewColumn, default: str) -> str:
+    """A row is filled until it has a value, which would never end if the default gave none."""
+    tokens = tokenize(default)
+    value = source_of(default, tokens[[token.key for token in tokens].index("default") + 1 :])
+    has_value = f"({value}) IS DISTINCT FROM NULL"
+    tried = stalling.session.attempt(f"SELECT DISTINCT {has_value} FROM generate_series(1, 100)")
+    if len(tried.rows) > 1:
+        raise NoSafeForm(message("default_is_sometimes_null", column=column.name))
+    return f" AND {has_value}" if tried.rows == [("f",)] else ""
+
+
+def _filling(stalling: Stalling, table: Table, column: str, only: str = "") -> Iterator[Piece]:
     name = spell(column)
     for leaf in leaves_of(stalling.session, table):
-        yield quiet_fill(stalling.session, leaf, f"{name} = DEFAULT", f"{name} IS NULL")
+        yield quiet_fill(stalling.session, leaf, f"{name} = DEFAULT", f"{name} IS NULL{only}")
 
 
 def _numbered(

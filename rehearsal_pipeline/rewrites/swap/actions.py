@@ -10,7 +10,7 @@ from rehearsal_pipeline.sql.tokens import identifiers, opening, split_at, tokeni
 
 RETYPE = "AT_AlterColumnType"
 _READERS = ("view", "materialized", "policy", "statistics")
-_DEPENDENTS = (*_READERS, "trigger", "rule", "index", "function")
+_DEPENDENTS = (*_READERS, "trigger", "rule", "index", "function", "sequence")
 _CLEARING = ("AT_DropConstraint", "AT_DropNotNull", "AT_DropIdentity", "AT_DropColumn")
 _DEFINING = ("create", "alter", "drop", "comment", "grant", "revoke")
 

@@ -70,7 +70,7 @@ END LOOP;"""
 
     def start(self, twins: Sequence[Constraint]) -> Step:
         altering, trigger = f"ALTER TABLE {self.table.sql}", spell(self.trigger)
-        statements = []
+        statements = [sql for s in self.shadows if s.pinned for sql in s.pinned.making]
         for shadow, properties in self.columns:
             adding = f"{altering} ADD COLUMN {spell(shadow.name)} {shadow.type}{shadow.collate}"
             statements += [adding, *properties.at_once]
@@ -87,7 +87,7 @@ END LOOP;"""
         )
 
     def fills(self, session: Session) -> Iterator[Step]:
-        assignment = ", ".join(f"{spell(s.name)} = {s.using}" for s in self.shadows)
+        assignment = ", ".join(f"{spell(s.name)} = {s.value}" for s in self.shadows)
         pending = f"NOT ({' AND '.join(s.is_copied for s in self.shadows)})"
         for leaf in (table for table in self.shadows[0].family if not table.is_partitioned):
             yield quiet_fill(session, leaf, assignment, pending, self.function)
@@ -122,11 +122,11 @@ END LOOP;"""
         def new(column: str) -> str:
             return f"NEW.{spell(column)}"
 
-        lines = [f"    {new(s.name)} := {with_columns(s.using, new)};" for s in self.shadows]
+        lines = [f"    {new(s.name)} := {with_columns(s.value, new)};" for s in self.shadows]
         body = "\n".join(["", "BEGIN", *lines, "    RETURN NEW;", "END", ""])
         rights = ""
         # A writer needs no access to the schema of a column's type, but naming the type does.
-        if any(token.key == "." for shadow in self.shadows for token in scan(shadow.using)):
+        if any(token.key == "." for shadow in self.shadows for token in scan(shadow.value)):
             path = f"pg_catalog, {spell(self.table.schema)}, pg_temp"
             rights = f"\n    SECURITY DEFINER SET search_path = {path}"
         return (

@@ -38,6 +38,7 @@ def exchange(copies: Sequence[Copy], remade: Remade) -> Iterator[Statement]:
             yield from map(Statement, own.after_rename)
             for table, name in own.checks:
                 yield Statement(f"ALTER TABLE {table.sql} DROP CONSTRAINT {spell(name)}")
+        yield from (Statement(each.pinned.dropping) for each in copy.shadows if each.pinned)
 
 
 def statistics(session: Session, shadows: Sequence[Shadow]) -> Iterator[str]:

@@ -14,16 +14,12 @@ def notes_on(shadows: Sequence[Shadow], twins: Twins) -> Iterator[Message]:
     yield message("swap_takes_disk")
     if narrowing := [shadow for shadow in shadows if not shadow.only_widens]:
         yield message("swap_refuses_earlier", columns=_named(narrowing))
+    if zoned := [shadow for shadow in shadows if shadow.pinned]:
+        yield message("swap_keeps_time_zone", columns=_named(zoned))
     if deferrable := [index.name for index in twins.indexes if index.timing]:
         yield message("swap_cannot_defer", keys=first_few(deferrable))
     if unique := [index.name for index in twins.indexes if index.is_unique and not index.timing]:
         yield message("swap_upserts_may_collide", keys=first_few(unique))
-    tables = {table for shadow in shadows for table in shadow.family}
-    unchecked = [
-        c.name for c in twins.old if c.kind == "c" and not c.is_valid and c.table in tables
-    ]
-    if unchecked:
-        yield message("swap_meets_unchecked_rows", checks=first_few(unchecked))
 
 
 def _named(shadows: Sequence[Shadow]) -> Message:

@@ -1,6 +1,5 @@
 """The column that holds the converted values until it takes the old one's name."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.made import Table, table_named
 from rehearsal_pipeline.rewrites.running import run_statements
 from rehearsal_pipeline.rewrites.swap.item import Item
+from rehearsal_pipeline.rewrites.swap.pinning import Pinned, needs_pinning, pinned
 from rehearsal_pipeline.rewrites.swap.type_names import TypeNames, qualifying
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code import expressions
@@ -36,12 +36,6 @@ _PROBE = """SELECT pg_get_expr(conbin, conrelid), conbin::text, 0 = ANY (conkey)
       SELECT FROM pg_attribute
       WHERE attrelid = conrelid AND attnum = ANY (conkey) AND (attgenerated <> '' OR attnum < 0))
     FROM pg_constraint WHERE conrelid = $1 AND conname = $2"""
-# These built-in functions are only stable because they print a value of any type.
-_VARYING = """SELECT proname FROM pg_proc WHERE oid = ANY ($1::oid[]) AND provolatile <> 'i'
-    AND NOT (pronamespace = 'pg_catalog'::regnamespace AND NOT $2 AND proname ~
-      '^(concat(_ws)?|format|anytextcat|textanycat|array_to_(string|json)|to_jsonb?|jsonb?_build_.*)$')
-    ORDER BY 1"""
-_ZONED = {"1184", "1185", "1266", "1270", "3910"}  # timestamptz, timetz, their arrays, tstzrange
 
 
 @dataclass(frozen=True)
@@ -55,6 +49,7 @@ class Shadow:
     old_type: str
     old_collate: str
     statement: Statement  # that it stands for
+    pinned: Pinned | None  # if `using` would give other values in other sessions
 
     @property
     def table(self) -> Table:
@@ -63,6 +58,11 @@ class Shadow:
     @property
     def name(self) -> str:
         return derived_name(self.column, "new")
+
+    @property
+    def value(self) -> str:
+        """The conversion, as any session may compute it."""
+        return self.pinned.call if self.pinned else self.using
 
     @property
     def is_cast(self) -> bool:
@@ -80,7 +80,7 @@ class Shadow:
     @property
     def is_copied(self) -> str:
         """A condition. Not every type has equality, and some ignore scale or case."""
-        own, wanted = spell(self.name), f"CAST({self.using} AS {self.type})"
+        own, wanted = spell(self.name), f"CAST({self.value} AS {self.type})"
         if self.type in _EXACT:
             return f"{own} IS NOT DISTINCT FROM {wanted}"
         collate = ' COLLATE "C"' if self.collate else ""
@@ -105,7 +105,14 @@ def shadow_for(session: Session, item: Item, names: TypeNames) -> Shadow:
         with qualifying(session, names):
             [old], [new] = (session.records(_COLUMN, [oid, n]) for n in (retype.column, name))
             [(printed, _, _)] = session.execute(_PROBE, [oid, "rehearsal_using"])
-            _require_possible(session, table, retype.column, old, new)
+            using = (printed or "").removeprefix("(num_nulls(").removesuffix(") = 0)")
+            [(_, tree, is_unknown_yet)] = session.execute(_PROBE, [oid, "rehearsal_stored"])
+            label = f"{table.name}.{retype.column}"
+            varies = needs_pinning(session, tree or "", label)
+            if old["is_generated"] or is_unknown_yet == "t":
+                raise NoSafeForm(message("swap_of_generated", column=label))
+            _require_possible(session, table, label, new)
+            fixed = pinned(session, table, retype.column, using, new["type"]) if varies else None
     partitions = (table_named(session, each or "") for (each,) in session.execute(_FAMILY, [oid]))
     return Shadow(
         family=(table, *partitions),
@@ -113,27 +120,16 @@ def shadow_for(session: Session, item: Item, names: TypeNames) -> Shadow:
         number=old["number"],
         type=new["type"],
         collate=new["collate"],
-        using=(printed or "").removeprefix("(num_nulls(").removesuffix(") = 0)"),
+        using=using,
         old_type=old["type"],
         old_collate=old["collate"],
         statement=item.statement,
+        pinned=fixed,
     )
 
 
-def _require_possible(
-    session: Session, table: Table, column: str, old: dict[str, Any], new: dict[str, Any]
-) -> None:
-    oid, column = str(table.oid), f"{table.name}.{column}"
-    [(_, tree, is_unknown_yet)] = session.execute(_PROBE, [oid, "rehearsal_stored"])
-    tree = tree or ""
-    is_zoned = not _ZONED.isdisjoint(re.findall(r":\w*type (\d+)", tree))
-    functions = "{" + ",".join(re.findall(r":(?:op)?funcid (\d+)", tree)) + "}"
-    varying = session.execute(_VARYING, [functions, str(is_zoned)])
-    if varying or "{SQLVALUEFUNCTION" in tree or (is_zoned and "{COERCEVIAIO" in tree):
-        raise NoSafeForm(message("swap_conversion_varies", column=column, is_zoned=is_zoned))
-    if old["is_generated"] or is_unknown_yet == "t":
-        raise NoSafeForm(message("swap_of_generated", column=column))
+def _require_possible(session: Session, table: Table, column: str, new: dict[str, Any]) -> None:
     if new["is_checked"]:
         raise NoSafeForm(message("swap_to_domain", column=column, type=new["type"]))
-    if session.execute(_INHERITS, [oid]):
+    if session.execute(_INHERITS, [str(table.oid)]):
         raise NoSafeForm(message("swap_of_inherited", table=table.name))

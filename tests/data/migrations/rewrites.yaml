@@ -392,3 +392,69 @@ the version is recorded last:
     UPDATE alembic_version SET version_num='b' WHERE alembic_version.version_num = 'a';
     COMMIT;
   steps: AV
+
+transaction that reads before it locks stays as it is:
+  up: |
+    BEGIN; UPDATE s.users SET name = ''; ALTER TABLE s.users ADD n int; COMMIT;
+    CREATE INDEX ON s.orders (total);
+  steps: TA
+  has: [BEGIN;, UPDATE s.users, ADD n int, COMMIT;]
+  gives_up: [gives_up_resuming]
+key and NOT NULL in a block:
+  up: |
+    -- once only
+    DO $$ BEGIN IF to_regclass('s.one_code') IS NULL THEN
+      ALTER TABLE s.orders ADD CONSTRAINT one_code UNIQUE (code);
+      ALTER TABLE s.orders ALTER code SET NOT NULL;
+    END IF; END $$;
+  steps: ATTT
+  has: [once only, CONCURRENTLY, USING INDEX, SET NOT NULL]
+key in a block that lets duplicates pass:
+  up: DO $$ BEGIN ALTER TABLE s.orders ADD UNIQUE (code); EXCEPTION WHEN others THEN END $$
+  why_not: no_form_known
+key in a block that asks the rows:
+  up: |
+    DO $$ BEGIN IF NOT EXISTS (SELECT FROM s.users WHERE id = 1) THEN
+      ALTER TABLE s.orders ADD UNIQUE (code);
+    END IF; END $$;
+  why_not: no_form_known
+primary key that stays until a new serial takes over:
+  up: ALTER TABLE s.orders DROP CONSTRAINT orders_pkey, ADD n serial, ADD PRIMARY KEY (n)
+  steps: TBTTTAT
+new partition beside others and a default one, two levels down:
+  schema: |
+    CREATE TABLE s.m (region text, n int) PARTITION BY LIST (region);
+    CREATE TABLE s.eu PARTITION OF s.m FOR VALUES IN ('eu') PARTITION BY RANGE (n);
+    CREATE TABLE s.eu_1 PARTITION OF s.eu FOR VALUES FROM (1) TO (2);
+    CREATE TABLE s.eu_rest PARTITION OF s.eu DEFAULT;
+  up: CREATE TABLE s.eu_3 PARTITION OF s.eu FOR VALUES FROM (3) TO (4)
+  steps: TTT
+foreign key of a new table that was filled from an old one:
+  up: |
+    BEGIN;
+    CREATE TABLE s.profiles (user_id int);
+    INSERT INTO s.profiles SELECT id FROM s.users;
+    ALTER TABLE s.profiles ADD FOREIGN KEY (user_id) REFERENCES s.users;
+    COMMIT;
+  steps: TTTT
+  gives_up: [gives_up_resuming]
+refresh under the lock of another statement:
+  schema: CREATE MATERIALIZED VIEW s.sums AS SELECT sum(total) FROM s.orders;
+  up: BEGIN; ALTER TABLE s.orders ADD n int; REFRESH MATERIALIZED VIEW s.sums; COMMIT
+  steps: TT
+volatile default that is NULL:
+  schema: CREATE FUNCTION s.who() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+  up: ALTER TABLE s.orders ADD who int DEFAULT s.who()
+  steps: TB
+  gives_up: [repeats_backfill]
+volatile default that is sometimes NULL:
+  up: ALTER TABLE s.orders ADD half float DEFAULT nullif(round(random()), 0)
+  why_not: default_is_sometimes_null
+fill under forced row security and a check that is not valid:
+  schema: |
+    ALTER TABLE s.users ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+    ALTER TABLE s.users ADD CHECK (id > 0) NOT VALID;
+  up: ALTER TABLE s.users ADD luck float DEFAULT random()
+  steps: TTB
+  has: [row_security = off, ADD luck]
+  gives_up: [fill_needs_all_rows, fill_meets_unchecked_rows]

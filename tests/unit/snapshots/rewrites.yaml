@@ -39,6 +39,11 @@ no_form_for_new_column:
     is_domain: false
   says: The new column total is required and has no default, so no existing row can have it. Give it a
     default.
+default_is_sometimes_null:
+- given:
+    column: bucket
+  says: The default of bucket is NULL in some rows, so a backfill could not tell which it has filled.
+    Add the column bare, and then set its default.
 split_would_lose_writes:
 - given:
     statement: ALTER TABLE orders DROP note
@@ -55,6 +60,11 @@ rewrite_fails:
     error: undefined column, 42703
     statement: ALTER TABLE orders ADD CONSTRAINT fk
   says: 'PostgreSQL refuses ALTER TABLE orders ADD CONSTRAINT fk in the rewrite: undefined column, 42703.'
+rewrite_broke_off:
+- given:
+    error: undefined column, 42703
+  says: Rehearsal could not finish writing and trying one (undefined column, 42703). The verdict does
+    not depend on that.
 rewrite_fails_on_rows:
 - says: The rewrite fails on rows that the script as written accepts.
 rewrite_ends_elsewhere:
@@ -95,6 +105,21 @@ gives_up_clean_failure:
 gives_up_one_snapshot:
 - says: The backfill reads each batch at another time, and writes each row anew. The table grows until
     it is vacuumed, and replicas may lag.
+fill_meets_unchecked_rows:
+- given:
+    checks: orders_total_check
+  says: The backfill stops at a row that breaks orders_total_check, which is NOT VALID. Correct the row
+    and run the script again.
+fill_needs_all_rows:
+- given:
+    tables: orders
+  says: Row security is forced on orders, so run it as a role with BYPASSRLS. For any other role it stops
+    before anything changes.
+repeats_backfill:
+- given:
+    step: 2
+  says: Once the script has finished, do not run it again. Step 2 would run once more, over what the application
+    has written since.
 keeps_rows_locked:
 - given:
     step: 2

@@ -1,14 +1,9 @@
 swap_conversion_varies:
 - given:
     column: orders.placed
-    is_zoned: true
-  says: The conversion of orders.placed depends on the time or on the session's time zone, so two writers
-    could convert one value differently. Name the zone, as in USING ... AT TIME ZONE 'UTC'.
-- given:
-    column: orders.code
-    is_zoned: false
-  says: The conversion of orders.code calls a function that is not immutable, so two writers could convert
-    one value differently. If its result depends on its arguments alone, declare it IMMUTABLE.
+  says: The conversion of orders.placed reads the clock or calls a function that is not immutable, so
+    one value could convert differently from one write to the next. If a function of yours depends on
+    its arguments alone, declare it IMMUTABLE.
 swap_of_generated:
 - given:
     column: orders.total
@@ -54,6 +49,11 @@ swap_refuses_earlier:
     columns: orders.code
   says: A value of orders.code that does not convert is refused as soon as the shadow is there, and not
     only after the swap.
+swap_keeps_time_zone:
+- given:
+    columns: orders.placed
+  says: Each value of orders.placed is converted in the time zone and date style of the session that starts
+    the script, as by the plain ALTER. So is each that the application writes until the swap.
 swap_cannot_defer:
 - given:
     keys: orders_place_key
@@ -65,8 +65,3 @@ swap_upserts_may_collide:
   says: From the build of the twin of orders_pkey until the swap, two INSERT ... ON CONFLICT of the same
     new key at the same instant can fail with a unique violation, as during REINDEX CONCURRENTLY. A retry
     succeeds.
-swap_meets_unchecked_rows:
-- given:
-    checks: orders_total_check
-  says: The backfill stops at a row that breaks orders_total_check, which is NOT VALID. Correct the row
-    and run the script again.
