@@ -141,6 +141,13 @@ def test_no_undo_comes_of_a_schema_that_is_known_only_in_part(sandbox):
         assert short(undo_for(findings, None)[1]) == "lacks_definitions"
 
 
+def test_a_fault_in_deriving_it_is_a_reason_and_no_crash(sandbox, monkeypatch):
+    monkeypatch.setattr("rehearsal_pipeline.rewrites.undo.derive.lead_back", lambda *_: {}["x"])
+    with having(sandbox, "CREATE TABLE t (a int)") as branch:
+        undo, why_not = offered(branch, "DROP TABLE t")
+    assert (undo, why_not) == (None, message("went_wrong", error="KeyError"))
+
+
 def test_one_step_is_undone_after_what_has_to_run_first(sandbox):
     first = ("DROP INDEX CONCURRENTLY IF EXISTS public.i",)
     with having(sandbox, "CREATE TABLE t (a int, b int NOT NULL)") as branch:

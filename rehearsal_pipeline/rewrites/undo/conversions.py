@@ -9,10 +9,13 @@ from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.rewrites.undo.items import Item
 from rehearsal_pipeline.rewrites.undo.removing import CODE, RULES, dependents, remove
 from rehearsal_pipeline.rewrites.undo.work import Work
+from rehearsal_pipeline.sql.tokens import tokenize
 from rehearsal_pipeline.sql.usings import inverse_of
 
 _LENGTH = re.compile(r"\(\d+(,-?\d+)?\)")
 _INTEGERS = ("smallint", "integer", "bigint")
+_FLOATS = ("real", "double precision")
+_HIGHEST = {"integer": 2**31 - 1, "bigint": 2**63 - 1}
 _UNBOUNDED = ("text", "character varying")
 _WIDTHS = {"uuid": 36, "boolean": 5, "date": 10}  # as text
 _LABELS = """SELECT enumlabel FROM pg_catalog.pg_type t
@@ -55,8 +58,9 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
             work.done.to_try.append(wanted)
     if not is_understood:
         work.done.loses.append(message("undo_keeps_converted", column=wanted.label))
-    elif not _is_exact(work, now, wanted):
-        work.done.rounded += [] if type_of(wanted) in _INTEGERS else [wanted]
+    elif (is_cut := _is_cut(work, now, wanted)) or not _is_exact(work, now, wanted):
+        if is_cut or type_of(now) in _FLOATS or type_of(wanted) not in _INTEGERS:
+            work.done.rounded.append(wanted)
         work.done.loses.append(
             message("undo_loses_precision", column=wanted.label, type=type_of(wanted))
         )
@@ -64,16 +68,21 @@ def convert_back(work: Work, now: Item, wanted: Item) -> bool:
 
 
 def _without_carry(now: Item, wanted: Item) -> str:
-    """With fewer decimals 999.99 has become 1000, for which its old type has no room."""
+    """With fewer digits 999.99 has become 1000, for which its old type has no room."""
     (old, size), (new, room) = _size(type_of(wanted)), _size(type_of(now))
     column, decimals = wanted.identity, 0 if new in _INTEGERS else room[-1] if room else None
-    if old != "numeric" or not size or new not in (*_INTEGERS, "numeric"):
+    if new in _FLOATS and old in _HIGHEST:
+        top = _HIGHEST[old]
+        return f"(CASE {column} WHEN {top}::{new} THEN {top} ELSE {column}::{old} END)"
+    if old != "numeric" or not size or new not in (*_INTEGERS, *_FLOATS, "numeric"):
         return column
-    if decimals is None or decimals >= size[1]:
+    if new in _FLOATS:
+        column += "::numeric"
+    elif decimals is None or decimals >= size[1]:
         return column
     limit = Decimal(10) ** (size[0] - size[1])
     highest = Decimal(f"{'9' * size[0]}E{-size[1]}")
-    nearest = f"sign({column}::numeric) * {highest:f}"
+    nearest = f"sign({wanted.identity}::numeric) * {highest:f}"
     return f"(CASE abs({column}) WHEN {limit:f} THEN {nearest} ELSE {column} END)"
 
 
@@ -87,7 +96,17 @@ def _undoing(work: Work, wanted: Item) -> str | None:
 
 def is_computed(work: Work, column: Item) -> bool:
     """Whether the migration gave it values that the undo does not take back."""
-    return _undoing(work, column) is None
+    undoing, now = _undoing(work, column), work.met.get(column.key)
+    if undoing and now and now.is_like(column):  # it has its old type, so nothing converts it
+        return undoing != column.identity or _is_cut(work, now, column)
+    return undoing is None
+
+
+def _is_cut(work: Work, now: Item, wanted: Item) -> bool:
+    """Whether a USING has dropped digits or characters, which its inverse cannot know."""
+    usings = " ".join(using for _, using in work.written.usings.get(wanted.address[1:], []))
+    is_shorter = _LENGTH.search(usings) and not _is_within(type_of(wanted), type_of(now))
+    return bool(is_shorter or {"/", "round"} & {token.key for token in tokenize(usings)})
 
 
 def set_values(work: Work, column: Item, values: str, of_type: str) -> bool:

@@ -52,7 +52,9 @@ def _proven(run: MigrationRun, goal: Goal, written: Written, given_up: Sequence[
     staying = losses_of(written, run.before, set(run.delta.new_ids))
     losing = {w.table for w in written.writes if w.columns or w.event in ("DELETE", "TRUNCATE")}
     copies = last_copies(run, written.moved, losing, done.copied)
-    undo = as_undo((), done.statements, (*staying, *done.loses, *copies))
+    moved = sorted(run.before.relations[oid].qualified for oid in run.change.moved_sequences)
+    positions = (message("undo_keeps_position", sequence=name) for name in moved)
+    undo = as_undo((), done.statements, (*staying, *done.loses, *positions, *copies))
     proof.require_restores(sandbox, migrated, undo.sql, goal.dump)
     if _can_meet_rows(done, goal):
         proof.require_takes_rows(run, undo.sql, list(dict.fromkeys(done.to_try)))

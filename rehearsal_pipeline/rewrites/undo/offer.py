@@ -1,5 +1,6 @@
 """The undo that `check` offers: a derived one, or else the team's own if that has held."""
 
+import logging
 from collections.abc import Iterator
 
 from rehearsal_pipeline.findings.collect import MigrationFindings
@@ -12,6 +13,8 @@ from rehearsal_pipeline.rewrites.undo.derive import require_wholly_run, undo_of
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
 from rehearsal_pipeline.sql.files.sending import as_sent
 from rehearsal_pipeline.sql.tokens import words
+
+log = logging.getLogger(__name__)
 
 _THEIRS = "-- The team's own down script. Run it with psql and ON_ERROR_STOP.\n\n"
 
@@ -27,6 +30,16 @@ def undo_for(
         return None, None
     if not has_whole_schema:
         return None, message("undo_needs_whole_schema")
+    try:
+        return _derived_or_teams(findings, down)
+    except Exception as error:  # the verdict does not rest on the undo, and must not go with it
+        log.debug("The undo went wrong", exc_info=True)
+        return None, message("went_wrong", error=type(error).__name__)
+
+
+def _derived_or_teams(
+    findings: MigrationFindings, down: Script | None
+) -> tuple[Undo | None, Message | None]:
     try:
         return undo_of(findings.run, findings.awkward), None
     except NoUndo as error:

@@ -1,6 +1,7 @@
 """A value for the existing rows in a column that comes back, which its constraints accept."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from rehearsal_pipeline.model.message import message
@@ -10,7 +11,7 @@ from rehearsal_pipeline.rewrites.undo.items import Item
 from rehearsal_pipeline.rewrites.undo.work import Work
 from rehearsal_pipeline.rows.values import Values
 from rehearsal_pipeline.sql.names import literal
-from rehearsal_pipeline.sql.tokens import identifiers, tokenize
+from rehearsal_pipeline.sql.tokens import closing, identifiers, source_of, split_at, tokenize
 
 COUNTER = "pg_temp.rehearsal_placeholder"
 _NEXT = f"nextval('{COUNTER}')"
@@ -32,6 +33,7 @@ _DISTINCT = {
 }
 _NEVER_REPEATING = {"nextval", "gen_random_uuid", "uuid_generate_v4", "uuidv4", "uuidv7"}
 _TESTING_FOR_NULL = {"is", "coalesce", "case", "array", "row"}
+_KEEPING_APART = {"lower", "upper", "btrim", "text", "(", ")", "::"}
 _STRICT = {"length", "char_length", "lower", "upper", "btrim", "abs", "any", "all", "and", "or"}
 
 
@@ -40,7 +42,10 @@ def placeholder(work: Work, column: Item, empty: set[int]) -> str | None:
     attribute, rules = work.goal.attribute(column), list(work.goal.rules_on(column))
     checks = [rule for rule in rules if rule.kind == "check" and rule.expression]
     checks = [check for check in checks if not check.definition.endswith("NOT VALID")]
-    is_unique = any(rule.is_unique or rule.kind == "identity" for rule in rules)
+    is_unique = any(rule.kind == "identity" or _is_keyed_by(rule, column) for rule in rules)
+    uniques = (rule for rule in rules if rule.is_unique and not _is_keyed_by_lost(work, rule))
+    outside = [check for rule in uniques for check in _staying_outside(rule, column)]
+    checks += outside
     refers = any(rule.kind == "foreign key" for rule in rules)
 
     def fits(value: str) -> bool:
@@ -52,12 +57,46 @@ def placeholder(work: Work, column: Item, empty: set[int]) -> str | None:
         return None
     if refers:  # any parent that we picked would come to own every row
         raise NoUndo(message("undo_needs_a_parent", column=column.label))
+    if outside and not attribute.not_null:  # a value in `deleted_at` would delete every row
+        raise NoUndo(message("undo_has_no_placeholder", column=column.label))
     for value in _candidates(work, column, checks, is_unique=is_unique):
         if _is_a_value(work, column, value, is_unique=is_unique) and fits(value):
             if _NEXT in value and not any(COUNTER in sql for sql in work.done.statements):
                 work.attempt(f"CREATE SEQUENCE {COUNTER}")
             return value
     raise NoUndo(message("undo_has_no_placeholder", column=column.label))
+
+
+def _keys_and_filter(rule: Item) -> tuple[list[str], str]:
+    """Of a key or an index: the text of each part, and of its WHERE."""
+    text, tokens = rule.definition, tokenize(rule.definition)
+    keys = [token.key for token in tokens]
+    start = keys.index("(")
+    parts = split_at(tokens[start + 1 : closing(tokens, start)], ",")
+    where = source_of(text, tokens[keys.index("where") + 1 :]) if "where" in keys else ""
+    return [source_of(text, part) for part in parts], where
+
+
+def _is_keyed_by(rule: Item, column: Item) -> bool:
+    """Whether rows pass it if each has NULL, or another value, in the column."""
+    for part in _keys_and_filter(rule)[0] if rule.is_unique else ():
+        others = {token.key for token in tokenize(part) if token.name != column.name}
+        if column.name in identifiers(part) and ("(" not in others or others <= _KEEPING_APART):
+            return True
+    return False
+
+
+def _is_keyed_by_lost(work: Work, rule: Item) -> bool:
+    """Then what that column gets will keep the rows apart."""
+    columns = (work.goal.column(rule.parent, number) for number in rule.columns if number > 0)
+    return any(_is_keyed_by(rule, each) and not work.has_values(each) for each in columns)
+
+
+def _staying_outside(rule: Item, column: Item) -> Iterator[Item]:
+    """As a check. The column may be all that kept two rows apart, so none may be in the index."""
+    parts, where = _keys_and_filter(rule)
+    if column.name in identifiers(" ".join((*parts, where))):
+        yield replace(rule, expression=f"({where or 'true'}) IS NOT TRUE")
 
 
 def _candidates(work: Work, column: Item, checks: list[Item], *, is_unique: bool) -> Iterator[str]:

@@ -350,3 +350,45 @@ what_the_sandbox_leaves_out:
   schema: ""
   up: ALTER ROLE reader SET work_mem = '1GB';
   none: not_wholly_run
+
+the_highest_numbers_through_floats:
+  schema: CREATE TABLE t (a int, b bigint, c numeric(10, 2));
+  rows: INSERT INTO t VALUES (2147483647, 9223372036854775807, 99999999.99), (-2147483648, 5, 0.25);
+  up: ALTER TABLE t ALTER a TYPE real, ALTER b TYPE double precision, ALTER c TYPE real;
+  loses: [loses_precision]
+
+a_using_that_cuts:
+  schema: CREATE TABLE t (a text);
+  rows: INSERT INTO t VALUES ('abcdef');
+  up: ALTER TABLE t ALTER a TYPE varchar(3) USING a::varchar(3);
+  loses: [loses_precision]
+  then: {"SELECT a FROM t": abc}
+
+usings_that_divide_or_keep_the_type_and_a_restart:
+  schema: CREATE TABLE t (id serial, a int, b bigint);
+  rows: INSERT INTO t (a, b) VALUES (1999, 2);
+  up: |
+    ALTER TABLE t ALTER a TYPE bigint USING a / 1000, ALTER b TYPE bigint USING b * 10;
+    ALTER SEQUENCE t_id_seq RESTART WITH 500;
+  loses: [loses_precision, keeps_converted, keeps_position]
+  then: {"SELECT a + b + nextval('t_id_seq') FROM t": "1520"}
+
+columns_of_partial_unique_indexes:
+  schema: |
+    CREATE TABLE t (u int, is_main boolean NOT NULL DEFAULT true, email text, gone date);
+    CREATE UNIQUE INDEX ON t (u) WHERE is_main;
+    CREATE UNIQUE INDEX ON t (lower(email)) WHERE gone IS NULL;
+  rows: INSERT INTO t VALUES (1, true, 'a', NULL), (1, false, 'a', '2020-01-01');
+  up: ALTER TABLE t DROP is_main, DROP email, DROP gone;
+  loses: [lacks_column]
+  then: {"SELECT count(*) FROM t WHERE NOT is_main": "2"}
+
+a_column_that_kept_rows_out_of_a_unique_index:
+  schema: CREATE TABLE t (a text, gone date); CREATE UNIQUE INDEX ON t (a) WHERE gone IS NULL;
+  up: ALTER TABLE t DROP gone;
+  none: has_no_placeholder
+
+a_column_whose_nulls_are_alike_to_a_unique_index:
+  schema: CREATE TABLE t (a text, b int); CREATE UNIQUE INDEX ON t (a, coalesce(b, 0));
+  up: ALTER TABLE t DROP b;
+  none: has_no_placeholder

@@ -56,6 +56,12 @@ way_out_by_safe_form:
     table: public.orders
   says: 'Use the safe form, which `--out DIR` writes. Or, if the wait is bearable, say so in the migration:
     `-- rehearsal: accept stalls_writes public.orders because REASON`'
+offer_after_refusal:
+- says: '`--fix` cannot write it yet, and says why. `--out DIR` writes it for psql, as safe.sql.'
+went_wrong:
+- given:
+    error: KeyError
+  says: Rehearsal stopped with KeyError while it worked on this. Please report that.
 script_holds_password:
 - says: It would hold a password, and Rehearsal masks those. Set the password outside the migration.
 by_hand:
@@ -117,6 +123,11 @@ fix_suits_several:
     - golang-migrate
     - sqlx
   says: The files suit golang-migrate and sqlx. Name yours with the setting `tool`.
+fix_finding_still_holds:
+- given:
+    finding: The sandbox could not run all of the migration.
+  says: 'No step shows this by itself, and it still holds for the whole: The sandbox could not run all
+    of the migration.'
 fix_no_undo:
 - given:
     why: The sandbox could not run all of the migration.
@@ -167,6 +178,11 @@ fix_fails_check:
     name: 3_b_step_2
     why: The down script fails.
   says: '3_b_step_2 would not pass: The down script fails.'
+fix_hides_finding:
+- given:
+    finding: The sandbox could not run all of the migration.
+  says: 'No step would show this finding, so resolve or accept it first: The sandbox could not run all
+    of the migration.'
 fix_no_room:
 - given:
     later: 3_c

@@ -102,7 +102,7 @@ undo_loses_precision:
 - given:
     column: shop.orders.total
     type: integer
-  says: shop.orders.total is converted back to integer. What either type cannot hold, such as digits or
+  says: shop.orders.total is converted back to integer. What either conversion drops, such as digits or
     a time zone, is lost.
 undo_has_copied_values:
 - given:
@@ -113,6 +113,10 @@ undo_restarts_sequence:
 - given:
     sequence: shop.invoice_numbers
   says: The sequence shop.invoice_numbers starts from its beginning.
+undo_keeps_position:
+- given:
+    sequence: shop.invoice_numbers
+  says: The sequence shop.invoice_numbers goes on from where the migration sets it.
 undo_leaves_unfilled:
 - given:
     view: shop.daily_totals
