@@ -6,6 +6,18 @@ from pathlib import Path
 
 Texts = dict[Path, str]  # of files, with \n at the end of each line
 
+_STEP = re.compile(r"(?m)^-- Step (\d+) of \d+ of a safe form, written by ")
+
+
+def step_heading(number: int, count: int) -> str:
+    place = f"Step {number} of {count} of a" if count > 1 else "The"
+    return f"-- {place} safe form, written by `rehearsal check --fix`."
+
+
+def step_in(text: str) -> int:
+    """The number in such a heading, or 0."""
+    return int(found[1]) if (found := _STEP.search(text)) else 0
+
 
 @dataclass(frozen=True)
 class Body:

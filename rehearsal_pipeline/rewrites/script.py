@@ -1,9 +1,11 @@
 """Write steps as SQL: as one script for psql, or each for a file that a tool runs once."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rehearsal_pipeline.migration_tools.psql import FIRST_LINE_OF_SAFE_FORM
 from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.sql.files.accepting import split_off_acceptances
 from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import comment, dollar_quote
 from rehearsal_pipeline.sql.statements import is_query
@@ -55,7 +57,12 @@ def _unless_done(step: Step) -> Iterator[str]:
         lines = [skipping, step.locking or ("" if _only_validates(step) else f"{_BRIEF_WAIT};")]
         if step.locking and any(is_query(statement.sql) for statement in step.statements):
             lines.append("SET LOCAL enable_seqscan = off;  -- while clients wait")
-        lines += (_spelled(statement, in_block=True) for statement in step.statements)
+        for each in step.statements:  # inside the block, an `accept` comment is only text
+            (comments, above), (remark, after) = map(
+                split_off_acceptances, (each.comments, each.remark)
+            )
+            yield from (*above, *after)
+            lines.append(_spelled(replace(each, comments=comments, remark=remark), in_block=True))
         yield block("\n".join(filter(None, lines))) + ";"
     elif step.kind == "transaction" and not _only_validates(step):
         yield from ("BEGIN;", *for_a_tool(step), "COMMIT;")

@@ -2,13 +2,19 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from support.project import needs_git
 from support.repositories import commit, git, write
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.hazards import Hazard
+from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.pipeline.fix import files as fix_files
+from rehearsal_pipeline.pipeline.fix.errors import CannotFix
+from rehearsal_pipeline.pipeline.fix.judging import findings_left_behind
+from rehearsal_pipeline.sql.files.accepting import acceptances_in, sealed
 from rehearsal_pipeline.workspace import edits
 
 pytestmark = needs_git
@@ -68,6 +74,46 @@ def test_steps_get_files_and_down_scripts_and_a_later_new_file_makes_room(check,
     again = check("db", "--since", "main", "--fix")
     assert (again["verdict"], again["fix"]["written"]) == ("verified", [])
     assert contents(tmp_path) == after
+
+
+def test_steps_hide_no_open_finding_and_are_checked_together(check, tmp_path):
+    up = """ALTER TABLE orders RENAME TO sales;
+        ALTER TABLE sales ADD CHECK (total > 0);
+        CREATE UNIQUE INDEX one_note ON sales (note);
+        CREATE INDEX by_total ON sales (total);"""
+    commit(tmp_path, GO | {"db/02_b.up.sql": up})
+    assert check("db", "--fix")["fix"]["written"]
+    assert not any(b"rehearsal: accept" in text for text in contents(tmp_path).values())
+    later = check("db")
+    rules = {each["rule"] for step in later["migrations"] for each in step["findings"]}
+    assert (later["verdict"], later["migrations"][0]["name"]) == ("review_required", "02_b")
+    assert "depends_on_rows" in rules
+
+
+def test_a_finding_that_no_step_has_is_named_or_stops_the_fix():
+    def proof(*rules):
+        said = message("no_application")
+        return SimpleNamespace(hazards=[Hazard(rule=r, reason=said, way_out=said) for r in rules])
+
+    [note] = findings_left_behind([proof()], proof("stalls_reads", "depends_on_rows"))
+    assert note.code == "fix_finding_still_holds"
+    assert not any(findings_left_behind([proof("destroys_data")], proof("destroys_data")))
+    with pytest.raises(CannotFix):
+        list(findings_left_behind([proof()], proof("destroys_data")))
+
+
+def test_a_comment_that_fix_writes_accepts_nothing_after_an_edit():
+    text = f"-- rehearsal: accept destroys_data because {sealed('it is a step', DROP_BUYER)}\n"
+    assert len([*acceptances_in(f"{text}-- mine\n  {DROP_BUYER}")]) == 1
+    assert not any(acceptances_in(f"{text}{DROP_BUYER} DROP TABLE orders;"))
+
+
+def test_a_fault_in_writing_is_a_reason_and_the_verdict_stands(check, tmp_path, monkeypatch):
+    commit(tmp_path, GO | {"db/02_b.up.sql": INDEX})
+    monkeypatch.setattr("rehearsal_pipeline.pipeline.fix.run.rewritten", lambda *_: {}["x"])
+    shown = check("db/02_b.up.sql", "--fix")
+    assert (shown["verdict"], "KeyError" in shown["fix"]["why_not"][0]) == ("review_required", True)
+    assert "--fix" not in shown["findings"][0]["way_out"]
 
 
 def test_a_file_keeps_its_mark_and_line_ends(check, tmp_path):

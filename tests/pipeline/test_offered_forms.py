@@ -61,6 +61,15 @@ def test_each_output_has_the_safe_form_and_a_masked_one_is_not_offered(tmp_path)
     assert "--fix" not in shown["findings"][0]["way_out"]
 
 
+def test_what_the_team_accepts_stays_accepted_in_the_safe_form(tmp_path):
+    sql = """-- rehearsal: accept depends_on_rows because we counted
+        /* -- rehearsal: accept destroys_data because this is only text */
+        ALTER TABLE orders ADD CHECK (total > 0);"""
+    settings = settings_for(tmp_path, TABLE, {"q": "SELECT id FROM orders"})
+    request = parse_as_safe_form(sql, "m.sql", settings)
+    assert [each.rule for each in request.accepts] == ["depends_on_rows"]
+
+
 def test_a_safe_form_from_the_inbox_is_signed_and_verified_with_what_it_gives_up(shop, monkeypatch):
     monkeypatch.setattr(inbox, "SETTLE_SECONDS", -1)
     shop.keep_one_query()

@@ -8,9 +8,9 @@ from rehearsal_pipeline.migration_tools.psql import Psql
 from rehearsal_pipeline.migration_tools.tool import Fit, text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import read_text
-from rehearsal_pipeline.model.history import Fix, HistoryCheck
+from rehearsal_pipeline.model.history import HistoryCheck
 from rehearsal_pipeline.model.message import message
-from rehearsal_pipeline.pipeline.fix.run import fixed
+from rehearsal_pipeline.pipeline.fix.run import fixed, refused
 from rehearsal_pipeline.pipeline.history.check import Choice, readings_of, walk
 from rehearsal_pipeline.pipeline.history.selection import Selection
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES, migration_file
@@ -28,7 +28,7 @@ def fix_folder(folder: Path, choice: Choice, settings: Settings) -> HistoryCheck
     has_work = any(file.proof.offer.safe_form for file in walked.check.files)
     if has_work and not (suiting and (settings.tool or _shows(history))):
         titles += () if len(titles) > 1 else (Psql.title,)
-        return replace(walked.check, fix=Fix(why_not=(message("fix_which_tool", tools=titles),)))
+        return refused(walked.check, message("fix_which_tool", tools=titles))
     check = fixed(walked, has_base=choice.base is not None)
     if len(tools) > 1 and check.fix and check.fix.written:
         notes = (*check.fix.notes, message("fix_suits_several", tools=titles))

@@ -42,7 +42,8 @@ def new_files(
     for number, path in enumerate(paths):
         migration = _read(tool, _texts(tool, rewritten, drafts), path, others)
         file = place.check(migration)
-        if len(paths) > 1 and (comments := acceptances_for(file.proof, written)):
+        comments = acceptances_for(file.proof, written, migration.up.text)
+        if len(paths) > 1 and comments:
             draft = drafts[0][number]
             up = replace(draft.up, heading=(*draft.up.heading, *comments))
             drafts[0][number] = replace(draft, up=up)

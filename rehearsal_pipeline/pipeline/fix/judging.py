@@ -13,8 +13,10 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.impact import NOT_SAFE, Effect, severity
 from rehearsal_pipeline.model.verdict import severity as severity_of_state
+from rehearsal_pipeline.pipeline.fix.errors import CannotFix
 from rehearsal_pipeline.pipeline.safe_form import stalls_in
 from rehearsal_pipeline.report.migration.way_back import DOWN_RULES
+from rehearsal_pipeline.sql.files.accepting import sealed
 from rehearsal_pipeline.sql.names import comment, spell
 
 # Judged by itself, a step takes the work of the earlier steps for the team's data.
@@ -40,10 +42,13 @@ def as_read(tool: Tool, texts: Texts, path: Path) -> list[Migration]:
         ]
 
 
-def acceptances_for(step: Proof, written: Proof) -> tuple[str, ...]:
+def acceptances_for(step: Proof, written: Proof, sql: str) -> tuple[str, ...]:
     """Comments for a step's file: what the team has accepted, and what the whole does not do."""
     assert written.evidence
     theirs = {(each.rule, each.table): each.accepted for each in written.hazards}
+    # By rule alone, since a step may know the table by its new name, or by a partition's.
+    still_open = {each.rule for each in written.hazards if not each.accepted}
+    ours = sealed(_REASON, sql)
     made = {o.name for o in written.evidence.changed_objects if o.change == "added" and not o.part}
     reasons = {}
     for hazard in (each for each in step.hazards if not each.accepted):
@@ -51,20 +56,34 @@ def acceptances_for(step: Proof, written: Proof) -> tuple[str, ...]:
         if accepted := theirs.get((hazard.rule, hazard.table)):
             reason = accepted.reason if hazard.rule not in STALLS else None
         elif hazard.rule in STALLS:
-            reason = _REASON if hazard.table in made else None
+            reason = ours if hazard.table in made else None
         else:
-            is_theirs = any(rule == hazard.rule and t in (hazard.table, None) for rule, t in theirs)
-            reason = _REASON if hazard.rule in _OF_A_STEP_ALONE and not is_theirs else None
+            is_ours = hazard.rule in _OF_A_STEP_ALONE and hazard.rule not in still_open
+            reason = ours if is_ours else None
         reasons[f"{hazard.rule} {table}".strip()] = reason
     before = _effects(written)
     for consumer, (effect, accepted_because) in _effects(step).items():
         was, reason = before.get(consumer, ("unaffected", None))
         if was == "unaffected" and effect != "breaks":
-            reason = _REASON
+            reason = ours
         if not accepted_because and len(consumer.split()) == 1:
             reasons[consumer] = reason
     accepting = ((what, reason) for what, reason in reasons.items() if reason)
     return tuple(comment(f"rehearsal: accept {what} because {why}") for what, why in accepting)
+
+
+def findings_left_behind(steps: list[Proof], written: Proof) -> Iterator[Message]:
+    """The migration's open findings that no step has, as VALIDATE alone does not depend on rows.
+
+    Raises CannotFix where a note would be too little.
+    """
+    shown = {each.rule for step in steps for each in step.hazards if not each.accepted}
+    for hazard in written.hazards:
+        if hazard.accepted or hazard.rule in (*shown, *STALLS, *DOWN_RULES):
+            continue
+        if hazard.rule not in ("depends_on_rows", "no_application"):
+            raise CannotFix(message("fix_hides_finding", finding=hazard.reason))
+        yield message("fix_finding_still_holds", finding=hazard.reason)
 
 
 def _effects(proof: Proof) -> dict[str, tuple[Effect, str | None]]:
@@ -81,11 +100,9 @@ def _effects(proof: Proof) -> dict[str, tuple[Effect, str | None]]:
 def faults_of(step: Proof, written: Proof) -> Iterator[Message]:
     """Why that file must not be written."""
     assert step.impact and written.offer.safe_form
-    known = {(each.rule, each.table) for each in written.hazards if not each.accepted}
-    known |= {(rule, None) for rule, _ in known}
+    known = {each.rule for each in written.hazards if not each.accepted}
     for hazard in (each for each in step.hazards if not each.accepted):
-        is_new = (hazard.rule, hazard.table) not in known
-        if is_new or hazard in stalls_in(step) or hazard.rule in DOWN_RULES:
+        if hazard.rule not in known or hazard in stalls_in(step) or hazard.rule in DOWN_RULES:
             yield hazard.reason
     before = _effects(written)
     for finding in step.impact.having(NOT_SAFE):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rehearsal_pipeline.migration_tools.drafts import Body
+from rehearsal_pipeline.migration_tools.drafts import Body, step_heading
 from rehearsal_pipeline.migration_tools.tool import Tool
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.safe_form import Statement, Step
@@ -46,8 +46,7 @@ def pieces_of(steps: Sequence[Step], tool: Tool, written: str) -> list[Piece]:
     resets = [s.statements[0] for s in steps if _is_our_reset(s)]
     pieces = []
     for number, run in enumerate(runs, 1):
-        place = f"Step {number} of {len(runs)} of a" if len(runs) > 1 else "The"
-        heading = (comment(f"{place} safe form, written by `rehearsal check --fix`."),)
+        heading = (step_heading(number, len(runs)),)
         is_transaction = run.steps[0].kind == "transaction"
         statements = _in_transaction(run) if is_transaction else _bare(run, resets, tool)
         undo = tuple(sql for step in reversed(run.steps) for sql in step.undo)

@@ -1,5 +1,6 @@
 """Write the safe form of each judged migration that has one: all of them, or none."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,18 +13,37 @@ from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.pipeline.fix.drafting import Rewritten, rewritten
 from rehearsal_pipeline.pipeline.fix.errors import CannotFix
 from rehearsal_pipeline.pipeline.fix.files import new_files
+from rehearsal_pipeline.pipeline.fix.judging import findings_left_behind
 from rehearsal_pipeline.pipeline.fix.names import moves_of, paths_for
 from rehearsal_pipeline.pipeline.history.check import Place, Walk
 from rehearsal_pipeline.workspace import edits
 from rehearsal_pipeline.workspace.base_branch import on_main_branches
 
+log = logging.getLogger(__name__)
+
 
 def fixed(walk: Walk, *, has_base: bool) -> HistoryCheck:
     """The check of the files as they then are. `has_base`: the judged ones are new since it."""
     try:
-        return _Fixing(walk, has_base).run()
+        check, changes = _Fixing(walk, has_base).plan()
     except CannotFix as refusal:
-        return replace(walk.check, fix=Fix(why_not=refusal.why))
+        return refused(walk.check, *refusal.why)
+    except Exception as error:  # nothing is written yet, and the verdict stands
+        log.debug("--fix went wrong", exc_info=True)
+        return refused(walk.check, message("went_wrong", error=type(error).__name__))
+    if changes:
+        edits.apply(changes, next(f.path for f in walk.check.files if f.proof.offer.safe_form))
+    return check
+
+
+def refused(check: HistoryCheck, *why: Message) -> HistoryCheck:
+    """No other part of the output may then suggest `--fix`."""
+    files = []
+    for file in check.files:
+        by_hand = file.proof.offer.by_hand or message("offer_after_refusal")
+        offer = replace(file.proof.offer, by_hand=by_hand)
+        files.append(replace(file, proof=replace(file.proof, offer=offer)))
+    return replace(check, files=files, fix=Fix(why_not=why))
 
 
 @contextmanager
@@ -42,11 +62,11 @@ class _Fixing:
         self.vacated: set[Path] = set()  # the files whose migration is written anew, or moved
         self.notes: list[Message] = []
 
-    def run(self) -> HistoryCheck:
+    def plan(self) -> tuple[HistoryCheck, edits.Edits]:
         check = self.walk.check
         stalling = [file for file in check.files if file.proof.offer.safe_form]
         if not stalling:
-            return replace(check, fix=Fix())
+            return replace(check, fix=Fix()), {}
         for file in stalling:  # before the slow part
             with _about(file):
                 self._require_ours_to_edit(file)
@@ -61,7 +81,6 @@ class _Fixing:
             with _about(file):
                 files += self._replaced(file, place, new.get(file.path), paths.get(file.path))
         changes = self._edits()
-        edits.apply(changes, stalling[0].path)
         gives_up = (
             why for f in stalling if (form := f.proof.offer.safe_form) for why in form.gives_up
         )
@@ -71,7 +90,7 @@ class _Fixing:
             gives_up=tuple(why for why in gives_up if self._holds_for_the_tool(why)),
             notes=tuple(self.notes),
         )
-        return replace(check, files=files, fix=fix)
+        return replace(check, files=files, fix=fix), changes
 
     def _holds_for_the_tool(self, given_up: Message) -> bool:
         """A tool records each step, and so never runs one twice."""
@@ -132,6 +151,7 @@ class _Fixing:
         in_file = (each for each in self.walk.history.migrations if each.path == file.path)
         others = {each.version for each in in_file if each not in judged}
         made = new_files(new, paths, place, file.proof, others)
+        self.notes += findings_left_behind([each.proof for each in made.checked], file.proof)
         self.notes += (n for n in self.tool.reminders(made.drafts) if n not in self.notes)
         model, exact = file.path.read_bytes(), self.tool.exact_lines
         self.written |= moved | {p: _encoded(p, t, model, exact) for p, t in made.texts.items()}

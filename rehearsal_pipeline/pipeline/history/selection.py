@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
+from rehearsal_pipeline.migration_tools.drafts import step_in
 from rehearsal_pipeline.migration_tools.folder import History, read_history, require_own_versions
 from rehearsal_pipeline.migration_tools.layouts import is_down_file
 from rehearsal_pipeline.migration_tools.tool import Migration, Tool, text_of
@@ -31,7 +32,13 @@ def newest(history: History) -> Selection:
     versioned = [each for each in history.migrations if each.kind == "versioned"]
     if not versioned:
         return Selection([], history.migrations)
-    return only(history, versioned[-1].path)
+    # The steps of a safe form are one migration, and a finding may be in any of them.
+    steps = [versioned.pop()]
+    while versioned and 0 < step_in(versioned[-1].up.text) < step_in(steps[0].up.text):
+        steps.insert(0, versioned.pop())
+    if steps[0].path == steps[-1].path:
+        return only(history, steps[0].path)
+    return replace(only(history, steps[0].path), judged=steps)
 
 
 def only(history: History, path: Path) -> Selection:

@@ -1,5 +1,6 @@
 """The comments with which a migration accepts a finding."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.hazards import Acceptance
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.sql.script import line_comments, split
-from rehearsal_pipeline.sql.tokens import line_at, tokenize
+from rehearsal_pipeline.sql.tokens import line_at, scan, tokenize
 
 MAX_REASON = 4000
 _OURS = re.compile(r"(?i)--\s*rehearsal\s*:\s*accept\b(.*)")
@@ -15,6 +16,18 @@ _FORM = re.compile(
     r"""(?ix)\s+ (?P<rule>\S+) (?:\s+ (?P<table>(?:"[^"]+"|[^\s"])+))?? \s+ because \s+
     (?P<reason>\S.*)"""
 )
+_SEAL = re.compile(r"\(while the statements sum to ([0-9a-f]{8})\)$")
+
+
+def sealed(reason: str, script: str) -> str:
+    """For a comment that Rehearsal writes. It accepts nothing once a statement is edited."""
+    return f"{reason} (while the statements sum to {_sum(script)})"
+
+
+def _sum(script: str) -> str:
+    """Comments and layout do not count."""
+    texts = (token.text for token in scan(script.replace("\r\n", "\n")) if token.text != ";")
+    return hashlib.sha256(" ".join(texts).encode()).hexdigest()[:8]
 
 
 def acceptances_in(script: str) -> Iterator[Acceptance]:
@@ -23,8 +36,17 @@ def acceptances_in(script: str) -> Iterator[Acceptance]:
         return
     for comment in line_comments(script, split(script)):
         if ours := _OURS.fullmatch(comment[0].rstrip()):
-            line = line_at(script, comment.start())
-            yield _read(ours[1], line)
+            seal = _SEAL.search(ours[1])
+            if not seal or seal[1] == _sum(script):
+                yield _read(ours[1], line_at(script, comment.start()))
+
+
+def split_off_acceptances(comments: str) -> tuple[str, list[str]]:
+    """The other comments, and the `accept` ones."""
+    ours = [found for found in line_comments(comments, []) if _OURS.match(found[0])]
+    for found in reversed(ours):
+        comments = comments[: found.start()] + comments[found.end() :].removeprefix("\n")
+    return comments.rstrip(), [found[0] for found in ours]
 
 
 def standing_acceptance(text: str) -> Acceptance:
