@@ -250,6 +250,15 @@ def test_the_launchpad_takes_a_migration_with_its_down_script(shop):
     assert (request.name, request.up, request.down) == ("loyalty.sql", up, down)
 
 
+def test_the_launchpad_files_a_safe_form(shop):
+    form = {"sql": "CREATE INDEX i ON shop.orders (total);", "safe": True}
+    config = {"ops": {"request_form": {"config": form}}}
+    assert execute(shop.keep_one_query(), "submit_request", config=config).success
+    [request] = requests_of(shop).values()
+    assert "INDEX CONCURRENTLY" in request.up
+    assert "DROP INDEX" in request.down
+
+
 def test_the_command_takes_a_down_script_or_a_statement_as_written(shop):
     done = cli(shop.root, "submit", "loyalty.up.sql", "--down", "loyalty.down.sql", "--json")
     assert json.loads(done.stdout)["state"] == "submitted"
