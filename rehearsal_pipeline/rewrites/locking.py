@@ -12,7 +12,7 @@ from rehearsal_pipeline.execution.watch import BLOCKING, WEAKEST_FIRST
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
-ATTEMPTS = 120  # with their pauses, about two minutes
+ATTEMPTS = 300  # with their pauses, about two minutes
 _IN_SQL = {
     "Share": "SHARE",
     "ShareRowExclusive": "SHARE ROW EXCLUSIVE",
@@ -96,8 +96,9 @@ def taking(locks: Sequence[Lock]) -> str | None:
         lines += ["ELSE", *_indented(backward), "END IF;"]
     # A foreign key needs less of its parent than LOCK does, and then takes the lock itself.
     is_shared = len(tables) > 1 or any(lock.mode != "AccessExclusive" for lock in tables)
-    unprivileged = "WHEN insufficient_privilege THEN SET LOCAL lock_timeout = 400; EXIT;"
-    return retrying(lines, unprivileged if is_shared else "")
+    unprivileged = "WHEN insufficient_privilege THEN EXIT;"
+    attempts = retrying(lines, unprivileged if is_shared else "")
+    return f"{attempts}\nSET LOCAL lock_timeout = '300ms';"
 
 
 def _with_tables_reversed(locks: Sequence[Lock]) -> list[Lock]:
@@ -109,7 +110,7 @@ def short_timeout(waits: int) -> str:
     """It starts at 10 ms and grows, until this many waits come to half of `deadlock_timeout`."""
     seconds = "extract(epoch FROM current_setting('deadlock_timeout')::interval)"
     return (
-        "PERFORM set_config('lock_timeout', least(5 + 5 * rehearsal_try,\n"
+        "PERFORM set_config('lock_timeout', least(9 + rehearsal_try,\n"
         f"        {seconds} * {500 // waits or 1})::int::text, true);"
     )
 
@@ -122,7 +123,7 @@ def retrying(lines: Sequence[str], other_handler: str = "") -> str:
             *_indented([*lines, "EXIT;"]),
             "EXCEPTION WHEN lock_not_available OR deadlock_detected THEN",
             f"    IF rehearsal_try = {ATTEMPTS} THEN RAISE; END IF;",
-            "    PERFORM pg_sleep(0.01 * rehearsal_try);",
+            "    PERFORM pg_sleep(0.002 * rehearsal_try);",
             *filter(None, [other_handler]),
             "END; END LOOP;",
         ]
