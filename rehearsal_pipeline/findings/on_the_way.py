@@ -15,10 +15,11 @@ from rehearsal_pipeline.impact.migration.measure import MigrationJudge
 from rehearsal_pipeline.impact.migration.scope import MigrationScope
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.impact import AFFECTED
+from rehearsal_pipeline.model.records.impact import AFFECTED, Finding
 from rehearsal_pipeline.sandbox.parts import PartName
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.writes import spelled_writes
+from rehearsal_pipeline.sql.sqlstates import FOREIGN_KEY_VIOLATION, UNIQUE_VIOLATION
 from rehearsal_pipeline.sql.tokens import words
 
 _UNNOTICED = ("comment", "statistics", "owner_grants")
@@ -168,11 +169,19 @@ class OnTheWay:
                     }
                 )
                 for name, finding in measured.findings.items()
+                if not _is_doubt_of_the_end(finding, found, passing)
                 if finding.effect in AFFECTED
                 or (finding.effect == "unknown" and finding.line in passing)
                 or (finding.effect == "unknown" and has_more and name in by_position)
             }
             found.add_if_worse(measured)
+
+
+def _is_doubt_of_the_end(finding: Finding, end: Findings, passing: set[int | None]) -> bool:
+    """A key that stays refuses the same writes at the end. Only the rows of the trial differ."""
+    is_doubted = finding.id in end.findings and end.findings[finding.id].effect == "unknown"
+    is_of_a_key = finding.sqlstate in (FOREIGN_KEY_VIOLATION, UNIQUE_VIOLATION)
+    return is_doubted and is_of_a_key and finding.line not in passing
 
 
 def _may_hurt(entry: Entry) -> bool:

@@ -80,3 +80,11 @@ def test_a_swap_in_the_time_zone_of_the_session_is_judged_as_the_plain_change(tm
     settings = settings_for(tmp_path, "CREATE TABLE t (at timestamp); CREATE INDEX ON t (at);", {})
     offer = check_change("ALTER TABLE t ALTER at TYPE timestamptz(3); SELECT", settings).offer
     assert "SET TimeZone FROM CURRENT" in offer.safe_form.sql
+
+
+def test_a_key_that_stays_is_no_worse_between_the_steps_than_at_the_end(checked):
+    up = """ALTER TABLE orders ADD FOREIGN KEY (total) REFERENCES orders;
+        ALTER TABLE orders ALTER note SET NOT NULL;"""
+    proof = checked(up, add="INSERT INTO orders (id, total, note) VALUES (100, 1, 'x')")
+    assert proof.impact.finding_of("query:add").effect == "unknown"
+    assert proof.offer.safe_form, all_in_words(proof.offer.why_no_safe_form)
