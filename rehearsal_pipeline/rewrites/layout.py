@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.rewrites.progress import Facts
+from rehearsal_pipeline.rewrites.safeguards import Safeguards
 from rehearsal_pipeline.sql.tokens import identifiers, opening, words
 
 _UNMAKING = frozenset({"drop", "rename", "type", "schema", "attach", "detach", "execute"})
@@ -21,6 +23,8 @@ class Layout:
     open: list[Statement] = field(default_factory=list)  # the next transaction, so far
     waiting: list[Step] = field(default_factory=list)  # until that one has committed
     unfinished: set[str] = field(default_factory=set)  # the names of what those will finish
+    # If it ends in drops of keys or indexes: how many statements precede them, and the state there.
+    before_drops: tuple[int, Facts, Safeguards] | None = None
 
     def add(self, statement: Statement) -> None:
         self.open.append(statement)
@@ -38,6 +42,7 @@ class Layout:
             self.steps.append(Step("transaction", tuple(self.open)))
         self.steps += self.waiting
         self.open, self.waiting, self.unfinished = [], [], set()
+        self.before_drops = None
 
     def has_to_wait(self, statement: Statement) -> bool:
         """Whether it needs something that was put off, or takes away what that needs."""

@@ -157,10 +157,33 @@ class _Transaction:
         except NoSafeForm as error:
             line, why = statement.line, error.why
             self._planner.plan.unsolved.append(message("still_stalls", line=line, why=why))
+        self._note_where_drops_start(statement)
         if not is_lock:
             run_statements(self._session, [statement])
         self._layout.add(statement)
         self._done.append(statement)
+
+    def _note_where_drops_start(self, statement: Statement) -> None:
+        open_ = self._layout.open
+        if not dropped_by(statement.sql):
+            self._layout.before_drops = None
+        elif open_ and not dropped_by(open_[-1].sql):
+            state = facts_in(self._session), safeguards_in(self._session)
+            self._layout.before_drops = (len(open_), *state)
+
+    def _commit_all_but_drops(self) -> bool:
+        """A key that is replaced then stays until its successor is built."""
+        if self._layout.before_drops is None:
+            return False
+        count, self._start, safeguards = self._layout.before_drops
+        kept, drops = self._layout.open[:count], self._layout.open[count:]
+        require_numbered_at_once(kept, [self._current, *self._later])
+        self._planner.copies.let_clients_write()
+        self._between.append(safeguards)
+        self._layout.open = kept
+        self._layout.commit()
+        self._layout.open = drops
+        return True
 
     def _rewrite(self, statement: Statement, seen: Observation, depth: int) -> bool:
         """False if it can stay where it is."""
@@ -181,6 +204,9 @@ class _Transaction:
         for form in FORMS if depth < _MAX_DEPTH else ():
             # One that has not helped would not help a second time.
             if (replacement := form(stalling)) and (statement, replacement) not in self._tried:
+                is_held_back = replacement.before and not stalling.can_go_early
+                if is_held_back and self._commit_all_but_drops():
+                    return self._rewrite(statement, seen, depth)
                 self._tried.append((statement, replacement))
                 self._replace(stalling, replacement, depth + 1)
                 return True

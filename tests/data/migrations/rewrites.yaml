@@ -95,6 +95,22 @@ primary key replaced:
   schema: CREATE TABLE s.pairs (a int PRIMARY KEY, b int NOT NULL);
   up: ALTER TABLE s.pairs DROP CONSTRAINT pairs_pkey, ADD PRIMARY KEY (a, b)
   steps: AT
+primary key that gains a new column:
+  schema: CREATE TABLE s.pairs (a int PRIMARY KEY);
+  up: |
+    BEGIN;
+    ALTER TABLE s.pairs ADD b int NOT NULL DEFAULT 0;
+    ALTER TABLE s.pairs DROP CONSTRAINT pairs_pkey;
+    ALTER TABLE s.pairs ADD CONSTRAINT pairs_pkey PRIMARY KEY (a, b);
+    COMMIT;
+  steps: TAT
+  has: [ADD b, CONCURRENTLY, DROP CONSTRAINT pairs_pkey]
+primary key that gains a new column in the same statement:
+  schema: CREATE TABLE s.pairs (a int PRIMARY KEY);
+  up: |
+    ALTER TABLE s.pairs DROP CONSTRAINT pairs_pkey, ADD b int NOT NULL DEFAULT 0,
+        ADD CONSTRAINT pairs_pkey PRIMARY KEY (a, b)
+  steps: TAT
 primary key from an index on a column that allows NULL:
   schema: CREATE TABLE s.pairs (a int); CREATE UNIQUE INDEX by_a ON s.pairs (a);
   up: ALTER TABLE s.pairs ADD PRIMARY KEY USING INDEX by_a
