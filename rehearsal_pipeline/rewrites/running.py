@@ -13,7 +13,7 @@ from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.locking import locks_of, taking
 from rehearsal_pipeline.rewrites.progress import Facts, done_when, facts_in
 from rehearsal_pipeline.sandbox.session import Failure, Session
-from rehearsal_pipeline.sql.tokens import opening
+from rehearsal_pipeline.sql.tokens import opening, tokenize
 
 
 def confined(statement: Statement) -> execution.Step:
@@ -66,6 +66,9 @@ def observed(session: Session, steps: Sequence[Step]) -> list[Step]:
             run_statements(session, step.statements)
             locked.append(step)
         states.append(facts_in(session))
+    # A second run builds these again, so they say nothing of how far the first one came.
+    rebuilt = {tokenize(step.tidying)[-1].name for step in steps if step.tidying}
+    states = [frozenset(fact for fact in state if fact.name not in rebuilt) for state in states]
     return [
         replace(
             step,

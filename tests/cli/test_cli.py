@@ -117,7 +117,7 @@ def test_sql_asks_whether_it_may_run_as_written(cli, tmp_path):
     assert (unsafe.returncode, shown(unsafe)["verdict"]) == (1, "blocked")
     assert "safe migration beside it is verified" in shown(unsafe)["reason"]
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == sorted(
-        [*ARTIFACTS, "report.html"]
+        [*ARTIFACTS, "report.html", "undo.sql"]
     )
     (tmp_path / "q.sql").write_text("SELECT id FROM shop.orders")
     assert cli(tmp_path, "check", ALTER, *given, "--queries", "q.sql").returncode == 0

@@ -55,7 +55,7 @@ PROVING = [
     ("rehearsal", VALIDATING, "context_diff"),
     (
         "rehearsal",
-        "rehearsal_pipeline.stages.rehearsal.rollback.run_script",
+        "rehearsal_pipeline.stages.rehearsal.rollback.run_rollback",
         "context_diff",
     ),  # rollback
     ("write_back", "rehearsal_pipeline.catalog.client.files.FileCatalog.reopened", "rollback"),
@@ -267,7 +267,7 @@ def test_a_server_that_dies_gives_no_verdict_and_the_next_run_carries_on(
     shop.sign()
     shop.run("approval", "context_diff")
     crash_in("rehearsal", VALIDATING, whole=True)
-    crash_in("rehearsal", "rehearsal_pipeline.stages.rehearsal.rollback.run_script", whole=False)
+    crash_in("rehearsal", "rehearsal_pipeline.stages.rehearsal.rollback.run_rollback", whole=False)
     shop.run("rehearsal")
     assert digests(shop) | {"write_back": unharmed["write_back"]} == unharmed
 

@@ -258,7 +258,9 @@ def compare(
     comparison = difference(was, now, unstable)
     if comparison.what.code not in ("returns_other_rows", "writes_other_data"):
         return comparison
-    written = was.survivors.keys() | now.survivors.keys()
+    written = set(was.survivors)
+    if written != set(now.survivors):  # as when a cascade is lost, which no order of rows explains
+        return comparison
     outcomes = []
     for tidy_was, tidy_now in _in_the_same_order(first, second, probe, other, written):
         if difference(tidy_was, tidy_now, unstable).differs:
