@@ -15,6 +15,7 @@ TABLE_OF_INDEX = """SELECT indrelid::int8 FROM pg_catalog.pg_index
     JOIN pg_catalog.pg_class c ON c.oid = indexrelid WHERE {} = $1 AND indpred IS NULL"""
 _OPERATOR = "SELECT oprname FROM pg_catalog.pg_operator WHERE oid = $1"
 _INDEX_ID = re.compile(r":indexid\s+(\d+)")
+_IS_NOT_NULL = 1
 _ENDS = {"<": "upper", "<=": "upper", ">": "lower", ">=": "lower"}
 
 
@@ -45,7 +46,11 @@ def _is_bounded(session: Session, conditions: list[Node]) -> bool:
         # A comparison of rows has an operator for each column, after the mark of its list.
         operators = condition.items("opnos")[1:2] or condition.items("opno")
         name = session.value(_OPERATOR, operators) if operators else None
-        ends.add(_ENDS.get(name or "", "both"))
+        keys = condition.items("largs") or condition.items("args") or condition.items("arg")
+        # An index is sorted by its first column, so a bound on a later one spares none of it.
+        is_later = bool(keys) and keys[0].number("varattno") > 1 and name in ("=", *_ENDS)
+        if not (is_later or condition.number("nulltesttype") == _IS_NOT_NULL):
+            ends.add(_ENDS.get(name or "", "both"))
     return "both" in ends or ends == {"upper", "lower"}
 
 

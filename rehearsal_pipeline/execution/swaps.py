@@ -1,5 +1,6 @@
 """See a column being dropped while a validated check proves that another has its value."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from rehearsal_pipeline.sql.tokens import words
 
 _MAY_HAVE_PROOF = """SELECT FROM pg_catalog.pg_constraint
     WHERE contype = 'c' AND convalidated AND conbin::text LIKE '%DISTINCTEXPR%' LIMIT 1"""
+_LOOSELY_EQUAL = re.compile(r"\b(citext|interval)\b")  # 'A' equals 'a', and a month 30 days
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ def _copies(source: Relation, earlier: Relation, now: Relation) -> Iterator[Prov
     for check in copy_checks(earlier):
         copy = earlier.attribute(check.column)
         if not (copy and check.is_valid and check.inputs <= originals.keys()):
+            continue
+        if not check.as_text and _LOOSELY_EQUAL.search(copy.type):
             continue
         value = with_columns(check.value, lambda name: quote(originals[name].name))
         for dropped in (originals[name] for name in sorted(check.inputs)):

@@ -17,6 +17,7 @@ from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql.edits import Edit, apply_edits
 from rehearsal_pipeline.sql.files.blocks import loops_commit, repeated_writes
 from rehearsal_pipeline.sql.files.migration_file import fragments_of
+from rehearsal_pipeline.sql.files.whole_ranges import written_end_to_end
 from rehearsal_pipeline.sql.names import dollar_quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.sqlstates import ACTIVE_SQL_TRANSACTION, INVALID_TRANSACTION_TERMINATION
@@ -118,6 +119,7 @@ class Watcher:
             for each in json.loads(plan.rows[0][0] or "[]"):
                 seen.scans.update(self._read_by_index(each.get("Plan", {})))
         seen.scans.update(self._written_in_a_loop(step))
+        seen.scans.update(self._named(written_end_to_end(sql, self._table_names)))
         keys = self._filled.keys(session, sql)
         with self._following(step) as messages:
             failure = run_step(session, step)
@@ -154,18 +156,18 @@ class Watcher:
 
     def _written_in_a_loop(self, step: Step) -> set[int]:
         """Batch by batch it goes through the whole table, though here the loop may not turn."""
-        tables = (
-            [r for r in self._schema.relations.values() if r.is_table] if step.verb == "do" else []
-        )
-        names = repeated_writes(step.part.sql, {table.name for table in tables})
-        family = (oid for t in tables if t.name in names for oid in self._schema.descendants(t.oid))
+        return self._named(repeated_writes(step.part.sql, self._table_names))
+
+    def _named(self, names: set[str]) -> set[int]:
+        tables = (r for r in self._schema.relations.values() if r.name in names and r.is_table)
+        family = (oid for table in tables for oid in self._schema.descendants(table.oid))
         return set(filter(self._is_table, family))
 
     def _read_by_index(self, plan: dict[str, Any]) -> Iterator[int]:
         """The tables that it goes through by way of an index, with no bound at one end or both."""
         if "Index Name" in plan:
             condition = plan.get("Index Cond", "")
-            is_bounded = re.search(r" = | IS | [^<>\w\s]+ ", condition) or (
+            is_bounded = re.search(r" = | IS NULL| [^<>\w\s]+ ", condition) or (
                 " <" in condition and " >" in condition
             )
             if not is_bounded:

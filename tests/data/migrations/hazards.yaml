@@ -462,6 +462,10 @@ swap whose check lets a NULL pass:
   schema: CREATE TABLE s.t (n int, big bigint CHECK (big = n));
   up: BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
   finds: [destroys_data t]
+swap whose check takes other values for equal:
+  schema: CREATE TABLE s.t (n interval, copy interval CHECK (copy IS NOT DISTINCT FROM n));
+  up: BEGIN; ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME copy TO n; COMMIT
+  finds: [destroys_data t]
 swap whose check went in an earlier transaction:
   schema: *shadowed
   up: |
@@ -517,6 +521,38 @@ block that reads an open range under its lock:
     DO $$ BEGIN SET LOCAL enable_seqscan = off; ALTER TABLE s.orders ADD x int;
       UPDATE s.orders SET x = 1 WHERE id > 0; END $$
   finds: [stalls_reads orders]
+block whose one batch goes from the first row to the last:
+  up: |
+    DO $$ DECLARE lo int; hi int; BEGIN ALTER TABLE s.orders ADD x int;
+      SELECT min(id), max(id) INTO lo, hi FROM s.orders;
+      UPDATE s.orders SET x = 1 WHERE id BETWEEN lo AND hi; END $$
+  finds: [stalls_reads orders]
+block that writes only the last rows:
+  up: |
+    DO $$ DECLARE hi int; BEGIN ALTER TABLE s.orders ADD x int; SELECT max(id) INTO hi FROM s.orders;
+      UPDATE s.orders SET x = 1 WHERE id BETWEEN hi - 5 AND hi; END $$
+range up to the highest key:
+  up: |
+    BEGIN; ALTER TABLE s.orders ADD x int;
+    UPDATE s.orders o SET x = 1 WHERE o.id > 0 AND o.id <= (SELECT max(id) FROM s.orders); COMMIT
+  finds: [stalls_reads orders]
+range up to a huge key:
+  up: |
+    BEGIN; ALTER TABLE s.orders ADD x int;
+    UPDATE s.orders SET x = 1 WHERE id BETWEEN 0 AND 2000000000; COMMIT
+  finds: [stalls_reads orders]
+all that an index has:
+  schema: *indexed
+  up: BEGIN; ALTER TABLE s.orders ADD x int; UPDATE s.orders SET x = 1 WHERE total IS NOT NULL; COMMIT
+  finds: [stalls_reads orders]
+block that reads all that an index has:
+  schema: &two_columns CREATE TABLE s.t (n int, m int); CREATE INDEX ON s.t (n, m);
+  up: DO $$ BEGIN ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE n IS NOT NULL; END $$
+  finds: [stalls_reads t]
+block whose other bound is on a later column:
+  schema: *two_columns
+  up: DO $$ BEGIN ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE n > 0 AND m < 5; END $$
+  finds: [stalls_reads t]
 committing block that locks for one batch:
   schema: INSERT INTO s.orders (total) VALUES (1);
   up: |

@@ -129,7 +129,17 @@ class DefaultRule(Rule):
         if is_certain:
             yield self.found("changes", reason, entry)
         else:
-            yield self.found("unknown", reason, entry, if_runs_differ=not was.generated)
+            runs_can_tell = not (was.generated or self._starts_over(fate, now))
+            yield self.found("unknown", reason, entry, if_runs_differ=runs_can_tell)
+
+    def _starts_over(self, fate: ColumnFate, now: Attribute) -> bool:
+        """A new sequence that nothing sets. In the sandbox the old one may be at its start too."""
+        table = self.delta.relation_after(fate.table.oid)
+        if not (table and is_numbered(fate.before) and is_numbered(now)):
+            return False
+        is_set = any(map(self.change.lines.naming, ("setval", "restart")))
+        new = self._sequence(table, now, is_after=True)
+        return not is_set and new not in self.delta.before.relations
 
 
 def _is_constant(column: Attribute) -> bool:
