@@ -18,6 +18,8 @@ def given_up(run: MigrationRun, steps: Sequence[Step], no_resume: list[int]) -> 
         yield message("gives_up_clean_failure")
     if any(step.kind == "batches" for step in work):
         yield message("gives_up_one_snapshot")
+    if any(name.endswith("_rehearsal_in_bounds") for named in texts for name in named):
+        yield message("gives_up_writes_at_bounds")
     repeated = []
     for number, step in enumerate(work, 1):
         writes = step.kind == "transaction" and any(is_query(s.sql) for s in step.statements)

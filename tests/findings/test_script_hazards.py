@@ -1,26 +1,20 @@
 """What a script does by itself: each hazard in its unsafe form, and in its safe one."""
 
 import pytest
-from support.migration_cases import BASE, cases
-from support.project import settings_for
+from support.migration_cases import base_sandbox, cases
 
 from rehearsal_pipeline.findings.collect import MigrationFindings
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.model.hazards import Hazard
 from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.report.wording import in_words
-from rehearsal_pipeline.sandbox.sandbox import open_sandbox
-from rehearsal_pipeline.stages.evidence.sources import gather
 
 CASES = cases("hazards")
 
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory, request):
-    [major] = (request.config.getoption("--pg") or [None])[-1:]
-    settings = settings_for(tmp_path_factory.mktemp("base"), BASE, pg_version=major)
-    source = gather(None, settings, None, None)
-    with open_sandbox(source.snapshot, source.rows, 60) as loaded:
+    with base_sandbox(tmp_path_factory.mktemp("base"), request.config) as loaded:
         yield loaded
 
 

@@ -1,8 +1,7 @@
 """Each form: what it writes stalls nobody, and can be run again after any of its steps."""
 
 import pytest
-from support.migration_cases import BASE, cases
-from support.project import settings_for
+from support.migration_cases import base_sandbox, cases
 
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.stalls import stalls
@@ -10,18 +9,13 @@ from rehearsal_pipeline.model.sending import Script
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.write import rewrite
-from rehearsal_pipeline.sandbox.sandbox import open_sandbox
-from rehearsal_pipeline.stages.evidence.sources import gather
 
 CASES = cases("rewrites")
 
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory, request):
-    [major] = (request.config.getoption("--pg") or [None])[-1:]
-    settings = settings_for(tmp_path_factory.mktemp("base"), BASE, pg_version=major)
-    source = gather(None, settings, None, None)
-    with open_sandbox(source.snapshot, source.rows, 60) as loaded:
+    with base_sandbox(tmp_path_factory.mktemp("base"), request.config) as loaded:
         yield loaded
 
 

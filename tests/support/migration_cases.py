@@ -6,6 +6,8 @@ import yaml
 
 from rehearsal_pipeline.model.records.impact import NOT_SAFE
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.sandbox.sandbox import open_sandbox
+from rehearsal_pipeline.stages.evidence.sources import gather
 from rehearsal_pipeline.stages.request.parse import parse_change
 from support.project import DATA, run_until, settings_for
 
@@ -16,6 +18,13 @@ EFFECTS = ("unaffected", "widens", "unknown", "changes", "breaks", "not_safe")
 
 def cases(name):
     return yaml.safe_load((FOLDER / f"{name}.yaml").read_text())
+
+
+def base_sandbox(folder, config):
+    """With base.sql, on the PostgreSQL that --pg names."""
+    [major] = (config.getoption("--pg") or [None])[-1:]
+    source = gather(None, settings_for(folder, BASE, pg_version=major), None, None)
+    return open_sandbox(source.snapshot, source.rows, 60)
 
 
 def in_schema(text, schema):

@@ -363,6 +363,7 @@ new partition beside a default one:
     CREATE TABLE s.events_rest PARTITION OF s.events DEFAULT;
   up: CREATE TABLE IF NOT EXISTS s.events_a PARTITION OF s.events FOR VALUES IN ('a')
   steps: TTT
+  gives_up: [gives_up_writes_at_bounds]
 rewrite of the whole table:
   up: ALTER TABLE s.orders SET UNLOGGED
   why_not: no_form_known

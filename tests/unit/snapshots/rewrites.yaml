@@ -130,3 +130,6 @@ gives_up_resuming:
     step: 2
   says: Once step 2 has committed, do not run the script again from its top. Go on from the step that
     failed.
+gives_up_writes_at_bounds:
+- says: From its first steps until the partition is attached, that table refuses rows outside its bounds,
+    and a default partition refuses rows within them.
