@@ -79,14 +79,14 @@ class MigrationScope:
     def _forgotten_not_nulls(self) -> Iterator[tuple[Consumer, Entry]]:
         """A change of type keeps NOT NULL, but a successor gets nothing by itself."""
         delta = self.change.delta
-        if not delta.swaps or self.change.lines.naming("drop", "not", "null"):
-            return
         for entry in delta.on_lasting("column"):
             swap = delta.swaps.get((entry.oid, entry.before.column)) if entry.before else None
             if not (swap and swap.dropped.not_null):
                 continue
             table = delta.after.relations[swap.table]
             [now] = table.numbered([swap.copy.number])
+            if self.change.lines.naming("drop", "not", "null", table.name, now.name):
+                continue
             checks = (c.definition for c in table.constraints if list(c.columns) == [now.number])
             if not (now.not_null or table.parents or any("IS NOT NULL" in c for c in checks)):
                 name = f"{entry.object.name}.{now.name}_not_null"

@@ -507,14 +507,16 @@ swap whose new sequence starts over:
     ALTER TABLE s.t ADD CHECK (big IS NOT DISTINCT FROM id);
     ALTER TABLE s.t DROP id; ALTER TABLE s.t RENAME big TO id;
     CREATE SEQUENCE s.t_id_seq OWNED BY s.t.id;
-    ALTER TABLE s.t ALTER id SET DEFAULT nextval('s.t_id_seq'), ALTER id SET NOT NULL; COMMIT
+    ALTER TABLE s.t ALTER id SET DEFAULT nextval('s.t_id_seq'), ALTER id SET NOT NULL;
+    SELECT setval('s.users_id_seq', coalesce(max(id), 1)) FROM s.users; COMMIT
   unknown: ["INSERT INTO s.t (n) VALUES ($1)"]
 swap that forgets NOT NULL:
   schema: CREATE TABLE s.t (n int NOT NULL);
   up: |
     BEGIN; ALTER TABLE s.t ADD big bigint; UPDATE s.t SET big = n;
     ALTER TABLE s.t ADD CHECK (big IS NOT DISTINCT FROM n);
-    ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n; COMMIT
+    ALTER TABLE s.t DROP n; ALTER TABLE s.t RENAME big TO n;
+    ALTER TABLE s.orders ALTER note DROP NOT NULL; COMMIT
   inside: {"constraint:s.t.n_not_null": changes}
 column that is there for a while:
   schema: CREATE TABLE s.archive (LIKE s.orders);

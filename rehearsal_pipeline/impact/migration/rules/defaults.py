@@ -137,8 +137,11 @@ class DefaultRule(Rule):
         table = self.delta.relation_after(fate.table.oid)
         if not (table and is_numbered(fate.before) and is_numbered(now)):
             return False
-        is_set = any(map(self.change.lines.naming, ("setval", "restart")))
         new = self._sequence(table, now, is_after=True)
+        sequence = self.delta.after.relations.get(new or 0)
+        names = (table.name, sequence.name) if sequence else (table.name,)
+        naming = self.change.lines.naming
+        is_set = any(naming(verb, name) for verb in ("setval", "restart") for name in names)
         return not is_set and new not in self.delta.before.relations
 
 
