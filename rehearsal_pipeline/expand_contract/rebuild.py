@@ -15,7 +15,7 @@ from rehearsal_pipeline.impact.delta.dependents import Dependent, dependents
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import InvalidRequest
-from rehearsal_pipeline.model.safe_form import Step
+from rehearsal_pipeline.model.safe_form import Step, transaction
 from rehearsal_pipeline.rewrites.forms.constraint import validation
 from rehearsal_pipeline.sandbox.session import Failure, Session
 from rehearsal_pipeline.sql import script
@@ -74,7 +74,7 @@ class Rebuild:
         """Stop the script with each error under its condition, which may read every row."""
         self.run(scripts.guard(faults))
         purpose = "Stop if any row would lose its value. Reads and writes go on meanwhile."
-        guard = scripts.together(purpose, [self.statements.pop()])
+        guard = transaction([self.statements.pop()], purpose)
         self.first.append(replace(guard, scans_first=True))
 
     def alter(self, *actions: str) -> None:
@@ -193,7 +193,7 @@ class Rebuild:
     def take_steps(self) -> list[Step]:
         """What has been run since the last call: one transaction, between the slow checks."""
         statements = ["SET LOCAL check_function_bodies = off", *self.statements]
-        change = scripts.together("Take the locks, and make the change all at once.", statements)
+        change = transaction(statements, "Take the locks, and make the change all at once.")
         steps = [*self.first, change, *self.afterwards]
         self.first, self.statements, self.last, self.afterwards = [], [], [], []
         return steps

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from rehearsal_pipeline.model.records.evidence import Grant
-from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.model.safe_form import Step
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.running import observed
 from rehearsal_pipeline.sandbox.session import Session
@@ -26,10 +26,6 @@ def transaction(statements: Iterable[str], *, read_only: bool = False, brief: bo
         "\nCOMMIT;\n",
     ]
     return "\n".join(lines)
-
-
-def together(purpose: str, statements: Iterable[str]) -> Step:
-    return Step("transaction", tuple(map(Statement, statements)), purpose)
 
 
 def with_locks(session: Session, steps: Sequence[Step]) -> list[Step]:

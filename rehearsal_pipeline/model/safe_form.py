@@ -3,6 +3,7 @@
 Neither is in any record. Each is offered only after it has been run, and has held.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -51,6 +52,10 @@ class Step:
     def with_comments_of(self, source: Statement) -> "Step":
         first, *others = self.statements
         return replace(self, statements=(first.with_comments_of(source), *others))
+
+
+def transaction(statements: Iterable[str], purpose: str = "") -> Step:
+    return Step("transaction", tuple(map(Statement, statements)), purpose)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from rehearsal_pipeline.migration_tools.by_hand import by_hand
 from rehearsal_pipeline.migration_tools.single_file import MigrationFile
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import is_masked
 
 
 def as_offered(proof: Proof, file: MigrationFile) -> Proof:
@@ -17,7 +17,3 @@ def as_offered(proof: Proof, file: MigrationFile) -> Proof:
     if offer.undo and is_masked(offer.undo.sql):
         offer = replace(offer, undo=None, why_no_undo=why)
     return replace(proof, offer=offer)
-
-
-def is_masked(sql: str) -> bool:
-    return MASK in without_secrets(sql)

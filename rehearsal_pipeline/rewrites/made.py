@@ -91,8 +91,12 @@ def leaves_of(session: Session, table: Table) -> list[Table]:
     return [table_named(session, oid or "") for (oid,) in rows]
 
 
+def known_ids(session: Session) -> str:
+    return session.value(_IDS) or "{}"
+
+
 def made_by(session: Session, work: Callable[[], object]) -> Made:
-    known = [session.value(_IDS)]
+    known = [known_ids(session)]
     work()
 
     def read(query: str) -> list[dict[str, Any]]:

@@ -152,7 +152,8 @@ class _Transaction:
         is_lock = opening(statement.sql)[0] == "lock"  # which fails outside a transaction
         seen = next(iter(self._planner.watched([statement])), None)
         try:
-            if seen and self._planner.reads_much(seen) and self._rewrite(statement, seen, depth):
+            if seen and self._planner.reads_much(seen):
+                self._rewrite(statement, seen, depth)
                 return
         except NoSafeForm as error:
             line, why = statement.line, error.why
@@ -185,8 +186,7 @@ class _Transaction:
         self._layout.open = drops
         return True
 
-    def _rewrite(self, statement: Statement, seen: Observation, depth: int) -> bool:
-        """False if it can stay where it is."""
+    def _rewrite(self, statement: Statement, seen: Observation, depth: int) -> None:
         with self._session.scratch():
             made = made_by(self._session, partial(run_statements, self._session, [statement]))
         changed = self._start ^ facts_in(self._session)
@@ -206,10 +206,11 @@ class _Transaction:
             if (replacement := form(stalling)) and (statement, replacement) not in self._tried:
                 is_held_back = replacement.before and not stalling.can_go_early
                 if is_held_back and self._commit_all_but_drops():
-                    return self._rewrite(statement, seen, depth)
+                    self._rewrite(statement, seen, depth)
+                    return
                 self._tried.append((statement, replacement))
                 self._replace(stalling, replacement, depth + 1)
-                return True
+                return
         # Who reads a materialized view waits for its refresh in any case, which is no finding.
         locks = (
             m for oid, m in seen.locks.items() if self._planner.schema.relations[oid].kind != "m"
@@ -217,7 +218,6 @@ class _Transaction:
         if any(mode in BLOCKING for modes in locks for mode in modes):
             raise NoSafeForm(message("no_form_known", statement=seen.step.part.headline))
         self._split(statement, depth)
-        return True
 
     def _can_go_early(self, statement: Statement, changed: set[str], made: Made) -> bool:
         """Whether the open transaction only defines things, and none that it uses."""

@@ -26,7 +26,7 @@ def for_psql(steps: Sequence[Step], head: str = _HEAD) -> str:
     for step in steps:
         if step.kind == "setting":
             has_our_timeouts &= _TIMEOUTS.isdisjoint(identifiers(step.statements[0].sql))
-            pieces.append(_spelled(step.statements[0]))
+            pieces.append(spelled(step.statements[0]))
             continue
         if not has_our_timeouts:
             pieces.append("\n".join(f"{sql};" for sql in SESSION_TIMEOUTS))
@@ -48,7 +48,7 @@ def for_a_tool(step: Step) -> list[str]:
         first.append(block(step.locking))
     elif step.kind == "transaction" and not _only_validates(step):
         first.append(_BRIEF_WAIT)
-    return [*(f"{sql};" for sql in first), *map(_spelled, step.statements)]
+    return [*(f"{sql};" for sql in first), *map(spelled, step.statements)]
 
 
 def _unless_done(step: Step) -> Iterator[str]:
@@ -62,7 +62,7 @@ def _unless_done(step: Step) -> Iterator[str]:
                 split_off_acceptances, (each.comments, each.remark)
             )
             yield from (*above, *after)
-            lines.append(_spelled(replace(each, comments=comments, remark=remark), in_block=True))
+            lines.append(spelled(replace(each, comments=comments, remark=remark), in_block=True))
         yield block("\n".join(filter(None, lines))) + ";"
     elif step.kind == "transaction" and not _only_validates(step):
         yield from ("BEGIN;", *for_a_tool(step), "COMMIT;")
@@ -80,7 +80,7 @@ def _only_validates(step: Step) -> bool:
     return not others and "validate" in opening(first.sql, 8) and opening(first.sql)[0] == "alter"
 
 
-def _spelled(statement: Statement, *, in_block: bool = False) -> str:
+def spelled(statement: Statement, *, in_block: bool = False) -> str:
     sql = statement.sql
     # PL/pgSQL refuses rows that go nowhere, and reads INTO and CALL in its own way.
     returns_rows = opening(sql)[0] in ("select", "with", "values", "table", "show", "(", "explain")

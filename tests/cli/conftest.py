@@ -1,5 +1,6 @@
 import gc
 import io
+import json
 import logging
 import subprocess
 import sys
@@ -34,5 +35,17 @@ def cli(capsys):
                 progress.setLevel(level)
                 gc.set_threshold(*thresholds)
         return subprocess.CompletedProcess(command, ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def check(cli, tmp_path):
+    def run(*arguments):
+        done = cli(tmp_path, "check", *arguments, "--json")
+        assert done.stdout, done.stderr
+        shown = json.loads(done.stdout)
+        assert done.returncode == (shown["verdict"] != "verified")
+        return shown
 
     return run

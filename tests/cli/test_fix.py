@@ -26,18 +26,6 @@ DROP_BUYER = "ALTER TABLE orders DROP buyer;"
 GO = {"go.mod": "require github.com/golang-migrate/migrate/v4 v4.18.0", "db/01_a.up.sql": TABLES}
 
 
-@pytest.fixture
-def check(cli, tmp_path):
-    def run(*arguments):
-        done = cli(tmp_path, "check", *arguments, "--json")
-        assert done.stdout, done.stderr
-        shown = json.loads(done.stdout)
-        assert done.returncode == (shown["verdict"] != "verified")
-        return shown
-
-    return run
-
-
 def contents(folder):
     paths = (p for p in sorted(folder.rglob("*")) if p.is_file() and ".git" not in p.parts)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

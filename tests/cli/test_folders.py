@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from support.project import needs_git
 from support.repositories import commit, git, write
 
@@ -13,18 +12,6 @@ from rehearsal_pipeline.workspace.base_branch import base_branch
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, total int, note text);"
 ADD, INDEX = "ALTER TABLE orders ADD n int;", "CREATE INDEX CONCURRENTLY ON orders (total);"
 BACKFILL = f"{ADD}\nUPDATE orders SET n = 1;"
-
-
-@pytest.fixture
-def check(cli, tmp_path):
-    def run(*arguments):
-        done = cli(tmp_path, "check", *arguments, "--json")
-        assert done.stdout, done.stderr
-        shown = json.loads(done.stdout)
-        assert done.returncode == (shown["verdict"] != "verified")
-        return shown
-
-    return run
 
 
 def found(shown):

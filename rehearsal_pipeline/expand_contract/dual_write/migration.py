@@ -8,7 +8,7 @@ from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.expand_contract.dual_write.indexes import ColumnCopies
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.model.safe_form import Statement, Step, transaction
 from rehearsal_pipeline.rewrites import planner
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.fill import backfill
@@ -73,7 +73,7 @@ class DualWriteScripts:
             *self.pair.drop(list(self.twins.triggers)),
             self.target.altering(f"DROP COLUMN {quote(self.new)} RESTRICT"),
         ]
-        return scripts.together("The column goes, with its indexes and constraints.", statements)
+        return transaction(statements, "The column goes, with its indexes and constraints.")
 
     def _column_and_triggers(self) -> Step:
         statements = [*self._column(), *self._triggers()]
@@ -81,7 +81,7 @@ class DualWriteScripts:
             hides_rows = f"row_security_active({literal(self.table)})"
             statements.insert(0, block(scripts.raising({_HIDDEN_ROWS: hides_rows})))
         purpose = "The column and its triggers appear together, so no write falls between them."
-        return scripts.together(purpose, statements)
+        return transaction(statements, purpose)
 
     def _column(self) -> Iterator[str]:
         alter, new = self.target.altering, quote(self.new)
@@ -134,7 +134,7 @@ class DualWriteScripts:
         # A NOT NULL that is NOT VALID stays on the old column, where it guards both.
         if self.target.column.has_no_nulls:
             statements.append(alter(f"ALTER COLUMN {new} SET NOT NULL"))
-        return (scripts.together("", [sql]) for sql in statements)
+        return (transaction([sql]) for sql in statements)
 
     def validation(self) -> str:
         table = literal(self.table)

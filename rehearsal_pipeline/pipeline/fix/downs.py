@@ -14,9 +14,10 @@ from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.safe_form import Statement
 from rehearsal_pipeline.model.sending import IN_TRANSACTION, ONE_BY_ONE, Script
 from rehearsal_pipeline.pipeline.fix.errors import CannotFix
-from rehearsal_pipeline.pipeline.fix.pieces import Piece, spelled
+from rehearsal_pipeline.pipeline.fix.pieces import Piece
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.rewrites import trials
+from rehearsal_pipeline.rewrites.script import spelled
 from rehearsal_pipeline.rewrites.source import is_setting, written_steps
 from rehearsal_pipeline.rewrites.undo.derive import undo_between
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements

@@ -15,9 +15,9 @@ from rehearsal_pipeline.pipeline.fix.downs import databases_of, downs_of
 from rehearsal_pipeline.pipeline.fix.errors import CannotFix
 from rehearsal_pipeline.pipeline.fix.pieces import pieces_of
 from rehearsal_pipeline.pipeline.history.check import Place
-from rehearsal_pipeline.pipeline.offering import is_masked
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.undo.errors import NoUndo
+from rehearsal_pipeline.sql.redaction.secrets import is_masked
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.request.parse import migration_request
 

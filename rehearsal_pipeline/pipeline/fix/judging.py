@@ -104,10 +104,10 @@ def faults_of(step: Proof, written: Proof) -> Iterator[Message]:
     for hazard in (each for each in step.hazards if not each.accepted):
         if hazard.rule not in known or hazard in stalls_in(step) or hazard.rule in DOWN_RULES:
             yield hazard.reason
-    before = _effects(written)
+    before, now = _effects(written), _effects(step)
     for finding in step.impact.having(NOT_SAFE):
         was = before.get(finding.id, ("unaffected", None))[0]
-        if not _effects(step)[finding.id][1] and severity(finding.effect) > severity(was):
+        if not now[finding.id][1] and severity(finding.effect) > severity(was):
             yield message("rewrite_is_worse_for", consumer=finding.id, reason=finding.reason)
     if severity_of_state(step.state) > severity_of_state(written.offer.safe_form.verdict):
         yield step.reason

@@ -9,7 +9,7 @@ from rehearsal_pipeline.migration_tools.tool import Tool
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.safe_form import Statement, Step
 from rehearsal_pipeline.pipeline.fix.errors import CannotFix
-from rehearsal_pipeline.rewrites.script import SESSION_TIMEOUTS, for_a_tool
+from rehearsal_pipeline.rewrites.script import SESSION_TIMEOUTS, for_a_tool, spelled
 from rehearsal_pipeline.sql.files.migration_file import headline
 from rehearsal_pipeline.sql.files.plan_script import block
 from rehearsal_pipeline.sql.names import comment, literal, spell
@@ -128,11 +128,6 @@ def _require_no_need_of(settings: list[Statement], step: Step) -> None:
 def _titled(step: Step) -> list[str]:
     first, *others = for_a_tool(step)
     return [f"{comment(step.purpose)}\n{first}" if step.purpose else first, *others]
-
-
-def spelled(statement: Statement) -> str:
-    [sql] = for_a_tool(Step("verbatim", (statement,)))
-    return sql
 
 
 def _without_clearing(step: Step, written: str) -> Iterator[Step]:

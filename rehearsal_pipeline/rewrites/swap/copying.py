@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rehearsal_pipeline.model.safe_form import Step
+from rehearsal_pipeline.model.safe_form import Step, transaction
 from rehearsal_pipeline.rewrites.fill import quiet_fill
 from rehearsal_pipeline.rewrites.made import Table
 from rehearsal_pipeline.rewrites.swap.column import Properties
 from rehearsal_pipeline.rewrites.swap.remade import Constraint, twin_name
 from rehearsal_pipeline.rewrites.swap.shadow import Shadow
-from rehearsal_pipeline.rewrites.swap.twins import transaction
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.code.expressions import with_columns
 from rehearsal_pipeline.sql.files.plan_script import block

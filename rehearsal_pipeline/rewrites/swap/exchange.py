@@ -18,8 +18,6 @@ _STATISTICS = """SELECT format('%s.%I', stxnamespace::regnamespace, stxname) AS 
     FROM pg_statistic_ext s WHERE stxrelid = $1 AND EXISTS (SELECT FROM pg_depend
       JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
       WHERE (classid, objid) = (s.tableoid, s.oid) AND attname = $2) ORDER BY 1"""
-_PLACE = """SELECT attrelid::regclass, attname FROM pg_attribute
-    WHERE (attrelid, attnum) = ($1, $2) AND NOT attisdropped"""
 
 
 def exchange(copies: Sequence[Copy], remade: Remade) -> Iterator[Statement]:
@@ -64,7 +62,7 @@ def undoing(session: Session, shadows: Sequence[Shadow], meanwhile: TypeNames) -
     now = type_names(session)
     for shadow in (each for each in shadows if each.is_cast):
         with qualifying(session):
-            places = session.execute(_PLACE, [str(shadow.table.oid), str(shadow.number)])
+            places = shadow.place_now(session)
         # A type that the swap has replaced is not back yet, so its values wait as text.
         is_gone = any(
             spell(*name) in shadow.old_type and now.get(oid) != name

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator, Sequence
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.safe_form import Statement, Step
-from rehearsal_pipeline.rewrites.made import Table
+from rehearsal_pipeline.rewrites.made import Table, known_ids
 from rehearsal_pipeline.rewrites.running import run_statements, run_whole
 from rehearsal_pipeline.rewrites.swap.actions import RETYPE, actions
 from rehearsal_pipeline.rewrites.swap.column import properties_of
@@ -17,7 +17,7 @@ from rehearsal_pipeline.rewrites.swap.copying import Copy, last_trigger_name
 from rehearsal_pipeline.rewrites.swap.exchange import exchange, statistics, undoing
 from rehearsal_pipeline.rewrites.swap.item import Item
 from rehearsal_pipeline.rewrites.swap.notes import notes_on
-from rehearsal_pipeline.rewrites.swap.remade import Remade, constraints_in, known_ids, remade_since
+from rehearsal_pipeline.rewrites.swap.remade import Remade, constraints_in, remade_since
 from rehearsal_pipeline.rewrites.swap.rest import rest_of
 from rehearsal_pipeline.rewrites.swap.shadow import Shadow, shadow_for
 from rehearsal_pipeline.rewrites.swap.stalls import Runner, items_of

@@ -6,8 +6,9 @@ A longer `varchar` is one. Its checks are added again as NOT VALID, and validate
 from collections.abc import Callable
 
 from rehearsal_pipeline.model.safe_form import Statement
+from rehearsal_pipeline.rewrites.made import known_ids
 from rehearsal_pipeline.rewrites.running import run_statements
-from rehearsal_pipeline.rewrites.swap.remade import constraints_in, known_ids
+from rehearsal_pipeline.rewrites.swap.remade import constraints_in
 from rehearsal_pipeline.rewrites.swap.twins import comment_on
 from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import spell

@@ -14,8 +14,6 @@ from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.names import derived_name, spell
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
-_IDS = f"""SELECT ARRAY(SELECT oid FROM pg_catalog.pg_class WHERE oid >= {FIRST_USER_OID}
-    UNION ALL SELECT oid FROM pg_catalog.pg_constraint WHERE oid >= {FIRST_USER_OID})"""
 _NAMES = """ARRAY(SELECT attname FROM unnest({}) WITH ORDINALITY u(number, place)
     JOIN pg_attribute ON (attrelid, attnum) = ({}, number) ORDER BY place)"""
 _INDEXES = f"""SELECT indrelid::int8 AS "table", c.relname AS name,
@@ -47,8 +45,6 @@ _CONSTRAINTS = f"""SELECT conrelid::int8 AS "table", conname AS name, contype::t
       AND NOT EXISTS (SELECT FROM pg_constraint p
         WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
     ORDER BY (SELECT count(*) FROM pg_partition_ancestors(conrelid)) DESC, conname, conrelid"""
-_NAME_NOW = """SELECT attrelid::regclass, attname FROM pg_attribute
-    WHERE (attrelid, attnum) = ($1, $2) AND NOT attisdropped"""
 
 
 @dataclass(frozen=True)
@@ -106,10 +102,6 @@ def twin_name(name: str) -> str:
     return derived_name(name, "new")
 
 
-def known_ids(session: Session) -> str:
-    return session.value(_IDS) or "{}"
-
-
 def constraints_in(session: Session, known: str = "{}") -> list[Constraint]:
     with qualifying(session):
         return [Constraint(**row) for row in _rows(session, _CONSTRAINTS, known)]
@@ -122,9 +114,7 @@ def remade_since(
         indexes = [Index(**row) for row in _rows(session, _INDEXES, known)]
     with qualifying(session, names):
         for shadow in shadows:
-            for table, name in session.execute(
-                _NAME_NOW, [str(shadow.table.oid), str(shadow.number)]
-            ):
+            for table, name in shadow.place_now(session):
                 session.execute(
                     f"ALTER TABLE {table} RENAME {spell(name or '')} TO {spell(shadow.name)}"
                 )

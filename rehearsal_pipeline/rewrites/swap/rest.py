@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rehearsal_pipeline.model.safe_form import Statement
+from rehearsal_pipeline.rewrites.made import known_ids
 from rehearsal_pipeline.rewrites.running import run_statements
 from rehearsal_pipeline.rewrites.swap.actions import actions
-from rehearsal_pipeline.rewrites.swap.remade import Remade, known_ids, remade_since
+from rehearsal_pipeline.rewrites.swap.remade import Remade, remade_since
 from rehearsal_pipeline.rewrites.swap.stalls import Runner
 from rehearsal_pipeline.rewrites.swap.twins import Twins
 from rehearsal_pipeline.rewrites.swap.type_names import TypeNames, qualifying

@@ -11,7 +11,7 @@ from rehearsal_pipeline.rewrites.running import run_statements
 from rehearsal_pipeline.rewrites.swap.item import Item
 from rehearsal_pipeline.rewrites.swap.pinning import Pinned, needs_pinning, pinned
 from rehearsal_pipeline.rewrites.swap.type_names import TypeNames, qualifying
-from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sandbox.session import Row, Session
 from rehearsal_pipeline.sql.code import expressions
 from rehearsal_pipeline.sql.names import derived_name, spell
 from rehearsal_pipeline.sql.tokens import source_of, split_at, tokenize
@@ -36,6 +36,8 @@ _PROBE = """SELECT pg_get_expr(conbin, conrelid), conbin::text, 0 = ANY (conkey)
       SELECT FROM pg_attribute
       WHERE attrelid = conrelid AND attnum = ANY (conkey) AND (attgenerated <> '' OR attnum < 0))
     FROM pg_constraint WHERE conrelid = $1 AND conname = $2"""
+_PLACE = """SELECT attrelid::regclass, attname FROM pg_attribute
+    WHERE (attrelid, attnum) = ($1, $2) AND NOT attisdropped"""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ class Shadow:
     @property
     def name(self) -> str:
         return derived_name(self.column, "new")
+
+    def place_now(self, session: Session) -> list[Row]:
+        """The names that the table and the column of that number have now. No row if it is gone."""
+        return session.execute(_PLACE, [str(self.table.oid), str(self.number)])
 
     @property
     def value(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rehearsal_pipeline.model.message import message
-from rehearsal_pipeline.model.safe_form import Statement, Step
+from rehearsal_pipeline.model.safe_form import Step, transaction
 from rehearsal_pipeline.rewrites.errors import NoSafeForm
 from rehearsal_pipeline.rewrites.forms.constraint import validation
 from rehearsal_pipeline.rewrites.forms.index import built
@@ -133,10 +133,6 @@ END IF;"""
                 yield transaction(adding, f"Let {own.name} adopt the keys of the partitions.")
             else:
                 yield validation(own.table.sql, own.name)
-
-
-def transaction(statements: Sequence[str], purpose: str) -> Step:
-    return Step("transaction", tuple(map(Statement, statements)), purpose)
 
 
 def _waits_for_partitions(constraint: Constraint) -> bool:

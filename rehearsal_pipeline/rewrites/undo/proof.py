@@ -16,14 +16,14 @@ from rehearsal_pipeline.rows.row_maker import RowMaker
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.pg_dump import dump_statements
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
-from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import is_masked, without_secrets
 
 # The sandbox has this off, and a production server has it on.
 _AS_IN_PRODUCTION = "SET check_function_bodies = on;\n"
 
 
 def require_restores(sandbox: Sandbox, migrated: str, sql: str, original: list[str]) -> None:
-    if MASK in without_secrets(sql):
+    if is_masked(sql):
         raise NoUndo(message("script_holds_password"))
     steps = _steps(sql)
     if any(step.why_not for step in steps):

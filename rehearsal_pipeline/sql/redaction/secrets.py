@@ -80,6 +80,10 @@ def without_secrets(text: str) -> str:
     return _masked(text, _secrets(text))
 
 
+def is_masked(sql: str) -> bool:
+    return MASK in without_secrets(sql)
+
+
 def setting_without_secrets(name: str, value: str) -> str:
     if value and _SECRET_SETTING.fullmatch(name):
         return MASK

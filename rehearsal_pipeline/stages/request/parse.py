@@ -23,7 +23,7 @@ from rehearsal_pipeline.sql.files.alter import Alteration
 from rehearsal_pipeline.sql.files.migration_file import only_statement, read_migration
 from rehearsal_pipeline.sql.files.sending import transactions_of
 from rehearsal_pipeline.sql.nesting import require_shallow
-from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
+from rehearsal_pipeline.sql.redaction.secrets import is_masked, without_secrets
 from rehearsal_pipeline.sql.tokens import opening
 from rehearsal_pipeline.workspace.settings import Settings
 
@@ -272,7 +272,7 @@ def _text(value: object, field: str, name: str) -> str:
 
 def _require_no_password(sql: str) -> None:
     """With the password masked, it would be another migration than the one that was asked for."""
-    if MASK in without_secrets(sql):
+    if is_masked(sql):
         raise InvalidInput(
             "The change holds a password, and its scripts are stored and shown. "
             "Read the password from a setting or a user mapping instead."
