@@ -1,15 +1,13 @@
 """Watch what each statement of a migration locks, reads whole and rewrites."""
 
 import json
-import re
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from rehearsal_pipeline.execution.filled import Filled
-from rehearsal_pipeline.execution.ranges import PLAN, TABLE_OF_INDEX, read_without_bounds
+from rehearsal_pipeline.execution.ranges import PLAN, read_without_bounds
 from rehearsal_pipeline.execution.run import run_step
 from rehearsal_pipeline.execution.steps import Step
 from rehearsal_pipeline.sandbox.schema import Schema
@@ -41,6 +39,7 @@ _UNWATCHED = ("set", "reset", "savepoint", "release", "rollback", "discard", "sh
 _ONLY_IN_A_BLOCK = ("lock", "declare")  # outside one they fail, which our own would hide
 # On tiny tables the planner reads all by choice. With these off, it does so only where it must.
 _CHOICES = ("enable_seqscan", "enable_indexonlyscan", "enable_mergejoin")
+_PRINTING_PLANS = {"debug_print_plan": "on", "client_min_messages": "log"}
 _MARK = "rehearsal: state "
 _STATE = f"""pg_catalog.json_build_object(
     'timeout', pg_catalog.current_setting('lock_timeout'),
@@ -109,15 +108,6 @@ class Watcher:
     def _in_transaction(self, step: Step) -> Failure | None:
         session, sql = self._session, step.sql or ""
         before, seen = self._state(), Observation(step)
-        choices = _CHOICES if is_query(sql) and not _only_lists_values(sql) else ()
-        for choice in choices:
-            session.execute(f"SET LOCAL {choice} = off")
-        if choices:
-            plan = session.run(f"EXPLAIN (FORMAT JSON) {sql}")
-            if plan.failure:
-                return plan.failure
-            for each in json.loads(plan.rows[0][0] or "[]"):
-                seen.scans.update(self._read_by_index(each.get("Plan", {})))
         seen.scans.update(self._written_in_a_loop(step))
         seen.scans.update(self._named(written_end_to_end(sql, self._table_names)))
         keys = self._filled.keys(session, sql)
@@ -125,8 +115,6 @@ class Watcher:
             failure = run_step(session, step)
         if failure:
             return failure
-        for choice in choices:
-            session.execute(f"SET LOCAL {choice} TO DEFAULT")
         parents = (parent for _, parent in self._filled.keys(session, sql) - keys)
         checked = set(filter(self._is_table, parents))
         plans = [plan for text, plan in messages if text == PLAN]
@@ -138,11 +126,13 @@ class Watcher:
 
     @contextmanager
     def _following(self, step: Step) -> Iterator[list[tuple[str, str]]]:
-        """The messages of a step. A block's queries are planned as lone ones are, and printed."""
+        """The messages of a step, among them the plan of each of its queries."""
         session, sql = self._session, step.part.sql
         tables, settings = self._table_names, {}
-        if step.verb == "do" and _has_queries(sql, tables):
-            settings = {"debug_print_plan": "on", "client_min_messages": "log"}
+        if is_query(sql) and not _only_lists_values(sql):
+            settings = _PRINTING_PLANS | dict.fromkeys(_CHOICES, "off")
+        elif step.verb == "do" and _has_queries(sql, tables):
+            settings = dict(_PRINTING_PLANS)
             # Many small reads in one transaction may add up to the whole table.
             if loops_commit(sql, tables) and "client_min_messages" not in words(sql):
                 settings |= dict.fromkeys(_CHOICES, "off")
@@ -162,20 +152,6 @@ class Watcher:
         tables = (r for r in self._schema.relations.values() if r.name in names and r.is_table)
         family = (oid for table in tables for oid in self._schema.descendants(table.oid))
         return set(filter(self._is_table, family))
-
-    def _read_by_index(self, plan: dict[str, Any]) -> Iterator[int]:
-        """The tables that it goes through by way of an index, with no bound at one end or both."""
-        if "Index Name" in plan:
-            condition = plan.get("Index Cond", "")
-            is_bounded = re.search(r" = | IS NULL| [^<>\w\s]+ ", condition) or (
-                " <" in condition and " >" in condition
-            )
-            if not is_bounded:
-                rows = self._session.execute(TABLE_OF_INDEX.format("relname"), [plan["Index Name"]])
-                yield from (int(oid or 0) for (oid,) in rows if self._is_table(int(oid or 0)))
-        if plan.get("Node Type") != "Limit":
-            for below in plan.get("Plans", []):
-                yield from self._read_by_index(below)
 
     def _outside_transaction(self, step: Step) -> Failure | None:
         """Its locks are gone when it ends. A table's or index's new file shows the long ones."""

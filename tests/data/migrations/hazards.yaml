@@ -553,6 +553,37 @@ block whose other bound is on a later column:
   schema: *two_columns
   up: DO $$ BEGIN ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE n > 0 AND m < 5; END $$
   finds: [stalls_reads t]
+write by a later column of an index:
+  schema: *two_columns
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE m = 5; COMMIT
+  finds: [stalls_reads t]
+write by both columns of an index:
+  schema: *two_columns
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE n = 1 AND m > 5; COMMIT
+fill of the nulls in an index:
+  schema: *two_columns
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET n = 1 WHERE n IS NULL; COMMIT
+  finds: [stalls_reads t]
+fill of the nulls of one key:
+  schema: *two_columns
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET n = 1 WHERE n IS NULL AND m = 5; COMMIT
+write to all that have a label:
+  schema: |
+    CREATE TYPE s.kind AS ENUM ('a', 'b'); CREATE TABLE s.t (kind s.kind); CREATE INDEX ON s.t (kind);
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE kind = 'a'; COMMIT
+  finds: [stalls_reads t]
+write to the one that has a label:
+  schema: CREATE TYPE s.kind AS ENUM ('a', 'b'); CREATE TABLE s.t (kind s.kind PRIMARY KEY);
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE kind = 'a'; COMMIT
+all that a partial index has:
+  schema: CREATE INDEX ON s.orders (id) WHERE note <> '';
+  up: BEGIN; ALTER TABLE s.orders ADD x int; UPDATE s.orders SET x = 1 WHERE note <> ''; COMMIT
+  finds: [stalls_reads orders]
+search for a first row:
+  up: BEGIN; LOCK s.orders; SELECT id FROM s.orders WHERE note = 'a' ORDER BY id LIMIT 1; COMMIT
+  finds: [stalls_reads orders]
+the first row:
+  up: BEGIN; LOCK s.orders; SELECT id FROM s.orders ORDER BY id LIMIT 1; COMMIT
 committing block that locks for one batch:
   schema: INSERT INTO s.orders (total) VALUES (1);
   up: |
