@@ -49,6 +49,12 @@ services:
       queue: {condition: service_started}
       bucket: {condition: service_completed_successfully}
 
+  review:
+    <<: *rehearsal
+    command: rehearsal review --host 0.0.0.0 --port 3001
+    ports: ["127.0.0.1:3001:3001"] # it has no login either
+    volumes: [*project, "review:/var/lib/rehearsal"] # its cache
+
   daemon:
     <<: *rehearsal
     command: dagster-daemon run --workspace /opt/rehearsal/workspace.yaml
@@ -136,4 +142,5 @@ volumes:
   daemon:
   dagster-db:
   queue:
+  review:
   s3:

@@ -20,12 +20,20 @@ from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 @dataclass
+class Bundle:
+    data: bytes
+    changes: list[str]
+    rows: str  # none, withheld or included
+    dbt_env: list[str]  # the variables whose values it holds
+
+
+@dataclass
 class BundleSummary:
     file: str
     digest: str
     changes: list[str]
-    rows: str  # none, withheld or included
-    dbt_env: list[str]  # the variables whose values it holds
+    rows: str
+    dbt_env: list[str]
 
 
 def export(
@@ -33,6 +41,13 @@ def export(
 ) -> BundleSummary:
     if out.is_symlink() or (out.exists() and not (out.is_file() and is_bundle(out))):
         raise InvalidInput(f"{out} exists and is not a bundle. Give another --out.")
+    bundle = bundle_of(workspace, change, with_rows=with_rows)
+    _write(out, bundle.data, private=bundle.rows == "included")
+    digest = digest_of(bundle.data)
+    return BundleSummary(str(out), digest, bundle.changes, bundle.rows, bundle.dbt_env)
+
+
+def bundle_of(workspace: Workspace, change: str, *, with_rows: bool = False) -> Bundle:
     stored = StoredChange(workspace, change)
     earlier = stored.need(Request).completes
     histories = [stored, *([StoredChange(workspace, earlier.change)] if earlier else [])]
@@ -43,10 +58,8 @@ def export(
             if (found := workspace.store.rows_of(entry)) is None:
                 raise Refused(f"The rows of {change} are no longer here. Export it without them.")
             items.append(FileLine(kind="rows", name=ROWS, text=found.canonical().decode()))
-    data = encode(change, items)
-    _write(out, data, private=rows == "included")
     changes = [stored.change for stored in histories]
-    return BundleSummary(str(out), digest_of(data), changes, rows, _dbt_variables(items))
+    return Bundle(encode(change, items), changes, rows, _dbt_variables(items))
 
 
 def _proofs(histories: list[StoredChange]) -> Iterator[Item]:

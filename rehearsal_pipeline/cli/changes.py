@@ -37,9 +37,7 @@ def submit(
     """File a migration or a request, after checking that it fits the database."""
     from rehearsal_pipeline.model.files import read_text
     from rehearsal_pipeline.pipeline import submissions
-    from rehearsal_pipeline.pipeline.safe_request import parse_as_safe_form, resolved
-    from rehearsal_pipeline.stages.evidence.collect import collect_evidence
-    from rehearsal_pipeline.stages.request.contract_link import with_earlier
+    from rehearsal_pipeline.pipeline.safe_request import parse_as_safe_form
     from rehearsal_pipeline.stages.request.parse import (
         MAX_MIGRATION_BYTES,
         read_change,
@@ -57,10 +55,7 @@ def submit(
         if safe
         else read_change(change, settings, down=undoing, as_written=as_written)
     )
-    request = with_earlier(workspace, resolved(request, settings))
-    schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
-    with collect_evidence(request, schema_only):  # which raises if the request does not fit
-        proof = submissions.submit(workspace, request, again=again)
+    proof = submissions.submit_if_it_fits(workspace, request, settings, again=again)
     present(proof, workspace.out_folder(proof.change or ""), as_json=as_json, brief=True)
 
 

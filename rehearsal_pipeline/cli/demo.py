@@ -45,5 +45,5 @@ def demo(
         if not shutil.which(program):
             program = str(Path(sys.executable).with_name(program))
         tell("Each signature is from a throwaway key, which only this demo trusts.")
-        tell(f"To see it in Dagster, run `{program} ui` and open http://127.0.0.1:3000")
+        tell(f"To see it in a browser, run `{program} review`, or `{program} ui` for Dagster too.")
     exit_by_verdict(proof)

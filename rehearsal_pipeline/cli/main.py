@@ -49,6 +49,7 @@ for command in (
     auditing.verify,
     auditing.replay,
     ledger.ledger,
+    serve.review,
     serve.ui,
 ):
     app.command()(command)

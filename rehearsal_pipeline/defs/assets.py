@@ -1,16 +1,16 @@
 """One asset for each stage, and one partition for each change."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dagster as dg
 
 from rehearsal_pipeline.defs import metadata
+from rehearsal_pipeline.defs.standing import CHECKS, Standing, of_all
 from rehearsal_pipeline.model.errors import RehearsalError
-from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.pipeline.run_stage import run_stage
-from rehearsal_pipeline.report.consumers import ConsumerNames
-from rehearsal_pipeline.report.page import REPORT
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 GROUP = "rehearsal"
@@ -22,7 +22,6 @@ changes = dg.DynamicPartitionsDefinition(name="change")
 class _Stage:
     after: str | None  # the stage that it reads
     description: str
-    check: str | None = None
 
 
 _STAGES = {
@@ -31,75 +30,47 @@ _STAGES = {
         "request", "Schema, owners, tags, lineage and queries, and what is missing."
     ),
     "impact": _Stage("evidence", "What the change as written breaks, stalls and destroys."),
-    "packet": _Stage(
-        "impact", "The script to deploy, frozen under the digest to sign.", check="policy_allows"
-    ),
+    "packet": _Stage("impact", "The script to deploy, frozen under the digest to sign."),
     "approval": _Stage(
         "packet", "The SSH signatures that the policy asks for, over the packet's digest."
     ),
-    "context_diff": _Stage(
-        "approval", "The evidence read again. A difference blocks.", check="no_drift"
-    ),
-    "rehearsal": _Stage(
-        "context_diff", "The migration, run in a throwaway PostgreSQL.", check="checks_hold"
-    ),
-    "rollback": _Stage("rehearsal", "The rollback, run there after a write.", check="checks_hold"),
+    "context_diff": _Stage("approval", "The evidence read again. A difference blocks."),
+    "rehearsal": _Stage("context_diff", "The migration, run in a throwaway PostgreSQL."),
+    "rollback": _Stage("rehearsal", "The rollback, run there after a write."),
     "write_back": _Stage("rollback", "The Decision document and verified tag in the catalog."),
     "receipt": _Stage(
-        "write_back",
-        "The source database, read again and compared with what was proven.",
-        check="as_proven",
+        "write_back", "The source database, read again and compared with what was proven."
     ),
 }
 
 
-def _objections(stage: str, proof: Proof) -> tuple[list[str], list[str]]:
-    """What stops the stage, and what only keeps it from verifying."""
-    in_words = ConsumerNames(proof).in_words
-    if stage == "receipt" and proof.receipt:
-        faults = [in_words(c.text) for c in proof.receipt.checks if c.outcome != "passed"]
-        return (faults, []) if proof.receipt.outcome == "differs" else ([], faults)
-    found_by = "context_diff" if stage == "write_back" else stage  # which checks for drift again
-    obstacles = [obstacle for obstacle in proof.obstacles if obstacle.stage == found_by]
-    return (
-        [in_words(o.why) for o in obstacles if o.verdict != "review_required"],
-        [in_words(o.why) for o in obstacles if o.verdict == "review_required"],
-    )
-
-
 def _results(
-    context: dg.AssetExecutionContext, stages: Sequence[str], proof: Proof, workspace: Workspace
+    stages: Sequence[str], standing: Standing
 ) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
-    records = {record.stage: record for record in proof.records}
-    report = {"report": dg.MetadataValue.path(workspace.out_folder(proof.change or "") / REPORT)}
+    """Only a stage that holds has an output, which is what Dagster shows as green."""
     for stage in stages:
-        blocking, doubts = _objections(stage, proof)
-        details = metadata.of_stage(records[stage], proof) if stage in records else {}
-        if check := _STAGES[stage].check:
-            yield dg.AssetCheckResult(
+        status, record = standing.stages[stage], standing.records.get(stage)
+        checks = [standing.check_of(stage)] if stage in CHECKS else []
+        if status.holds and record:
+            yield dg.MaterializeResult(
                 asset_key=stage,
-                check_name=check,
-                passed=not (blocking or doubts),
-                severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
-                description=" ".join(blocking or doubts) or None,
-                metadata=details | metadata.standing(proof) if blocking else None,
+                data_version=dg.DataVersion(record.digest),
+                metadata=standing.of(stage) | metadata.of_stage(record, standing.proof),
+                check_results=checks,  # after the output, or they would be of an earlier one
             )
-        if blocking:  # without an output and by raising, so that the partition shows red
-            why = metadata.standing(proof) | details | report
-            context.log_event(dg.AssetObservation(stage, partition=proof.change, metadata=why))
-            said = " ".join(blocking) if stage == "receipt" else f"{proof.state}: {why['reason']}"
+            continue
+        yield from checks
+        if not (status.mark == "waiting" and record):  # waiting is never a failure
+            why = standing.of(stage)
+            said = status.why if stage == "receipt" else f"{why['state']}: {why['reason']}"
             raise dg.Failure(said, why, allow_retries=False)
-        yield dg.MaterializeResult(
-            asset_key=stage,
-            data_version=dg.DataVersion(records[stage].digest),
-            metadata=details | report,
-        )
 
 
 def _spec(name: str) -> dg.AssetSpec:
     stage = _STAGES[name]
     deps = [stage.after] if stage.after else []
-    return dg.AssetSpec(name, deps=deps, description=stage.description)
+    may_wait = name in ("write_back", "receipt")
+    return dg.AssetSpec(name, deps=deps, description=stage.description, skippable=may_wait)
 
 
 def _assets_for(*stages: str) -> dg.AssetsDefinition:
@@ -109,9 +80,9 @@ def _assets_for(*stages: str) -> dg.AssetsDefinition:
         name="_and_".join(stages),
         specs=[_spec(stage) for stage in stages],
         check_specs=[
-            dg.AssetCheckSpec(check, asset=stage, blocking=True, partitions_def=changes)
+            dg.AssetCheckSpec(CHECKS[stage], asset=stage, blocking=True, partitions_def=changes)
             for stage in stages
-            if (check := _STAGES[stage].check)
+            if stage in CHECKS
         ],
         group_name=GROUP,
         partitions_def=changes,
@@ -122,20 +93,28 @@ def _assets_for(*stages: str) -> dg.AssetsDefinition:
         try:
             proof = run_stage(workspace, context.partition_key, stages[0])
         except RehearsalError as error:
-            why = {"stopped": str(error)}
-            context.log_event(
-                dg.AssetObservation(stages[0], partition=context.partition_key, metadata=why)
-            )
             raise failure(error) from None
-        yield from _results(context, stages, proof, workspace)
+        # What stopped an earlier run is no result of this one.
+        yield from _results(stages, Standing(replace(proof, stop=None), workspace.settings))
 
     return run
 
 
 def failure(error: RehearsalError) -> dg.Failure:
-    return dg.Failure(str(error), {EXIT_STATUS: error.exit_status}, allow_retries=False)
+    said = without_secrets(str(error))
+    return dg.Failure(said, {EXIT_STATUS: error.exit_status}, allow_retries=False)
+
+
+@dg.asset(
+    name="changes",
+    group_name=GROUP,
+    description="Every change, with its state, its reason and a link. `state_sensor` keeps it so.",
+)
+def all_changes(workspace: dg.ResourceParam[Workspace]) -> dg.MaterializeResult[None]:
+    statuses = overview(workspace, fresh=True)
+    return dg.MaterializeResult(metadata=of_all(statuses, workspace.settings))
 
 
 def build_assets() -> list[dg.AssetsDefinition]:
     alone = [stage for stage in _STAGES if stage not in ("rehearsal", "rollback")]
-    return [*map(_assets_for, alone), _assets_for("rehearsal", "rollback")]
+    return [*map(_assets_for, alone), _assets_for("rehearsal", "rollback"), all_changes]

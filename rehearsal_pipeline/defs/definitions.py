@@ -21,6 +21,7 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
                 jobs.take_receipt,
                 jobs.submit_request,
                 jobs.submit_signature,
+                jobs.submit_rejection,
                 jobs.recheck,
                 nightly.sweep,
                 ledger.rebuild_ledger,
@@ -33,6 +34,7 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
                 sensors.pull_request_sensor,
                 sensors.receipt_sensor,
                 sensors.webhook_sensor,
+                sensors.state_sensor,
             ],
             # A resource without config, so that no run can choose its own signers or store.
             resources={"workspace": dg.ResourceDefinition(lambda _: open_workspace(), {})},

@@ -9,6 +9,7 @@ import dagster as dg
 
 from rehearsal_pipeline.defs.assets import EXIT_STATUS
 from rehearsal_pipeline.defs.definitions import build_definitions
+from rehearsal_pipeline.defs.display import show_change
 from rehearsal_pipeline.defs.instance import open_instance, storage_failures
 from rehearsal_pipeline.defs.nightly import RESULT
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, Refused
@@ -82,6 +83,8 @@ def _execute(
             raise_on_error=False,
             asset_selection=[dg.AssetKey(only)] if only else None,
         )
+        if change:
+            show_change(instance, workspace, change)
     if fault := announce(workspace):
         log.warning("%s", fault)
     for event in result.get_step_failure_events():

@@ -17,7 +17,7 @@ from rehearsal_pipeline.workspace.workspace import Workspace
 _INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},  # the sign-up dialog, which posts to Dagster's own servers
-    "sensors": {"use_threads": True, "num_workers": 5},
+    "sensors": {"use_threads": True, "num_workers": 7},
     "run_queue": {
         "max_concurrent_runs": 4,
         "dequeue_interval_seconds": 1,

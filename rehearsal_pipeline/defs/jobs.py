@@ -8,9 +8,11 @@ import dagster as dg
 from pydantic import Field
 
 from rehearsal_pipeline.defs.assets import failure
-from rehearsal_pipeline.defs.metadata import drift_events, standing
+from rehearsal_pipeline.defs.display import show_change
+from rehearsal_pipeline.defs.standing import Standing
 from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.model.files import MIB
+from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.request import Request
 from rehearsal_pipeline.operations.base import KINDS
 from rehearsal_pipeline.pipeline import submissions
@@ -94,8 +96,15 @@ def _request_in(form: RequestForm) -> Request:
 
 class SignatureForm(dg.Config):
     change: str = Field(description="The partition's name.")
-    signature: str = Field(description="The output of the packet asset's `sign with` command.")
-    resolution: str = Field(default="", description="The reason, if it was signed with the digest.")
+    signature: str = Field(
+        description="The output of the packet asset's `sign with` or `resolve with` command."
+    )
+    resolution: str = Field(default="", description="A reason that was signed in some other way.")
+
+
+class RejectionForm(dg.Config):
+    change: str = Field(description="The partition's name.")
+    reason: str = Field(description="Why not.")
 
 
 @contextmanager
@@ -113,8 +122,8 @@ def request_form(
     with _as_failure():
         is_migration = bool(config.sql.strip())
         request = _migration_in(config, workspace.settings) if is_migration else _request_in(config)
-        proof = submissions.submit(workspace, request)
-    context.add_output_metadata({"change": proof.change, "state": proof.state})
+        proof = submissions.submit_if_it_fits(workspace, request, workspace.settings)
+    _answer(context, workspace, proof)
 
 
 @dg.op
@@ -128,7 +137,24 @@ def signature_form(
             config.signature,
             config.resolution or None,
         )
-    context.add_output_metadata({"change": proof.change, "state": proof.state})
+    _answer(context, workspace, proof)
+
+
+@dg.op
+def rejection_form(
+    context: dg.OpExecutionContext, config: RejectionForm, workspace: dg.ResourceParam[Workspace]
+) -> None:
+    with _as_failure():
+        change = workspace.store.find(config.change)
+        proof = submissions.reject(workspace, change, config.reason, "someone in Dagster")
+    _answer(context, workspace, proof)
+
+
+def _answer(context: dg.OpExecutionContext, workspace: Workspace, proof: Proof) -> None:
+    change = proof.change or ""
+    link = dg.MetadataValue.url(workspace.settings.review_link(change))
+    context.add_output_metadata({"change": change, "state": proof.state, "report": link})
+    show_change(context.instance, workspace, change)
 
 
 @dg.job(description="File a migration or a request. The request sensor then plans it.")
@@ -141,18 +167,24 @@ def submit_signature() -> None:
     signature_form()
 
 
+@dg.job(description="Stop a change, and record why.")
+def submit_rejection() -> None:
+    rejection_form()
+
+
 class RecheckForm(dg.Config):
     change: str = Field(description="The partition's name.")
 
 
 @dg.op(out={})
 def recheck_evidence(
-    config: RecheckForm, workspace: dg.ResourceParam[Workspace]
-) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
+    context: dg.OpExecutionContext, config: RecheckForm, workspace: dg.ResourceParam[Workspace]
+) -> None:
     with _as_failure():
-        proof = run_stage(workspace, workspace.store.find(config.change), "recheck")
-    shown = standing(proof)
-    yield from drift_events(proof)
+        change = workspace.store.find(config.change)
+        proof = run_stage(workspace, change, "recheck")
+    show_change(context.instance, workspace, change)
+    shown = Standing(proof, workspace.settings).of("context_diff" if proof.drift else "receipt")
     if proof.drift:
         raise dg.Failure(f"{proof.state}: {shown['reason']}", shown, allow_retries=False)
     if proof.receipt and proof.receipt.outcome == "differs":

@@ -1,9 +1,10 @@
-"""What the Dagster UI shows for each stage.
+"""What the Dagster UI shows of each stage's record, which never changes.
 
 Dagster renders Markdown links and images, so users' text goes only into text, tables and fences.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -15,10 +16,10 @@ from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.records.impact import Impact, ObservedTransaction
 from rehearsal_pipeline.model.records.packet import Approval, Packet
 from rehearsal_pipeline.model.records.request import MigrationRequest
-from rehearsal_pipeline.model.records.results import Check, CheckResults, ContextDiff, WriteBack
+from rehearsal_pipeline.model.records.results import Check, CheckResults, WriteBack
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.documents import fenced, with_server_message
-from rehearsal_pipeline.report.guidance import signers, signing_command
+from rehearsal_pipeline.report.signing import signers
 from rehearsal_pipeline.report.summary import lock_in_words, seen_in_words, summary
 from rehearsal_pipeline.report.wording import in_words, worded
 from rehearsal_pipeline.sql.names import comment
@@ -28,59 +29,22 @@ MAX_CODE = 100_000  # characters of a script
 Metadata = dict[str, Any]
 
 
-def table(rows: Iterable[Mapping[str, Any]], *columns: str) -> Any:
+def table(rows: Iterable[Mapping[str, Any]], *columns: str, most: int | None = MAX_ROWS) -> Any:
     records = [dg.TableRecord({c: str(row[c] or "") for c in columns}) for row in rows]
     if not records:
         return "none"
     schema = dg.TableSchema([dg.TableColumn(column) for column in columns])
-    return dg.MetadataValue.table(records[:MAX_ROWS], schema=schema)
+    return dg.MetadataValue.table(records[:most], schema=schema)
 
 
-def _code(text: str, language: str = "sql") -> dg.MarkdownMetadataValue:
+def code_block(text: str, language: str = "sql") -> dg.MarkdownMetadataValue:
     rest = "\n\nThe rest is in the change's folder." if len(text) > MAX_CODE else ""
     return dg.MetadataValue.md(fenced(text[:MAX_CODE], language) + rest)
 
 
-def standing(proof: Proof) -> Metadata:
-    shown = summary(proof)
-    details = {"state": shown["state"], "reason": shown["reason"], "next": shown["next"]}
-    if shown["drift"]:
-        details["drift"] = table(shown["drift"], "field", "approved", "now")
-    if shown["unchecked"]:
-        details["not checked for drift"] = shown["unchecked"]
-    if shown["related"]:
-        details["also open on this table"] = table(shown["related"], "state", "change", "title")
-    if proof.recheck and proof.recheck.tag:
-        details["verified tag"] = proof.recheck.tag
-    if proof.delivery:
-        names = ConsumerNames(proof)
-        rows = (
-            pull | {"fixes": "; ".join(names.label(fixed).text for fixed in pull["consumers"])}
-            for pull in shown["pull_requests"]
-        )
-        details["pull requests"] = table(rows, "state", "kind", "fixes", "url", "held")
-        details["no pull request"] = table(
-            ({"why": s} for s in shown["without_pull_request"]), "why"
-        )
-    if proof.receipt:
-        details["receipt"] = proof.receipt.outcome
-        if diff := shown["receipt"]["diff"]:
-            details["diff"] = _code(diff, "diff")
-    return details
-
-
-def drift_events(proof: Proof) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation]:
-    """What a later look at the evidence found, on the change's partition."""
-    shown = standing(proof)
-    yield dg.AssetObservation("packet", partition=proof.change, metadata=shown)
-    yield dg.AssetCheckEvaluation(
-        dg.AssetKey("context_diff"),
-        "no_drift",
-        passed=not (proof.drift or proof.unchecked),
-        metadata=shown,
-        severity=dg.AssetCheckSeverity.ERROR if proof.drift else dg.AssetCheckSeverity.WARN,
-        partition=proof.change,
-    )
+def shown_in(proof: Proof) -> dict[str, Any]:
+    """Without the other changes to its tables, which move on while this one does not."""
+    return summary(replace(proof, related=tuple))
 
 
 def of_stage(record: Record, proof: Proof) -> Metadata:
@@ -96,21 +60,18 @@ def _details(record: Record, proof: Proof) -> Metadata:
     if isinstance(record, Evidence):
         return _of_evidence(record, proof)
     if isinstance(record, Impact):
-        return _of_impact(record, proof, summary(proof))
+        return _of_impact(record, proof, shown_in(proof))
     if isinstance(record, Packet):
-        return standing(proof) | _of_packet(proof, summary(proof))
+        return _of_packet(proof, shown_in(proof))
     if isinstance(record, Approval):
         signatures = (signature.model_dump() for signature in record.signatures)
         columns = ("principal", "owner", "key_fingerprint", "resolution")
         return {"signatures": table(signatures, *columns)}
-    if isinstance(record, ContextDiff):
-        return {"drift": "none"}
     if isinstance(record, WriteBack):
-        written = summary(proof)["write_back"]
-        return standing(proof) | {name: value for name, value in written.items() if value}
+        return {"outcome": record.outcome, "document": record.document or "none"}
     if isinstance(record, Receipt):
         checks = _checks(record.checks, proof)
-        return standing(proof) | {"checks": checks, "document": record.document or "none"}
+        return {"checks": checks, "document": record.document or "none"}
     return {}
 
 
@@ -210,9 +171,7 @@ def _of_packet(proof: Proof, shown: dict[str, Any]) -> Metadata:
         **(_own_scripts(proof) if is_migration else _safe_form(proof, shown)),
         "limits": table(({"limit": limit} for limit in shown["limits"]), "limit"),
         "policy": "{name} {version}, {digest}".format_map(shown["policy"]),
-        "needs": "; ".join(shown["waiting_for"]) or "nothing more",
         "may sign": "; ".join(signers(proof)) or "nobody",
-        "sign with": _code(signing_command(proof), "sh"),
     }
 
 
@@ -221,7 +180,7 @@ def _own_scripts(proof: Proof) -> Metadata:
     no_return = proof.packet.plan.no_return
     return {
         "findings": _findings(proof),
-        **{name: _code(proof.artifacts[name]) for name in ("migration.sql", "rollback.sql")},
+        **{name: code_block(proof.artifacts[name]) for name in ("migration.sql", "rollback.sql")},
         "point of no return": in_words(no_return) if no_return else "none",
     }
 
@@ -231,9 +190,9 @@ def _safe_form(proof: Proof, shown: dict[str, Any]) -> Metadata:
     patched = [consumer for consumer in shown["consumers"] if consumer["patched_sql"]][:MAX_ROWS]
     patches = "\n\n".join(f"{comment(c['label'])}\n{c['patched_sql'].strip()}" for c in patched)
     return {
-        **{name: _code(proof.artifacts[name]) for name in scripts},
-        "consumers.patch": _code(proof.artifacts["consumers.patch"], "diff"),
-        "patches, for after the change": _code(patches) if patches else "none",
+        **{name: code_block(proof.artifacts[name]) for name in scripts},
+        "consumers.patch": code_block(proof.artifacts["consumers.patch"], "diff"),
+        "patches, for after the change": code_block(patches) if patches else "none",
         "invariants": table(shown["figures"], "name", "baseline", "direct", "bridged"),
         "locks": _locks(lock for lock in shown["locks"] if lock["script"] == "migration"),
     }

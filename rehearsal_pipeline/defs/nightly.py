@@ -1,7 +1,6 @@
 """The sweep for drift: one run for all changes, each night."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import get_args
 
 import dagster as dg
@@ -9,6 +8,7 @@ import dagster as dg
 from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.assets import failure
 from rehearsal_pipeline.defs.attempts import unfinished
+from rehearsal_pipeline.defs.display import show_change
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.monitor import sweep as drift_sweep
 from rehearsal_pipeline.workspace.workspace import Workspace
@@ -20,7 +20,7 @@ _QUIET = ("clean", "deployed")
 @dg.op(out=dg.Out(dg.Nothing))
 def sweep_evidence(
     context: dg.OpExecutionContext, workspace: dg.ResourceParam[Workspace]
-) -> Iterator[dg.AssetObservation | dg.AssetCheckEvaluation | dg.Output[None]]:
+) -> dg.Output[None]:
     counts = Counter[str]()
     listed = []
     try:
@@ -29,8 +29,7 @@ def sweep_evidence(
             if swept.outcome != "clean":
                 listed.append({f: getattr(swept, f) for f in ("change", "outcome", "reason")})
             if swept.news:  # as it is found, and not when the sweep ends
-                context.instance.add_dynamic_partitions("change", [swept.change])
-                yield from metadata.drift_events(swept.news)
+                show_change(context.instance, workspace, swept.change)
     except RehearsalError as error:
         raise failure(error) from None
     result = {
@@ -44,7 +43,7 @@ def sweep_evidence(
     if counts.keys() - set(_QUIET):
         said = ", ".join(f"{number:,} {outcome}" for outcome, number in counts.items())
         raise dg.Failure(f"Not every change is clean: {said}.", shown, allow_retries=False)
-    yield dg.Output(None, metadata=shown)
+    return dg.Output(None, metadata=shown)
 
 
 @dg.job(

@@ -7,8 +7,8 @@ import dagster as dg
 
 from rehearsal_pipeline.defs.assets import changes
 from rehearsal_pipeline.defs.attempts import RUN_KEY, due_runs, unfinished
+from rehearsal_pipeline.defs.display import show_all
 from rehearsal_pipeline.defs.jobs import plan, prove, recheck, take_receipt
-from rehearsal_pipeline.defs.metadata import standing
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.model.message import count
@@ -115,17 +115,7 @@ def pull_request_sensor(
     for fault in followed.faults:
         context.log.warning("%s", fault)
     read = f"Read the pull requests of {count(followed.read, 'change')}."
-    return dg.SensorResult(
-        skip_reason=" ".join([read, *followed.faults]),
-        asset_events=[
-            dg.AssetObservation(
-                "write_back" if proof.write_back else "packet",
-                partition=proof.change,
-                metadata=standing(proof),
-            )
-            for proof in followed.moved
-        ],
-    )
+    return dg.SensorResult(skip_reason=" ".join([read, *followed.faults]))
 
 
 @dg.sensor(
@@ -175,3 +165,15 @@ def webhook_sensor(
     if fault := announce(workspace, fresh=False):
         context.log.warning("%s", fault)
     return dg.SkipReason(fault or "The webhook has been told what there is.")
+
+
+@dg.sensor(
+    minimum_interval_seconds=INTERVAL_SECONDS,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def state_sensor(
+    context: dg.SensorEvaluationContext, workspace: dg.ResourceParam[Workspace]
+) -> dg.SkipReason:
+    """Keeps the partitions' colours and metadata, and the asset `changes`, true."""
+    shown = show_all(context.instance, workspace)
+    return dg.SkipReason(f"Showed {count(shown, 'change')} anew." if shown else "Nothing moved.")

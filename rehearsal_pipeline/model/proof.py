@@ -63,7 +63,7 @@ class RelatedChange:
 
     change: str
     title: str
-    state: State
+    state: str
 
 
 @dataclass(frozen=True)

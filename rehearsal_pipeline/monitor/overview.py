@@ -3,20 +3,24 @@
 A status only chooses what to look at. No gate and no verdict rests on one.
 """
 
+import math
 import threading
 import time
 from contextlib import suppress
+from datetime import datetime
 
 from pydantic import TypeAdapter
 
 from rehearsal_pipeline.model.base import Frozen
 from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 from rehearsal_pipeline.model.files import write_atomically
+from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.monitor.notices import Notice, notice_of, notices_of
+from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.write_back.tag import is_tag_owed
-from rehearsal_pipeline.workspace.stored_change import StoredChange
+from rehearsal_pipeline.workspace.stored_change import StoredChange, TableName
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 SIGNED_SECONDS = 300  # an approval expires with no entry in the journal
@@ -26,10 +30,17 @@ REST_FACTOR = 2  # a slow pass is reused for this many times what it took
 
 class ChangeStatus(Frozen):
     change: str
-    head: str = ""  # the digest of its journal's last entry
-    until: float | None = None  # when it has to be read again, even with the same head
+    version: str = ""  # of its journal
+    until: float | None = None  # when it has to be read again, even with the same version
     damage: str | None = None
     state: str = "damaged"
+    title: str = ""
+    reason: Message | None = None
+    moved_at: datetime | None = None
+    tables: tuple[TableName, ...] = ()
+    owners: tuple[str, ...] = ()  # their ids
+    principals: tuple[str, ...] = ()  # the names under which they sign
+    is_open: bool = False
     attempt: tuple[int, int] = (0, 0)
     packet_entry: str | None = None
     completes: str | None = None
@@ -40,6 +51,15 @@ class ChangeStatus(Frozen):
     awaits_forge: bool = False
     awaits_receipt: bool = False
     notices: tuple[Notice, ...] = ()
+
+    @property
+    def standing(self) -> str:
+        """The state, but a verified change that has its receipt is told from those that wait."""
+        return "deployed" if self.is_deployed and self.state == "verified" else self.state
+
+    @property
+    def why(self) -> str:
+        return in_words(self.reason) if self.reason else self.damage or ""
 
 
 _STATUSES = TypeAdapter(list[ChangeStatus])
@@ -59,6 +79,11 @@ def overview(workspace: Workspace, *, fresh: bool = False) -> list[ChangeStatus]
             rest = took * REST_FACTOR if took > SLOW_SECONDS and is_routine else 0
             _recent[key] = start + took + rest, statuses
         return list(statuses)
+
+
+def latest_first(statuses: list[ChangeStatus]) -> list[ChangeStatus]:
+    """A change that cannot be read comes before all others."""
+    return sorted(statuses, key=lambda s: -s.moved_at.timestamp() if s.moved_at else -math.inf)
 
 
 def _read(workspace: Workspace) -> tuple[list[ChangeStatus], bool]:
@@ -84,7 +109,8 @@ def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = No
     try:
         if known and _is_current(workspace, known):
             return known
-        return _read_status(StoredChange(workspace, change))
+        version = workspace.store.journal.version(change)  # first, so that it is never the newer
+        return _read_status(StoredChange(workspace, change), version)
     except EnvironmentFailure as error:  # the store may answer next time
         return ChangeStatus(change=change, damage=str(error), state="unread")
     except (RehearsalError, OSError, LookupError, ValueError) as error:
@@ -97,7 +123,7 @@ def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = No
 def _is_current(workspace: Workspace, status: ChangeStatus) -> bool:
     if status.until is not None and time.time() >= status.until:
         return False
-    return workspace.store.journal.entries(status.change)[-1].digest == status.head
+    return workspace.store.journal.version(status.change) == status.version
 
 
 def _awaits_forge(proof: Proof) -> bool:
@@ -109,17 +135,25 @@ def _awaits_forge(proof: Proof) -> bool:
     return bool(proof.packet and proof.request.detected)
 
 
-def _read_status(stored: StoredChange) -> ChangeStatus:
+def _read_status(stored: StoredChange, version: str) -> ChangeStatus:
     proof = stored.proof()
     delivery, receipt = proof.delivery, proof.receipt
     may_expire = proof.signatures and proof.is_open and not proof.was_verified
     leaves_no_trace = proof.evidence and not proof.evidence.objects
     is_settled = (proof.is_deployed and receipt and receipt.document) or leaves_no_trace
+    owners = proof.evidence.owners if proof.evidence else ()
     return ChangeStatus(
         change=stored.change,
-        head=stored.entries[-1].digest,
+        version=version,
         until=time.time() + SIGNED_SECONDS if may_expire else None,
         state=proof.state,
+        title=proof.request.title,
+        reason=proof.reason,
+        moved_at=stored.entries[-1].at,
+        tables=tuple(sorted(stored.tables)),
+        owners=tuple(owner.id for owner in owners),
+        principals=tuple(name for owner in owners for name in owner.principals),
+        is_open=proof.is_open,
         attempt=stored.attempt,
         packet_entry=stored.entry(Packet).digest if proof.packet else None,
         completes=proof.request.completes.change if proof.request.completes else None,

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from random import shuffle
 
 from rehearsal_pipeline.model.base import short
-from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.monitor.overview import overview
 from rehearsal_pipeline.pipeline.outcomes import lacks_document
@@ -23,7 +22,6 @@ MAY_BE_UNDER_WAY = timedelta(days=1)  # a backfill differs until it has finished
 @dataclass
 class FollowResult:
     read: int = 0
-    moved: list[Proof] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
 
@@ -53,18 +51,13 @@ def follow_pull_requests(workspace: Workspace) -> FollowResult:
             result.faults.append(f"{change}: {fault}")
         else:
             result.read += 1
-            if proof := task.result():
-                result.moved.append(proof)
     return result
 
 
-def _refresh(workspace: Workspace, change: str) -> Proof | None:
-    """Deliver again. Returns the proof if its pull requests have changed."""
-    before = StoredChange(workspace, change).proof()
-    if not (before.was_verified or before.request.detected):  # write_back has not got to its end
-        return None
-    proof = run_stage(workspace, change, "delivery")
-    return proof if proof.delivery != before.delivery else None
+def _refresh(workspace: Workspace, change: str) -> None:
+    proof = StoredChange(workspace, change).proof()
+    if proof.was_verified or proof.request.detected:  # or else write_back has not got to its end
+        run_stage(workspace, change, "delivery")
 
 
 def due_receipt(workspace: Workspace, change: str, now: datetime) -> str | None:

@@ -39,6 +39,7 @@ from rehearsal_pipeline.pipeline.gates import (
 from rehearsal_pipeline.pipeline.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.pipeline.recheck import established, recheck
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 from rehearsal_pipeline.stages.context_diff import Drift, find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
@@ -79,7 +80,8 @@ def run_stage(workspace: Workspace, change: str, stage: str) -> Proof:
 
 def _note_stop(stored: StoredChange, proof: Proof, stage: str, error: RehearsalError) -> None:
     final = stage == "evidence" and isinstance(error, InvalidRequest)
-    stop = Stop(during=stage, exit_status=error.exit_status, message=str(error), final=final)
+    message = without_secrets(str(error))
+    stop = Stop(during=stage, exit_status=error.exit_status, message=message, final=final)
     with suppress(Tampered, OSError):
         # Otherwise nothing was waiting on this run.
         if proof.state in ("submitted", "approved") and stage != "recheck":

@@ -1,25 +1,30 @@
 """What people do to a change: submit it, sign it, reject it."""
 
 from contextlib import nullcontext, suppress
+from itertools import islice, product
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import Drifted, InvalidInput, Refused, Tampered
+from rehearsal_pipeline.model.errors import Drifted, InvalidInput, Refused, Tampered, WrongSignature
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Evidence
-from rehearsal_pipeline.model.records.packet import Rejection
+from rehearsal_pipeline.model.records.packet import Packet, Rejection, signed_text
 from rehearsal_pipeline.model.records.request import MigrationRequest, Request
 from rehearsal_pipeline.pipeline.gates import require_signable
 from rehearsal_pipeline.pipeline.safe_request import resolved
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.sql.redaction.secrets import MASK, without_secrets
-from rehearsal_pipeline.stages.approval import accept_for_each_table
+from rehearsal_pipeline.stages.approval import accept_for_each_table, reason_beside
+from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.request.contract_link import with_earlier
 from rehearsal_pipeline.stages.write_back.tag import giving_up_tag, settle_tag
 from rehearsal_pipeline.workspace.out_folder import publish
+from rehearsal_pipeline.workspace.settings import Settings
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 MAX_REASON = 4000
+_MAX_EARLIER = 20  # plans and renewals that a wrong signature is tried against
 _STILL_STANDING = ("submitted", "awaiting_approval", "approved", "verified")
 
 
@@ -38,6 +43,16 @@ def submit(
             with giving_up_tag(workspace, change) if earlier else nullcontext():
                 workspace.store.add(change, request)
         return publish(workspace, change)
+
+
+def submit_if_it_fits(
+    workspace: Workspace, request: Request, settings: Settings, *, again: bool = False
+) -> Proof:
+    """For a person who waits for the answer. Any other request is found invalid when planned."""
+    request = with_earlier(workspace, resolved(request, settings))
+    schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
+    with collect_evidence(request, schema_only):  # which raises if the request does not fit
+        return submit(workspace, request, again=again)
 
 
 def require_no_password(request: Request) -> None:
@@ -89,20 +104,55 @@ def add_signature(
         if proof.drift:
             raise Drifted(f"{in_words(proof.reason)} Submit it again for a new packet.")
         signers = settings.path(settings.allowed_signers)
-        resolution = tidy_resolution(proof, resolution)
-        signatures = accept_for_each_table(
-            text,
-            packet,
-            stored.need(Evidence),
-            signers,
-            renewal=proof.renewal,
-            resolution=resolution,
-        )
+        resolution = _resolution_of(proof, text, resolution)
+        try:
+            signatures = accept_for_each_table(
+                text,
+                packet,
+                stored.need(Evidence),
+                signers,
+                renewal=proof.renewal,
+                resolution=resolution,
+            )
+        except WrongSignature as error:
+            raise _outdated(stored, proof, text, resolution) or error from None
         # A signature beyond those needed restarts the proof only if it could change the outcome.
         if not proof.signed or proof.stop or (resolution and not proof.resolution):
             for signature in signatures:
                 workspace.store.add(change, signature)
         return publish(workspace, change)
+
+
+def _resolution_of(proof: Proof, pasted: str, given: str | None) -> str | None:
+    beside = reason_beside(pasted)
+    if beside is None:
+        return tidy_resolution(proof, given)
+    tidy = tidy_resolution(proof, beside)
+    if given and tidy_resolution(proof, given) != tidy:
+        raise InvalidInput("The signature brings its own reason. Give no other.")
+    if beside.splitlines() != [beside]:
+        raise InvalidInput("Give the reason on one line.")
+    return beside  # with its spaces, as it was signed
+
+
+def _outdated(
+    stored: StoredChange, proof: Proof, pasted: str, resolution: str | None
+) -> WrongSignature | None:
+    """Says so if the signature is over something that this change once asked for."""
+    assert proof.packet
+    packets = [entry.record for entry in reversed(stored.entries) if entry.stage == Packet.stage]
+    asked = product(dict.fromkeys(packets), range(proof.renewal, -1, -1))
+    for digest, renewal in islice(asked, _MAX_EARLIER):
+        if ssh.signing_key(signed_text(digest, renewal, resolution), ssh.tidy(pasted)):
+            why = "it is over an earlier plan of this change"
+            if digest == proof.packet.digest:
+                why = (
+                    "since it was asked for, the approval expired, or drift or a rejection ended it"
+                )
+            return WrongSignature(
+                f"The signature is outdated: {why}. Read the plan and sign again."
+            )
+    return None
 
 
 def reject(workspace: Workspace, change: str, reason: str, recorded_by: str) -> Proof:

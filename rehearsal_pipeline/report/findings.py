@@ -7,6 +7,7 @@ from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.offer import way_out_of
+from rehearsal_pipeline.report.wording import code
 from rehearsal_pipeline.sql.names import literal
 from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
@@ -68,7 +69,7 @@ def finding_in_words(finding: dict[str, Any]) -> str:
         cells = (
             f"{name} = {literal(value and value[:_MAX_SHOWN])}" for name, value in example.items()
         )
-        text += f" A made-up row that it refuses has `{', '.join(cells)}`."
+        text += f" A made-up row that it refuses has {code(', '.join(cells))}."
     if finding["accepted"]:
         return f"{text} Accepted because {finding['accepted']}"
     return f"{text} {finding['way_out']}"

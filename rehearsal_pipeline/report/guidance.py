@@ -1,13 +1,12 @@
 """What to do next, in the same words on every surface."""
 
-import shlex
-
 from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.model.records.packet import signed_text
 from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.records.results import Stop
 from rehearsal_pipeline.report.consumers import ConsumerNames
 from rehearsal_pipeline.report.offer import is_safe_form
+from rehearsal_pipeline.report.signing import wants_resolution
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
 
 BASES = {"rows": "compared rows", "plan": "resolved by PostgreSQL", "reading": "reading alone"}
 _CHECK_AGAIN = "Resolve what is listed and check again."
@@ -21,7 +20,7 @@ def next_step(proof: Proof) -> str:
     if proof.request.detected and proof.packet:
         return _after_detection(proof)
     if proof.stop and not proof.stop.final:
-        return f"{_last_stop(proof.stop)} Put that right, then `rehearsal run {change}`."
+        return f"{last_stop(proof.stop)} Put that right, then `rehearsal run {change}`."
     if state == "verified":
         return _after_verification(proof)
     if proof.was_verified and not (proof.recheck and proof.recheck.caused_by):
@@ -70,22 +69,21 @@ def _after_review_required(proof: Proof) -> str:
     step = "Supply what is missing, then submit the request again."
     if isinstance(proof.request, MigrationRequest):
         step = "Resolve or accept what is listed, then submit the migration again."
-    policy_allows = proof.evidence and proof.evidence.policy.evidence.resolvable
-    if policy_allows and proof.objections and not proof.resolution:
+    if wants_resolution(proof):
         command = f"rehearsal approve {proof.change} --resolve REASON"
         step += f" Or an owner signs why the change may go on: `{command}`."
     return step
 
 
-def _last_stop(stop: Stop) -> str:
-    return f"The last run stopped at {stop.during}: {stop.message}"
+def last_stop(stop: Stop) -> str:
+    return f"The last run stopped at {stop.during}: {without_secrets(stop.message)}"
 
 
 def _after_detection(proof: Proof) -> str:
     fixes = "the fixes" if proof.delivery and proof.delivery.pull_requests else "consumers.patch"
     step = f"If that is what happened, merge {fixes}. If not, `rehearsal reject {proof.change}`."
     if proof.stop:
-        step = f"{_last_stop(proof.stop)} {step}"
+        step = f"{last_stop(proof.stop)} {step}"
     return step + _open_fixes(proof)
 
 
@@ -147,13 +145,3 @@ def _open_fixes(proof: Proof) -> str:
         else:
             text += f" Open: {', '.join(urls)}."
     return text
-
-
-def signers(proof: Proof) -> list[str]:
-    owners = proof.evidence.owners if proof.evidence else ()
-    return [f"{owner.id} ({', '.join(owner.principals) or 'nobody'})" for owner in owners]
-
-
-def signing_command(proof: Proof) -> str:
-    text = signed_text(proof.packet.digest if proof.packet else "", proof.renewal)
-    return f"printf %s {shlex.quote(text)} | ssh-keygen -Y sign -n rehearsal -f ~/.ssh/id_ed25519"

@@ -5,7 +5,9 @@ there are `count`, `listed` and `sentence`.
 """
 
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -15,11 +17,28 @@ from pydantic import BaseModel
 
 from rehearsal_pipeline.model.message import IN_WORDS, Message, Parameter, count
 
+CODE_MARK = "\ufdd0"  # a noncharacter, which Unicode keeps for such use within a program
+_code_mark = ContextVar("code_mark", default="`")
+
+
+@contextmanager
+def marking_code() -> Iterator[None]:
+    """Meanwhile our own code stands between `CODE_MARK`s, which tells it from users' backticks."""
+    token = _code_mark.set(CODE_MARK)
+    try:
+        yield
+    finally:
+        _code_mark.reset(token)
+
+
+def code(text: str) -> str:
+    return f"{_code_mark.get()}{text}{_code_mark.get()}"
+
 
 def in_words(message: Message) -> str:
     params = {name: _shown(value) for name, value in message.params.items()}
     try:
-        return _template(templates()[message.code]).render(params)
+        return _template(templates()[message.code], _code_mark.get()).render(params)
     except (KeyError, UndefinedError):
         # Another version of Rehearsal stored it, with a code or parameters that this one lacks.
         details = ", ".join(f"{name}: {value}" for name, value in params.items())
@@ -49,6 +68,13 @@ def listed(items: Sequence[object], last: str = "and") -> str:
     return f"{', '.join(first)} {last} {final}" if first else final
 
 
+def brief(text: str, room: int = 240) -> str:
+    """Its start, for a list. Code that is cut still ends."""
+    if len(text) <= room:
+        return text
+    return text[:room] + CODE_MARK * (text[:room].count(CODE_MARK) % 2) + "…"
+
+
 def _sentence(clause: str) -> str:
     """With a capital letter and a full stop."""
     return clause[:1].upper() + clause[1:].removesuffix(".") + "."
@@ -68,5 +94,5 @@ def environment() -> Environment:
 
 
 @cache
-def _template(source: str) -> Template:
-    return environment().from_string(source)
+def _template(source: str, code_mark: str) -> Template:
+    return environment().from_string(source.replace("`", code_mark))

@@ -1,16 +1,29 @@
 """Stage `approval`: an owner's SSH signature over the packet's digest."""
 
+import base64
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from rehearsal_pipeline.model.base import parents
-from rehearsal_pipeline.model.errors import NotAnOwner, Refused, WrongSignature
+from rehearsal_pipeline.model.errors import InvalidInput, NotAnOwner, Refused, WrongSignature
 from rehearsal_pipeline.model.quorum import may_sign, owners_by_tables, signed_by
 from rehearsal_pipeline.model.records.evidence import Evidence, Owner
-from rehearsal_pipeline.model.records.packet import Packet, Signature, signed_text
+from rehearsal_pipeline.model.records.packet import REASON_MARK, Packet, Signature, signed_text
 from rehearsal_pipeline.signing import ssh
+
+
+def reason_beside(pasted: str) -> str | None:
+    """The resolution that the resolving command printed after its signature."""
+    found = re.search(rf"SIGNATURE-----\s*{REASON_MARK}([A-Za-z0-9+/=\s]*)", pasted)
+    if found is None:
+        return None
+    try:
+        return base64.b64decode("".join(found[1].split()), validate=True).decode()
+    except ValueError:
+        raise InvalidInput("The reason after the signature is damaged. Copy all of it.") from None
 
 
 def accept_signature(
@@ -28,7 +41,7 @@ def accept_signature(
     if fingerprint is None:
         raise WrongSignature(
             f"The signature is not over this packet, `{message}`, "
-            f"in the namespace `{ssh.NAMESPACE}`."
+            f"in the namespace `{ssh.NAMESPACE}`. It may be for another change, or cut short."
         )
     if not allowed_signers.exists():
         raise Refused(f"No signature can be trusted: {allowed_signers} does not exist.")

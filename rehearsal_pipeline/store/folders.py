@@ -1,5 +1,8 @@
 """What the store asks of a disk or a bucket."""
 
+import glob
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -38,10 +41,13 @@ class LocalFolder:
         self.root, self._scratch, self._mode = root, scratch, mode
 
     def listing(self, pattern: str) -> dict[str, str]:
-        """Without tags, since nothing on a disk is cached."""
-        start = len(self.root.parts)
-        names = ("/".join(path.parts[start:]) for path in self.root.glob(pattern))
-        return dict.fromkeys(sorted(names), "")
+        """Without pathlib, which takes several times as long for a large store."""
+        tags = {}
+        for name in sorted(glob.glob(pattern, root_dir=self.root, include_hidden=True)):  # noqa: PTH207
+            with suppress(FileNotFoundError):  # a draft
+                stat = os.stat(f"{self.root}/{name}")  # noqa: PTH116
+                tags[name] = f"{stat.st_size} {stat.st_ctime_ns}"
+        return tags
 
     def subfolders(self) -> list[str]:
         return [path.name for path in self.root.glob("*") if any(path.glob("*.json"))]

@@ -70,10 +70,20 @@ class Journal:
     def changes(self) -> list[str]:
         return sorted(filter(CHANGE_ID.fullmatch, self._surveyed or self._folder.subfolders()))
 
+    def _listing(self, change: str) -> dict[str, str]:
+        surveyed = (self._surveyed or {}).get(require_id(change))
+        return surveyed or self._folder.listing(f"{change}/*.json")
+
+    def has(self, change: str) -> bool:
+        return bool(self._listing(change))
+
+    def version(self, change: str) -> str:
+        """Another once an entry is added, removed or rewritten. No entry is read for it."""
+        return digest_of(json.dumps(self._listing(change)).encode())
+
     def entries(self, change: str) -> list[Entry]:
-        listing = (self._surveyed or {}).get(require_id(change))
         found: list[Entry] = []
-        for name, tag in (listing or self._folder.listing(f"{change}/*.json")).items():
+        for name, tag in self._listing(change).items():
             path = self._folder.root / name
             data = self._cache.read(f"{path} {tag}", path.read_bytes)
             try:

@@ -87,16 +87,16 @@ class Store:
         return record
 
     def impact_notes(self, impact: Entry) -> ImpactNotes:
-        if self._is_in_format_1(impact):
+        if self.is_in_format_1(impact):
             return format_1.read_impact_notes(self._json(impact.attachments[NOTES], NOTES))
         return self.attachment(impact, NOTES, ImpactNotes)
 
     def plan_notes(self, packet: Entry, impact: Entry) -> PlanNotes:
-        if self._is_in_format_1(packet):
+        if self.is_in_format_1(packet):
             return format_1.read_plan_notes(self._json(impact.attachments[NOTES], NOTES))
         return self.attachment(packet, NOTES, PlanNotes)
 
-    def _is_in_format_1(self, entry: Entry) -> bool:
+    def is_in_format_1(self, entry: Entry) -> bool:
         return bool(self._json(entry.record, f"{entry.stage}.json")["format"] == 1)
 
     def _parent(self, content: dict[str, Any], stage: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Settings, from `rehearsal.toml` and `REHEARSAL_*` variables. The environment wins."""
 
 import os
+import re
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
@@ -19,11 +20,13 @@ from rehearsal_pipeline.forge.settings import ForgeSettings
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.policy import Policy
+from rehearsal_pipeline.model.ports import REVIEW_PORT
 from rehearsal_pipeline.store.bucket import URL
 from rehearsal_pipeline.store.leases import LEASE_SECONDS
 
 CONFIG_VARIABLE = "REHEARSAL_CONFIG"
 CONFIG_NAME = "rehearsal.toml"
+_BASE_URL = re.compile(r"(?ai)https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./~-]*)?")
 
 
 def _one_or_many(value: Any) -> Any:
@@ -39,6 +42,12 @@ def _bucket_url(value: str) -> str:
     return value
 
 
+def _base_url(value: str) -> str:
+    if not _BASE_URL.fullmatch(value):
+        raise ValueError("it must read http://HOST:PORT or https://HOST, perhaps with a path")
+    return value.rstrip("/")
+
+
 Texts = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_one_or_many)]
 
 
@@ -51,6 +60,7 @@ class Settings(BaseSettings):
     store: Annotated[str, AfterValidator(_bucket_url)] | None = None
     lock_lease: float = Field(default=LEASE_SECONDS, ge=3, le=3600)
     dagster_home: str | None = None
+    review_url: Annotated[str, AfterValidator(_base_url)] = f"http://127.0.0.1:{REVIEW_PORT}"
     source: Texts = Field(default=(), repr=False)  # a DSN may hold a password
     migrations: str | None = None  # the folder that `check` reads when it gets no argument
     tool: str | None = None
@@ -93,6 +103,9 @@ class Settings(BaseSettings):
     @property
     def has_live_catalog(self) -> bool:
         return "://" in (self.catalog or "")
+
+    def review_link(self, change: str) -> str:
+        return f"{self.review_url}/changes/{change}"
 
     def path(self, given: str) -> Path:
         return self.root / Path(given).expanduser()

@@ -1,7 +1,7 @@
 """A change as the store has it, with every hash and parent checked on the way in."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import product
@@ -69,8 +69,11 @@ _related: WeakKeyDictionary[Workspace, tuple[frozenset[TableName], float, list[R
 _related = WeakKeyDictionary()
 
 
-def _may_be_one(first: TableName, second: TableName) -> bool:
-    return first == second or (first[1] == second[1] and not (first[0] and second[0]))
+def share_a_table(some: Iterable[TableName], others: Iterable[TableName]) -> bool:
+    return any(
+        first == second or (first[1] == second[1] and not (first[0] and second[0]))
+        for first, second in product(some, others)
+    )
 
 
 class StoredChange:
@@ -219,7 +222,7 @@ class StoredChange:
             if change.startswith(prefixes):
                 with suppress(Tampered):  # `verify` reports it
                     other = StoredChange(workspace, change)
-                    fits = any(_may_be_one(*pair) for pair in product(tables, other.tables))
+                    fits = share_a_table(tables, other.tables)
                     if fits and workspace.settings_for(change) is workspace.settings:
                         yield other
 

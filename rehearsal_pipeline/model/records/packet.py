@@ -73,6 +73,9 @@ class Signature(Record):
     resolution: str | None = None  # why the packet may go on although it asks for review
 
 
+REASON_MARK = "because="  # after a pasted signature, and followed by its resolution in Base64
+
+
 def signed_text(digest: str, renewal: int = 0, resolution: str | None = None) -> str:
     """A signature holds no time, so one that renews an approval has to say that it does."""
     renews = f" renewal {renewal}" if renewal else ""

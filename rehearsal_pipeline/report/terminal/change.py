@@ -9,9 +9,9 @@ from rehearsal_pipeline.model.message import count
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.report.consumers import ConsumerNames
-from rehearsal_pipeline.report.guidance import signers
 from rehearsal_pipeline.report.page import REPORT
 from rehearsal_pipeline.report.receipt import OUTCOMES
+from rehearsal_pipeline.report.signing import signers
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.terminal.migration import show_script
 from rehearsal_pipeline.report.terminal.offer import show_safe_form, show_undo

@@ -1,0 +1,1 @@
+"""`rehearsal review`: the pages where an owner reads a change and signs it."""
