@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
+from support import every_state
+from support.browsing import browser  # noqa: F401
 from support.databases import Database, running_server  # noqa: F401
 from support.forking import ForkedDbtWorker
 from support.project import PROVE, Project
@@ -79,7 +81,9 @@ def _no_server(*_):
 
 
 def pytest_runtest_setup(item):
-    needs_a_server = {"server", "server_18", "planned", "verified"} & set(item.fixturenames)
+    needs_a_server = {"server", "server_18", "planned", "verified", "states"} & set(
+        item.fixturenames
+    )
     if needs_a_server and item.get_closest_marker("unit"):
         _no_server()
 
@@ -137,6 +141,10 @@ def _stages(tmp_path_factory):
         draft = tmp_path_factory.mktemp("draft") / "shop"
         if stage == "new":
             return Project.create(draft)
+        if stage == "every_state":
+            project = at("planned").copy(draft)
+            every_state.make(project)
+            return project
         if stage == "planned":
             project = at("new").copy(draft)
             project.plan()
@@ -169,6 +177,11 @@ def planned(_stages, tmp_path):
 @pytest.fixture
 def verified(_stages, tmp_path):
     return _stages("verified").copy(tmp_path / "shop")
+
+
+@pytest.fixture
+def states(_stages, tmp_path):
+    return every_state.States.open(_stages("every_state").root).copy(tmp_path / "shop")
 
 
 @pytest.fixture(scope="session")

@@ -8,11 +8,12 @@ from typing import Literal
 
 import dagster as dg
 
-from rehearsal_pipeline.defs import colours, metadata
+from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.assets import all_changes, changes
-from rehearsal_pipeline.defs.standing import CHECKS, Standing, of_all
+from rehearsal_pipeline.defs.colours import Partitions
+from rehearsal_pipeline.defs.standing import CHECKS, FOUND, Standing, of_all
 from rehearsal_pipeline.model.base import digest_of
-from rehearsal_pipeline.model.errors import RehearsalError
+from rehearsal_pipeline.model.errors import EnvironmentFailure, RehearsalError
 from rehearsal_pipeline.monitor.overview import ChangeStatus, glance_at, latest_first, overview
 from rehearsal_pipeline.report.stages import STAGES, objections_to
 from rehearsal_pipeline.workspace.stored_change import StoredChange
@@ -74,15 +75,15 @@ def _show(
         change, now = status.change, found[status.change]
         if memos.get(_MEMO + change) == memo_of(status, now) or time.monotonic() > until:
             continue
-        if status.damage:
-            now = _show_damage(instance, change, now, status.damage)
+        partitions = Partitions(instance, change)
+        try:
+            standing = Standing(StoredChange(workspace, change).proof(), workspace.settings)
+        except EnvironmentFailure:  # the store may answer next time
+            continue
+        except (RehearsalError, OSError, LookupError, ValueError) as error:
+            now = _show_damage(partitions, now, status.damage or str(error))
         else:
-            try:
-                proof = StoredChange(workspace, change).proof()
-            except RehearsalError as error:
-                now = _show_damage(instance, change, now, str(error))
-            else:
-                now = _show_stages(instance, change, now, Standing(proof, workspace.settings))
+            now = _show_stages(instance, partitions, now, standing)
         storage.set_cursor_values({_MEMO + change: memo_of(status, now)})
         done += 1
     return done
@@ -98,45 +99,47 @@ def _colours(instance: dg.DagsterInstance, names: Sequence[str]) -> dict[str, Co
     return found
 
 
-def _show_damage(instance: dg.DagsterInstance, change: str, now: Colours, why: str) -> Colours:
+def _show_damage(partitions: Partitions, now: Colours, why: str) -> Colours:
     shown = dict.fromkeys(("this stage", "reason"), why) | {"state": "damaged"}
     shown["next"] = "Run `rehearsal verify`, and restore the store from a copy."
     if green := [stage for stage in STAGES if now[stage] == "green"]:
-        colours.turn_red(instance, change, green, why)
-    for stage in (stage for stage in STAGES if now[stage] != "grey"):
-        instance.report_runless_asset_event(_observation(stage, change, shown))
-        if stage in CHECKS:
-            failed = dg.AssetCheckResult(
-                asset_key=stage, check_name=CHECKS[stage], passed=False, metadata={"found": why}
-            )
-            colours.report_check(instance, change, failed)
+        partitions.turn_red(green, why)
+    reached = [stage for stage in STAGES if now[stage] != "grey"]
+    for stage in reached:
+        partitions.observe(stage, shown)
+    partitions.report_checks(
+        [
+            dg.AssetCheckResult(asset_key=s, check_name=check, passed=False, metadata={FOUND: why})
+            for s, check in CHECKS.items()
+            if s in reached
+        ]
+    )
     return now | dict.fromkeys(green, "red")
 
 
 def _show_stages(
-    instance: dg.DagsterInstance, change: str, now: Colours, standing: Standing
+    instance: dg.DagsterInstance, partitions: Partitions, now: Colours, standing: Standing
 ) -> Colours:
     """A stage that a run is working on is left to that run."""
     stages = [stage for stage in STAGES if now[stage] != "running"]
-    versions = {stage: _version_shown(instance, stage, change) for stage in stages}
+    versions = {stage: _version_shown(partitions, stage) for stage in stages}
     wanted = {stage: _colour_of(stage, standing, versions[stage]) for stage in stages}
     if red := [stage for stage in stages if wanted[stage] == "red" != now[stage]]:
         why = standing.of("request")
-        colours.turn_red(instance, change, red, f"{why['state']}: {why['reason']}")
+        partitions.turn_red(red, f"{why['state']}: {why['reason']}")
     if grey := [stage for stage in stages if wanted[stage] == "grey" != now[stage]]:
-        colours.turn_grey(instance, change, grey)
+        partitions.turn_grey(grey)
     for stage in stages:
-        record, shown = standing.records.get(stage), standing.of(stage)
+        record = standing.records.get(stage)
         is_new = record is not None and record.digest != versions[stage]
         if wanted[stage] == "green" and (is_new or now[stage] != "green"):
             instance.report_runless_asset_event(_materialization(stage, standing))
         elif wanted[stage] == "red" and is_new and stage not in _SIGNALS:
-            colours.keep_red(instance, _materialization(stage, standing))
+            partitions.keep_red(_materialization(stage, standing))
         elif wanted[stage] != "grey" or record:
-            instance.report_runless_asset_event(_observation(stage, change, shown))
-        is_judged = wanted[stage] != "grey" or any(objections_to(stage, standing.proof))
-        if stage in CHECKS and is_judged:
-            colours.report_check(instance, change, standing.check_of(stage))
+            partitions.observe(stage, standing.of(stage))
+    judged = (s for s in stages if wanted[s] != "grey" or any(objections_to(s, standing.proof)))
+    partitions.report_checks([standing.check_of(stage) for stage in judged if stage in CHECKS])
     return now | wanted
 
 
@@ -148,15 +151,11 @@ def _colour_of(stage: str, standing: Standing, version_shown: str | None) -> Col
     return "red" if has_been_green or status.mark in ("stopped", "outdated") else "grey"
 
 
-def _version_shown(instance: dg.DagsterInstance, stage: str, change: str) -> str | None:
-    latest = colours.latest_materialization(instance, dg.AssetKey(stage), change)
+def _version_shown(partitions: Partitions, stage: str) -> str | None:
+    latest = partitions.latest(dg.AssetKey(stage))
     if not (latest and latest.asset_materialization):
         return None
     return (latest.asset_materialization.tags or {}).get(_DATA_VERSION, "")
-
-
-def _observation(stage: str, change: str, shown: metadata.Metadata) -> dg.AssetObservation:
-    return dg.AssetObservation(stage, partition=change, metadata=shown)
 
 
 def _materialization(stage: str, standing: Standing) -> dg.AssetMaterialization:

@@ -176,7 +176,7 @@ class RecheckForm(dg.Config):
     change: str = Field(description="The partition's name.")
 
 
-@dg.op(out={})
+@dg.op
 def recheck_evidence(
     context: dg.OpExecutionContext, config: RecheckForm, workspace: dg.ResourceParam[Workspace]
 ) -> None:

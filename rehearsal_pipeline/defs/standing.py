@@ -13,11 +13,12 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.monitor.overview import ChangeStatus, latest_first
 from rehearsal_pipeline.report import signing
 from rehearsal_pipeline.report.consumers import ConsumerNames
-from rehearsal_pipeline.report.drift import subject_of_field
+from rehearsal_pipeline.report.drift import drift_row
 from rehearsal_pipeline.report.stages import objections_to, stages_of
 from rehearsal_pipeline.report.wording import brief
 from rehearsal_pipeline.workspace.settings import Settings
 
+FOUND = "found"  # what a check says
 CHECKS = {
     "packet": "policy_allows",
     "context_diff": "no_drift",
@@ -38,21 +39,17 @@ class Standing:
         return shown_in(self.proof)
 
     def of(self, stage: str) -> Metadata:
-        shown = self._shown
+        shown, status = self._shown, self.stages[stage]
         details = {
-            "this stage": self.stages[stage].text,
+            "this stage": status.words if status.why in shown["reason"] else status.text,
             **{name: shown[name] for name in ("state", "reason", "next")},
             "report": self._link,
         }
         if stage == "packet":
             details |= self._signing()
-        if stage in ("evidence", "packet", "context_diff"):
-            details |= self._drift()
+        details |= self._differences(stage)
         if stage == "write_back" or (stage == "packet" and self.proof.request.detected):
             details |= self._delivery()
-        if stage == "receipt":
-            diff = shown["receipt"] and shown["receipt"]["diff"]
-            details["diff"] = code_block(diff, "diff") if diff else "none"
         if stage in ("write_back", "receipt"):
             details["receipt"] = self.proof.receipt.outcome if self.proof.receipt else "none"
         return details
@@ -69,9 +66,7 @@ class Standing:
             check_name=CHECKS[stage],
             passed=not found,
             severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
-            metadata={"found": found or "nothing"}
-            | (self._drift() if stage == "context_diff" else {})
-            | {"report": self._link},
+            metadata={FOUND: found or "nothing"} | self._differences(stage),
         )
 
     def _signing(self) -> Metadata:
@@ -84,8 +79,21 @@ class Standing:
             details["resolve with"] = code_block(signing.resolving_command(proof), "sh")
         return details
 
-    def _drift(self) -> Metadata:
-        rows = (each | {"what": subject_of_field(each["field"])} for each in self._shown["drift"])
+    def _differences(self, stage: str) -> Metadata:
+        if stage == "receipt":
+            diff = self._shown["receipt"] and self._shown["receipt"]["diff"]
+            return {"diff": code_block(diff, "diff") if diff else "none"}
+        if stage not in ("evidence", "packet", "context_diff"):
+            return {}
+        rows = (
+            {
+                "what": row.subject,
+                "approved": "\n".join(line for _, line in row.before),
+                "now": "\n".join(line for _, line in row.after),
+                "field": row.field,
+            }
+            for row in map(drift_row, self._shown["drift"])
+        )
         return {"drift": table(rows, "what", "approved", "now", "field")}
 
     def _delivery(self) -> Metadata:

@@ -36,14 +36,14 @@ def drift_row(difference: dict[str, Any]) -> DriftRow:
     kept_before, kept_after = {a for a, _ in kept}, {b for _, b in kept}
     return DriftRow(
         change="added" if was is None else "removed" if now is None else "changed",
-        subject=subject_of_field(field),
+        subject=_subject(field),
         field=field,
         before=[(bool(after) and at not in kept_before, line) for at, line in enumerate(before)],
         after=[(bool(before) and at not in kept_after, line) for at, line in enumerate(after)],
     )
 
 
-def subject_of_field(field: str) -> str:
+def _subject(field: str) -> str:
     steps = _STEP.findall(field)
     parts = [
         f"{_NOUNS.get(name, name.removesuffix('s'))} {_without_urns(key)}" if key else name

@@ -36,6 +36,7 @@ from rehearsal_pipeline.model.records.results import Check, Rollback
 from rehearsal_pipeline.model.snapshot import DbtProject, Rows, Snapshot
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report.page import render_page
+from rehearsal_pipeline.review.downloads import BUNDLE, download
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.store.journal import Entry
 from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
@@ -134,6 +135,8 @@ def test_a_dbt_project_travels_and_its_variables_are_disclosed(tmp_path):
     write_project(project.root, {"dues": model})
     assert project.plan().impact.having(["breaks"])[0].id == "dbt:dues"
     done = export(project.workspace, project.change, tmp_path / "dbt.bundle")
+    with pytest.raises(Refused, match="dbt_env, so it is not served"):
+        download(project.stored, BUNDLE)
     shutil.rmtree(project.root)
     replayed, _ = replay_bundle(tmp_path / "dbt.bundle")
     assert (done.dbt_env, replayed.matches) == (["LABEL"], True)

@@ -12,11 +12,14 @@ from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.expand_contract import scripts
 from rehearsal_pipeline.impact.resolve.assessment import Assessment
 from rehearsal_pipeline.impact.static import statements
+from rehearsal_pipeline.model.errors import Refused
 from rehearsal_pipeline.model.records.evidence import Evidence
 from rehearsal_pipeline.model.snapshot import Snapshot
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report import wording
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.review.downloads import BUNDLE, download
+from rehearsal_pipeline.review.pages import change_page
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
 from rehearsal_pipeline.stages.evidence import column as evidence
@@ -48,6 +51,15 @@ def test_each_change_verifies_and_replays(opened, name, state):
     replayed = replay(project.workspace, project.change)
     assert replayed.matches
     assert {check.outcome for check in replayed.checks} == {"passed"}
+
+
+def test_evidence_that_may_hold_a_password_is_not_served(opened):
+    stored = opened("orders-quantity").stored
+    page = change_page(stored, (), "1", is_running=False)
+    assert ("Awaiting approval" in page, "CREATE VIEW" in page) == (True, False)
+    for name in ("consumers.patch", "report.html", BUNDLE):
+        with pytest.raises(Refused, match="earlier release"):
+            download(stored, name)
 
 
 def test_a_snapshot_that_gives_an_omissions_reason_as_a_sentence_opens(opened):

@@ -59,14 +59,14 @@ def test_the_forge_comes_before_the_catalog_and_the_sensors_see_it_through(rehea
     assert shown["pull requests"].records[1].data["held"] == in_words(fix.held)
     assert in_words(fix.held) in cli(project.root, "status").stdout
 
-    assert tick(pull_request_sensor, project).asset_events == []
+    tick(pull_request_sensor, project)
     assert tick(receipt_sensor, project).run_requests == []
     damaged = project.workspace.home / "store/changes/a-damaged-one"
     damaged.mkdir()
     (damaged / "000001-request.json").write_text("{}")
     forge.merge(migration.number)
     noticed = tick(pull_request_sensor, project)
-    assert (len(noticed.asset_events), "a-damaged" in noticed.skip_reason.skip_message) == (1, True)
+    assert "a-damaged" in noticed.skip_reason.skip_message
     [run] = tick(receipt_sensor, project).run_requests
     assert run.partition_key == project.change
 
@@ -105,8 +105,7 @@ def test_a_detected_change_gets_its_fixes_once_the_forge_answers(rehearsed, monk
             detected.run(*PLAN)
         assert detected.change in tick(pull_request_sensor, project).skip_reason.skip_message
     assert (detected.proof.state, detected.proof.delivery) == ("review_required", None)
-    [seen] = tick(pull_request_sensor, project).asset_events
-    assert seen.partition == detected.change
+    tick(pull_request_sensor, project)
     assert {found.kind for found in detected.proof.delivery.pull_requests} == {"fix"}
 
 

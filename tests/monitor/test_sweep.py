@@ -7,14 +7,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import pytest
-from support.dagster_jobs import execute, sense
+from support.dagster_jobs import check_status, execute, pane, sense
 from support.project import ORDERS_URN, OWNER, PLAN, PROVE, Project, cli, rename, upsert
 
 from rehearsal_pipeline.audit.verify import verify
 from rehearsal_pipeline.catalog.decisions import WriteNotConfirmed
 from rehearsal_pipeline.catalog.governance import VERIFIED_TAG
 from rehearsal_pipeline.defs import in_process
-from rehearsal_pipeline.defs.instance import dagster_home
+from rehearsal_pipeline.defs.instance import dagster_home, open_instance
 from rehearsal_pipeline.defs.nightly import nightly_sweep
 from rehearsal_pipeline.defs.sensors import webhook_sensor
 from rehearsal_pipeline.model.errors import Refused
@@ -108,15 +108,10 @@ def slack(monkeypatch):
 def test_drift_shows_on_the_partition_voids_the_approval_and_is_announced_once(verified, slack):
     others = tags(verified) - {VERIFIED_TAG}
     verified.edit("queries/order_history.sql", "DESC", "ASC")
-    result = execute(verified, "sweep")
-    [seen] = result.get_asset_observation_events()
-    shown, [check] = (
-        seen.asset_observation_data.asset_observation,
-        result.get_asset_check_evaluations(),
-    )
-    assert not result.success
-    assert (shown.partition, check.partition, check.passed) == (*[verified.change] * 2, False)
-    [row] = shown.metadata["drift"].records
+    with open_instance(verified.workspace) as instance:
+        assert not execute(verified, "sweep", on=instance).success
+        assert check_status(instance, "context_diff", verified.change) == "FAILED"
+        [row] = pane(instance, "packet", verified.change)["drift"].records
     assert ("DESC" in row.data["approved"], "ASC" in row.data["now"]) == (True, True)
     assert (verified.proof.state, tags(verified)) == ("blocked", others)
     assert summary(verified.proof)["write_back"]["tag"] is None

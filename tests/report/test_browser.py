@@ -1,11 +1,9 @@
 """The report in Chromium: by keyboard, on a phone, in print, offline, and with hostile names."""
 
-import os
-import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from support.browsing import CLIPPED, PHONE, unfold
 from support.migration_proof import migration_proof
 from support.project import saying
 
@@ -17,24 +15,8 @@ from rehearsal_pipeline.report.page import render_page
 MARKUP = "\"'></pre></title></svg><img src=/fetched><script>document.title='ran'</script>"
 HOSTILE = MARKUP + "\u202e" + "W" * 200
 PULL = "http://127.0.0.1/shop/pulls/1"
-PHONE = {"width": 360, "height": 740}
-# Whatever is wider than the box that should hold it, or sticks out of the page.
-CLIPPED = """() => [...document.querySelectorAll('html, main, main :not(svg, svg *, thead *)')]
-    .filter(e => e.clientWidth && (e.scrollWidth > e.clientWidth + 1
-        || e.getBoundingClientRect().right > innerWidth + 1))
-    .map(e => e.className || e.tagName)"""
 FOLDED = """() => [...document.querySelectorAll('details :is(pre, td)')]
     .filter(e => !e.checkVisibility()).length"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        stop = pytest.fail if os.environ.get("REQUIRE_CHROMIUM") else pytest.skip
-        stop("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")
@@ -89,10 +71,6 @@ def page(browser, report):
         page.on("request", lambda request: page.asked.append(request.url))
         page.goto(report)
         yield page
-
-
-def unfold(page):
-    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
 
 
 def test_it_asks_for_nothing_and_would_be_refused_if_it_did(page, report):

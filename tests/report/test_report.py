@@ -8,6 +8,7 @@ from rich.console import Console
 from support.project import check, rename, saying
 
 from rehearsal_pipeline.defs import metadata
+from rehearsal_pipeline.defs.standing import Standing
 from rehearsal_pipeline.model.message import message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence
@@ -19,6 +20,7 @@ from rehearsal_pipeline.report.markdown import render_markdown
 from rehearsal_pipeline.report.page import render_page
 from rehearsal_pipeline.report.terminal.change import show_proof
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.workspace.settings import Settings
 
 HOSTILE = "<img src=x>![a](//x) ``` [red]|\x1b[2J"
 
@@ -124,7 +126,7 @@ def test_no_report_shows_a_logged_query_by_its_hash_alone(_stages):
         "page": Elements(render_page(proof)).text,
         "comment": comment.replace("`", ""),
         "decision": all_artifacts(proof)["decision.md"],
-        "dagster": f"{row.data} {metadata.standing(proof)['reason']}",
+        "dagster": f"{row.data} {Standing(proof, Settings()).of('packet')['reason']}",
     }
     for name, text in reports.items():
         assert f"See {LOGGED.id} ({LOGGED.definition})." in text, name

@@ -76,6 +76,7 @@ class Lines:
                 not statement.named.isdisjoint(parts),
                 not statement.named.isdisjoint(verbs),
                 entry.kind != "column" or "constraint" not in statement.named,
+                entry.kind == "index" and "index" in statement.named,  # one that has no name
             )
 
         naming = (statement for statement in self._statements if statement.named & names)
