@@ -2,15 +2,18 @@
 
     python benchmarks/many_changes.py burst [--changes 20]
     python benchmarks/many_changes.py sweep [--changes 1000]
+    python benchmarks/many_changes.py review [--changes 1000]
 
 `burst` drops the requests into the inbox at once, and signs each packet as it appears. `sweep`
-sweeps twice, first with nothing remembered, and signs one packet in the middle of the first. The
-exit status is 1 unless every change ends as it should.
+sweeps twice, first with nothing remembered, and signs one packet in the middle of the first.
+`review` times the list and a change's page against `rehearsal status`. The exit status is 1 unless
+every change ends as it should.
 """
 
 import argparse
 import json
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -96,12 +99,15 @@ def rename(number, column="amount"):
     )
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @contextmanager
 def daemon(root):
     """Yields a function that asks the webserver."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
 
     def ask(query):
         body, headers = json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
@@ -225,15 +231,46 @@ def sweep(workspace, number):
     return ended == wanted and overlapped and not unchecked and started["sweep"] == 2
 
 
+def review(workspace, number):
+    root, changes = workspace.settings.root, fill(workspace, number)
+    command = [sys.executable, "-m", "rehearsal_pipeline"]
+    start = time.monotonic()
+    subprocess.run([*command, "status"], cwd=root, stdout=subprocess.DEVNULL, check=True)
+    status = time.monotonic() - start
+    print(f"rehearsal status: {status:.1f} s")
+    port, pages = free_port(), {}
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def took(path):
+        start = time.monotonic()
+        with opener.open(f"http://127.0.0.1:{port}{path}") as reply:
+            pages[path] = reply.read().decode()
+        return time.monotonic() - start
+
+    command += ["review", "--port", str(port)]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            print(f"The first list, with nothing remembered: {took('/'):.1f} s")
+            for path in ("/", "/?table=app.t07", f"/changes/{changes[0]}"):
+                seconds = statistics.median(took(path) for _ in range(9))
+                print(f"{path}: {seconds:.2f} s, or 1/{status / seconds:.0f} of status")
+        finally:
+            server.terminate()
+    return f"{number // TABLES:,} of {number:,} changes" in pages["/?table=app.t07"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=("burst", "sweep"))
+    parser.add_argument("what", choices=("burst", "sweep", "review"))
     parser.add_argument("--changes", type=int)
     given = parser.parse_args()
-    measure, usual = {"burst": (burst, TABLES), "sweep": (sweep, 1000)}[given.what]
+    measure, usual = {"burst": (burst, TABLES), "sweep": (sweep, 1000), "review": (review, 1000)}[
+        given.what
+    ]
     number = given.changes or usual
     if number > TABLES if given.what == "burst" else number % TABLES or number < TABLES:
-        parser.error(f"A burst has at most {TABLES} changes, and a sweep a multiple of {TABLES}.")
+        parser.error(f"A burst has at most {TABLES} changes, the others a multiple of {TABLES}.")
     with tempfile.TemporaryDirectory(prefix="rehearsal-many-") as folder:
         is_right = measure(make_project(Path(folder)), number)
     print("Every change ended as it should." if is_right else "Some change ended wrongly.")

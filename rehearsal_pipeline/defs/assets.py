@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import dagster as dg
 
-from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.standing import CHECKS, Standing, of_all
 from rehearsal_pipeline.model.errors import RehearsalError
 from rehearsal_pipeline.monitor.overview import overview
@@ -45,7 +44,7 @@ _STAGES = {
 
 
 def _results(
-    stages: Sequence[str], standing: Standing
+    context: dg.AssetExecutionContext, stages: Sequence[str], standing: Standing
 ) -> Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]:
     """Only a stage that holds has an output, which is what Dagster shows as green."""
     for stage in stages:
@@ -55,12 +54,13 @@ def _results(
             yield dg.MaterializeResult(
                 asset_key=stage,
                 data_version=dg.DataVersion(record.digest),
-                metadata=standing.of(stage) | metadata.of_stage(record, standing.proof),
+                metadata=standing.lasting(stage),
                 check_results=checks,  # after the output, or they would be of an earlier one
             )
-            continue
-        yield from checks
-        if not (status.mark == "waiting" and record):  # waiting is never a failure
+        else:
+            yield from checks
+        context.log_event(standing.observation(stage))
+        if not (status.holds or (status.mark == "waiting" and record)):  # waiting is no failure
             why = standing.of(stage)
             said = status.why if stage == "receipt" else f"{why['state']}: {why['reason']}"
             raise dg.Failure(said, why, allow_retries=False)
@@ -95,7 +95,8 @@ def _assets_for(*stages: str) -> dg.AssetsDefinition:
         except RehearsalError as error:
             raise failure(error) from None
         # What stopped an earlier run is no result of this one.
-        yield from _results(stages, Standing(replace(proof, stop=None), workspace.settings))
+        standing = Standing(replace(proof, stop=None), workspace.settings)
+        yield from _results(context, stages, standing)
 
     return run
 

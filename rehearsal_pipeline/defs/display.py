@@ -8,7 +8,6 @@ from typing import Literal
 
 import dagster as dg
 
-from rehearsal_pipeline.defs import metadata
 from rehearsal_pipeline.defs.assets import all_changes, changes
 from rehearsal_pipeline.defs.colours import Partitions
 from rehearsal_pipeline.defs.standing import CHECKS, FOUND, Standing, of_all
@@ -136,7 +135,7 @@ def _show_stages(
             instance.report_runless_asset_event(_materialization(stage, standing))
         elif wanted[stage] == "red" and is_new and stage not in _SIGNALS:
             partitions.keep_red(_materialization(stage, standing))
-        elif wanted[stage] != "grey" or record:
+        if wanted[stage] != "grey" or record:
             partitions.observe(stage, standing.of(stage))
     judged = (s for s in stages if wanted[s] != "grey" or any(objections_to(s, standing.proof)))
     partitions.report_checks([standing.check_of(stage) for stage in judged if stage in CHECKS])
@@ -163,6 +162,6 @@ def _materialization(stage: str, standing: Standing) -> dg.AssetMaterialization:
     return dg.AssetMaterialization(
         stage,
         partition=standing.proof.change,
-        metadata=standing.of(stage) | metadata.of_stage(record, standing.proof),
+        metadata=standing.lasting(stage),
         tags={_DATA_VERSION: record.digest, "dagster/data_version_is_user_provided": "true"},
     )

@@ -1,6 +1,7 @@
 """What the Dagster UI shows of where a change stands now.
 
-A later observation replaces an entry of the same name and removes none, so each is always given.
+That goes into observations, since an asset's overview shows its last materialization for ever. A
+later observation replaces an entry of the same name and removes none, so each is always given.
 """
 
 from collections import Counter
@@ -8,12 +9,12 @@ from functools import cached_property
 
 import dagster as dg
 
-from rehearsal_pipeline.defs.metadata import Metadata, code_block, shown_in, table
+from rehearsal_pipeline.defs.metadata import Metadata, code_block, of_stage, shown_in, table
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.monitor.overview import ChangeStatus, latest_first
 from rehearsal_pipeline.report import signing
 from rehearsal_pipeline.report.consumers import ConsumerNames
-from rehearsal_pipeline.report.drift import drift_row
+from rehearsal_pipeline.report.drift import Lines, drift_row
 from rehearsal_pipeline.report.stages import objections_to, stages_of
 from rehearsal_pipeline.report.wording import brief
 from rehearsal_pipeline.workspace.settings import Settings
@@ -37,6 +38,18 @@ class Standing:
     @cached_property
     def _shown(self) -> Metadata:
         return shown_in(self.proof)
+
+    def lasting(self, stage: str) -> Metadata:
+        """For the stage's materialization."""
+        details = {"report": self._link} | of_stage(self.records[stage], self.proof)
+        if (
+            stage == "packet"
+        ):  # what it prints once the plan is outdated is refused, with the reason
+            details["sign with"] = self._signing()["sign with"]
+        return details
+
+    def observation(self, stage: str) -> dg.AssetObservation:
+        return dg.AssetObservation(stage, partition=self.proof.change, metadata=self.of(stage))
 
     def of(self, stage: str) -> Metadata:
         shown, status = self._shown, self.stages[stage]
@@ -88,8 +101,8 @@ class Standing:
         rows = (
             {
                 "what": row.subject,
-                "approved": "\n".join(line for _, line in row.before),
-                "now": "\n".join(line for _, line in row.after),
+                "approved": _on_one_line(row.before),
+                "now": _on_one_line(row.after),
                 "field": row.field,
             }
             for row in map(drift_row, self._shown["drift"])
@@ -107,6 +120,10 @@ class Standing:
             "pull requests": table(pulls, "state", "kind", "fixes", "url", "held"),
             "no pull request": table(({"why": s} for s in shown["without_pull_request"]), "why"),
         }
+
+
+def _on_one_line(lines: Lines) -> str:
+    return " ¶ ".join(line for _, line in lines)
 
 
 def of_all(statuses: list[ChangeStatus], settings: Settings) -> Metadata:

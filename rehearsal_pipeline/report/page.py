@@ -52,6 +52,7 @@ _HELPERS = {
     "signing": signing,
     "stretches": stretches,
     "transaction_in_words": transaction_in_words,
+    "withheld": (),  # the consumers whose SQL is not to be shown
 }
 
 

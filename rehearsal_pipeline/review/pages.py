@@ -11,8 +11,9 @@ from rehearsal_pipeline.model.proof import RelatedChange
 from rehearsal_pipeline.report.html import environment, finished
 from rehearsal_pipeline.report.page import render_report
 from rehearsal_pipeline.report.wording import brief, marking_code
-from rehearsal_pipeline.review.downloads import file_names, may_hold_secrets
+from rehearsal_pipeline.review.downloads import file_names
 from rehearsal_pipeline.review.listing import Filter, Listing, tables_of
+from rehearsal_pipeline.review.withholding import unmasked_in
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
 SCRIPT = files(__package__).joinpath("templates", "live.js").read_text("utf-8")
@@ -33,9 +34,11 @@ def change_page(
     refusal: str | None = None,
 ) -> str:
     proof = replace(stored.proof(), related=lambda: related)
+    unmasked = unmasked_in(stored.store, stored.round)
     return render_report(
-        _template("older" if may_hold_secrets(stored, stored.round) else "change"),
+        _template("withheld" if unmasked.has_password else "change"),
         proof,
+        withheld=unmasked.with_values,
         layout="served.html.j2",
         script=Markup(SCRIPT),
         root="../",

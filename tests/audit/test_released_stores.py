@@ -1,10 +1,12 @@
 """Stores that a release wrote replay, and their open changes can be finished."""
 
+import html
 import json
 import shutil
 from pathlib import Path
 
 import pytest
+import rfc8785
 from support.project import DATA, PROVE, Project, rename, saying
 
 from rehearsal_pipeline.audit.replay import replay
@@ -18,8 +20,10 @@ from rehearsal_pipeline.model.snapshot import Snapshot
 from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report import wording
 from rehearsal_pipeline.report.wording import in_words
+from rehearsal_pipeline.review import downloads, pages
 from rehearsal_pipeline.review.downloads import BUNDLE, download
 from rehearsal_pipeline.review.pages import change_page
+from rehearsal_pipeline.review.withholding import unmasked_in
 from rehearsal_pipeline.signing import ssh
 from rehearsal_pipeline.stages.evidence import catalog as catalog_evidence
 from rehearsal_pipeline.stages.evidence import column as evidence
@@ -53,13 +57,39 @@ def test_each_change_verifies_and_replays(opened, name, state):
     assert {check.outcome for check in replayed.checks} == {"passed"}
 
 
-def test_evidence_that_may_hold_a_password_is_not_served(opened):
-    stored = opened("orders-quantity").stored
-    page = change_page(stored, (), "1", is_running=False)
-    assert ("Awaiting approval" in page, "CREATE VIEW" in page) == (True, False)
+def test_its_page_opens_without_the_values_that_the_release_left_in_a_query(opened, monkeypatch):
+    stored = opened("orders-total").stored
+    store, entry = stored.store, stored.entry(Evidence)
+    assert download(stored, BUNDLE)
+    content = json.loads(store.objects.get(entry.record, "evidence.json"))
+    query = next(c for c in content["consumers"] if c["kind"] == "query")
+    sql = query["definition"].strip()
+    assert sql in html.unescape(change_page(stored, (), "1", is_running=False))
+    query |= {"origin": "query_log", "definition": f"{sql} LIMIT 5"}
+    logged = {"record": store.objects.put("evidence.json", rfc8785.dumps(content))}
+    unmasked = unmasked_in(store, [entry.model_copy(update=logged)])
+    assert unmasked.with_values == {query["id"]}
+    for module in (pages, downloads):
+        monkeypatch.setattr(module, "unmasked_in", lambda *_: unmasked)
+    page = html.unescape(change_page(stored, (), "1", is_running=False))
+    assert ("CREATE VIEW" in page, sql in page) == (True, False)
+    assert b"CREATE VIEW" in download(stored, "migration.sql")
     for name in ("consumers.patch", "report.html", BUNDLE):
         with pytest.raises(Refused, match="earlier release"):
             download(stored, name)
+
+
+def test_a_page_whose_evidence_has_a_password_is_withheld(opened):
+    project = opened("orders-total")
+    store, entry = project.workspace.store, project.stored.entry(Evidence)
+    step = {"position": 1, "where": "schema.sql:1", "sql": "CREATE ROLE app PASSWORD 'hunter2'"}
+    snapshot = json.dumps({"postgres_major": 15, "steps": [step]}).encode()
+    attachments = entry.attachments | {SNAPSHOT: store.objects.put(SNAPSHOT, snapshot)}
+    store.journal.append(project.change, entry.stage, entry.record, attachments)
+    page = change_page(project.stored, (), "1", is_running=False)
+    assert ("Verified" in page, "CREATE VIEW" in page) == (True, False)
+    with pytest.raises(Refused, match="earlier release"):
+        download(project.stored, "migration.sql")
 
 
 def test_a_snapshot_that_gives_an_omissions_reason_as_a_sentence_opens(opened):

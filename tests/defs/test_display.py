@@ -78,6 +78,8 @@ def test_write_back_is_not_green_once_the_proof_is_gone(verified, instance, move
     assert colours(instance, verified.change) == letters
     assert "Deploy" not in pane(instance, "write_back", verified.change)["next"]
     assert check_status(instance, "rehearsal", verified.change) == "FAILED"
+    overview_page = instance.get_latest_materialization_event(dg.AssetKey("write_back"))
+    assert not {"state", "next", "tag"} & overview_page.asset_materialization.metadata.keys()
 
 
 def test_a_run_that_finds_drift_leaves_the_reason_on_red_and_the_rest_grey(planned, instance):

@@ -53,7 +53,8 @@ def test_the_forge_comes_before_the_catalog_and_the_sensors_see_it_through(rehea
             project.run("write_back")
     assert not (project.root / "catalog/decisions.rehearsal.json").exists()
     assert (project.proof.state, project.proof.stop.during) == ("approved", "write_back")
-    shown = materialized(execute(project, "prove", ["write_back"]))["write_back"].metadata
+    [seen] = execute(project, "prove", ["write_back"]).get_asset_observation_events()
+    shown = seen.asset_observation_data.asset_observation.metadata
     migration, fix, *_ = project.proof.delivery.pull_requests
     assert project.proof.write_back.outcome == "confirmed"
     assert shown["pull requests"].records[1].data["held"] == in_words(fix.held)

@@ -6,9 +6,11 @@ import shutil
 from contextlib import ExitStack
 
 import dagster as dg
+import httpx
 import pytest
 from dagster._core.launcher import WorkerStatus
 from dagster_celery.tags import DAGSTER_CELERY_TASK_ID_TAG
+from support.dagster_jobs import colours
 from support.deployment import (
     PASSWORDS,
     REPOSITORY,
@@ -192,5 +194,10 @@ def test_two_workers_prove_changes_and_one_takes_over_from_the_other(deployment)
             "confirmed",
         )
         assert [entry.stage for entry in stored.entries].count("write_back") == 1
+    [port] = free_ports(1)
+    deployment.start("review", command("review", **{"3001": port})).await_port(port)
+    listed = httpx.get(f"http://127.0.0.1:{port}/?state=verified", trust_env=False, timeout=60).text
+    assert (first in listed, second in listed) == (True, True)
+    deployment.wait_for(lambda: colours(instance, second) == "GGGGGGGGG.")
     assert deployment.rehearsal("verify")["intact"]
     assert not list(deployment.folder.glob("*/home/store")) + list(project.root.glob("*/store"))
