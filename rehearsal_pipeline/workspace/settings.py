@@ -21,8 +21,10 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import MIB, read_text
 from rehearsal_pipeline.model.policy import Policy
 from rehearsal_pipeline.model.ports import REVIEW_PORT
+from rehearsal_pipeline.narrative.settings import SummarySettings
 from rehearsal_pipeline.store.bucket import URL
 from rehearsal_pipeline.store.leases import LEASE_SECONDS
+from rehearsal_pipeline.warehouse.settings import SnowflakeSettings
 
 CONFIG_VARIABLE = "REHEARSAL_CONFIG"
 CONFIG_NAME = "rehearsal.toml"
@@ -87,6 +89,8 @@ class Settings(BaseSettings):
     write_back: bool = False
     webhook: str | None = Field(default=None, repr=False)  # its URL is its secret
     forge: ForgeSettings | None = None
+    snowflake: SnowflakeSettings | None = None
+    summary: SummarySettings | None = None
     root: Path = Field(default_factory=Path.cwd)  # what relative paths start from
 
     @classmethod

@@ -1,0 +1,1 @@
+"""`rehearsal mcp`: Rehearsal as tools for a coding agent."""

@@ -1,0 +1,1 @@
+"""Counts on Snowflake, which is only ever read."""
