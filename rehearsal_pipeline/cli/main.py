@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from rehearsal_pipeline.cli import (
+    agent,
     auditing,
     bundles,
     capture,
@@ -51,6 +52,7 @@ for command in (
     ledger.ledger,
     serve.review,
     serve.ui,
+    agent.mcp,
 ):
     app.command()(command)
 # What follows the command's name is its own, even without `--`.

@@ -44,7 +44,10 @@ def show_change(instance: dg.DagsterInstance, workspace: Workspace, change: str)
 def _show_list(
     instance: dg.DagsterInstance, workspace: Workspace, statuses: list[ChangeStatus]
 ) -> None:
-    rows = [(s.change, s.standing, s.reason and s.reason.content(), s.damage) for s in statuses]
+    rows = [
+        (s.change, s.standing, s.reason and s.reason.content(), s.damage or s.trouble)
+        for s in statuses
+    ]
     memo = digest_of(json.dumps([workspace.settings.review_url, sorted(rows)]).encode())
     latest = instance.get_latest_materialization_event(all_changes.key)
     if latest and latest.asset_materialization:

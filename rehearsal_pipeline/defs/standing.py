@@ -86,7 +86,7 @@ class Standing:
         proof = self.proof
         details: Metadata = dict.fromkeys(("needs", "sign with", "resolve with"), "nothing now")
         if signing.wants_signature(proof):
-            details["needs"] = "; ".join(self._shown["waiting_for"])
+            details["needs"] = "; ".join(self._shown["waiting_for"]) or "a valid signature"
             details["sign with"] = code_block(signing.signing_command(proof), "sh")
         if signing.wants_resolution(proof):
             details["resolve with"] = code_block(signing.resolving_command(proof), "sh")

@@ -38,7 +38,7 @@ BLOCKING = WEAKEST_FIRST[WEAKEST_FIRST.index("Share") :]  # writes, and the last
 _UNWATCHED = ("set", "reset", "savepoint", "release", "rollback", "discard", "show")
 _ONLY_IN_A_BLOCK = ("lock", "declare")  # outside one they fail, which our own would hide
 # On tiny tables the planner reads all by choice. With these off, it does so only where it must.
-_CHOICES = ("enable_seqscan", "enable_indexonlyscan", "enable_mergejoin")
+_CHOICES = ("enable_seqscan", "enable_indexonlyscan", "enable_mergejoin", "enable_sort")
 _PRINTING_PLANS = {"debug_print_plan": "on", "client_min_messages": "log"}
 _MARK = "rehearsal: state "
 _STATE = f"""pg_catalog.json_build_object(

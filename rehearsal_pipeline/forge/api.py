@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,8 @@ from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 ATTEMPTS = 3
 MAX_PAGES = 500
-SECONDARY_LIMIT_SECONDS = 60  # GitHub's advice for a limit that names no time
+SECONDARY_LIMIT_SECONDS = 60  # GitHub's advice for a limit that names no time. It doubles each time
+LONGEST_WAIT_SECONDS = 120  # for a rate limit, unless the timeout is longer
 _LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
 
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class RequestFailed(EnvironmentFailure):
 
 
 class RateLimited(EnvironmentFailure):
-    """The rate limit lasts longer than the timeout, or was met on every attempt."""
+    """The rate limit lasts too long to wait for, or was met on every attempt."""
 
 
 class Redirected(EnvironmentFailure):
@@ -65,12 +67,19 @@ def _open_session(url: str, headers: dict[str, str]) -> requests.Session:
 
 class Api:
     def __init__(
-        self, product: str, url: str, token: str, timeout: float, headers: dict[str, str]
+        self,
+        product: str,
+        url: str,
+        token: str,
+        timeout: float,
+        headers: dict[str, str],
+        writes_a_minute: int | None = None,
     ) -> None:
         self.product = product  # GitHub or Gitea
         self.url = url
         self.timeout = timeout
         self._token = token
+        self._written_at = deque[float](maxlen=writes_a_minute)
         self._session = _open_session(
             url, {"Authorization": f"Bearer {token}", "User-Agent": "rehearsal", **headers}
         )
@@ -100,7 +109,18 @@ class Api:
         raise EnvironmentFailure(f"{self.product} lists more than {MAX_PAGES} pages of {path}.")
 
     def send(self, method: str, path: str, **body: Any) -> Any:
-        return _json(self._request(method, path, json=body))
+        self._keep_pace()
+        try:
+            return _json(self._request(method, path, json=body))
+        finally:
+            self._written_at.append(time.monotonic())
+
+    def _keep_pace(self) -> None:
+        if len(self._written_at) == self._written_at.maxlen:
+            wait = self._written_at[0] + 60 - time.monotonic()
+            if wait > 0:
+                log.info("Waiting %.0f s, to keep within %s's rate limit", wait, self.product)
+                time.sleep(wait)
 
     def quote(self, text: object) -> str:
         """The server's words on one short line, without the token, which they may echo."""
@@ -120,7 +140,7 @@ class Api:
                 cause = _first_cause(error)
                 fault = f"{type(cause).__name__}, {self.quote(cause)}"
             else:
-                if (wait := _rate_limit_seconds(response)) is not None:
+                if (wait := _rate_limit_seconds(response, attempt)) is not None:
                     self._wait_for_rate_limit(wait, attempt)
                     continue
                 if response.status_code < 500:
@@ -133,7 +153,7 @@ class Api:
             time.sleep(0.2 * attempt)
 
     def _wait_for_rate_limit(self, wait: float, attempt: int) -> None:
-        if wait > self.timeout or attempt >= ATTEMPTS:
+        if wait > max(self.timeout, LONGEST_WAIT_SECONDS) or attempt >= ATTEMPTS:
             raise RateLimited(f"{self.product}'s rate limit is reached. Try again in {wait:.0f} s.")
         log.info("Waiting %.0f s for %s's rate limit", wait, self.product)
         time.sleep(wait)
@@ -174,7 +194,7 @@ def _reason_in(answer: Any) -> str:
     return "; ".join(str(part) for part in (answer.get("message"), *details) if part)
 
 
-def _rate_limit_seconds(response: requests.Response) -> float | None:
+def _rate_limit_seconds(response: requests.Response, attempt: int) -> float | None:
     """How long to wait, if the request was turned away unprocessed."""
     if response.status_code not in (403, 429):
         return None
@@ -185,5 +205,5 @@ def _rate_limit_seconds(response: requests.Response) -> float | None:
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(0.0, float(reset) + 1 - time.time())
     if response.status_code == 429 or b"rate limit" in response.content.lower():
-        return SECONDARY_LIMIT_SECONDS
+        return SECONDARY_LIMIT_SECONDS * 2.0 ** (attempt - 1)
     return None

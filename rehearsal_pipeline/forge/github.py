@@ -1,5 +1,6 @@
 """GitHub and GitHub Enterprise Server."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import quote
 
@@ -10,6 +11,8 @@ from rehearsal_pipeline.forge.values import Commit, FileWrite, Pull, TreeEntry
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 
 _ENTERPRISE = "/api/v3"
+_WRITES_A_MINUTE = 80
+_OTHER_METHOD = re.compile(r"(?i)merge commits|merges are not allowed|merge method")
 _READY = """mutation($id: ID!) {
   markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } }
 }"""
@@ -29,7 +32,8 @@ class GitHub(Forge):
         headers = {"Accept": "application/vnd.github+json"}
         if not is_enterprise:  # an Enterprise Server refuses a version newer than its own
             headers["X-GitHub-Api-Version"] = "2026-03-10"
-        api = Api("GitHub", url.removesuffix(_ENTERPRISE), token, settings.timeout, headers)
+        url = url.removesuffix(_ENTERPRISE)
+        api = Api("GitHub", url, token, settings.timeout, headers, _WRITES_A_MINUTE)
         super().__init__(api, _ENTERPRISE if is_enterprise else "", settings)
         self._graphql = "/api/graphql" if is_enterprise else "/graphql"
 
@@ -84,6 +88,18 @@ class GitHub(Forge):
             raise EnvironmentFailure(f"GitHub left #{pull.number} a draft: {reason}.")
 
     def merge(self, pull: Pull) -> None:
-        allowed = (method for method, flag in _MERGE_METHODS.items() if self.repository.get(flag))
+        """A branch may forbid a method that its repository allows, as linear history does.
+
+        Only an administrator may read a branch's protection, so each method is tried in turn.
+        """
+        allowed = [method for method, flag in _MERGE_METHODS.items() if self.repository.get(flag)]
+        *others, last = allowed or _MERGE_METHODS
         path = f"{self.path}/pulls/{pull.number}/merge"
-        self.api.send("PUT", path, sha=pull.head, merge_method=next(allowed, "merge"))
+        for method in others:
+            try:
+                self.api.send("PUT", path, sha=pull.head, merge_method=method)
+                return
+            except RequestDeclined as error:
+                if not (error.status == 405 and _OTHER_METHOD.search(error.reason)):
+                    raise
+        self.api.send("PUT", path, sha=pull.head, merge_method=last)

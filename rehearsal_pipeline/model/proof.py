@@ -12,6 +12,7 @@ from rehearsal_pipeline.model.hazards import (
     Hazard,
 )
 from rehearsal_pipeline.model.message import Message, message
+from rehearsal_pipeline.model.narrative import Narrative
 from rehearsal_pipeline.model.quorum import outstanding, resolutions
 from rehearsal_pipeline.model.records.delivery import Delivery, Receipt
 from rehearsal_pipeline.model.records.evidence import Evidence
@@ -87,6 +88,7 @@ class Proof:
     stop: Stop | None = None
     as_written: AsWritten | None = None
     offer: Offer = field(default_factory=Offer)  # of `check`, for SQL as written
+    narrative: Narrative | None = None
     artifacts: dict[str, str] = field(default_factory=dict)  # those that the packet lists
     evidence_notes: EvidenceNotes = field(default_factory=EvidenceNotes)
     impact_notes: ImpactNotes = field(default_factory=ImpactNotes)

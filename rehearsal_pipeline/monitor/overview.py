@@ -8,6 +8,8 @@ import threading
 import time
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
+from random import uniform
 
 from pydantic import TypeAdapter
 
@@ -18,12 +20,15 @@ from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.monitor.notices import Notice, notice_of, notices_of
+from rehearsal_pipeline.report.guidance import next_step
+from rehearsal_pipeline.report.stages import standing_of
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.stages.write_back.tag import is_tag_owed
 from rehearsal_pipeline.workspace.stored_change import StoredChange, TableName
 from rehearsal_pipeline.workspace.workspace import Workspace
 
 SIGNED_SECONDS = 300  # an approval expires with no entry in the journal
+OTHER_SECONDS = 900  # nor does damage to a record show there
 SLOW_SECONDS = 1
 REST_FACTOR = 2  # a slow pass is reused for this many times what it took
 
@@ -31,9 +36,11 @@ REST_FACTOR = 2  # a slow pass is reused for this many times what it took
 class ChangeStatus(Frozen):
     change: str
     version: str = ""  # of its journal
-    until: float | None = None  # when it has to be read again, even with the same version
+    until: float = 0  # when it has to be read again, even with the same version
     damage: str | None = None
     state: str = "damaged"
+    standing: str = "damaged"  # the state, or what has become of it since
+    trouble: str | None = None  # with a run, or with the deployment
     title: str = ""
     reason: Message | None = None
     moved_at: datetime | None = None
@@ -53,13 +60,12 @@ class ChangeStatus(Frozen):
     notices: tuple[Notice, ...] = ()
 
     @property
-    def standing(self) -> str:
-        """The state, but a verified change that has its receipt is told from those that wait."""
-        return "deployed" if self.is_deployed and self.state == "verified" else self.state
+    def table_names(self) -> list[str]:
+        return [".".join(filter(None, table)) for table in self.tables]
 
     @property
     def why(self) -> str:
-        return in_words(self.reason) if self.reason else self.damage or ""
+        return self.damage or self.trouble or (in_words(self.reason) if self.reason else "")
 
 
 _STATUSES = TypeAdapter(list[ChangeStatus])
@@ -91,18 +97,35 @@ def _read(workspace: Workspace) -> tuple[list[ChangeStatus], bool]:
 
     Also says whether the pass was routine, in that fewer than half of the changes had moved.
     """
-    file = workspace.home / "cache" / "overview.json"
-    known = {}
-    with suppress(OSError, ValueError):
-        known = {status.change: status for status in _STATUSES.validate_json(file.read_bytes())}
-    journal = workspace.store.journal
+    known, journal = _remembered(workspace), workspace.store.journal
     with journal.survey():
         statuses = [glance_at(workspace, change, known.get(change)) for change in journal.changes()]
     moved = sum(status != known.get(status.change) for status in statuses)
     if moved:
-        with suppress(OSError):
-            write_atomically(file, _STATUSES.dump_json(statuses, exclude_defaults=True))
+        _remember(workspace, statuses)
     return statuses, moved < len(statuses) / 2
+
+
+def forget(workspace: Workspace, change: str) -> None:
+    """For whoever finds a change damaged, so that the next pass reads its records."""
+    with _pass_lock:
+        _remember(workspace, [s for s in _remembered(workspace).values() if s.change != change])
+
+
+def _cache_file(workspace: Workspace) -> Path:
+    return workspace.home / "cache" / "overview.json"
+
+
+def _remembered(workspace: Workspace) -> dict[str, ChangeStatus]:
+    with suppress(OSError, ValueError):
+        return {s.change: s for s in _STATUSES.validate_json(_cache_file(workspace).read_bytes())}
+    return {}
+
+
+def _remember(workspace: Workspace, statuses: list[ChangeStatus]) -> None:
+    with suppress(OSError):
+        content = _STATUSES.dump_json(statuses, exclude_defaults=True)
+        write_atomically(_cache_file(workspace), content)
 
 
 def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = None) -> ChangeStatus:
@@ -112,7 +135,7 @@ def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = No
         version = workspace.store.journal.version(change)  # first, so that it is never the newer
         return _read_status(StoredChange(workspace, change), version)
     except EnvironmentFailure as error:  # the store may answer next time
-        return ChangeStatus(change=change, damage=str(error), state="unread")
+        return ChangeStatus(change=change, damage=str(error), state="unread", standing="unread")
     except (RehearsalError, OSError, LookupError, ValueError) as error:
         damage = str(error) if isinstance(error, RehearsalError | OSError) else "It cannot be read."
         return ChangeStatus(
@@ -121,7 +144,7 @@ def glance_at(workspace: Workspace, change: str, known: ChangeStatus | None = No
 
 
 def _is_current(workspace: Workspace, status: ChangeStatus) -> bool:
-    if status.until is not None and time.time() >= status.until:
+    if time.time() >= status.until:
         return False
     return workspace.store.journal.version(status.change) == status.version
 
@@ -145,8 +168,10 @@ def _read_status(stored: StoredChange, version: str) -> ChangeStatus:
     return ChangeStatus(
         change=stored.change,
         version=version,
-        until=time.time() + SIGNED_SECONDS if may_expire else None,
+        until=time.time() + (SIGNED_SECONDS if may_expire else OTHER_SECONDS * uniform(0.5, 1)),
         state=proof.state,
+        standing=standing_of(proof),
+        trouble=next_step(proof) if standing_of(proof) in ("stopped", "differs") else None,
         title=proof.request.title,
         reason=proof.reason,
         moved_at=stored.entries[-1].at,

@@ -14,7 +14,7 @@ from rehearsal_pipeline.model.records.packet import Packet
 from rehearsal_pipeline.model.records.results import Difference
 from rehearsal_pipeline.monitor.notices import Kind, Notice, notice_of
 from rehearsal_pipeline.monitor.notify import announce
-from rehearsal_pipeline.monitor.overview import ChangeStatus, overview
+from rehearsal_pipeline.monitor.overview import ChangeStatus, forget, overview
 from rehearsal_pipeline.monitor.sweep_cache import SweepCache
 from rehearsal_pipeline.pipeline.gates import approved_at, require_signed
 from rehearsal_pipeline.pipeline.recheck import is_half_deployed, record_finding, record_unchecked
@@ -77,6 +77,8 @@ class _Sweep:
     def fault(self, change: str, outcome: Outcome, reason: str) -> SweepResult:
         """A fault that no journal records, so that only this sweep can tell the webhook."""
         kind: Kind = "failed" if outcome == "damaged" else "unchecked"
+        if outcome == "damaged":
+            forget(self.workspace, change)
         self.unrecorded.append(notice_of(kind, change, reason))
         return SweepResult(change, outcome, reason)
 

@@ -36,6 +36,7 @@ from rehearsal_pipeline.pipeline.gates import (
     require_undrifted,
     require_verified,
 )
+from rehearsal_pipeline.pipeline.narrating import narrative_of
 from rehearsal_pipeline.pipeline.outcomes import record_delivery, record_receipt
 from rehearsal_pipeline.pipeline.recheck import established, recheck
 from rehearsal_pipeline.report.wording import in_words
@@ -115,6 +116,9 @@ def _packet(stored: StoredChange, proof: Proof, settings: Settings) -> None:
         for name, text in signed_artifacts(evidence, packet.plan).items():
             stored.store.objects.put(name, text.encode())
         stored.store.add(stored.change, packet, {NOTES: notes})
+        if narrative := narrative_of(proof, settings):
+            with suppress(OSError, EnvironmentFailure):
+                stored.store.keep_narrative(packet, narrative)
     if proof.request.detected:
         stored = StoredChange(stored.workspace, stored.change)
         _delivery(stored, stored.proof(), settings)

@@ -26,7 +26,7 @@ from rehearsal_pipeline.report.migration.timeline import (
 )
 from rehearsal_pipeline.report.migration.way_back import DOWN_OUTCOMES
 from rehearsal_pipeline.report.receipt import OUTCOMES
-from rehearsal_pipeline.report.stages import stages_of
+from rehearsal_pipeline.report.stages import stages_of, standing_of
 from rehearsal_pipeline.report.summary import affected_statements, lock_in_words, summary
 from rehearsal_pipeline.report.wording import marking_code
 
@@ -82,7 +82,7 @@ def _facts(proof: Proof) -> dict[str, Any]:
     return {
         "s": shown,
         "proof": proof,
-        "standing": "deployed" if proof.is_deployed and proof.state == "verified" else proof.state,
+        "standing": standing_of(proof),
         "stages": {} if proof.preview else stages_of(proof),
         "is_migration": is_migration,
         "objections": further_objections(shown) if is_migration else shown["objections"],

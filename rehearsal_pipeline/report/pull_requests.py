@@ -21,6 +21,7 @@ _LONGEST_BODY = 50_000
 
 _WORD_JOINER = "\u2060"
 _LINKABLE = re.compile(r"(?i)[@#!]|:(?=\S)|\bwww|\bgh(?=-\d)")
+_SUPERSEDED = "**Closed by Rehearsal.** A newer plan of this change supersedes it.\n\n"
 _WAITING = "<!-- rehearsal: waiting -->"
 _STATUS = re.compile(r"<!-- rehearsal: (?:waiting|ready) -->.*?<!-- /rehearsal -->", re.DOTALL)
 
@@ -176,7 +177,7 @@ def with_origin(body: str, proof: Proof, migration: int | None, superseded: Sequ
         origin += f" Its migration is #{migration}."
     if superseded:
         numbers = ", ".join(f"#{number}" for number in sorted(superseded)[:100])
-        origin += f" It supersedes {numbers}, of an earlier packet. Close them unmerged."
+        origin += f" It supersedes {numbers}, of an earlier packet."
     return f"{body}\n\n---\n\n{origin}"
 
 
@@ -198,6 +199,18 @@ def with_status(body: str, wait: Message | None, for_review: Sequence[Message]) 
     status = "\n\n".join([*sections, "<!-- /rehearsal -->"])
     replaced, times = _STATUS.subn(lambda _: status, body, count=1)
     return replaced if times else f"{status}\n\n{body}"
+
+
+def as_superseded(body: str) -> str:
+    return f"{_SUPERSEDED}{body}"
+
+
+def without_superseded(body: str) -> str:
+    return body.replace("\r\n", "\n").replace(_SUPERSEDED, "", 1)
+
+
+def says_superseded(body: str) -> bool:
+    return _SUPERSEDED in body.replace("\r\n", "\n")
 
 
 def says_to_wait(body: str) -> bool:

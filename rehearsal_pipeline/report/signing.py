@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rehearsal_pipeline.model.errors import Refused
 from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.quorum import owners_by_tables, signed_by
 from rehearsal_pipeline.model.records.evidence import Owner
@@ -32,6 +33,9 @@ def duties_of(proof: Proof) -> Iterator[Duty]:
     for tables, owners in owners_by_tables(proof.evidence).items():
         subject = ", ".join(tables) or "What it changes"
         yield Duty(subject, owners, asked.owners, signed_by(owners, signatures))
+        if wants_resolution(proof):
+            given = signed_by(owners, [each for each in signatures if each.resolution])
+            yield Duty(f"{subject}: why it may go on", owners, 1, given)
     for ids in asked.downstream:
         owners = tuple(owner for owner in proof.evidence.downstream_owners if owner.id in ids)
         yield Duty("An affected consumer", owners, 1, signed_by(owners, signatures))
@@ -47,7 +51,13 @@ def _is_signable(proof: Proof) -> bool:
 
 
 def wants_signature(proof: Proof) -> bool:
-    return _is_signable(proof) and bool(proof.waiting_for)
+    return _is_signable(proof) and (bool(proof.waiting_for) or was_refused(proof))
+
+
+def was_refused(proof: Proof) -> bool:
+    """A signature that was taken no longer verified when the proof began, as after a new key."""
+    stop = proof.stop
+    return bool(stop and (stop.during, stop.exit_status) == ("approval", Refused.exit_status))
 
 
 def wants_resolution(proof: Proof) -> bool:

@@ -41,9 +41,20 @@ class StageStatus:
         return f"{self.words}. {self.why}".strip()
 
 
+def standing_of(proof: Proof) -> str:
+    """The state, unless a run has stopped or a receipt has been taken since."""
+    if proof.stop and proof.state in ("submitted", "approved"):
+        return "stopped"
+    if proof.receipt and proof.state == "verified":
+        return {"matches": "deployed", "differs": "differs"}.get(proof.receipt.outcome, "verified")
+    return proof.state
+
+
 def stages_of(proof: Proof) -> dict[str, StageStatus]:
     recorded = {record.stage for record in proof.records}
     reason = ConsumerNames(proof).in_words(proof.migration_standing()[1])
+    if proof.stop and standing_of(proof) == "stopped":
+        reason = last_stop(proof.stop)
     last, statuses = _ended_at(proof), dict[str, StageStatus]()
     may_go_on = True
     for stage in STAGES:
@@ -82,6 +93,8 @@ def _ended_at(proof: Proof) -> str | None:
         return "packet" if proof.packet else "request"
     if proof.drift:
         return "context_diff" if proof.context_diff else "evidence"
+    if proof.stop and standing_of(proof) == "stopped" and proof.stop.during in STAGES:
+        return proof.stop.during
     return None
 
 

@@ -194,6 +194,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "limits": list(map(names.in_words, packet.plan.limits)) if packet else [],
         "blind_spots": [names.in_words(gap.text) for gap in gaps if gap.severity == "blind_spot"],
         "remarks": [*worded(notes, include={"remarks"})["remarks"], *proof.impact_notes.remarks],
+        "summary": proof.narrative and proof.narrative.model_dump() | {"model_written": True},
         "digests": {record.stage: record.digest for record in proof.records},
     }
 

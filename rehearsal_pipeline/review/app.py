@@ -25,7 +25,7 @@ from rehearsal_pipeline.model.errors import (
 )
 from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.model.records.request import CHANGE_ID
-from rehearsal_pipeline.monitor.overview import glance_at
+from rehearsal_pipeline.monitor.overview import forget, glance_at
 from rehearsal_pipeline.pipeline.submissions import add_signature
 from rehearsal_pipeline.review import pages
 from rehearsal_pipeline.review.downloads import download
@@ -87,10 +87,14 @@ class _Review:
         related, is_running = related_to(workspace, status, statuses), workspace.is_locked(change)
 
         def render(version: str) -> str:
-            stored = StoredChange(workspace, change)
-            return pages.change_page(
-                stored, related, version, is_running=is_running, refusal=refusal
-            )
+            try:
+                stored = StoredChange(workspace, change)
+                return pages.change_page(
+                    stored, related, version, is_running=is_running, refusal=refusal
+                )
+            except Tampered:
+                forget(workspace, change)
+                raise
 
         return _if_changed(request, (status.version, status.state, related, is_running), render)
 

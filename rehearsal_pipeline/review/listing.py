@@ -15,7 +15,7 @@ PAGE_SIZE = 50
 REST_FACTOR, MAX_REST_SECONDS = 20, 15
 STATES = (
     *("awaiting_approval", "review_required", "submitted", "approved", "verified", "deployed"),
-    *("blocked", "failed", "invalid", "rejected", "damaged"),
+    *("stopped", "differs", "blocked", "failed", "invalid", "rejected", "damaged"),
 )
 
 
@@ -47,7 +47,7 @@ class Filter:
         return (
             self.state in ("", status.standing)
             and _is_in(self.owner, [*status.owners, *status.principals])
-            and _is_in(self.table, tables_of(status))
+            and _is_in(self.table, status.table_names)
         )
 
     def link(self, page: int) -> str:
@@ -80,12 +80,8 @@ def listing(statuses: list[ChangeStatus], wanted: Filter, page: int) -> Listing:
         pages=pages,
         states={s: counts[s] for s in (*STATES, *counts) if counts[s] or s == wanted.state},
         owners=sorted({name for status in statuses for name in status.principals}),
-        tables=sorted({table for status in statuses for table in tables_of(status)}),
+        tables=sorted({table for status in statuses for table in status.table_names}),
     )
-
-
-def tables_of(status: ChangeStatus) -> list[str]:
-    return [".".join(filter(None, table)) for table in status.tables]
 
 
 def related_to(

@@ -12,7 +12,7 @@ from rehearsal_pipeline.report.html import environment, finished
 from rehearsal_pipeline.report.page import render_report
 from rehearsal_pipeline.report.wording import brief, marking_code
 from rehearsal_pipeline.review.downloads import file_names
-from rehearsal_pipeline.review.listing import Filter, Listing, tables_of
+from rehearsal_pipeline.review.listing import Filter, Listing
 from rehearsal_pipeline.review.withholding import unmasked_in
 from rehearsal_pipeline.workspace.stored_change import StoredChange
 
@@ -21,8 +21,7 @@ MAX_RELATED = 10
 
 
 def list_page(found: Listing, wanted: Filter, version: str) -> str:
-    helpers = {"tables_of": tables_of, "brief": brief}
-    return _render("list", root="./", version=version, found=found, wanted=wanted, **helpers)
+    return _render("list", root="./", version=version, found=found, wanted=wanted, brief=brief)
 
 
 def change_page(

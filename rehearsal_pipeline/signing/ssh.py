@@ -19,7 +19,10 @@ _ARMOR = re.compile(r"-----BEGIN SSH SIGNATURE-----([A-Za-z0-9+/=\s]+)-----END S
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
 
 
-def _ssh_keygen(*arguments: str | Path, message: str = "") -> subprocess.CompletedProcess[str]:
+def _ssh_keygen(
+    *arguments: str | Path, message: str | None = ""
+) -> subprocess.CompletedProcess[str]:
+    """With no message, it gets our own standard input."""
     program = shutil.which("ssh-keygen") or conda.install("openssh", ["openssh"]) / "bin/ssh-keygen"
     return subprocess.run(
         [program, *arguments],
@@ -46,10 +49,14 @@ def default_key() -> Path:
 
 def sign(digest: str, key: Path) -> str:
     """`key` may be a public key whose private half is in the agent."""
-    done = _ssh_keygen("-Y", "sign", "-n", NAMESPACE, "-f", key.absolute(), message=digest)
-    if done.returncode:
-        raise InvalidInput(f"Cannot sign with {key}: {done.stderr.strip().splitlines()[-1]}")
-    return done.stdout
+    with tempfile.TemporaryDirectory() as folder:
+        # A file, since ssh-keygen asks for a passphrase in the terminal only if that is its input.
+        file = Path(folder, "plan")
+        file.write_text(digest, "utf-8")
+        done = _ssh_keygen("-Y", "sign", "-n", NAMESPACE, "-f", key.absolute(), file, message=None)
+        if done.returncode:
+            raise InvalidInput(f"Cannot sign with {key}: {done.stderr.strip().splitlines()[-1]}")
+        return file.with_suffix(".sig").read_text("utf-8")
 
 
 def tidy(pasted: str) -> str:

@@ -10,11 +10,13 @@ import rfc8785
 
 from rehearsal_pipeline.model.base import FORMAT_VERSION, Frozen, Record
 from rehearsal_pipeline.model.errors import (
+    EnvironmentFailure,
     LaterFormat,
     Tampered,
     UnknownChange,
 )
 from rehearsal_pipeline.model.message import HOLDS_SENTENCES
+from rehearsal_pipeline.model.narrative import Narrative
 from rehearsal_pipeline.model.records.impact import ImpactNotes
 from rehearsal_pipeline.model.records.plan import PlanNotes
 from rehearsal_pipeline.model.snapshot import Rows
@@ -51,6 +53,7 @@ class Store:
         self.objects = Objects(folder("store/objects"), cache)
         self.journal = Journal(folder("store/changes"), cache, self.leases)
         self.rows = Objects(folder("rows", scratch="rows", mode=0o700), Cache())
+        self._summaries = folder("summaries")
 
     def add(
         self,
@@ -119,6 +122,17 @@ class Store:
             return None
         return Rows.model_validate_json(self.rows.get(digest, ROWS))
 
+    def keep_narrative(self, packet: Record, narrative: Narrative) -> None:
+        """Beside the proofs, where no entry, digest or bundle names it."""
+        self._summaries.create(_file_of(packet), narrative.canonical())
+
+    def narrative_of(self, packet: Record) -> Narrative | None:
+        try:
+            data = (self._summaries.root / _file_of(packet)).read_bytes()
+            return Narrative.model_validate_json(data)
+        except (OSError, ValueError, EnvironmentFailure):
+            return None
+
     def find(self, name: str | None) -> str:
         """The change that `name` is, or begins. With no name, the only one there is."""
         changes = self.journal.changes()
@@ -129,3 +143,7 @@ class Store:
             raise UnknownChange("No change has been submitted here. Start with `rehearsal submit`.")
         problem = "Say which change" if matches else f"There is no change {name}. Known"
         raise UnknownChange(f"{problem}: {', '.join((matches or changes)[:20])}.")
+
+
+def _file_of(packet: Record) -> str:
+    return f"{packet.digest.removeprefix('sha256:')}.json"

@@ -257,6 +257,7 @@ class StoredChange:
             plan_notes = self.store.plan_notes(self.entry(Packet), self.entry(Impact))
         renewal, signatures = self.signatures()
         last = next(entry for entry in reversed(self.round) if entry.stage != Recheck.stage)
+        summarized = self.get(Packet) if self.workspace.settings.summary else None
         proof: Proof = Proof(
             request=self.need(Request),
             change=self.change,
@@ -275,6 +276,7 @@ class StoredChange:
             delivery=self.get(Delivery),
             receipt=self.get(Receipt),
             stop=self.get(Stop) if last.stage == Stop.stage else None,
+            narrative=self.store.narrative_of(summarized) if summarized else None,
             artifacts=self.artifacts(),
             evidence_notes=evidence_notes,
             impact_notes=impact_notes,

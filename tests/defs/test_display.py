@@ -132,6 +132,8 @@ def test_a_receipt_is_green_only_while_the_migration_is_deployed(states, instanc
     assert receipt("") == (True, ".", "FAILED")
     assert receipt(f"{project.proof.artifacts['migration.sql']};") == (True, "G", "SUCCEEDED")
     assert receipt("") == (True, "R", "FAILED")
+    assert receipt("ALTER TABLE shop.customers ADD channel int;") == (False, "R", "FAILED")
+    assert overview.glance_at(project.workspace, project.change).standing == "differs"
 
 
 def test_an_approval_that_expires_is_no_longer_green(planned, instance, monkeypatch):
@@ -150,6 +152,27 @@ def test_an_approval_that_expires_is_no_longer_green(planned, instance, monkeypa
     tick(planned, instance)
     assert colours(instance, planned.change) == "GGGGR....."
     assert "renewal 1" in pane(instance, "packet", planned.change)["sign with"]
+
+
+def test_a_damaged_record_shows_once_a_sweep_has_found_it(verified, instance):
+    tick(verified, instance)
+    [record] = verified.workspace.home.glob("store/objects/*-rehearsal.json")
+    record.write_text("{}")
+    assert not execute(verified, "sweep").success
+    tick(verified, instance)
+    assert colours(instance, verified.change) == "RRRRRRRRR."
+
+
+def test_a_stop_shows_at_its_own_stage_and_a_withdrawn_key_is_asked_for_again(planned, instance):
+    planned.sign()
+    planned.run("approval")
+    (planned.root / "allowed_signers").write_text("")
+    assert not execute(planned, "prove", on=instance).success
+    tick(planned, instance)
+    assert colours(instance, planned.change) == "GGGGR....."
+    assert "ssh-keygen" in pane(instance, "packet", planned.change)["sign with"]
+    [status] = overview.overview(planned.workspace)
+    assert (status.standing, "is not an owner's" in status.why) == ("stopped", True)
 
 
 def test_a_materialization_that_somebody_reports_is_taken_back(planned, instance):

@@ -147,6 +147,7 @@ def test_an_owner_finds_signs_and_follows_a_change_by_keyboard(page, states):
     tab_to(page, ".list a")
     page.keyboard.press("Enter")
     expect(page.locator("#signers")).to_contain_text("0 of 1 needed")
+    expect(page.locator("#signers")).to_contain_text("shop.customers: why it may go on")
     command = page.locator(".command").first.inner_text()
 
     def hand_in(key):

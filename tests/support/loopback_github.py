@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -43,6 +44,8 @@ class LoopbackGitHub:
         self.before = {}  # by operation: Answers to give, or functions to run, one for each request
         self.prefix, self.page_size, self.has_drafts = "", 100, True
         self.allows = {"allow_merge_commit": True}
+        self.requires_linear_history = False
+        self.clock, self._written_at = time.time, []
         self.next_link = None
         self.refs["main"] = self._commit(self._tree({}), [], "Start")
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -128,6 +131,8 @@ class LoopbackGitHub:
         path, query = urlsplit(target).path, dict(parse_qsl(urlsplit(target).query))
         if headers["Authorization"] != f"Bearer {self.token}":
             raise Answer(401, "Bad credentials")
+        if method != "GET":
+            self._count_write()
         if path == ("/api/graphql" if self.prefix else "/graphql"):
             self._arrive("graphql", body)
             assert "markPullRequestReadyForReview(input: {pullRequestId: $id})" in body["query"]
@@ -147,6 +152,14 @@ class LoopbackGitHub:
                 given = getattr(self, f"_{name.replace('.', '_')}")(*rest, **query, **body or {})
                 return 201 if method == "POST" else 200, described.answer(given), self._headers
         raise AssertionError(f"The description has no {method} {path}")
+
+    def _count_write(self):
+        now = self.clock()
+        self._written_at = [at for at in self._written_at if at > now - 60]
+        if len(self._written_at) >= 80:
+            self.requests.append(("limited", None))
+            raise Answer(403, "You have exceeded a secondary rate limit.", {"retry-after": "60"})
+        self._written_at.append(now)
 
     def _arrive(self, name, body):
         self.requests.append((name, body))
@@ -230,6 +243,8 @@ class LoopbackGitHub:
         allowed = any(flag.startswith(f"allow_{merge_method}") for flag in self.allows)
         if pull["draft"] or pull["state"] != "open" or not allowed:
             raise Answer(405, "Pull Request is not mergeable")
+        if merge_method == "merge" and self.requires_linear_history:
+            raise Answer(405, "This branch must not contain merge commits.")
         if sha != pull["head"]["sha"]:
             raise Answer(409, "Head branch was modified. Review and try the merge again.")
         self.merge(int(number))

@@ -11,7 +11,7 @@ OK = b"HTTP/1.0 200 OK\r\n\r\n{}"
 
 class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
-        self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"] or 0)))
         self.server.requests.append((self.command, self.path, self.headers["Authorization"]))
         if self.server.answer is None:
             self.rfile.read()  # until the client gives up
@@ -25,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
 def serving(answer=OK, certificate=None):
     """`answer` is the raw bytes, or None for silence. With a certificate, it speaks TLS."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.answer, server.requests = answer, []
+        server.answer, server.requests, server.bodies = answer, [], []
         server.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -12,11 +12,14 @@ from rehearsal_pipeline.migration_tools.tool import text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck
-from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.model.proof import Proof
+from rehearsal_pipeline.pipeline.check import check_change, check_file
 from rehearsal_pipeline.pipeline.fix.entry import fix_file, fix_folder
 from rehearsal_pipeline.pipeline.history.check import Choice, after_all_of, check_folder
+from rehearsal_pipeline.pipeline.narrating import narrated
 from rehearsal_pipeline.postgres.source import is_dsn
-from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
+from rehearsal_pipeline.sql.redaction.secrets import without_secrets
+from rehearsal_pipeline.stages.request.parse import INLINE, MAX_MIGRATION_BYTES, migration_file
 from rehearsal_pipeline.workspace.base_branch import base_branch
 from rehearsal_pipeline.workspace.settings import CONFIG_NAME, Settings, config_file, load_settings
 
@@ -48,17 +51,32 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
             raise InvalidInput(f"{folder} has its own down scripts, so --down needs a --source.")
         check = _checked(folder, Choice(file=path), settings, asked)
         return replace(check, is_of_one_file=True) if asked.fix else check.files[0]
-    if folder := _migrations_as_source(settings):
-        others = tuple(each for each in settings.source if settings.path(each) != folder)
-        settings = after_all_of(folder, settings.model_copy(update={"source": others}))
+    settings = with_schema(settings)
     if asked.fix:
         return replace(fix_file(path, asked.down, settings), is_of_one_file=True)
     down = read_text(asked.down, MAX_MIGRATION_BYTES) if asked.down else None
-    return CheckedFile(path.stem, path, check_change(asked.change, settings, down), asked.down)
+    file = CheckedFile(path.stem, path, check_change(asked.change, settings, down), asked.down)
+    return narrated([file], settings)[0]
+
+
+def check_sql(sql: str, down: str | None, settings: Settings) -> Proof:
+    """A migration that is in no file yet, as the next of the project's."""
+    settings, path = with_schema(settings), Path("migration.sql")
+    proof = check_file(migration_file(without_secrets(sql), INLINE, down, settings), settings)
+    return narrated([CheckedFile(path.stem, path, proof)], settings)[0].proof
+
+
+def with_schema(settings: Settings) -> Settings:
+    """Where the source is a folder of migrations, it is the schema after all of them."""
+    if folder := _migrations_as_source(settings):
+        others = tuple(each for each in settings.source if settings.path(each) != folder)
+        return after_all_of(folder, settings.model_copy(update={"source": others}))
+    return settings
 
 
 def _checked(folder: Path, choice: Choice, settings: Settings, asked: Asked) -> HistoryCheck:
-    return (fix_folder if asked.fix else check_folder)(folder, choice, settings)
+    check = (fix_folder if asked.fix else check_folder)(folder, choice, settings)
+    return replace(check, files=narrated(check.files, settings))
 
 
 def _migrations_as_source(settings: Settings) -> Path | None:

@@ -74,6 +74,9 @@ def _show_change(screen: Screen, proof: Proof, shown: dict[str, Any]) -> None:
         show_undo(screen, shown)
         show_migration(screen, proof, shown)
     _show_deployment(screen, proof, shown)
+    if proof.narrative:  # on one line, so that none of it passes for ours
+        screen.heading(proof.narrative.caution)
+        screen.rows([("summary", " ".join(proof.narrative.text.split()))])
     if proof.packet and screen.verbose:
         _show_details(screen, proof, shown)
     elif proof.packet:

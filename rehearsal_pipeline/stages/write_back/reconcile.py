@@ -63,6 +63,11 @@ class Reconciler:
             self._deliver_fix(proposal, consumers, texts.fix_body(proof, fix), reasons)
         if dbt_model:
             self._deliver_fix(dbt_model, (), texts.dbt_body(proof), [message("fix_adds_dbt_model")])
+        # Last, so that a failure leaves the change with pull requests. One that has the note and
+        # is open was opened again by a person.
+        for pull in self._superseded():
+            if not texts.says_superseded(pull.body):
+                self._forge.edit(pull, body=texts.as_superseded(pull.body), state="closed")
         return Delivery(
             parents=parents(proof.packet),
             pull_requests=tuple(self._pull_requests),
@@ -146,16 +151,24 @@ class Reconciler:
     def _find_or_open(self, proposal: Proposal, body: str, draft: bool) -> Pull:
         known = self._known.get(proposal.branch)
         if existing := self._publisher.find(proposal.branch, known.number if known else None):
+            if existing.state == "closed" and texts.says_superseded(existing.body):
+                return self._reopened(existing)
             return existing
         if self._proof.drift and self._wait:
             raise Mismatch(message("fix_not_opened_after_drift"))
-        superseded = [
-            pull.number
-            for pull in self._publisher.open_pulls
-            if pull.branch and self._proposals.supersedes(pull.branch)
-        ]
+        superseded = [pull.number for pull in self._superseded()]
         body = texts.with_origin(body, self._proof, self._migration_number, superseded)
         return self._publisher.open(proposal, body, draft)
+
+    def _superseded(self) -> list[Pull]:
+        pulls = self._publisher.open_pulls
+        return [pull for pull in pulls if pull.branch and self._proposals.supersedes(pull.branch)]
+
+    def _reopened(self, pull: Pull) -> Pull:
+        """Its packet is the change's own again. Without its branch, it stays closed."""
+        if not (pull.branch and self._forge.head(pull.branch)):
+            return pull
+        return self._forge.edit(pull, body=texts.without_superseded(pull.body), state="open")
 
     def _record(
         self,

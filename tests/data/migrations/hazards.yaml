@@ -582,6 +582,29 @@ all that a partial index has:
 search for a first row:
   up: BEGIN; LOCK s.orders; SELECT id FROM s.orders WHERE note = 'a' ORDER BY id LIMIT 1; COMMIT
   finds: [stalls_reads orders]
+range of keys beside a partial index:
+  schema: &soft_deleted |
+    CREATE TABLE s.t (id int PRIMARY KEY, email text, gone date, done date);
+    CREATE UNIQUE INDEX ON s.t (email) WHERE gone IS NULL; CREATE INDEX ON s.t (done);
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE id BETWEEN 1 AND 100 AND gone IS NULL; COMMIT
+range of keys beside the nulls of an index:
+  schema: *soft_deleted
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE id BETWEEN 1 AND 100 AND done IS NULL; COMMIT
+open range of keys beside the nulls of an index:
+  schema: *soft_deleted
+  up: BEGIN; ALTER TABLE s.t ADD x int; UPDATE s.t SET x = 1 WHERE id > 1 AND id <> 7 AND done IS NULL; COMMIT
+  finds: [stalls_reads t]
+the first rows by another order:
+  up: BEGIN; LOCK s.orders; SELECT id FROM s.orders WHERE id > 0 ORDER BY note LIMIT 10; COMMIT
+  finds: [stalls_reads orders]
+the first count:
+  up: BEGIN; LOCK s.orders; SELECT count(*) FROM s.orders WHERE id > 0 LIMIT 1; COMMIT
+  finds: [stalls_reads orders]
+all but the first row:
+  up: BEGIN; LOCK s.orders; SELECT id FROM s.orders ORDER BY id OFFSET 1; COMMIT
+  finds: [stalls_reads orders]
+the next rows:
+  up: BEGIN; LOCK s.orders; SELECT note FROM s.orders WHERE id > 5 ORDER BY id LIMIT 1000; COMMIT
 the first row:
   up: BEGIN; LOCK s.orders; SELECT id FROM s.orders ORDER BY id LIMIT 1; COMMIT
 committing block that locks for one batch:

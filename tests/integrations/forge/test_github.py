@@ -30,7 +30,7 @@ from rehearsal_pipeline.forge.api import (
     UnexpectedAnswer,
 )
 from rehearsal_pipeline.forge.client import NoBaseBranch
-from rehearsal_pipeline.forge.connection import MissingToken
+from rehearsal_pipeline.forge.connection import MissingToken, open_forge
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.records.delivery import Delivery
 from rehearsal_pipeline.report.wording import in_words, worded
@@ -48,11 +48,13 @@ def forge(github):  # noqa: F811
 
 
 @pytest.fixture
-def waits(monkeypatch):
+def waits(forge, monkeypatch):
     class Clock:
         slept = []
-        time, sleep = staticmethod(lambda: 1000.0), slept.append
+        sleep = slept.append
+        time = monotonic = staticmethod(lambda: 1000.0 + sum(Clock.slept))
 
+    forge.clock = Clock.time
     monkeypatch.setattr(api, "time", Clock)
     return Clock.slept
 
@@ -174,7 +176,7 @@ def test_short_rate_limits_and_failed_reads_are_waited_for(forge, waits):
     ("answers", "seconds"),
     [
         ([Answer(403, "", {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "2799"})], 1800),
-        ([Answer(403, "You have exceeded a secondary rate limit")], 60),
+        ([Answer(403, "You have exceeded a secondary rate limit")] * 3, 240),
         ([Answer(429, "", {"retry-after": "1"})] * 3, 1),
     ],
 )
@@ -183,6 +185,28 @@ def test_a_long_rate_limit_stops_the_run_and_holds_nothing(forge, waits, answers
     with pytest.raises(RateLimited, match=f"in {seconds} s"):
         deliver(deployed(proven()), settings_of(forge))
     assert states(deliver(deployed(proven()), settings_of(forge))) == DONE
+
+
+def test_a_secondary_limit_is_waited_out_for_longer_each_time(forge, waits):
+    forge.before["pulls.create"] = [Answer(403, "You have exceeded a secondary rate limit")] * 2
+    assert states(deliver(proven(), settings_of(forge))) == ["open"] * 3
+    assert waits == [60, 120]
+
+
+def test_writes_keep_within_eighty_a_minute(forge, waits):
+    number = forge.open("main")["number"]
+    with open_forge(settings_of(forge).forge) as client:
+        pull = client.pull(number)
+        for _ in range(81):
+            client.edit(pull, title="Again")
+    assert (len(waits), sent(forge, "limited")) == (1, [])
+
+
+def test_where_history_has_to_be_linear_the_fix_is_squashed(forge):
+    forge.requires_linear_history = True
+    forge.allows |= {"allow_squash_merge": True}
+    assert states(deliver(deployed(proven()), settings_of(forge))) == DONE
+    assert sent(forge, "pulls.merge")[-1]["merge_method"] == "squash"
 
 
 def test_without_drafts_the_body_alone_says_to_wait(forge):

@@ -234,7 +234,7 @@ def test_what_a_person_closed_is_not_opened_again(forge, proof, remembered):
     assert (len(forge.pulls()), forge.branches()) == (2, ["main"])
 
 
-def test_a_newer_packet_has_its_own_branches_and_names_what_it_supersedes(forge, proof):
+def test_a_newer_packet_has_its_own_branches_and_closes_what_it_supersedes(forge, proof):
     first = deliver(proof, settings_of(forge))
     plan = proof.packet.plan.model_copy(update={"limits": (saying("Another."),)})
     newer = replace(altered(proof, "packet", plan=plan), delivery=first)
@@ -243,6 +243,17 @@ def test_a_newer_packet_has_its_own_branches_and_names_what_it_supersedes(forge,
     assert second.parents == {"packet": newer.packet.digest}
     assert "supersedes #1, #2," in forge.pull(3)["body"]
     assert [bool(pull["merged_at"]) for pull in forge.pulls()] == [False, False, False, True]
+    assert [pull["state"] for pull in forge.pulls()] == ["closed", "closed", "open", "closed"]
+    assert "Closed by Rehearsal" in forge.pull(1)["body"]
+
+
+def test_a_superseded_packet_that_comes_back_gets_its_pull_requests_back(forge, proof):
+    plan = proof.packet.plan.model_copy(update={"limits": (saying("Another."),)})
+    for each in (proof, altered(proof, "packet", plan=plan), proof):
+        delivery = deliver(each, settings_of(forge))
+    assert [(p.number, p.state) for p in delivery.pull_requests] == [(1, "open"), (2, "open")]
+    assert [pull["state"] for pull in forge.pulls()] == ["open", "open", "closed", "closed"]
+    assert "Closed by Rehearsal" not in forge.pull(1)["body"]
 
 
 @pytest.mark.parametrize(
