@@ -46,7 +46,7 @@ class SchemaChange:
 def poll_events(address: Address, cursor: str | None) -> tuple[list[SchemaChange], str]:
     """With no cursor it starts at the end of the log."""
     graph = address.connect()
-    with address.failures("give its change log"):
+    with address.failures("give its change log", privilege="Get Metadata Change Log Events"):
         reply = get_json(
             graph,
             "/openapi/v1/events/poll",

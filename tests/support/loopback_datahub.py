@@ -2,10 +2,11 @@
 
 It follows DataHub's source and its published API tests, traps included: batch reads leave out
 entities with no asked aspect, one forbidden URN fails a batch, soft-deleted entities keep their
-edges, a full last page is followed by an empty one, and indexes can trail the stored aspects. It
-shares no code with the product's own reading of aspects.
+edges, hard-deleted ones leave some, a full last page is followed by an empty one, and indexes can
+trail the stored aspects. It shares no code with the product's own reading of aspects.
 
-With `graph = "neo4j"`, it scrolls relationships as Neo4jGraphService does.
+With `graph = "neo4j"`, it scrolls relationships as Neo4jGraphService does. With a `transport`, it
+reports lag as the servers after 1.6.0 do, in MessagingOperationsController.
 """
 
 import base64
@@ -76,6 +77,18 @@ def follow(value, path):
     return found
 
 
+def edges_from(urn, aspects):
+    for name, value in aspects.items():
+        for kind, path in RELATIONSHIPS.get(name, []):
+            yield from ((kind, urn, destination) for destination in follow(value, path))
+        for link in value.get("fineGrainedLineages") or []:
+            for source in link.get("downstreams") or []:
+                yield from (("DownstreamOf", source, up) for up in link.get("upstreams") or [])
+        for field in follow(value, "fields") if name == "inputFields" else []:
+            for path in follow(field, "schemaField.fieldPath"):
+                yield "DownstreamOf", f"urn:li:schemaField:({urn},{path})", field["schemaFieldUrn"]
+
+
 def kind_of(urn):
     return urn.split(":")[2]
 
@@ -117,7 +130,11 @@ class LoopbackDataHub:
         self.graph = "elasticsearch"
         self.reorders = False  # Neo4j promises no order, so each page may come from another
         self.tracks_status = False  # Elasticsearch's graphStatusEnabled
+        self.uneditable = set()  # entity types on which the token lacks Edit Entity
+        self.transport = None  # "kafka" or "pgqueue"
+        self.ahead_by = None  # a pgqueue consumer that is past the end of its log takes nothing
         self._edges = None
+        self._left_behind = set()  # edges that outlived the entity that declared them
 
     def __enter__(self):
         hub = self
@@ -187,6 +204,18 @@ class LoopbackDataHub:
             else:
                 self.unindexed.append(urn)
 
+    def hard_delete(self, urn):
+        """As the graph services' removeNode: edges between fields have the entity at neither end.
+
+        Elasticsearch also removes those whose lifecycle owner it is, and inputFields' have none.
+        """
+        aspects = self.indexed.pop(urn)
+        del self.stored[urn]
+        if self.graph != "neo4j":
+            aspects = {name: value for name, value in aspects.items() if name == "inputFields"}
+        self._left_behind |= {edge for edge in edges_from(urn, aspects) if urn not in edge}
+        self._edges = None
+
     def event(self, index):
         urn, name, previous, value = self.events[index]
 
@@ -219,25 +248,36 @@ class LoopbackDataHub:
             return self._search(query, body)
         if path == "/aspects" and query["action"] == ["ingestProposalBatch"]:
             assert body.keys() <= BATCH_PARAMETERS
+            if any(p["entityType"] in self.uneditable for p in body["proposals"]):
+                return 403, {"status": 403, "message": "User is unauthorized to modify entity"}
             self.load([] if self.loses_writes else body["proposals"])
             return 200, {"value": "success"}
         if path == "/openapi/v1/events/poll":
             return self._poll(query)
-        if path == "/openapi/operations/kafka/mcl/consumer/offsets":
-            lag = len(self.unindexed or [])
-            partitions = {"0": {"offset": len(self.events) - lag, "lag": lag}}
-            return 200, {
-                "generic-mae-consumer-job-client": {
-                    "MetadataChangeLog_Versioned_v1": {"partitions": partitions}
-                }
-            }
-        if path == "/openapi/operations/kafka/mcp/consumer/offsets":
-            partitions = {"0": {"offset": 0, "lag": len(self.queued)}}
-            topics = {"MetadataChangeProposal_v1": {"partitions": partitions}}
-            return 200, {"generic-mce-consumer-job-client": topics} if self.queued else {}
+        route = re.fullmatch(r"/openapi/operations/kafka/(mc[lp])/consumer/offsets", path)
+        if route and self.transport != "pgqueue":
+            return 200, self._offsets(route[1])
+        route = re.fullmatch(r"/openapi/operations/messaging/(mc[lp])/consumer/lag", path)
+        if route and self.transport:
+            return 200, {"transport": self.transport, "consumerGroups": self._offsets(route[1])}
         if path == "/schema-registry/api/schemas/ids/1":
             return 200, {"schema": json.dumps(CHANGE_LOG_SCHEMA)}
         return 404, {}
+
+    def _offsets(self, topic):
+        if topic == "mcl":
+            group, name = "generic-mae-consumer-job-client", "MetadataChangeLog_Versioned_v1"
+            lag = len(self.unindexed or [])
+            partition = {"offset": len(self.events) - lag, "lag": lag}
+            if self.ahead_by:
+                partition = {"offset": len(self.events) + self.ahead_by, "lag": 0}
+                partition |= {"aheadBy": self.ahead_by, "metadata": "STUCK_AHEAD"}
+        else:
+            group, name = "generic-mce-consumer-job-client", "MetadataChangeProposal_v1"
+            partition = {"offset": 0, "lag": len(self.queued)}
+            if not self.queued and self.transport != "pgqueue":  # Kafka has no offset committed
+                return {group: {}} if self.transport else {}
+        return {group: {name: {"partitions": {"0": partition}}}}
 
     def _entity(self, urn, names, *, stamps):
         kind, aspects = kind_of(urn), dict(self.stored.get(urn, {}))
@@ -266,19 +306,9 @@ class LoopbackDataHub:
         return page, str(start + count) if len(page) == count and not self.cuts_pages else None
 
     def _all_edges(self):
+        yield from self._left_behind
         for urn, aspects in self.indexed.items():
-            for name, value in aspects.items():
-                for kind, path in RELATIONSHIPS.get(name, []):
-                    yield from ((kind, urn, destination) for destination in follow(value, path))
-                for link in value.get("fineGrainedLineages") or []:
-                    for source in link.get("downstreams") or []:
-                        yield from (
-                            ("DownstreamOf", source, up) for up in link.get("upstreams") or []
-                        )
-                for field in follow(value, "fields") if name == "inputFields" else []:
-                    for path in follow(field, "schemaField.fieldPath"):
-                        source = f"urn:li:schemaField:({urn},{path})"
-                        yield "DownstreamOf", source, field["schemaFieldUrn"]
+            yield from edges_from(urn, aspects)
 
     def _between(self, kinds, sources, destinations):
         self._edges = self._edges or sorted(self._all_edges())

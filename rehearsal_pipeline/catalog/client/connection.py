@@ -72,13 +72,18 @@ class Address:
         return graph
 
     @contextmanager
-    def failures(self, doing: str) -> Iterator[None]:
-        """Turn the SDK's errors into ours, without the reply: a proxy may echo the token."""
+    def failures(self, doing: str, *, privilege: str | None = None) -> Iterator[None]:
+        """Turn the SDK's errors into ours, without the reply: a proxy may echo the token.
+
+        `privilege` is what DataHub asks for, to name if it refuses.
+        """
         try:
             yield
         except (RequestException, OperationalError, ConfigurationError) as error:
             cause = error if isinstance(error, RequestException) else error.__cause__
             kind, why = _explained(cause)
+            if kind is AccessDenied and privilege:
+                why += f". Grant the token's user DataHub's privilege {privilege}"
             raise kind(f"DataHub at {self.url} failed to {doing}: {why}.") from None
 
 

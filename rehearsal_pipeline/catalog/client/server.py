@@ -2,21 +2,16 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 
 from datahub.emitter.mce_builder import make_data_platform_urn, make_schema_field_urn
 from datahub.emitter.rest_emitter import EmitMode
 from datahub.metadata import schema_classes as dh
 
-from rehearsal_pipeline.catalog.client.connection import (
-    AccessDenied,
-    Address,
-    RouteNotFound,
-    get_json,
-)
+from rehearsal_pipeline.catalog.client.connection import AccessDenied, Address, RouteNotFound
 from rehearsal_pipeline.catalog.client.edges import EDGE_ASPECTS, edges_of
 from rehearsal_pipeline.catalog.client.graph_index import FILTER_VALUES, MAX_PAGES, GraphIndex
 from rehearsal_pipeline.catalog.client.interface import Aspect, Edge, Entity, Proposal
+from rehearsal_pipeline.catalog.client.offsets import NoOffsets, Offsets, Topic
 from rehearsal_pipeline.catalog.client.unreadable import dangling
 from rehearsal_pipeline.catalog.client.urns import column_name, dataset_of, entity_type
 from rehearsal_pipeline.model.errors import EnvironmentFailure
@@ -27,7 +22,7 @@ PAGE = 1000
 CATCH_UP_SECONDS = 15.0
 POLL_SECONDS = 0.25
 REFRESH_SECONDS = 4.0  # from the indexer having read a write until a search shows it
-_OFFSETS = "/openapi/operations/kafka/{topic}/consumer/offsets"
+_WITH_INPUT_FIELDS = ("chart", "dashboard")
 
 
 def _batches(items: Iterable[str], size: int) -> Iterator[list[str]]:
@@ -46,6 +41,7 @@ class ServerCatalog:
         self._entities: dict[str, Entity] = {}
         self._asked: set[tuple[str, str]] = set()
         self._index = GraphIndex(address, self._graph, self.unreadable, PAGE)
+        self._offsets = Offsets(address, self._graph)
         self._walked: set[str] = set()  # whose inbound edges were asked for
         self._indexed: set[tuple[str, str]] = set()  # the ends of the edges that were given
         self._platforms: dict[str, list[str]] = {}
@@ -118,9 +114,15 @@ class ServerCatalog:
             sources = self._sources(self._with_fields(urns), [*kinds, "consumesField"])
         else:
             sources = self._sources(urns, kinds)
-        declared = self._declared({dataset_of(source) for source in sources})
-        # A job's column links are indexed from its output's fields, without the job.
         by_field = {dataset_of(source) for source in sources if dataset_of(source) != source}
+        # The edges from a chart's fields outlive a hard delete, which takes only the chart's own.
+        # They come from its inputFields alone, so what is stored for it settles the matter.
+        charts = {urn for urn in by_field if entity_type(urn) in _WITH_INPUT_FIELDS}
+        stored = self.aspects(sorted(charts - sources), EDGE_ASPECTS)
+        deleted = {urn for urn, chart in stored.items() if not chart.exists}
+        declared = self._declared({dataset_of(source) for source in sources} - deleted)
+        # A job's column links are indexed from its output's fields, without the job.
+        by_field -= charts
         unexplained = by_field - {edge.source for edge in declared if edge.destination in wanted}
         declared |= self._declared(self._sources(unexplained, ["Produces"]))
         readers = {edge.source for edge in declared if edge.destination in wanted}
@@ -217,51 +219,33 @@ class ServerCatalog:
             return
         deadline = time.monotonic() + CATCH_UP_SECONDS
         try:
-            # Ingestion queues its proposals. Until one has been taken, there are no offsets.
-            with suppress(RouteNotFound):
-                if not self._catches_up("mcp", deadline):
-                    self.unreadable.add(message("unreadable_catalog_queued"))
+            if not self._catches_up("mcp", deadline):  # ingestion queues its proposals
+                self.unreadable.add(message("unreadable_catalog_queued"))
             if self._catches_up("mcl", deadline):
                 time.sleep(REFRESH_SECONDS)
             else:
                 self.unreadable.add(message("unreadable_catalog_index_behind"))
         except AccessDenied:
             self.unreadable.add(message("unreadable_catalog_lag", why="forbidden"))
-        except RouteNotFound:
+        except (RouteNotFound, NoOffsets):
             self.unreadable.add(message("unreadable_catalog_lag", why="no_offsets"))
         self._waited = True
 
-    def _catches_up(self, topic: str, deadline: float) -> bool:
+    def _catches_up(self, topic: Topic, deadline: float) -> bool:
         """Whether the topic's consumer gets to where the topic ends now."""
-        offsets = self._offsets(topic)
-        ends = {place: offset + lag for place, (offset, lag) in offsets.items()}
-        while any(place not in offsets or offsets[place][0] < end for place, end in ends.items()):
+        now = self._offsets.read(topic)
+        ends = {place: position.offset + position.lag for place, position in now.items()}
+        while not all(place in now and now[place].has_reached(end) for place, end in ends.items()):
             if time.monotonic() >= deadline:
                 return False
             time.sleep(POLL_SECONDS)
-            offsets = self._offsets(topic)
+            now = self._offsets.read(topic)
         return True
 
-    def _offsets(self, topic: str) -> dict[tuple[str, str], tuple[int, int]]:
-        """Each partition's offset and lag."""
-        with self._address.failures("report its index lag"):
-            path = _OFFSETS.format(topic=topic)
-            groups = get_json(self._graph, path, skipCache="true", detailed="true")
-        partitions = {
-            (name, number): (partition.get("offset"), partition.get("lag"))
-            for topics in groups.values()
-            if isinstance(topics, dict)
-            for name, info in topics.items()
-            if isinstance(info, dict)
-            for number, partition in (info.get("partitions") or {}).items()
-        }
-        # When the server cannot reach Kafka, it answers 200 with nothing in it.
-        if not partitions or any(None in numbers for numbers in partitions.values()):
-            raise RouteNotFound("no offsets")
-        return partitions
-
     def emit(self, proposals: Sequence[Proposal]) -> None:
-        with self._address.failures("take the write-back"):
+        # The API asks for Edit Entity even where the UI is content with Edit Tags.
+        kinds = ", ".join(sorted({f"{proposal.entityType}s" for proposal in proposals}))
+        with self._address.failures("take the write-back", privilege=f"Edit Entity on {kinds}"):
             # Stated, because the environment could make it asynchronous.
             self._graph.emit_mcps(proposals, emit_mode=EmitMode.SYNC_PRIMARY)
 

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from support.project import ORDERS_URN, PROVE, cli, effects, rename, upsert
 
+from rehearsal_pipeline.catalog.change_log import poll_events
 from rehearsal_pipeline.catalog.client import connection, server
 from rehearsal_pipeline.catalog.client.connection import (
     Address,
@@ -21,6 +22,7 @@ from rehearsal_pipeline.catalog.decisions import (
     DocumentConflict,
     WriteNotConfirmed,
     record_decision,
+    set_tag,
 )
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
@@ -34,6 +36,7 @@ from rehearsal_pipeline.workspace.settings import load_settings
 DECISION = {"key": "k", "datasets": [ORDERS_URN], "title": "T", "text": "Proof", "at_millis": 1}
 LEDGER = "urn:li:dataset:(urn:li:dataPlatform:snowflake,finance.revenue_ledger,PROD)"
 LAG = "/openapi/operations/kafka/mcl/consumer/offsets"
+NEWER_LAG = "/openapi/operations/messaging/mcl/consumer/lag"
 
 
 @pytest.fixture(autouse=True)
@@ -150,6 +153,49 @@ def test_a_consumer_that_is_not_indexed_yet_is_missing_evidence(served, hub):
 def test_a_proposal_that_is_not_stored_yet_is_missing_evidence(served, hub):
     hub.queued.append(reads("new", ORDERS_URN))
     assert "it waits to be stored" in missing(served)
+
+
+def doubts(hub):
+    catalog = catalog_of(hub)
+    catalog.edges_into([ORDERS_URN], FEEDS)
+    return {what.code.removeprefix("unreadable_catalog_") for what in catalog.unreadable}
+
+
+@pytest.mark.parametrize("transport", ["kafka", "pgqueue"])
+def test_a_newer_server_shows_its_lag_without_the_deprecated_route(hub, transport):
+    hub.transport = transport
+    assert doubts(hub) == set()
+    hub.unindexed = []
+    hub.load([reads("new", ORDERS_URN)])
+    assert doubts(hub) == {"index_behind"}
+    hub.queued.append(reads("newer", ORDERS_URN))
+    assert doubts(hub) == {"index_behind", "queued"}
+    assert not [path for path in hub.requests if "/kafka/" in path]
+
+
+def test_an_indexer_that_is_stuck_past_the_end_of_its_log_is_behind_with_no_lag(hub):
+    hub.transport, hub.ahead_by = "pgqueue", 7
+    assert doubts(hub) == {"index_behind"}
+
+
+@pytest.mark.parametrize(("status", "way_out"), [(403, "Manage System"), (200, "no offsets")])
+def test_a_newer_server_that_does_not_show_its_lag_is_missing_evidence(
+    served, hub, status, way_out
+):
+    hub.transport = "pgqueue"
+    hub.faults.append(lambda path: path == NEWER_LAG and status)
+    assert way_out in missing(served)
+
+
+def test_a_proxy_that_lets_only_the_older_route_through_is_enough(hub):
+    hub.faults.append(lambda path: "/messaging/" in path and 403)
+    assert doubts(hub) == set()
+
+
+def test_a_queue_that_cannot_be_seen_does_not_pass_for_an_empty_one(hub):
+    hub.queued.append(reads("new", ORDERS_URN))
+    hub.faults.append(lambda path: "/mcp/" in path and 404)
+    assert doubts(hub) == {"lag"}
 
 
 def test_an_indexer_that_catches_up_is_waited_for(hub, monkeypatch):
@@ -293,6 +339,32 @@ def test_a_200_that_stored_nothing_is_no_write_back_and_the_next_run_finishes(se
     assert served.run("write_back").state == "verified"
     stored = (path for path in served.workspace.home.rglob("*") if path.is_file())
     assert not any(hub.token in path.read_text() for path in stored)
+
+
+def test_a_refused_write_back_names_the_privilege_and_finishes_once_it_is_granted(served, hub):
+    served.plan()
+    served.sign()
+    hub.uneditable.add("dataset")
+    with pytest.raises(EnvironmentFailure, match="403.*Edit Entity on datasets, documents, tags"):
+        served.run(*PROVE)
+    assert (served.proof.state, documents(hub)) == ("approved", [])
+    hub.uneditable.clear()
+    assert served.run("write_back").state == "verified"
+    hub.uneditable.add("dataset")
+    with pytest.raises(EnvironmentFailure, match=r"Edit Entity on datasets\.$"):
+        set_tag(catalog_of(hub), ORDERS_URN, present=False)
+
+
+def test_a_write_that_fails_otherwise_does_not_blame_the_privilege(hub):
+    hub.faults.append(lambda path: path == "/aspects" and 422)
+    with pytest.raises(EnvironmentFailure, match=r"it answered 422\.$"):
+        record_decision(catalog_of(hub), **DECISION)
+
+
+def test_a_refused_change_log_names_the_privilege(hub):
+    hub.forbidden.add("/openapi/v1/events/poll")
+    with pytest.raises(EnvironmentFailure, match="Get Metadata Change Log Events"):
+        poll_events(Address(hub.url, hub.token), None)
 
 
 def test_a_lost_reply_or_a_crash_between_the_writes_makes_no_duplicate(served, hub):

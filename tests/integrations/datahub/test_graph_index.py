@@ -13,7 +13,7 @@ from rehearsal_pipeline.catalog.client.server import ServerCatalog
 from rehearsal_pipeline.catalog.lineage import walk_downstream
 from rehearsal_pipeline.catalog.upstream import walk_upstream
 from rehearsal_pipeline.pipeline.check import preview
-from rehearsal_pipeline.report.wording import all_in_words
+from rehearsal_pipeline.report.wording import all_in_words, in_words
 from rehearsal_pipeline.stages.facts import differences
 
 SCROLL = "/openapi/v3/relationship/scroll"
@@ -209,3 +209,59 @@ def test_an_index_that_lost_old_lineage_is_missing_evidence(hub, graph):
     assert downstream(hub)[1] == ""
     lost["value"] = reads("far", dataset("near"), ORDERS_URN)["aspect"]["json"]
     assert f"the index does not show that of {dataset('far')}" in downstream(hub)[1]
+
+
+def shows_total(urn):
+    own = {"fieldPath": "sum", "nativeDataType": "number"}
+    own["type"] = {"type": {"com.linkedin.schema.NumberType": {}}}
+    shown = {"schemaFieldUrn": field(ORDERS_URN, "total"), "schemaField": own}
+    return upsert(urn, "inputFields", {"fields": [shown]})
+
+
+@on_both
+@pytest.mark.parametrize("kind", ["chart", "dashboard"])
+def test_the_edges_that_a_hard_deleted_chart_leaves_are_no_gap(served, hub, graph, kind):
+    gone, kept = (f"urn:li:{kind}:(looker,{name})" for name in ("gone", "kept"))
+    hub.graph = graph
+    hub.load([shows_total(kept)])
+    before, _ = downstream(hub)
+    hub.load([shows_total(gone)])
+    assert downstream(hub) == (before | {kept, gone}, "")
+    hub.hard_delete(gone)
+    client = Address(hub.url, hub.token).connect()
+    left = client.scroll_relationships(relationship_types=["DownstreamOf"], count=100).relationships
+    assert field(gone, "sum") in {urn for e in left for urn in (e.source_urn, e.destination_urn)}
+    assert downstream(hub) == (before, "")
+    hub.load([upsert(gone, "inputFields", {"fields": []})])  # made again, on other data
+    assert downstream(hub) == (before, "")
+
+
+def test_a_change_is_verified_after_a_chart_was_hard_deleted(served, hub):
+    hub.load([shows_total("urn:li:chart:(looker,gone)")])
+    hub.hard_delete("urn:li:chart:(looker,gone)")
+    proof = preview(rename(), None, served.keep_one_query().workspace.settings)
+    assert proof.state == "verified", in_words(proof.reason)
+
+
+def test_a_chart_that_cannot_be_read_does_not_pass_for_deleted(served, hub):
+    chart = "urn:li:chart:(looker,odd)"
+    hub.load([shows_total(chart)])
+    hub.stored[chart]["inputFields"]["value"] = {"fields": [{"nonsense": 1}]}
+    assert f"{chart} (malformed)" in downstream(hub)[1]
+    del hub.stored[chart]  # its own edges are still indexed, which no deletion leaves
+    assert f"{chart} (a dangling reference)" in downstream(hub)[1]
+
+
+@on_both
+def test_column_lineage_whose_job_cannot_be_found_is_missing_evidence(served, hub, graph):
+    """It looks just like what a hard-deleted dataset leaves on Neo4j, and the job is alive."""
+    link = {"upstreamType": "FIELD_SET", "downstreamType": "FIELD"}
+    link["upstreams"] = [field(ORDERS_URN, "total")]
+    link["downstreams"] = [field(dataset("never_ingested"), "t")]
+    hidden = job("hidden", [], [])
+    hidden["aspect"]["json"]["fineGrainedLineages"] = [link]
+    hub.graph = graph
+    hub.load([hidden])
+    assert (
+        f"what declares the column lineage into {dataset('never_ingested')}" in downstream(hub)[1]
+    )
