@@ -215,7 +215,8 @@ def resolve_owners(catalog: Catalog, named: set[str]) -> list[Owner]:
         for edge in catalog.edges_into(groups, _MEMBERSHIP):
             people[edge.destination].append(edge.source)
     everyone = catalog.aspects(
-        sorted({p for members in people.values() for p in members}), [dh.CorpUserInfoClass]
+        sorted({p for members in people.values() for p in members}),
+        [dh.CorpUserInfoClass, dh.CorpUserStatusClass],
     )
     owners = []
     for owner, members in sorted(people.items()):
@@ -229,7 +230,9 @@ def resolve_owners(catalog: Catalog, named: set[str]) -> list[Owner]:
 def _principals(person: Entity) -> list[str]:
     # Not the address in the editable profile: people set that themselves.
     info = person.get(dh.CorpUserInfoClass)
-    if person.removed or (info and info.active is False):
+    status = person.get(dh.CorpUserStatusClass)
+    is_suspended = status is not None and status.status == "SUSPENDED"
+    if person.removed or is_suspended or (info and info.active is False):
         return []
     return [urns.last_part(person.urn), *([info.email] if info and info.email else [])]
 

@@ -23,6 +23,7 @@ from rehearsal_pipeline.pipeline.check import check_change, preview
 from rehearsal_pipeline.pipeline.lineage import record_catalog, trace_lineage
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.dialects import read_foreign
+from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 
 DECISION = {"key": "k", "datasets": [ORDERS_URN], "title": "T", "text": "Proof", "at_millis": 1}
@@ -30,6 +31,12 @@ DECISION = {"key": "k", "datasets": [ORDERS_URN], "title": "T", "text": "Proof",
 
 def dataset(name, platform="snowflake"):
     return f"urn:li:dataset:(urn:li:dataPlatform:{platform},{name},PROD)"
+
+
+def user_status(name, status):
+    stamp = {"time": 0, "actor": "urn:li:corpuser:admin"}
+    value = {"status": status, "lastModified": stamp}
+    return upsert(f"urn:li:corpuser:{name}", "corpUserStatus", value)
 
 
 def checked(shop, request=None, **update):
@@ -98,8 +105,10 @@ def test_a_catalog_alone_never_clears_a_statement_as_written(shop):
     assert (proof.migration_standing()[0], proof.state) == ("verified", "review_required")
 
 
-def test_a_type_from_the_catalog_cannot_carry_sql(shop):
-    shop.edit("catalog/tables.json", '"NUMERIC(10, 2)"', '"int); CREATE TABLE shop.x (a int"')
+@pytest.mark.parametrize("start", ["int", 'TEXT COLLATE "C"'])
+def test_a_type_from_the_catalog_cannot_carry_sql(shop, start):
+    native = f'{start}); CREATE TABLE shop.x (a text COLLATE "C"'
+    shop.edit("catalog/tables.json", '"NUMERIC(10, 2)"', json.dumps(native))
     proof = checked(shop, source=())
     assert (proof.state, proof.evidence.table.column("total").type) == ("review_required", "text")
 
@@ -109,6 +118,8 @@ def test_a_type_from_the_catalog_cannot_carry_sql(shop):
     [
         (upsert(ORDERS_URN, "ownership", {"owners": []}), "no owner"),
         (upsert("urn:li:corpuser:sample.owner", "status", {"removed": True}), "no owner"),
+        (user_status("sample.owner", "SUSPENDED"), "no owner"),
+        (user_status("sample.owner", None), "Cannot read corpUserStatus"),
         (upsert(ORDERS_URN, "status", {"removed": True}), "no PostgreSQL dataset"),
         (upsert(ORDERS_URN, "globalTags", {"tags": "PII"}), "Cannot read globalTags"),
         (
@@ -116,13 +127,45 @@ def test_a_type_from_the_catalog_cannot_carry_sql(shop):
             "the text of",
         ),
     ],
-    ids=["no owners", "owner gone", "dataset gone", "malformed", "dangling"],
+    ids=[
+        "no owners",
+        "owner gone",
+        "suspended",
+        "no status",
+        "dataset gone",
+        "malformed",
+        "dangling",
+    ],
 )
 def test_incomplete_evidence_needs_review(shop, proposal, reason):
     shop.ingest(proposal)
     proof = checked(shop)
     assert proof.state == "review_required"
     assert reason in in_words(proof.reason)
+
+
+def test_a_suspended_user_signs_neither_as_an_owner_nor_for_a_group(shop, hub):
+    group, statuses = "urn:li:corpGroup:team", ("ACTIVE", "PROVISIONED", "SUSPENDED")
+    users = [f"urn:li:corpuser:{status.lower()}" for status in statuses]
+    added = [user_status(status.lower(), status) for status in statuses]
+    added += [upsert(user, "groupMembership", {"groups": [group]}) for user in users]
+    shop.ingest(*added)
+    hub.load(added)
+    for catalog in (FileCatalog(shop.root / "catalog"), ServerCatalog(Address(hub.url, hub.token))):
+        owners = governance.resolve_owners(catalog, {group, *users})
+        assert [owner.principals for owner in owners] == [
+            ("active", "provisioned"),
+            ("active",),
+            ("provisioned",),
+            (),
+        ]
+
+
+def test_an_owner_who_is_suspended_after_signing_is_drift(planned):
+    planned.sign()
+    planned.ingest(user_status("sample.owner", "SUSPENDED"))
+    drift = find_drift(planned.proof, planned.workspace.settings)
+    assert any("owners" in difference.field for difference in drift.differences)
 
 
 def test_a_type_that_the_catalog_has_wrong_blocks(shop):
