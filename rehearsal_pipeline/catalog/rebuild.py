@@ -1,5 +1,6 @@
 """Write a schema from the catalog alone, for when there is no source to read."""
 
+import re
 from collections.abc import Iterator
 
 from datahub.metadata import schema_classes as dh
@@ -13,6 +14,8 @@ from rehearsal_pipeline.sql.syntax import is_type_name, try_parse
 from rehearsal_pipeline.sql.tokens import identifiers
 
 _UNKNOWN_TYPE = "a_type_that_the_catalog_does_not_name"  # the loader discloses it and uses text
+# Ingestion writes a column's collation as a part of its type.
+_COLLATE = re.compile(r' COLLATE "[^"]+"\Z')
 
 
 def schema_statements(catalog: Catalog, urn: str | None) -> Iterator[str]:
@@ -46,6 +49,7 @@ def _columns(entity: Entity) -> list[str]:
     fields = schema.fields if schema else []
     columns = [
         f"{quote(urns.column_name(field.fieldPath))} {sql_type(field.nativeDataType)}"
+        + _collate_clause(field.nativeDataType)
         + ("" if field.nullable else " NOT NULL")
         for field in fields
     ]
@@ -54,6 +58,13 @@ def _columns(entity: Entity) -> list[str]:
     return columns
 
 
+def _collate_clause(native: str) -> str:
+    clause = _COLLATE.search(native)
+    return clause[0] if clause and sql_type(native) != _UNKNOWN_TYPE else ""
+
+
 def sql_type(native: str) -> str:
+    """The type's name, without any collation."""
+    native = _COLLATE.sub("", native)
     native = native.replace("DOUBLE_PRECISION", "DOUBLE PRECISION")  # as SQLAlchemy spells it
     return native if is_type_name(native) else _UNKNOWN_TYPE

@@ -111,8 +111,13 @@ def test_the_rename_that_was_verified_is_no_surprise(verified, hub):
             "breaks",
         ),
         ({"nativeDataType": "DATE"}, "ALTER placed_at TYPE date", "changes"),
+        (
+            {"nativeDataType": 'TEXT COLLATE "C"'},
+            'ALTER placed_at TYPE text COLLATE "C"',
+            "changes",
+        ),
     ],
-    ids=["drop", "retype"],
+    ids=["drop", "retype", "retype with a collation"],
 )
 def test_a_drop_or_a_retype_that_nobody_rehearsed_opens_one_too(served, hub, event, done, effect):
     cursor = watch(served.workspace, None).cursor

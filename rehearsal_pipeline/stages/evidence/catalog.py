@@ -257,6 +257,9 @@ def _column_disagreements(
         if column is None:
             yield message("only_database_has_column", column=attribute.name)
             continue
+        # The name outranks the kind: ingestion calls an oid a string, and PostgreSQL a number.
+        if column.type.lower() == attribute.type.lower():
+            continue
         kind = schema.types[attribute.type_oid]
         is_comparable = (
             kind.kind == "b" and kind.category in _CATEGORIES.values() and kind.name != "money"

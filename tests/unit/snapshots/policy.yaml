@@ -1,7 +1,8 @@
 objection_no_owner:
 - given:
     table: shop.orders
-  says: The catalog names no owner of shop.orders who could sign.
+  says: The catalog names no owner of shop.orders who could sign. In DataHub, add an owner who is an active
+    user, or a group that has one.
 objection_no_object_owner:
 - says: The evidence names no owner of the migration's objects who could sign.
 objection_row_security:
