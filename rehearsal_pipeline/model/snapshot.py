@@ -108,6 +108,18 @@ class ValueCounts(Frozen):
         return cls(values=values, failing=failing, lossy=lossy)
 
 
+class WarehouseCounts(Frozen):
+    """A column on Snowflake, as far as the role can see it. What was not counted is None."""
+
+    table: str
+    column: str
+    rows: int | None = None
+    nulls: int | None = None
+    failing: int | None = None
+    lossy: int | None = None
+    not_counted: Message | None = None  # why, if the request needs a number that is None
+
+
 class StatementCounts(Frozen):
     """The applications' statements, from query files, the query log, dbt and the catalog."""
 
@@ -135,6 +147,7 @@ class EvidenceNotes(Frozen):
     lines: dict[str, tuple[int, int]] = {}
     row_estimates: dict[str, int] = {}  # from the source's statistics
     counted: ValueCounts | None = None
+    warehouse: WarehouseCounts | None = None
     log_reading: LogReading | None = None
     out_of_reach: tuple[Consumer, ...] = ()
     upstream: tuple[Consumer, ...] = ()  # a change cannot affect it

@@ -24,6 +24,7 @@ from rehearsal_pipeline.report.migration.timeline import transactions_of
 from rehearsal_pipeline.report.migration.way_back import down_outcome
 from rehearsal_pipeline.report.offer import safe_form_of, undo_of
 from rehearsal_pipeline.report.receipt import schema_diff
+from rehearsal_pipeline.report.warehouse import warehouse_counts
 from rehearsal_pipeline.report.wording import all_in_words, in_words, listed, worded
 
 
@@ -160,6 +161,7 @@ def summary(proof: Proof) -> dict[str, Any]:
         "vanishes": [dropped.model_dump() for dropped in impact.vanishes] if impact else [],
         "values": evidence.values if evidence and not evidence.is_of_migration else None,
         "counted": notes.counted.model_dump() if notes.counted else None,
+        "warehouse": warehouse_counts(notes.warehouse),
         "figures": [figure.model_dump() for figure in proof.plan_notes.figures],
         "locks": _locks(proof),
         "transactions": transactions_of(proof),

@@ -30,6 +30,8 @@ def show_statement(screen: Screen, shown: dict[str, Any], room: int = MAX_ROWS) 
             "Of {values:,} values in the source, {failing:,} fail and {lossy:,} lose precision."
         )
         screen.rows([("values", counts.format_map(shown["counted"]))])
+    if shown["warehouse"]:
+        screen.rows([("values", shown["warehouse"]["text"])])
     screen.rows([_invariant(figure) for figure in shown["figures"]])
     # A list for each rule, so that cutting one hides no other.
     by_rule: dict[str, list[Row]] = {}

@@ -95,7 +95,7 @@ def collect_evidence(
         shapes = shapes_in(all_files.logs.values(), experiment.reach)
         from_logs = with_logged(logged, shapes, reaches)
         logged = from_logs.consumers
-        inputs = Inputs(source, settings, policy, catalog, [*queries, *logged])
+        inputs = Inputs(source, settings, policy, catalog, [*queries, *logged], earlier)
         if isinstance(operation, Migration):
             assembled = migration_evidence(operation, inputs)
         else:
@@ -132,6 +132,7 @@ def collect_evidence(
             decisions=tuple(from_catalog.decisions if from_catalog else ()),
             row_estimates=_row_estimates(source, operation),
             counted=assembled.counted,
+            warehouse=assembled.warehouse,
             log_reading=log_reading,
             calls={query.id: calls for query, calls in logged.items() if calls},
             callers=from_logs.callers,

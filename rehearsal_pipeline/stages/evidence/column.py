@@ -19,6 +19,7 @@ from rehearsal_pipeline.sandbox.introspect import read_publications, read_table
 from rehearsal_pipeline.sql.names import NAME_BYTES, truncate
 from rehearsal_pipeline.stages.evidence import source_gaps
 from rehearsal_pipeline.stages.evidence.inputs import Assembled, Inputs, role_as_owner, roles_on
+from rehearsal_pipeline.stages.evidence.warehouse import examine_elsewhere
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.stages.evidence.catalog import CatalogEvidence
@@ -30,9 +31,14 @@ def column_evidence(operation: Operation, inputs: Inputs) -> Assembled:
     def count_values(script: str) -> ValueCounts | None:
         return inputs.live_source().count_values(script, inputs.settings.statement_timeout)
 
-    may_count = inputs.may_count(experiment.target.table.qualified)
-    value_facts = operation.examine(experiment, count_values if may_count else None)
+    qualified, warehouse = experiment.target.table.qualified, None
     from_catalog = _read_catalog(operation, inputs)
+    if source.external and from_catalog:
+        dataset = from_catalog.datasets[qualified]
+        value_facts, warehouse = examine_elsewhere(request, dataset, inputs)
+    else:
+        may_count = inputs.may_count(qualified)
+        value_facts = operation.examine(experiment, count_values if may_count else None)
     table, consumers = column_facts(operation)
     gaps = [
         *experiment.not_loaded.gaps,
@@ -85,7 +91,7 @@ def column_evidence(operation: Operation, inputs: Inputs) -> Assembled:
         gaps=in_order(gaps),
     )
     remarks = list(source_gaps.remarks(request, experiment))
-    return Assembled(evidence, from_catalog, remarks, value_facts.counted)
+    return Assembled(evidence, from_catalog, remarks, value_facts.counted, warehouse)
 
 
 def column_facts(operation: Operation) -> tuple[Table, list[Consumer]]:

@@ -8,7 +8,7 @@ from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.hazards import RowCount
 from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.records.evidence import Consumer, Evidence, Owner, Role, Table
-from rehearsal_pipeline.model.snapshot import ValueCounts
+from rehearsal_pipeline.model.snapshot import ValueCounts, WarehouseCounts
 from rehearsal_pipeline.postgres.source import Source
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
 from rehearsal_pipeline.stages.evidence.sources import AlreadyRead, SourceContents
@@ -33,6 +33,7 @@ class Inputs:
     policy: Policy
     catalog: "Catalog | None"
     queries: list[Consumer] = field(default_factory=list)  # of the files and the log, in reach
+    earlier: Evidence | None = None  # of the same change
 
     @property
     def database(self) -> str | None:
@@ -81,6 +82,7 @@ class Assembled:
     from_catalog: "CatalogEvidence | None"
     remarks: list[str] = field(default_factory=list)
     counted: ValueCounts | None = None
+    warehouse: WarehouseCounts | None = None
 
 
 def role_as_owner(role: str | None) -> Owner:

@@ -11,13 +11,13 @@ gap_not_postgres:
   says: 'The dataset is on snowflake, not PostgreSQL. These ran on a PostgreSQL stand-in with the catalog''s
     columns and generated rows: the change, the migration, its rollback, and the dbt package''s model
     and tests, on dbt-postgres. Not run: the types in the model''s dbt contract, the catalog''s queries
-    in other dialects, and anything on snowflake.'
+    in other dialects, and any change on snowflake.'
 - given:
     has_dbt: false
     platform: snowflake
   says: 'The dataset is on snowflake, not PostgreSQL. These ran on a PostgreSQL stand-in with the catalog''s
     columns and generated rows: the change, the migration and its rollback. Not run: the dbt package,
-    since dbt is not installed, the catalog''s queries in other dialects, and anything on snowflake.'
+    since dbt is not installed, the catalog''s queries in other dialects, and any change on snowflake.'
 gap_unreadable_tables:
 - given:
     role: rehearsal

@@ -571,8 +571,8 @@ stored_values:
     new: integer
     old: numeric
     values: unchecked
-  says: Not every value of numeric converts exactly to integer, and the source's values of total were
-    not counted.
+  says: Not every value of numeric converts exactly to integer, and no count shows that all the source's
+    values of total do.
 differs_under_new_type:
 - given:
     column: total
