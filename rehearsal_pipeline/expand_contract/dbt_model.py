@@ -39,12 +39,22 @@ def _tag(function: str, *arguments: str) -> str:
     return f"{{{{ {call(function, *arguments)} }}}}"
 
 
+@dataclass(frozen=True)
+class Cast:
+    """A conversion as the request spells it, which is how another warehouse gets it."""
+
+    column: str
+    type: str
+    using: str | None = None
+
+
 @dataclass
 class DbtPackage:
     """The files of `dbt.patch`."""
 
     evidence: Evidence
     relation: str  # that has the new shape
+    cast: Cast | None = None
 
     def __post_init__(self) -> None:
         evidence, table = self.evidence, self.evidence.table
@@ -73,6 +83,13 @@ class DbtPackage:
         """Another warehouse folds names its own way, so there they are left unquoted."""
         return inert(spell(name) if self.evidence.external else quote(name))
 
+    def _selected(self, name: str) -> str:
+        column, cast = self._column(name), self.cast
+        if not (self.evidence.external and cast and cast.column == name):
+            return column
+        value = inert(f"({cast.using})") if cast.using else column
+        return f"cast({value} as {inert(cast.type)}) as {column}"
+
     def files(
         self, types: Mapping[str, str], note: str, twins: Mapping[str, str]
     ) -> dict[str, str]:
@@ -82,7 +99,7 @@ class DbtPackage:
         columns = (
             f"{self._column(twins[name])} as {self._column(name)}"
             if is_computed and name in twins
-            else self._column(name)
+            else self._selected(name)
             for name in types
         )
         read = self.original if is_computed else _tag("source", self.source, "compat")
@@ -130,6 +147,8 @@ class DbtPackage:
         if evidence.external and evidence.dataset:
             native = {column.name.lower(): column.type for column in evidence.dataset.columns}
             types = {name: native[twins.get(name, name)] for name in types}
+            if self.cast:
+                types = types | {self.cast.column: self.cast.type}
         elif evidence.dbt and evidence.dbt.adapter == "duckdb":
             types = {name: in_duckdb(kind) for name, kind in types.items()}
         config: dict[str, Any] = {"materialized": "view", "contract": {"enforced": True}}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rehearsal_pipeline.expand_contract import access, scripts
 from rehearsal_pipeline.expand_contract.column_defaults import default_of, read_defaults
-from rehearsal_pipeline.expand_contract.dbt_model import DbtPackage
+from rehearsal_pipeline.expand_contract.dbt_model import Cast, DbtPackage
 from rehearsal_pipeline.expand_contract.interface import ExpandStep, ExpectedValue
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Column, Evidence, Grant
@@ -62,12 +62,13 @@ class CompatView(ExpandStep):
     also: tuple[str, str] | None = None  # one more statement, and the one that undoes it
     faults: dict[str, str] = field(default_factory=dict)  # to validate, over every row
     patches: PatchMethod | None = None
+    cast: Cast | None = None
 
     def __post_init__(self) -> None:
         table = self.evidence.table
         self.table = quote(table.schema_name, table.name)
         self.view = quote(table.schema_name, self.evidence.view_name)
-        self.package = DbtPackage(self.evidence, self.evidence.view_name)
+        self.package = DbtPackage(self.evidence, self.evidence.view_name, self.cast)
 
     def plan(self, sandbox: Sandbox) -> Plan:
         types = {name: shown.type for name, shown in self.columns.items()}

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.expand_contract.contracts.retype import RetypeContract
 from rehearsal_pipeline.expand_contract.counting import counting_script
+from rehearsal_pipeline.expand_contract.dbt_model import Cast
 from rehearsal_pipeline.expand_contract.dual_write.contract import DualWriteContract
 from rehearsal_pipeline.expand_contract.dual_write.expand import DualWrite, require_simple
 from rehearsal_pipeline.expand_contract.dual_write.triggers import ColumnPair
@@ -29,6 +30,7 @@ from rehearsal_pipeline.model.snapshot import ValueCounts
 from rehearsal_pipeline.operations.base import Counter, Operation, ValueFacts
 from rehearsal_pipeline.patching.choose import PatchMethod
 from rehearsal_pipeline.sandbox.session import Session
+from rehearsal_pipeline.sql.code.expressions import bare
 from rehearsal_pipeline.sql.names import fitted, quote, truncate
 
 
@@ -162,6 +164,7 @@ class ChangeType(Operation):
             ),
             objections=tuple(self._objections()),
             patches=self._patching(late=(self.experiment.script_with_drops,)),
+            cast=Cast(old, bare(self.request.to), self.request.using and bare(self.request.using)),
         )
 
     def advice(self, session: Session, column: str) -> tuple[Advice, ...]:

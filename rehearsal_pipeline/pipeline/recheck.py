@@ -52,6 +52,7 @@ def require_same_settings(proof: Proof, settings: Settings) -> None:
         "dbt": any(source.startswith("the dbt project ") for source in notes.sources),
         "policy": evidence.policy != Policy(),
         "count_values_in": notes.counted or evidence.counted,
+        "snowflake": notes.warehouse and evidence.values in ("lossy", "failing"),
     }
     unset = [f"`{name}`" for name, was in used.items() if was and not getattr(settings, name)]
     if was_live and settings.source and not any(map(is_dsn, settings.source)):

@@ -50,7 +50,8 @@ def submit_if_it_fits(
 ) -> Proof:
     """For a person who waits for the answer. Any other request is found invalid when planned."""
     request = with_earlier(workspace, resolved(request, settings))
-    schema_only = workspace.settings.model_copy(update={"sample_rows": 0, "count_values_in": ()})
+    no_rows = {"sample_rows": 0, "count_values_in": (), "snowflake": None}
+    schema_only = workspace.settings.model_copy(update=no_rows)
     with collect_evidence(request, schema_only):  # which raises if the request does not fit
         return submit(workspace, request, again=again)
 

@@ -177,4 +177,4 @@ def load_settings(file: Path | None) -> Settings:
 def load_sealed(file: Path) -> Settings:
     """Settings that the environment cannot redirect, so that a demo touches nothing real."""
     values = {name: tuple(v) if isinstance(v, list) else v for name, v in _read(file).items()}
-    return Settings.model_construct().model_copy(update=values | {"forge": None})
+    return Settings.model_construct().model_copy(update=values | {"forge": None, "snowflake": None})

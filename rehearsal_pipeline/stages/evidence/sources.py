@@ -15,6 +15,7 @@ from rehearsal_pipeline.model.files import STANDARD_INPUT
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
 from rehearsal_pipeline.model.records.request import (
+    ChangeTypeRequest,
     DropRequest,
     MigrationRequest,
     RenameRequest,
@@ -279,10 +280,11 @@ def _rebuild_from_catalog(
         urn = governance.find_dataset(catalog, *table, database=None, given=given)
         if urn is None and not given:
             external = external_dataset.find_elsewhere(catalog, *table, given)
-    if external and not _needs_only_a_view(request):
+    if external and not _needs_only_a_view(request, external):
         raise NotOnPostgres(
             f"{'.'.join(filter(None, table))} is on {external.platform}. Outside PostgreSQL, "
-            "Rehearsal can only prepare a rename or a drop, with a dbt model."
+            "Rehearsal can only prepare a rename or a drop, with a dbt model. On Snowflake it "
+            "can also prepare a change of type in that way."
         )
     if external:
         urn = external.urn
@@ -296,8 +298,11 @@ def _rebuild_from_catalog(
     return external
 
 
-def _needs_only_a_view(request: Request) -> bool:
+def _needs_only_a_view(request: Request, external: ExternalDataset) -> bool:
     """A dbt model can stand for that view on any platform."""
     if isinstance(request, RenameRequest):
         return request.strategy == "view"
+    if isinstance(request, ChangeTypeRequest):  # only there can its values be counted
+        is_planned = request.strategy == "view" and request.was is None
+        return is_planned and external.platform == "snowflake"
     return isinstance(request, DropRequest) and request.was is None

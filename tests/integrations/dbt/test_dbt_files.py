@@ -169,5 +169,6 @@ def test_a_dataset_in_another_warehouse_gets_a_package_and_a_plain_account(tmp_p
     assert {c.name: c.outcome for c in proof.checks}["dbt_patched_builds"] == "passed"
     for part in ("total as grand_total", "data_type: NUMBER(38,2)", "database: SALES"):
         assert part in proof.artifacts["dbt.patch"]
+    second_column = request("change_type", to="text", strategy="dual_write")
     with pytest.raises(InvalidInput, match="only prepare a rename or a drop"):
-        check(tmp_path, None, request=request("change_type", to="text"), catalog="catalog.json")
+        check(tmp_path, None, request=second_column, catalog="catalog.json")

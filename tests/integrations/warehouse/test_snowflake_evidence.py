@@ -5,17 +5,20 @@ from types import SimpleNamespace
 
 import pytest
 from support.loopback_snowflake import PASSWORD, settings_table
-from support.project import Project, rename, request
+from support.project import Project, check, check_packet, rename, request
 from support.snowflake_project import write_catalog, write_project
 from typer.testing import CliRunner
 
 from rehearsal_pipeline.cli.main import app
+from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.policy import Policy, Tables
 from rehearsal_pipeline.model.records.evidence import Dataset
 from rehearsal_pipeline.monitor.sweep import sweep
 from rehearsal_pipeline.pipeline.check import check_change
+from rehearsal_pipeline.pipeline.recheck import require_same_settings
 from rehearsal_pipeline.report.summary import summary
 from rehearsal_pipeline.report.warehouse import warehouse_counts
+from rehearsal_pipeline.stages.context_diff import find_drift
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.evidence.inputs import Inputs
 from rehearsal_pipeline.stages.evidence.sources import AlreadyRead
@@ -151,3 +154,37 @@ def test_what_was_not_counted_is_shown_with_its_reason_and_no_number(snowflake):
     assert warehouse_counts(counts)["text"] == (
         "Nothing was counted in hr.shop.orders on Snowflake. `snowflake.tables` does not list it."
     )
+
+
+@pytest.mark.parametrize(
+    ("column", "to", "values", "state"),
+    [
+        ("total", "numeric(5,2)", "failing", "blocked"),
+        ("id", "integer", "failing", "blocked"),
+        ("total", "numeric", "lossy", "review_required"),  # the stand-in's own type
+        ("total", "numeric(9,2)", "unchecked", "review_required"),
+        ("id", "varchar(1)", "unchecked", "review_required"),
+    ],
+)
+def test_a_change_of_type_is_judged_by_the_counts(snowflake, tmp_path, column, to, values, state):
+    write_catalog(tmp_path)
+    change = request("change_type", column=column, to=to)
+    proof = check(tmp_path, None, None, change, catalog="catalog.json", snowflake=settings_table())
+    assert (proof.evidence.values, proof.state) == (values, state)
+    assert f"cast({column} as {to}) as {column}" in proof.artifacts["dbt.patch"]
+    assert f"data_type: {to}\n" in proof.artifacts["dbt.patch"]
+
+
+def test_a_value_that_fails_since_the_plan_is_drift(snowflake, tmp_path):
+    write_catalog(tmp_path)
+    change, given = request("change_type", to="numeric(9,1)"), {"catalog": "catalog.json"}
+    proof = check_packet(tmp_path, None, None, change, snowflake=settings_table(), **given)
+    with pytest.raises(EnvironmentFailure, match="`snowflake`"):
+        require_same_settings(SimpleNamespace(**vars(proof), signed=False), Settings(**given))
+    settings = Settings(root=tmp_path, snowflake=settings_table(), **given)
+    assert find_drift(proof, settings).differences == ()
+    snowflake.run("INSERT INTO sales.shop.orders VALUES ('big', 1e12)")
+    try:
+        assert "failing" in repr(find_drift(proof, settings).differences)
+    finally:
+        snowflake.run("DELETE FROM sales.shop.orders WHERE id = 'big'")
