@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from rehearsal_pipeline.cli.check import Change, located
+from rehearsal_pipeline.cli.check import CatalogOption, Change, located_catalog
 from rehearsal_pipeline.cli.output import AsJson, print_json, tell
 from rehearsal_pipeline.model.errors import InvalidInput
-
-CatalogOption = Annotated[str | None, typer.Option(help="DataHub: a URL, a file or a folder.")]
 
 
 def lineage(
@@ -24,7 +22,7 @@ def lineage(
 
     settings = load_settings(config_file())
     if catalog:
-        settings = settings.model_copy(update={"catalog": located(catalog)})
+        settings = settings.model_copy(update={"catalog": located_catalog(catalog)})
     sides, missing = trace_lineage(settings, dataset, column)
     if as_json:
         listed = {
@@ -57,7 +55,7 @@ def record(
         raise InvalidInput(f"{out} exists already. Name a new or empty folder.")
     settings = load_settings(config_file())
     if catalog:
-        settings = settings.model_copy(update={"catalog": located(catalog)})
+        settings = settings.model_copy(update={"catalog": located_catalog(catalog)})
     request = resolved(read_change(change, settings), settings)
     entities, digest, missing = record_catalog(request, settings, out)
     tell(f"Recorded {entities:,} entities in {out}. The evidence digest is {digest}.")

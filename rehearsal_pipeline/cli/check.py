@@ -16,6 +16,9 @@ Change = Annotated[
         metavar="REQUEST", help="A migration's .sql file or its text, or a .yaml or .json request."
     ),
 ]
+CatalogOption = Annotated[
+    str | None, typer.Option(help="DataHub: a URL, a file, a folder, mcp+URL or mcp:COMMAND.")
+]
 ToolName = Annotated[
     str | None, typer.Option("--tool", help="The migration tool, if the files do not show it.")
 ]
@@ -26,6 +29,12 @@ def located(given: str) -> str:
     from rehearsal_pipeline.postgres.source import is_dsn
 
     return given if given == "-" or is_dsn(given) else str(Path(given).absolute())
+
+
+def located_catalog(given: str) -> str:
+    from rehearsal_pipeline.workspace.settings import is_mcp
+
+    return given if is_mcp(given) else located(given)
 
 
 def check(
@@ -52,7 +61,7 @@ def check(
         list[str] | None,
         typer.Option(help="A URL, a dump, a folder of migrations, or - for stdin. Repeatable."),
     ] = None,
-    catalog: Annotated[str | None, typer.Option(help="DataHub: a URL, a file or a folder.")] = None,
+    catalog: CatalogOption = None,
     dataset: Annotated[str | None, typer.Option(help="The table's URN, if several fit.")] = None,
     queries: Annotated[
         list[Path] | None,
@@ -103,7 +112,7 @@ def check(
         sarif.unlink(missing_ok=True)
     flags: dict[str, Any] = {
         "source": tuple(map(located, source)) if source else None,
-        "catalog": located(catalog) if catalog else catalog,  # an empty one turns the setting off
+        "catalog": catalog and located_catalog(catalog),  # an empty one turns the setting off
         "dataset": dataset,
         "queries": tuple(str(path.absolute()) for path in queries) if queries else None,
         "dbt": str(dbt.absolute()) if dbt else None,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput
 from rehearsal_pipeline.postgres.source import is_dsn
-from rehearsal_pipeline.workspace.settings import Settings
+from rehearsal_pipeline.workspace.settings import Settings, is_mcp
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class BaseBranch:
         }
         for name in ("dbt", "policy", "catalog"):
             if given := getattr(settings, name):
-                update[name] = moved(given)
+                update[name] = given if name == "catalog" and is_mcp(given) else moved(given)
         return settings.model_copy(update=update)
 
 

@@ -7,7 +7,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -29,6 +36,11 @@ from rehearsal_pipeline.warehouse.settings import SnowflakeSettings
 CONFIG_VARIABLE = "REHEARSAL_CONFIG"
 CONFIG_NAME = "rehearsal.toml"
 _BASE_URL = re.compile(r"(?ai)https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./~-]*)?")
+
+
+def is_mcp(catalog: str | None) -> bool:
+    """Whether it names DataHub's MCP server, by a command or by a URL."""
+    return (catalog or "").startswith(("mcp:", "mcp+"))
 
 
 def _one_or_many(value: Any) -> Any:
@@ -104,9 +116,20 @@ class Settings(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
 
+    @field_validator("write_back", "kafka")
+    @classmethod
+    def _needs_datahub_itself(cls, value: object, info: ValidationInfo) -> object:
+        if value and is_mcp(info.data.get("catalog")):
+            raise ValueError(
+                "DataHub's MCP server can neither keep a record of a proof nor follow the change "
+                "log. Remove this setting, or give DataHub's own URL as the catalog"
+            )
+        return value
+
     @property
     def has_live_catalog(self) -> bool:
-        return "://" in (self.catalog or "")
+        """Whether it is DataHub's metadata service itself."""
+        return "://" in (self.catalog or "") and not is_mcp(self.catalog)
 
     def review_link(self, change: str) -> str:
         return f"{self.review_url}/changes/{change}"

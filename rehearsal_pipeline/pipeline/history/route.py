@@ -17,8 +17,14 @@ from rehearsal_pipeline.pipeline.fix.entry import fix_file, fix_folder
 from rehearsal_pipeline.pipeline.history.check import Choice, after_all_of, check_folder
 from rehearsal_pipeline.postgres.source import is_dsn
 from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
-from rehearsal_pipeline.workspace.base_branch import base_branch
-from rehearsal_pipeline.workspace.settings import CONFIG_NAME, Settings, config_file, load_settings
+from rehearsal_pipeline.workspace.base_branch import BaseBranch, base_branch
+from rehearsal_pipeline.workspace.settings import (
+    CONFIG_NAME,
+    Settings,
+    config_file,
+    is_mcp,
+    load_settings,
+)
 
 
 @dataclass(frozen=True)
@@ -98,8 +104,23 @@ def _of_folder(asked: Asked, settings: Settings, flags: Mapping[str, Any]) -> Hi
             of_base = load_settings(merged).model_copy(update=update)
             folders = {"migrations": of_base.migrations or settings.migrations}
             settings = of_base.model_copy(update=folders)
+        elif "catalog" not in flags:
+            _refuse_unmerged_mcp_server(settings, base)
         folder = _folder(asked, settings)
         return _checked(folder, Choice(base=base), base.applied_to(settings), asked)
+
+
+def _refuse_unmerged_mcp_server(settings: Settings, base: BaseBranch) -> None:
+    """It would be a program of the pull request's choosing, or a host, and would get the token."""
+    file = config_file()
+    if not (file and is_mcp(settings.catalog)) or load_settings(None).catalog:
+        return
+    # Any part of the path may be a link that the pull request made.
+    if any(path.resolve().is_relative_to(base.top) for path in (file, *file.absolute().parents)):
+        raise InvalidInput(
+            f"{file} names an MCP server, and {base.name} does not have that file. "
+            "Merge it first, or give the server with --catalog or REHEARSAL_CATALOG."
+        )
 
 
 def _folder(asked: Asked, settings: Settings) -> Path:

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +11,7 @@ from pydantic import InstanceOf
 
 from rehearsal_pipeline.migration_tools import layouts
 from rehearsal_pipeline.migration_tools.layouts import up_and_down
-from rehearsal_pipeline.model.errors import InvalidInput, InvalidRequest
+from rehearsal_pipeline.model.errors import EnvironmentFailure, InvalidInput, InvalidRequest
 from rehearsal_pipeline.model.files import STANDARD_INPUT
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import ExternalDataset, Origin
@@ -32,7 +33,7 @@ from rehearsal_pipeline.sql.files.migration_file import read_migration
 from rehearsal_pipeline.sql.names import dollar_quote, quote, spell
 from rehearsal_pipeline.sql.tokens import words
 from rehearsal_pipeline.stages.evidence.dump_files import PIPED, sql_in
-from rehearsal_pipeline.workspace.settings import Settings
+from rehearsal_pipeline.workspace.settings import Settings, is_mcp
 
 if TYPE_CHECKING:
     from rehearsal_pipeline.catalog.client.connection import Address
@@ -100,6 +101,8 @@ def open_catalog(settings: Settings) -> "Catalog | None":
     if not settings.catalog:
         return None
     log.info("Reading the catalog")
+    if is_mcp(settings.catalog):
+        return _open_mcp_catalog(settings.catalog, settings.catalog_timeout)
     if settings.has_live_catalog:
         from rehearsal_pipeline.catalog.client.server import ServerCatalog
 
@@ -107,6 +110,17 @@ def open_catalog(settings: Settings) -> "Catalog | None":
     from rehearsal_pipeline.catalog.client.files import FileCatalog
 
     return FileCatalog(settings.path(settings.catalog))
+
+
+def _open_mcp_catalog(setting: str, timeout: float) -> "Catalog":
+    from rehearsal_pipeline.catalog.client.mcp_address import parse_address
+
+    address = parse_address(setting)
+    if find_spec("mcp") is None:
+        raise EnvironmentFailure("DataHub's MCP server needs an extra: pip install '.[mcp]'.")
+    from rehearsal_pipeline.catalog.client.mcp_catalog import McpCatalog
+
+    return McpCatalog(address, timeout)
 
 
 def read_sources(settings: Settings) -> Read:
@@ -178,6 +192,11 @@ def gather(
         remarks.append(f"The source names no PostgreSQL version, so {major} was used.")
     elif named and settings.pg_version not in (None, major):
         remarks.append(f"The source is PostgreSQL {named}, so pg_version was not used.")
+    if is_mcp(settings.catalog):
+        remarks.append(
+            "DataHub's MCP server shows no links, no assertion that passes, and no draft of a "
+            "document. None of those adds to the risk."
+        )
     snapshot, stand_ins = snapshot_of(dump, major, _sql_of(request), is_live=bool(read.live))
     return SourceContents(
         snapshot=snapshot,
