@@ -50,7 +50,7 @@ def cut(catalog, aspect):
     return {params["about"] for params in found if params["what"] == aspect}
 
 
-def test_each_column_has_the_same_lineage_or_the_route_names_what_was_cut(routes):
+def test_each_column_has_the_same_lineage_and_the_route_names_what_was_cut(routes):
     sdk, mcp, _ = routes
     seen = Counter()
     for urn in (ORDER_DETAILS, *sdk.datasets("postgres")):
@@ -59,19 +59,11 @@ def test_each_column_has_the_same_lineage_or_the_route_names_what_was_cut(routes
                 [*walk_downstream(c, [urn], {column}).assets, *walk_upstream(c, urn, {column})]
                 for c in (sdk, mcp)
             )
-            assert [outline(asset) for asset in found] == [outline(asset) for asset in expected]
-            seen["columns"] += 1
-            seen["assets"] += len(expected)
-            for ours, theirs in zip(found, expected, strict=True):
-                if differing := {name for name, value in ours if value != getattr(theirs, name)}:
-                    seen[" ".join(sorted(differing))] += 1
-                    assert {ours.id, *ours.fed_by} & cut(mcp, "upstreamLineage"), (ours, theirs)
-    print(seen, len(cut(mcp, "upstreamLineage")), "datasets' lineage was cut")
+            assert found == expected
+            seen.update(columns=1, assets=len(expected))
+    print(seen, len(cut(mcp, "upstreamLineage")), "datasets' stored lineage was cut")
     assert seen["assets"] > seen["columns"] > 55
-
-
-def outline(asset):
-    return asset.id, asset.name, asset.hops, asset.fed_by, asset.owners
+    assert ORDER_DETAILS in cut(mcp, "upstreamLineage")
 
 
 def test_each_dataset_has_the_same_owners_and_only_the_members_of_groups_are_lacking(routes):
@@ -104,11 +96,10 @@ def test_schemas_labels_and_documents_are_the_same_but_for_links_and_what_was_cu
         expected, found = (governance.read_dataset(catalog, urn) for catalog in (sdk, mcp))
         documents = tuple(document for document in expected.documents if document.kind != "Link")
         assert (found.columns, found.siblings) == (expected.columns, expected.siblings)
-        assert [(d.id, d.title) for d in found.documents] == [(d.id, d.title) for d in documents]
+        assert found.documents == documents
         labels = [(d.tags, d.terms, d.domains) for d in (found, expected)]
         seen["labels differ"] += labels[0] != labels[1]
         seen["documents"] += len(documents)
-        seen["kinds differ"] += found.documents != documents
         assert labels[0] == labels[1] or {urn, *found.siblings} & cut(mcp, "schemaMetadata")
     print(
         seen, Counter((w.code, w.params.get("what"), w.params.get("why")) for w in mcp.unreadable)

@@ -55,16 +55,16 @@ def parent_and_path(urn):
 
 class LoopbackGraphQL(LoopbackDataHub):
     def __init__(self):
-        super().__init__()
         self.forget()
 
     def forget(self):
         """Start again empty, at the same address."""
-        LoopbackDataHub.__init__(self)
+        super().__init__()
         self.result_limits = {}  # by field of the query: none beyond this many is given
         self.failing = set()  # fields whose resolvers throw
         self.nulled = set()  # fields that come back null, with no error
         self.hidden_by_view = set()
+        self.has_expired_token = False
         self._lineage_cache = {}
         self._links = None
 
@@ -76,6 +76,8 @@ class LoopbackGraphQL(LoopbackDataHub):
         self._lineage_cache = {}
 
     def answer(self, path, query, body):
+        if self.has_expired_token:
+            return 401, {"status": 401, "error": "Unauthorized", "path": path}
         if path == "/api/graphql":
             return 200, self._graphql(body)
         if path.startswith("/aspects/"):

@@ -89,7 +89,7 @@ class McpCatalog:
     def _listed_schema(self, urn: str) -> Aspect | None:
         """It lacks the columns' order and labels. Some of the columns would pass for a mismatch."""
         columns = self._tools.columns(urn)
-        if not columns or self._tools.has_noted("columns", urn):
+        if not columns or self._tools.why_cut("columns", urn):
             return None
         fields = [
             dh.SchemaFieldClass(
@@ -158,6 +158,12 @@ class McpCatalog:
         if platform not in self._platforms:
             condition = one_of("platform", [make_data_platform_urn(platform)])
             hits = self._tools.search("datasets", platform, "dataset", condition)
+            if not hits and self._tools.why_cut("datasets", platform) == "error":
+                # It starts and answers even when DataHub is down.
+                raise EnvironmentFailure(
+                    f"{self._address.name} failed to search DataHub. See that it reaches "
+                    "DATAHUB_GMS_URL, and that the token may search."
+                )
             self._platforms[platform] = [hit.urn for hit in hits]
             self._listed.update(self._platforms[platform])
         return self._platforms[platform]

@@ -11,7 +11,7 @@ from datahub.metadata import schema_classes as dh
 
 from rehearsal_pipeline.catalog.client.interface import Aspect
 from rehearsal_pipeline.catalog.client.mcp_stored import StoredAspects
-from rehearsal_pipeline.catalog.client.mcp_tools import NotGiven, Tools, at_once
+from rehearsal_pipeline.catalog.client.mcp_tools import NotGiven, Tools
 from rehearsal_pipeline.catalog.client.urns import column_name, dataset_of, entity_type
 
 
@@ -44,46 +44,51 @@ class Lineage:
 
     def downstream(self, urns: Collection[str]) -> set[str]:
         """What the index has one hop below these entities or fields."""
-        found = at_once(lambda urn: self._tools.neighbours(urn, upstream=False), urns)
-        for urn, hits in zip(urns, found, strict=True):
-            for hit in hits:
-                self._found_from.setdefault(hit.urn, set()).add(urn)
-        return {hit.urn for hits in found for hit in hits}
+        found = self._tools.neighbours(urns, upstream=False)
+        for urn, hit in found:
+            self._found_from.setdefault(hit.urn, set()).add(urn)
+        return {hit.urn for _, hit in found}
 
     def producers(self, urns: Collection[str]) -> set[str]:
-        datasets = _of_type("dataset", urns)
-        found = at_once(lambda urn: self._tools.neighbours(urn, upstream=True), datasets)
-        jobs = {hit.urn for hits in found for hit in hits}
-        return set(_of_type("dataJob", jobs))
+        found = self._tools.neighbours(_of_type("dataset", urns), upstream=True)
+        return set(_of_type("dataJob", (hit.urn for _, hit in found)))
 
     def _inputs(self, urn: str) -> set[str]:
-        indexed = {hit.urn for hit in self._tools.neighbours(urn, upstream=True)}
+        indexed = {hit.urn for _, hit in self._tools.neighbours([urn], upstream=True)}
         return indexed | self._found_from.get(urn, set())
 
     def _column_links(
-        self, made: Iterable[str], sources: Collection[str]
+        self, sources: list[str], made: list[str]
     ) -> list[dh.FineGrainedLineageClass]:
-        fields = [field for dataset in made for field in self.fields(dataset)]
-        found = at_once(lambda field: self._tools.neighbours(field, upstream=True), fields)
+        """Asked from both ends, since either may be a column that no schema lists."""
+        links = {(source, field) for field, source in self._linked(made, sources, upstream=True)}
+        links |= self._linked(sources, made, upstream=False)
         return [
             dh.FineGrainedLineageClass(
                 upstreamType=dh.FineGrainedLineageUpstreamTypeClass.FIELD_SET,
                 downstreamType=dh.FineGrainedLineageDownstreamTypeClass.FIELD,
-                upstreams=[make_schema_field_urn(hit.urn, path) for path in hit.lineage_columns],
+                upstreams=[source],
                 downstreams=[field],
             )
-            for field, hits in zip(fields, found, strict=True)
-            for hit in hits
-            if hit.urn in sources
+            for source, field in sorted(links)
         ]
 
+    def _linked(self, near: list[str], far: list[str], *, upstream: bool) -> set[tuple[str, str]]:
+        fields = [field for dataset in near for field in self.fields(dataset)]
+        return {
+            (field, make_schema_field_urn(hit.urn, path))
+            for field, hit in self._tools.neighbours(fields, upstream=upstream)
+            if hit.urn in far
+            for path in hit.lineage_columns
+        }
+
     def in_place_of_upstream_lineage(self, urn: str) -> dh.UpstreamLineageClass:
-        """It lacks the query behind each link, and the links of columns that are in no schema."""
+        """It lacks the query behind each link, and a link between two unlisted columns."""
         inputs = self._inputs(urn)
         tables = _of_type("dataset", {*inputs, *map(dataset_of, inputs)})
         return dh.UpstreamLineageClass(
             [dh.UpstreamClass(table, dh.DatasetLineageTypeClass.TRANSFORMED) for table in tables],
-            self._column_links([urn], tables),
+            self._column_links(tables, [urn]),
         )
 
     def aspect(self, urn: str, name: str) -> Aspect | None:
@@ -98,7 +103,7 @@ class Lineage:
                     inputDatasets=datasets,
                     outputDatasets=outputs,
                     inputDatajobs=_of_type("dataJob", inputs),
-                    fineGrainedLineages=self._column_links(outputs, datasets),
+                    fineGrainedLineages=self._column_links(datasets, outputs),
                 )
             case "chartInfo":
                 edges = [dh.EdgeClass(chart) for chart in _of_type("chart", inputs)]

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Coroutine
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from rehearsal_pipeline.model.files import MIB
 AT_ONCE = 8  # calls
 MAX_REPLY_BYTES = 64 * MIB
 START_TIMEOUTS = 4  # a command may have to install the server first
-_UNAUTHORIZED = re.compile(r"\b401 Client Error")
+_UNAUTHORIZED = re.compile(r"\b401 Client Error|'status': 401\b")  # without JSON, or with
 _SET_TOKEN = "Set DATAHUB_GMS_TOKEN to a valid token"
 
 for _name in ("mcp.client", "mcp.shared", "client", "httpx2"):
@@ -59,7 +59,7 @@ class McpSession:
             with self._slots:
                 calling = self._client.call_tool(tool, arguments)
                 result = self._link.submit(calling).result(self._timeout)
-        except (Exception, CancelledError):
+        except Exception:  # likewise, or the time ran out
             self._link.close()  # so that the other calls do not each wait as long
             raise self._failure(f"answer {tool}") from None
         text = "".join(part.text for part in result.content if isinstance(part, TextContent))

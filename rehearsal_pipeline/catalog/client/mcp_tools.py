@@ -1,6 +1,6 @@
 """The MCP server's tools, each read to the end. What stays cut short is noted as unreadable."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -60,16 +60,16 @@ class Tools:
     def __init__(self, session: McpSession, unreadable: set[Message]) -> None:
         self._session = session
         self._unreadable = unreadable
-        self._noted: set[tuple[str, str]] = set()
+        self._noted: dict[tuple[str, str], str] = {}
         self._neighbours: dict[tuple[str, bool], list[replies.Hit]] = {}
         self._described: dict[str, replies.Described | None] = {}
 
     def note(self, what: str, about: str, why: str) -> None:
         self._unreadable.add(message("unreadable_mcp_reply", what=what, about=about, why=why))
-        self._noted.add((what, about))
+        self._noted[what, about] = why
 
-    def has_noted(self, what: str, about: str) -> bool:
-        return (what, about) in self._noted
+    def why_cut(self, what: str, about: str) -> str | None:
+        return self._noted.get((what, about))
 
     def _to_the_end(
         self, what: str, about: str, page_at: Callable[[int], tuple[int, dict[str, T]]]
@@ -108,8 +108,15 @@ class Tools:
 
         return self._to_the_end(what, about, page_at)
 
-    def neighbours(self, urn: str, *, upstream: bool) -> list[replies.Hit]:
-        """One hop only, since a longer search keeps just one path to each entity."""
+    def neighbours(self, urns: Collection[str], *, upstream: bool) -> list[tuple[str, replies.Hit]]:
+        """Each of the entities or fields, with each of its neighbours."""
+        lacking = [urn for urn in urns if (urn, upstream) not in self._neighbours]
+        found = at_once(lambda urn: self._one_hop(urn, upstream), lacking)
+        self._neighbours |= {(u, upstream): hits for u, hits in zip(lacking, found, strict=True)}
+        return [(urn, hit) for urn in urns for hit in self._neighbours[urn, upstream]]
+
+    def _one_hop(self, urn: str, upstream: bool) -> list[replies.Hit]:
+        """A longer search would keep just one path to each entity."""
         side = "upstreams" if upstream else "downstreams"
 
         def page_at(offset: int) -> tuple[int, dict[str, replies.Hit]]:
@@ -123,9 +130,7 @@ class Tools:
             )
             return _by_urn(reply[side])
 
-        if (urn, upstream) not in self._neighbours:
-            self._neighbours[urn, upstream] = self._to_the_end(side, dataset_of(urn), page_at)
-        return self._neighbours[urn, upstream]
+        return self._to_the_end(side, dataset_of(urn), page_at)
 
     def queries(self, dataset: str) -> list[replies.Query]:
         def page_at(offset: int) -> tuple[int, dict[str, replies.Query]]:
