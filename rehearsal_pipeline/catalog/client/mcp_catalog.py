@@ -47,7 +47,7 @@ class McpCatalog:
     def aspects(self, urns: Iterable[str], kinds: Sequence[type[Aspect]]) -> dict[str, Entity]:
         wanted = list(urns)
         names = {kind.ASPECT_NAME for kind in kinds}
-        entities = {}
+        entities: dict[str, Entity] = {}
         for kind in dict.fromkeys(map(entity_type, wanted)):
             possible = set(dh.ENTITY_TYPE_TO_ASPECT_NAMES.get(kind, ()))
             alike = [urn for urn in wanted if entity_type(urn) == kind]

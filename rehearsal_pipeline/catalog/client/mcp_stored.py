@@ -131,4 +131,4 @@ def type_of(dataset: str, native: str) -> dh.SchemaFieldDataTypeClass:
     else:  # the table for all platforms has others' meanings for some of PostgreSQL's names
         kind = POSTGRES_TYPES_MAP.get(_SPELLED_OUT.get(bare, bare))
         known = kind() if kind else None
-    return dh.SchemaFieldDataTypeClass(known or dh.NullTypeClass())
+    return dh.SchemaFieldDataTypeClass(known or dh.NullTypeClass())  # type: ignore[no-untyped-call]
