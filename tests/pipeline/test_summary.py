@@ -2,6 +2,7 @@
 
 import html
 import json
+import subprocess
 
 import pytest
 from support.loopback_http import isolate, serving
@@ -98,3 +99,17 @@ def test_the_key_leaves_this_host_only_over_https(monkeypatch):
     monkeypatch.setattr("requests.Session.send", lambda *_, **__: pytest.fail("It was sent."))
     with pytest.raises(NoCompletion, match="only over https"):
         complete(SummarySettings(url="http://models.example", model="m"), "", "")
+
+
+def test_a_pull_request_cannot_name_the_endpoint_that_gets_the_key(tmp_path):
+    repository = tmp_path / "repository"
+    (repository / "db").mkdir(parents=True)
+    (repository / "db/1_a.up.sql").write_text("CREATE TABLE a (n int);")
+    for arguments in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "Start"]):
+        identity = ["-c", "user.name=Sample", "-c", "user.email=sample@shop.example"]
+        subprocess.run(["git", *identity, *arguments], cwd=repository, check=True)
+    (repository / "db/2_b.up.sql").write_text("DROP TABLE a;")
+    with serving(completion(SAID)) as server:
+        (repository / "rehearsal.toml").write_text(setting(server))
+        done = cli(repository, "check", "db", "--since", "main", "--tool", "golang-migrate")
+    assert (done.returncode, "in `summary`" in done.stderr, server.requests) == (2, True, [])

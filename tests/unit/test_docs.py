@@ -16,7 +16,7 @@ PAGES = [
     *MANUAL,
     *sorted(ROOT.glob("fixtures/*/README.md")),
 ]
-MAX_PAGES = 26
+MAX_PAGES = 27
 # Besides the files at the top, these may send a reader to a page of the manual.
 FOLDERS = (".ci", "benchmarks", "deploy", "examples", "fixtures", "rehearsal_pipeline", "tests")
 

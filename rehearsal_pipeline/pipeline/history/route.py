@@ -122,22 +122,30 @@ def _of_folder(asked: Asked, settings: Settings, flags: Mapping[str, Any]) -> Hi
             of_base = load_settings(merged).model_copy(update=update)
             folders = {"migrations": of_base.migrations or settings.migrations}
             settings = of_base.model_copy(update=folders)
-        elif "catalog" not in flags:
-            _refuse_unmerged_mcp_server(settings, base)
+        else:
+            _refuse_unmerged_servers(settings, base, flags)
         folder = _folder(asked, settings)
         return _checked(folder, Choice(base=base), base.applied_to(settings), asked)
 
 
-def _refuse_unmerged_mcp_server(settings: Settings, base: BaseBranch) -> None:
-    """It would be a program of the pull request's choosing, or a host, and would get the token."""
-    file = config_file()
-    if not (file and is_mcp(settings.catalog)) or load_settings(None).catalog:
-        return
+def _refuse_unmerged_servers(
+    settings: Settings, base: BaseBranch, flags: Mapping[str, Any]
+) -> None:
+    """Each would be a program or a host of the pull request's choosing, and would get a secret."""
+    file, given = config_file(), load_settings(None).model_copy(update=flags)
+    has_token = settings.has_live_catalog and os.environ.get("DATAHUB_GMS_TOKEN")
+    servers = {
+        "catalog": (is_mcp(settings.catalog) or has_token) and not given.catalog,
+        "summary": settings.summary != given.summary,
+        "snowflake": settings.snowflake != given.snowflake,
+    }
+    named = [name for name, is_named in servers.items() if is_named]
     # Any part of the path may be a link that the pull request made.
-    if any(path.resolve().is_relative_to(base.top) for path in (file, *file.absolute().parents)):
+    paths = (file, *file.absolute().parents) if file else ()
+    if named and any(path.resolve().is_relative_to(base.top) for path in paths):
         raise InvalidInput(
-            f"{file} names an MCP server, and {base.name} does not have that file. "
-            "Merge it first, or give the server with --catalog or REHEARSAL_CATALOG."
+            f"{file} names a server in `{named[0]}`, and {base.name} does not have that file. "
+            f"Merge it first, or give the setting as REHEARSAL_{named[0].upper()}."
         )
 
 

@@ -98,4 +98,4 @@ def test_since_refuses_a_server_that_only_the_pull_request_names(tmp_path, is_li
         (project / "rehearsal.toml").symlink_to("other.toml")
     done = cli(project, "check", "db", "--since", "main")
     assert (done.returncode, (tmp_path / "pull").exists()) == (2, False)
-    assert "names an MCP server" in done.stderr
+    assert "names a server in" in done.stderr
