@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,10 @@ from support.browsing import browser  # noqa: F401
 from support.databases import Database, running_server  # noqa: F401
 from support.forking import ForkedDbtWorker
 from support.project import PROVE, Project
-from support.warm_servers import WarmServers
 
 from rehearsal_pipeline.model.message import Message
 from rehearsal_pipeline.programs import postgresql
+from rehearsal_pipeline.sandbox.pool import Pool, reusing_servers
 from rehearsal_pipeline.sandbox.server import Server
 
 pytest.register_assert_rewrite("support.migration_cases")
@@ -90,22 +91,22 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def _warm_servers():
-    servers = WarmServers()
-    yield servers
-    servers.close()
+    with closing(Pool()) as servers:
+        yield servers
 
 
 @pytest.fixture(autouse=True)
 def _sandbox_servers(request, _warm_servers):
     """No server for a unit test, new ones for a test that asks, and used ones for the rest."""
     marked = request.node.get_closest_marker
-    with pytest.MonkeyPatch.context() as patch:  # apart from the test's own, which it may undo
+    # Apart from the test's own patches, which it may undo.
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         if marked("unit"):
             patch.setattr(Server, "__init__", _no_server)
             # Nor can a child process start one, without a cache to keep its files in.
             patch.setenv("REHEARSAL_CACHE", f"{os.devnull}/no-server-in-unit-tests")
         elif not (marked("fresh_servers") or request.config.getoption("--fresh-servers")):
-            patch.setattr("rehearsal_pipeline.sandbox.sandbox.Server", _warm_servers.take)
+            stack.enter_context(reusing_servers(_warm_servers))
             patch.setattr("rehearsal_pipeline.dbt.runner.worker", ForkedDbtWorker())
         yield
 

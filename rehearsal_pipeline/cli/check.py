@@ -98,12 +98,13 @@ def check(
     verbose: Verbose = False,
 ) -> None:
     """Preview the proof of migrations or of a change, without approval or write-back."""
+    gc.set_threshold(50_000, 20, 100)  # modules, trees and findings are many, and all stay
+    atexit.register(gc.freeze)  # or Python spends seconds on them before it exits
     from rehearsal_pipeline.cli.check_output import Output
     from rehearsal_pipeline.pipeline.history.route import Asked, check_asked
+    from rehearsal_pipeline.sandbox.pool import reusing_servers
     from rehearsal_pipeline.workspace.out_folder import clear_exports
 
-    gc.set_threshold(50_000, 20, 100)  # trees and findings are many, and have no cycles
-    atexit.register(gc.freeze)  # or Python spends seconds on them before it exits
     if as_json and markdown:
         raise InvalidInput("Give --json or --markdown, not both.")
     if out:  # first, so that a run that fails leaves no earlier result looking current
@@ -125,5 +126,8 @@ def check(
     }
     given = {name: value for name, value in flags.items() if value is not None}
     output = Output(out, as_json, markdown, verbose, sarif, annotate)
-    verdict = output.present(check_asked(Asked(change, first, since, down, fix), given))
+    with reusing_servers() as servers:
+        result = check_asked(Asked(change, first, since, down, fix), given)
+        servers.wind_down()
+        verdict = output.present(result)
     raise typer.Exit(0 if verdict == "verified" else 1)

@@ -1,7 +1,7 @@
 """The code location that `workspace.yaml` loads."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import dagster as dg
 
@@ -11,6 +11,11 @@ from rehearsal_pipeline.workspace.workspace import Workspace
 
 
 def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) -> dg.Definitions:
+    def workspace_of_run(_: object) -> Iterator[Workspace]:
+        workspace = open_workspace()
+        with workspace.keeper.keeping():
+            yield workspace
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.PreviewWarning)  # checks that know their partition
         return dg.Definitions(
@@ -37,7 +42,7 @@ def build_definitions(open_workspace: Callable[[], Workspace] = Workspace.open) 
                 sensors.state_sensor,
             ],
             # A resource without config, so that no run can choose its own signers or store.
-            resources={"workspace": dg.ResourceDefinition(lambda _: open_workspace(), {})},
+            resources={"workspace": dg.ResourceDefinition(workspace_of_run, {})},
             executor=dg.in_process_executor,
         )
 

@@ -22,7 +22,7 @@ def short(digest: str, length: int = 12) -> str:
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     def content(self) -> dict[str, Any]:
         # Defaults are left out, so that adding an optional field changes no stored digest.

@@ -4,7 +4,7 @@ Dagster only calls these, so neither its Materialize button nor run config can s
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from rehearsal_pipeline.model.base import parents
@@ -29,6 +29,8 @@ from rehearsal_pipeline.model.records.results import (
     Stop,
     WriteBack,
 )
+from rehearsal_pipeline.operations.base import Operation
+from rehearsal_pipeline.operations.migration import Migration
 from rehearsal_pipeline.pipeline.gates import (
     approved_at,
     require_approved,
@@ -51,6 +53,7 @@ from rehearsal_pipeline.stages.request.contract_link import deployed_contract, r
 from rehearsal_pipeline.stages.restore import restored_operation
 from rehearsal_pipeline.stages.write_back.catalog import concluded, write_back
 from rehearsal_pipeline.stages.write_back.tag import tag_lock
+from rehearsal_pipeline.store.journal import Entry
 from rehearsal_pipeline.store.store import NOTES, SNAPSHOT
 from rehearsal_pipeline.workspace.out_folder import publish
 from rehearsal_pipeline.workspace.settings import Settings
@@ -94,24 +97,49 @@ def _note_stop(stored: StoredChange, proof: Proof, stage: str, error: RehearsalE
 def _evidence(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if proof.signatures:  # from here on, new evidence is drift, which is context_diff's to report
         return
-    with collect_evidence(proof.request, settings, proof.evidence) as collected:
+    with ExitStack() as stack:
+        collected = stack.enter_context(collect_evidence(proof.request, settings, proof.evidence))
         if collected.evidence != proof.evidence:
             attached = {SNAPSHOT: collected.operation.sandbox.snapshot, NOTES: collected.notes}
             stored.store.add(stored.change, collected.evidence, attached, collected.operation.rows)
+            entry = stored.store.journal.entries(stored.change)[-1]
+            _pass_on(stored, "impact", entry, collected.operation, stack)
+
+
+def _pass_on(
+    stored: StoredChange,
+    stage: str,
+    entry: Entry,
+    operation: Operation | Migration,
+    stack: ExitStack,
+) -> None:
+    """`entry` has the snapshot that is loaded in the operation's sandbox."""
+    operation.sandbox.server.require_room()
+    stored.workspace.keeper.keep((stage, entry.digest), operation, stack)
+
+
+def _operation(
+    stored: StoredChange, stage: str, entry: Entry, stack: ExitStack
+) -> Operation | Migration:
+    restored = restored_operation(stored, entry)
+    return stored.workspace.keeper.enter((stage, entry.digest), restored, stack)
 
 
 def _impact(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     evidence = stored.need(Evidence)
     if proof.impact is None:
-        with restored_operation(stored, stored.entry(Evidence)) as operation:
+        with ExitStack() as stack:
+            operation = _operation(stored, "impact", stored.entry(Evidence), stack)
             impact, notes = measure_impact(operation, evidence, proof.evidence_notes)
+            _pass_on(stored, "packet", stored.entry(Evidence), operation, stack)
         stored.store.add(stored.change, impact, {NOTES: notes})
 
 
 def _packet(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if proof.packet is None:
         evidence, impact = stored.need(Evidence), stored.need(Impact)
-        with restored_operation(stored, stored.entry(Evidence)) as operation:
+        with ExitStack() as stack:
+            operation = _operation(stored, "packet", stored.entry(Evidence), stack)
             packet, notes = plan_packet(operation, evidence, impact)
         for name, text in signed_artifacts(evidence, packet.plan).items():
             stored.store.objects.put(name, text.encode())
@@ -132,11 +160,20 @@ def _context_diff(stored: StoredChange, proof: Proof, settings: Settings) -> Non
     require_approved(stored, proof, settings)
     # Drift voids the approval for good, and a finished proof is history.
     if not (proof.write_back or (proof.context_diff and proof.context_diff.differences)):
-        _record_drift(stored, _look(stored, proof, settings))
+        with ExitStack() as stack:
+            drift = _look(stored, proof, settings, stack)
+            if drift.operation:
+                drift.operation.sandbox.server.require_room()
+            _record_drift(stored, drift)
+            if drift.operation and not drift.differences:
+                entry = stored.store.journal.entries(stored.change)[-1]
+                _pass_on(stored, "rehearsal", entry, drift.operation, stack)
 
 
-def _look(stored: StoredChange, proof: Proof, settings: Settings) -> Drift:
-    drift = find_drift(proof, settings, stored=stored)
+def _look(
+    stored: StoredChange, proof: Proof, settings: Settings, stack: ExitStack | None = None
+) -> Drift:
+    drift = find_drift(proof, settings, stored=stored, left_open=stack)
     return replace(drift, differences=established(drift, settings))
 
 
@@ -153,7 +190,8 @@ def _rehearsal(stored: StoredChange, proof: Proof, settings: Settings) -> None:
     if proof.rollback:
         return
     evidence, impact = stored.need(Evidence), stored.need(Impact)
-    with restored_operation(stored, stored.entry(ContextDiff)) as operation:
+    with ExitStack() as stack:
+        operation = _operation(stored, "rehearsal", stored.entry(ContextDiff), stack)
         records = rehearse_and_roll_back(operation, evidence, impact, packet, proof.artifacts, diff)
     for record in records:
         stored.keep(record)

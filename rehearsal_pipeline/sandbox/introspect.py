@@ -1,7 +1,7 @@
 """Read the system catalogs of a sandbox database."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
 from rehearsal_pipeline.sandbox.introspect_parts import read_function_defaults, read_parts
@@ -108,6 +108,8 @@ _TYPES = """
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
     FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""
 
+_FUNCTIONS = "SELECT oid::int8, proname, provolatile FROM pg_proc t"
+
 _TRIGGERS = f"""
     SELECT tgname AS name, tgrelid::int8 AS table, tgfoid::int8 AS function,
       (SELECT proname FROM pg_proc WHERE oid = tgfoid) AS function_name, tgtype AS flags,
@@ -213,16 +215,17 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
         relations = _read_relations(session)
         attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
-        functions = session.records("SELECT oid::int8, proname, provolatile FROM pg_proc")
+        built_in = _built_in(session)
+        own = _read_types_and_functions(session, f"t.oid >= {FIRST_USER_OID}")
         uses = session.records(_USES)
         schema = Schema(
             relations=relations,
             routines=_read_routines(session),
-            types={row["oid"]: Type(**row) for row in session.records(_TYPES)},
+            types=built_in.types | own.types,
             triggers=[trigger for trigger in _read_triggers(session) if trigger.table in relations],
             attachments=[attached for attached in attachments if attached.table in relations],
-            function_names={row["oid"]: row["proname"] for row in functions},
-            volatile={row["oid"] for row in functions if row["provolatile"] == "v"},
+            function_names=built_in.function_names | own.function_names,
+            volatile=built_in.volatile | own.volatile,
             aggregates={
                 row["oid"]: Aggregate(row["qualified"], row["parts"])
                 for row in session.records(_AGGREGATES)
@@ -237,6 +240,33 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
         if parts == EVERY_KIND:
             schema.stored = read_stored_forms(session)
         return schema
+
+
+class _TypesAndFunctions(NamedTuple):
+    types: dict[int, Type]
+    function_names: dict[int, str]
+    volatile: set[int]
+
+
+_of_last_server: dict[str, _TypesAndFunctions] = {}
+
+
+def _built_in(session: Session) -> _TypesAndFunctions:
+    """Only a superuser could alter these, so they are read once for a server."""
+    if (found := _of_last_server.get(session.socket)) is None:
+        found = _read_types_and_functions(session, f"t.oid < {FIRST_USER_OID}")
+        _of_last_server.clear()
+        _of_last_server[session.socket] = found
+    return found
+
+
+def _read_types_and_functions(session: Session, which: str) -> _TypesAndFunctions:
+    functions = session.records(f"{_FUNCTIONS} WHERE {which}")
+    return _TypesAndFunctions(
+        {row["oid"]: Type(**row) for row in session.records(f"{_TYPES} WHERE {which}")},
+        {row["oid"]: row["proname"] for row in functions},
+        {row["oid"] for row in functions if row["provolatile"] == "v"},
+    )
 
 
 def _read_relations(session: Session) -> dict[int, Relation]:

@@ -87,6 +87,7 @@ class Loader:
 
     def _create_database(self, admin: Session, locale: Locale) -> None:
         create = f"CREATE DATABASE {self._database} OWNER {OPERATOR} TEMPLATE template0"
+        create += " STRATEGY file_copy" if self._server.installation.major >= 15 else ""
         encoding = f"ENCODING {literal(locale.encoding)}"
         libc = f"LC_COLLATE {literal(locale.collate)} LC_CTYPE {literal(locale.ctype)}"
         icu = f"LOCALE_PROVIDER icu ICU_LOCALE {literal(locale.icu)}"

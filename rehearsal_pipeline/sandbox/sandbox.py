@@ -14,6 +14,7 @@ from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.introspect import read_schema
 from rehearsal_pipeline.sandbox.loader import Loader
+from rehearsal_pipeline.sandbox.pool import lent_server
 from rehearsal_pipeline.sandbox.roles import create_role
 from rehearsal_pipeline.sandbox.schema import Schema
 from rehearsal_pipeline.sandbox.server import Server
@@ -88,16 +89,15 @@ class Sandbox:
         self._original = self.new_database(other._original)
 
     def drop_database(self, name: str) -> None:
-        with self.server.connect("postgres", admin=True) as admin:
-            admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        self.server.admin().execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
     def new_database(self, template: str | None = None) -> str:
         """The name of a copy that nobody is in yet."""
         name = f"rehearsal_copy_{next(self._copies)}"
         template = template or self._original
         strategy = "STRATEGY file_copy" if self.major >= 15 else ""
-        with self.server.connect("postgres", admin=True) as admin:
-            admin.execute(f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}")
+        create = f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}"
+        self.server.admin().execute(create)
         self._made.append(name)
         return name
 
@@ -108,15 +108,12 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     installation = postgresql.nearest(snapshot.postgres_major, extensions)
     log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
     size = len(snapshot.steps) * _STATEMENT_BYTES * _COPIES if rows.are_few else None
-    server = Server(installation, timeout, size)
-    try:
-        sandbox = Sandbox(server, snapshot, rows)
-        with sandbox.companions:
-            yield sandbox
-    except EnvironmentFailure:
-        server.require_room()  # the likelier cause, and the server may have died without naming it
-        raise
-    else:
+    with lent_server(installation, timeout, size) as server:
+        try:
+            sandbox = Sandbox(server, snapshot, rows)
+            with sandbox.companions:
+                yield sandbox
+        except EnvironmentFailure:
+            server.require_room()  # the likelier cause, and the server may have died without a word
+            raise
         server.require_room()  # a function's own handler may have swallowed the server's error
-    finally:
-        server.stop()

@@ -59,9 +59,9 @@ class Server:
     def __init__(self, installation: Installation, timeout: float, size: int | None = None) -> None:
         """Given the `size` that it may reach, it is kept in memory if there is ample room."""
         self.installation, self.timeout = installation, timeout
-        on_disk = _scratch_parent()
-        parent = _IN_MEMORY if size is not None and _has_memory_to_spare(size) else on_disk
-        for place in (on_disk, _IN_MEMORY):
+        self._admin: Session | None = None
+        parent = place_for(size)
+        for place in (_scratch_parent(), _IN_MEMORY):
             _sweep(place)
         options = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
         order = {
@@ -92,6 +92,13 @@ class Server:
     def connect(self, database: str, *, admin: bool = False) -> Session:
         return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
 
+    def admin(self) -> Session:
+        """One connection for making and dropping databases, which is most of what connects."""
+        if self._admin is None:
+            self._admin = self.connect("postgres", admin=True)
+        self._admin.timeout = self.timeout
+        return self._admin
+
     def dump(self, database: str, *options: str) -> str:
         command = [str(self.installation.bin / "pg_dump"), *options, "--encoding=UTF8"]
         command += ["--host", self.socket, "--port=5432", "--username", ADMIN, database]
@@ -112,7 +119,15 @@ class Server:
                 f"The disk that holds the sandbox, in {place}, is full. Make room, or set TMPDIR."
             )
 
+    def begin_to_stop(self) -> None:
+        if self._admin:
+            self._admin.close()
+        if self._supervisor.stdin:
+            self._supervisor.stdin.close()
+            self._supervisor.stdin = None
+
     def stop(self) -> None:
+        self.begin_to_stop()
         self._supervisor.communicate()
 
     def _await_start(self) -> Path:
@@ -124,7 +139,7 @@ class Server:
         directory = Path(json.loads(line)["directory"])
         deadline = time.monotonic() + START_SECONDS
         while not is_ready(str(directory / "data")):
-            has_ended = select.select([self._supervisor.stdout], [], [], 0.01)[0]
+            has_ended = select.select([self._supervisor.stdout], [], [], 0.003)[0]
             log = (directory / "log").read_text(errors="replace")
             errors = [e for e in log.splitlines() if "FATAL" in e and "starting up" not in e]
             if errors or has_ended or time.monotonic() > deadline:
@@ -132,6 +147,10 @@ class Server:
                 cause = " ".join(errors) or log or (mute if has_ended else "it gave no answer.")
                 raise EnvironmentFailure(f"The sandbox did not start: {cause}")
         return directory
+
+
+def place_for(size: int | None) -> Path:
+    return _IN_MEMORY if size is not None and _has_memory_to_spare(size) else _scratch_parent()
 
 
 def _scratch_parent() -> Path:

@@ -160,7 +160,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
 
 class Session:
     def __init__(self, socket: str, database: str, user: str, timeout: float) -> None:
-        self.database, self.timeout = database, timeout
+        self.socket, self.database, self.timeout = socket, database, timeout
         self._listeners: list[list[tuple[str, str]]] = []
         self._depth = 0
         self._has_prepared = False

@@ -1,6 +1,7 @@
 """Stage `context_diff`: collect the evidence again, recompile, and show what differs."""
 
 from collections.abc import Container, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,7 @@ class Drift:
     snapshot: Snapshot | None = None
     rows: Rows | None = None
     unread: tuple[str, ...] = ()  # what could be read for the packet, and cannot now
+    operation: Operation | Migration | None = None  # still open, and planned as the packet was
 
 
 def find_drift(
@@ -50,14 +52,21 @@ def find_drift(
     settings: Settings,
     catalog: "Catalog | None" = None,
     stored: StoredChange | None = None,
+    left_open: ExitStack | None = None,
 ) -> Drift:
-    """`stored` has the schema that the packet was planned on, which tells drift from an upgrade."""
+    """`stored` has the schema that the packet was planned on, which tells drift from an upgrade.
+
+    Given `left_open`, the sandbox lasts as long as that, if it can serve for the rehearsal.
+    """
     request = approved.request
     assert approved.evidence and approved.impact and approved.packet
     catalog = catalog or open_catalog(settings)
     try:
-        with collect_evidence(request, settings, approved.evidence, catalog=catalog) as now:
-            operation = now.operation
+        with ExitStack() as stack:
+            now = stack.enter_context(
+                collect_evidence(request, settings, approved.evidence, catalog=catalog)
+            )
+            operation, keeper = now.operation, stored.workspace.keeper if stored else None
             evidence = _in_terms_of(approved.evidence, now.evidence)
             is_older = not approved.evidence.is_of_this_engine
             if is_older and catalog and not evidence.is_of_migration:
@@ -66,18 +75,27 @@ def find_drift(
             logged = _newly_logged(approved.evidence, evidence)
             found = compare(approved.evidence, _without(evidence, logged))
             found = found or _called_again(approved, now.notes)
-            if not found:
+            inputs = (approved.packet, evidence, operation.sandbox.snapshot, operation.rows)
+            is_as_planned = False
+            if not found and not (keeper and keeper.undrifted == inputs):
                 # The query log forgets and learns, so whether it shows an application is no drift.
                 seen = approved.evidence_notes.seen or now.notes.seen
                 notes = now.notes.model_copy(update={"seen": seen})
                 planned = _judge_and_plan(operation, evidence, notes)
                 found = _affected(planned[0], logged)
                 found = found or _differences_in_plan(stored, approved, evidence, planned)
+                is_as_planned = planned[1].digest == approved.packet.digest
+                if keeper and not found:
+                    keeper.remember(inputs)
             if is_older and found:
                 was, is_now = str(approved.evidence.engine), str(evidence.engine)
                 found += (Difference(field=ENGINE_FIELD, approved=was, now=is_now),)
             unread = tuple(_unread(approved.evidence, evidence, catalog))
-            return Drift(found, operation.sandbox.snapshot, operation.rows, unread)
+            drift = Drift(found, operation.sandbox.snapshot, operation.rows, unread)
+            if left_open and is_as_planned:
+                left_open.enter_context(stack.pop_all())
+                drift.operation = operation
+            return drift
     except IncompleteDump as error:
         return Drift((), unread=(str(error),))
     except InvalidRequest as error:

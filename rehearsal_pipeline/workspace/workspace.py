@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -11,6 +12,7 @@ from rehearsal_pipeline.model.files import STANDARD_INPUT
 from rehearsal_pipeline.store.journal import require_id
 from rehearsal_pipeline.store.store import Store
 from rehearsal_pipeline.workspace.copies import Copies
+from rehearsal_pipeline.workspace.keeper import Keeper
 from rehearsal_pipeline.workspace.settings import (
     CONFIG_NAME,
     Settings,
@@ -18,6 +20,10 @@ from rehearsal_pipeline.workspace.settings import (
     load_sealed,
     load_settings,
 )
+
+if TYPE_CHECKING:
+    from rehearsal_pipeline.operations.base import Operation
+    from rehearsal_pipeline.operations.migration import Migration
 
 
 class Workspace:
@@ -27,6 +33,7 @@ class Workspace:
         self.store = Store(self.home, settings.store, settings.lock_lease)
         self.copies = Copies(self.home, self.store)
         self.inbox = self.home / "inbox"
+        self.keeper: Keeper[Operation | Migration] = Keeper()
 
     @classmethod
     def open(cls) -> "Workspace":

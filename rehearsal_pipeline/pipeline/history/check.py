@@ -1,8 +1,9 @@
 """Judge the chosen migrations of a folder one after another, each on the schema before it."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from rehearsal_pipeline.migration_tools.detect import ask_which
@@ -21,8 +22,10 @@ from rehearsal_pipeline.model.proof import Proof
 from rehearsal_pipeline.model.sending import IN_TRANSACTION, Script
 from rehearsal_pipeline.pipeline.check import check_file
 from rehearsal_pipeline.pipeline.history import selection
+from rehearsal_pipeline.pipeline.history.parallel import in_parallel
 from rehearsal_pipeline.pipeline.history.schema import EarlierSchema
 from rehearsal_pipeline.pipeline.history.selection import Selection
+from rehearsal_pipeline.sandbox.pool import reusing_servers
 from rehearsal_pipeline.sql.files.accepting import acceptances_in, standing_acceptance
 from rehearsal_pipeline.sql.files.sending import cannot_have_run
 from rehearsal_pipeline.sql.script import split
@@ -98,22 +101,56 @@ def walk(history: History, chosen: Selection, choice: Choice, settings: Settings
     judged = by_file(chosen.judged)
     if judged:
         schema.start_from(chosen.earlier, history.migrations)
-    files, places, together = [], [], None
-    place = Place(tool, schema, frozenset(), chosen.is_one_deployment)
-    if chosen.is_one_deployment and tool.has_one_transaction() and len(judged) > 1:
-        together = _checked(_joined(judged), tool, schema.settings())
-    for number, migration in enumerate(judged, 1):
-        log.info("Checking %s (%d of %d)", migration.name, number, len(judged))
-        for repeatable in chosen.repeated:
-            place.schema.add_as_it_was(repeatable, migration)
-        places.append(place)
-        files.append(place.check(migration))
-        place = place.after(migration, files[-1].proof)
-    if together and _kinds_of_harm([together]) - _kinds_of_harm(files):
-        files.append(replace(together, is_joined=True))
+    first = Place(tool, schema, frozenset(), chosen.is_one_deployment)
+    # dbt has one worker for a process, and in one deployment each file depends on the last's proof.
+    is_serial = settings.dbt or (chosen.is_one_deployment and len(judged) > 1)
+    with reusing_servers():
+        files, places = (_in_turn if is_serial else _side_by_side)(first, judged, chosen.repeated)
     faults = [_with_acceptance(fault, settings) for fault in chosen.faults]
     check = HistoryCheck(tool.title, files, faults, _remarks(history, choice))
     return Walk(history, chosen, places, check)
+
+
+def _in_turn(
+    place: Place, judged: list[Migration], repeated: list[Migration]
+) -> tuple[list[CheckedFile], list[Place]]:
+    place.schema.require_loadable()
+    files, places, together = [], [], None
+    if place.is_one_deployment and place.tool.has_one_transaction() and len(judged) > 1:
+        together = _checked(_joined(judged), place.tool, place.schema.settings())
+    for number, migration in enumerate(judged, 1):
+        for repeatable in repeated:
+            place.schema.add_as_it_was(repeatable, migration)
+        places.append(place)
+        files.append(_announced(place, migration, number, len(judged)))
+        place = place.after(migration, files[-1].proof)
+    if together and _kinds_of_harm([together]) - _kinds_of_harm(files):
+        files.append(replace(together, is_joined=True))
+    return files, places
+
+
+def _side_by_side(
+    place: Place, judged: list[Migration], repeated: list[Migration]
+) -> tuple[list[CheckedFile], list[Place]]:
+    start = place.schema.fork()
+    tasks: list[Callable[[], CheckedFile | None]] = []
+    if start.has_earlier:
+        tasks.append(start.require_loadable)
+    places: list[Place] = []
+    for number, migration in enumerate(judged, 1):
+        if places:
+            place = replace(place, schema=place.schema.fork())
+            place.schema.add(judged[number - 2])
+        for repeatable in repeated:
+            place.schema.add_as_it_was(repeatable, migration)
+        places.append(place)
+        tasks.append(partial(_announced, place, migration, number, len(judged)))
+    return list(filter(None, in_parallel(tasks))), places
+
+
+def _announced(place: Place, migration: Migration, number: int, total: int) -> CheckedFile:
+    log.info("Checking %s (%d of %d)", migration.name, number, total)
+    return place.check(migration)
 
 
 def after_all_of(folder: Path, settings: Settings) -> InHistory:
@@ -121,6 +158,7 @@ def after_all_of(folder: Path, settings: Settings) -> InHistory:
     history = read_histories(folder, settings.tool, settings.placeholders)[0]
     schema = EarlierSchema(history.tool, settings)
     schema.start_from(history.migrations, history.migrations)
+    schema.require_loadable()
     return schema.settings()
 
 

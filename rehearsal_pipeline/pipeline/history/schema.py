@@ -102,7 +102,10 @@ class EarlierSchema:
         baselines = [place for place, each in enumerate(earlier) if each.kind == "baseline"]
         for migration in earlier[max(baselines, default=0) :]:
             self.add(migration)
-        self._require_loadable()
+
+    @property
+    def has_earlier(self) -> bool:
+        return bool(self._loaded)
 
     def _add_version_table(self, migrations: Iterable[Migration]) -> None:
         """Only for a history that refers to it, and takes for granted that the tool has made it."""
@@ -138,7 +141,7 @@ class EarlierSchema:
         dump.read(name, _without_transaction(migration.up.text))
         self._loaded.append(migration)
 
-    def _require_loadable(self) -> None:
+    def require_loadable(self) -> None:
         """Raise for the first statement of an earlier file that would fail anywhere."""
         files = {_name(m, self._tool): m for m in self._loaded if m.kind != "repeatable"}
         if not files:
