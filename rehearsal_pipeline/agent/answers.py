@@ -17,7 +17,8 @@ from rehearsal_pipeline.model.errors import InvalidInput, RehearsalError
 from rehearsal_pipeline.model.files import MIB
 from rehearsal_pipeline.model.history import HistoryCheck
 from rehearsal_pipeline.monitor.overview import latest_first, overview
-from rehearsal_pipeline.pipeline.history.route import Asked, check_asked, check_sql
+from rehearsal_pipeline.pipeline.history.route import Asked, check_asked
+from rehearsal_pipeline.pipeline.history.unsaved import check_sql
 from rehearsal_pipeline.pipeline.users import users_of
 from rehearsal_pipeline.report.ci.fix import fix_summary
 from rehearsal_pipeline.report.ci.history import history_summary
@@ -37,7 +38,8 @@ def check(settings: Settings, sql: str | None, path: str | None, down: str | Non
         if "\0" in script or len(script.encode()) > MAX_MIGRATION_BYTES:
             raise InvalidInput(f"A script is text of at most {MAX_MIGRATION_BYTES // MIB} MiB.")
     if sql and not path:
-        return check_summary(check_sql(sql, down, settings)) | fix_summary(None)
+        proof, after = check_sql(sql, down, settings)
+        return check_summary(proof) | fix_summary(None) | {"ran_after": after and after.name}
     if sql or not path:
         raise InvalidInput("Give `sql` or `path`, and not both.")
     with tempfile.TemporaryDirectory() as folder:

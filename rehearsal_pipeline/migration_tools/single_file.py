@@ -26,14 +26,27 @@ class MigrationFile:
     tool: Tool | None  # with none, it runs as in psql
 
 
+def is_safe_form_for_psql(path: Path, text: str, migrations: Path | None) -> bool:
+    """Once it is saved as a migration, its tool sends it, whatever its first line says."""
+    is_saved = migrations is not None and path.resolve().is_relative_to(migrations.resolve())
+    return text.startswith(FIRST_LINE_OF_SAFE_FORM) and not (
+        is_saved or tools_of_file(path, text, {})
+    )
+
+
 def read_file(
-    path: Path, text: str, down: str | None, named: str | None, placeholders: Mapping[str, str]
+    path: Path,
+    text: str,
+    down: str | None,
+    named: str | None,
+    placeholders: Mapping[str, str],
+    migrations: Path | None = None,
 ) -> MigrationFile:
     """`down` is a down script that was given with it. No other file is taken for one."""
     up, section, doubt = up_and_down(text, path)
     own_down = Script(section) if has_statement(section) else None
     plain = Migration(path, path.stem, "", (), Script(up), own_down, doubt=doubt)
-    if text.startswith((FIRST_LINE, FIRST_LINE_OF_SAFE_FORM)):
+    if text.startswith(FIRST_LINE) or is_safe_form_for_psql(path, text, migrations):
         tools = []
     elif named:
         tools = [tool_for_file(tool_named(named), path, placeholders)]

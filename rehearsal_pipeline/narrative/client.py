@@ -3,6 +3,7 @@
 import json
 import os
 from ipaddress import ip_address
+from time import monotonic
 from urllib.parse import urlsplit
 
 import requests
@@ -24,6 +25,7 @@ def complete(settings: SummarySettings, instructions: str, content: str) -> str:
     if key and address.scheme != "https" and not _is_loopback(address.hostname or ""):
         raise NoCompletion(f"{KEY_VARIABLE} is sent only over https, or on loopback.")
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
+    deadline = monotonic() + settings.timeout
     try:
         with requests.Session() as session:
             session.trust_env = False  # or a login in ~/.netrc would be sent
@@ -40,7 +42,12 @@ def complete(settings: SummarySettings, instructions: str, content: str) -> str:
             )
             if reply.status_code != 200:
                 raise NoCompletion(f"The endpoint answered HTTP {reply.status_code}.")
-            answer = json.loads(reply.raw.read(MIB, decode_content=True))
+            body = b""
+            while len(body) < MIB and (more := reply.raw.read1(MIB, decode_content=True)):
+                if monotonic() > deadline:  # the timeout of `requests` is for each read
+                    raise TimeoutError
+                body += more
+            answer = json.loads(body)
         text = str.strip(answer["choices"][0]["message"]["content"])
     except (OSError, urllib3.exceptions.HTTPError) as error:
         raise NoCompletion(f"The endpoint gave no answer ({type(error).__name__}).") from None

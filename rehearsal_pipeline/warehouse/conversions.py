@@ -13,9 +13,9 @@ _DIGITS_OF_A_DOUBLE = 15
 
 _TYPE = re.compile(r"([a-z][a-z0-9_ ]*?) ?(?:\( ?([0-9]{1,9}) ?(?:, ?([0-9]{1,2}) ?)?\))?")
 _DECIMALS = ("number", "numeric", "decimal", "dec")
-_INTEGERS = ("int", "integer", "bigint", "smallint", "tinyint", "byteint")
+_INTEGERS = ("int", "integer", "bigint", "smallint", "tinyint", "byteint", "int2", "int4", "int8")
 _FLOATS = ("float", "float4", "float8", "double", "double precision", "real")
-_TEXTS = ("varchar", "text", "string", "char varying")
+_TEXTS = ("varchar", "text", "string", "char varying", "character varying")
 _CHARACTERS = ("char", "character")
 _TIMESTAMPS = ("timestamp", "timestamp_ntz", "timestamp without time zone", "datetime")
 
@@ -58,7 +58,7 @@ def conditions_for(column: StoredColumn, new_type: str) -> Conditions | None:
         return _to_timestamp(column)
     if name == "date":
         return _to_date(column)
-    return _to_boolean(column) if name == "boolean" else None
+    return _to_boolean(column) if name in ("boolean", "bool") else None
 
 
 def _refused(text: str, new_type: str) -> str:

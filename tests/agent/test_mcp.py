@@ -102,3 +102,78 @@ def test_the_other_tools_only_read(planned):
 
 def test_the_skill_is_printed(tmp_path):
     assert cli(tmp_path, "mcp", "--skill").stdout.startswith("---\nname: rehearsal\n")
+
+
+def answers_to(folder, *calls):
+    answers = []
+
+    async def talk(call):
+        for tool, given in calls:
+            answers.append(await call(tool, **given))
+
+    converse(folder, talk)
+    return answers
+
+
+def test_the_text_of_a_saved_migration_is_not_run_after_itself(migrations):
+    sql = "CREATE INDEX IF NOT EXISTS i ON orders (total);"
+    (migrations / "db/3_total.up.sql").write_text(f"-- For the report.\n{sql}")
+    [answer] = answers_to(migrations, ("check", {"sql": sql.lower().rstrip(";")}))
+    assert "the text of" in answer
+    assert "3_total.up.sql" in answer
+
+
+def test_a_safe_form_that_is_saved_as_a_migration_is_sent_as_its_tool_would(migrations):
+    (migrations / "db/2_index.up.sql").unlink()
+    (migrations / "schema.sql").write_text(TABLE)
+    with (migrations / "rehearsal.toml").open("a") as settings:
+        settings.write('\nsource = ["schema.sql"]')
+    sql = "ALTER TABLE orders ADD n int; CREATE INDEX ON orders (n)"
+    [unsafe] = answers_to(migrations, ("check", {"sql": sql}))
+    assert unsafe["ran_after"] is None
+    (migrations / "db/2_n.up.sql").write_text(unsafe["safe_sql"])
+    [saved] = answers_to(migrations, ("check", {"path": "db/2_n.up.sql"}))
+    assert (saved["verdict"], saved["tool"]) == ("blocked", "golang-migrate")
+
+
+def test_a_draft_is_sent_by_the_detected_tool_after_what_the_source_lacks(tmp_path):
+    history = """CREATE TABLE flyway_schema_history (installed_rank int, version text,
+          description text, type text, script text, checksum int, success bool);
+        INSERT INTO flyway_schema_history VALUES (1, '1', 'orders', 'SQL', '', 0, true);"""
+    files = {
+        "db/V1__orders.sql": TABLE,
+        "db/V2__n.sql": "ALTER TABLE orders ADD n int;",
+        "dump.sql": TABLE + history,
+        "app.sql": "SELECT total FROM orders",
+        "rehearsal.toml": 'migrations = "db"\nqueries = ["app.sql"]\nsource = ["dump.sql"]',
+    }
+    (tmp_path / "db").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    index = "CREATE INDEX CONCURRENTLY i ON orders (n);"
+    mixed, alone = answers_to(
+        tmp_path,
+        ("check", {"sql": f"ALTER TABLE orders ADD m int; {index}"}),
+        ("check", {"sql": index}),
+    )
+    assert (mixed["verdict"], mixed["tool"]) == ("blocked", "Flyway")
+    assert (alone["verdict"], alone["ran_after"]) == ("verified", "V2__n")
+
+
+def test_the_users_of_what_cannot_be_dropped_as_a_table_s_column_are_found(tmp_path):
+    (tmp_path / "schema.sql").write_text("""
+        CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (a_id int REFERENCES a);
+        CREATE TABLE events (at date) PARTITION BY RANGE (at);
+        CREATE VIEW v AS SELECT a_id FROM b""")
+    (tmp_path / "events.sql").write_text("SELECT at FROM events")
+    (tmp_path / "view.sql").write_text("SELECT a_id FROM v")
+    (tmp_path / "rehearsal.toml").write_text(
+        'source = ["schema.sql"]\nqueries = ["events.sql", "view.sql"]'
+    )
+    asked = [{"table": "a"}, {"table": "events", "column": "at"}, {"table": "v", "column": "a_id"}]
+    answers = answers_to(tmp_path, *(("who_uses", given) for given in asked))
+    assert [(each["of"], [user["id"] for user in each["users"]]) for each in answers] == [
+        ("table", ["constraint:public.b.b_a_id_fkey"]),
+        ("table", ["query:events"]),
+        ("table", ["query:view"]),
+    ]

@@ -87,6 +87,13 @@ def test_whatever_is_no_completion_is_a_failure_of_its_own(answer):
         complete(SummarySettings(url=server.url, model="m", timeout=0.2), "", "")
 
 
+def test_an_answer_that_trickles_in_is_given_up_at_the_timeout(monkeypatch):
+    clock = iter([0, 5])
+    monkeypatch.setattr("rehearsal_pipeline.narrative.client.monotonic", lambda: next(clock))
+    with serving(completion(SAID)) as server, pytest.raises(NoCompletion, match="TimeoutError"):
+        complete(SummarySettings(url=server.url, model="m", timeout=1), "", "")
+
+
 def test_the_key_follows_no_redirect():
     with serving() as other:
         moved = f"HTTP/1.0 307 Moved\r\nLocation: {other.url}\r\n\r\n".encode()

@@ -7,19 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from rehearsal_pipeline.migration_tools.detect import tool_for_file, tool_named, tools_of_file
-from rehearsal_pipeline.migration_tools.psql import FIRST_LINE_OF_SAFE_FORM
+from rehearsal_pipeline.migration_tools.single_file import is_safe_form_for_psql
 from rehearsal_pipeline.migration_tools.tool import text_of
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.files import read_text
 from rehearsal_pipeline.model.history import CheckedFile, HistoryCheck
-from rehearsal_pipeline.model.proof import Proof
-from rehearsal_pipeline.pipeline.check import check_change, check_file
+from rehearsal_pipeline.pipeline.check import check_change
 from rehearsal_pipeline.pipeline.fix.entry import fix_file, fix_folder
 from rehearsal_pipeline.pipeline.history.check import Choice, after_all_of, check_folder
 from rehearsal_pipeline.pipeline.narrating import narrated
 from rehearsal_pipeline.postgres.source import is_dsn
-from rehearsal_pipeline.sql.redaction.secrets import without_secrets
-from rehearsal_pipeline.stages.request.parse import INLINE, MAX_MIGRATION_BYTES, migration_file
+from rehearsal_pipeline.stages.request.parse import MAX_MIGRATION_BYTES
 from rehearsal_pipeline.workspace.base_branch import BaseBranch, base_branch
 from rehearsal_pipeline.workspace.settings import (
     CONFIG_NAME,
@@ -54,7 +52,9 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
     has_schema = settings.source or settings.catalog
     if is_file and not has_schema and (folder := _folder_of(path, settings)):
         if asked.down:
-            raise InvalidInput(f"{folder} has its own down scripts, so --down needs a --source.")
+            raise InvalidInput(
+                f"{folder} has its own down scripts. Save this one there, or give a source."
+            )
         check = _checked(folder, Choice(file=path), settings, asked)
         return replace(check, is_of_one_file=True) if asked.fix else check.files[0]
     settings = with_schema(settings)
@@ -65,16 +65,9 @@ def check_asked(asked: Asked, flags: Mapping[str, Any]) -> CheckedFile | History
     return narrated([file], settings)[0]
 
 
-def check_sql(sql: str, down: str | None, settings: Settings) -> Proof:
-    """A migration that is in no file yet, as the next of the project's."""
-    settings, path = with_schema(settings), Path("migration.sql")
-    proof = check_file(migration_file(without_secrets(sql), INLINE, down, settings), settings)
-    return narrated([CheckedFile(path.stem, path, proof)], settings)[0].proof
-
-
 def with_schema(settings: Settings) -> Settings:
     """Where the source is a folder of migrations, it is the schema after all of them."""
-    if folder := _migrations_as_source(settings):
+    if folder := migrations_as_source(settings):
         others = tuple(each for each in settings.source if settings.path(each) != folder)
         return after_all_of(folder, settings.model_copy(update={"source": others}))
     return settings
@@ -85,7 +78,7 @@ def _checked(folder: Path, choice: Choice, settings: Settings, asked: Asked) -> 
     return replace(check, files=narrated(check.files, settings))
 
 
-def _migrations_as_source(settings: Settings) -> Path | None:
+def migrations_as_source(settings: Settings) -> Path | None:
     if settings.migrations and not (settings.source or settings.catalog):
         return settings.path(settings.migrations)
     paths = (settings.path(each) for each in settings.source if not is_dsn(each))
@@ -101,7 +94,7 @@ def _folder_of(path: Path, settings: Settings) -> Path | None:
         settings.path(settings.migrations).resolve()
     ):
         return settings.path(settings.migrations)
-    if text_of(path).startswith(FIRST_LINE_OF_SAFE_FORM):
+    if is_safe_form_for_psql(path, text_of(path), None):
         return None
     if settings.tool:
         return tool_for_file(tool_named(settings.tool), path, {}).folder

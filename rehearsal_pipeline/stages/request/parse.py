@@ -90,7 +90,8 @@ def migration_file(text: str, name: str, down: str | None, settings: Settings) -
     path = Path("migration.sql" if name == INLINE else name)
     if path.suffix.lower() != ".sql":
         path = path.with_name(f"{path.name}.sql")
-    return read_file(path, text, down, settings.tool, settings.placeholders)
+    folder = settings.path(settings.migrations) if settings.migrations and name != INLINE else None
+    return read_file(path, text, down, settings.tool, settings.placeholders, folder)
 
 
 def migration_request(file: MigrationFile, settings: Settings) -> MigrationRequest:

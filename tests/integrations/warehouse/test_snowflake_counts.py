@@ -41,6 +41,8 @@ def count(snowflake, old, values, new, **more):
         ("NUMBER(38,1)", "real", ["9007199254740992", "7"], [], ["9007199254740993", NINES]),
         ("NUMBER(38,25)", "double precision", ["0.1"], [], ["0.1234567890123456789012"]),
         ("VARCHAR", "varchar(3)", ["abc", "äöü"], ["abcd"], []),
+        ("VARCHAR", "character varying(3)", ["abc"], ["abcd"], []),
+        ("NUMBER(20,2)", "int8", ["2"], [], ["1.5"]),
         ("VARCHAR", "char", ["a"], ["ab"], []),
         ("NUMBER(9,0)", "varchar(3)", ["999"], ["-999"], []),
         ("NUMBER(9,2)", "text", ["1.25"], [], []),
