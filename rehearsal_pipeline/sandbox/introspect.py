@@ -94,7 +94,7 @@ _ROUTINES = f"""
         AS arguments
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     JOIN pg_language l ON l.oid = p.prolang
-    WHERE {_USER_SCHEMA} AND p.prokind IN ('f', 'p')
+    WHERE p.oid >= {FIRST_USER_OID} AND {_USER_SCHEMA} AND p.prokind IN ('f', 'p')
       AND {_NOT_IN_EXTENSION.format("pg_proc", "p.oid")}
     ORDER BY 2, 3, 4"""
 
@@ -166,7 +166,8 @@ _AGGREGATES = f"""
       ARRAY[aggtransfn, aggfinalfn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]::int8[]
         AS parts
     FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
-    JOIN pg_namespace n ON n.oid = p.pronamespace WHERE {_USER_SCHEMA}"""
+    JOIN pg_namespace n ON n.oid = p.pronamespace
+    WHERE aggfnoid >= {FIRST_USER_OID} AND {_USER_SCHEMA}"""
 
 _OPERATORS = f"""
     SELECT oprname AS name, array_agg(oprcode::oid::int8) AS functions

@@ -139,11 +139,12 @@ _OF_ROUTINES: dict[PartKind, str] = {
 }
 _RELATIONS = f"""
     SELECT o.oid, o.oid::regclass::text, p.* FROM pg_class o, LATERAL ({{}}) p
-    WHERE relkind IN ('r', 'p', 'v', 'm', 'S') AND text IS NOT NULL
+    WHERE o.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'S') AND text IS NOT NULL
       AND {_IS_THE_USERS.format("relnamespace")}"""
 _ROUTINES = f"""
     SELECT o.oid, o.oid::regprocedure::text, p.* FROM pg_proc o, LATERAL ({{}}) p
-    WHERE text IS NOT NULL AND {_IS_THE_USERS.format("pronamespace")}"""
+    WHERE o.oid >= {FIRST_USER_OID} AND text IS NOT NULL
+      AND {_IS_THE_USERS.format("pronamespace")}"""
 _TYPE_ACLS = "SELECT '', 0, coalesce(typacl, acldefault('T', typowner))"
 _OF_TYPES: dict[PartKind, str] = {
     "kind": """SELECT o.oid, 0, 'kind', CASE typtype WHEN 'e' THEN 'enum' WHEN 'd' THEN 'domain'
@@ -170,7 +171,8 @@ _OF_TYPES: dict[PartKind, str] = {
 _TYPES = f"""
     SELECT o.oid, o.oid::regtype::text, p.* FROM pg_type o, LATERAL ({{}}) p
     WHERE (typtype IN ('e', 'd', 'r') OR typrelid IN (SELECT oid FROM pg_class WHERE relkind = 'c'))
-      AND text IS NOT NULL AND {_IS_THE_USERS.format("typnamespace")}"""
+      AND o.oid >= {FIRST_USER_OID} AND text IS NOT NULL
+      AND {_IS_THE_USERS.format("typnamespace")}"""
 _SCHEMA_ACLS = "SELECT '', 0, coalesce(nspacl, acldefault('n', nspowner))"
 _OF_SCHEMAS: dict[PartKind, str] = {
     "kind": "SELECT o.oid, 0, 'kind', 'schema'",

@@ -11,6 +11,11 @@ _COPY_COMMAND = re.compile(r"(?i)\\copy\b.*\bfrom\s+stdin\b")
 _LINE_END = re.compile(r"\n|\Z")
 _COMMENT = re.compile(r"--[^\r\n]*|/\*")
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
+# Most statements of a dump: words, simple strings and balanced brackets. They need no tokens.
+_FLAT = r"[\w \t\r\n,.:=<>*+]++|'[\w .]*+'"
+_NESTED = rf"{_FLAT}|\((?:{_FLAT}|\((?:{_FLAT})*+\))*+\)"
+_PLAIN = re.compile(rf"(?:[ \t\r\n]+|--[^\r\n]*)*+([A-Za-z](?:{_NESTED})*+);", re.ASCII)
+_NOT_PLAIN = re.compile(r"(?i)atomic|stdin")
 TRANSACTION_CONTROL = frozenset(
     {"begin", "start", "commit", "end", "rollback", "abort", "savepoint", "release"}
 )
@@ -80,6 +85,8 @@ def _end_of_line(script: str, position: int) -> int:
 
 def _next_statement(script: str, position: int) -> tuple[int, int, int, bool] | None:
     """Its start and end, where to go on, and whether it is COPY ... FROM STDIN."""
+    if (plain := _PLAIN.match(script, position)) and not _NOT_PLAIN.search(plain[1]):
+        return plain.start(1), plain.start(1) + len(plain[1].rstrip()), plain.end(), False
     first: Token | None = None
     last: Token | None = None
     depth = blocks = 0

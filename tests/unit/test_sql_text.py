@@ -1,5 +1,8 @@
 """Requests and SQL text, as people really write them."""
 
+import re
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -164,3 +167,14 @@ def test_a_damaged_body_is_unreadable_and_never_a_crash(words):
     except Unreadable:
         return
     assert all(0 <= fragment.start <= len(text) for fragment in body.fragments)
+
+
+PIECES = [*"();,'\"\n \\$é", "a", "e'", "'a'", "--", "/*", "*/", "begin atomic ", "copy from stdin"]
+
+
+@settings(max_examples=1000, database=None, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*PIECES, *["a", " ", ";", "(a)"] * 4]), max_size=16).map("".join))
+def test_a_script_is_split_alike_with_and_without_tokens(text):
+    quickly = list(script.split(text))
+    with patch.object(script, "_NOT_PLAIN", re.compile("")):
+        assert list(script.split(text)) == quickly
