@@ -13,14 +13,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
-from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import MIB
-from rehearsal_pipeline.programs.conda import cache_directory
 from rehearsal_pipeline.programs.postgresql import Installation, server_user
 from rehearsal_pipeline.sandbox import supervisor
+from rehearsal_pipeline.sandbox.cluster import empty_cluster
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session, is_ready
 
 PREFIX = "rehearsal-sandbox-"
@@ -28,7 +25,6 @@ START_SECONDS = 60
 _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
 _IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
 _LEAST_FREE_BYTES = MIB  # one file of its write-ahead log
-_INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
 _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
@@ -67,7 +63,7 @@ class Server:
         order = {
             "prefix": PREFIX,
             "parent": str(parent),
-            "cluster": str(_empty_cluster(installation, parent)),
+            "cluster": str(empty_cluster(installation, parent)),
             "command": [str(installation.bin / "postgres"), *options],
             "user": server_user(),
         }
@@ -175,27 +171,3 @@ def _sweep(parent: Path) -> None:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     supervisor.free_shared_memory(directory / "data")
                     shutil.rmtree(directory)
-
-
-def _empty_cluster(installation: Installation, parent: Path) -> Path:
-    """The output of initdb, kept because copying it is several times quicker."""
-    program = installation.bin / "postgres"
-    build = f"{program} {program.stat().st_mtime_ns} {ADMIN} {_INITDB}"
-    cluster = cache_directory() / f"cluster-{short(digest_of(build.encode()))}"
-    with FileLock(f"{cluster}.lock"):
-        if cluster.exists():
-            return cluster
-        with tempfile.TemporaryDirectory(prefix="rehearsal-initdb-", dir=parent) as scratch:
-            if user := server_user():
-                os.chown(scratch, user["user"], user["group"])
-            command = [str(installation.bin / "initdb"), *_INITDB, "-U", ADMIN, f"{scratch}/data"]
-            done = subprocess.run(
-                command, capture_output=True, text=True, cwd="/", env={}, check=False, **user
-            )
-            if done.returncode:
-                raise EnvironmentFailure(f"initdb failed: {done.stderr.strip()}")
-            partial = cluster.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            supervisor.copy_cluster(Path(scratch, "data"), partial)
-            partial.rename(cluster)
-    return cluster
