@@ -9,6 +9,7 @@ import tomllib
 import pytest
 from support.project import ORDERS, rename
 
+from rehearsal_pipeline.defs.colours import MOVED
 from rehearsal_pipeline.defs.instance import open_instance
 from rehearsal_pipeline.model.errors import InvalidInput
 from rehearsal_pipeline.model.records.packet import ARTIFACTS
@@ -83,7 +84,7 @@ def test_run_checks_a_verified_change_again_as_a_dagster_run(cli, verified):
     refused = cli(verified.root, "run")
     assert (refused.returncode, refused.stdout) == (1, "")
     with open_instance(verified.workspace) as instance:
-        runs = instance.get_runs(ascending=True)
+        runs = [run for run in instance.get_runs(ascending=True) if run.job_name != MOVED]
     assert [run.status.value for run in runs] == ["SUCCESS", "FAILURE"]
     assert [key.to_user_string() for key in runs[0].asset_selection] == ["write_back"]
 

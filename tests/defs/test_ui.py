@@ -65,7 +65,7 @@ def test_a_red_partition_has_its_reason_and_a_check_has_each_change_apart(page, 
     expect(page.get_by_role("tab", name="Execution history")).to_be_visible()
     page.get_by_role("tab", name="Partitions").last.click()
     expect(page.get_by_text("Failed (1)")).to_be_visible()
-    expect(page.get_by_text(re.compile(r"Succeeded \([12]\)"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"Passed \([12]\)"))).to_be_visible()
 
 
 def test_one_asset_lists_the_changes_and_their_text_stays_text(page, states):

@@ -222,7 +222,8 @@ def test_two_changes_know_of_each_other_and_one_deployment_is_the_others_drift(t
     # The other's id sorts first, so it is swept before anything has recorded the deployment.
     verified, other = two_verified
     assert [found["change"] for found in summary(verified.proof)["related"]] == [other.change]
-    assert verified.change in (other.workspace.out_folder(other.change) / "report.html").read_text()
+    report = other.workspace.out_folder(other.change) / "report.html"
+    assert verified.change not in report.read_text()  # in a file, that would go stale
     verified.append("schema.sql", verified.proof.artifacts["migration.sql"])
     assert outcomes(verified) == {other.change: "drifted", verified.change: "deployed"}
     assert f"the deployment of {verified.change}" in in_words(other.proof.reason)

@@ -38,7 +38,10 @@ from rehearsal_pipeline.pipeline import submissions
 from rehearsal_pipeline.report.documents import all_artifacts
 from rehearsal_pipeline.sandbox import server
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
+    pytest.mark.fresh_servers,
+]
 
 JUDGING = "rehearsal_pipeline.impact.consumers.judge.Judge.finding"
 VALIDATING = "rehearsal_pipeline.stages.rehearsal.run._validates"

@@ -170,7 +170,7 @@ def test_an_approval_expires_and_its_signature_cannot_be_handed_in_again(planned
             planned.run("context_diff")
         planned.workspace.store.add(planned.change, planned.proof.request)  # starting over
         planned.run("evidence", "impact", "packet")
-        with pytest.raises(Refused, match="renewal 1"):
+        with pytest.raises(Refused, match="signature is outdated"):
             submissions.add_signature(planned.workspace, planned.change, first)
         assert planned.sign().state == "approved"
 

@@ -66,7 +66,10 @@ def test_the_list_is_filtered_by_state_owner_and_table(web, states):
 
 
 def test_a_long_list_comes_in_pages_that_keep_the_filter():
-    statuses = [ChangeStatus(change=f"c{n}", state="verified") for n in range(PAGE_SIZE + 1)]
+    statuses = [
+        ChangeStatus(change=f"c{n}", state="verified", standing="verified")
+        for n in range(PAGE_SIZE + 1)
+    ]
     wanted = Filter(state="verified")
     last = listing(statuses, wanted, 2)
     assert (last.rows, last.pages) == (statuses[-1:], 2)

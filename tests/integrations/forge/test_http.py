@@ -78,4 +78,5 @@ def test_json_is_utf_8_whatever_its_label():
 def test_the_package_has_one_http_library():
     files = Path(rehearsal_pipeline.__file__).parent.rglob("*.py")
     other = re.compile(r"^\s*(import|from) (httpx|http\.client|urllib\.request)", re.MULTILINE)
-    assert [path for path in files if other.search(path.read_text("utf-8"))] == []
+    using = [path.name for path in files if other.search(path.read_text("utf-8"))]
+    assert using == ["mcp_session.py"]  # the MCP SDK takes only its own library's client
