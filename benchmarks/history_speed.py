@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from timing import check, compile_package, fresh_server, through_psql, timed
@@ -59,8 +60,7 @@ def growth(root, _):
     for length in (30, 300):
         folder, arguments = root / str(length), ("db", "--from", "000001_step")
         stalling = write(folder, length)
-        seconds, (shown, _) = timed(check, folder, *arguments)
-        _, memory = check(folder, *arguments, weigh=True)
+        seconds, (shown, memory) = timed(partial(check, weigh=True), folder, *arguments)
         print(f"all of {length}: {seconds:.1f} s, {memory:.0f} MB", flush=True)
         found.append(
             (seconds, memory, len(shown["migrations"]) == length and is_right(shown, stalling))
