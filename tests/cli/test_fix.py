@@ -132,7 +132,7 @@ def test_only_the_changeset_that_stalls_is_replaced(check, tmp_path):
     assert text.endswith(last)
 
 
-def test_a_plain_file_becomes_the_script_for_psql_wherever_it_then_lies(check, tmp_path):
+def test_a_plain_file_becomes_the_script_for_psql_until_it_is_named_for_a_tool(check, tmp_path):
     commit(tmp_path, {"schema.sql": TABLES, "m.sql": INDEX})
     offered = check("m.sql", "--source", "schema.sql", "--out", "out")
     assert (tmp_path / "out/safe.sql").read_text() == offered["safe_sql"]
@@ -140,8 +140,9 @@ def test_a_plain_file_becomes_the_script_for_psql_wherever_it_then_lies(check, t
     assert (shown["verdict"], shown["findings"], shown["safe_form"]) == ("verified", [], None)
     assert (tmp_path / "m.sql").read_text() == offered["safe_sql"]
     assert not (tmp_path / "out/safe.sql").exists()
-    write(tmp_path, {"V1__copy.sql": offered["safe_sql"]})
-    assert check("V1__copy.sql", "--source", "schema.sql")["tool"] is None
+    write(tmp_path, dict.fromkeys(["copy.sql", "V1__copy.sql"], offered["safe_sql"]))
+    assert check("copy.sql", "--source", "schema.sql", "--tool", "flyway")["tool"] is None
+    assert check("V1__copy.sql", "--source", "schema.sql")["tool"] == "Flyway"
 
 
 def untracked(top):
