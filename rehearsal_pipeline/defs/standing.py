@@ -42,9 +42,8 @@ class Standing:
     def lasting(self, stage: str) -> Metadata:
         """For the stage's materialization."""
         details = {"report": self._link} | of_stage(self.records[stage], self.proof)
-        if (
-            stage == "packet"
-        ):  # what it prints once the plan is outdated is refused, with the reason
+        if stage == "packet":
+            # What it prints once the plan is outdated is refused, with the reason.
             details["sign with"] = self._signing()["sign with"]
         return details
 

@@ -28,10 +28,10 @@ class MigrationFile:
 
 def is_safe_form_for_psql(path: Path, text: str, migrations: Path | None) -> bool:
     """Once it is saved as a migration, its tool sends it, whatever its first line says."""
+    if not text.startswith(FIRST_LINE_OF_SAFE_FORM):
+        return False
     is_saved = migrations is not None and path.resolve().is_relative_to(migrations.resolve())
-    return text.startswith(FIRST_LINE_OF_SAFE_FORM) and not (
-        is_saved or tools_of_file(path, text, {})
-    )
+    return not (is_saved or tools_of_file(path, text, {}))
 
 
 def read_file(

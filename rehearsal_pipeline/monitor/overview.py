@@ -165,13 +165,14 @@ def _read_status(stored: StoredChange, version: str) -> ChangeStatus:
     leaves_no_trace = proof.evidence and not proof.evidence.objects
     is_settled = (proof.is_deployed and receipt and receipt.document) or leaves_no_trace
     owners = proof.evidence.owners if proof.evidence else ()
+    standing = standing_of(proof)
     return ChangeStatus(
         change=stored.change,
         version=version,
         until=time.time() + (SIGNED_SECONDS if may_expire else OTHER_SECONDS * uniform(0.5, 1)),
         state=proof.state,
-        standing=standing_of(proof),
-        trouble=next_step(proof) if standing_of(proof) in ("stopped", "differs") else None,
+        standing=standing,
+        trouble=next_step(proof) if standing in ("stopped", "differs") else None,
         title=proof.request.title,
         reason=proof.reason,
         moved_at=stored.entries[-1].at,

@@ -12,12 +12,13 @@ from rehearsal_pipeline.report.summary import consumers_of, seen_in_words
 from rehearsal_pipeline.report.wording import in_words
 from rehearsal_pipeline.sql.code.expressions import name_parts
 from rehearsal_pipeline.sql.names import quote
+from rehearsal_pipeline.sql.sqlstates import INVALID_SCHEMA_NAME, UNDEFINED_COLUMN, UNDEFINED_TABLE
 from rehearsal_pipeline.stages.evidence.collect import collect_evidence
 from rehearsal_pipeline.stages.impact import measure_impact
 from rehearsal_pipeline.workspace.settings import Settings
 
 _SHOWN = ("id", "kind", "label", "location", "origin", "owners", "calls", "uses", "reason")
-_NOT_FOUND = ("42P01", "42703", "3F000")  # a relation, a column, a schema
+_NOT_FOUND = (UNDEFINED_TABLE, UNDEFINED_COLUMN, INVALID_SCHEMA_NAME)
 _KINDS = ("TABLE", "VIEW", "MATERIALIZED VIEW", "FOREIGN TABLE")
 
 

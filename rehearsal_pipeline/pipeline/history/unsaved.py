@@ -77,9 +77,10 @@ def _tokens(migration: Migration) -> list[str]:
 
 
 def _after(histories: list[History], settings: Settings) -> tuple[Settings, list[Migration]]:
-    if not (histories and settings.source) or migrations_as_source(settings):
-        is_whole = histories and migrations_as_source(settings)
-        return with_schema(settings), histories[0].migrations if is_whole else []
+    if migrations_as_source(settings):
+        return with_schema(settings), histories[0].migrations if histories else []
+    if not (histories and settings.source):
+        return settings, []
     history = histories[0]
     schema, lacking = EarlierSchema(history.tool, settings), history.migrations
     if schema.has_tables:
