@@ -105,15 +105,15 @@ def execute(
 
 def _require_parsable(sandbox: Sandbox, steps: list[Step]) -> None:
     """The server decides, since it may know newer syntax than our parser does."""
-    with sandbox.original() as session:
-        for step in (step for step in steps if step.part.syntax_error and step.sql):
+    for step in (step for step in steps if step.part.syntax_error and step.sql):
+        with sandbox.original() as session:
             failure = session.describe(step.part.sql).failure
-            if failure and failure.sqlstate == sqlstates.SYNTAX_ERROR:
-                line = step.line + line_at(step.part.sql, failure.position or 0) - 1
-                # The message quotes the token, which may be a value.
-                is_quotable = not any(mark in failure.message for mark in "'$")
-                error = failure.message if is_quotable else "syntax error"
-                raise ScriptDoesNotParse(f"The migration is not valid SQL at line {line}: {error}.")
+        if failure and failure.sqlstate == sqlstates.SYNTAX_ERROR:
+            line = step.line + line_at(step.part.sql, failure.position or 0) - 1
+            # The message quotes the token, which may be a value.
+            is_quotable = not any(mark in failure.message for mark in "'$")
+            error = failure.message if is_quotable else "syntax error"
+            raise ScriptDoesNotParse(f"The migration is not valid SQL at line {line}: {error}.")
 
 
 def _run(sandbox: Sandbox, before: Schema, steps: list[Step]) -> Execution:

@@ -123,14 +123,12 @@ def run_migration(sandbox: Sandbox, session: Session, script: Script) -> FailedS
 
 def add_named_roles(sandbox: Sandbox, steps: Iterable[Step]) -> list[str]:
     """A dump has only the roles that it mentions, so those that a script names may be missing."""
-    added = []
-    with sandbox.original() as session:
-        for step in steps:
-            for name in _roles_named(step):
-                failure = session.run("SELECT pg_catalog.pg_has_role($1, 'USAGE')", [name]).failure
-                if failure and MISSING_ROLE.fullmatch(failure.message):
-                    sandbox.add_role(Role(name=name, superuser=name == "postgres"))
-                    added.append(name)
+    added, admin = [], sandbox.server.admin()
+    for name in (name for step in steps for name in _roles_named(step)):
+        failure = admin.run("SELECT pg_catalog.pg_has_role($1, 'USAGE')", [name]).failure
+        if failure and MISSING_ROLE.fullmatch(failure.message):
+            sandbox.add_role(Role(name=name, superuser=name == "postgres"))
+            added.append(name)
     return added
 
 

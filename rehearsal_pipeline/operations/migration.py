@@ -11,9 +11,10 @@ from rehearsal_pipeline.findings.on_the_way import OnTheWay
 from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.findings.trial_rows import MigratedRows, migrate_rows
 from rehearsal_pipeline.findings.unexplained import unexplained_difference
+from rehearsal_pipeline.impact.delta.delta import Delta
 from rehearsal_pipeline.impact.experiment import Experiment
 from rehearsal_pipeline.impact.measure import Findings, with_assets
-from rehearsal_pipeline.impact.migration.measure import MigrationJudge, MoreJudging
+from rehearsal_pipeline.impact.migration.measure import MigrationJudge
 from rehearsal_pipeline.impact.reach.consumers import Reach
 from rehearsal_pipeline.model.base import parents
 from rehearsal_pipeline.model.hazards import SHOWING_THE_APPLICATION, Hazard
@@ -33,6 +34,7 @@ from rehearsal_pipeline.model.records.request import MigrationRequest
 from rehearsal_pipeline.model.snapshot import EvidenceNotes, Rows
 from rehearsal_pipeline.patching.migration import patches_for
 from rehearsal_pipeline.sandbox.sandbox import Sandbox
+from rehearsal_pipeline.sandbox.session import Session
 from rehearsal_pipeline.sql.files.plan_script import comments
 
 if TYPE_CHECKING:
@@ -148,9 +150,12 @@ class Migration:
         )
 
     def _measure(self, evidence: Evidence, notes: EvidenceNotes) -> Findings:
-        more: MoreJudging = self.dbt.judging(evidence) if self.dbt else lambda *_: None
+        more = self.dbt.judging(evidence) if self.dbt else None
         session, values = self.migrated(evidence).session, self.findings.values(evidence.counted)
-        migrated = session, self.run.delta_in(session)
+
+        def migrated() -> tuple[Session, Delta]:
+            return session, self.run.delta_in(session)
+
         measured = self.judge.judge(evidence, notes.out_of_reach, migrated, values, more)
         self.on_the_way.add_findings(evidence, measured, self.findings.conversions_tried_at)
         return measured

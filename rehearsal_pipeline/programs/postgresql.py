@@ -35,9 +35,13 @@ class Installation:
     major: int
 
     def has_extension(self, name: str) -> bool:
+        return self.control_file(name) is not None
+
+    def control_file(self, extension: str) -> Path | None:
         root = self.bin.parent
         shares = (root / "share", root / "share/postgresql", f"/usr/share/postgresql/{self.major}")
-        return any(Path(share, "extension", f"{name}.control").exists() for share in shares)
+        paths = (Path(share, "extension", f"{extension}.control") for share in shares)
+        return next(filter(os.path.exists, paths), None)
 
 
 def server_user() -> dict[str, Any]:

@@ -14,12 +14,16 @@ _REQUIRED = re.compile(
 _VALUES = {"uuid": "00000000-0000-4000-8000-000000000001", "json": "{}", "jsonb": "{}"}
 
 
-def supply_settings(admin: Session, steps: Iterable[Step]) -> None:
-    """Give a value to each one that a default, policy or function cannot do without."""
+def required_settings(steps: Iterable[Step]) -> dict[str, str]:
+    """A value for each one that a default, policy or function cannot do without."""
     needed: dict[str, str] = {}
     for step in steps:
         for name, cast in _REQUIRED.findall(step.sql):
             needed[name] = _VALUES.get(cast.lower(), needed.get(name, "1"))
+    return needed
+
+
+def supply_settings(admin: Session, needed: dict[str, str]) -> None:
     for name, value in needed.items():
         if _is_placeholder(admin, name):
             admin.run(f"ALTER ROLE {OPERATOR} SET {quote(name)} = {literal(value)}")

@@ -1,42 +1,36 @@
-"""The output of initdb, kept in the cache because copying it is several times quicker."""
+"""A server's files as one archive, from which other servers start.
+
+Each file in it has a checksum, and it is replaced whole, so runs can share it without a lock.
+"""
 
 import os
-import shutil
 import subprocess
 import tempfile
-import zlib
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
-
-from filelock import FileLock
+from zipfile import ZipFile, ZipInfo
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.programs.conda import cache_directory
 from rehearsal_pipeline.programs.postgresql import Installation, server_user
 from rehearsal_pipeline.sandbox.session import ADMIN
-from rehearsal_pipeline.sandbox.supervisor import copy_cluster
 
 _INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
 
 
-def empty_cluster(installation: Installation, scratch_parent: Path) -> Path:
-    """Each build of PostgreSQL has its own. One that is damaged is made again."""
+def build_of(installation: Installation) -> str:
+    """Only servers for which this is the same can share files."""
     program = installation.bin / "postgres"
-    build = f"{program} {program.stat().st_mtime_ns} {ADMIN} {_INITDB}"
-    cluster = cache_directory() / f"initdb-{short(digest_of(build.encode()))}"
-    checksum = cluster.with_suffix(".checksum")
-    with FileLock(f"{cluster}.lock"):
-        with suppress(OSError):
-            if checksum.read_bytes() == b"%d" % _checksum(str(cluster)):
-                return cluster
-        shutil.rmtree(cluster, ignore_errors=True)
-        _make(cluster, installation, scratch_parent)
-        checksum.write_bytes(b"%d" % _checksum(str(cluster)))
-    return cluster
+    return f"{program} {program.stat().st_mtime_ns} {ADMIN} {_INITDB}"
 
 
-def _make(cluster: Path, installation: Installation, scratch_parent: Path) -> None:
+def empty_cluster(installation: Installation, scratch_parent: Path, *, anew: bool = False) -> Path:
+    """The output of initdb. Unpacking it is several times quicker than making it."""
+    name = short(digest_of(build_of(installation).encode()))
+    archive = cache_directory() / f"initdb-{name}.zip"
+    if archive.is_file() and not anew:
+        return archive
     with tempfile.TemporaryDirectory(prefix="rehearsal-initdb-", dir=scratch_parent) as scratch:
         if user := server_user():
             os.chown(scratch, user["user"], user["group"])
@@ -46,15 +40,35 @@ def _make(cluster: Path, installation: Installation, scratch_parent: Path) -> No
         )
         if done.returncode:
             raise EnvironmentFailure(f"initdb failed: {done.stderr.strip()}")
-        copy_cluster(Path(scratch, "data"), cluster)
+        pack(Path(scratch, "data"), archive, mode=0o644)
+    return archive
 
 
-def _checksum(folder: str, so_far: int = 0) -> int:
-    """Of names and contents. It is a quick one, since it looks for accidents at every start."""
+def pack(
+    data: Path,
+    archive: Path,
+    *,
+    mode: int,
+    is_wanted: Callable[[str], bool] = lambda _: True,
+    notes: dict[str, str] | None = None,
+) -> None:
+    """`is_wanted` gets each file's path below `data`. `notes` are further files, by name."""
+    with tempfile.TemporaryDirectory(prefix="draft-", dir=archive.parent) as scratch:
+        draft = Path(scratch, archive.name)
+        with ZipFile(draft, "w") as files:
+            _add_folder(files, str(data), "", is_wanted)
+            for name, text in (notes or {}).items():
+                files.writestr(name, text)
+        draft.chmod(mode)
+        draft.replace(archive)
+
+
+def _add_folder(files: ZipFile, folder: str, place: str, is_wanted: Callable[[str], bool]) -> None:
+    # In this order, global/pg_control is no newer than the log in pg_wal.
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        so_far = zlib.crc32(os.fsencode(entry.name), so_far)
+        name = place + entry.name
         if entry.is_dir():
-            so_far = _checksum(entry.path, so_far)
-        else:
-            so_far = zlib.crc32(Path(entry.path).read_bytes(), so_far)
-    return so_far
+            files.mkdir(name)
+            _add_folder(files, entry.path, f"{name}/", is_wanted)
+        elif entry.is_file() and is_wanted(name):
+            files.writestr(ZipInfo(name), Path(entry.path).read_bytes())

@@ -1,10 +1,16 @@
 """Read the system catalogs of a sandbox database."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
-from rehearsal_pipeline.sandbox.introspect_parts import read_function_defaults, read_parts
+from rehearsal_pipeline.sandbox.introspect_parts import (
+    comment_on,
+    read_function_defaults,
+    read_parts,
+)
+from rehearsal_pipeline.sandbox.marks import WHICH, Marks, Reuse, read_marks, reuse_of
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND, PartKind
 from rehearsal_pipeline.sandbox.schema import (
     Aggregate,
@@ -20,6 +26,7 @@ from rehearsal_pipeline.sandbox.schema import (
 )
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
+from rehearsal_pipeline.sql.names import spell
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 _IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}
@@ -42,9 +49,8 @@ _RELATIONS = f"""
       {_USED_BY_RULES.format("pg_class")} AS uses_relations,
       {_USED_BY_RULES.format("pg_proc")} AS uses_functions
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE {_USER_SCHEMA} AND c.relkind IN ('r', 'p', 'v', 'm', 'c', 'S')
-      AND {_NOT_IN_EXTENSION.format("pg_class", "c.oid")}
-    ORDER BY n.nspname, c.relname"""
+    WHERE c.oid {WHICH} AND {_USER_SCHEMA} AND c.relkind IN ('r', 'p', 'v', 'm', 'c', 'S')
+      AND {_NOT_IN_EXTENSION.format("pg_class", "c.oid")}"""
 
 _ATTRIBUTES = f"""
     SELECT attrelid::int8 AS relation, attnum AS number, attname AS name,
@@ -56,9 +62,10 @@ _ATTRIBUTES = f"""
       (SELECT collname FROM pg_collation WHERE oid = attcollation) AS collation,
       CASE WHEN attcollation <> (SELECT typcollation FROM pg_type WHERE oid = atttypid)
            THEN ' COLLATE ' || attcollation::regcollation ELSE '' END AS collate,
-      col_description(attrelid, attnum) AS comment
+      {comment_on("pg_class", "attrelid", "attnum")} AS comment
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid >= {FIRST_USER_OID} AND attnum > 0 AND NOT attisdropped
+    WHERE attrelid {WHICH} AND attnum > 0 AND NOT attisdropped
+      AND attrelid NOT IN (SELECT oid FROM pg_class WHERE relkind IN ('i', 'I', 't'))
     ORDER BY attrelid, attnum"""
 
 _CONSTRAINTS = f"""
@@ -66,7 +73,7 @@ _CONSTRAINTS = f"""
       coalesce(conkey, '{{}}') AS columns, pg_get_constraintdef(oid) AS definition,
       confrelid::int8 AS parent, coalesce(confkey, '{{}}') AS parent_columns,
       confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd') AS cascades
-    FROM pg_constraint k WHERE conrelid >= {FIRST_USER_OID} AND contype IN ('c', 'f', 'x')
+    FROM pg_constraint k WHERE conrelid {WHICH} AND contype IN ('c', 'f', 'x')
       AND NOT EXISTS (SELECT FROM pg_constraint p
                       WHERE p.oid = k.conparentid AND p.conrelid = k.conrelid)
     UNION ALL
@@ -75,7 +82,7 @@ _CONSTRAINTS = f"""
             WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjsubid > 0),
       '', 0, '{{}}', false
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-    WHERE indisunique AND indrelid >= {FIRST_USER_OID}
+    WHERE indisunique AND indrelid {WHICH}
     ORDER BY 1, 2"""
 
 _ROUTINES = f"""
@@ -94,9 +101,8 @@ _ROUTINES = f"""
         AS arguments
     FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
     JOIN pg_language l ON l.oid = p.prolang
-    WHERE p.oid >= {FIRST_USER_OID} AND {_USER_SCHEMA} AND p.prokind IN ('f', 'p')
-      AND {_NOT_IN_EXTENSION.format("pg_proc", "p.oid")}
-    ORDER BY 2, 3, 4"""
+    WHERE p.oid {WHICH} AND {_USER_SCHEMA} AND p.prokind IN ('f', 'p')
+      AND {_NOT_IN_EXTENSION.format("pg_proc", "p.oid")}"""
 
 _TYPES = """
     SELECT t.oid::int8, typname AS name, typcategory AS category, typtype AS kind,
@@ -104,8 +110,10 @@ _TYPES = """
                CASE WHEN typcategory = 'A' THEN typelem END, 0)::int8 AS inner,
       CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) END AS inner_text,
       typrelid::int8 AS relation, typdefault IS NOT NULL AS has_default,
-      ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) AS labels,
-      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE contypid = t.oid) AS checks
+      ARRAY(SELECT enumlabel FROM pg_enum WHERE typtype = 'e' AND enumtypid = t.oid
+            ORDER BY enumsortorder) AS labels,
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint
+            WHERE typtype = 'd' AND contypid = t.oid) AS checks
     FROM pg_type t LEFT JOIN pg_range ON rngtypid = t.oid"""
 
 _FUNCTIONS = "SELECT oid::int8, proname, provolatile FROM pg_proc t"
@@ -139,27 +147,27 @@ _ATTACHMENTS = f"""
           'USING ' || pg_get_expr(polqual, polrelid),
           'WITH CHECK ' || pg_get_expr(polwithcheck, polrelid)),
         concat_ws(', ', pg_get_expr(polqual, polrelid), pg_get_expr(polwithcheck, polrelid))
-      FROM pg_policy
+      FROM pg_policy WHERE polrelid {WHICH}
       UNION ALL
       SELECT 'rule', rulename, ev_class, 'pg_rewrite'::regclass, oid, pg_get_ruledef(oid), NULL
-      FROM pg_rewrite WHERE rulename <> '_RETURN' AND ev_class >= {FIRST_USER_OID}
+      FROM pg_rewrite WHERE rulename <> '_RETURN' AND ev_class {WHICH}
       UNION ALL
       SELECT 'constraint', conname, conrelid, 'pg_constraint'::regclass, oid,
         pg_get_constraintdef(oid), pg_get_expr(conbin, conrelid)
-      FROM pg_constraint WHERE conrelid >= {FIRST_USER_OID} AND coninhcount = 0
+      FROM pg_constraint WHERE conrelid {WHICH} AND coninhcount = 0
         AND conparentid = 0 AND contype NOT IN ('n', 't')
       UNION ALL
       SELECT 'index', relname, indrelid, 'pg_class'::regclass, indexrelid,
         pg_get_indexdef(indexrelid),
         concat_ws(', ', pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid))
       FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-      WHERE indrelid >= {FIRST_USER_OID} AND NOT c.relispartition
+      WHERE indrelid {WHICH} AND NOT c.relispartition
       UNION ALL
       SELECT CASE attgenerated WHEN '' THEN 'default' ELSE 'generated_column' END, attname, adrelid,
         'pg_attrdef'::regclass, d.oid, pg_get_expr(adbin, adrelid), pg_get_expr(adbin, adrelid)
       FROM pg_attrdef d JOIN pg_attribute ON (adrelid, adnum) = (attrelid, attnum)
-    ) o(kind, name, relation, class, id, definition, expression)
-    ORDER BY 1, relation::regclass::text, 2"""
+      WHERE adrelid {WHICH}
+    ) o(kind, name, relation, class, id, definition, expression)"""
 
 _AGGREGATES = f"""
     SELECT p.oid::int8, n.nspname || '.' || p.proname AS qualified,
@@ -210,55 +218,103 @@ _DEFAULT_GRANTEES = """
       AND grantee NOT IN (0, c.relowner) ORDER BY 1"""
 
 
+@dataclass
+class _Known:
+    """What was last read from a server."""
+
+    built_in: "_TypesAndFunctions"  # only a superuser could alter these
+    marks: Marks = field(default_factory=dict)
+    schema: Schema | None = None  # with every kind of part
+
+
+_known: dict[str, _Known] = {}  # by the server's socket
+_MAX_KNOWN = 2  # a safe form is judged in a second server
+
+
 def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema:
     """`parts` are the kinds of part to read as well, for comparing this schema with another."""
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
-        relations = _read_relations(session)
-        attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS)]
-        built_in = _built_in(session)
-        own = _read_types_and_functions(session, f"t.oid >= {FIRST_USER_OID}")
-        uses = session.records(_USES)
-        schema = Schema(
-            relations=relations,
-            routines=_read_routines(session),
-            types=built_in.types | own.types,
-            triggers=[trigger for trigger in _read_triggers(session) if trigger.table in relations],
-            attachments=[attached for attached in attachments if attached.table in relations],
-            function_names=built_in.function_names | own.function_names,
-            volatile=built_in.volatile | own.volatile,
-            aggregates={
-                row["oid"]: Aggregate(row["qualified"], row["parts"])
-                for row in session.records(_AGGREGATES)
-            },
-            operators={row["name"]: row["functions"] for row in session.records(_OPERATORS)},
-            uses={row["holder"]: row["used"] for row in uses if row["always"]},
-            may_use={row["holder"]: row["used"] for row in uses if not row["always"]},
-        )
-        if parts:
-            schema.parts = read_parts(session, parts)
-            schema.function_defaults = read_function_defaults(session)
-        if parts == EVERY_KIND:
-            schema.stored = read_stored_forms(session)
+        known = _known_of(session)
+        if parts != EVERY_KIND:
+            return _read(session, known, Reuse(), parts)
+        marks = read_marks(session)
+        schema = _read(session, known, reuse_of(session, known.marks, marks), parts)
+        if known.schema and _has_renamed(known.schema, schema):
+            schema = _read(session, known, Reuse(), parts)
+        known.marks, known.schema = marks, schema
         return schema
+
+
+def _known_of(session: Session) -> _Known:
+    known = _known.pop(session.socket, None)
+    known = known or _Known(_read_types_and_functions(session, f"t.oid < {FIRST_USER_OID}"))
+    _known[session.socket] = known
+    for socket in list(_known)[:-_MAX_KNOWN]:
+        _known.pop(socket, None)
+    return known
+
+
+def _has_renamed(earlier: Schema, now: Schema) -> bool:
+    """An array of `regclass` prints the names of relations, and does not depend on them."""
+    pairs = ((was, now.relations.get(oid, was)) for oid, was in earlier.relations.items())
+    return any(was is not each and was.qualified != each.qualified for was, each in pairs)
+
+
+def _read(session: Session, known: _Known, reuse: Reuse, parts: Collection[PartKind]) -> Schema:
+    """The order of all that is partly reused is set here, so that it does not depend on that."""
+    earlier, lasting, which = known.schema if reuse.lasting else None, reuse.lasting, reuse.which
+    relations, routines = _read_relations(session, which), _read_routines(session, which)
+    attachments = [Attachment(**row) for row in session.records(_ATTACHMENTS.replace(WHICH, which))]
+    if earlier:
+        relations |= {oid: each for oid, each in earlier.relations.items() if oid in lasting}
+        routines |= {oid: each for oid, each in earlier.routines.items() if oid in lasting}
+        attachments += [each for each in earlier.attachments if each.table in lasting]
+    places = {oid: spell(each.schema, each.name) for oid, each in relations.items()}
+    built_in = known.built_in
+    own = _read_types_and_functions(session, f"t.oid >= {FIRST_USER_OID}")
+    uses = session.records(_USES)
+    schema = Schema(
+        relations={r.oid: r for r in sorted(relations.values(), key=lambda r: (r.schema, r.name))},
+        routines={
+            r.oid: r
+            for r in sorted(routines.values(), key=lambda r: (r.schema, r.name, r.signature))
+        },
+        types=built_in.types | own.types,
+        triggers=[trigger for trigger in _read_triggers(session) if trigger.table in relations],
+        attachments=sorted(
+            (each for each in attachments if each.table in relations),
+            key=lambda each: (each.kind, places[each.table], each.name),
+        ),
+        function_names=built_in.function_names | own.function_names,
+        volatile=built_in.volatile | own.volatile,
+        aggregates={
+            row["oid"]: Aggregate(row["qualified"], row["parts"])
+            for row in session.records(_AGGREGATES)
+        },
+        operators={row["name"]: row["functions"] for row in session.records(_OPERATORS)},
+        uses={row["holder"]: row["used"] for row in uses if row["always"]},
+        may_use={row["holder"]: row["used"] for row in uses if not row["always"]},
+    )
+    if parts:
+        # The parts of types, schemas and the like are always read.
+        owners = lasting & {*relations, *routines, *schema.aggregates}
+        kept = earlier.parts.items() if earlier else ()
+        found = {name: part for name, part in kept if part.object_id in owners}
+        found |= read_parts(session, parts, which)
+        schema.parts = {name: found[name] for name in sorted(found)}
+        schema.function_defaults = read_function_defaults(session)
+    if parts == EVERY_KIND:
+        stored = earlier.stored.items() if earlier else ()
+        schema.stored = {key: form for key, form in stored if form.owner in lasting}
+        schema.stored |= read_stored_forms(session, which)
+    return schema
 
 
 class _TypesAndFunctions(NamedTuple):
     types: dict[int, Type]
     function_names: dict[int, str]
     volatile: set[int]
-
-
-_of_last_server: dict[str, _TypesAndFunctions] = {}
-
-
-def _built_in(session: Session) -> _TypesAndFunctions:
-    """Only a superuser could alter these, so they are read once for a server."""
-    if (found := _of_last_server.get(session.socket)) is None:
-        found = _read_types_and_functions(session, f"t.oid < {FIRST_USER_OID}")
-        _of_last_server.clear()
-        _of_last_server[session.socket] = found
-    return found
 
 
 def _read_types_and_functions(session: Session, which: str) -> _TypesAndFunctions:
@@ -270,20 +326,22 @@ def _read_types_and_functions(session: Session, which: str) -> _TypesAndFunction
     )
 
 
-def _read_relations(session: Session) -> dict[int, Relation]:
-    relations = {row["oid"]: Relation(**row) for row in session.records(_RELATIONS)}
-    for row in session.records(_ATTRIBUTES):
+def _read_relations(session: Session, which: str) -> dict[int, Relation]:
+    relations = {
+        row["oid"]: Relation(**row) for row in session.records(_RELATIONS.replace(WHICH, which))
+    }
+    for row in session.records(_ATTRIBUTES.replace(WHICH, which)):
         if relation := relations.get(row.pop("relation")):
             relation.attributes.append(Attribute(**row))
-    for row in session.records(_CONSTRAINTS):
+    for row in session.records(_CONSTRAINTS.replace(WHICH, which)):
         if relation := relations.get(row.pop("relation")):
             relation.constraints.append(Constraint(**row))
     return relations
 
 
-def _read_routines(session: Session) -> dict[int, Routine]:
+def _read_routines(session: Session, which: str) -> dict[int, Routine]:
     routines = {}
-    for row in session.records(_ROUTINES):
+    for row in session.records(_ROUTINES.replace(WHICH, which)):
         row["arguments"] = [Argument(**argument) for argument in row["arguments"]]
         routines[row["oid"]] = Routine(**row)
     return routines

@@ -1,8 +1,10 @@
 """Read the parts of every object from the system catalogs."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import cast
 
+from rehearsal_pipeline.sandbox.marks import EVERY, WHICH
 from rehearsal_pipeline.sandbox.parts import EVERY_KIND, Part, PartKind, PartName, Parts
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sql.names import literal
@@ -34,6 +36,12 @@ _ROUTINE_ACLS = "SELECT '', 0, coalesce(proacl, acldefault('f', proowner))"
 def _single(label: str, text: str) -> str:
     """The query for a part that an object has once at most."""
     return f"SELECT 0, 0, {literal(label)}, {text}"
+
+
+def comment_on(catalog: str, oid: str = "o.oid", column: str = "0") -> str:
+    """Several times quicker than obj_description and col_description."""
+    return f"""(SELECT description FROM pg_description
+        WHERE (objoid, classoid, objsubid) = ({oid}, '{catalog}'::regclass, {column}))"""
 
 
 def _grants(acls: str, owner: str, *, to_owner: bool) -> str:
@@ -69,9 +77,10 @@ _OF_RELATIONS: dict[PartKind, str] = {
     "partition_key": _single("partitioned by", "pg_get_partkeydef(o.oid)"),
     "partition_of": _single("partition of", f"CASE WHEN relispartition THEN {_PARENTS} END"),
     "inherits": _single("inherits", f"CASE WHEN NOT relispartition THEN {_PARENTS} END"),
-    "comment": f"""{_single("comment", "obj_description(o.oid, 'pg_class')")}
+    "comment": f"""{_single("comment", comment_on("pg_class"))}
         UNION ALL
-        SELECT 0, attnum, 'comment on ' || quote_ident(attname), col_description(attrelid, attnum)
+        SELECT 0, attnum, 'comment on ' || quote_ident(attname),
+          {comment_on("pg_class", "attrelid", "attnum")}
         FROM pg_attribute WHERE {_IS_COLUMN}""",
     "range": """
         SELECT 0, 0, 'range',
@@ -133,17 +142,17 @@ _OF_ROUTINES: dict[PartKind, str] = {
         "definition", "CASE WHEN prokind IN ('f', 'p') THEN pg_get_functiondef(o.oid) END"
     ),
     "settings": _single("settings", "array_to_string(proconfig, ', ')"),
-    "comment": _single("comment", "obj_description(o.oid, 'pg_proc')"),
+    "comment": _single("comment", comment_on("pg_proc")),
     "grants": _grants(_ROUTINE_ACLS, "proowner", to_owner=False),
     "owner_grants": _grants(_ROUTINE_ACLS, "proowner", to_owner=True),
 }
 _RELATIONS = f"""
     SELECT o.oid, o.oid::regclass::text, p.* FROM pg_class o, LATERAL ({{}}) p
-    WHERE o.oid >= {FIRST_USER_OID} AND relkind IN ('r', 'p', 'v', 'm', 'S') AND text IS NOT NULL
+    WHERE o.oid {WHICH} AND relkind IN ('r', 'p', 'v', 'm', 'S') AND text IS NOT NULL
       AND {_IS_THE_USERS.format("relnamespace")}"""
 _ROUTINES = f"""
     SELECT o.oid, o.oid::regprocedure::text, p.* FROM pg_proc o, LATERAL ({{}}) p
-    WHERE o.oid >= {FIRST_USER_OID} AND text IS NOT NULL
+    WHERE o.oid {WHICH} AND text IS NOT NULL
       AND {_IS_THE_USERS.format("pronamespace")}"""
 _TYPE_ACLS = "SELECT '', 0, coalesce(typacl, acldefault('T', typowner))"
 _OF_TYPES: dict[PartKind, str] = {
@@ -165,7 +174,7 @@ _OF_TYPES: dict[PartKind, str] = {
     "constraint": """
         SELECT oid, 0, 'constraint ' || quote_ident(conname), pg_get_constraintdef(oid)
         FROM pg_constraint WHERE contypid = o.oid AND contype <> 'n'""",
-    "comment": _single("comment", "obj_description(o.oid, 'pg_type')"),
+    "comment": _single("comment", comment_on("pg_type")),
     "grants": _grants(_TYPE_ACLS, "typowner", to_owner=False),
 }
 _TYPES = f"""
@@ -177,7 +186,7 @@ _SCHEMA_ACLS = "SELECT '', 0, coalesce(nspacl, acldefault('n', nspowner))"
 _OF_SCHEMAS: dict[PartKind, str] = {
     "kind": "SELECT o.oid, 0, 'kind', 'schema'",
     "owner": _single("owner", f"nullif(nspowner::regrole::text, '{OPERATOR}')"),
-    "comment": _single("comment", "obj_description(o.oid, 'pg_namespace')"),
+    "comment": _single("comment", comment_on("pg_namespace")),
     "grants": _grants(_SCHEMA_ACLS, "nspowner", to_owner=False),
 }
 _SCHEMAS = f"""
@@ -219,6 +228,10 @@ _EVERY_OBJECT = (
     (_OTHERS, _OF_OTHERS),
 )
 
+# The catalogs have no statistics of the source's objects, so one would be scanned for each.
+_BY_INDEX = """SELECT set_config('enable_seqscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_bitmapscan', 'off', true)"""
+
 # Defaults for a whole database replace the built-in ones, so they may also leave PUBLIC out.
 _FUNCTION_DEFAULTS = f"""
     SELECT 'grants to ' || {_GRANTEE}, {_PRIVILEGE} FROM pg_default_acl, aclexplode(defaclacl)
@@ -227,12 +240,13 @@ _FUNCTION_DEFAULTS = f"""
     WHERE defaclobjtype = 'f' AND defaclnamespace = 0"""
 
 
-def read_parts(session: Session, kinds: Collection[PartKind]) -> Parts:
+def read_parts(session: Session, kinds: Collection[PartKind], which: str = EVERY) -> Parts:
     """Only these kinds, since printing every part of a large schema is slow."""
     parts: Parts = {}
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
         session.execute("SET LOCAL TimeZone = UTC")  # and constants read alike
+        session.execute(_BY_INDEX)
         for objects, queries in _EVERY_OBJECT if kinds == EVERY_KIND else _USUAL_OBJECTS:
             wanted = [
                 f"SELECT '{kind}' AS kind, * FROM ({sql}) q(row_id, number, label, text)"
@@ -240,21 +254,21 @@ def read_parts(session: Session, kinds: Collection[PartKind]) -> Parts:
                 if kind in kinds
             ]
             if wanted:
-                parts |= _read(session, objects.format(" UNION ALL ".join(wanted)))
+                query = objects.format(" UNION ALL ".join(wanted))
+                parts |= _read(session, query.replace(WHICH, which))
     return parts
+
+
+@lru_cache(maxsize=50_000)  # the next schema that is read has nearly the same texts
+def _cleaned(text: str) -> str:
+    return without_secrets(text).strip()
 
 
 def _read(session: Session, query: str) -> Parts:
     parts: Parts = {}
-    for row in session.execute(query):
-        object_id, name, kind, row_id, column, label, text = (value or "" for value in row)
-        parts[PartName(name, label)] = Part(
-            kind=cast(PartKind, kind),
-            text=without_secrets(text).strip(),
-            object_id=int(object_id),
-            row_id=int(row_id),
-            column=int(column),
-        )
+    for object_id, name, kind, row_id, column, label, text in session.catalog_rows(query):
+        ids = int(object_id), int(row_id), int(column)
+        parts[PartName(name, label)] = Part(cast(PartKind, kind), _cleaned(text), *ids)
     return parts
 
 

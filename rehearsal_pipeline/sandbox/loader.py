@@ -5,12 +5,14 @@ from itertools import groupby, islice
 
 from rehearsal_pipeline.model.message import Message, message
 from rehearsal_pipeline.model.records.evidence import Role
-from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Rows, Snapshot, Step
+from rehearsal_pipeline.model.snapshot import Extension, Locale, Omission, Step
+from rehearsal_pipeline.sandbox import schema_cache
 from rehearsal_pipeline.sandbox.app_settings import allow_setting, supply_settings
+from rehearsal_pipeline.sandbox.load_plan import File, Loaded, LoadPlan
 from rehearsal_pipeline.sandbox.roles import Roles
-from rehearsal_pipeline.sandbox.server import Server
+from rehearsal_pipeline.sandbox.server import ORIGINAL, Server
 from rehearsal_pipeline.sandbox.session import OPERATOR, Failure, Session
-from rehearsal_pipeline.sandbox.stand_ins.scripts import STOOD_IN, place_of
+from rehearsal_pipeline.sandbox.stand_ins.scripts import STOOD_IN
 from rehearsal_pipeline.sql.files.repairs import unfiltered_publication, without_element
 from rehearsal_pipeline.sql.names import literal, quote
 from rehearsal_pipeline.sql.sqlstates import (
@@ -50,43 +52,75 @@ _BATCHABLE = re.compile(
     re.IGNORECASE,
 )
 _BATCH = 50
+_HAS_STATE = """SELECT EXISTS (SELECT FROM pg_catalog.pg_prepared_statement())
+    OR EXISTS (SELECT FROM pg_catalog.pg_depend WHERE refobjid = pg_catalog.pg_my_temp_schema()
+               AND refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass)"""
 
 
 class Loader:
-    def __init__(self, server: Server, database: str) -> None:
-        self._server, self._database = server, database
-        self.omissions: list[Omission] = []
-        self.remarks: list[str] = []
-        self.roles: dict[str, Role] = {}
-        self.settings: dict[str, str] = {}
+    """Goes on from what the server has loaded, if it has."""
 
-    def load(self, snapshot: Snapshot, rows: Rows) -> None:
-        with self._server.connect("postgres", admin=True) as admin:
-            self._roles = Roles(admin)
-            self._roles.create(snapshot.roles)
-            self._create_database(admin, snapshot.locale)
-            self._adopt_settings(admin, snapshot.locale)
-            supply_settings(admin, snapshot.steps)
-            with (
-                self._server.connect(self._database, admin=True) as self._admin,
-                self._server.connect(self._database) as self._session,
-            ):
-                self._admin.execute(_SKIP_TRIGGERS_FUNCTION)
-                # Grants on the database itself are not replayed, and SET ROLE may rely on them.
-                self._admin.execute(f"GRANT CREATE ON DATABASE {self._database} TO PUBLIC")
-                if self._server.installation.major < 15:
-                    self._admin.execute(f"ALTER SCHEMA public OWNER TO {OPERATOR}")
-                # Before any of the source's code exists, so that an install script meets none.
-                places = {step.where for step in snapshot.steps}
-                for extension in snapshot.extensions:
-                    if place_of(extension.name) not in places:
-                        self._create_extension(extension)
-                self._apply(snapshot.steps, rows)
-        self.omissions[:0] = snapshot.omissions
-        self.roles = self._roles.known
+    def __init__(self, server: Server, plan: LoadPlan) -> None:
+        self._server, self._plan = server, plan
+        self._done = plan.done_in(server.loaded)
+        start = server.loaded or Loaded(digest="")
+        self.omissions, self.remarks = list(start.omissions), list(start.remarks)
+        self._roles = Roles(server.admin(), start.roles)
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return self._roles.known
+
+    def load(self) -> None:
+        server, plan = self._server, self._plan
+        if self._done == len(plan.files):
+            return
+        if not self._done:
+            self._prepare_server(server.admin())
+        to_cache = schema_cache.files_worth_keeping(server, plan, self._done)
+        with (
+            server.connect(ORIGINAL, admin=True) as self._admin,
+            server.connect(ORIGINAL) as self._session,
+        ):
+            if not self._done:
+                self._prepare_database()
+            for number, file in list(enumerate(plan.files, 1))[self._done :]:
+                self._apply(file.steps, after_rows=number > 1 and plan.files[number - 2].has_rows)
+                if number == to_cache and (loaded := self._so_far(file)):
+                    schema_cache.keep(server, plan, loaded, self._admin)
+            server.loaded = self._so_far(plan.files[-1])
+
+    def _so_far(self, file: File) -> Loaded | None:
+        """None if a later file could use something that ends with our session."""
+        if self._session.run(_HAS_STATE).rows != [("f",)]:
+            return None
+        return Loaded(
+            digest=file.digest,
+            omissions=tuple(self.omissions),
+            remarks=tuple(self.remarks),
+            roles=tuple(self.roles.values()),
+        )
+
+    def _prepare_server(self, admin: Session) -> None:
+        snapshot = self._plan.snapshot
+        admin.execute(f"CREATE ROLE {OPERATOR} LOGIN BYPASSRLS")
+        self._roles.create(snapshot.roles)
+        self._create_database(admin, snapshot.locale)
+        self._adopt_settings(admin, snapshot.locale)
+        supply_settings(admin, self._plan.settings)
+
+    def _prepare_database(self) -> None:
+        self._admin.execute(_SKIP_TRIGGERS_FUNCTION)
+        # Grants on the database itself are not replayed, and SET ROLE may rely on them.
+        self._admin.execute(f"GRANT CREATE ON DATABASE {ORIGINAL} TO PUBLIC")
+        if self._server.installation.major < 15:
+            self._admin.execute(f"ALTER SCHEMA public OWNER TO {OPERATOR}")
+        # Before any of the source's code exists, so that an install script meets none.
+        for extension in self._plan.extensions:
+            self._create_extension(extension)
 
     def _create_database(self, admin: Session, locale: Locale) -> None:
-        create = f"CREATE DATABASE {self._database} OWNER {OPERATOR} TEMPLATE template0"
+        create = f"CREATE DATABASE {ORIGINAL} OWNER {OPERATOR} TEMPLATE template0"
         create += " STRATEGY file_copy" if self._server.installation.major >= 15 else ""
         encoding = f"ENCODING {literal(locale.encoding)}"
         libc = f"LC_COLLATE {literal(locale.collate)} LC_CTYPE {literal(locale.ctype)}"
@@ -105,17 +139,12 @@ class Loader:
 
     def _adopt_settings(self, admin: Session, locale: Locale) -> None:
         for name, value in (("TimeZone", locale.time_zone), ("search_path", locale.search_path)):
-            with admin.scratch():
-                failure = admin.run("SELECT set_config($1, $2, true)", [name, value]).failure
-            if failure:
+            admin.begin()
+            if admin.run("SELECT set_config($1, $2, true)", [name, value]).failure:
                 self.remarks.append(f"The source's {name} ({value}) is not available here.")
-            else:
-                self.settings[name] = value
-        # On the role, since a copy of a database does not take the database's settings along.
-        for name, value in self.settings.items():
-            with self._server.connect("postgres", admin=True) as setter:
-                setter.execute("SELECT set_config($1, $2, false)", [name, value])
-                setter.execute(f"ALTER ROLE {OPERATOR} SET {name} FROM CURRENT")
+            else:  # on the role, since a copy of a database does not take its settings along
+                admin.execute(f"ALTER ROLE {OPERATOR} SET {name} FROM CURRENT")
+            admin.commit()
 
     def _create_extension(self, extension: Extension) -> None:
         schema = quote(extension.schema_name or "public")
@@ -128,17 +157,14 @@ class Loader:
             reason = message("omitted_extension_missing")
         self.omissions.append(Omission(where="extension", sql=sql, reason=reason))
 
-    def _apply(self, schema: tuple[Step, ...], rows: Rows) -> None:
-        data = {step.position for step in rows.steps}
-        steps = sorted((*schema, *rows.steps), key=lambda step: step.position)
-        # A batch has the time limit of one statement, and indexing many rows may take all of that.
-        size = _BATCH
-        size_on_rows = _BATCH if rows.are_few else 1
-        for is_data, run in groupby(steps, key=lambda step: step.position in data):
+    def _apply(self, steps: list[Step], *, after_rows: bool) -> None:
+        for is_data, run in groupby(steps, key=lambda step: step.position in self._plan.of_rows):
             if is_data:
                 self._load_rows(list(run))
-                size = size_on_rows
+                after_rows = True
                 continue
+            # A batch has the time limit of one statement, and indexing many rows may take all that.
+            size = 1 if after_rows and not self._plan.has_few_rows else _BATCH
             for is_batchable, alike in groupby(
                 run, key=lambda step: bool(_BATCHABLE.match(step.sql))
             ):

@@ -1,8 +1,9 @@
 """Servers that are emptied and used again, since starting one costs more than most work in it.
 
 Two sandboxes that are open at once still get a server each. A server is used again only if all
-that its databases share is as it was at the start. What does differ is its object and transaction
-ids, on which no result may depend.
+that its databases share is as it was before. It keeps a loaded source that nobody has entered, if
+the next one begins alike. What does differ is its object and transaction ids, on which no result
+may depend.
 """
 
 import os
@@ -12,8 +13,11 @@ from contextlib import contextmanager
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.programs.postgresql import Installation
-from rehearsal_pipeline.sandbox.server import Server, place_for
-from rehearsal_pipeline.sandbox.session import Row
+from rehearsal_pipeline.sandbox import schema_cache
+from rehearsal_pipeline.sandbox.load_plan import LoadPlan
+from rehearsal_pipeline.sandbox.loader import Loader
+from rehearsal_pipeline.sandbox.server import ORIGINAL, Server, place_for
+from rehearsal_pipeline.sandbox.session import OPERATOR, Row
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
@@ -30,13 +34,30 @@ class Pool:
         self._idle: list[Server] = []
         self._ending: list[Server] = []
         self._when_new: dict[Server, list[Row]] = {}
+        self._when_loaded: dict[Server, list[Row]] = {}
 
-    def take(self, installation: Installation, timeout: float, size: int | None) -> Server:
-        """A server is emptied only now, so that the last one never is."""
-        for server in [idle for idle in self._idle if idle.installation == installation]:
+    def take(
+        self, installation: Installation, timeout: float, size: int | None, plan: LoadPlan
+    ) -> Server:
+        """An empty server, or one that has `loaded` the start of the plan.
+
+        A server is cleaned only now, so that the last one never is.
+        """
+        idle = [server for server in self._idle if server.installation == installation]
+        done = {server: plan.done_in(server.loaded) for server in idle}
+        idle.sort(key=lambda server: -done[server])
+        entry = schema_cache.best_entry(installation, plan, max(done.values(), default=0))
+        restored = entry and schema_cache.start_from(entry, installation, plan, timeout, size)
+        if restored:
+            for server in idle[-1:]:  # so that no more run than were ever open at once
+                self._idle.remove(server)
+                self.discard(server)
+            return restored
+        for server in idle:
             self._idle.remove(server)
-            if server.directory.parent == place_for(size) and self._empty(server):
-                server.timeout = timeout
+            is_placed = server.directory.parent == place_for(size)
+            if is_placed and self._clean(server, keeps_original=done[server] > 0):
+                server.timeout, server.is_used = timeout, True
                 return server
             self.discard(server)
         server = Server(installation, timeout, size)
@@ -47,11 +68,15 @@ class Pool:
             raise
         return server
 
+    def note_loaded(self, server: Server) -> None:
+        self._when_loaded[server] = _shared_state(server)
+
     def give_back(self, server: Server) -> None:
         self._idle.append(server)
 
     def discard(self, server: Server) -> None:
         self._when_new.pop(server, None)
+        self._when_loaded.pop(server, None)
         server.stop()
 
     def wind_down(self) -> None:
@@ -65,17 +90,25 @@ class Pool:
         while self._ending:
             self.discard(self._ending.pop())
 
-    def _empty(self, server: Server) -> bool:
-        """Whether it is as good as new afterwards."""
+    def _clean(self, server: Server, *, keeps_original: bool) -> bool:
+        """Whether it is as it was afterwards: right after its load, or else when it was new."""
+        wanted = (self._when_loaded if keeps_original else self._when_new).get(server)
+        if wanted is None:
+            return False
+        if not keeps_original:
+            server.loaded = None
         server.timeout, made_here = _CLEANING_SECONDS, f"WHERE oid >= {FIRST_USER_OID}"
+        roles = {OPERATOR, *(role.name for role in server.loaded.roles)} if server.loaded else ()
         try:
             admin = server.admin()
             admin.execute(_END_OTHER_SESSIONS)
             for (name,) in admin.execute(f"SELECT datname FROM pg_database {made_here}"):
-                admin.execute(f"DROP DATABASE {quote(name or '')} WITH (FORCE)")
+                if not (keeps_original and name == ORIGINAL):
+                    server.drop_database(name or "")
             for (name,) in admin.execute(f"SELECT rolname FROM pg_roles {made_here}"):
-                admin.execute(f"DROP ROLE {quote(name or '')}")
-            return _shared_state(server) == self._when_new[server]
+                if name not in roles:
+                    admin.execute(f"DROP ROLE {quote(name or '')}")
+            return _shared_state(server) == wanted
         except EnvironmentFailure:
             return False
 
@@ -97,15 +130,31 @@ def reusing_servers(pool: Pool | None = None) -> Iterator[Pool]:
 
 
 @contextmanager
-def lent_server(installation: Installation, timeout: float, size: int | None) -> Iterator[Server]:
+def loaded_server(
+    installation: Installation, timeout: float, size: int | None, plan: LoadPlan
+) -> Iterator[tuple[Server, Loader]]:
     with reusing_servers() as pool:
-        server = pool.take(installation, timeout, size)
+        server = pool.take(installation, timeout, size, plan)
         try:
-            yield server
+            with _naming_a_full_disk(server):
+                loader = Loader(server, plan)
+                loader.load()
+                pool.note_loaded(server)
+                yield server, loader
         except BaseException:  # a statement may still be running
             pool.discard(server)
             raise
         pool.give_back(server)
+
+
+@contextmanager
+def _naming_a_full_disk(server: Server) -> Iterator[None]:
+    try:
+        yield
+    except EnvironmentFailure:
+        server.require_room()  # the likelier cause, and the server may have died without a word
+        raise
+    server.require_room()  # a function's own handler may have swallowed the server's error
 
 
 def _own_pool() -> Pool | None:

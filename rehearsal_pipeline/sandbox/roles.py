@@ -23,10 +23,9 @@ def create_role(admin: Session, role: Role) -> bool:
 class Roles:
     """Superusers keep what they could read and write, through membership, and nothing else."""
 
-    def __init__(self, admin: Session) -> None:
+    def __init__(self, admin: Session, known: Iterable[Role]) -> None:
         self._admin = admin
-        self.known: dict[str, Role] = {}
-        admin.execute(f"CREATE ROLE {OPERATOR} LOGIN BYPASSRLS")
+        self.known = {role.name: role for role in known}
 
     def create(self, roles: Iterable[Role]) -> bool:
         """Create the roles that are new. False if none could be created."""

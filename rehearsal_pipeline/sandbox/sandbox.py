@@ -7,36 +7,34 @@ from copy import copy
 from functools import cached_property
 from itertools import count
 
-from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
 from rehearsal_pipeline.sandbox.introspect import read_schema
+from rehearsal_pipeline.sandbox.load_plan import LoadPlan
 from rehearsal_pipeline.sandbox.loader import Loader
-from rehearsal_pipeline.sandbox.pool import lent_server
+from rehearsal_pipeline.sandbox.pool import loaded_server
 from rehearsal_pipeline.sandbox.roles import create_role
 from rehearsal_pipeline.sandbox.schema import Schema
-from rehearsal_pipeline.sandbox.server import Server
-from rehearsal_pipeline.sandbox.session import OPERATOR, Session
+from rehearsal_pipeline.sandbox.server import ORIGINAL, Server
+from rehearsal_pipeline.sandbox.session import Session
 
 log = logging.getLogger(__name__)
 
-_ORIGINAL = "original"
 _STATEMENT_BYTES, _COPIES = 32 * KIB, 8  # what one adds to a database, and how many of those
 
 
 class Sandbox:
-    def __init__(self, server: Server, snapshot: Snapshot, rows: Rows) -> None:
+    def __init__(self, server: Server, snapshot: Snapshot, rows: Rows, loader: Loader) -> None:
         self.server, self.snapshot, self.rows = server, snapshot, rows
         self.major = server.installation.major
-        self._original = _ORIGINAL
+        self._original = ORIGINAL
         self._copies = count(1)
         self._made: list[str] = []
         self.companions = ExitStack()  # other processes that work on it, and end before it
-        loader = Loader(server, _ORIGINAL)
-        loader.load(snapshot, rows)
-        self.omissions, self.remarks, self.roles = loader.omissions, loader.remarks, loader.roles
+        self.omissions = [*snapshot.omissions, *loader.omissions]
+        self.remarks, self.roles = loader.remarks, loader.roles
 
     @cached_property
     def schema(self) -> Schema:
@@ -49,9 +47,8 @@ class Sandbox:
         self.__dict__.pop("schema", None)
 
     def add_role(self, role: Role) -> None:
-        with self.server.connect("postgres", admin=True) as admin:
-            if create_role(admin, role):
-                self.roles[role.name] = role
+        if create_role(self.server.admin(), role):
+            self.roles[role.name] = role
 
     def original(self) -> Session:
         """Close it before asking for a copy: PostgreSQL copies only a database nobody is in."""
@@ -89,15 +86,12 @@ class Sandbox:
         self._original = self.new_database(other._original)
 
     def drop_database(self, name: str) -> None:
-        self.server.admin().execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        self.server.drop_database(name)
 
     def new_database(self, template: str | None = None) -> str:
         """The name of a copy that nobody is in yet."""
         name = f"rehearsal_copy_{next(self._copies)}"
-        template = template or self._original
-        strategy = "STRATEGY file_copy" if self.major >= 15 else ""
-        create = f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}"
-        self.server.admin().execute(create)
+        self.server.copy_database(template or self._original, name)
         self._made.append(name)
         return name
 
@@ -108,12 +102,7 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     installation = postgresql.nearest(snapshot.postgres_major, extensions)
     log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
     size = len(snapshot.steps) * _STATEMENT_BYTES * _COPIES if rows.are_few else None
-    with lent_server(installation, timeout, size) as server:
-        try:
-            sandbox = Sandbox(server, snapshot, rows)
-            with sandbox.companions:
-                yield sandbox
-        except EnvironmentFailure:
-            server.require_room()  # the likelier cause, and the server may have died without a word
-            raise
-        server.require_room()  # a function's own handler may have swallowed the server's error
+    with loaded_server(installation, timeout, size, LoadPlan(snapshot, rows)) as (server, loader):
+        sandbox = Sandbox(server, snapshot, rows, loader)
+        with sandbox.companions:
+            yield sandbox

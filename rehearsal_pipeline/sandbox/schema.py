@@ -7,6 +7,7 @@ from functools import cached_property
 
 from rehearsal_pipeline.model.records.evidence import ConsumerKind
 from rehearsal_pipeline.sandbox.parts import Parts
+from rehearsal_pipeline.sandbox.stored_forms import StoredForms
 from rehearsal_pipeline.sql.names import quote
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 from rehearsal_pipeline.sql.tokens import identifiers
@@ -216,7 +217,7 @@ class Schema:
     may_use: dict[int, list[int]]
     # The rest is empty unless `read_schema` was asked for parts.
     parts: Parts = field(default_factory=dict)
-    stored: dict[tuple[str, int, int], str] = field(default_factory=dict)  # for every kind of part
+    stored: StoredForms = field(default_factory=dict)  # for every kind of part
     # The label and text of each `grants` part that default privileges may give a new function.
     function_defaults: set[tuple[str, str | None]] = field(default_factory=set)
 

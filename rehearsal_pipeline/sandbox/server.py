@@ -18,13 +18,18 @@ from rehearsal_pipeline.model.files import MIB
 from rehearsal_pipeline.programs.postgresql import Installation, server_user
 from rehearsal_pipeline.sandbox import supervisor
 from rehearsal_pipeline.sandbox.cluster import empty_cluster
+from rehearsal_pipeline.sandbox.load_plan import Loaded
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session, is_ready
+from rehearsal_pipeline.sql.names import quote
 
 PREFIX = "rehearsal-sandbox-"
+ORIGINAL = "original"  # the database that the source is loaded into
 START_SECONDS = 60
 _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
 _IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
 _LEAST_FREE_BYTES = MIB  # one file of its write-ahead log
+_SESSIONS_IN = """FROM pg_stat_get_activity(NULL)
+    WHERE datid = (SELECT oid FROM pg_database WHERE datname = $1)"""
 _SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
@@ -49,22 +54,45 @@ _SETTINGS = {
 }
 
 
+class DidNotStart(EnvironmentFailure):
+    """The server was never ready."""
+
+
 class Server:
     """Listens on a socket in a folder that only its own user can enter."""
 
-    def __init__(self, installation: Installation, timeout: float, size: int | None = None) -> None:
-        """Given the `size` that it may reach, it is kept in memory if there is ample room."""
+    def __init__(
+        self,
+        installation: Installation,
+        timeout: float,
+        size: int | None = None,
+        archive: Path | None = None,
+    ) -> None:
+        """Given the `size` that it may reach, it is kept in memory if there is ample room.
+
+        It starts from the files in `archive`, or else empty.
+        """
         self.installation, self.timeout = installation, timeout
+        self.loaded: Loaded | None = None  # what ORIGINAL holds, until somebody enters it
+        self.is_used = False  # by an earlier sandbox
         self._admin: Session | None = None
         parent = place_for(size)
         for place in (_scratch_parent(), _IN_MEMORY):
             _sweep(place)
+        try:
+            self._start(archive or empty_cluster(installation, parent), parent)
+        except DidNotStart as error:
+            if archive or not str(error).endswith(supervisor.DAMAGED):
+                raise
+            self._start(empty_cluster(installation, parent, anew=True), parent)
+
+    def _start(self, archive: Path, parent: Path) -> None:
         options = [part for item in _SETTINGS.items() for part in ("-c", "=".join(item))]
         order = {
             "prefix": PREFIX,
             "parent": str(parent),
-            "cluster": str(empty_cluster(installation, parent)),
-            "command": [str(installation.bin / "postgres"), *options],
+            "cluster": str(archive),
+            "command": [str(self.installation.bin / "postgres"), *options],
             "user": server_user(),
         }
         self._supervisor = subprocess.Popen(
@@ -86,6 +114,8 @@ class Server:
         return str(self.directory / "data")
 
     def connect(self, database: str, *, admin: bool = False) -> Session:
+        if database == ORIGINAL:
+            self.loaded = None
         return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
 
     def admin(self) -> Session:
@@ -94,6 +124,25 @@ class Server:
             self._admin = self.connect("postgres", admin=True)
         self._admin.timeout = self.timeout
         return self._admin
+
+    def copy_database(self, template: str, name: str) -> None:
+        self._await_leaving(template)
+        strategy = "STRATEGY file_copy" if self.installation.major >= 15 else ""
+        self.admin().execute(
+            f"CREATE DATABASE {name} OWNER {OPERATOR} TEMPLATE {template} {strategy}"
+        )
+
+    def drop_database(self, name: str) -> None:
+        self.admin().execute(f"SELECT pg_terminate_backend(pid) {_SESSIONS_IN}", [name])
+        self._await_leaving(name)
+        self.admin().execute(f"DROP DATABASE IF EXISTS {quote(name)} WITH (FORCE)")
+
+    def _await_leaving(self, database: str) -> None:
+        """A closed session takes a moment to end. PostgreSQL would wait 100 ms for it."""
+        for _ in range(100):
+            if not self.admin().execute(f"SELECT pid {_SESSIONS_IN}", [database]):
+                return
+            time.sleep(0.001)
 
     def dump(self, database: str, *options: str) -> str:
         command = [str(self.installation.bin / "pg_dump"), *options, "--encoding=UTF8"]
@@ -105,7 +154,9 @@ class Server:
 
     def dump_schema(self, database: str) -> list[str]:
         keyed = ("\\restrict ", "\\unrestrict ")  # their key is new in every dump
-        lines = self.dump(database, "--schema-only").splitlines()
+        # No sandbox has the other two, and looking for them takes a tenth of the time.
+        options = ("--schema-only", "--no-security-labels", "--no-subscriptions")
+        lines = self.dump(database, *options).splitlines()
         return [line for line in lines if not line.startswith(keyed)]
 
     def require_room(self) -> None:
@@ -131,7 +182,7 @@ class Server:
         line = self._supervisor.stdout.readline()
         if not line.startswith("{"):
             cause = (line + self._supervisor.stdout.read()).strip().rpartition("\n")[2]
-            raise EnvironmentFailure(f"The sandbox could not be set up: {cause}")
+            raise DidNotStart(f"The sandbox could not be set up: {cause}")
         directory = Path(json.loads(line)["directory"])
         deadline = time.monotonic() + START_SECONDS
         while not is_ready(str(directory / "data")):
@@ -141,7 +192,7 @@ class Server:
             if errors or has_ended or time.monotonic() > deadline:
                 mute = f"it ended without a word. Check that {directory.parent} has room."
                 cause = " ".join(errors) or log or (mute if has_ended else "it gave no answer.")
-                raise EnvironmentFailure(f"The sandbox did not start: {cause}")
+                raise DidNotStart(f"The sandbox did not start: {cause}")
         return directory
 
 

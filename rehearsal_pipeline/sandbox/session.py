@@ -244,6 +244,21 @@ class Session:
         rows = self.value(f"SELECT pg_catalog.json_agg(r) FROM ({sql}) r", values)
         return list(json.loads(rows or "[]"))
 
+    def catalog_rows(self, sql: str) -> list[list[str]]:
+        """For a query of ours with many rows, which are quicker to take at once. NULL is empty."""
+        with self._guarded():
+            self._connection.send_query_params(sql.encode(), None)
+            result = self._next_result()
+            self._collect()
+        assert result
+        if result.status == _Status.FATAL_ERROR:
+            raise OwnStatementFailed(_failure(result))
+        cell, columns = result.get_value, range(result.nfields)
+        return [
+            [str(cell(row, column) or b"", "utf-8", "replace") for column in columns]
+            for row in range(result.ntuples)
+        ]
+
     def type_oid(self, name: str) -> int:
         """0 if the database has no such type."""
         if built_in := psycopg.postgres.types.get(name):

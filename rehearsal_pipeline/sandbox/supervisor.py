@@ -15,11 +15,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
+DAMAGED = "its archive is damaged."
 MEMORY_LIMIT = 4 << 30  # for each server process
 STOP_SECONDS = 10  # PostgreSQL gives its own children five
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _IPC_RMID = 1, 36, 0
@@ -44,22 +48,38 @@ def _confine(supervisor: int) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
 
 
-def copy_cluster(source: Path, target: Path) -> None:
-    """Stops at the first error, of which `copytree` would gather a thousand on a full disk."""
-    target.mkdir(0o700)
-    for path in source.iterdir():
-        (copy_cluster if path.is_dir() else shutil.copy)(path, target / path.name)
-    shutil.copymode(source, target)
+def _read(archive: str) -> Iterator[tuple[str, bytes]]:
+    """Each folder and file. Opening one compares its name, and reading it its checksum."""
+    try:
+        with ZipFile(archive) as files:
+            for member in files.infolist():
+                if member.filename.startswith("/") or ".." in member.filename:
+                    raise ValueError(member.filename)
+                yield member.filename, files.read(member)
+    except Exception:  # zipfile's errors share no base class
+        sys.exit(DAMAGED)
+
+
+def _unpack(archive: str, data: Path, user: dict[str, Any]) -> None:
+    """Quicker than `extractall`, which looks for each file's folder."""
+    os.umask(0o077)
+    for name, content in chain([("/", b"")], _read(archive)):
+        path = f"{data}/{name}"
+        if name.endswith("/"):
+            os.mkdir(path)  # noqa: PTH102
+        else:
+            with open(path, "xb") as file:  # noqa: PTH123
+                file.write(content)
+        if user:
+            os.chown(path, user["user"], user["group"])
 
 
 def _serve(directory: Path, order: dict[str, Any]) -> None:
     user = order["user"]
     data = directory / "data"
-    copy_cluster(Path(order["cluster"]), data)
+    _unpack(order["cluster"], data, user)
     if user:
         directory.chmod(0o711)
-        for path in (data, *data.rglob("*")):
-            os.chown(path, user["user"], user["group"])
     with (directory / "log").open("w") as log:
         server = subprocess.Popen(
             [*order["command"], "-D", data, "-k", data],

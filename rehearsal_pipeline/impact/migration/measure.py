@@ -86,13 +86,27 @@ class MigrationJudge:
         self,
         evidence: Evidence,
         out_of_reach: tuple[Consumer, ...],
-        migrated: tuple[Session, Delta],
+        migrated: Callable[[], tuple[Session, Delta]],
         values: Mapping[str, Values],
-        more: MoreJudging,
+        more: MoreJudging | None,
     ) -> Findings:
         """`migrated` has the experiment's rows. `values` is by the name of each retyped column."""
+        found = Findings()
+        if more or self.columns.passes or self.runnable(evidence):
+            found = self._by_running(evidence, self.observers(*migrated()), values, more)
+        for finding in (*(finding for _, finding in self._settled), *self._by_words(evidence)):
+            found.add_if_worse(Findings({finding.id: finding}, {finding.id: Support(basis="plan")}))
+        add_out_of_reach(found, out_of_reach, self.change.before)
+        return found
+
+    def _by_running(
+        self,
+        evidence: Evidence,
+        whole: tuple[Observer, Observer],
+        values: Mapping[str, Values],
+        more: MoreJudging | None,
+    ) -> Findings:
         found, made_up_for = Findings(), set[str]()
-        whole = self.observers(*migrated)
         for each in self.columns.passes:
             measured = self._judge_column(each, evidence, made_up_for, whole, more)
             if each.target.conversion:
@@ -103,11 +117,9 @@ class MigrationJudge:
         with self._after_columns(made_up_for) as columns:
             databases = self.databases(whole, columns)
             measured = measure(self.experiment, evidence, databases, self.runnable(evidence))
-            more(None, self.experiment, databases, measured)
+            if more:
+                more(None, self.experiment, databases, measured)
         found.add_if_worse(measured)
-        for finding in (*(finding for _, finding in self._settled), *self._by_words(evidence)):
-            found.add_if_worse(Findings({finding.id: finding}, {finding.id: Support(basis="plan")}))
-        add_out_of_reach(found, out_of_reach, self.change.before)
         return found
 
     def _judge_column(
@@ -116,7 +128,7 @@ class MigrationJudge:
         evidence: Evidence,
         made_up_for: set[str],
         whole: tuple[Observer, Observer],
-        more: MoreJudging,
+        more: MoreJudging | None,
     ) -> Findings:
         own = {consumer.id for consumer in self._of_column(each) if consumer.kind != "column"}
         consumers = tuple(_in_reach(evidence.consumers, each.outline, own))
@@ -126,7 +138,7 @@ class MigrationJudge:
                 probes = MigrationProbes(alone.analysis, self.experiment.maker(whole[0].session))
                 databases = BeforeAndAfter(alone.analysis, probes, *whole, is_whole_migration=True)
             measured = measure(experiment, evidence, databases, consumers)
-            if not each.is_made_up_for:
+            if more and not each.is_made_up_for:
                 more(each, experiment, databases, measured)
         return measured
 

@@ -103,7 +103,7 @@ def walk(history: History, chosen: Selection, choice: Choice, settings: Settings
         schema.start_from(chosen.earlier, history.migrations)
     first = Place(tool, schema, frozenset(), chosen.is_one_deployment)
     # dbt has one worker for a process, and in one deployment each file depends on the last's proof.
-    is_serial = settings.dbt or (chosen.is_one_deployment and len(judged) > 1)
+    is_serial = settings.dbt or chosen.is_one_deployment or len(judged) < 2
     with reusing_servers():
         files, places = (_in_turn if is_serial else _side_by_side)(first, judged, chosen.repeated)
     faults = [_with_acceptance(fault, settings) for fault in chosen.faults]
