@@ -79,13 +79,18 @@ class Rows(Frozen):
     seeds: dict[str, str] = {}
 
     @property
-    def are_few(self) -> bool:
+    def are_short(self) -> bool:
+        """As text. A short statement can still compute many rows."""
         size = sum(len(step.sql) + len(step.copy_data or "") for step in self.steps)
+        return size < 256 * KIB and not self.samples
+
+    @property
+    def are_few(self) -> bool:
         is_computed = any(
             "select" in step.sql.lower().replace("select pg_catalog.setval", "")
             for step in self.steps
         )
-        return size < 256 * KIB and not (self.samples or is_computed)
+        return self.are_short and not is_computed
 
     def __bool__(self) -> bool:
         return bool(self.steps or self.samples or self.seeds)

@@ -40,7 +40,9 @@ def empty_cluster(installation: Installation, scratch_parent: Path, *, anew: boo
         )
         if done.returncode:
             raise EnvironmentFailure(f"initdb failed: {done.stderr.strip()}")
-        pack(Path(scratch, "data"), archive, mode=0o644)
+        # The maps of free space and of visible pages are hints, and a quarter of each copy's files.
+        data = Path(scratch, "data")
+        pack(data, archive, mode=0o644, is_wanted=lambda name: not name.endswith(("_fsm", "_vm")))
     return archive
 
 
@@ -49,7 +51,7 @@ def pack(
     archive: Path,
     *,
     mode: int,
-    is_wanted: Callable[[str], bool] = lambda _: True,
+    is_wanted: Callable[[str], bool],
     notes: dict[str, str] | None = None,
 ) -> None:
     """`is_wanted` gets each file's path below `data`. `notes` are further files, by name."""

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from rehearsal_pipeline.model.base import Frozen
+from rehearsal_pipeline.model.files import KIB, MIB
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Omission, Rows, Snapshot, Step
 from rehearsal_pipeline.sandbox.app_settings import required_settings
@@ -17,6 +18,8 @@ _FILE_START = ("RESET ALL", "RESET ROLE")
 _MAY_READ_THE_CLOCK = re.compile(
     r"(?is)\A(do\b|.*'(now|today|tomorrow|yesterday)|.*\bfor\s+values\b.*(now|current_|localt))"
 )
+_MAKES_MANY_ROWS = re.compile(r"(?i)\bgenerate_series\b")
+_EMPTY_BYTES, _STATEMENT_BYTES = 32 * MIB, 32 * KIB
 _NEEDS_THE_SESSION = re.compile(r"(?i)\b(currval|lastval)\b")
 
 
@@ -39,6 +42,9 @@ class File:
 class LoadPlan:
     def __init__(self, snapshot: Snapshot, rows: Rows) -> None:
         self.snapshot, self.has_few_rows = snapshot, rows.are_few
+        is_small = rows.are_short and not any(_MAKES_MANY_ROWS.search(s.sql) for s in rows.steps)
+        # What its database may come to, in bytes, if that can be told.
+        self.size = _EMPTY_BYTES + len(snapshot.steps) * _STATEMENT_BYTES if is_small else None
         self.of_rows = {step.position for step in rows.steps}
         self.settings = required_settings(snapshot.steps)
         places = {step.where for step in snapshot.steps}

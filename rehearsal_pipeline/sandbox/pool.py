@@ -36,9 +36,7 @@ class Pool:
         self._when_new: dict[Server, list[Row]] = {}
         self._when_loaded: dict[Server, list[Row]] = {}
 
-    def take(
-        self, installation: Installation, timeout: float, size: int | None, plan: LoadPlan
-    ) -> Server:
+    def take(self, installation: Installation, timeout: float, plan: LoadPlan) -> Server:
         """An empty server, or one that has `loaded` the start of the plan.
 
         A server is cleaned only now, so that the last one never is.
@@ -47,7 +45,7 @@ class Pool:
         done = {server: plan.done_in(server.loaded) for server in idle}
         idle.sort(key=lambda server: -done[server])
         entry = schema_cache.best_entry(installation, plan, max(done.values(), default=0))
-        restored = entry and schema_cache.start_from(entry, installation, plan, timeout, size)
+        restored = entry and schema_cache.start_from(entry, installation, plan, timeout)
         if restored:
             for server in idle[-1:]:  # so that no more run than were ever open at once
                 self._idle.remove(server)
@@ -55,12 +53,15 @@ class Pool:
             return restored
         for server in idle:
             self._idle.remove(server)
-            is_placed = server.directory.parent == place_for(size)
+            # One that has the plan's start on the disk may have had too many rows for memory.
+            is_placed = server.directory.parent == place_for(plan.size) or (
+                done[server] and server.directory.parent == place_for(None)
+            )
             if is_placed and self._clean(server, keeps_original=done[server] > 0):
                 server.timeout, server.is_used = timeout, True
                 return server
             self.discard(server)
-        server = Server(installation, timeout, size)
+        server = Server(installation, timeout, plan.size)
         try:
             self._when_new[server] = _shared_state(server)
         except BaseException:
@@ -131,30 +132,45 @@ def reusing_servers(pool: Pool | None = None) -> Iterator[Pool]:
 
 @contextmanager
 def loaded_server(
-    installation: Installation, timeout: float, size: int | None, plan: LoadPlan
+    installation: Installation, timeout: float, plan: LoadPlan
 ) -> Iterator[tuple[Server, Loader]]:
     with reusing_servers() as pool:
-        server = pool.take(installation, timeout, size, plan)
-        try:
-            with _naming_a_full_disk(server):
+        while True:
+            server = pool.take(installation, timeout, plan)
+            with _discarding_on_error(pool, server):
                 loader = Loader(server, plan)
                 loader.load()
-                pool.note_loaded(server)
-                yield server, loader
-        except BaseException:  # a statement may still be running
+                if not _has_outgrown_memory(server, plan):
+                    pool.note_loaded(server)
+                    break
             pool.discard(server)
-            raise
+            plan.size = None
+        with _discarding_on_error(pool, server):
+            yield server, loader
         pool.give_back(server)
 
 
+def _has_outgrown_memory(server: Server, plan: LoadPlan) -> bool:
+    """A function may have made many rows, and each copy of the database would have them."""
+    if plan.size is None or plan.has_few_rows or not server.is_in_memory:
+        return False
+    return (
+        int(server.admin().value("SELECT pg_database_size($1::name)", [ORIGINAL]) or 0) > plan.size
+    )
+
+
 @contextmanager
-def _naming_a_full_disk(server: Server) -> Iterator[None]:
+def _discarding_on_error(pool: Pool, server: Server) -> Iterator[None]:
     try:
-        yield
-    except EnvironmentFailure:
-        server.require_room()  # the likelier cause, and the server may have died without a word
+        try:
+            yield
+        except EnvironmentFailure:
+            server.require_room()  # the likelier cause, and the server may have died without a word
+            raise
+        server.require_room()  # a function's own handler may have swallowed the server's error
+    except BaseException:  # a statement may still be running
+        pool.discard(server)
         raise
-    server.require_room()  # a function's own handler may have swallowed the server's error
 
 
 def _own_pool() -> Pool | None:

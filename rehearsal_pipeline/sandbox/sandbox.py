@@ -7,7 +7,6 @@ from copy import copy
 from functools import cached_property
 from itertools import count
 
-from rehearsal_pipeline.model.files import KIB
 from rehearsal_pipeline.model.records.evidence import Role
 from rehearsal_pipeline.model.snapshot import Rows, Snapshot
 from rehearsal_pipeline.programs import postgresql
@@ -21,8 +20,6 @@ from rehearsal_pipeline.sandbox.server import ORIGINAL, Server
 from rehearsal_pipeline.sandbox.session import Session
 
 log = logging.getLogger(__name__)
-
-_STATEMENT_BYTES, _COPIES = 32 * KIB, 8  # what one adds to a database, and how many of those
 
 
 class Sandbox:
@@ -101,8 +98,7 @@ def open_sandbox(snapshot: Snapshot, rows: Rows, timeout: float) -> Iterator[San
     extensions = [extension.name for extension in snapshot.extensions]
     installation = postgresql.nearest(snapshot.postgres_major, extensions)
     log.info("Loading the schema into a PostgreSQL %d sandbox", installation.major)
-    size = len(snapshot.steps) * _STATEMENT_BYTES * _COPIES if rows.are_few else None
-    with loaded_server(installation, timeout, size, LoadPlan(snapshot, rows)) as (server, loader):
+    with loaded_server(installation, timeout, LoadPlan(snapshot, rows)) as (server, loader):
         sandbox = Sandbox(server, snapshot, rows, loader)
         with sandbox.companions:
             yield sandbox

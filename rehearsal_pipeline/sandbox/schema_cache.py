@@ -57,12 +57,12 @@ def best_entry(installation: Installation, plan: LoadPlan, done: int) -> Path | 
 
 
 def start_from(
-    entry: Path, installation: Installation, plan: LoadPlan, timeout: float, size: int | None
+    entry: Path, installation: Installation, plan: LoadPlan, timeout: float
 ) -> Server | None:
     """None if the entry is damaged or is another's, and then it is removed."""
     server = None
     try:
-        server = Server(installation, timeout, size, entry)
+        server = Server(installation, timeout, plan.size, entry)
         prefix, _, note = Path(server.socket, _NOTE).read_text("utf-8").partition("\n")
         loaded = Loaded.model_validate_json(note)
         if prefix == _prefix(installation, plan) and entry.name == _name(prefix, loaded.digest):

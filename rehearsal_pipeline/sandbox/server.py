@@ -27,6 +27,7 @@ ORIGINAL = "original"  # the database that the source is loaded into
 START_SECONDS = 60
 _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
 _IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
+_COPIES = 16  # of its database at once, at the most
 _LEAST_FREE_BYTES = MIB  # one file of its write-ahead log
 _SESSIONS_IN = """FROM pg_stat_get_activity(NULL)
     WHERE datid = (SELECT oid FROM pg_database WHERE datname = $1)"""
@@ -68,7 +69,7 @@ class Server:
         size: int | None = None,
         archive: Path | None = None,
     ) -> None:
-        """Given the `size` that it may reach, it is kept in memory if there is ample room.
+        """Given the `size` that a database may reach, it is kept in memory if there is ample room.
 
         It starts from the files in `archive`, or else empty.
         """
@@ -112,6 +113,10 @@ class Server:
     @property
     def socket(self) -> str:
         return str(self.directory / "data")
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.directory.parent == _IN_MEMORY != _scratch_parent()
 
     def connect(self, database: str, *, admin: bool = False) -> Session:
         if database == ORIGINAL:
@@ -210,7 +215,7 @@ def _scratch_parent() -> Path:
 def _has_memory_to_spare(size: int) -> bool:
     if "TMPDIR" in os.environ or not os.access(_IN_MEMORY, os.W_OK):
         return False
-    return shutil.disk_usage(_IN_MEMORY).free > _SPARE_BYTES + 2 * size
+    return shutil.disk_usage(_IN_MEMORY).free > _SPARE_BYTES + _COPIES * size
 
 
 def _sweep(parent: Path) -> None:
