@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rehearsal_pipeline.execution.run import add_named_roles, may_be_the_sandbox, run_steps
@@ -26,9 +27,9 @@ class WayBack:
 
 
 def way_back(
-    sandbox: Sandbox, migrated: str, up: str, down: Script, original: list[str]
+    sandbox: Sandbox, migrated: str, up: str, down: Script, original: Callable[[], list[str]]
 ) -> WayBack:
-    """`migrated` names the database that `up` ran on, and `original` is its dump from before."""
+    """`migrated` names the database that `up` ran on, and `original` gives its earlier dump."""
     log.info("Running the down script")
     steps = steps_of(down, undoing=up)
     add_named_roles(sandbox, steps)
@@ -60,7 +61,7 @@ def way_back(
         return WayBack(
             Hazard(rule="down_fails", line=failed.step.line, reason=reason, way_out=way_out)
         )
-    return WayBack(_difference(original, restored))
+    return WayBack(_difference(original(), restored))
 
 
 def schema_difference(first: list[str], second: list[str]) -> DumpDifference | None:

@@ -1,6 +1,7 @@
 """Gather all that a migration does by itself, and settle it by what the source has shown."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from rehearsal_pipeline.execution.steps import steps_of
@@ -37,9 +38,12 @@ class MigrationFindings:
             return None
         if not run.execution.is_faithful:  # it may fail for want of what was left out
             return WayBack()
-        return way_back(
-            run.sandbox, run.execution.database, run.script, self._down, run.original_dump
-        )
+        # Nothing else runs in the two databases meanwhile, so no lock is in pg_dump's way.
+        with ThreadPoolExecutor(1) as other_core:
+            original = other_core.submit(lambda: run.original_dump)
+            other_core.submit(lambda: run.migrated_dump)  # it is needed later
+            database = run.execution.database
+            return way_back(run.sandbox, database, run.script, self._down, original.result)
 
     @cached_property
     def awkward(self) -> AwkwardRun:

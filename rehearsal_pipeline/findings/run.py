@@ -82,6 +82,10 @@ class MigrationRun:
         return dump_statements(self.sandbox, self._before)
 
     @cached_property
+    def migrated_dump(self) -> list[str]:
+        return dump_statements(self.sandbox, self.change.after)
+
+    @cached_property
     def scope(self) -> MigrationScope:
         return MigrationScope(self.change)
 

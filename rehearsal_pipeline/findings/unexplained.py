@@ -7,7 +7,7 @@ from rehearsal_pipeline.findings.run import MigrationRun
 from rehearsal_pipeline.impact.migration.lines import object_names, part_names
 from rehearsal_pipeline.model.hazards import Hazard
 from rehearsal_pipeline.model.message import message
-from rehearsal_pipeline.sandbox.pg_dump import DumpDifference, compare_dumps, dump_statements
+from rehearsal_pipeline.sandbox.pg_dump import DumpDifference, compare_dumps
 from rehearsal_pipeline.sql.tokens import words
 
 # No statement of an application can notice these.
@@ -21,7 +21,7 @@ _CACHE = re.compile(r"\bCACHE \d+")
 
 
 def unexplained_difference(run: MigrationRun) -> Hazard | None:
-    dumps = (run.original_dump, dump_statements(run.sandbox, run.change.after))
+    dumps = (run.original_dump, run.migrated_dump)
     difference = compare_dumps(*([_CACHE.sub("", sql) for sql in dump] for dump in dumps))
     if difference is None:
         return None

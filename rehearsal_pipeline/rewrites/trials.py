@@ -32,8 +32,7 @@ Rows = dict[str, list[dict[str, str | None]]]  # by each table's name
 
 
 def require_same_schema(run: MigrationRun, rewritten: Session) -> None:
-    wanted, reached = (dump_statements(run.sandbox, s) for s in (run.change.after, rewritten))
-    if difference := schema_difference(wanted, reached):
+    if difference := schema_difference(run.migrated_dump, dump_statements(run.sandbox, rewritten)):
         lines = (*difference.missing_lines, *difference.added_lines)
         names = first_few(line.statement for line in lines)
         raise NoSafeForm(message("rewrite_ends_elsewhere", definitions=names))

@@ -26,7 +26,6 @@ from rehearsal_pipeline.sandbox.schema import (
 )
 from rehearsal_pipeline.sandbox.session import ADMIN, OPERATOR, Session
 from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
-from rehearsal_pipeline.sql.names import spell
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 _IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}
@@ -270,7 +269,6 @@ def _read(session: Session, known: _Known, reuse: Reuse, parts: Collection[PartK
         relations |= {oid: each for oid, each in earlier.relations.items() if oid in lasting}
         routines |= {oid: each for oid, each in earlier.routines.items() if oid in lasting}
         attachments += [each for each in earlier.attachments if each.table in lasting]
-    places = {oid: spell(each.schema, each.name) for oid, each in relations.items()}
     built_in = known.built_in
     own = _read_types_and_functions(session, f"t.oid >= {FIRST_USER_OID}")
     uses = session.records(_USES)
@@ -284,7 +282,7 @@ def _read(session: Session, known: _Known, reuse: Reuse, parts: Collection[PartK
         triggers=[trigger for trigger in _read_triggers(session) if trigger.table in relations],
         attachments=sorted(
             (each for each in attachments if each.table in relations),
-            key=lambda each: (each.kind, places[each.table], each.name),
+            key=lambda each: (each.kind, relations[each.table].qualified, each.name),
         ),
         function_names=built_in.function_names | own.function_names,
         volatile=built_in.volatile | own.volatile,

@@ -29,6 +29,7 @@ _LONGEST_PARENT = 50  # a socket's path has room for about 100 bytes
 _IN_MEMORY, _SPARE_BYTES = Path("/dev/shm"), 4096 * MIB
 _COPIES = 16  # of its database at once, at the most
 _LEAST_FREE_BYTES = MIB  # one file of its write-ahead log
+_NOT_YET = "the database system is "  # starting up, or recovering from its archive
 _SESSIONS_IN = """FROM pg_stat_get_activity(NULL)
     WHERE datid = (SELECT oid FROM pg_database WHERE datname = $1)"""
 _SETTINGS = {
@@ -193,7 +194,7 @@ class Server:
         while not is_ready(str(directory / "data")):
             has_ended = select.select([self._supervisor.stdout], [], [], 0.003)[0]
             log = (directory / "log").read_text(errors="replace")
-            errors = [e for e in log.splitlines() if "FATAL" in e and "starting up" not in e]
+            errors = [e for e in log.splitlines() if "FATAL" in e and _NOT_YET not in e]
             if errors or has_ended or time.monotonic() > deadline:
                 mute = f"it ended without a word. Check that {directory.parent} has room."
                 cause = " ".join(errors) or log or (mute if has_ended else "it gave no answer.")
