@@ -37,6 +37,8 @@ for _name in list(os.environ):
     if _name.startswith(("REHEARSAL_", "PG", "DAGSTER_")) and not kept:
         del os.environ[_name]
 
+os.environ["REHEARSAL_SCHEMA_CACHE"] = ""  # nor leave their schemas with that person's
+
 STARTUP = TESTS / "support" / "startup"
 runpy.run_path(str(STARTUP / "sitecustomize.py"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))

@@ -110,6 +110,10 @@ def entries_of(
                 part if new else None,
             )
         return
+    if len(old.parts) == len(new.parts) and all(
+        was is now for (_, was), (_, now) in zip(old.parts, new.parts, strict=True)
+    ):
+        return  # it was read once for both, since nothing that it rests on has changed
     if old.name != new.name:
         yield Entry("kind", "renamed", old, new)
     is_remade = old.oid != new.oid
