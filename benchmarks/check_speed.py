@@ -9,12 +9,11 @@ the queries that fail by hand, and has a patch for each.
 
 import argparse
 import re
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from timing import check, compile_package, through_psql, timed
+from timing import check, cold_and_warm, compile_package, report, through_psql, timed
 from workloads import joins, wide
 
 ALTER = "ALTER TABLE app.t0 RENAME COLUMN amount TO gross"
@@ -50,16 +49,14 @@ def is_right(shown, failing):
 def compare(name, folder, runs):
     write(folder, *WORKLOADS[name]())
     _, memory = check(folder, *ARGUMENTS, weigh=True)
-    pairs = [(timed(by_hand, folder), timed(check, folder, *ARGUMENTS)) for _ in range(runs)]
-    hand, ours = (statistics.median(pair[side][0] for pair in pairs) for side in (0, 1))
-    ratio = statistics.median(checked[0] / manual[0] for manual, checked in pairs)
-    agrees = all(is_right(shown, failing) for (_, failing), (_, (shown, _)) in pairs)
-    print(
-        f"{name}: by hand {hand:.1f} s, check {ours:.1f} s ({ratio:.2f} times), "
-        f"{memory:.0f} MB; {len(pairs[0][0][1])} queries break, "
-        f"and check names {'exactly those' if agrees else 'OTHERS'}",
-        flush=True,
-    )
+    times, agrees = [], True
+    for _ in range(runs):
+        hand, failing = timed(by_hand, folder)
+        cold, warm, shown = cold_and_warm(folder, *ARGUMENTS)
+        times.append((hand, cold, warm))
+        agrees &= is_right(shown, failing)
+    ours, named = report(name, times), "exactly those" if agrees else "OTHERS"
+    print(f"  {memory:.0f} MB; {len(failing)} queries break, and check names {named}", flush=True)
     return ours, memory, agrees
 
 

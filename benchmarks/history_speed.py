@@ -12,14 +12,13 @@ exit status is 1 if `check` finds other things than are known, or than that prog
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from timing import check, compile_package, fresh_server, through_psql, timed
+from timing import check, cold_and_warm, compile_package, fresh_server, report, through_psql, timed
 from workloads import history
 
 OBSERVED = ("stalls_reads", "stalls_writes", "down_fails", "down_differs")
@@ -48,11 +47,14 @@ def newest(root, options):
     stalling = write(root, 300)
     files = [part for path in sorted(root.glob("db/*.up.sql")) for part in ("-f", path)]
     check(root, "db")
-    pairs = [(timed(through_psql, *files), timed(check, root, "db")) for _ in range(options.runs)]
-    hand, ours = (statistics.median(pair[side][0] for pair in pairs) for side in (0, 1))
-    ratio = statistics.median(checked[0] / manual[0] for manual, checked in pairs)
-    print(f"newest of 300: by hand {hand:.1f} s, check {ours:.1f} s ({ratio:.2f} times)")
-    return all(not said and is_right(shown, stalling) for (_, said), (_, (shown, _)) in pairs)
+    times, agrees = [], True
+    for _ in range(options.runs):
+        hand, said = timed(through_psql, *files)
+        cold, warm, shown = cold_and_warm(root, "db")
+        times.append((hand, cold, warm))
+        agrees &= not said and is_right(shown, stalling)
+    report("newest of 300", times)
+    return agrees
 
 
 def growth(root, _):

@@ -5,12 +5,14 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import rehearsal_pipeline
@@ -70,14 +72,42 @@ def files_in_memory(others):
     return (shutil.disk_usage("/dev/shm").used - others) / 2**20
 
 
-def check(folder, *arguments, weigh=False):
+def cold_and_warm(folder, *arguments):
+    """The times of a check with an empty cache of schemas and of the next one, and their JSON."""
+    with tempfile.TemporaryDirectory() as cache:
+        run = partial(check, folder, *arguments, cache=cache)
+        (cold, (shown, _)), (warm, (again, _)) = timed(run), timed(run)
+    assert shown == again, "The cache changed the answer."
+    return cold, warm, shown
+
+
+def report(name, runs):
+    """Each run has the times by hand, cold and warm. Returns the median of the cold ones."""
+    hand, cold, warm = map(statistics.median, zip(*runs, strict=True))
+    ratios = [statistics.median(run[side] / run[0] for run in runs) for side in (1, 2)]
+    print(
+        f"{name}: by hand {hand:.1f} s; check {cold:.1f} s with the cache cold "
+        f"({ratios[0]:.2f} times), {warm:.1f} s with it warm ({ratios[1]:.2f} times)",
+        flush=True,
+    )
+    return cold
+
+
+def check(folder, *arguments, weigh=False, cache=None):
     """Its JSON and, if `weigh`, the most memory that it and its PostgreSQL took.
 
-    Weighing takes time from it, so a run is either timed or weighed.
+    Weighing takes time from it, so a run is either timed or weighed. Without a `cache` of schemas,
+    it gets an empty one.
     """
+    if cache is None:
+        with tempfile.TemporaryDirectory() as empty:
+            return check(folder, *arguments, weigh=weigh, cache=empty)
     command = [sys.executable, "-m", "rehearsal_pipeline", "check", *arguments, "--json"]
     others = shutil.disk_usage("/dev/shm").used
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    environment = os.environ | {"REHEARSAL_SCHEMA_CACHE": cache}
+    process = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
     ended, sizes = threading.Event(), [0]
 
     def watch():

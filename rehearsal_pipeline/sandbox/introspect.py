@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from rehearsal_pipeline.model.records.evidence import Column, Grant, Table
 from rehearsal_pipeline.sandbox.introspect_parts import (
@@ -226,10 +226,6 @@ class _Known:
     schema: Schema | None = None  # with every kind of part
 
 
-_known: dict[str, _Known] = {}  # by the server's socket
-_MAX_KNOWN = 2  # a safe form is judged in a second server
-
-
 def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema:
     """`parts` are the kinds of part to read as well, for comparing this schema with another."""
     with session.scratch():
@@ -246,12 +242,10 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
 
 
 def _known_of(session: Session) -> _Known:
-    known = _known.pop(session.socket, None)
-    known = known or _Known(_read_types_and_functions(session, f"t.oid < {FIRST_USER_OID}"))
-    _known[session.socket] = known
-    for socket in list(_known)[:-_MAX_KNOWN]:
-        _known.pop(socket, None)
-    return known
+    if _Known not in session.of_server:
+        built_in = _read_types_and_functions(session, f"t.oid < {FIRST_USER_OID}")
+        session.of_server[_Known] = _Known(built_in)
+    return cast(_Known, session.of_server[_Known])
 
 
 def _has_renamed(earlier: Schema, now: Schema) -> bool:

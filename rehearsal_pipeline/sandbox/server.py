@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import MIB
@@ -78,6 +79,7 @@ class Server:
         self.loaded: Loaded | None = None  # what ORIGINAL holds, until somebody enters it
         self.is_used = False  # by an earlier sandbox
         self._admin: Session | None = None
+        self._cache: dict[object, Any] = {}
         parent = place_for(size)
         for place in (_scratch_parent(), _IN_MEMORY):
             _sweep(place)
@@ -122,7 +124,9 @@ class Server:
     def connect(self, database: str, *, admin: bool = False) -> Session:
         if database == ORIGINAL:
             self.loaded = None
-        return Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
+        session = Session(self.socket, database, ADMIN if admin else OPERATOR, self.timeout)
+        session.of_server = self._cache
+        return session
 
     def admin(self) -> Session:
         """One connection for making and dropping databases, which is most of what connects."""

@@ -161,6 +161,7 @@ def _failure(result: pq.abc.PGresult) -> Failure:
 class Session:
     def __init__(self, socket: str, database: str, user: str, timeout: float) -> None:
         self.socket, self.database, self.timeout = socket, database, timeout
+        self.of_server: dict[object, Any] = {}  # a cache that the sessions of one server share
         self._listeners: list[list[tuple[str, str]]] = []
         self._depth = 0
         self._has_prepared = False

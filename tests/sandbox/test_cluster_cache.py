@@ -1,6 +1,6 @@
-"""The cached cluster is shared between runs, and never believed once it is damaged."""
+"""The empty cluster is shared between runs, and never believed once it is damaged."""
 
-import shutil
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,14 +28,17 @@ def work_mem(installation):
 
 
 def test_runs_share_it_and_make_it_again_after_damage(installation, tmp_path):
+    (of_killed_run := tmp_path / "rehearsal-draft-1").mkdir()
+    os.utime(of_killed_run, (0, 0))
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work_mem, [installation] * 2)) == ["4MB", "4MB"]
-    cluster = empty_cluster(installation, Path(tempfile.gettempdir()))
-    assert cluster.parent == tmp_path
-    made = (cluster / "PG_VERSION").stat().st_mtime_ns
+    archive = empty_cluster(installation, Path(tempfile.gettempdir()))
+    assert list(tmp_path.iterdir()) == [archive]
+    made, whole = archive.stat().st_mtime_ns, archive.read_bytes()
     assert work_mem(installation) == "4MB"
-    assert (cluster / "PG_VERSION").stat().st_mtime_ns == made
-    (cluster / "postgresql.auto.conf").write_text("work_mem = '5MB'")  # it would still start
-    assert work_mem(installation) == "4MB"
-    shutil.rmtree(cluster / "pg_notify")  # as an archive that keeps no empty folder does
-    assert work_mem(installation) == "4MB"
+    assert archive.stat().st_mtime_ns == made
+    would_still_start = whole.replace(b"#work_mem = 4MB", b" work_mem = 5MB")
+    assert would_still_start != whole
+    for damaged in (would_still_start, whole[: len(whole) // 2]):
+        archive.write_bytes(damaged)
+        assert work_mem(installation) == "4MB"

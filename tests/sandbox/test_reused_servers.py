@@ -5,33 +5,36 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from support.sandboxes import empty_sandbox
 
 from rehearsal_pipeline.model.errors import ChangeRejected, EnvironmentFailure
 from rehearsal_pipeline.pipeline.history.parallel import in_parallel
-from rehearsal_pipeline.programs import postgresql
-from rehearsal_pipeline.sandbox.pool import lent_server, reusing_servers
+from rehearsal_pipeline.sandbox.pool import reusing_servers
 
+TESTS = Path(__file__).parents[1]
 needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it has one core")
 HANGING = """
 import time
 from rehearsal_pipeline.pipeline.history.parallel import in_parallel
-from rehearsal_pipeline.programs import postgresql
-from rehearsal_pipeline.sandbox.pool import lent_server
+from support.sandboxes import empty_sandbox
 
 def hang():
-    with lent_server(postgresql.locate(postgresql.default_major()), 60, None) as server:
-        print(f"{server.directory}\\n", end="", flush=True)
+    with empty_sandbox() as sandbox:
+        print(f"{sandbox.server.directory}\\n", end="", flush=True)
         time.sleep(600)
 
 in_parallel([hang, hang])
 """
 
 
+@contextmanager
 def lent():
-    return lent_server(postgresql.locate(postgresql.default_major()), 60, None)
+    with empty_sandbox() as sandbox:
+        yield sandbox.server
 
 
 def test_databases_roles_and_sessions_are_gone():
@@ -82,7 +85,7 @@ def test_tasks_give_their_results_in_order_or_the_first_one_s_error():
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_the_workers_servers_end_with_the_command(how):
     program = f"import signal; signal.signal(2, signal.default_int_handler)\n{HANGING}"
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "cwd": TESTS}
     with subprocess.Popen([sys.executable, "-c", program], text=True, **streams) as command:
         folders = [Path(command.stdout.readline().strip()) for _ in range(2)]
         assert all(folder.name and folder.exists() for folder in folders)

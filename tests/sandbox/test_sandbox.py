@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -176,7 +177,7 @@ def test_a_job_that_hears_no_signal_leaves_nothing_if_killed_as_its_server_start
 
 def test_the_server_is_started_with_its_signals_in_order(tmp_path):
     """It must hear SIGQUIT before it has set a handler of its own."""
-    (tmp_path / "cluster").mkdir()
+    zipfile.ZipFile(tmp_path / "cluster", "w").close()
     heard = "import signal as s; print(s.getsignal(3) == s.SIG_DFL, s.pthread_sigmask(0, ()))"
     order = {"prefix": "s-", "parent": str(tmp_path), "cluster": str(tmp_path / "cluster")}
     order |= {"command": [sys.executable, "-c", heard], "user": {}}
