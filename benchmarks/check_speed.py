@@ -48,7 +48,7 @@ def is_right(shown, failing):
 
 def compare(name, folder, runs):
     write(folder, *WORKLOADS[name]())
-    _, memory = check(folder, *ARGUMENTS, weigh=True)
+    _, memory = check(folder, *ARGUMENTS, weigh_every=0.1)
     times, agrees = [], True
     for _ in range(runs):
         hand, failing = timed(by_hand, folder)

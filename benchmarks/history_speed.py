@@ -62,7 +62,7 @@ def growth(root, _):
     for length in (30, 300):
         folder, arguments = root / str(length), ("db", "--from", "000001_step")
         stalling = write(folder, length)
-        seconds, (shown, memory) = timed(partial(check, weigh=True), folder, *arguments)
+        seconds, (shown, memory) = timed(partial(check, weigh_every=1), folder, *arguments)
         print(f"all of {length}: {seconds:.1f} s, {memory:.0f} MB", flush=True)
         found.append(
             (seconds, memory, len(shown["migrations"]) == length and is_right(shown, stalling))

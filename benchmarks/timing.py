@@ -93,15 +93,15 @@ def report(name, runs):
     return cold
 
 
-def check(folder, *arguments, weigh=False, cache=None):
-    """Its JSON and, if `weigh`, the most memory that it and its PostgreSQL took.
+def check(folder, *arguments, weigh_every=None, cache=None):
+    """Its JSON and the most memory that it and its PostgreSQL took, if that is weighed.
 
-    Weighing takes time from it, so a run is either timed or weighed. Without a `cache` of schemas,
-    it gets an empty one.
+    Weighing takes time from it, so a run that is timed is weighed seldom or never. Without a
+    `cache` of schemas, it gets an empty one.
     """
     if cache is None:
         with tempfile.TemporaryDirectory() as empty:
-            return check(folder, *arguments, weigh=weigh, cache=empty)
+            return check(folder, *arguments, weigh_every=weigh_every, cache=empty)
     command = [sys.executable, "-m", "rehearsal_pipeline", "check", *arguments, "--json"]
     others = shutil.disk_usage("/dev/shm").used
     environment = os.environ | {"REHEARSAL_SCHEMA_CACHE": cache}
@@ -111,7 +111,7 @@ def check(folder, *arguments, weigh=False, cache=None):
     ended, sizes = threading.Event(), [0]
 
     def watch():
-        while weigh and not ended.wait(0.1):
+        while weigh_every and not ended.wait(weigh_every):
             sizes.append(memory_of(process.pid) + files_in_memory(others))
 
     threading.Thread(target=watch).start()

@@ -231,13 +231,14 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
     with session.scratch():
         session.execute("SET LOCAL search_path = pg_catalog")  # so that names come qualified
         known = _known_of(session)
-        if parts != EVERY_KIND:
+        if parts != EVERY_KIND and (parts or not known.schema):
             return _read(session, known, Reuse(), parts)
         marks = read_marks(session)
         schema = _read(session, known, reuse_of(session, known.marks, marks), parts)
         if known.schema and _has_renamed(known.schema, schema):
             schema = _read(session, known, Reuse(), parts)
-        known.marks, known.schema = marks, schema
+        if parts:
+            known.marks, known.schema = marks, schema
         return schema
 
 

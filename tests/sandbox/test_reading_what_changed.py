@@ -90,8 +90,9 @@ def sandbox():
 
 def assert_as_a_whole_reading(session):
     """Returns the reading that may have reused another."""
-    schema = read_schema(session, parts=EVERY_KIND)
+    without_parts, schema = read_schema(session), read_schema(session, parts=EVERY_KIND)
     with patch.object(session, "of_server", {}):
+        assert without_parts == read_schema(session)
         whole = read_schema(session, parts=EVERY_KIND)
     assert vars(schema) == vars(whole)
     for name in ("relations", "routines", "parts"):

@@ -132,10 +132,7 @@ def _in_turn(
 def _side_by_side(
     place: Place, judged: list[Migration], repeated: list[Migration]
 ) -> tuple[list[CheckedFile], list[Place]]:
-    start = place.schema.fork()
-    tasks: list[Callable[[], CheckedFile | None]] = []
-    if start.has_earlier:
-        tasks.append(start.require_loadable)
+    tasks: list[Callable[[], CheckedFile | None]] = [place.schema.fork().require_loadable]
     places: list[Place] = []
     for number, migration in enumerate(judged, 1):
         if places:

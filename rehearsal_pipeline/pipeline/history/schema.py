@@ -103,10 +103,6 @@ class EarlierSchema:
         for migration in earlier[max(baselines, default=0) :]:
             self.add(migration)
 
-    @property
-    def has_earlier(self) -> bool:
-        return bool(self._loaded)
-
     def _add_version_table(self, migrations: Iterable[Migration]) -> None:
         """Only for a history that refers to it, and takes for granted that the tool has made it."""
         table, columns = self._tool.version_table, self._tool.version_columns
