@@ -31,7 +31,7 @@ def populate(maker: RowMaker, relations: list[Relation], samples: Iterable[Sampl
             for number, row in enumerate(sample.rows, 1):
                 given = dict(zip(sample.columns, row, strict=True))
                 maker.insert(table, number, given, sparse=False)
-        if place < MAX_PARTITIONS and (not sample or _is_empty(session, table)):
+        if place < MAX_PARTITIONS and _is_empty(session, table):
             for number in range(1, ROWS_PER_TABLE + 1):
                 sparse = number == ROWS_PER_TABLE
                 if not maker.insert(table, number + place * ROWS_PER_TABLE, {}, sparse=sparse):

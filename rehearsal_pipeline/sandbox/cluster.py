@@ -66,6 +66,7 @@ def pack(
             _add_folder(files, str(data), "", is_wanted)
             for name, text in (notes or {}).items():
                 files.writestr(name, text)
+            files.comment = b"%d" % len(files.infolist())  # a zip's list of files has no checksum
         draft.chmod(mode)
         draft.replace(archive)
 

@@ -1,5 +1,6 @@
 """Read the system catalogs of a sandbox database."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, cast
@@ -29,6 +30,7 @@ from rehearsal_pipeline.sandbox.stored_forms import read_stored_forms
 from rehearsal_pipeline.sql.oids import FIRST_USER_OID
 
 _IDENTITIES: dict[str, Literal["always", "by_default"]] = {"a": "always", "d": "by_default"}
+_ARRAY_OF_NAMES = re.compile(r"::reg\w+\[\]")
 _USER_SCHEMA = "n.nspname !~ '^(pg_|information_schema$)'"
 _NOT_IN_EXTENSION = """NOT EXISTS (SELECT FROM pg_depend e
     WHERE e.classid = '{}'::regclass AND e.objid = {} AND e.deptype = 'e')"""
@@ -82,7 +84,7 @@ _CONSTRAINTS = f"""
       '', 0, '{{}}', false
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     WHERE indisunique AND indrelid {WHICH}
-    ORDER BY 1, 2"""
+    ORDER BY 1, 2, 3"""
 
 _ROUTINES = f"""
     SELECT p.oid::int8, n.nspname AS schema, p.proname AS name,
@@ -235,9 +237,7 @@ def read_schema(session: Session, *, parts: Collection[PartKind] = ()) -> Schema
             return _read(session, known, Reuse(), parts)
         marks = read_marks(session)
         schema = _read(session, known, reuse_of(session, known.marks, marks), parts)
-        if known.schema and _has_renamed(known.schema, schema):
-            schema = _read(session, known, Reuse(), parts)
-        if parts:
+        if parts and not _prints_names_unseen(schema):
             known.marks, known.schema = marks, schema
         return schema
 
@@ -249,10 +249,10 @@ def _known_of(session: Session) -> _Known:
     return cast(_Known, session.of_server[_Known])
 
 
-def _has_renamed(earlier: Schema, now: Schema) -> bool:
-    """An array of `regclass` prints the names of relations, and does not depend on them."""
-    pairs = ((was, now.relations.get(oid, was)) for oid, was in earlier.relations.items())
-    return any(was is not each and was.qualified != each.qualified for was, each in pairs)
+def _prints_names_unseen(schema: Schema) -> bool:
+    """An array of `regclass` or the like prints the names of objects that it does not depend on."""
+    texts = (part.text for part in schema.parts.values() if "::reg" in part.text)
+    return any(map(_ARRAY_OF_NAMES.search, texts))
 
 
 def _read(session: Session, known: _Known, reuse: Reuse, parts: Collection[PartKind]) -> Schema:

@@ -1,4 +1,7 @@
-"""What is to be loaded, file by file, so that a load can go on from one that began alike."""
+"""What is to be loaded, file by file, so that a load can go on from one that began alike.
+
+Each file starts as in a new session, so nothing but the server carries over from one to the next.
+"""
 
 import hashlib
 import re
@@ -14,13 +17,14 @@ from rehearsal_pipeline.sandbox.app_settings import required_settings
 from rehearsal_pipeline.sandbox.stand_ins.scripts import place_of
 
 _FILE_START = ("RESET ALL", "RESET ROLE")
+_LINE = re.compile(r":\d+$")
 # Such as a block that makes this month's partition.
 _MAY_READ_THE_CLOCK = re.compile(
     r"(?is)\A(do\b|.*'(now|today|tomorrow|yesterday)|.*\bfor\s+values\b.*(now|current_|localt))"
 )
 _MAKES_MANY_ROWS = re.compile(r"(?i)\bgenerate_series\b")
 _EMPTY_BYTES, _STATEMENT_BYTES = 32 * MIB, 32 * KIB
-_NEEDS_THE_SESSION = re.compile(r"(?i)\b(currval|lastval)\b")
+_ONLY_DEFINES = re.compile(r"(?i)(create|alter|drop|comment|grant|revoke|reset)\b")
 
 
 class Loaded(Frozen):
@@ -38,6 +42,10 @@ class File:
     digest: str  # of the load up to its end
     has_rows: bool  # it, or an earlier one
 
+    @property
+    def only_defines(self) -> bool:
+        return all(_ONLY_DEFINES.match(step.sql) for step in self.steps)
+
 
 class LoadPlan:
     def __init__(self, snapshot: Snapshot, rows: Rows) -> None:
@@ -50,7 +58,6 @@ class LoadPlan:
         places = {step.where for step in snapshot.steps}
         self.extensions = [e for e in snapshot.extensions if place_of(e.name) not in places]
         self.files: list[File] = []
-        self._first_resumable = 0
         setup = (snapshot.locale, snapshot.roles, self.extensions, self.settings)
         so_far, has_rows = hashlib.sha256(repr(setup).encode()), False
         for steps in _by_file(sorted((*snapshot.steps, *rows.steps), key=lambda s: s.position)):
@@ -61,15 +68,9 @@ class LoadPlan:
                 so_far.update(f"{is_rows} {[*map(len, texts)]}{''.join(texts)}".encode())
                 if _MAY_READ_THE_CLOCK.match(step.sql):
                     so_far.update(datetime.now(UTC).strftime("%F").encode())
-                if _NEEDS_THE_SESSION.search(step.sql):
-                    self._first_resumable = len(self.files)
             self.files.append(File(steps, so_far.hexdigest(), has_rows))
-
-    @property
-    def starts(self) -> dict[str, int]:
-        """The digests of the loads that this one can go on from, with how many files each has."""
-        numbered = list(enumerate(self.files, 1))[self._first_resumable :]
-        return {file.digest: number for number, file in numbered}
+        # The digests of the loads that this one can go on from, with how many files each has.
+        self.starts = {file.digest: number for number, file in enumerate(self.files, 1)}
 
     def done_in(self, loaded: Loaded | None) -> int:
         """How many of the files need not be loaded again."""
@@ -81,6 +82,7 @@ class LoadPlan:
 
 
 def _by_file(steps: list[Step]) -> list[list[Step]]:
-    pairs = enumerate(pairwise(step.sql for step in steps))
+    """The two statements that begin a file are ours, and so have no line."""
+    pairs = enumerate(pairwise(None if _LINE.search(s.where) else s.sql for s in steps))
     starts = [place for place, pair in pairs if pair == _FILE_START and place]
     return [steps[start:end] for start, end in pairwise([0, *starts, len(steps)])]

@@ -1,6 +1,7 @@
 """Load a snapshot into the sandbox, going on past whatever this server cannot match."""
 
 import re
+from contextlib import ExitStack
 from itertools import groupby, islice
 
 from rehearsal_pipeline.model.message import Message, message
@@ -52,9 +53,6 @@ _BATCHABLE = re.compile(
     re.IGNORECASE,
 )
 _BATCH = 50
-_HAS_STATE = """SELECT EXISTS (SELECT FROM pg_catalog.pg_prepared_statement())
-    OR EXISTS (SELECT FROM pg_catalog.pg_depend WHERE refobjid = pg_catalog.pg_my_temp_schema()
-               AND refclassid = 'pg_catalog.pg_namespace'::pg_catalog.regclass)"""
 
 
 class Loader:
@@ -78,22 +76,24 @@ class Loader:
         if not self._done:
             self._prepare_server(server.admin())
         to_cache = schema_cache.files_worth_keeping(server, plan, self._done)
-        with (
-            server.connect(ORIGINAL, admin=True) as self._admin,
-            server.connect(ORIGINAL) as self._session,
-        ):
+        with server.connect(ORIGINAL, admin=True) as self._admin, ExitStack() as connected:
             if not self._done:
                 self._prepare_database()
-            for number, file in list(enumerate(plan.files, 1))[self._done :]:
-                self._apply(file.steps, after_rows=number > 1 and plan.files[number - 2].has_rows)
-                if number == to_cache and (loaded := self._so_far(file)):
-                    schema_cache.keep(server, plan, loaded, self._admin)
-            server.loaded = self._so_far(plan.files[-1])
+            for place in range(self._done, len(plan.files)):
+                file, last = plan.files[place], plan.files[place - 1] if place else None
+                # Connecting is slow. Only code can leave what DISCARD misses, as a role's setting.
+                if place > self._done and last and last.only_defines:
+                    self._session.execute("DISCARD ALL")
+                else:
+                    connected.close()
+                    self._session: Session = connected.enter_context(server.connect(ORIGINAL))
+                self._apply(file.steps, after_rows=bool(last and last.has_rows))
+                if place + 1 == to_cache:
+                    self._session.execute("DISCARD ALL")
+                    schema_cache.keep(server, plan, self._so_far(file), self._admin)
+        server.loaded = self._so_far(plan.files[-1])
 
-    def _so_far(self, file: File) -> Loaded | None:
-        """None if a later file could use something that ends with our session."""
-        if self._session.run(_HAS_STATE).rows != [("f",)]:
-            return None
+    def _so_far(self, file: File) -> Loaded:
         return Loaded(
             digest=file.digest,
             omissions=tuple(self.omissions),

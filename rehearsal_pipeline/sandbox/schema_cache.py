@@ -6,13 +6,14 @@ only saves time: whatever goes wrong with it, the schema is loaded from its sour
 
 import logging
 import os
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 
-from rehearsal_pipeline.model.base import ENGINE_VERSION, digest_of, short
+from rehearsal_pipeline.model.base import ENGINE_VERSION, Frozen, digest_of, short
 from rehearsal_pipeline.model.errors import EnvironmentFailure
 from rehearsal_pipeline.model.files import MIB
 from rehearsal_pipeline.programs.postgresql import Installation
@@ -32,14 +33,34 @@ _HAS_ROWS = f"""SELECT EXISTS (SELECT FROM pg_largeobject_metadata) OR EXISTS (
     SELECT FROM pg_class c WHERE oid >= {FIRST_USER_OID} AND relkind IN ('r', 'm')
       AND pg_relation_size(oid) > 0 AND NOT EXISTS (SELECT FROM pg_depend
         WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e'))"""
+# The next machine may have what these lacked.
+_OF_THE_MACHINE = re.compile(r"(?i)\b(collat|text\s+search\b)")
+_COLLATION_VERSIONS = f"""SELECT pg_collation_actual_version(oid) FROM pg_collation
+    WHERE oid >= {FIRST_USER_OID}
+      OR oid IN (SELECT refobjid FROM pg_depend
+                 WHERE refclassid = 'pg_collation'::regclass AND objid <> 0)
+    ORDER BY oid"""
+_DATABASE_COLLATION_VERSION = """SELECT pg_database_collation_actual_version(oid) FROM pg_database
+    WHERE datname = current_database()"""
+
+
+class _Note(Frozen):
+    """What an entry says of itself."""
+
+    name: str
+    collation_versions: str  # PostgreSQL copies no database once its library has changed
+    loaded: Loaded
 
 
 def folder() -> Path | None:
     """Apart from the other cache, which people share because it holds nothing of theirs."""
     configured = os.environ.get("REHEARSAL_SCHEMA_CACHE")
-    if configured is None:
+    if configured is not None:
+        return Path(configured).absolute() if configured else None
+    try:
         return platformdirs.user_cache_path("rehearsal-schemas")
-    return Path(configured).absolute() if configured else None
+    except RuntimeError:  # the user has no home, as in some containers
+        return None
 
 
 def best_entry(installation: Installation, plan: LoadPlan, done: int) -> Path | None:
@@ -59,15 +80,15 @@ def best_entry(installation: Installation, plan: LoadPlan, done: int) -> Path | 
 def start_from(
     entry: Path, installation: Installation, plan: LoadPlan, timeout: float
 ) -> Server | None:
-    """None if the entry is damaged or is another's, and then it is removed."""
+    """None if the entry is damaged, stale or another's, and then it is removed."""
     server = None
     try:
         server = Server(installation, timeout, plan.size, entry)
-        prefix, _, note = Path(server.socket, _NOTE).read_text("utf-8").partition("\n")
-        loaded = Loaded.model_validate_json(note)
-        if prefix == _prefix(installation, plan) and entry.name == _name(prefix, loaded.digest):
-            server.connect(ORIGINAL, admin=True).close()  # this machine may lack its locale
-            server.loaded = loaded
+        note = _Note.model_validate_json(Path(server.socket, _NOTE).read_bytes())
+        with server.connect(ORIGINAL, admin=True) as admin:
+            is_current = note == _note(server, plan, note.loaded, admin)
+        if is_current and entry.name == note.name:
+            server.loaded = note.loaded
             with suppress(OSError):
                 os.utime(entry)
             log.info("Starting from a cached schema")
@@ -84,16 +105,18 @@ def start_from(
 def files_worth_keeping(server: Server, plan: LoadPlan, done: int) -> int:
     """0 for none. The log of a server that was used before may still have somebody's rows."""
     number = sum(not file.has_rows for file in plan.files)
-    is_worth = plan.statements(done, number) >= LEAST_STATEMENTS and number in plan.starts.values()
+    is_worth = plan.statements(done, number) >= LEAST_STATEMENTS
     return number if is_worth and folder() and not server.is_used else 0
 
 
 def keep(server: Server, plan: LoadPlan, loaded: Loaded, admin: Session) -> None:
     """`admin` is in the loaded database, where nothing else runs."""
     place = folder()
-    # A remark is about what this machine lacks, and the next may have that.
-    if place is None or loaded.remarks or admin.value(_HAS_ROWS) == "t":
+    lacks_something = loaded.remarks or any(_OF_THE_MACHINE.search(o.sql) for o in loaded.omissions)
+    if place is None or lacks_something or admin.value(_HAS_ROWS) == "t":
         return
+    note = _note(server, plan, loaded, admin)
+    admin.execute("SELECT pg_switch_wal()")  # the log so far may have rows that came and went
     admin.execute("CHECKPOINT")
     [(first, last)] = admin.execute(
         "SELECT redo_wal_file, pg_walfile_name(pg_current_wal_lsn()) FROM pg_control_checkpoint()"
@@ -104,15 +127,21 @@ def keep(server: Server, plan: LoadPlan, loaded: Loaded, admin: Session) -> None
             return f"pg_wal/{first}" <= name <= f"pg_wal/{last}"
         return not name.startswith(_OF_A_RUNNING_SERVER)
 
-    prefix = _prefix(server.installation, plan)
-    notes = {_NOTE: f"{prefix}\n{loaded.model_dump_json()}"}
+    notes = {_NOTE: note.model_dump_json()}
     try:
         place.mkdir(0o700, parents=True, exist_ok=True)
-        entry = place / _name(prefix, loaded.digest)
-        pack(Path(server.socket), entry, mode=0o600, is_wanted=is_wanted, notes=notes)
+        pack(Path(server.socket), place / note.name, mode=0o600, is_wanted=is_wanted, notes=notes)
         _remove_oldest(place)
     except OSError:
         log.debug("The schema could not be cached", exc_info=True)
+
+
+def _note(server: Server, plan: LoadPlan, loaded: Loaded, admin: Session) -> _Note:
+    versions = admin.execute(_COLLATION_VERSIONS)
+    if server.installation.major >= 15:
+        versions += admin.execute(_DATABASE_COLLATION_VERSION)
+    name = _name(_prefix(server.installation, plan), loaded.digest)
+    return _Note(name=name, collation_versions=str(versions), loaded=loaded)
 
 
 def _remove_oldest(place: Path) -> None:

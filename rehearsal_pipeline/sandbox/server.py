@@ -48,6 +48,7 @@ _SETTINGS = {
     "max_locks_per_transaction": "640",
     "shared_buffers": "48MB",  # the system's own cache holds the rest
     "min_wal_size": "2MB",
+    "wal_recycle": "off",  # a file of the log that is used again has old rows at its end
     "dynamic_shared_memory_type": "mmap",
     "temp_file_limit": "2GB",
     "log_min_messages": "fatal",

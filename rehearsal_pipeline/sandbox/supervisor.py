@@ -52,6 +52,8 @@ def _read(archive: str) -> Iterator[tuple[str, bytes]]:
     """Each folder and file. Opening one compares its name, and reading it its checksum."""
     try:
         with ZipFile(archive) as files:
+            if len(files.infolist()) != int(files.comment):
+                raise ValueError("It lists another number of files.")
             for member in files.infolist():
                 if member.filename.startswith("/") or ".." in member.filename:
                     raise ValueError(member.filename)

@@ -42,23 +42,48 @@ def test_only_the_later_files_are_loaded():
         (FIRST, "CREATE ROLE one BYPASSRLS"),
         (FIRST, "CREATE EXTENSION hstore"),
         (FIRST, "CREATE VIEW v AS SELECT current_setting('app.tenant')"),
-        (FIRST, "INSERT INTO s.t (a) VALUES (currval('s.t_id_seq'))"),
     ],
-    ids=["other rows", "a role", "an extension", "a setting", "currval"],
+    ids=["other rows", "a role", "an extension", "a setting"],
 )
 def test_all_are_loaded_if_the_start_would_differ(earlier, later):
     assert loads_after([earlier], [FIRST, later]) == ["0.sql", "1.sql"]
 
 
-@pytest.mark.parametrize(
-    ("first", "later"),
-    [
-        ("CREATE TEMP TABLE old (a int)", "CREATE TABLE t (LIKE old)"),
-        ("CREATE TABLE t (a int); PREPARE p AS INSERT INTO t VALUES (1)", "EXECUTE p"),
-    ],
-)
-def test_all_are_loaded_if_a_file_leaves_something_in_its_session(first, later):
-    assert loads_after([first], [first, later]) == ["0.sql", "1.sql"]
+LEFT_IN_THE_SESSION = {
+    "a temporary table": ("CREATE TEMP TABLE old (a int)", "CREATE TABLE t (LIKE old)"),
+    "a statement": ("CREATE TABLE t (a int); PREPARE p AS INSERT INTO t VALUES (1)", "EXECUTE p"),
+    "cached numbers": (
+        """CREATE TABLE t (a int GENERATED ALWAYS AS IDENTITY (CACHE 9));
+        INSERT INTO t DEFAULT VALUES""",
+        "INSERT INTO t DEFAULT VALUES",
+    ),
+    "currval": (
+        "CREATE TABLE t (a serial); INSERT INTO t DEFAULT VALUES",
+        "INSERT INTO t VALUES (currval('t_a_seq'))",
+    ),
+    "a setting": (
+        "SET app.env = 'x'",
+        """DO $$ BEGIN
+        IF current_setting('app.env', true) IS NULL THEN CREATE TABLE t (); END IF; END $$""",
+    ),
+    "the role's search path": (
+        """CREATE SCHEMA app;
+        DO $$ BEGIN EXECUTE format('ALTER ROLE %I SET search_path = app', current_user); END $$""",
+        "CREATE TABLE t ()",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LEFT_IN_THE_SESSION)
+def test_no_file_meets_what_an_earlier_one_left_in_its_session(name):
+    first, later = LEFT_IN_THE_SESSION[name]
+    assert loads_after([first], [first, later]) == ["1.sql"]
+
+
+def test_a_file_that_resets_its_settings_keeps_its_session():
+    source = "CREATE TEMP TABLE old (a int); RESET ALL; RESET ROLE; CREATE TABLE t (LIKE old)"
+    with sandbox_of(source) as sandbox:
+        assert sandbox.omissions == []
 
 
 def alter_the_original(sandbox):

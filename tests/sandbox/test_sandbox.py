@@ -177,7 +177,8 @@ def test_a_job_that_hears_no_signal_leaves_nothing_if_killed_as_its_server_start
 
 def test_the_server_is_started_with_its_signals_in_order(tmp_path):
     """It must hear SIGQUIT before it has set a handler of its own."""
-    zipfile.ZipFile(tmp_path / "cluster", "w").close()
+    with zipfile.ZipFile(tmp_path / "cluster", "w") as empty:
+        empty.comment = b"0"
     heard = "import signal as s; print(s.getsignal(3) == s.SIG_DFL, s.pthread_sigmask(0, ()))"
     order = {"prefix": "s-", "parent": str(tmp_path), "cluster": str(tmp_path / "cluster")}
     order |= {"command": [sys.executable, "-c", heard], "user": {}}

@@ -1,6 +1,7 @@
 """A loaded schema is kept between runs. It holds no rows, and is believed only if it is whole."""
 
 import json
+import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -44,6 +45,15 @@ def test_a_later_run_starts_from_it_with_the_same_outcome(cache, monkeypatch):
     assert load(SCHEMA, LATER) == (["0.sql", "1.sql"], longer)
 
 
+def without_a_table(archive):
+    """In the zip's list, one file gets a comment that is as long as the next file's line."""
+    *_, last = re.finditer(
+        rb"PK\x01\x02.{42}(base/\d{5}/\d{5})(?=PK.{44}base/)", archive, re.DOTALL
+    )
+    following = archive.index(b"PK\x01\x02", last.end() + 4) - last.end()
+    return archive[: last.start() + 32] + bytes([following]) + archive[last.start() + 33 :]
+
+
 def test_a_damaged_or_misplaced_entry_is_made_again(cache):
     load(SCHEMA.replace("as written", "another"))
     [other] = cache.iterdir()
@@ -52,7 +62,7 @@ def test_a_damaged_or_misplaced_entry_is_made_again(cache):
     whole = entry.read_bytes()
     edited = whole.replace(b"as written", b"AS WRITTEN")
     assert edited != whole
-    for damaged in (edited, whole[:-100], b"", other.read_bytes()):
+    for damaged in (edited, without_a_table(whole), whole[:-100], b"", other.read_bytes()):
         entry.write_bytes(damaged)
         assert load(SCHEMA) == (["0.sql"], cold)
     assert load(SCHEMA) == ([], cold)
@@ -66,6 +76,34 @@ def test_an_entry_of_other_code_or_of_another_day_is_not_used(cache, monkeypatch
     assert (load(SCHEMA)[0], load(SCHEMA + monthly)[0]) == ([], ["0.sql"])
     monkeypatch.setattr(schema_cache, "_own_code", lambda: "a later release")
     assert load(SCHEMA)[0] == ["0.sql"]
+
+
+def test_an_entry_from_other_collations_is_made_again(cache, monkeypatch):
+    collated = f'{SCHEMA} CREATE COLLATION plain FROM "C"'
+    with monkeypatch.context() as earlier:
+        earlier.setattr(schema_cache, "_COLLATION_VERSIONS", "SELECT '1.0'")
+        load(collated)
+    assert (load(collated)[0], load(collated)[0]) == (["0.sql"], [])
+
+
+def test_a_stand_in_for_what_this_machine_lacks_is_not_kept(cache):
+    load(f"{SCHEMA} CREATE COLLATION other (locale = 'xx_XX')")
+    assert not cache.exists()
+
+
+def test_a_row_that_came_and_went_is_not_in_the_log(cache):
+    load(f"""{SCHEMA} CREATE FUNCTION put(a text) RETURNS int LANGUAGE sql
+        AS 'INSERT INTO t (a) VALUES (a) RETURNING id';
+        DO $$ DECLARE id int; BEGIN id := put(reverse('{VALUE[::-1]}')); END $$; TRUNCATE t""")
+    [entry] = cache.iterdir()
+    assert VALUE.encode() not in entry.read_bytes()
+
+
+def test_a_user_without_a_home_has_none(monkeypatch):
+    for name in ("REHEARSAL_SCHEMA_CACHE", "HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", Mock(side_effect=KeyError))
+    assert schema_cache.folder() is None
 
 
 def test_it_ends_before_the_first_file_with_rows(cache):
