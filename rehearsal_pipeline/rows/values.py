@@ -42,6 +42,12 @@ _BY_NAME = {
     "varbit": ["{n:b}"],
     "pg_lsn": ["0/{n}"],
 }
+# Most values are of these, and the server need not be asked.
+_STORED_AS_WRITTEN = {
+    "text": re.compile(r"[ -~]*"),
+    "uuid": re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    **dict.fromkeys(("integer", "bigint"), re.compile(r"[1-9][0-9]{0,8}")),
+}
 
 
 def literals_by_name(texts: Iterable[str]) -> dict[str, list[str]]:
@@ -67,6 +73,8 @@ class Values:
 
     def cast(self, text: str, type_name: str) -> str | None:
         """The value as that type stores it, or None if the type or its domain refuses it."""
+        if (plain := _STORED_AS_WRITTEN.get(type_name)) and plain.fullmatch(text):
+            return text
         if (text, type_name) not in self._casts:
             reply = self._session.attempt(f"SELECT $1::text::{type_name}", [text])
             self._casts[text, type_name] = None if reply.failure else reply.rows[0][0]
