@@ -48,13 +48,13 @@ def observe_locks(
             session = stack.enter_context(experiment.sandbox.original())
             stack.enter_context(session.scratch())
         watcher = Watcher(session, experiment.schema)
+        indexes = _indexes(session)
         for step in steps:
-            before = _indexes(session)
             if watcher.run(step):
                 return
+            before, indexes = indexes, _indexes(session)
             if watcher.observations and (seen := watcher.observations.pop()).locks:
-                built = list(_built(before, _indexes(session)))
-                yield _record(experiment.schema, seen, built, label)
+                yield _record(experiment.schema, seen, list(_built(before, indexes)), label)
 
 
 def _is_one_transaction(steps: list[Step]) -> bool:

@@ -32,10 +32,7 @@ def populate(maker: RowMaker, relations: list[Relation], samples: Iterable[Sampl
                 given = dict(zip(sample.columns, row, strict=True))
                 maker.insert(table, number, given, sparse=False)
         if place < MAX_PARTITIONS and _is_empty(session, table):
-            for number in range(1, ROWS_PER_TABLE + 1):
-                sparse = number == ROWS_PER_TABLE
-                if not maker.insert(table, number + place * ROWS_PER_TABLE, {}, sparse=sparse):
-                    break
+            _fill(maker, table, range(place * ROWS_PER_TABLE + 1, (place + 1) * ROWS_PER_TABLE + 1))
     close_keys(session, schema, empty)
     for table in empty:
         _advance_sequences(session, table)
@@ -46,6 +43,13 @@ def populate(maker: RowMaker, relations: list[Relation], samples: Iterable[Sampl
     unfilled = [t.qualified for t in empty if not t.parents and _is_empty(session, t)]
     session.commit()
     return unfilled
+
+
+def _fill(maker: RowMaker, table: Relation, numbers: range) -> None:
+    if not maker.insert_together(table, numbers):
+        for number in numbers:
+            if not maker.insert(table, number, {}, sparse=number == numbers[-1]):
+                break
 
 
 def _is_empty(session: Session, table: Relation) -> bool:

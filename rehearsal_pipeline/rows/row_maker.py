@@ -110,8 +110,31 @@ class RowMaker:
 
     def insert(self, table: Relation, number: int, given: Cells, *, sparse: bool) -> bool:
         """Add row `number`, keeping the `given` values. `sparse` leaves optional columns NULL."""
-        nulls: Cells = {a.name: None for a in table.attributes if sparse and not a.not_null}
+        nulls = _nulls(table) if sparse else {}
         return bool(self._search(table, table, number, given, None, fresh=False, start=nulls))
+
+    def insert_together(self, table: Relation, numbers: range) -> bool:
+        """The rows that `insert` would add to an empty table, the last one sparse, or else none.
+
+        Only where none is likely to be refused, since dead rows would move the later ones.
+        """
+        if not _has_only_keys(table, self.schema) or self._columns(table) != table.attributes:
+            return False
+        rows = [
+            self._first_cells(
+                table, n, _nulls(table) if n == numbers[-1] else {}, None, fresh=False
+            )
+            for n in numbers
+        ]
+        required = [column.name for column in table.attributes if column.not_null]
+        keys = (table.numbered(key.columns) for key in table.constraints if key.kind == "u")
+        if any(row[name] is None for row in rows for name in required) or any(
+            len({tuple(row[column.name] for column in key) for row in rows}) < len(rows)
+            for key in keys
+        ):
+            return False
+        later = "".join(f", ({', '.join(map(literal, row.values()))})" for row in rows[1:])
+        return not self.session.attempt(NewRow(table, rows[0]).insert() + later).failure
 
     def _search(
         self,
@@ -124,26 +147,9 @@ class RowMaker:
         fresh: bool,
         start: Cells | None = None,
     ) -> NewRow | None:
-        columns = [attribute for attribute in shape.attributes if not attribute.generated]
-        columns = [column for column in columns if (shape.oid, column.name) not in self.filled]
-        chance = random.Random(f"{shape.qualified} {number}")
-        cells: Cells = {}
-        for column in columns:
-            keeps_default = column.identity == "a" or (
-                column.name != write and (column.default or column.identity)
-            )
-            if not (fresh and keeps_default):
-                cells[column.name] = self._first_choice(column, shape, number)
-        # While one table is filled, no trigger fires and no other table changes.
-        if fresh or self._parents[0] is not shape or _refers_to_itself(shape, self.schema):
-            keys = {key.name: self._parent_keys(key) for key in shape.foreign_keys}
-            self._parents = None if fresh else shape, keys
+        columns, chance = self._columns(shape), random.Random(f"{shape.qualified} {number}")
+        cells = self._first_cells(shape, number, (start or {}) | given, write, fresh=fresh)
         parents = self._parents[1]
-        for key in shape.foreign_keys:
-            # Rows 1 and 2 share a parent, so that a join both repeats and misses rows.
-            self._link(cells, shape, key, parents[key.name], -1 if fresh else max(number - 2, 0))
-        cells |= (start or {}) | given
-        cells = {c.name: cells[c.name] for c in columns if c.name in cells}
         for _ in range(self.max_tries):
             row = NewRow(table, dict(cells))
             failure = self._try(row, checked=fresh)
@@ -167,6 +173,32 @@ class RowMaker:
                 else:
                     cells[column.name] = self._other_choice(column, shape, chance)
         return None
+
+    def _columns(self, shape: Relation) -> list[Attribute]:
+        columns = (column for column in shape.attributes if not column.generated)
+        return [column for column in columns if (shape.oid, column.name) not in self.filled]
+
+    def _first_cells(
+        self, shape: Relation, number: int, given: Cells, write: str | None, *, fresh: bool
+    ) -> Cells:
+        columns = self._columns(shape)
+        cells: Cells = {}
+        for column in columns:
+            keeps_default = column.identity == "a" or (
+                column.name != write and (column.default or column.identity)
+            )
+            if not (fresh and keeps_default):
+                cells[column.name] = self._first_choice(column, shape, number)
+        # While one table is filled, no trigger fires and no other table changes.
+        if fresh or self._parents[0] is not shape or _refers_to_itself(shape, self.schema):
+            keys = {key.name: self._parent_keys(key) for key in shape.foreign_keys}
+            self._parents = None if fresh else shape, keys
+        parents = self._parents[1]
+        for key in shape.foreign_keys:
+            # Rows 1 and 2 share a parent, so that a join both repeats and misses rows.
+            self._link(cells, shape, key, parents[key.name], -1 if fresh else max(number - 2, 0))
+        cells |= given
+        return {c.name: cells[c.name] for c in columns if c.name in cells}
 
     def _try(self, row: NewRow, *, checked: bool) -> Failure | None:
         if checked:
@@ -240,6 +272,25 @@ class RowMaker:
         agreeing = [p for p in parents if all(p[i] == cells.get(columns[i].name) for i in fixed)]
         choices = agreeing or parents
         cells |= dict(zip((c.name for c in columns), choices[index % len(choices)], strict=True))
+
+
+def _nulls(table: Relation) -> Cells:
+    return {column.name: None for column in table.attributes if not column.not_null}
+
+
+def _has_only_keys(table: Relation, schema: Schema) -> bool:
+    """Whether plain keys and NOT NULL are all that could refuse a row while triggers are off."""
+    attached = schema.attached_to[table.oid]
+    return bool(table.attributes) and not (
+        table.bounds
+        or _refers_to_itself(table, schema)
+        or any(key.kind not in "uf" for key in table.constraints)
+        or any(
+            each.kind == "rule" or (each.kind == "index" and each.expression) for each in attached
+        )
+        or any(schema.types[column.type_oid].kind == "d" for column in table.attributes)
+        or any(each.table == table.oid and each.mode in "AR" for each in schema.triggers)
+    )
 
 
 def _bounds(table: Relation) -> str:

@@ -87,4 +87,5 @@ def _add_folder(files: ZipFile, folder: str, place: str, is_wanted: Callable[[st
             files.mkdir(name)
             _add_folder(files, entry.path, f"{name}/", is_wanted)
         elif entry.is_file() and is_wanted(name):
-            files.writestr(ZipInfo(name), Path(entry.path).read_bytes())
+            with open(entry, "rb", buffering=0) as file:  # noqa: PTH123 (there are thousands)
+                files.writestr(ZipInfo(name), file.read())
