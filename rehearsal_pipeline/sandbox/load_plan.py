@@ -64,8 +64,9 @@ class LoadPlan:
             for step in steps:
                 is_rows = step.position in self.of_rows
                 has_rows |= is_rows
-                texts = step.where, step.sql, step.copy_data or ""
-                so_far.update(f"{is_rows} {[*map(len, texts)]}{''.join(texts)}".encode())
+                for text in (step.where, step.sql, step.copy_data or ""):
+                    so_far.update(f"{is_rows} {len(text)} ".encode())
+                    so_far.update(text.encode(errors="surrogatepass"))
                 if _MAY_READ_THE_CLOCK.match(step.sql):
                     so_far.update(datetime.now(UTC).strftime("%F").encode())
             self.files.append(File(steps, so_far.hexdigest(), has_rows))
