@@ -82,14 +82,12 @@ class Loader:
             for place in range(self._done, len(plan.files)):
                 file, last = plan.files[place], plan.files[place - 1] if place else None
                 # Connecting is slow. Only code can leave what DISCARD misses, as a role's setting.
-                if place > self._done and last and last.only_defines:
-                    self._session.execute("DISCARD ALL")
-                else:
+                if place == self._done or (last and not last.only_defines):
                     connected.close()
                     self._session: Session = connected.enter_context(server.connect(ORIGINAL))
                 self._apply(file.steps, after_rows=bool(last and last.has_rows))
+                self._session.execute("DISCARD ALL")  # now, and not some time after it is closed
                 if place + 1 == to_cache:
-                    self._session.execute("DISCARD ALL")
                     schema_cache.keep(server, plan, self._so_far(file), self._admin)
         server.loaded = self._so_far(plan.files[-1])
 
