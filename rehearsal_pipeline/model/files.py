@@ -61,15 +61,22 @@ def decode(data: bytes, path: Path, codec: str | None = None, newline: str | Non
 
 
 def write_atomically(path: Path, data: bytes, scratch: Path | None = None) -> None:
+    with replacing(path, scratch) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
     """A reader sees the old content or the new, never a part. `scratch` holds the draft."""
     for folder in (path.parent, scratch or path.parent):
         folder.mkdir(parents=True, exist_ok=True)
     _sweep_drafts(scratch or path.parent)
     try:
         with _draft_in(scratch or path.parent) as (draft, file):
-            file.write(data)
+            yield file
             file.flush()
-            os.fsync(file.fileno())
             draft.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)  # a failed write names no file

@@ -4,23 +4,20 @@ Each file in it has a checksum, and it is replaced whole, so runs can share it w
 """
 
 import os
-import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
 from rehearsal_pipeline.model.base import digest_of, short
 from rehearsal_pipeline.model.errors import EnvironmentFailure
+from rehearsal_pipeline.model.files import replacing
 from rehearsal_pipeline.programs.conda import cache_directory
 from rehearsal_pipeline.programs.postgresql import Installation, server_user
 from rehearsal_pipeline.sandbox.session import ADMIN
 
 _INITDB = ("--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C", "--wal-segsize=1")
-_DRAFT, _DRAFT_SECONDS = "rehearsal-draft-", 3600
 
 
 def build_of(installation: Installation) -> str:
@@ -59,24 +56,12 @@ def pack(
     notes: dict[str, str] | None = None,
 ) -> None:
     """`is_wanted` gets each file's path below `data`. `notes` are further files, by name."""
-    _sweep_drafts(archive.parent)
-    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=archive.parent) as scratch:
-        draft = Path(scratch, archive.name)
-        with ZipFile(draft, "w") as files:
-            _add_folder(files, str(data), "", is_wanted)
-            for name, text in (notes or {}).items():
-                files.writestr(name, text)
-            files.comment = b"%d" % len(files.infolist())  # a zip's list of files has no checksum
-        draft.chmod(mode)
-        draft.replace(archive)
-
-
-def _sweep_drafts(folder: Path) -> None:
-    """Those of runs that were killed."""
-    for draft in folder.glob(f"{_DRAFT}*"):
-        with suppress(OSError):
-            if draft.stat().st_mtime < time.time() - _DRAFT_SECONDS:
-                shutil.rmtree(draft)
+    with replacing(archive) as draft, ZipFile(draft, "w") as files:
+        os.fchmod(draft.fileno(), mode)
+        _add_folder(files, str(data), "", is_wanted)
+        for name, text in (notes or {}).items():
+            files.writestr(name, text)
+        files.comment = b"%d" % len(files.infolist())  # a zip's list of files has no checksum
 
 
 def _add_folder(files: ZipFile, folder: str, place: str, is_wanted: Callable[[str], bool]) -> None:

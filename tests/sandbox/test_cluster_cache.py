@@ -1,6 +1,5 @@
 """The empty cluster is shared between runs, and never believed once it is damaged."""
 
-import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,8 +27,7 @@ def work_mem(installation):
 
 
 def test_runs_share_it_and_make_it_again_after_damage(installation, tmp_path):
-    (of_killed_run := tmp_path / "rehearsal-draft-1").mkdir()
-    os.utime(of_killed_run, (0, 0))
+    (tmp_path / f".{'0' * 32}.draft").write_bytes(b"of a run that was killed")
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work_mem, [installation] * 2)) == ["4MB", "4MB"]
     archive = empty_cluster(installation, Path(tempfile.gettempdir()))
